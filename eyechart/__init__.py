@@ -1,0 +1,1 @@
+"""An eye exam for vision-language models, whose results anyone can check."""
