@@ -1,0 +1,113 @@
+"""What a probe is: a seeded generator of questions about pictures whose answers are known by construction."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from eyechart.errors import InputError
+from eyechart.text import printable, unknown
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One case as a probe makes it.
+
+    `image` is a picture, or a function that draws one so that drawing can wait and use every core; it is
+    None when a reply is scored. The halves of a pair are adjacent and share `pair`. `lures` names the
+    tempting wrong answers, for the error taxonomy.
+    """
+
+    image: Image | Callable[[], Image] | None
+    question: str
+    answer: str | int | float
+    kind: str | None = None
+    options: tuple[str, ...] = ()
+    tolerance: str | None = None
+    factors: dict[str, str | int | float | bool] = field(default_factory=dict)
+    pair: str | None = None
+    lures: dict[str, list[Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A wording, in which `{question}` stands for the question. `reasoning` turns the provider's on."""
+
+    template: str
+    reasoning: bool = False
+
+
+def asking(answer_format: str) -> dict[str, Prompt]:
+    """The usual three prompts, for questions to be answered as in "Answer yes or no"."""
+    direct = f"{{question}} Answer {answer_format}."
+    return {
+        "default": Prompt(direct),
+        "cot": Prompt(f"{{question}} Think step by step. Then, on the last line, answer {answer_format}."),
+        "thinking": Prompt(direct, reasoning=True),
+    }
+
+
+class Probe:
+    """An experiment. A subclass needs `name`, `kind` and `generate`.
+
+    It may also define `score(sample, reply)`, giving True, False, or None for an unreadable reply.
+    """
+
+    name: str = ""
+    summary: str = ""
+    kind: str = ""
+    default_n: int = 100
+    paired: bool = False  # n then counts pairs
+    prompts: dict[str, Prompt] = {"default": Prompt("{question}")}  # noqa: RUF012 - the first is the default
+
+    difficulty: str | None = None  # the numeric factor that `levels` sweeps
+    harder: str = "higher"  # or "lower"
+    levels: Sequence[Any] = ()  # whole numbers here mean that only whole numbers can be drawn
+    level_range: tuple[float, float] = (-math.inf, math.inf)
+
+    # For a factorial analysis: {"effect": a two-level factor, "dose": a numeric one, "nuisance": [others]}.
+    design: dict[str, Any] = {}  # noqa: RUF012
+
+    def __init__(self, levels: Sequence[float | str] | None = None, **others: object) -> None:
+        for option in others:
+            raise InputError(f"probe {self.name}: {unknown('option', option, self._option_names())}")
+        if levels is not None:
+            self.levels = self._checked_levels(levels)
+
+    def generate(self, n: int, seed: int) -> Iterable[Sample]:
+        """`n` samples, or pairs of them; the same for the same seed."""
+        raise InputError(f"probe {type(self).__name__} has no generate(n, seed) method")
+
+    def random(self, seed: int) -> random.Random:
+        """A source of chance that no other probe shares."""
+        return random.Random(f"{self.name}/{seed}")
+
+    def _option_names(self) -> list[str]:
+        from inspect import signature
+
+        parameters = signature(type(self)).parameters.values()
+        return [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
+
+    def _checked_levels(self, levels: Sequence[float | str]) -> tuple[float, ...]:
+        if self.difficulty is None:
+            raise InputError(f"probe {self.name} has no difficulty for levels to sweep")
+        whole = bool(self.levels) and all(isinstance(level, int) for level in self.levels)
+        low, high = self.level_range
+        try:
+            values = [] if isinstance(levels, str) else [float(level) for level in levels]
+        except (TypeError, ValueError, OverflowError):
+            values = []
+        if not values or not all(
+            low <= value <= high and (value.is_integer() or not whole) for value in values
+        ):
+            raise InputError(
+                f"probe {self.name}: levels of {self.difficulty} must be a list of {'whole ' * whole}numbers "
+                f"from {low:g} to {high:g}, not {printable(repr(levels), 80)}"
+            )
+        return tuple(dict.fromkeys(int(value) if value.is_integer() else value for value in values))

@@ -1,0 +1,85 @@
+"""From samples to PNG bytes: lossless, the same bytes for the same pixels, on every core.
+
+Threads rather than processes: most of the time goes to zlib and Pillow, which release the GIL, and threads
+ask nothing of a user's probe or script (no pickling, no `__main__` guard).
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import struct
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple
+
+from PIL import Image
+
+from eyechart.errors import InputError
+from eyechart.probes.base import Sample
+
+_BATCH = 8  # samples to a task: handing over one at a time costs a fifth of the whole job
+_MOST_THREADS = 16
+
+
+class Drawn(NamedTuple):
+    sample: Sample
+    png: bytes
+    size: tuple[int, int]
+
+
+def draw(samples: Iterable[Sample]) -> Iterator[Drawn]:
+    """Draw and encode each sample's picture, in order, holding only a few batches at a time."""
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    remaining = iter(samples)
+    pending: deque[Future[list[Drawn]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        while batch := list(islice(remaining, _BATCH)):
+            pending.append(pool.submit(_draw_batch, batch))
+            if len(pending) > 2 * threads:
+                yield from pending.popleft().result()
+        for task in pending:
+            yield from task.result()
+
+
+def _draw_batch(samples: list[Sample]) -> list[Drawn]:
+    drawn: list[Drawn] = []
+    for sample in samples:
+        if not isinstance(sample, Sample):
+            raise InputError(f"a probe's generate must give Sample objects, not {type(sample).__name__}")
+        if drawn and sample.image is drawn[-1].sample.image:
+            drawn.append(drawn[-1]._replace(sample=sample))
+            continue
+        image = sample.image() if callable(sample.image) else sample.image
+        if not isinstance(image, Image.Image):
+            raise InputError(
+                f"a sample's image must be a PIL image or a function that returns one, not {type(image).__name__}"
+            )
+        drawn.append(Drawn(sample, encode_png(image), image.size))
+    return drawn
+
+
+def encode_png(image: Image.Image) -> bytes:
+    if not image.width or not image.height:
+        raise InputError("a sample's image is empty")
+    if image.mode not in ("1", "L", "LA", "I;16", "P", "RGBA"):
+        return _unfiltered_png(image if image.mode == "RGB" else image.convert("RGB"))
+    file = io.BytesIO()
+    image.copy().save(file, "PNG")  # saving keeps state on the image, which other threads may share
+    return file.getvalue()
+
+
+def _unfiltered_png(image: Image.Image) -> bytes:
+    """Pillow always tries PNG's row filters on RGB. On flat drawings they triple the time and save nothing."""
+    # Each row must start with a zero, for "no filter": pad every row's end, then shift by one.
+    rows = b"\0" + image.tobytes("raw", "RGB", 3 * image.width + 1)[:-1]
+    header = struct.pack(
+        ">IIBBBBB", image.width, image.height, 8, 2, 0, 0, 0
+    )  # 8 bits a channel, true colour
+    chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(rows, 3), b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )

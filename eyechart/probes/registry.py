@@ -1,0 +1,89 @@
+"""Finding a probe: built in, installed as an entry point, or named as `file.py:Class` or `module:Class`."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import sys
+from importlib import import_module
+from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from eyechart.errors import InputError
+from eyechart.probes.base import Probe
+from eyechart.text import printable, unknown
+
+ENTRY_POINTS = "eyechart.probes"
+# Each is the class of the same name, in CamelCase, in the module of that name.
+BUILT_IN = (
+    "counting",
+    "color",
+    "color_binding",
+    "spatial",
+    "size_compare",
+    "ocr",
+    "text_read",
+    "temporal_order",
+    "presence",
+    "negation",
+    "counterfactual",
+    "occlusion",
+    "gauge",
+    "clock",
+    "path_tracing",
+    "altered_pattern",
+)
+ALIASES = {"spatial_rel": "spatial"}
+
+
+def probe_names() -> list[str]:
+    """The built-in probes, then the installed ones."""
+    return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names - {*BUILT_IN, *ALIASES})]
+
+
+def find_probe(name: str, base: Path | None = None, **options: Any) -> Probe:
+    """The probe called `name`, set up with `options`. A file's path is relative to `base`."""
+    found = _find_class(ALIASES.get(name, name), base or Path())
+    if not (isinstance(found, type) and issubclass(found, Probe)):
+        raise InputError(f"{printable(name)} is not a subclass of eyechart.Probe")
+    try:
+        inspect.signature(found).bind(**options)
+    except TypeError as error:
+        raise InputError(f"probe {printable(name)}: {printable(str(error))}") from error
+    probe = found(**options)
+    if not probe.name:
+        raise InputError(f'probe {printable(name)} needs a name, such as name = "my_probe"')
+    return probe
+
+
+def _find_class(name: str, base: Path) -> object:
+    if name in BUILT_IN:
+        return getattr(import_module(f"eyechart.probes.{name}"), name.title().replace("_", ""))
+    if name.endswith(".py"):
+        raise InputError(f"name the probe's class too, as in {printable(name)}:MyProbe")
+    source, _, attribute = name.rpartition(":")
+    installed = entry_points(group=ENTRY_POINTS)
+    if not source and name not in installed.names:
+        raise InputError(unknown("probe", name, probe_names()))
+    try:
+        if not source:
+            return installed[name].load()
+        module = _run_file(base / source) if source.endswith(".py") else import_module(source)
+        return getattr(module, attribute)
+    except Exception as error:  # the user's own code can raise anything
+        reason = printable(f"{type(error).__name__}: {error}", 300)
+        raise InputError(f"cannot load probe {printable(name)}: {reason}") from error
+
+
+def _run_file(path: Path) -> ModuleType:
+    path = path.resolve()
+    # Named after its path, so that a file called json.py shadows nothing and two probes.py can coexist.
+    spec = spec_from_file_location(f"eyechart_probe_{hashlib.sha256(bytes(path)).hexdigest()[:12]}", path)
+    assert spec and spec.loader
+    module = module_from_spec(spec)
+    sys.modules[spec.name] = module  # dataclasses and inspect look a class's module up here
+    spec.loader.exec_module(module)
+    return module
