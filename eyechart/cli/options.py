@@ -1,0 +1,122 @@
+"""Flags that several commands share, and the way from a STUDY argument to a verified study."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from eyechart.errors import InputError
+from eyechart.evidence.layout import INPUTS, MANIFEST
+from eyechart.evidence.pins import PinsFile, Target
+from eyechart.evidence.study import Study
+from eyechart.evidence.verify import verify
+from eyechart.text import unknown
+
+
+def positive(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,11}", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def add_output(parser: argparse.ArgumentParser, metavar: str, about: str, *, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", "--out", type=Path, metavar=metavar, required=required, help=about)
+
+
+def add_manifest(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--manifest", type=Path, metavar="FILE", help="the pins file (default: manifest.json)"
+    )
+
+
+def add_studies(parser: argparse.ArgumentParser, nargs: str | int = "+") -> None:
+    """The STUDY arguments, as the list `args.studies`, and the flags that say how to find and trust them."""
+    parser.add_argument(
+        "studies", nargs=nargs, metavar="STUDY", help="a folder, a pinned name or an hf:// address"
+    )
+    parser.add_argument("--id", type=_study_id, metavar="SHA256", help="the id that the study must have")
+    parser.add_argument("--offline", action="store_true", help="never download a study")
+    add_manifest(parser)
+
+
+def add_code(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--code",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="your copy of a probe that scores in Python; it is run if its digest is the registered one",
+    )
+
+
+def pins_file(args: argparse.Namespace, *, create: bool = False) -> PinsFile:
+    if args.manifest:
+        if not create and not args.manifest.exists():
+            raise InputError(f"{args.manifest}: no such pins file")
+        return PinsFile(args.manifest)
+    path = args.launcher.with_name(MANIFEST) if args.launcher else Path(MANIFEST)
+    # The working folder may hold a manifest.json of another kind: a study's own, for one.
+    if not create and path.is_file() and b'"studies"' not in path.read_bytes():
+        path = path.with_name("no-pins.json")
+    return PinsFile(path)
+
+
+def find_target(args: argparse.Namespace, study: str) -> Target:
+    pinned = pins_file(args).targets()
+    folder = Path(study)
+    by_name = [target for target in pinned if target.name == study]
+    # A folder of that name wins, or a new run could be shown the tally of the study that it is named after.
+    if (folder / INPUTS).exists() or (folder.is_dir() and not by_name):
+        here = [target for target in pinned if target.folder.resolve() == folder.resolve()]
+        target = here[0] if here else Target(study, folder)
+    elif by_name:
+        target = by_name[0]
+    else:
+        raise InputError(f"no such folder, and {unknown('pinned study', study, (t.name for t in pinned))}")
+    if study_id := getattr(args, "id", None):
+        target = target._replace(pins=(*target.pins, (MANIFEST, f"sha256:{study_id}")))
+    return target
+
+
+def find_targets(args: argparse.Namespace) -> list[Target]:
+    """Those named, or else every pinned study that is not on request."""
+    if args.id and len(args.studies) != 1:
+        raise InputError("--id goes with exactly one STUDY")
+    if args.studies:
+        return [find_target(args, study) for study in args.studies]
+    pinned = pins_file(args).targets()
+    if not pinned:
+        raise InputError("no study is pinned here: name a study's folder, or a pins file with --manifest")
+    for target in pinned:
+        if target.on_request:
+            print(
+                f"{target.name} is on request: {command_line(args, args.argv[0], target.name)}",
+                file=sys.stderr,
+            )
+    return [target for target in pinned if not target.on_request]
+
+
+def command_line(args: argparse.Namespace, command: str, study: str) -> str:
+    """A command on a study, spelled the way this user starts eyechart."""
+    import shlex
+
+    words = ["python3", f"{command}.py"] if args.launcher else ["eyechart", command]
+    return shlex.join([*words, study, *(["--manifest", str(args.manifest)] if args.manifest else [])])
+
+
+def open_target(args: argparse.Namespace, target: Target) -> Study:
+    return verify(target.folder, target.pins, target.name)
+
+
+def open_studies(args: argparse.Namespace) -> list[Study]:
+    return [open_target(args, target) for target in find_targets(args)]
+
+
+def _study_id(text: str) -> str:
+    study_id = text.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", study_id):
+        raise argparse.ArgumentTypeError("a study id is 64 hex digits")
+    return study_id

@@ -1,0 +1,9 @@
+#!/usr/bin/env python3
+"""Verify the pinned studies and re-derive their tallies: `eyechart score`, with the pins file beside this one."""
+
+import sys
+
+from eyechart.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["score", *sys.argv[1:]], launcher=__file__))
