@@ -56,7 +56,7 @@ def _draw_batch(samples: list[Sample]) -> list[Drawn]:
         image = sample.image() if callable(sample.image) else sample.image
         if not isinstance(image, Image.Image):
             raise InputError(
-                f"a sample's image must be a PIL image or a function that returns one, not {type(image).__name__}"
+                f"a sample's image must be a PIL image or a function giving one, not {type(image).__name__}"
             )
         drawn.append(Drawn(sample, encode_png(image), image.size))
     return drawn
@@ -73,7 +73,7 @@ def encode_png(image: Image.Image) -> bytes:
 
 
 def _unfiltered_png(image: Image.Image) -> bytes:
-    """Pillow always tries PNG's row filters on RGB. On flat drawings they triple the time and save nothing."""
+    """Pillow always tries PNG's row filters on RGB. On drawings they triple the time and save nothing."""
     # Each row must start with a zero, for "no filter": pad every row's end, then shift by one.
     rows = b"\0" + image.tobytes("raw", "RGB", 3 * image.width + 1)[:-1]
     header = struct.pack(

@@ -30,7 +30,7 @@ def crossed(n: int, rng: Random, **factors: Sequence[Any]) -> Iterator[Cell]:
     for _ in range(n):
         chosen: tuple[_Choice, ...] = ()
         for name, levels in factors.items():
-            choice = min(((name, level) for level in levels), key=lambda choice: crowding(chosen, choice))  # noqa: B023
+            choice = min(((name, level) for level in levels), key=lambda choice: crowding(chosen, choice))
             chosen = (*chosen, choice)
             used[chosen] += 1
             together.update((other, choice) for other in chosen)

@@ -1,0 +1,63 @@
+"""Altered patterns: count in something familiar that has been changed, such as a chessboard with nine rows.
+
+The familiar answer is never right, and the change is as often up as down. The smaller the change, the more
+the picture looks like the thing remembered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from random import Random
+from typing import NamedTuple
+
+from PIL import Image
+
+from eyechart.probes.base import Probe, Sample, asking
+from eyechart.probes.kit import familiar
+from eyechart.probes.kit.design import crossed
+from eyechart.probes.kit.pen import Pen
+
+
+class Pattern(NamedTuple):
+    question: str
+    familiar: int
+    draw: Callable[[int, Random], Pen]
+
+
+PATTERNS = {
+    "chessboard": Pattern("How many rows of squares does this chessboard have?", 8, familiar.chessboard),
+    "sudoku": Pattern("How many rows of cells does this sudoku have?", 9, familiar.sudoku),
+    "flag": Pattern("How many stripes, red and white together, does this flag have?", 13, familiar.flag),
+    "stop sign": Pattern("How many sides does this stop sign have?", 8, familiar.stop_sign),
+    "guitar": Pattern("How many strings does this guitar have?", 6, familiar.guitar),
+}
+
+
+class AlteredPattern(Probe):
+    name = "altered_pattern"
+    summary = "a count in a familiar pattern that was changed"
+    kind = "count"
+    default_n = 300
+    prompts = asking("with a number")
+    difficulty = "change"
+    harder = "lower"
+    levels = (3, 2, 1)
+    level_range = (1, 4)
+
+    def generate(self, n: int, seed: int) -> Iterator[Sample]:
+        rng = self.random(seed)
+        for cell in crossed(n, rng, direction=("more", "fewer"), change=self.levels, thing=list(PATTERNS)):
+            pattern = PATTERNS[cell["thing"]]
+            count = pattern.familiar + (cell["change"] if cell["direction"] == "more" else -cell["change"])
+            yield Sample(
+                image=partial(_draw, pattern, count, rng.getrandbits(32)),
+                question=pattern.question,
+                answer=count,
+                factors=cell,
+                lures={"familiar answer": [pattern.familiar]},
+            )
+
+
+def _draw(pattern: Pattern, count: int, seed: int) -> Image.Image:
+    return pattern.draw(count, Random(seed)).picture()

@@ -1,0 +1,70 @@
+"""Writing probes out to be looked at: their images, a contact sheet each, and one case table for all."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from eyechart.probes.base import Probe, Sample
+from eyechart.probes.encoding import draw
+from eyechart.probes.sheet import Tile, contact_sheet
+
+SHEET_CASES = 40
+_COLUMNS = ("id", "image", "question", "answer", "kind", "options", "tolerance", "pair", "probe")
+# A case table gives these a meaning of their own too, so no factor's column may take them.
+_RESERVED = {*_COLUMNS, "pattern", "checks", "title", "author", "licence", "source"}
+
+Row = dict[str, object]
+
+
+def file_stem(probe: Probe) -> str:
+    return re.sub(r"[^\w-]", "_", probe.name)
+
+
+def write_images(probe: Probe, n: int, seed: int, folder: Path) -> Iterator[Row]:
+    """Write `NAME/*.png` and the sheet `NAME.png` in `folder`, giving each case's row of the table."""
+    stem = file_stem(probe)
+    (folder / stem).mkdir(parents=True)
+    tiles = []
+    for number, (sample, png, _) in enumerate(draw(probe.generate(n, seed))):
+        case, image = f"{stem}-{number:04}", f"{stem}/{number:04}.png"
+        (folder / image).write_bytes(png)
+        if number < SHEET_CASES:
+            factors = ", ".join(f"{name} {level}" for name, level in sample.factors.items())
+            tiles.append(
+                Tile(
+                    Image.open(io.BytesIO(png)), f"{number}: {sample.answer}", f"{sample.question}\n{factors}"
+                )
+            )
+        yield {"id": case, "image": image, **_row(probe, sample)}
+    if tiles:
+        contact_sheet(tiles, columns=8, side=240, caption_lines=5).save(folder / f"{stem}.png")
+
+
+def _row(probe: Probe, sample: Sample) -> Row:
+    return {
+        "question": sample.question,
+        "answer": sample.answer,
+        "kind": sample.kind or probe.kind,
+        "options": "|".join(map(str, sample.options)),
+        "tolerance": sample.tolerance,
+        "pair": None if sample.pair is None else f"{probe.name}-{sample.pair}",
+        "probe": probe.name,
+        **{
+            f"factor_{name}" if name.lower() in _RESERVED else name: level
+            for name, level in sample.factors.items()
+        },
+    }
+
+
+def write_case_table(rows: Sequence[Row], path: Path) -> None:
+    columns = list(dict.fromkeys([*_COLUMNS, *(column for row in rows for column in row)]))
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # without the mark, Excel misreads UTF-8
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        writer.writerows(rows)

@@ -1,0 +1,47 @@
+"""Presence: whether a shape is there, among distractors that may share its colour or its form.
+
+The number of objects is the same whether it is there or not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from eyechart.probes.base import Probe, Sample, asking
+from eyechart.probes.kit.design import crossed, yes_no
+from eyechart.probes.kit.scene import Scene, any_shape, radius_for, scatter
+
+
+class Presence(Probe):
+    name = "presence"
+    summary = "whether a shape is there, among near misses"
+    kind = "yes_no"
+    default_n = 300
+    prompts = asking("yes or no")
+    difficulty = "objects"
+    levels = (2, 4, 8, 14, 24)
+    level_range = (1, 60)
+
+    def generate(self, n: int, seed: int) -> Iterator[Sample]:
+        rng = self.random(seed)
+        for cell in crossed(
+            n, rng, present=(True, False), objects=self.levels, near_miss=("none", "colour", "shape", "both")
+        ):
+            target = any_shape(rng, radius_for(cell["objects"]))
+            shapes = [any_shape(rng, target.radius, unlike=[target]) for _ in range(cell["objects"])]
+            for place, shape in enumerate(shapes):
+                shared = ("colour", "shape")[place % 2] if cell["near_miss"] == "both" else cell["near_miss"]
+                if shared == "colour":
+                    shapes[place] = shape._replace(colour=target.colour)
+                elif shared == "shape":
+                    shapes[place] = shape._replace(form=target.form)
+            if cell["present"]:
+                shapes[0] = target
+            tempting = not cell["present"] and cell["near_miss"] != "none"
+            yield Sample(
+                image=Scene(scatter(rng, shapes)),
+                question=f"Is there {target.a_name} in the image?",
+                answer=yes_no(cell["present"]),
+                factors=cell,
+                lures={"a near miss taken for it": ["yes"]} if tempting else {},
+            )
