@@ -24,7 +24,7 @@ class Counting(Probe):
     prompts = asking("with a number")
     difficulty = "count"
     levels = (*range(11), 12, 15, 20)
-    level_range = (0, 100)
+    level_range = (0, 60)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)

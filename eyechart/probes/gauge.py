@@ -28,7 +28,8 @@ class Scale(NamedTuple):
     unit: str
 
     def value(self, share: float) -> float:
-        return round(self.low + share * (self.high - self.low), 2)
+        value = round(self.low + share * (self.high - self.low), 2)
+        return int(value) if value.is_integer() else value
 
 
 SCALES = {

@@ -48,7 +48,7 @@ class Negation(Probe):
         rng = self.random(seed)
         cells = crossed(n, rng, present=(True, False), objects=self.levels, wording=list(WORDINGS))
         for number, cell in enumerate(cells):
-            target = any_shape(rng, radius_for(cell["objects"]))
+            target = any_shape(rng, radius_for(max(self.levels)))
             shapes = [any_shape(rng, target.radius, unlike=[target]) for _ in range(cell["objects"])]
             if cell["present"]:
                 shapes[0] = target

@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Prompt, Sample
-from eyechart.probes.kit.design import crossed
+from eyechart.probes.kit.design import crossed, without
 
 SIZE, RADIUS, GREY = 512, 100, (128, 128, 128)
 CENTRES = {"left": SIZE // 2 - 75, "right": SIZE // 2 + 75}
@@ -74,26 +74,27 @@ class Occlusion(Probe):
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
         for cell in crossed(
-            n, rng, front=list(CENTRES), crisp_on_top=(True, False), blur=self.levels, colours=self.colours
+            n,
+            rng,
+            front=list(CENTRES),
+            crisp_on_top=(True, False),
+            crisp_side=lambda cell: [cell["front"] if cell["crisp_on_top"] else OTHER_SIDE[cell["front"]]],
+            blur_px=self.levels,
+            colour_crisp=list(dict(self.colours)),
+            colour_blurred=lambda cell: [
+                blurred for crisp, blurred in self.colours if crisp == cell["colour_crisp"]
+            ],
         ):
-            crisp_side = cell["front"] if cell["crisp_on_top"] else OTHER_SIDE[cell["front"]]
-            colour_crisp, colour_blurred = cell["colours"]
-            crisp = (crisp_side, colour_crisp, 0)
-            blurred = (OTHER_SIDE[crisp_side], colour_blurred, cell["blur"])
-            tempting = cell["blur"] and not cell["crisp_on_top"]
+            crisp = (cell["crisp_side"], cell["colour_crisp"], 0)
+            blurred = (OTHER_SIDE[cell["crisp_side"]], cell["colour_blurred"], cell["blur_px"])
+            tempting = cell["blur_px"] and not cell["crisp_on_top"]
             yield Sample(
                 image=partial(_draw, [blurred, crisp] if cell["crisp_on_top"] else [crisp, blurred]),
                 question="Which circle is in front of the other, the left one or the right one?",
                 answer=cell["front"],
                 options=tuple(CENTRES),
-                factors={
-                    "crisp_on_top": cell["crisp_on_top"],
-                    "crisp_side": crisp_side,
-                    "colour_crisp": colour_crisp,
-                    "colour_blurred": colour_blurred,
-                    "blur_px": cell["blur"],
-                },
-                lures={"the crisp circle": [crisp_side]} if tempting else {},
+                factors=without(cell, "front"),
+                lures={"the crisp circle": [cell["crisp_side"]]} if tempting else {},
             )
 
 

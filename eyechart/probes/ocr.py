@@ -12,7 +12,8 @@ from eyechart.probes.kit.design import crossed
 from eyechart.probes.kit.pen import font
 from eyechart.probes.kit.scene import SIZE
 
-ALPHABET = "ACDEFHJKLMNPRTUVXY3479"  # without the look-alikes 0OQ, 1I, 2Z, 5S, 6G and 8B, or the wide W
+# No vowels, so no words; nor the look-alikes 0OQ, 1I, 2Z, 5S, 6G and 8B, nor the wide W.
+ALPHABET = "CDFHJKLMNPRTVXY3479"
 
 
 class Ocr(Probe):

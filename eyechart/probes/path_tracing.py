@@ -23,7 +23,8 @@ from eyechart.probes.kit.scene import COLOURS
 ENDS = ("red", "yellow", "green", "blue")
 LANES = len(ENDS)
 WIDTH, HEIGHT = 512, 384
-LEFT, RIGHT, TOP, PITCH = 30, 482, 72, 80
+LEFT, RIGHT, TOP, PITCH = 26, 486, 72, 80
+DOT = 19  # radius
 
 
 class PathTracing(Probe):
@@ -44,7 +45,7 @@ class PathTracing(Probe):
             dots = rng.sample([colour for colour in ENDS if colour != cell["colour"]], LANES - 1)
             dots.insert(routes[start][-1], cell["colour"])
             yield Sample(
-                image=partial(_draw, routes, dots, rng.getrandbits(32)),
+                image=partial(_draw, _tangle(rng, routes), dots),
                 question=f"Follow line {cell['line']} from left to right. What color is the dot at its end?",
                 answer=cell["colour"],
                 options=ENDS,
@@ -55,18 +56,20 @@ class PathTracing(Probe):
 
 def _braid(rng: Random, followed: int, crossings: int) -> list[list[int]]:
     """For each line, the lane that it is in at each step."""
-    steps = max(3, crossings + 1)
+    steps = max(5, crossings + 1)
     crossed_at = rng.sample(range(steps), crossings)
     routes = [[lane] for lane in range(LANES)]
+    swaps: list[int] = []  # a swap is named by the upper of its two lanes
     for step in range(steps):
         lane = routes[followed][-1]
-        # A swap is named by the upper of its two lanes.
         touching = [upper for upper in (lane - 1, lane) if 0 <= upper < LANES - 1]
-        swaps = [rng.choice(touching)] if step in crossed_at else []
+        # Undoing the last swap is avoided, or the lines twist in pairs instead of wandering.
+        fresh = [upper for upper in range(LANES - 1) if upper not in swaps]
+        swaps = []
+        if step in crossed_at:
+            swaps.append(rng.choice([upper for upper in touching if upper in fresh] or touching))
         free = [
-            upper
-            for upper in range(LANES - 1)
-            if upper not in touching and all(abs(upper - swap) > 1 for swap in swaps)
+            upper for upper in fresh if upper not in touching and all(abs(upper - own) > 1 for own in swaps)
         ]
         if free and crossings:
             swaps.append(rng.choice(free))
@@ -89,24 +92,29 @@ def _curve(heights: list[float]) -> list[Point]:
     return [*points, (1, heights[-1])]
 
 
-def _draw(routes: list[list[int]], dots: list[str], seed: int) -> Image.Image:
-    rng = Random(seed)
-    pen = Pen(WIDTH, HEIGHT, "white")
+def _tangle(rng: Random, routes: list[list[int]]) -> list[list[Point]]:
+    """Each route as a smooth line. The whole sheet is bent, which hides the lanes and keeps the crossings."""
     sway, lean = rng.uniform(0, math.tau), rng.uniform(0, math.tau)
-    for route in routes:
-        heights = [TOP + PITCH * lane + rng.uniform(-12, 12) for lane in route]
-        heights[0], heights[-1] = TOP + PITCH * route[0], TOP + PITCH * route[-1]
-        points = []
-        for along, y in _curve(heights):
-            # Bending the whole sheet hides the lanes and cannot add or remove a crossing.
-            slack = math.sin(math.pi * along)
-            x = LEFT + (RIGHT - LEFT) * along + 20 * slack * math.sin(y / 70 + lean)
-            points.append((x, y + 28 * slack * math.sin(7 * along + sway)))
-        pen.line(points, INK, 3)
+    lines = []
+    for first, *between, last in routes:
+        lanes = [first, *(lane + rng.uniform(-0.13, 0.13) for lane in between), last]
+        line = []
+        for along, y in _curve([TOP + PITCH * lane for lane in lanes]):
+            slack = math.sin(math.pi * along) ** 2
+            x = LEFT + DOT + (RIGHT - LEFT - 2 * DOT) * along + 18 * slack * math.sin(y / 70 + lean)
+            line.append((x, y + 24 * slack * math.sin(7 * along + sway)))
+        lines.append([(LEFT, line[0][1]), *line, (RIGHT, line[-1][1])])
+    return lines
+
+
+def _draw(lines: list[list[Point]], dots: list[str]) -> Image.Image:
+    pen = Pen(WIDTH, HEIGHT, "white")
+    for line in lines:
+        pen.line(line, INK, 3)
     for lane, colour in enumerate(dots):
         y = TOP + PITCH * lane
-        pen.disc((LEFT, y), 20, INK)
-        pen.disc((LEFT, y), 17.5, "white")
+        pen.disc((LEFT, y), DOT, INK)
+        pen.disc((LEFT, y), DOT - 2.5, "white")
         pen.text((LEFT, y), str(lane + 1), 26, INK, bold=True)
-        pen.disc((RIGHT, y), 19, COLOURS[colour])
+        pen.disc((RIGHT, y), DOT, COLOURS[colour])
     return pen.picture()

@@ -1,6 +1,6 @@
 """Presence: whether a shape is there, among distractors that may share its colour or its form.
 
-The number of objects is the same whether it is there or not.
+The number of objects is the same whether it is there or not, and their size is the same at every level.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ class Presence(Probe):
     default_n = 300
     prompts = asking("yes or no")
     difficulty = "objects"
-    levels = (2, 4, 8, 14, 24)
+    levels = (2, 4, 8, 12, 16)
     level_range = (1, 60)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
@@ -27,7 +27,7 @@ class Presence(Probe):
         for cell in crossed(
             n, rng, present=(True, False), objects=self.levels, near_miss=("none", "colour", "shape", "both")
         ):
-            target = any_shape(rng, radius_for(cell["objects"]))
+            target = any_shape(rng, radius_for(max(self.levels)))
             shapes = [any_shape(rng, target.radius, unlike=[target]) for _ in range(cell["objects"])]
             for place, shape in enumerate(shapes):
                 shared = ("colour", "shape")[place % 2] if cell["near_miss"] == "both" else cell["near_miss"]

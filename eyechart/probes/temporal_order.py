@@ -129,7 +129,7 @@ class TemporalOrder(Probe):
             moments = [start, start + cell["change"]][:: 1 if cell["earlier"] == "left" else -1]
             yield Sample(
                 image=partial(_draw, cell["process"], moments, rng.choice(WALLS)),
-                question=f"These two frames of {PROCESSES[cell['process']][0]} are shuffled. Which came first?",
+                question=f"Two frames show {PROCESSES[cell['process']][0]}, in random order. Which came first?",
                 answer=cell["earlier"],
                 options=("left", "right"),
                 factors=cell,

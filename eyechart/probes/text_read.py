@@ -63,7 +63,7 @@ class TextRead(Probe):
     default_n = 300
     prompts = asking("with the word only")
     difficulty = "texture_strength"
-    levels = (0.1, 0.3, 0.5, 0.65, 0.8)
+    levels = (0.1, 0.35, 0.6, 0.75, 0.9)
     level_range = (0, 0.9)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
@@ -86,7 +86,7 @@ def _draw(word: str, texture: str, strength: float, seed: int) -> Image.Image:
     TEXTURES[texture](ImageDraw.Draw(pattern), rng)
     ink = pattern.reduce(2).point(lambda value: value * strength)
     centre = (SIZE // 2 + rng.randint(-30, 30), SIZE // 2 + rng.randint(-30, 30))
-    ImageDraw.Draw(ink).text(centre, word, 255, font(60), anchor="mm")
+    ImageDraw.Draw(ink).text(centre, word, 255, font(52), anchor="mm")
 
     image = ink.point(lambda value: round(value * (_SHADES - 1) / 255))
     dark, paper = rng.choice(TINTS)

@@ -3,37 +3,48 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations_with_replacement
+from operator import itemgetter
 from random import Random
 from typing import Any
 
 Cell = dict[str, Any]
-_Choice = tuple[str, Any]
+Levels = Sequence[Any] | Callable[[Cell], Sequence[Any]]
+_Choices = tuple[tuple[str, Any], ...]
+_TRIES = 5
 
 
-def crossed(n: int, rng: Random, **factors: Sequence[Any]) -> Iterator[Cell]:
+def crossed(n: int, rng: Random, /, **factors: Levels) -> Iterator[Cell]:
     """`n` cells of the full crossing of `factors`. Give the answer first and the difficulty second.
 
     In every prefix, the counts of the first factor's levels differ by at most one; so do those of the
-    first two factors' combinations, and so on to whole cells. Ties go to the level that has been used
-    least, alone and beside each level already chosen (minimisation, as in clinical trials), which keeps
-    later factors apart from earlier ones long before the crossing is complete.
-    """
-    used: Counter[tuple[_Choice, ...]] = Counter()
-    together: Counter[tuple[_Choice, _Choice]] = Counter()
+    first two factors' combinations, and so on to whole cells. Ties go to the levels that have been used
+    least, alone and beside each other (minimisation, as in clinical trials), which keeps later factors
+    apart from earlier ones long before the crossing is complete.
 
-    def crowding(chosen: tuple[_Choice, ...], choice: _Choice) -> tuple[int, int, float]:
-        # Squares make one lopsided pairing count for more than several slight ones.
-        beside = sum(together[other, choice] ** 2 for other in chosen)
-        return used[(*chosen, choice)], beside + together[choice, choice] ** 2, rng.random()
+    A factor whose levels depend on earlier factors is given as a function of the cell so far.
+    """
+    used: Counter[_Choices] = Counter()
+    together: Counter[_Choices] = Counter()
+
+    def candidate() -> tuple[int, _Choices]:
+        chosen: _Choices = ()
+        total = 0
+        for name, levels in factors.items():
+            ranked = []
+            for level in levels(dict(chosen)) if callable(levels) else levels:
+                choice = (name, level)
+                crowding = together[choice, choice] + sum(together[other, choice] for other in chosen)
+                ranked.append((used[(*chosen, choice)], crowding, rng.random(), choice))
+            _, crowding, _, choice = min(ranked)
+            chosen, total = (*chosen, choice), total + crowding
+        return total, chosen
 
     for _ in range(n):
-        chosen: tuple[_Choice, ...] = ()
-        for name, levels in factors.items():
-            choice = min(((name, level) for level in levels), key=lambda choice: crowding(chosen, choice))
-            chosen = (*chosen, choice)
-            used[chosen] += 1
-            together.update((other, choice) for other in chosen)
+        _, chosen = min((candidate() for _ in range(_TRIES)), key=itemgetter(0))
+        used.update(chosen[:end] for end in range(1, len(chosen) + 1))
+        together.update(combinations_with_replacement(chosen, 2))
         yield dict(chosen)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from random import Random
 from typing import NamedTuple
 
@@ -63,25 +64,32 @@ class Dial(Pen):
 
     def picture(self) -> Image.Image:
         if self.look.turn:
-            self._turn(math.radians(self.look.turn))
+            face = _turned(self.canvas, self.look.turn)
+            front, case = _silhouettes(self.look.turn)
+            self.canvas.paste(self.look.wall, (0, 0, *self.canvas.size))
+            self.canvas.paste(self.look.bezel[0], mask=case)
+            self.canvas.paste(face, mask=front)
         return super().picture()
 
-    def _turn(self, angle: float) -> None:
-        """Redraw the face in perspective, in front of the side of its case."""
-        middle, cos, sin = SIZE * SCALE / 2, math.cos(angle), math.sin(angle)
-        recede = sin / (_CAMERA * SCALE)
-        base = cos + middle * recede
-        across = (1 - middle * recede, 0, middle * (base - 1))
-        down = (-middle * recede, cos, middle * (base - cos))
-        inverse = [term / base for term in (*across, *down, -recede, 0)]
 
-        flat = Pen(SIZE, SIZE, "black")
-        flat.disc(CENTRE, CASE, "white")
-        face, shape = (
-            layer.transform(layer.size, Image.Transform.PERSPECTIVE, inverse)
-            for layer in (self.canvas, flat.canvas.getchannel(0).convert("1", dither=Image.Dither.NONE))
-        )
-        self.canvas.paste(self.look.wall, (0, 0, *self.canvas.size))
-        for step in range(1, 7):
-            self.canvas.paste(self.look.bezel[0], (round(-sin * _DEPTH * SCALE * step / 6), 0), shape)
-        self.canvas.paste(face, mask=shape)
+def _turned(layer: Image.Image, turn: float) -> Image.Image:
+    """A flat layer in perspective. Pillow wants the map from the picture back to the layer."""
+    middle, cos = layer.width / 2, math.cos(math.radians(turn))
+    recede = math.sin(math.radians(turn)) / (_CAMERA * SCALE)
+    base = cos + middle * recede
+    across = (1 - middle * recede, 0, middle * (base - 1))
+    down = (-middle * recede, cos, middle * (base - cos))
+    inverse = [term / base for term in (*across, *down, -recede, 0)]
+    return layer.transform(layer.size, Image.Transform.PERSPECTIVE, inverse)
+
+
+@lru_cache(maxsize=16)
+def _silhouettes(turn: float) -> tuple[Image.Image, Image.Image]:
+    """Masks of the case's front, and of the whole case with its side."""
+    flat = Pen(SIZE, SIZE, "black")
+    flat.disc(CENTRE, CASE, "white")
+    front = _turned(flat.canvas.convert("1"), turn)
+    case = front.copy()
+    for depth in range(2, _DEPTH + 1, 4):
+        case.paste(255, (round(-math.sin(math.radians(turn)) * depth * SCALE), 0), front)
+    return front, case

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from random import Random
 
 from eyechart.probes.kit.geometry import Point, ring
@@ -118,17 +119,25 @@ def stop_sign(sides: int, rng: Random) -> Pen:
     return pen
 
 
+def _guitar_half_width(along: float) -> float:
+    """From -1 at the tail to 1 at the neck: a rounded box, tapered, and pinched at the waist."""
+    rounded = math.sqrt(max(0, 1 - abs(along) ** 3.5))
+    return rounded * (130 - 24 * along - 34 * math.exp(-(((along - 0.2) / 0.27) ** 2)))
+
+
 def guitar(strings: int, rng: Random) -> Pen:
     """The body and the end of the neck, close up."""
     pen = Pen(SIZE, SIZE, rng.choice(("#dfe3e8", "#cfd8d3")))
     wood = rng.choice(("#e2ac62", "#d9964a", "#c9803c"))
-    y, spread = MIDDLE + rng.randint(-8, 8), rng.randint(40, 46)
-    for grow, colour in ((5, "#4d2c14"), (0, wood)):
-        pen.oval((112, y), 104 + grow, 168 + grow, colour)
-        pen.oval((252, y), 76 + grow, 132 + grow, colour)
-        pen.box((112, y - 104 - grow), (252, y + 104 + grow), colour)
-    for radius, colour in ((66, "#4d2c14"), (63, "#f1dfb8"), (60, "#4d2c14"), (57, wood), (54, "#1c110a")):
-        pen.disc((204, y), radius, colour)
+    y, spread = MIDDLE + rng.randint(-8, 8), rng.randint(32, 37)
+    side = [
+        (168 + 160 * along, _guitar_half_width(along)) for along, _ in ring((0, 0), [1] * 180, start=90)[:91]
+    ]
+    body = [(x, y - half) for x, half in side] + [(x, y + half) for x, half in reversed(side)]
+    pen.polygon(body, wood)
+    pen.line([*body, body[1]], "#4d2c14", 5)
+    for radius, colour in ((58, "#4d2c14"), (55, "#f1dfb8"), (53, "#4d2c14"), (50, wood), (47, "#1c110a")):
+        pen.disc((214, y), radius, colour)
     pen.box((252, y - spread - 8), (SIZE, y + spread + 8), "#3a2416")
     for fret in (264, 282, 302, 324, 348, 374):
         pen.line([(fret, y - spread - 8), (fret, y + spread + 8)], "#80705c", 2)
