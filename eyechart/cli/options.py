@@ -5,13 +5,16 @@ from __future__ import annotations
 import argparse
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from eyechart.errors import InputError
+from eyechart.cli import complain
+from eyechart.errors import EvidenceError, EyechartError, InputError
 from eyechart.evidence.layout import INPUTS, MANIFEST
 from eyechart.evidence.pins import PinsFile, Target
 from eyechart.evidence.study import Study
 from eyechart.evidence.verify import verify
+from eyechart.scoring.tally import Score, score
 from eyechart.text import unknown
 
 
@@ -111,8 +114,42 @@ def open_target(args: argparse.Namespace, target: Target) -> Study:
     return verify(target.folder, target.pins, target.name)
 
 
-def open_studies(args: argparse.Namespace) -> list[Study]:
-    return [open_target(args, target) for target in find_targets(args)]
+def require_tally(result: Score, target: Target) -> None:
+    """Refuse a score that is not the pinned one."""
+    if target.tally is None:
+        return
+    computed = result.pinned_form()
+    problems = [
+        f"{key}: pinned {target.tally[key]}, computed {computed[key]}"
+        for key in computed
+        if key in target.tally and target.tally[key] != computed[key]
+    ]
+    if problems:
+        raise EvidenceError(f"{target.name}: the pinned tally does not hold", problems)
+
+
+def open_scores(args: argparse.Namespace) -> list[Score]:
+    """Each STUDY, verified, scored and held against its pinned tally. Needs `add_studies` and `add_code`."""
+    scores = []
+    for target in find_targets(args):
+        scores.append(score(open_target(args, target), args.code))
+        require_tally(scores[-1], target)
+    return scores
+
+
+def for_each_target(
+    args: argparse.Namespace, act: Callable[[argparse.Namespace, Target], int], *, apart: bool = True
+) -> int:
+    """Go on past a study that fails, and return the gravest status. `apart` puts a blank line between two."""
+    statuses: list[int] = []
+    for target in find_targets(args):
+        if statuses and apart:
+            print()
+        try:
+            statuses.append(act(args, target))
+        except EyechartError as error:
+            statuses.append(complain(error))
+    return min(filter(None, statuses), default=0)
 
 
 def _study_id(text: str) -> str:
