@@ -17,7 +17,7 @@ KINDS = {
     "count": "integer",
     "number": "number",
     "time": "time",
-    "yes_no": "text",
+    "yes_no": "yes_no",
     "choice": "option",
     "letter": "letter",
     "text": "text",
@@ -99,8 +99,8 @@ def _check_keys(entry: Any, shape: Mapping[str, Any], where: str) -> None:
         _require(expected and not key.endswith("?"), f"{where} has the unknown key '{key}'")
         _require(isinstance(value, expected or ()), f"{where} has the wrong type of '{key}'")
         if expected is dict:
-            short = all(isinstance(word, str) and len(word) <= 32 for word in value.values())
-            _require(short, f"{where} needs strings of at most 32 characters in '{key}'")
+            short = all(isinstance(word, str) and len(word) <= 64 for word in value.values())
+            _require(short, f"{where} needs strings of at most 64 characters in '{key}'")
 
 
 def _require(holds: object, problem: str) -> None:

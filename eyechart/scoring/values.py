@@ -50,6 +50,10 @@ def as_time(text: str, options: Sequence[str]) -> str | None:
     return f"{hour or 12}:{minute:02}"
 
 
+def as_yes_no(text: str, options: Sequence[str]) -> str | None:
+    return text if text in ("yes", "no") else None
+
+
 def as_option(text: str, options: Sequence[str]) -> str | None:
     place = ord(text) - FIRST_OPTION if len(text) == 1 else -1
     return options[place] if 0 <= place < len(options) else None
@@ -57,7 +61,7 @@ def as_option(text: str, options: Sequence[str]) -> str | None:
 
 def as_letter(text: str, options: Sequence[str]) -> str | None:
     letters = list(LETTERS[: len(options)])
-    return text if text in letters else as_option(text, letters)
+    return text.upper() if text.isascii() and text.upper() in letters else as_option(text, letters)
 
 
 def as_labels(text: str, options: Sequence[str]) -> dict[str, bool] | None:
@@ -71,6 +75,7 @@ VALUES: dict[str, Callable[[str, Sequence[str]], object]] = {
     "integer": as_integer,
     "number": as_number,
     "time": as_time,
+    "yes_no": as_yes_no,
     "option": as_option,
     "letter": as_letter,
     "labels": as_labels,

@@ -1,41 +1,122 @@
-"""Today's reading rules, as the plain JSON that a registration holds. Standard library only."""
+"""Today's reading rules, as the plain JSON that a registration holds. Standard library only.
+
+A registration keeps its own copy, so these may be improved freely: no recorded tally moves.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from eyechart.registration.rules.steps import fold, mark, read
-from eyechart.scoring.rulebook import INTERPRETER, KINDS
+from eyechart.registration.rules import (
+    cleaning,
+    clock,
+    commitment,
+    numerals,
+    options,
+    quantities,
+    wording,
+    yes_no,
+)
+from eyechart.registration.rules.steps import Step, fold, mark, read
+from eyechart.scoring.rulebook import INTERPRETER
+
+STEPS: dict[str, list[Step]] = {
+    "bare count": quantities.BARE_COUNT,
+    "bare number": quantities.BARE_NUMBER,
+    "bare time": clock.BARE_TIME,
+    "bare yes or no": yes_no.BARE_YES_NO,
+    "bare choice": options.BARE_CHOICE,
+    "bare letter": options.BARE_LETTER,
+    "bare word": wording.BARE_WORD,
+    "clean": cleaning.CLEAN,
+    "markup": cleaning.MARKUP,
+    "articles": [options.articles("reply")],
+    "lower": [*numerals.BEFORE_FOLDING, *cleaning.LOWER, *cleaning.QUESTION],
+    "number words": numerals.NUMBER_WORDS,
+    "digits": numerals.DIGITS,
+    "count mentions": quantities.THING_ASKED + quantities.COUNT_MENTIONS,
+    "number mentions": quantities.NUMBER_MENTIONS,
+    "time mentions": clock.TIME_MENTIONS,
+    "yes or no mentions": yes_no.YES_NO_MENTIONS,
+    "letter mentions": options.LETTER_MENTIONS,
+    "option mentions": options.OPTION_MENTIONS + options.REJECTED,
+    "arithmetic": quantities.ARITHMETIC,
+    "hedges": commitment.HEDGES,
+    "corrections": commitment.CORRECTIONS,
+    "explicit": commitment.EXPLICIT,
+    "count candidates": quantities.COUNT_CANDIDATES,
+    "number candidates": quantities.NUMBER_CANDIDATES,
+    "time candidates": clock.TIME_CANDIDATES,
+    "choice candidates": options.COMPARISONS + options.SUBJECTS,
+    "letter candidates": options.LETTER_CANDIDATES,
+    "letter asserted": options.LETTER_ASSERTED,
+    "alone": commitment.ALONE,
+    "asserted": commitment.ASSERTED,
+    "conclusion": commitment.CONCLUSION,
+    "cut off": commitment.CUT_OFF,
+    "remaining": commitment.REMAINING,
+    "descriptions": yes_no.DESCRIPTIONS,
+    "labels": options.LABELS,
+    "explicit wording": wording.EXPLICIT_WORDING,
+    "text": wording.TEXT,
+    "short answer": wording.VQA,
+    "whole line": wording.WHOLE_LINE,
+    "first line": wording.FIRST_LINE,
+}
+
+PROSE = "clean, markup, articles, lower"
+FINAL = "hedges, corrections, explicit"
+ORDER = {
+    "count": f"bare count, {PROSE}, number words, digits, count mentions, arithmetic, {FINAL},"
+    " count candidates, conclusion, alone, asserted, cut off, remaining",
+    "number": f"bare number, {PROSE}, number words, digits, number mentions, arithmetic, {FINAL},"
+    " number candidates, conclusion, alone, asserted, cut off, remaining",
+    "time": f"bare time, {PROSE}, number words, time mentions, {FINAL},"
+    " time candidates, conclusion, alone, asserted, cut off, remaining",
+    "yes_no": f"bare yes or no, {PROSE}, yes or no mentions, {FINAL}, conclusion, alone, cut off, descriptions",
+    "choice": f"bare choice, {PROSE}, option mentions, {FINAL},"
+    " choice candidates, alone, asserted, conclusion, cut off, remaining",
+    "letter": "bare letter, clean, markup, letter mentions, lower, option mentions, letter candidates,"
+    f" {FINAL}, alone, letter asserted, conclusion, cut off, remaining",
+    "text": "bare word, clean, explicit wording, text",
+    "vqa": "bare word, clean, explicit wording, short answer",
+    "regex": "clean, whole line, first line",
+    "labels": "clean, labels",
+}
+SETTINGS = {"text": wording.TEXT_FOLDING, "vqa": wording.VQA_SCORING}
 
 
 def current_rules(kinds: Iterable[str] | None = None) -> dict[str, Any]:
-    options = [fold(), fold("options"), mark("options", "\ue000", r"\b", r"\b")]
-    steps = {
-        "count": [read(r"\b([0-9]+)\b")],
-        "number": [read(r"(-?[0-9]+(?:\.[0-9]+)?)")],
-        "time": [read(r"([0-9]+:[0-9]+)")],
-        "yes_no": [fold(), read(r"\b(yes|no)\b")],
-        "choice": [*options, read("([\ue000-\uefff])")],
-        "letter": [read(r"\b([A-Z])\b")],
-        "text": [read(r"(\S(?:.*\S)?)")],
-        "vqa": [read(r"(\S(?:.*\S)?)")],
-        "regex": [read(r"(\S(?:.*\S)?)", "first")],
-        "labels": [
-            *options,
-            {"op": "replace", "pattern": r"\W{0,4}?(?<=[ :])(?:yes|true)", "with": "+"},
-            {"op": "replace", "pattern": r'"?: ?(?:no|false)', "with": "-"},
-            read("(?s)(.+)"),
-        ],
+    """The rules for the given kinds of case, or for all. A kind that needs none, such as `code`, is skipped."""
+    wanted = set(ORDER if kinds is None else kinds)
+    entries = {
+        kind: {"read": order.split(", "), **SETTINGS.get(kind, {})}
+        for kind, order in ORDER.items()
+        if kind in wanted
     }
-    steps["labels"][3]["pattern"] = r'"?: ?(?:yes|true)'
-    extra: dict[str, Any] = {
-        "text": {"ignore_case": True, "characters": {}, "trim": " ."},
-        "vqa": {"marks": ",?!", "words": {}, "threshold": 0.9},
-    }
-    wanted = [kind for kind in KINDS if kinds is None or kind in (kinds := list(kinds))]
-    return {
-        "interpreter": INTERPRETER,
-        "kinds": {k: {"read": [k], **extra.get(k, {})} for k in wanted},
-        "steps": {k: steps[k] for k in wanted},
-    }
+    return _rules(entries, {name: STEPS[name] for entry in entries.values() for name in entry["read"]})
+
+
+def first_line_rules() -> dict[str, Any]:
+    """caption-vqa's reading: the first line that is not empty, trimmed, with nothing cleaned away."""
+    return _rules({"regex": {"read": ["first line"]}}, {"first line": wording.FIRST_LINE})
+
+
+def vlm_perception_rules() -> dict[str, Any]:
+    """The rule that vlm-perception published: the first JSON answer, else the only option that occurs."""
+    steps = [
+        fold(),
+        mark("options", options.FIRST),
+        read(rf'"answer"\s*:\s*"({options.OPTION})"', "first"),
+        read(f"({options.OPTION})"),
+    ]
+    return _rules({"choice": {"read": ["as published"]}}, {"as published": steps})
+
+
+def _rules(kinds: Mapping[str, Any], steps: Mapping[str, list[Step]]) -> dict[str, Any]:
+    copy: dict[str, Any] = json.loads(
+        json.dumps({"interpreter": INTERPRETER, "kinds": kinds, "steps": steps})
+    )
+    return copy

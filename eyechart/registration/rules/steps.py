@@ -1,4 +1,4 @@
-"""Constructors for the steps of `reader/1`, and the pieces that the patterns of several kinds share.
+"""Constructors for the steps of `reader/1`.
 
 Every repeat in a pattern is bounded or anchored, so that reading takes time linear in the reply.
 """
@@ -49,3 +49,21 @@ def read(pattern: str, take: str = "only", value: str = r"\1", source: str = "re
 
 def stop() -> Step:
     return {"op": "stop"}
+
+
+def when_cut_off(*then: Step, otherwise: list[Step] | None = None) -> Step:
+    return when("yes", *then, source="cut_off", otherwise=otherwise)
+
+
+def words(listed: str) -> str:
+    """A pattern for any one of the words, as a whole word. An underscore stands for a space."""
+    return r"\b(?:" + "|".join(listed.split()).replace("_", " ") + r")\b"
+
+
+def drop(pattern: str) -> Step:
+    return replace(pattern, "")
+
+
+def keep_first(pattern: str, source: str, out: str) -> Step:
+    """Set `out` to group 1 of the pattern's first match, or to nothing."""
+    return replace(rf"(?s)\A(?:.*?(?:{pattern}))?.*", r"\1", source, out)

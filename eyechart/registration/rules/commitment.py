@@ -1,0 +1,150 @@
+"""Which of the values that a reply mentions is its answer. Shared by every kind that reads prose.
+
+A kind's own steps first wrap each mention as `⟦value⟧` and delete those that are not candidates. `⟦?⟧` is a
+mention that commits to nothing, such as "3 or 4": it is no valid value, so reading it gives unreadable.
+`‼` before a mention says that its sentence answers the question that was asked.
+"""
+
+from __future__ import annotations
+
+from eyechart.registration.rules.steps import drop, read, replace, stop, when, when_cut_off, words
+
+MENTION = "⟦[^⟧]{1,70}⟧"
+VALUE = "⟦([^⟧]{1,70})⟧"
+UNSURE = "⟦?⟧"
+PLAIN = r"[^⟦.!?;\n]"  # A character that is neither a mention nor the end of a sentence.
+SENTENCE_START = r"(?:\A|(?<=\n)|(?<=[.!?] ))"
+NOT = r"(?:\b(?:not|never|neither|nor|no)\b|n't\b)"
+ROUGHLY = (
+    r"(?:about|approximately|approx\.?|around|roughly|exactly|precisely|just|only|nearly|almost|close to"
+    r"|probably|(?:most )?likely|clearly|definitely|actually|indeed|still|currently|maybe|perhaps)"
+)
+# Words and marks that may stand between "the answer is" and the answer.
+FILLER = (
+    rf"(?:[ \n\"'*:=(\[{{~≈‼-]|\b(?:{ROUGHLY}|the|an|option|choice|letter|on|to|at|it's|it is|be)\b){{0,14}}"
+)
+
+DOUBT = (
+    r"(?:(?:can't|couldn't|unable to|not able to|impossible to|not possible to|no way to|hard to|difficult to"
+    r"|(?:blurry|blurred|dark|small|unclear) to) (?:be )?(?:[a-z]{1,12}ly )?"
+    r"(?:tell|say|determin|know|sure|certain|read|count|answer|identif|confirm|verif|judg|decid|distinguish"
+    r"|discern|make out|work out|view|open|access|process|analy|give|provide|help|assist|choose|pick)"
+    r"|not (?:[a-z]{1,12}ly )?(?:sure|certain|clear (?:wh|if|how))|\bun(?:sure|certain)\b|(?:it's|it is) unclear"
+    r"|(?:don't|do not) know|no idea|(?:not enough|insufficient) (?:information|detail)"
+    r"|(?:\bno|(?:n't|not) (?:see|have|receive) (?:an|any|the)) (?:image|picture|photo)s?\b(?! of))"
+)
+DESPITE = words("but however though although still guess estimate likely probably nevertheless anyway")
+
+HEDGES = [
+    when(
+        r"\bor\b|/|also|possibl|maybe|perhaps|alternat|either|\bbe\b",
+        replace(
+            rf"{MENTION}(?:[^⟦.!?;:\n]{{0,24}}?(?:\bor\b|/)[^⟦.!?;:\n]{{0,24}}?{MENTION}"
+            rf"|, ?(?:an )?{MENTION}(?=(?:, ?(?:an )?{MENTION}){{0,6}},? or )){{1,9}}",
+            UNSURE,
+        ),
+        replace(
+            rf"{MENTION}[^⟦\n]{{0,60}}?(?:(?:could|might|may) (?:also|equally|(?:just )?as (?:well|easily))"
+            rf"|alternatively|, (?:maybe|possibly|perhaps)){PLAIN}{{0,24}}{MENTION}",
+            UNSURE,
+        ),
+        replace(
+            rf"(?:could|might|may) be {PLAIN}{{0,12}}{MENTION}[^⟦\n]{{0,80}}(?:could|might|may) be "
+            rf"{PLAIN}{{0,12}}{MENTION}",
+            UNSURE,
+        ),
+    ),
+    when(
+        r"n't|not |unable|ible to|no |hard|difficult|unsure|uncertain|unclear|too |insuff",
+        # What follows "I can't tell" is no answer, until the reply says that it will try all the same.
+        replace(rf"{DOUBT}(?:(?!{DESPITE}|\banswer(?::| is))(?s:.))*", "¿ "),
+        replace(r"⟦no⟧[,.]? (?:sorry, )?(?:i|it's|it is|i'm|i am) ¿", "¿"),
+    ),
+]
+
+RETRACTION = (
+    r"(?:(?:\A|(?<=[\n(*])|(?<=[.!?,…-] )|(?<=\.\.\.)|(?<=but )|(?<=oh )|(?<=no ))"
+    r"(?:wait|hold on|actually|correction|oops|sorry|scratch that|make that|no,|or rather|rather,)(?![a-z])"
+    r"|\b(?:on|upon|after) (?:an? )?(?:second|closer|further) (?:look|thought|inspection|examination|review|count)"
+    r"|\blooking (?:again|closer|more (?:closely|carefully))|\bi mean\b|\bmy (?:mistake|bad|apologies)"
+    r"|\bi (?:was wrong|miscounted|misread|missed|made an? (?:mistake|error)|take that back)"
+    r"|\bre-?(?:count|check|examin|consider)|let me (?:correct|(?:look|count|check) again))"
+)
+FIRST_THOUGHT = r"(?:at first|initially|first glance|originally|i (?:first )?thought)"
+CORRECTIONS = [
+    when(
+        r"wait|hold on|actual|correct|oops|sorry|that|no,|rather|second|close|further|again|careful|mean|my "
+        r"|wrong|mis|re-?[ce]|first|initial|original|thought",
+        when(
+            f"(?s){MENTION}.*⟦",
+            drop(rf"{FIRST_THOUGHT}[^⟦.!?;\n]{{0,60}}{MENTION}(?=[^⟦]{{0,400}}⟦)"),
+            replace(rf"{MENTION}{PLAIN}{{0,30}}{FIRST_THOUGHT}(?=[^⟦]{{0,60}}\bbut\b[^⟦]{{0,200}}⟦)", " "),
+        ),
+        replace(RETRACTION, "¦"),
+        # The final answer counts: forget what came before the last retraction that a mention follows.
+        when("⟧[^⟦¦]{0,2000}¦[^⟦]{0,2000}⟦", replace(r"(?s)\A(?=(.*⟦))(?=(.*¦)[^⟦¦]*⟦)\2", "\n")),
+        when(
+            r"⟧[^⟦¦]{0,2000}¦[^⟦]{0,200}(?:wrong|incorrect|not (?:right|correct)|n't (?:be )?right)", stop()
+        ),
+        when_cut_off(when(r"¦[^⟦¦]*\Z", stop())),
+        drop("¦[ ,:.!]{0,3}"),
+    ),
+    # A number or a letter at the very end of a cut-off reply may be the start of another.
+    when_cut_off(replace(r"⟦(?:[-0-9.:e]+⟧[.,:]?|a⟧)\Z", UNSURE)),
+]
+
+SAYS_ANSWER = (
+    r"(?:\banswer(?:ing)?\*{0,2}(?: to (?:the|your|this) question)?(?: here| therefore)?"
+    r"(?: ?[:=\n-]| is| would be| should be| must be| remains)"
+    r"|\b(?:my|best|correct|final) (?:choice|option|guess|estimate|pick|count|reading|match)\*{0,2}"
+    r"(?: ?:| is| would be)"
+    r"|\bi(?:'d|'ll| would| will)? (?:go with|choose|pick|select|answer|settle on))"
+)
+EXPLICIT = [
+    when(
+        r"answer|\bmy |best|correct|final|go with|choose|pick|select|settle|result",
+        replace(rf"{SAYS_ANSWER}(?=[^⟦]{{0,400}}⟦)", "¦"),
+        # Nothing before the last explicit answer counts.
+        when("¦", replace(r"(?s)\A.*¦", "¦")),
+        read(
+            rf"¦{FILLER}{VALUE}(?:(?! ?[,;] ?(?:and )?⟦)[\"'*)\]]{{0,3}} ?[.,;:!(\n}}-]|[^⟦.\n]{{0,200}}(?:[.\n]|\Z))"
+        ),
+        read(rf"{VALUE}[\"'*)]{{0,3}} is (?:the |my )?(?:correct\b|(?:right |best |final )?answer\b|best\b)"),
+        read(rf"\bresult\*{{0,2}}(?::| is){FILLER}{VALUE}"),
+        drop("¦"),
+    ),
+    # An explicit answer that names no value withdraws those that came before it.
+    when(
+        r"(?m)^\W{0,3}(?:final )?answer\W{1,6}(?:¿|unknown|unclear|null|n/a|neither|both|none of)[^⟦]*\Z",
+        stop(),
+    ),
+]
+
+OPENER = rf"(?:(?:it's|it is|that's|that is|i'd say|i would say|i think|i believe|sure|well|ok|okay|hmm),? ){{0,2}}"
+ALONE = [
+    # A value that is a line to itself; then one that opens a sentence and is all that its clause says.
+    read(rf"(?m)^[ \"'*(\[~≈‼]{{0,6}}{VALUE}[ \"'*)\].!]{{0,6}}$"),
+    read(
+        rf"{SENTENCE_START}{OPENER}{FILLER}{VALUE}(?: (?:one|side|※))?[\"'*)\]]{{0,3}}"
+        r"(?:[.!;\n]|\Z|,(?! ?(?:and )?(?:an )?⟦)| - | \(| because| since)"
+    ),
+]
+ASSERTED = [read(f"‼{VALUE}")]
+
+# A cut-off reply has committed only if one of the steps before this one read it.
+CUT_OFF = [when_cut_off(stop())]
+
+THEREFORE = words(
+    "so therefore thus hence overall in_conclusion which_means meaning makes making gives giving i'd_say"
+)
+CONCLUSION = [
+    when_cut_off(
+        otherwise=[read(rf"(?:{THEREFORE}|[=≈→])(?:(?!{NOT}){PLAIN}|(?<=:)\n){{0,100}}{VALUE}[^⟦]*\Z")]
+    )
+]
+
+REMAINING = [
+    when(rf"¿(?![^¿]{{0,400}}⟦)", stop()),
+    read(rf"\*\*[^⟦*\n]{{0,40}}{VALUE}[^⟦*:\n]{{0,40}}\*\*(?![:\w⟦])"),
+    read(VALUE),
+]

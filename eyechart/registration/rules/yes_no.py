@@ -1,0 +1,122 @@
+"""`yes_no`: the word itself, or failing that a sentence that restates the question or denies it."""
+
+from __future__ import annotations
+
+from eyechart.registration.rules.commitment import NOT, SENTENCE_START, UNSURE, VALUE
+from eyechart.registration.rules.steps import Step, drop, lookup, mark, read, replace, stop, when, words
+
+BARE_YES_NO = [
+    read(r"(?i)\A\s{0,9}(?:answer: )?yes[.!]?\s{0,9}\Z", value="yes"),
+    read(r"(?i)\A\s{0,9}(?:answer: )?no[.!]?\s{0,9}\Z", value="no"),
+]
+
+CLAUSE_END = r"(?=[\"'*)\]}]{0,3}(?: ?[.,;:!(\n}]| - |\Z))"
+STANDS_FIRST = rf"((?:{SENTENCE_START}|(?<=answer: )|(?<=answer is )|(?<=result: ))[\"'* ]{{0,3}})"
+STATEMENT = r"(\b(?:that|this|it|statement|claim)(?: is|'s) \*{0,2})"
+
+YES_NO_MENTIONS = [
+    # Words that are quoted from the picture.
+    drop(r"\b(?:says|reads|saying|reading|labell?ed|marked|word|text) \"[^\"\n]{1,80}\""),
+    drop(r"\b(?:answer|reply|respond)(?: with)?(?: only| just)? \"?yes\"? or \"?no\b"),
+    replace(r"\byes(?: and |/)no\b", UNSURE),
+    replace(r"\b(?:yes|yeah|yep|yup|affirmative)\b", "⟦yes⟧"),
+    replace(rf"\b(?:nope|nah)\b|\bno{CLAUSE_END}|\bno(?= or | because| since)", "⟦no⟧"),
+    replace(rf"{STANDS_FIRST}no(?= (?:it|there|they|the|this|that|i|he|she)\b)", r"\1⟦no⟧"),
+    replace(r"(\banswer(?::| is) \*{0,2})no(?= (?:as|given|based|for|in)\b)", r"\1⟦no⟧"),
+    # "False" answers "is it false that ...?" either way.
+    when(
+        words("false untrue incorrect wrong"),
+        source="question",
+        otherwise=[
+            when(
+                "true|false|correct|indeed|absolutely|definitely|certainly|negative",
+                replace(rf"{STANDS_FIRST}(?:true|correct){CLAUSE_END}", r"\1⟦yes⟧"),
+                replace(rf"{STANDS_FIRST}(?:false|incorrect|not true|negative){CLAUSE_END}", r"\1⟦no⟧"),
+                replace(rf"{STATEMENT}(?:true|correct)\b", r"\1⟦yes⟧"),
+                replace(rf"{STATEMENT}(?:false|incorrect|not true|not correct)\b", r"\1⟦no⟧"),
+                replace(rf"\A(?:absolutely|definitely|certainly) not{CLAUSE_END}", "⟦no⟧"),
+                replace(r"\A(?:absolutely|definitely|indeed)[.!]?\Z", "⟦yes⟧"),
+            )
+        ],
+    ),
+    replace(r"\A([^⟦]{0,200}\.\.\. ?|hmm,? )(?=⟦)", "\\1\n"),
+]
+
+NEGATIVE = words(
+    "not no none nothing nobody nowhere never neither nor without absent absence missing lacks? lacking free"
+    " false untrue incorrect wrong devoid fails? zero except"
+)
+DENIAL = rf"{NOT}|{words('none nothing nobody nowhere without absent lacks?')}"
+UNCOMMITTED = words(
+    "if whether may might could possibly perhaps maybe or asks? asked asking check looking need"
+)
+AUXILIARY = r"(?:is|are|was|were|does|do|did|has|have|can)"
+PRONOUN = r"(?:it|there|they|he|she|i)"
+# Left out of both the question and the reply before one is looked for in the other.
+PADDING = (
+    r"\b(?:in|on|from|within) (?:the|this) (?:image|picture|photo|photograph|scene)\b|'s\b|\*|\bit true that\b|"
+    + words(
+        "is are was were be been does do did has have ca can a an the this that these there it any some you i see"
+        " image picture photo shows? contains? visible present appears? seems? to anywhere somewhere indeed"
+        " clearly currently definitely"
+    )
+)
+OPPOSITES = [
+    ("open", "closed"),
+    ("full", "empty"),
+    ("on", "off"),
+    ("above", "below"),
+    ("left", "right"),
+    ("larger", "smaller"),
+    ("taller", "shorter"),
+    ("inside", "outside"),
+    ("indoors", "outdoors"),
+    ("wet", "dry"),
+]
+
+
+def _bare_words(name: str) -> list[Step]:
+    return [
+        replace(PADDING, " ", name),
+        replace(r"(?<=[a-z]{3})(?:es|e|s)\b", "", name),
+        replace(" {2,}", " ", name),
+    ]
+
+
+DESCRIPTIONS = [
+    when("⟦", read(VALUE), stop()),
+    # After a negated question, a description could be agreement or contradiction.
+    when(rf"{NEGATIVE}|n't", stop(), source="question"),
+    when("¿", stop()),
+    drop(r"\b(?:no|without(?: an| any)?) (?:doubt|question)\b"),
+    read(
+        rf"\A(?:{PRONOUN} {AUXILIARY}(?: not|n't)(?: one| any)?|it's not|not (?:at all|really|quite|that i can see)"
+        r"|i (?:don't|do not) (?:think so|believe so|see (?:one|any))|none|there (?:is|are) none)(?:[.,;!]| - |\Z)",
+        value="no",
+    ),
+    read(
+        rf"\A(?:{PRONOUN} (?:certainly |sure |definitely )?{AUXILIARY}(?: indeed| one)?|i (?:think|believe) so)"
+        r"(?:[.,;!]| - |\Z)",
+        value="yes",
+    ),
+    # `▲` stands for what the question claims, and `▼` for the claim with one word turned to its opposite.
+    when(rf"\A{AUXILIARY}\b", source="question", otherwise=[stop()]),
+    replace(r"\A", "", "question", out="claim"),
+    lookup(r"[a-z]+", {**dict(OPPOSITES), **{b: a for a, b in OPPOSITES}}, "question", out="opposite"),
+    replace(rf"[.,;:!\n]| - |{words('but although though because while just only')}", "\n"),
+    drop(rf"(?m)^.*{UNCOMMITTED}.*"),
+    replace(DENIAL, " ¬ "),
+    drop(r"(?m)^[^¬\n]*¬[^¬\n]*¬.*"),
+    # A denial that follows "with" or "and" is about something else.
+    drop(r"\b(?:with|and|which|who)\b[^¬\n]{0,30}¬.*"),
+    replace(r"(?m)^([^¬\n]*)¬", r"¬ \1"),
+    *(step for name in ("reply", "claim", "opposite") for step in _bare_words(name)),
+    *(replace(r"\A | \Z", "", name) for name in ("claim", "opposite")),
+    mark("claim", "▲", r"\b", r"(?![\w-])"),
+    mark("opposite", "▼", r"\b", r"(?![\w-])"),
+    replace(r"(?m)^(?:¬[^▲\n]*▲|[^¬▼\n]*▼).*", "⟦no⟧"),
+    replace(r"(?m)^[^¬▲\n]*▲.*", "⟦yes⟧"),
+    read(VALUE),
+    # "Nobody is" denies any question about people, and so on.
+    when("⟦", stop()),
+]
