@@ -1,0 +1,127 @@
+"""Cases from a probe: draw its samples, keep the pictures, and hold each sample to the format."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import traceback
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from eyechart.errors import EyechartError, InputError
+from eyechart.evidence.encoding import sha256
+from eyechart.probes.base import Probe, Prompt, Sample
+from eyechart.probes.encoding import Drawn, draw
+from eyechart.probes.registry import find_probe
+from eyechart.protocols.base import Json
+from eyechart.registration.cases import Part, broken_pairs, case_id, case_problem, first
+from eyechart.registration.spec import MOST_CASES, ProbeSource, StudySpec
+from eyechart.registration.store import ImageStore, progress
+from eyechart.text import counted
+
+
+def open_probe(source: ProbeSource, spec: StudySpec, store: ImageStore) -> Part:
+    probe = source.probe
+    if isinstance(probe, str):
+        probe = find_probe(probe, source.base, **source.options)
+    facts: Json = {}
+    if probe.difficulty:
+        facts.update(difficulty=probe.difficulty, harder=probe.harder)
+    if probe.design:
+        facts["design"] = probe.design
+    if hasattr(probe, "score"):
+        facts["code"] = _code(probe)
+    if not probe.prompts or not all(isinstance(prompt, Prompt) for prompt in probe.prompts.values()):
+        raise InputError(f'probe {probe.name}: prompts must be like {{"default": Prompt("{{question}}")}}')
+    return Part(
+        probe.name, probe.prompts, facts, partial(_cases, probe, source.n or probe.default_n, spec, store)
+    )
+
+
+def _code(probe: Probe) -> Json:
+    try:
+        path = Path(inspect.getfile(type(probe)))
+        source = path.read_bytes()
+    except (OSError, TypeError):
+        raise InputError(
+            f"probe {probe.name} scores in Python, so its class must be in a .py file that readers can be given"
+        ) from None
+    return {"class": type(probe).__name__, "file": path.name, "sha256": sha256(source)}
+
+
+def _cases(probe: Probe, n: int, spec: StudySpec, store: ImageStore, name: str) -> list[Json]:
+    cases, problems = [], []
+    total = min(n, spec.limit or n) * (1 + probe.paired)
+    previous, image = None, ""
+    for number, (sample, png, size) in enumerate(progress(_drawn(probe, n, spec), name, total)):
+        if number == 2 * MOST_CASES:
+            raise InputError(f"probe {name}: generate gives far more than the {n:,} samples asked for")
+        if png is not previous:
+            previous, image = png, store.keep(png, "png")
+        case = {"id": case_id(name, number), "probe": name, "image": image, "size": list(size)}
+        try:
+            case.update(_content(probe, sample))
+            problem = case_problem(case)
+        except ValueError as error:
+            problem = str(error)
+        if problem:
+            problems.append(f"{case['id']}: {problem}")
+        cases.append(case)
+    for pair, halves in broken_pairs(cases).items():
+        problems.append(f"{name}: pair {pair} has {counted(halves, 'sample')}, not 2")
+    if problems:
+        raise InputError(f"probe {name} gives samples that cannot be registered", problems)
+    return cases
+
+
+def _drawn(probe: Probe, n: int, spec: StudySpec) -> Iterator[Drawn]:
+    try:
+        yield from draw(first(spec.limit, probe.generate(n, spec.seed), lambda s: getattr(s, "pair", None)))
+    except EyechartError:
+        raise
+    except Exception as error:  # the user's own code can raise anything
+        frames = traceback.extract_tb(error.__traceback__)
+        file = probe.generate.__code__.co_filename
+        frame = ([frame for frame in frames if frame.filename == file] or frames)[-1]
+        place = f"{Path(frame.filename).name} line {frame.lineno}"
+        raise InputError(f"probe {probe.name} failed at {place}: {type(error).__name__}: {error}") from error
+
+
+def _content(probe: Probe, sample: Sample) -> Json:
+    kind = "code" if hasattr(probe, "score") else sample.kind or probe.kind
+    if not kind:
+        raise ValueError('it has no kind; give the probe one, such as kind = "count"')
+    answer = _plain(sample.answer)
+    content: Json = {
+        "question": sample.question,
+        "kind": kind,
+        "answer": answer,
+        "factors": {str(name): _scalar(level) for name, level in sample.factors.items()},
+    }
+    if kind == "yes_no" and isinstance(answer, bool):
+        content["answer"] = "yes" if answer else "no"
+    if kind == "regex":
+        content["checks"] = [{"label": "answer", "pattern": content.pop("answer"), "must": True}]
+    if sample.options:
+        content["options"] = _plain(sample.options)
+    if sample.tolerance is not None:
+        content["tolerance"] = str(sample.tolerance)
+    if sample.pair is not None:
+        content["pair"] = str(sample.pair)
+    if sample.lures:
+        content["lures"] = {str(name): _plain(values) for name, values in sample.lures.items()}
+    return content
+
+
+def _plain(value: Any) -> Any:
+    return [_plain(item) for item in value] if isinstance(value, (list, tuple)) else _scalar(value)
+
+
+def _scalar(value: Any) -> Any:
+    if getattr(value, "shape", None) == ():  # one of NumPy's or PyTorch's numbers
+        value = value.item()
+    if isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise ValueError(f"an answer or factor must be text, a finite number or a flag, not {value!r:.60}")

@@ -1,0 +1,65 @@
+"""What a study asks for, before anything is drawn or read. Flags, study files and Python all make these.
+
+StudySpec((ProbeSource(Counting(), n=200),), seed=1)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eyechart.probes.base import Probe, Prompt
+
+MOST_CASES = 1_000_000  # of one source
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """Where cases come from. Each source becomes one key of the registration's `probes`."""
+
+    name: str | None = None  # that key, if not the source's own name
+    prompts: tuple[str, ...] = ()  # in place of the study's
+    wordings: Mapping[str, Prompt] = field(default_factory=dict)  # further prompts to choose from, by id
+
+
+@dataclass(frozen=True)
+class ProbeSource(Source):
+    probe: Probe | str
+    n: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # for a probe that is given by name
+    base: Path | None = None  # the folder that `file.py:Class` is relative to
+
+
+@dataclass(frozen=True)
+class TableSource(Source):
+    path: Path
+    n: int | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class DatasetSource(Source):
+    dataset: str
+    n: int | None = None
+    revision: str | None = None
+    path: Path | None = None  # a copy of the dataset's repository, in place of the Hub
+
+
+@dataclass(frozen=True)
+class StudySpec:
+    sources: tuple[ProbeSource | TableSource | DatasetSource, ...]
+    name: str | None = None  # by default, the names of the sources
+    seed: int = 0
+    reps: int = 1
+    limit: int | None = None
+    control: str | None = None
+    prompts: tuple[str, ...] = ()  # the ids to register; by default, each source's first
+    wordings: Mapping[str, Prompt] = field(default_factory=dict)
+    hypotheses: tuple[dict[str, str], ...] = ()
+
+    # For the run. None of these is registered.
+    models: tuple[dict[str, Any], ...] = ()
+    budget: float | None = None
+    concurrency: int | None = None
