@@ -21,7 +21,7 @@ from PIL import Image
 from eyechart.errors import InputError
 from eyechart.probes.base import Sample
 
-_BATCH = 8  # samples to a task: handing over one at a time costs a fifth of the whole job
+_BATCH = 8  # samples to a task; even, so that pairs stay together
 _MOST_THREADS = 16
 
 
@@ -34,10 +34,10 @@ class Drawn(NamedTuple):
 def draw(samples: Iterable[Sample]) -> Iterator[Drawn]:
     """Draw and encode each sample's picture, in order, holding only a few batches at a time."""
     threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    remaining = iter(samples)
+    jobs = ((sample, _source(sample)) for sample in samples)
     pending: deque[Future[list[Drawn]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        while batch := list(islice(remaining, _BATCH)):
+        while batch := list(islice(jobs, _BATCH)):
             pending.append(pool.submit(_draw_batch, batch))
             if len(pending) > 2 * threads:
                 yield from pending.popleft().result()
@@ -45,15 +45,20 @@ def draw(samples: Iterable[Sample]) -> Iterator[Drawn]:
             yield from task.result()
 
 
-def _draw_batch(samples: list[Sample]) -> list[Drawn]:
+def _source(sample: Sample) -> object:
+    if not isinstance(sample, Sample):
+        raise InputError(f"a probe's generate must give Sample objects, not {type(sample).__name__}")
+    # Copied now, since the probe may go on to draw its next sample on the same image.
+    return sample.image.copy() if isinstance(sample.image, Image.Image) else sample.image
+
+
+def _draw_batch(batch: list[tuple[Sample, object]]) -> list[Drawn]:
     drawn: list[Drawn] = []
-    for sample in samples:
-        if not isinstance(sample, Sample):
-            raise InputError(f"a probe's generate must give Sample objects, not {type(sample).__name__}")
-        if drawn and sample.image is drawn[-1].sample.image:
+    for sample, source in batch:
+        if drawn and source is drawn[-1].sample.image:  # a pair that shares its picture
             drawn.append(drawn[-1]._replace(sample=sample))
             continue
-        image = sample.image() if callable(sample.image) else sample.image
+        image = source() if callable(source) else source
         if not isinstance(image, Image.Image):
             raise InputError(
                 f"a sample's image must be a PIL image or a function giving one, not {type(image).__name__}"

@@ -37,7 +37,7 @@ class Occlusion(Probe):
         "neutral": Prompt(_NEUTRAL),
         "minimal": Prompt("Which circle is in front: left or right?"),
         "foreground": Prompt(
-            "Of these two overlapping circles, one belongs to the foreground and the other to the background. "
+            "Of these two overlapping circles, one is in the foreground and the other in the background. "
             "On which side is the foreground circle? Answer left or right."
         ),
         "psychophysics": Prompt(

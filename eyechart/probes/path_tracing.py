@@ -79,7 +79,7 @@ def _braid(rng: Random, followed: int, crossings: int) -> list[list[int]]:
 
 
 def _curve(heights: list[float]) -> list[Point]:
-    """A smooth line through evenly spaced heights (a Catmull-Rom spline, level at both ends), x from 0 to 1."""
+    """A Catmull-Rom spline through evenly spaced heights, level at both ends, with x from 0 to 1."""
     padded = [heights[1], *heights, heights[-2]]
     points = []
     for step in range(len(heights) - 1):

@@ -1,7 +1,7 @@
 """Temporal order: which of two frames of a one-way process came first.
 
 `change` is how much of the process passes between the frames. Where it starts varies, so one frame alone
-settles little; and since what is drawn grows in some processes and shrinks in others, "more is earlier" fails.
+settles little. Some things grow and others shrink, so "more is earlier" does not work.
 """
 
 from __future__ import annotations
@@ -127,9 +127,10 @@ class TemporalOrder(Probe):
         for cell in crossed(n, rng, earlier=("left", "right"), change=self.levels, process=list(PROCESSES)):
             start = rng.uniform(0, 1 - cell["change"])
             moments = [start, start + cell["change"]][:: 1 if cell["earlier"] == "left" else -1]
+            story, _ = PROCESSES[cell["process"]]
             yield Sample(
                 image=partial(_draw, cell["process"], moments, rng.choice(WALLS)),
-                question=f"Two frames show {PROCESSES[cell['process']][0]}, in random order. Which came first?",
+                question=f"Two frames show {story}, in random order. Which came first?",
                 answer=cell["earlier"],
                 options=("left", "right"),
                 factors=cell,

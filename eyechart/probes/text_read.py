@@ -14,9 +14,9 @@ from eyechart.probes.kit.geometry import polar
 from eyechart.probes.kit.pen import font
 from eyechart.probes.kit.scene import SIZE
 
-WORDS = """apple bread chair cloud dance eagle field flame ghost grape horse house juice knife lemon magic money
-music night ocean paper piano plant queen radio river robot sheep smile snake stone sugar table tiger train
-truck voice water whale zebra""".split()  # noqa: SIM905
+WORDS = """apple bread chair cloud dance eagle field flame ghost grape horse house juice knife lemon magic
+money music night ocean paper piano plant queen radio river robot sheep smile snake stone sugar table tiger
+train truck voice water whale zebra""".split()  # noqa: SIM905
 TINTS = (("#10182b", "#eef3fb"), ("#2a160c", "#fbf3e4"), ("#0e2415", "#eef8ec"))  # ink, paper
 _LARGE = 2 * SIZE  # textures are drawn large and scaled down, for smooth edges
 _SHADES = 16
