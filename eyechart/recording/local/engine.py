@@ -19,8 +19,8 @@ from eyechart.recording.local.tiles import TileCache
 
 log = logging.getLogger(__name__)
 
-# A batch closes at this many prompt tokens, counting one row for each image. On a CPU more would gain nothing,
-# and would keep answers from the journal for minutes.
+# A batch closes at this many prompt tokens, counting one row for each image. On a CPU more would gain
+# little, and would keep answers from the journal for minutes.
 CPU_TOKENS = 1024
 GPU_TOKENS = 32_768
 
@@ -44,6 +44,8 @@ class Engine:
         self._ends = plain.end_tokens(self._model)
         self._batch_size: int = resolved["batch_size"]
         self._on_cpu = device == "cpu"
+        if self._on_cpu and dtype == "float32":
+            hardware.speed_up_gelu(self._model)
         encoder = self._model.get_encoder("image")
         self._tiles = TileCache(encoder)
         if encoder is not self._model:  # transformers returns the model itself when it finds no encoder.

@@ -1,9 +1,9 @@
 """Greedy decoding in batches, with shared prefixes and finished rows retired.
 
-The model's own `generate` runs up to the door of its text decoder, so images are merged and positions numbered
-by the model's own code. From there:
+The model's own `generate` runs up to the door of its text decoder, so images are merged and positions
+numbered by the model's own code. From there:
 
-1. The prefix of each row, up to its last image token, is run once for all rows whose embeddings are equal there.
+1. The prefix of each row, up to its last image token, is run once for neighbours with equal embeddings.
 2. Each row gets its own copy of those keys and values, and the rest of its prompt is run.
 3. Tokens are chosen a step at a time, and a row leaves the batch when it ends.
 

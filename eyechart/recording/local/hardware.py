@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import math
 import platform
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -43,6 +44,14 @@ def _native_dtype(device: str) -> str:
     if device == "mps":
         return "float16"
     return "bfloat16" if torch.cuda.get_device_capability(device) >= (8, 0) else "float16"
+
+
+def speed_up_gelu(model: Any) -> None:
+    """torch's tanh is slow on a CPU. (1 + tanh(u)) / 2 is sigmoid(2u), so this is the same function."""
+    scale = 2 * math.sqrt(2 / math.pi)
+    for module in model.modules():
+        if type(module).__name__ == "GELUTanh":
+            module.forward = lambda x: (x * x).mul_(0.044715 * scale).add_(scale).mul_(x).sigmoid_().mul_(x)
 
 
 def out_of_memory(error: Exception) -> bool:

@@ -50,6 +50,7 @@ class Preparer:
         self._processor = processor
         self._wrapper = WRAPPERS.get(config.model_type)
         self._context = getattr(config.get_text_config(), "max_position_embeddings", None)
+        self._reserved = str(getattr(processor, "image_token", ""))
         self._options = {**preprocessing, "return_tensors": "pt"}
         self._path: Path | None = None
         self._image: Image.Image | None = None
@@ -59,6 +60,8 @@ class Preparer:
         processor.image_processor.preprocess = self._preprocess_once
 
     def row(self, job: Job) -> Row:
+        if self._reserved and self._reserved in job.prompt:
+            raise ValueError(f"the prompt holds {self._reserved}, which this model reserves for the image")
         if job.image != self._path:
             self._image, self._pixels, self._path = _opened(job.image), None, job.image
         row = Row(job, self._tensors(job))
@@ -99,7 +102,7 @@ def _opened(path: Path | None) -> Image.Image | None:
 
 
 def alike(rows: list[Row]) -> list[list[Row]]:
-    """The rows in groups whose tensors have the same shapes, which any model takes together without padding."""
+    """Groups of rows whose tensors have the same shapes, which any model takes together without padding."""
     groups: dict[object, list[Row]] = {}
     for row in rows:
         shapes = tuple(

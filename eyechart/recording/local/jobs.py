@@ -37,7 +37,7 @@ def windows(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
 
 
 def by_length(jobs: Iterable[Job]) -> Iterator[Job]:
-    """Within each window, short prompts first, so that batches need little padding. An image's jobs stay together."""
+    """Short prompts first in a window, so batches need little padding. An image's jobs stay together."""
     for window in windows(jobs, WINDOW):
         runs = [sorted(run, key=_length) for _, run in groupby(window, key=lambda job: job.image)]
         for run in sorted(runs, key=lambda run: _length(run[-1])):

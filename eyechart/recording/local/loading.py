@@ -6,9 +6,10 @@ import hashlib
 import logging
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import huggingface_hub
@@ -53,7 +54,15 @@ class Source:
             raise
         except Exception as error:
             log.debug("loading failed", exc_info=True)
-            raise InputError(f"cannot use model '{printable(self._name, 200)}': {reason(error)}") from error
+            # Its advice to trust the code cannot be followed here.
+            why = (
+                "it needs its own code, which eyechart never runs"
+                if "trust_remote_code" in str(error)
+                else None
+            )
+            raise InputError(
+                f"cannot use model '{printable(self._name, 200)}': {why or reason(error)}"
+            ) from error
 
     def processor(self, backend: str | None = None) -> Any:
         options = dict(self._options)
@@ -61,10 +70,14 @@ class Source:
             options["image_processor"] = transformers.AutoImageProcessor.from_pretrained(
                 self._name, backend=backend, **self._options
             )
-        if "video_processor" in transformers.PROCESSOR_MAPPING[type(self.config)].get_attributes():
-            # Qwen-VL and others insist on a video processor, which needs torchvision. No video is ever sent.
-            options["video_processor"] = object.__new__(transformers.BaseVideoProcessor)
-        return transformers.AutoProcessor.from_pretrained(self._name, **options)
+        usual = transformers.PROCESSOR_MAPPING[type(self.config)]
+        if "video_processor" not in usual.get_attributes():
+            return transformers.AutoProcessor.from_pretrained(self._name, **options)
+        # Qwen-VL and others insist on a video processor, which needs torchvision. No video is ever sent.
+        unchecked = {"check_argument_for_proper_class": lambda *_: None, "__repr__": object.__repr__}
+        lenient: Any = type(usual.__name__, (usual,), unchecked)
+        no_video = SimpleNamespace(model_input_names=[])
+        return lenient.from_pretrained(self._name, video_processor=no_video, **options)
 
     def generation_config(self) -> Any:
         try:
@@ -94,16 +107,14 @@ def reason(error: BaseException) -> str:
 
 def _hub_commit(name: str, revision: str | None) -> str:
     if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
-        raise ValueError(
-            "it is neither a folder nor a Hugging Face id such as HuggingFaceTB/SmolVLM-256M-Instruct"
-        )
+        raise ValueError("it is neither a folder nor a Hugging Face id (ORGANISATION/NAME)")
     try:
         # The cache files a download under its commit, which can therefore be had offline too.
         return Path(huggingface_hub.hf_hub_download(name, "config.json", revision=revision)).parent.name
     except (OSError, huggingface_hub.errors.EntryNotFoundError) as error:
         log.debug("no config.json", exc_info=True)
         raise ValueError(
-            f"no such folder, and the Hugging Face Hub did not give it{' at that revision' * bool(revision)}; "
+            f"no such folder, and the Hub did not give it{' at that revision' * bool(revision)}; "
             "check the name and the network, and set HF_TOKEN if it is private or gated"
         ) from error
 
@@ -111,10 +122,9 @@ def _hub_commit(name: str, revision: str | None) -> str:
 def _folder_revision(folder: Path, expected: str | None) -> str:
     if not (folder / "config.json").is_file():
         raise ValueError("the folder has no config.json")
-    files: Mapping[str, Path] = {path.name: path for path in folder.iterdir() if path.suffix in MODEL_FILES}
     digest = hashlib.sha256()
-    for name, path in sorted(files.items()):
-        digest.update(f"{name!a} {path.stat().st_size}\n".encode())
+    for path in sorted((path for path in folder.iterdir() if path.suffix in MODEL_FILES), key=str):
+        digest.update(f"{path.name!a} {path.stat().st_size}\n".encode())
         with path.open("rb") as file:
             while block := file.read(1 << 20):
                 digest.update(block)

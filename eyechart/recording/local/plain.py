@@ -26,7 +26,7 @@ def end_tokens(model: Any) -> set[int]:
 
 def generated(model: Any, rows: list[Row], options: Mapping[str, Any], ends: set[int]) -> Iterator[Decoded]:
     """Only rows of one shape share a batch, since some models (BLIP among them) attend to padding."""
-    # After a stop string the rest of a row is filled with padding, which cannot be told from an end token.
+    # In a batch, a row that met a stop string would be filled up with padding and seem cut off.
     for group in [[row] for row in rows] if "stop_strings" in options else alike(rows):
         start = _Start()
         sequences = model.generate(**stacked(group, model), **options, logits_processor=[start])
@@ -36,7 +36,7 @@ def generated(model: Any, rows: list[Row], options: Mapping[str, Any], ends: set
 
 
 class _Start:
-    """Notes where new tokens begin: some models echo the prompt, some a start token, some part of the prompt."""
+    """Notes where new tokens begin: a model may put its prompt, part of it or a start token before them."""
 
     length: int | None = None
 

@@ -6,14 +6,13 @@ The result is plain JSON, the same for the same model and machine, and holds no 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import transformers
 from PIL import Image
 
 from eyechart.errors import InputError
-from eyechart.recording.local import hardware
 from eyechart.recording.local.inputs import prompt_wrapper
 from eyechart.recording.local.loading import Source
 from eyechart.text import unknown
@@ -31,17 +30,22 @@ TYPES: dict[str, tuple[type, str]] = {
 MAX_TOKENS = 256
 TILING_SWITCHES = ("crop_to_patches", "do_image_splitting", "do_pan_and_scan", "do_split_image")
 SAMPLING = ("epsilon_cutoff", "eta_cutoff", "min_p", "temperature", "top_k", "top_p", "typical_p")
+FRACTIONS = ("length_penalty", "min_p", "repetition_penalty", "temperature", "top_p", "typical_p")
 # The length comes from max_tokens, the token ids from the model, and a call has one reply, which is text.
 NOT_FIELDS = ("_", "max_length", "max_new_tokens", "num_return_", "output_", "return_", "transformers_")
 
 
-def resolved_settings(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+def resolved_settings(
+    name: str, settings: Mapping[str, Any], choose: Callable[[str | None, str | None], tuple[str, str]]
+) -> dict[str, Any]:
+    """`choose` settles the device and the dtype, on the machine that will run the model."""
     given = _checked(settings)
-    device, dtype = hardware.choose(given.get("device"), given.get("dtype"))
+    device, dtype = choose(given.get("device"), given.get("dtype"))
     source = Source(name, given.get("revision"))
     with source.refusing():
         processor = source.processor()
         preprocessing = _preprocessing(processor, given.get("preprocessing", {}), given.get("tiling"))
+        own = json.loads(processor.image_processor.to_json_string())
         resolved = {
             "revision": source.revision,
             "device": device,
@@ -52,7 +56,7 @@ def resolved_settings(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
             "generation": _generation(source.generation_config(), given.get("fields", {})),
             "preprocessing": preprocessing,
             "image_processor": {
-                **json.loads(processor.image_processor.to_json_string()),
+                **{key: value for key, value in own.items() if not key.endswith("name_or_path")},
                 **getattr(processor, "images_kwargs", {}),
                 **preprocessing,
                 "backend": processor.image_processor.backend,
@@ -99,11 +103,13 @@ def _generation(own: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
         and not key.endswith(("bos_token_id", "eos_token_id", "pad_token_id"))
     ]
     _refuse_unknown("generation field", fields, valid)
+    numbers = {key: _number(key, value) for key, value in fields.items() if key in FRACTIONS}
     generation = {
         **{key: value for key, value in own.to_diff_dict().items() if key in valid},
-        "do_sample": bool(fields.get("temperature")),
+        "do_sample": bool(numbers.get("temperature")),
         "num_beams": 1,
         **fields,
+        **numbers,
     }
     if generation["do_sample"]:
         # Left unsaid, these would be filled in by transformers and missing from the record.
@@ -112,3 +118,10 @@ def _generation(own: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
         generation = {key: value for key, value in generation.items() if key not in SAMPLING}
     transformers.GenerationConfig(**generation).validate()
     return generation
+
+
+def _number(key: str, value: object) -> float:
+    """transformers would take a whole number here, and then refuse it in every call."""
+    if not isinstance(value, (int, float)) or (value < 0 and key != "length_penalty"):
+        raise InputError(f"{key} must be a number, 0 or more, not {value!a:.80}")
+    return float(value)

@@ -1,8 +1,8 @@
 """Encode each distinct tile once.
 
-The cache wraps a model's vision encoder and is addressed by the content of its arguments. An encoder that takes
-a stack of pictures is cached picture by picture; any other, such as Qwen-VL's with its flat list of patches,
-call by call.
+The cache wraps a model's vision encoder and is addressed by the content of its arguments. An encoder that
+takes a stack of pictures is cached picture by picture; any other, such as Qwen-VL's with its flat list of
+patches, call by call.
 """
 
 from __future__ import annotations

@@ -1,0 +1,188 @@
+"""Spread jobs over a Ray cluster: a worker for each GPU, or for each node when the model runs on CPUs.
+
+Nodes share no disk: eyechart's code and the images travel through Ray, and answers stream back one by one
+to this process, which alone writes. A job is in the hands of one worker at a time, and is handed on only once
+that worker has failed, so it is answered exactly once.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+import eyechart
+from eyechart.errors import IncompleteError, InputError
+from eyechart.recording.local import hardware
+from eyechart.recording.local.engine import Engine
+from eyechart.recording.local.jobs import Answer, Job, by_length, windows
+from eyechart.recording.local.loading import reason
+
+log = logging.getLogger(__name__)
+
+# A place is given up once this many workers in a row have failed there without an answer.
+FAILURES = 3
+
+
+def connect(address: str) -> None:
+    """Join the cluster at `address`; "local" starts one, and "auto" does so unless one is running here."""
+    if ray.is_initialized():
+        return
+    if "://" in address:
+        raise InputError(
+            "Ray Client cannot stream answers; run on a node of the cluster, with --ray HOST:PORT"
+        )
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    options = {"runtime_env": {"py_modules": [eyechart]}, "log_to_driver": False, "logging_level": "ERROR"}
+    if address != "local":
+        try:
+            ray.init(address, **options)
+            return
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            if address != "auto":
+                raise InputError(f"cannot join the Ray cluster at {address!a}: {reason(error)}") from error
+    # Whoever reaches Ray's ports can run code, so a cluster of our own stays on loopback.
+    ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
+
+
+def choose(device: str | None, dtype: str | None) -> tuple[str, str]:
+    """The device and dtype as a worker finds them: this machine may well have no GPU."""
+    if device not in (None, "auto", "cpu", "cuda"):
+        raise InputError(f"with Ray the device is cuda or cpu, not {device!a}")
+    gpu = device != "cpu" and "GPU" in ray.cluster_resources()
+    try:
+        task = ray.remote(hardware.choose).options(num_gpus=int(gpu))
+        chosen: tuple[str, str] = ray.get(task.remote("cuda" if gpu or device == "cuda" else "cpu", dtype))
+    except ray.exceptions.RayError as error:
+        raise InputError(f"on the Ray cluster: {_cause(error)}") from error
+    return chosen
+
+
+class Worker:
+    """The actor. It loads the model in its first call, so that a failure comes back with its reason."""
+
+    def __init__(self, name: str, resolved: Mapping[str, Any]) -> None:
+        self._model = name, resolved
+        self._engine: Engine | None = None
+
+    def answer(self, jobs: list[Job], images: Mapping[str, bytes]) -> Iterator[Answer | dict[str, Any]]:
+        if self._engine is None:
+            self._engine = Engine(*self._model)
+            yield hardware.describe()
+        with tempfile.TemporaryDirectory(prefix="eyechart-") as folder:
+            for name, content in images.items():
+                Path(folder, name).write_bytes(content)
+            here = [job._replace(image=Path(folder, job.image.name)) if job.image else job for job in jobs]
+            yield from self._engine.answer(here)
+
+
+@dataclass
+class _Place:
+    """A GPU or a node, with its present worker and the jobs that worker has yet to answer."""
+
+    resources: dict[str, Any]
+    worker: Any = None
+    jobs: dict[int, Job] = field(default_factory=dict)
+    failures: int = 0
+
+
+class Spread:
+    """One model on every place in the cluster. `workers` gains a description of each kind of worker seen."""
+
+    def __init__(self, name: str, resolved: Mapping[str, Any], workers: list[dict[str, Any]]) -> None:
+        self._model = str(Path(name).resolve()) if Path(name).is_dir() else name, dict(resolved)
+        self._workers = workers
+        on_gpu = resolved["device"] != "cpu"
+        self._places = [_Place(resources) for resources in _resources(on_gpu)]
+        # A GPU is given several batches at once, so that it can prepare one while it runs another.
+        self._share: int = resolved["batch_size"] * (4 if on_gpu else 1)
+        self._streams: dict[Any, _Place] = {}
+        self._idle: list[_Place] = []
+        self._waiting: deque[list[Job]] = deque()
+        self._last_failure = f"the cluster has no {'GPU' if on_gpu else 'CPU'}"
+
+    def answer(self, jobs: Iterable[Job]) -> Iterator[Answer]:
+        shares = windows(by_length(jobs), self._share)
+        try:
+            for place in self._places:
+                self._start(place)
+            while self._hand_out(shares):
+                if not self._streams:
+                    raise IncompleteError(f"no Ray worker is left: {self._last_failure}")
+                [stream], _ = ray.wait(list(self._streams))
+                yield from self._take(stream)
+        finally:
+            for place in self._places:
+                if place.worker is not None:
+                    ray.kill(place.worker)
+
+    def _start(self, place: _Place) -> None:
+        """A worker's first share is empty, so no job waits on one that is loading or never scheduled."""
+        place.worker = ray.remote(Worker).options(**place.resources).remote(*self._model)
+        self._send(place, [])
+
+    def _send(self, place: _Place, jobs: list[Job]) -> None:
+        place.jobs = {job.key: job for job in jobs}
+        # A missing file is the worker's to report, as an error of its jobs alone.
+        paths = {job.image for job in jobs if job.image and job.image.is_file()}
+        images = {path.name: path.read_bytes() for path in paths}
+        self._streams[place.worker.answer.remote(jobs, images)] = place
+
+    def _hand_out(self, shares: Iterator[list[Job]]) -> bool:
+        """Give each idle worker a share. Whether any job is still unanswered."""
+        while True:
+            if not self._waiting and (share := next(shares, None)):
+                self._waiting.append(share)
+            if not (self._waiting and self._idle):
+                return bool(self._waiting) or any(place.jobs for place in self._places)
+            self._send(self._idle.pop(), self._waiting.popleft())
+
+    def _take(self, stream: Any) -> Iterator[Answer]:
+        place = self._streams[stream]
+        try:
+            item = ray.get(next(stream))
+        except StopIteration:
+            self._idle.append(self._streams.pop(stream))
+        except ray.exceptions.RayError as error:
+            self._replace(self._streams.pop(stream), error)
+        else:
+            if isinstance(item, Answer):
+                place.failures = 0
+                yield item._replace(job=place.jobs.pop(item.job.key))
+            elif item not in self._workers:
+                self._workers.append(item)
+
+    def _replace(self, place: _Place, error: Exception) -> None:
+        self._last_failure = _cause(error)
+        log.warning("a Ray worker failed, and its jobs go to another: %s", self._last_failure)
+        ray.kill(place.worker)
+        if place.jobs:
+            self._waiting.append(list(place.jobs.values()))
+        place.jobs = {}
+        place.failures += 1
+        if place.failures < FAILURES:
+            self._start(place)
+
+
+def _resources(on_gpu: bool) -> list[dict[str, Any]]:
+    """What to ask of Ray for each worker. A node's cores are divided among its workers."""
+    wanted = []
+    for node in ray.nodes():
+        cores, gpus = (int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU"))
+        count = (gpus if on_gpu else min(cores, 1)) if node["Alive"] else 0
+        there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        for _ in range(count):
+            wanted.append({"num_cpus": cores // count, "num_gpus": int(on_gpu), "scheduling_strategy": there})
+    return wanted
+
+
+def _cause(error: Exception) -> str:
+    return reason(getattr(error, "cause", None) or error)

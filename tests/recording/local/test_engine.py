@@ -1,0 +1,173 @@
+from __future__ import annotations
+
+import gc
+import itertools
+import weakref
+
+import pytest
+import torch
+import transformers
+
+from eyechart.recording.local import Job, answer, environment, greedy, hardware, resolve
+from eyechart.recording.local.engine import Engine
+from eyechart.recording.local.jobs import WINDOW, by_length
+
+
+def load(name, **settings):
+    return Engine(name, resolve(name, {"max_tokens": 6, "device": "cpu", "dtype": "float32", **settings}))
+
+
+def texts(answers):
+    return sorted((one.job.key, one.error or one.body["text"]) for one in answers)
+
+
+def watch(module):
+    """A list that gains the shape of `module`'s output at each call."""
+    shapes = []
+    module.register_forward_hook(lambda _module, _inputs, output: shapes.append(tuple(output.shape)))
+    return shapes
+
+
+def test_a_body_names_a_folder_without_its_path(tiny, jobs):
+    resolved = resolve(tiny("llava"), {"max_tokens": 1})
+    [one] = answer(tiny("llava"), resolved, jobs[:1])
+    assert one.job is jobs[0]
+    assert one.body == {
+        "text": one.body["text"],
+        "finish_reason": "length",
+        "model": "llava",
+        "revision": resolved["revision"],
+        "usage": {"input_tokens": 24, "output_tokens": 1},
+    }
+
+
+def test_each_distinct_tile_is_encoded_once(tiny, jobs):
+    engine = load(tiny("idefics3"))
+    encoded = watch(engine._model.model.vision_model.post_layernorm)
+    assert len(list(engine.answer(jobs[:8]))) == 8
+    # Eight jobs show five tiles each: the white one, and for each of two images its corner and its whole.
+    assert sum(rows for rows, *_ in encoded) == 5
+
+
+def test_a_prefix_is_run_once_and_each_job_is_still_decoded(tiny, jobs):
+    engine = load(tiny("llava"), max_tokens=1)
+    runs = watch(engine._model.get_decoder().norm)
+    list(engine.answer(jobs[:8]))
+    assert [rows for rows, *_ in runs] == [2, 8]
+
+
+def test_finished_rows_leave_the_batch_and_are_yielded_at_once(tiny, jobs):
+    engine = load(tiny("llava"))
+    first_word = texts(engine.answer(jobs[:1]))[0][1].split()[0]
+    engine._ends = {engine._tokenizer.convert_tokens_to_ids(first_word)}
+    alone = texts(one for job in jobs for one in engine.answer([job]))
+    steps = watch(engine._model.get_output_embeddings())
+    answers = engine.answer(jobs)
+    first = next(answers)
+    steps_before_first = len(steps)
+    assert texts([first, *answers]) == alone
+    assert first.body["finish_reason"] == "stop"
+    assert steps_before_first < len(steps)
+    assert steps[-1][0] < len(jobs)
+
+
+def test_batches_shrink_when_memory_runs_out(tiny, jobs):
+    engine = load(tiny("llava"))
+    expected = texts(engine.answer(jobs))
+    tried = []
+
+    def cramped(model, rows, *rest):
+        tried.append(len(rows))
+        decoding = greedy.decoded(model, rows, *rest)
+        yield next(decoding)
+        if len(rows) > 3:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        yield from decoding
+
+    engine._decode = cramped
+    assert texts(engine.answer(jobs)) == expected
+    tried.clear()
+    assert texts(engine.answer(jobs)) == expected
+    assert max(tried) <= 3
+
+
+def test_preparing_ahead_as_on_a_gpu(tiny, jobs):
+    engine = load(tiny("idefics3"), batch_size=5)
+    expected = texts(engine.answer(jobs))
+    engine._on_cpu = False
+    assert texts(engine.answer(jobs)) == expected
+
+
+def test_a_job_that_breaks_the_model_fails_alone(tiny, jobs):
+    engine = load(tiny("llava"))
+
+    def fragile(model, rows, *rest):
+        if any(row.job.key == 5 for row in rows):
+            raise RuntimeError("no\ngood")
+        return greedy.decoded(model, rows, *rest)
+
+    engine._decode = fragile
+    answers = list(engine.answer(jobs))
+    assert len(answers) == len(jobs)
+    assert [(one.job.key, one.error) for one in answers if one.body is None] == [(5, "no good")]
+
+
+def test_bad_jobs_are_errors_that_name_no_path(tiny, jobs, tmp_path):
+    bad = [
+        Job(20, "how many", tmp_path / "gone.png", False),
+        Job(21, "dots " * 600, jobs[0].image, False),
+        Job(22, "<image> how many", jobs[0].image, False),
+    ]
+    errors = {one.job.key: one.error for one in load(tiny("llava")).answer([jobs[0], *bad, jobs[1]])}
+    assert errors == {
+        0: None,
+        1: None,
+        20: "cannot read image gone.png",
+        21: "the prompt is 621 tokens long; the model takes 512",
+        22: "the prompt holds <image>, which this model reserves for the image",
+    }
+
+
+def test_blip_needs_an_image(tiny):
+    [one] = load(tiny("blip")).answer([Job(0, "how many", None, False)])
+    assert one.error == "this model cannot answer without an image"
+
+
+def test_repeats_are_sampled_apart(tiny, jobs):
+    torch.manual_seed(0)
+    repeats = [jobs[0]._replace(key=key) for key in range(6)]
+    answers = load(tiny("llava"), fields={"temperature": 5.0}).answer(repeats)
+    assert len({one.body["text"] for one in answers}) > 1
+
+
+def test_endless_jobs_are_taken_a_window_at_a_time(tiny, jobs):
+    keys = itertools.count()
+    next(load(tiny("llava")).answer(jobs[0]._replace(key=key) for key in keys))
+    assert next(keys) == WINDOW
+
+
+def test_sorting_keeps_an_images_jobs_together(jobs):
+    ordered = list(by_length([*jobs[:4], jobs[4]]))
+    assert [job.key for job in ordered] == [4, 2, 0, 3, 1]
+
+
+def test_the_model_is_freed(tiny, jobs):
+    answers = answer(tiny("llava"), resolve(tiny("llava"), {"max_tokens": 1}), jobs[:2])
+    gc.collect()
+    next(answers)
+    [model] = [weakref.ref(one._model) for one in gc.get_objects() if type(one) is Engine]
+    list(answers)
+    assert model() is None
+
+
+def test_the_quicker_gelu_is_the_same_function():
+    values = torch.linspace(-30, 30, 2001)
+    module = transformers.activations.ACT2FN["gelu_pytorch_tanh"]
+    expected = module(values)
+    hardware.speed_up_gelu(module)
+    assert "forward" in vars(module)
+    assert module(values).tolist() == pytest.approx(expected.tolist(), abs=1e-6, rel=1e-6)
+
+
+def test_environment_names_the_libraries():
+    assert environment()["libraries"]["transformers"] == transformers.__version__
