@@ -1,0 +1,115 @@
+"""The classical analysis of a factorial probe. Its tests are pooled: each call counts as independent."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+from scipy import stats
+
+from eyechart.analysis.factors import Factor, is_number, level_text
+from eyechart.analysis.inference import holm
+from eyechart.analysis.results import Dose, Effect, Factorial, Level, PooledTest
+from eyechart.protocols.base import Json
+from eyechart.scoring.tally import Tally
+
+
+def factorial(study: str, probe: str, design: Json, tally: Tally, factors: Mapping[str, Factor]) -> Factorial:
+    effect = factors.get(str(design.get("effect")))
+    effect = effect if effect and len(effect.levels) == 2 else None
+    dose = design["dose"] if isinstance(design.get("dose"), str) else None
+    models, prompts = tally.by(lambda call: call.arm.model), tally.by(lambda call: call.arm.prompt)
+    subjects: list[tuple[str | None, Tally]] = [(None, tally), *(models.items() if len(models) > 1 else ())]
+    effects, doses, tests = [], [], []
+    for model, part in subjects:
+        halves: Mapping[Any, Tally] = effect.split(part) if effect else {None: part}
+        if len(halves) == 2:
+            effects.append(_effect(model, dict(halves)))
+        doses += [_dose(model, level, half, dose) for level, half in halves.items() if dose]
+        tests += _zero_dose(model, part, dose) if dose else ()
+    tests += [*_with_pairs("model", models), *_with_pairs("prompt", prompts)]
+    nuisance = design["nuisance"] if isinstance(design.get("nuisance"), list) else []
+    for name in map(str, nuisance):
+        tests += _chi_square("nuisance", name, factors[name].split(tally)) if name in factors else ()
+    cells = tally.counts(lambda call: (call.arm.model, call.arm.prompt, call.case["id"]))
+    return Factorial(
+        study,
+        probe,
+        effect.name if effect else None,
+        dose,
+        tally,
+        models,
+        prompts,
+        tuple(effects),
+        tuple(response for response in doses if response.doses),
+        tuple(tests),
+        dict(sorted(Counter(trials for _, trials in cells.values()).items())),
+    )
+
+
+def _table(parts: Mapping[Any, Tally]) -> list[list[int]]:
+    return [[part.correct, part.planned - part.correct] for part in parts.values()]
+
+
+def _varies(parts: Mapping[Any, Tally]) -> bool:
+    return len(parts) > 1 and all(map(any, zip(*_table(parts))))
+
+
+def _effect(model: str | None, halves: dict[Level, Tally]) -> Effect:
+    table = _table(halves)
+    ratio = stats.contingency.odds_ratio(table)
+    low, high = map(float, ratio.confidence_interval())
+    estimate = None if math.isnan(ratio.statistic) else float(ratio.statistic)
+    return Effect(model, halves, estimate, (low, high), float(stats.fisher_exact(table).pvalue))
+
+
+def _dose(model: str | None, level: Level | None, tally: Tally, name: str) -> Dose:
+    parts = tally.by(lambda call: dose if is_number(dose := call.case["factors"].get(name)) else None)
+    doses = {dose: parts[dose] for dose in sorted(parts)}
+    if not _varies(doses):
+        return Dose(model, level, doses, None)
+    # It brings pandas with it, so only a study with several doses pays for the import.
+    import numpy as np
+    from statsmodels.stats.contingency_tables import Table
+
+    table = Table(_table(doses), shift_zeros=False)
+    trend = table.test_ordinal_association(np.array(list(doses), dtype=float), np.array([1, 0]))
+    return Dose(
+        model, level, doses, PooledTest("Cochran-Armitage", name, float(trend.pvalue), float(trend.zscore))
+    )
+
+
+def _zero_dose(model: str | None, tally: Tally, name: str) -> Iterator[PooledTest]:
+    zero = tally.by(lambda call: call.case["factors"].get(name) == 0).get(True)
+    if zero and zero.chance:
+        subject = (
+            f"{model or 'all'}: {zero.correct:,} of {zero.planned:,} at {name} 0, chance {zero.chance:.0%}"
+        )
+        p = stats.binomtest(zero.correct, zero.planned, zero.chance).pvalue
+        yield PooledTest("zero dose: binomial", subject, float(p))
+
+
+def _chi_square(role: str, subject: str, parts: Mapping[Any, Tally]) -> Iterator[PooledTest]:
+    if _varies(parts):
+        result = stats.chi2_contingency(_table(parts), correction=False)
+        yield PooledTest(
+            f"{role}: chi-square", subject, float(result.pvalue), float(result.statistic), int(result.dof)
+        )
+
+
+def _with_pairs(role: str, parts: Mapping[str, Tally]) -> Iterator[PooledTest]:
+    yield from _chi_square(role, f"all {role}s", parts)
+    pairs = [
+        test
+        for pair in combinations(parts, 2)
+        if len(parts) > 2
+        for test in _chi_square(
+            f"{role} pair", " and ".join(map(level_text, pair)), {name: parts[name] for name in pair}
+        )
+    ]
+    for test, adjusted in zip(pairs, holm([test.p for test in pairs])):
+        yield replace(test, holm_p=adjusted)
