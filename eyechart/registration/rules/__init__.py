@@ -54,6 +54,9 @@ STEPS: dict[str, list[Step]] = {
     "letter asserted": options.LETTER_ASSERTED,
     "alone": commitment.ALONE,
     "asserted": commitment.ASSERTED,
+    "last asserted": commitment.LAST_ASSERTED,
+    "reversals": options.REVERSALS,
+    "unsettled": options.UNSETTLED,
     "conclusion": commitment.CONCLUSION,
     "cut off": commitment.CUT_OFF,
     "remaining": commitment.REMAINING,
@@ -76,8 +79,8 @@ ORDER = {
     "time": f"bare time, {PROSE}, number words, time mentions, {FINAL},"
     " time candidates, conclusion, alone, asserted, cut off, remaining",
     "yes_no": f"bare yes or no, {PROSE}, yes or no mentions, {FINAL}, conclusion, alone, cut off, descriptions",
-    "choice": f"bare choice, {PROSE}, option mentions, {FINAL},"
-    " choice candidates, alone, asserted, conclusion, cut off, remaining",
+    "choice": f"bare choice, {PROSE}, reversals, option mentions, {FINAL},"
+    " choice candidates, alone, asserted, last asserted, conclusion, unsettled, cut off, remaining",
     "letter": "bare letter, clean, markup, letter mentions, lower, option mentions, letter candidates,"
     f" {FINAL}, alone, letter asserted, conclusion, cut off, remaining",
     "text": "bare word, clean, explicit wording, text",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from eyechart.registration.rules.steps import drop, fold, keep_first, mark, replace, when, words
+from eyechart.registration.rules.steps import Step, drop, fold, keep_first, mark, replace, when, words
 
 REASONING = "(?:think|thinking|thoughts?|reasoning|reflection|analysis|scratchpad)"
 OPENS_REASONING = rf"(?:<{REASONING}>|\[think\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis)"
@@ -42,9 +42,9 @@ CLEAN = [
     when(
         ECHO,
         drop(
-            rf"(?is)\A[\s\"*]{{0,20}}(?:{ASKER}\b[^{ECHO}]{{0,400}}|you asked[^{ECHO}]{{0,9}})?{ECHO}[\"*]{{0,3}}"
+            rf"(?is)\A[\s\"*]{{0,20}}(?:{ASKER}\b[^{ECHO}]{{0,400}}|you asked[^{ECHO}]{{0,9}})?{ECHO}[\"*:]{{0,3}}"
         ),
-        drop(rf"(?is)(?:\b{ASKER} ?: ?)?{ECHO}.*"),
+        drop(rf"(?is)\b{ASKER} ?: ?{ECHO}.*|{ECHO}"),
     ),
     when(
         r"(?i)assistant|user|human|model|question|q ?:|inst\]|gpt",
@@ -73,7 +73,7 @@ ASIDE_KEY = (
 BRACED = r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,80}\}){0,200})\}"
 
 
-def boxes(template: str) -> list[dict[str, object]]:
+def boxes(template: str) -> list[Step]:
     """Rewrite each way of boxing an answer. The template gets the content as group 1."""
     return [
         when(

@@ -45,6 +45,7 @@ HEDGES = [
         ),
         replace(
             rf"{MENTION}[^⟦\n]{{0,60}}?(?:(?:could|might|may) (?:also|equally|(?:just )?as (?:well|easily))"
+            r"|(?:but|though|although) (?:it|there) (?:could|might|may) be"
             rf"|alternatively|, (?:maybe|possibly|perhaps)){PLAIN}{{0,24}}{MENTION}",
             UNSURE,
         ),
@@ -76,7 +77,7 @@ CORRECTIONS = [
         r"wait|hold on|actual|correct|oops|sorry|that|no,|rather|second|close|further|again|careful|mean|my "
         r"|wrong|mis|re-?[ce]|first|initial|original|thought",
         when(
-            f"(?s){MENTION}.*⟦",
+            "⟧[^⟦]*⟦",
             drop(rf"{FIRST_THOUGHT}[^⟦.!?;\n]{{0,60}}{MENTION}(?=[^⟦]{{0,400}}⟦)"),
             replace(rf"{MENTION}{PLAIN}{{0,30}}{FIRST_THOUGHT}(?=[^⟦]{{0,60}}\bbut\b[^⟦]{{0,200}}⟦)", " "),
         ),
@@ -120,16 +121,21 @@ EXPLICIT = [
     ),
 ]
 
-OPENER = rf"(?:(?:it's|it is|that's|that is|i'd say|i would say|i think|i believe|sure|well|ok|okay|hmm),? ){{0,2}}"
+OPENER = r"(?:(?:it's|it is|that's|that is|i'd say|i would say|i think|i believe|sure|well|ok|okay|hmm)[,!]? ){0,2}"
+CLAUSE_ALONE = (
+    rf"{OPENER}{FILLER}{VALUE}(?: (?:one|side|※))?[\"'*)\]]{{0,3}}"
+    r"(?:[.!;\n]|\Z|,(?! ?(?:and )?(?:an )?⟦)| - | \([^()]{1,200}\)(?! ?[\w:*])| because| since)"
+)
 ALONE = [
-    # A value that is a line to itself; then one that opens a sentence and is all that its clause says.
+    # A value that is a line to itself; then one that is all that the first clause says, or the last.
     read(rf"(?m)^[ \"'*(\[~≈‼]{{0,6}}{VALUE}[ \"'*)\].!]{{0,6}}$"),
     read(
-        rf"{SENTENCE_START}{OPENER}{FILLER}{VALUE}(?: (?:one|side|※))?[\"'*)\]]{{0,3}}"
-        r"(?:[.!;\n]|\Z|,(?! ?(?:and )?(?:an )?⟦)| - | \(| because| since)"
+        rf"(?:\A\s?|{SENTENCE_START}(?=[^⟦]{{0,40}}{MENTION}[^⟦.]{{0,200}}(?:\.[^⟦]{{0,400}})?\Z)){CLAUSE_ALONE}"
     ),
 ]
 ASSERTED = [read(f"‼{VALUE}")]
+# Where the reasoning weighs both sides, the last sentence settles it.
+LAST_ASSERTED = [when_cut_off(otherwise=[read(rf"‼{VALUE}(?=[^.\n]{{0,200}}\W{{0,4}}\Z)")])]
 
 # A cut-off reply has committed only if one of the steps before this one read it.
 CUT_OFF = [when_cut_off(stop())]
@@ -139,7 +145,9 @@ THEREFORE = words(
 )
 CONCLUSION = [
     when_cut_off(
-        otherwise=[read(rf"(?:{THEREFORE}|[=≈→])(?:(?!{NOT}){PLAIN}|(?<=:)\n){{0,100}}{VALUE}[^⟦]*\Z")]
+        otherwise=[
+            read(rf"(?:{THEREFORE}|[=≈→])(?:(?!{NOT}|[▲▼] the ){PLAIN}|(?<=:)\n){{0,100}}{VALUE}[^⟦]*\Z")
+        ]
     )
 ]
 

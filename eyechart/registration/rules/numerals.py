@@ -14,8 +14,8 @@ EIGHTHS = {f"{top}/{bottom}": str(top / bottom)[1:] for bottom in (2, 4, 8) for 
 
 # "one" is as often a pronoun as a number.
 PRONOUN_ONE = (
-    rf"{words('the this that each every which no any another other either neither last first')}(?: [a-z]{{2,12}})? one\b"
-    r"|\ban? [a-z]{2,12} one\b|\bone(?: by one| at a time| another|'s)\b"
+    rf"{words('the this that each every which any another other either neither last first')}(?: [a-z]{{2,12}})? one\b"
+    r"|(?<=\bone )[a-z]{2,12} one\b|\ban? [a-z]{2,12} one\b|(?<=.)\bno one\b|\bone(?: by one| at a time| another|'s)\b"
     r"|(?<!only )(?<!just )(?<!exactly )\bone (?:of|side|end|can|could|might|would)\b"
 )
 

@@ -80,7 +80,7 @@ SYNONYMS = {
 IDIOMS = (
     r"\b(?:left[ -]to[ -]right|right[ -]to[ -]left|top[ -]to[ -]bottom)\b|\b(?:all|you're|you are|that's) right\b"
     r"|(?<!the )\bright(?= (?:now|away|here|there|next|beside|above|below|behind|in front|on top|at|angle))"
-    r"|\bright(?= (?:answer|choice|option))"
+    r"|\bright(?= (?:answer|choice|option))|\Aright(?=, (?:so|let))|(?<=its )(?:left|right)(?= (?:side|edge))"
 )
 
 OPTION_MENTIONS = [
@@ -98,9 +98,9 @@ OPTION_MENTIONS = [
     when(
         OPTION,
         otherwise=[
-            lookup(EACH_OPTION, SYNONYMS, "spellings"),
-            replace(r"\|", "\x1f", "spellings"),
-            mark("spellings", FIRST, BEFORE, AFTER),
+            lookup(EACH_OPTION, SYNONYMS, "spellings", out="synonyms"),
+            replace(r"\|", "\x1f", "synonyms"),
+            mark("synonyms", FIRST, BEFORE, AFTER),
         ],
     ),
     replace(f"({OPTION})", r"⟦\1⟧"),
@@ -113,7 +113,7 @@ REJECTED = [
         r"not|n't|neither|than|instead|unlike|opposed|wrong|incorrect|out\b|background|backdrop|\bno\b",
         drop(
             rf"(?:{NOT}|rather than|instead of|as opposed to|unlike|rules? out|ruling out) {ARTICLE}{MENTION}"
-            rf"(?:[).]? {MENTION})?(?:(?:,| or| nor|, or|, nor) {ARTICLE}{MENTION}(?=,| or| nor|[.;)\n]|\Z| ?-)){{0,8}}"
+            rf"(?:[).]? {MENTION})?(?:(?:, {ARTICLE}{MENTION}){{0,8}},? n?or {ARTICLE}{MENTION})?"
         ),
         drop(
             rf"{MENTION}[)*]{{0,3}} (?:is|are|would be) (?:wrong|incorrect|ruled out|not (?:correct|right|it))"
@@ -140,6 +140,7 @@ SCALES = [
     ("darker darkest", "lighter brighter lightest brightest"),
     ("more most", "fewer less fewest least"),
     ("higher highest above", "lower lowest below"),
+    ("left leftmost", "right rightmost"),
 ]
 ENDS = {
     word.replace("_", " "): chr(0xF010 + 2 * scale + end)
@@ -162,7 +163,9 @@ OPPOSITE_OPTION = [
 
 # "Which is larger?" `▲` stands for the end of the scale that was asked for, and `▼` for the other end.
 COMPARISONS = [
-    lookup(END_WORD, ENDS, "question", out="end"),
+    lookup(r"[a-z]+", SAME_WORD, "question"),
+    mark("spellings", FIRST, BEFORE, AFTER, "question", out="end"),
+    lookup(END_WORD, ENDS, "end"),
     when(
         rf"\A(?=[^\uf010-\uf02f]*({END})(?:\1|[^\uf010-\uf02f])*\Z)",
         keep_first(f"({END})", "end", "end"),
@@ -176,7 +179,7 @@ COMPARISONS = [
             replace(rf"({MENTION}{WITHIN}{{0,60}}▲{WITHIN}{{0,40}}){MENTION}", r"\1"),
             replace(rf"{MENTION}({WITHIN}{{0,60}})▼({WITHIN}{{0,40}})({MENTION})", r"\3\1▲\2"),
             replace(rf"({MENTION}{WITHIN}{{0,60}})▲", r"‼\1"),
-            replace(rf"({MENTION}{WITHIN}{{0,60}})▼", r"¬\1"),
+            replace(rf"({MENTION}{WITHIN}{{0,60}})(?:▼|{NOT} ▲)", r"¬\1"),
             replace(rf"▲({WITHIN}{{0,40}}(?: is| was|:) {WITHIN}{{0,40}})(?=⟦)", r"\1‼"),
             replace(rf"▼({WITHIN}{{0,40}}(?: is| was|:) {WITHIN}{{0,40}})(?=⟦)", r"\1¬"),
             *OPPOSITE_OPTION,
@@ -187,10 +190,31 @@ COMPARISONS = [
 ]
 
 NAMED = r"((?:(?!\b(?:in|on|of|at|to|is|above|below|left|right|larger|smaller|relative|compared)\b)[a-z-]+ ?){1,3})"
+# "The square is below the circle", said of a circle that was asked about, means "above".
+DIRECTIONS = {"left": "right", "right": "left", "above": "below", "below": "above"}
+DIRECTION = words(" ".join(DIRECTIONS))
+REVERSALS = [
+    when(
+        DIRECTION,
+        keep_first(rf"\A(?:where )?(?:is|are) the {NAMED}(?<= )", "question", "placed"),
+        replace(r" \Z", "", "placed"),
+        mark("placed", "※", r"(?<=left of the )|(?<=right of the )|(?<=above the |below the )", r"(?![\w'])"),
+        lookup(rf"{DIRECTION}(?=(?: of)? the ※)", DIRECTIONS),
+        drop("※"),
+        source="options",
+    )
+]
 # `※` stands for the thing that the question is about.
 SUBJECTS = [
+    when(
+        r"\b(?:end|lead|connect)",
+        read(
+            rf"{words('ends? leads? terminates? finishes connects?')} (?:up )?(?:at|to|on|in){FILLER}{VALUE}"
+        ),
+        source="question",
+    ),
     keep_first(
-        rf"(?:(?:colou?r|shape|side|where)(?: is| are| of| does)|\Ais|\Aare) the {NAMED}",
+        rf"(?:(?:color|shape)(?: is| are| of)|(?:side(?: of the [a-z]+)?|where) (?:is|are)|\Ais|\Aare) the {NAMED}(?![a-z]?')",
         "question",
         "subject",
     ),
@@ -200,18 +224,9 @@ SUBJECTS = [
         source="subject",
     ),
     replace(r" \Z", "", "subject"),
-    lookup(r"[a-z]+", SAME_WORD, "subject"),
     mark("subject", "※", r"\b", r"\b"),
     when(
         "※",
-        # "The square is below the circle", said of a circle that was asked about.
-        when(
-            r"(?i)\A(?:[^\x1e]*\b(?:left|right|above|below|larger|smaller)\b[^\x1e]*(?:\x1e|\Z))+\Z",
-            replace(rf"({MENTION}(?: side)?(?: of| than)? the ※)", r"¬\1"),
-            when(r"\x1e.*\x1e", replace(f"¬{MENTION}", UNSURE), source="options"),
-            *OPPOSITE_OPTION,
-            source="options",
-        ),
         replace(
             rf"(※(?:{WITHIN}{{0,40}}?(?: is| are| appears| looks| sits| lies|:)){WITHIN}{{0,30}})(?=⟦)",
             r"\1‼",
@@ -219,13 +234,17 @@ SUBJECTS = [
         replace(rf"({MENTION}\*{{0,2}}(?: one| shape)?(?: is)? ※)", r"‼\1"),
         replace("‼‼", "‼"),
     ),
-    # An option named only as a landmark for another.
+    # An option named only as a landmark for something else.
+    drop(rf"(?:in front of|on top of|behind|occluding|covering|overlapping|[▲▼] of) the {MENTION}"),
     replace(
         rf"({MENTION}{PLAIN}{{0,60}}\b(?:than|next to|beside|compared (?:to|with)|against|surrounded by|with an) "
         rf"{ARTICLE}){MENTION}",
         r"\1",
     ),
 ]
+
+# Statements that disagree, and that no conclusion settles.
+UNSETTLED = [when("‼", stop())]
 
 LETTER_MENTIONS = [
     # The list of options, repeated.
@@ -261,11 +280,14 @@ LABELS = [
     fold(),
     fold("options", out="spellings"),
     replace(r"[_-]", " ", "spellings"),
-    replace(r"\\?_|-", " "),
+    replace(r"\\?_|(?<=\w)-(?=\w)", " "),
+    replace("-", ","),
     replace(" {2,}", " "),
     drop(r"\+"),
     mark("spellings", FIRST, BEFORE, AFTER),
-    lookup(r"\b(?:true|false|yes|no|0|1)(?=[\"'*`]{0,3}(?: ?[,;}(|\n]|\.(?![0-9])| (?!or\b|/)|\Z))", TRUTH),
+    lookup(
+        r"\b(?:true|false|yes|no|0|1)(?=[\"'*`]{0,3}(?: ?[,;}(|\n]|\.(?![0-9])| because| [–—]|\Z))", TRUTH
+    ),
     replace(
         rf"({OPTION})[\"'*` ]{{0,4}}[:=|][\"'*` ]{{0,6}}(?:\{{[^{{}}]{{0,2000}}?\"(?:value|present|label|answer)\": ?)?([+-])"
         r"|(?s:.)",

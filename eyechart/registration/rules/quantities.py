@@ -15,6 +15,7 @@ from eyechart.registration.rules.commitment import (
 from eyechart.registration.rules.numerals import NUMBER
 from eyechart.registration.rules.steps import (
     drop,
+    fold,
     keep_first,
     lookup,
     mark,
@@ -30,13 +31,15 @@ BARE = r"\A\s{0,9}(?:Answer: )?(%s)\.?\s{0,9}\Z"
 BARE_COUNT = [when_cut_off(otherwise=[read(BARE % "[0-9]{1,15}")])]
 BARE_NUMBER = [when_cut_off(otherwise=[read(BARE % r"-?[0-9]{1,15}(?:\.[0-9]{1,15})?")])]
 
+SEVERAL = r"⟧[^⟦]*⟦"
 UNIT = r"(?: ?[°%※a-z][a-z/]{0,11})?"
 BOUND = words("at_least at_most more_than less_than fewer_than greater_than up_to over under upwards_of")
 ARITHMETIC = [
     when(
-        r"[-+×*/=±]|\b(?:x|by|times|plus|to)\b|⟧x|not|n't|than|instead|least|most|over|under|between|more",
+        rf"{SEVERAL}|not |n't |\+|than |instead|or more",
         drop(rf"(?:±|\+/-|plus or minus|give or take) ?{MENTION}"),
         drop(rf"(?:\bnot|n't|rather than|instead of) (?:be |quite )?\*{{0,2}}{MENTION}"),
+        drop(rf"closer to {MENTION} than (?:to )?{MENTION}"),
         # Operands are not results.
         drop(
             rf"{MENTION}(?:(?: [a-z※]{{1,12}}){{0,2}} ?(?:[+×]|x|\bplus|\btimes|\bby|(?<= )\*(?= )) ?\(?{MENTION}\)?){{1,60}}"
@@ -67,7 +70,7 @@ THING_ASKED = [
     keep_first(r"\A([a-z-]+) ", "thing", "quality"),
     when(
         r"\A\Z",
-        keep_first(rf"\b(?:are|is) {NOT_GLUE}([a-z]{{3,20}})\Z", "question", "quality"),
+        keep_first(rf"\b(?:are|is) {NOT_GLUE}([a-z]{{3,20}})\b", "question", "quality"),
         source="quality",
     ),
     replace(r"\A(.+?)(e?)s\Z", "\\0\x1f\\1\x1f\\1\\2", "thing"),
@@ -75,6 +78,8 @@ THING_ASKED = [
     mark("quality", "▲", r"\b", r"\b"),
 ]
 ADJECTIVES = rf"\*{{0,2}}(?: {NOT_GLUE}[a-z-]{{1,20}},?){{0,3}}"
+COLOUR = words("red orange yellow green cyan blue purple magenta pink brown black white gray grey")
+USUALLY = words("standard normal(?:ly)? typical(?:ly)? usual(?:ly)? regular traditional(?:ly)? would")
 PART = words(
     "row rows column columns left right top bottom middle upper lower corner each first second group side"
 )
@@ -83,6 +88,7 @@ SEES = r"(?:there (?:are|is|appears? to be|seems? to be)|there's|i (?:can )?(?:s
 COUNT_MENTIONS = [
     when(
         r"\bno|n't|single|pair",
+        replace(r"\A(?:nobody|no[- ]1)\b", "0"),
         replace(rf"(?:\bno|(?:n't|\bnot) (?:[a-z]{{2,8}} )?(?:any|an single))(?={ADJECTIVES} ※)", " 0"),
         replace(r"\bnone\b(?! (?:of (?:them|which|these) )?(?:are |is )?(?:overlap|touch|hidden))", "0"),
         replace(r"(?:(?:n't|\bnot) (?:[a-z]{2,8} )?any|\bnothing)(?=[.!]|\Z)", " 0"),
@@ -95,23 +101,42 @@ COUNT_MENTIONS = [
     # "five (5)" is one mention, and counting aloud ends on its total.
     replace(rf"({MENTION}) \(\1\)", r"\1"),
     replace(rf"⟦1⟧, ?⟦2⟧(?:, ?(?:and )?({MENTION})){{1,200}}", r"\1"),
-    replace(rf"{BOUND} {MENTION}", UNSURE),
+    replace(rf"{BOUND} {MENTION}|{MENTION}{PLAIN}{{0,40}}(?:and|or) (?:maybe|possibly|perhaps) an", UNSURE),
+    # A denial that calls the thing by another name.
+    replace(
+        r"\A[^⟦※.]{0,40}?(?:(?:are|contains|has|see|shows) no|(?:n't|not) (?:[a-z]{2,8} )?any)"
+        r" (?:[a-z]{1,20} ){0,2}[a-z]{1,20}s\b(?![^⟦※]*[⟦※])",
+        "⟦0⟧",
+    ),
 ]
 COUNT_CANDIDATES = [
+    # So many in each row is not the total.
+    when(
+        r"\b(?:each|per|every)\b",
+        source="question",
+        otherwise=[
+            drop(rf"{MENTION}(?={ADJECTIVES}(?: ※)? (?:each(?:[.,]|\Z)|per |(?:in|on) (?:each|every) ))"),
+            drop(rf"\beach(?: [a-z]{{2,9}})? (?:has|contains|holds|with|of|containing) {MENTION}"),
+        ],
+    ),
     drop(
         rf"{MENTION}(?:-[a-z]|%| (?:rows?|columns?|groups?|clusters?|pairs|dozen|o'clock)\b(?: of {MENTION})?)"
     ),
     drop(rf"\b(?:row|column|figure|image|group|rows of|groups of) {MENTION}"),
     when(
-        r"(?s)\A[^⟦]*⟦.*⟦",
+        SEVERAL,
         replace(rf"({MENTION}\*{{0,2}}(?: ※)?) (?:out )?of (?:the )?{MENTION}", r"\1"),
         drop(rf"\b(?:out of|of the|among the) {MENTION}"),
-        read(rf"{VALUE}(?: of (?:them|which|these|those))?(?: ※)? (?:are|is) ▲"),
+        read(rf"{VALUE}(?: of (?:them|which|these|those))?(?: ※)? (?:are|is) (?:an )?[▲※]"),
+        # What such things usually have is not what this one has.
+        drop(rf"{USUALLY}[^⟦.;,\n]{{0,60}}{MENTION}"),
         # Other things, counted beside the one that was asked about.
         when(
             rf"⟧{ADJECTIVES} ※",
             drop(rf"{MENTION}(?!{ADJECTIVES} ※)(?={ADJECTIVES} {NOT_GLUE}(?!ones|others)[a-z]{{2,20}}s\b)"),
-            drop(rf"(?<=and )⟦1⟧(?!{ADJECTIVES} ※)(?= {NOT_GLUE}[a-z]{{2,20}} {NOT_GLUE}(?!it\b)[a-z])"),
+            drop(
+                rf"⟦1⟧(?!{ADJECTIVES} ※)(?=(?: {COLOUR})? (?!{COLOUR}|it\b|large|small|big){NOT_GLUE}[a-z]{{2,20}}\b)"
+            ),
         ),
         read(
             rf"(?:\btotal(?: (?:number|count))?(?: of (?:[a-z]{{1,12}} ){{0,2}}※)?(?: in the [a-z]{{1,9}})?"
@@ -124,8 +149,8 @@ COUNT_CANDIDATES = [
     # A statement of the count, unless it is about one part of the picture or the sentence goes on to add more.
     replace(
         rf"({SENTENCE_START}(?:(?:(?!{PART}){PLAIN}){{0,80}}?(?:{SEES}|※[^⟦.\n]{{0,30}} is|※:))?{FILLER})"
-        rf"(?=⟦[^⟧]{{1,20}}⟧(?:(?!{PART})[^⟦.!?;:,(\n]){{0,100}}"
-        rf"(?:[.!;:(\n]|, (?!and|plus|⟦[^⟧]{{1,20}}⟧ more)|\Z|(?:(?<=with )|(?<=- ))⟦))",
+        rf"(?=⟦[^⟧]{{1,20}}⟧(?! of (?:them|th[eo]se|which)| (?:are|is) )(?:(?!{PART})[^⟦.!?;:,(\n]){{0,100}}"
+        rf"(?:[.!;:(\n]|, (?!and|plus|but[^.]{{0,60}}⟦|⟦[^⟧]{{1,20}}⟧ more)|\Z|(?:(?<=with )|(?<=- ))⟦))",
         r"\1‼",
     ),
     when(r"⟧ more\b|another|\bplus\b|additional|also (?:see |has )?⟦", drop("‼")),
@@ -149,6 +174,7 @@ UNIT_NAMES = {
 UNITS_KNOWN = (
     "degc degf kmh mph kg lb g oz l ml cm mm m ft inches v mv amp ma psi bar kpa mpa hpa mbar mmhg rpm"
 )
+KNOWN_UNIT = words(UNITS_KNOWN)
 UNIT_WORD = r"°[cf]\b|km/h|\b[a-z]{3,11}\b"
 MARK = words(
     "marks? markings? ticks? lines? divisions? graduations? labels? intervals? increments? steps? notch(?:es)?"
@@ -166,10 +192,30 @@ NUMBER_MENTIONS = [
     replace(r"\bdegrees? (?=[cf]\b)|[°º] (?=[cf]\b)", "°"),
     drop(r"\bdegrees? (?=celsius|fahrenheit)"),
     replace(NUMBER, r"⟦\1⟧"),
+    # The same reading in a unit that was not asked for. `※` stands for the one that was.
+    when(
+        SEVERAL,
+        lookup(UNIT_WORD, UNIT_NAMES),
+        fold("prompt", out="unit"),
+        lookup(UNIT_WORD, UNIT_NAMES, "unit"),
+        keep_first(rf"(?:\b(?:in|many) (?:degrees )?|\()({KNOWN_UNIT}|%)", "unit", "unit"),
+        mark("unit", "※", r"(?<=⟧)\*{0,2} ?", r"(?![a-z/])"),
+        when("⟧※", drop(rf"{MENTION} ?{KNOWN_UNIT}"), replace("⟧※", "⟧ ※")),
+        replace(
+            rf"(⟧ ?({KNOWN_UNIT})\*{{0,2}})(?: \(|,? or ){PLAIN}{{0,20}}{MENTION} ?(?!\2){KNOWN_UNIT}\)?",
+            r"\1",
+        ),
+    ),
 ]
 NUMBER_CANDIDATES = [
+    # Quantities in two parts, and fractions in words, are left unread.
+    replace(
+        rf"{MENTION}(?:[ -](?:quarter|third|fifth|tenth)s?\b(?! of the way)| ?(?:kg|lb|ft|feet|m|') ?{MENTION})",
+        UNSURE,
+    ),
     when(
-        r"(?s)\A[^⟦]*⟦.*⟦",
+        SEVERAL,
+        drop(rf"\b(?:gauge|dial|meter|figure) {MENTION}|{MENTION}[ -][a-z]{{5,8}} of the way"),
         drop(rf"{MENTION} o'clock|[x×] ?{MENTION}|{MENTION}(?: [a-z]{{1,9}})? {MARK}(?<=s)"),
         drop(
             rf"(?:{SCALE}|\beach {PLAIN}{{0,30}}?|(?:increments|steps|intervals) of)(?: [a-z]{{2,9}}){{0,3}}:? {MENTION}"
@@ -181,16 +227,6 @@ NUMBER_CANDIDATES = [
         drop(rf"{MENTION}(?={UNIT} {BESIDE} )"),
     ),
     drop(rf"{BESIDE} (?:the )?{MENTION}|\bat (?:least|most) {MENTION}"),
-    when(
-        r"(?s)\A[^⟦]*⟦.*⟦",
-        lookup(UNIT_WORD, UNIT_NAMES),
-        lookup(UNIT_WORD, UNIT_NAMES, "prompt", out="unit"),
-        keep_first(rf"(?i:\b(?:in|many) (?:degrees )?|\()((?i:{words(UNITS_KNOWN)})|%)", "unit", "unit"),
-        mark("unit", "※", r"(?<=⟧)\*{0,2} ?", r"(?![a-z/])"),
-        # The same reading in a unit that was not asked for.
-        when("⟧※", drop(rf"{MENTION} ?{words(UNITS_KNOWN)}"), replace("⟧※", "⟧ ※")),
-        replace(rf"({MENTION}{UNIT}\*{{0,2}}) \({PLAIN}{{0,20}}{MENTION} ?{words(UNITS_KNOWN)}\)", r"\1"),
-    ),
     replace(
         rf"({SENTENCE_START}(?:(?:(?!{NOT}|\bif\b|normal|typical|usual){PLAIN}){{0,100}}?(?:{READS}|'s|:)"
         rf"(?:(?!{NOT})[^⟦.!?;,\n]){{0,30}}?)?{FILLER})(?=⟦)",

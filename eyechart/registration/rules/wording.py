@@ -101,6 +101,7 @@ CHATTER = r"(?:let me know|would you like|is there anything|if you (?:need|have|
 QUOTATIONS = [
     replace(r"(?i)\A(?:sure|certainly|of course|okay)[!,.] (?=\S.{8})", ""),
     drop(rf"(?is)(?<=[.!\n\"*]) ?{CHATTER}.*"),
+    drop(r"(?<=:\n)> "),
     read(r"(?s)```(?:[a-z]{0,12}\n)?\s?((?:(?!```).){0,4000}?)\s?```"),
     when(
         "[\"“„«「`*'‘]",
@@ -110,11 +111,15 @@ QUOTATIONS = [
         when(
             rf"(?i)\A⟦|{WRITING}|{SAYS}|\b(?:is|it's|like|written|printed|see|be)\b",
             when(r"(?i)⟧,? (?:or|but (?:it )?(?:could|might)) [a-z ]{0,20}⟦|⟧/⟦", stop(), source="quotes"),
-            replace(r"(?i)(?:\bnot|rather than|instead of) ⟦[^⟦⟧]*⟧", "", "quotes"),
+            replace(
+                r"(?i)(?:\bnot|rather than|instead of|means|meaning|translates (?:to|as)) ⟦[^⟦⟧]*⟧",
+                "",
+                "quotes",
+            ),
             when(
                 rf"\A⟦[^⟦⟧]*⟧ (?!is\b|in\b|[(-])\w", source="quotes", otherwise=[read(TAKEN, source="quotes")]
             ),
-            when("⟧[^⟦.]{0,30}⟦", stop(), source="quotes"),
+            when("⟧[^⟦.]{0,20}⟦", stop(), source="quotes"),
             read(
                 rf"(?i)(?:\A|(?:{SAYS}|{WRITING}(?: [\w ]{{1,30}})? is|{WRITING}):?\s){TAKEN}",
                 source="quotes",
@@ -125,7 +130,17 @@ QUOTATIONS = [
     ),
 ]
 
-ENDING = r"(?<!\.)\.?"
+# `¦` stands for "The bus is ", after a question about the bus.
+RESTATEMENT = [
+    fold("prompt", out="asked"),
+    replace(r"\b[a-z]{1,2}\b|\b(?:the|are|this|that|what)\b|[^a-z]", "\x1f", "asked"),
+    mark(
+        "asked",
+        "¦",
+        r"\AThe (?:[a-z]{1,12} ){0,3}?",
+        r"(?:'s)?(?: [a-z]{1,12}){0,6}? (?:is|are|says|reads)(?: called| named| titled)? (?=\S)",
+    ),
+]
 TEXT = [
     when(REFUSAL, when(r"\A[\"“]|(?i:\bbut\b.{0,60})[\"“*]|(?:says|reads):? [\"“]", otherwise=[stop()])),
     *QUOTATIONS,
@@ -139,12 +154,13 @@ TEXT = [
     when(
         rf"\A(?:The|It|This|That|In|I)\b",
         replace(
-            rf"\A(?:(?:The|This|In the) [^.\n]{{0,60}}?\b(?:says|reads|spells(?: out)?)|It (?:says|reads|spells)|It's|It is"
+            rf"\A(?:(?:The|This|In the) [^.\n]{{0,60}}?\b(?:says?|reads?|spells?(?: out)?)|It (?:says|reads|spells)|It's|It is"
             rf"|(?:The|This|I)\b[^.\n]{{0,40}}? the (?:word|text|number|string|code|letters)s?"
             rf"|The (?:\w{{1,12}} ){{0,2}}{WRITING}(?: [a-z]{{1,12}}){{0,8}}? (?:is|are|appears to be))"
             r",? (?:written as |spelled )?(?=\S)",
             "¦",
         ),
+        *RESTATEMENT,
         when(r"\A¦(?:an?|written|in|on|not|too|displayed|printed|shown) ", stop()),
         replace(
             r"(?s)\A¦(.*?)(?:\. [A-Z][a-z].*|,? (?:written|printed|in (?:[a-z]+ ){1,3}(?:letters|font|text))\b.*)?\Z",
@@ -163,17 +179,9 @@ VQA = [
     *QUOTATIONS,
     when_cut_off(when(r"\n|\. ", otherwise=[stop()])),
     drop(r"(?s)(?:\n|(?<=[a-z0-9]{3})\. (?=[A-Z])).*"),
-    # "The bus is red", after a question about the bus.
     when(
         r"\A(?:The|It|There|They|He|She|This|That)\b",
-        fold("prompt", out="asked"),
-        replace(r"\b[a-z]{1,2}\b|\b(?:the|are|this|that|what)\b|[^a-z]", "\x1f", "asked"),
-        mark(
-            "asked",
-            "¦",
-            r"\AThe (?:[a-z]{1,12} ){0,3}?",
-            r"(?: [a-z]{1,12}){0,6}? (?:is|are|says|reads) (?=\S)",
-        ),
+        *RESTATEMENT,
         drop(r"\A(?:¦|(?:It|There|They|He|She|This|That)(?:'s|'re| is| are| says| reads) (?=\S))"),
     ),
     replace(r"\A(.*[^.])\.\Z", r"\1"),

@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 from eyechart.registration.rules.commitment import NOT, SENTENCE_START, UNSURE, VALUE
-from eyechart.registration.rules.steps import Step, drop, lookup, mark, read, replace, stop, when, words
+from eyechart.registration.rules.quantities import COLOUR
+from eyechart.registration.rules.steps import (
+    Step,
+    drop,
+    keep_first,
+    lookup,
+    mark,
+    read,
+    replace,
+    stop,
+    when,
+    words,
+)
 
 BARE_YES_NO = [
-    read(r"(?i)\A\s{0,9}(?:answer: )?yes[.!]?\s{0,9}\Z", value="yes"),
-    read(r"(?i)\A\s{0,9}(?:answer: )?no[.!]?\s{0,9}\Z", value="no"),
+    read(r"(?i)\A\s{0,9}(?:answer: )?y(?:es)?[.!]?\s{0,9}\Z", value="yes"),
+    read(r"(?i)\A\s{0,9}(?:answer: )?no?[.!]?\s{0,9}\Z", value="no"),
 ]
 
 CLAUSE_END = r"(?=[\"'*)\]}]{0,3}(?: ?[.,;:!(\n}]| - |\Z))"
@@ -58,7 +70,7 @@ PADDING = (
     + words(
         "is are was were be been does do did has have ca can a an the this that these there it any some you i see"
         " image picture photo shows? contains? visible present appears? seems? to anywhere somewhere indeed"
-        " clearly currently definitely"
+        " clearly currently definitely anyone someone anybody somebody anything something"
     )
 )
 OPPOSITES = [
@@ -73,6 +85,8 @@ OPPOSITES = [
     ("indoors", "outdoors"),
     ("wet", "dry"),
 ]
+CLAIMS = ("claim", "opposite", "claim of it", "opposite of it")
+IT = r"(?:\A|(?<=[\n¬])) ?(?:(?:he|she|they) )?"
 
 
 def _bare_words(name: str) -> list[Step]:
@@ -90,12 +104,12 @@ DESCRIPTIONS = [
     when("¿", stop()),
     drop(r"\b(?:no|without(?: an| any)?) (?:doubt|question)\b"),
     read(
-        rf"\A(?:{PRONOUN} {AUXILIARY}(?: not|n't)(?: one| any)?|it's not|not (?:at all|really|quite|that i can see)"
+        rf"\A(?:{PRONOUN} {AUXILIARY}(?: not|n't)(?: one| any)?|it's not|(?:probably|likely) not|that's not right|not (?:at all|really|quite|that i can see)"
         r"|i (?:don't|do not) (?:think so|believe so|see (?:one|any))|none|there (?:is|are) none)(?:[.,;!]| - |\Z)",
         value="no",
     ),
     read(
-        rf"\A(?:{PRONOUN} (?:certainly |sure |definitely )?{AUXILIARY}(?: indeed| one)?|i (?:think|believe) so)"
+        rf"\A(?:{PRONOUN} (?:certainly |sure |definitely )?{AUXILIARY}(?: indeed| one)?|i (?:think|believe) so|that's right)"
         r"(?:[.,;!]| - |\Z)",
         value="yes",
     ),
@@ -103,6 +117,9 @@ DESCRIPTIONS = [
     when(rf"\A{AUXILIARY}\b", source="question", otherwise=[stop()]),
     replace(r"\A", "", "question", out="claim"),
     lookup(r"[a-z]+", {**dict(OPPOSITES), **{b: a for a, b in OPPOSITES}}, "question", out="opposite"),
+    # The same without its subject, for a reply that says "it".
+    keep_first(rf"\A{AUXILIARY} the (?:{COLOUR} )?[a-z]+ (.+)", "question", "claim of it"),
+    keep_first(rf"\A{AUXILIARY} the (?:{COLOUR} )?[a-z]+ (.+)", "opposite", "opposite of it"),
     replace(rf"[.,;:!\n]| - |{words('but although though because while just only')}", "\n"),
     drop(rf"(?m)^.*{UNCOMMITTED}.*"),
     replace(DENIAL, " ¬ "),
@@ -110,13 +127,13 @@ DESCRIPTIONS = [
     # A denial that follows "with" or "and" is about something else.
     drop(r"\b(?:with|and|which|who)\b[^¬\n]{0,30}¬.*"),
     replace(r"(?m)^([^¬\n]*)¬", r"¬ \1"),
-    *(step for name in ("reply", "claim", "opposite") for step in _bare_words(name)),
-    *(replace(r"\A | \Z", "", name) for name in ("claim", "opposite")),
+    *(step for name in ("reply", *CLAIMS) for step in _bare_words(name)),
+    *(replace(r"\A | \Z", "", name) for name in CLAIMS),
     mark("claim", "▲", r"\b", r"(?![\w-])"),
     mark("opposite", "▼", r"\b", r"(?![\w-])"),
+    mark("claim of it", "▲", IT, r"(?m: ?$)"),
+    mark("opposite of it", "▼", IT, r"(?m: ?$)"),
     replace(r"(?m)^(?:¬[^▲\n]*▲|[^¬▼\n]*▼).*", "⟦no⟧"),
     replace(r"(?m)^[^¬▲\n]*▲.*", "⟦yes⟧"),
     read(VALUE),
-    # "Nobody is" denies any question about people, and so on.
-    when("⟦", stop()),
 ]
