@@ -9,13 +9,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from eyechart.cli import complain
-from eyechart.errors import EvidenceError, EyechartError, InputError
-from eyechart.evidence.layout import INPUTS, MANIFEST
+from eyechart.errors import EvidenceError, EyechartError, IncompleteError, InputError
+from eyechart.evidence.files import file_pin, has_files
+from eyechart.evidence.hub.source import SCHEME, address_target
+from eyechart.evidence.layout import CALLS, INPUTS, JOURNAL, MANIFEST
 from eyechart.evidence.pins import PinsFile, Target
 from eyechart.evidence.study import Study
 from eyechart.evidence.verify import verify
 from eyechart.scoring.tally import Score, score
-from eyechart.text import unknown
+from eyechart.text import printable, unknown
 
 
 def positive(text: str) -> int:
@@ -71,10 +73,12 @@ def find_target(args: argparse.Namespace, study: str) -> Target:
     pinned = pins_file(args).targets()
     folder = Path(study)
     by_name = [target for target in pinned if target.name == study]
+    if study.startswith(SCHEME):
+        target = address_target(study)
     # A folder of that name wins, or a new run could be shown the tally of the study that it is named after.
-    if (folder / INPUTS).exists() or (folder.is_dir() and not by_name):
+    elif (folder / INPUTS).exists() or (folder.is_dir() and not by_name):
         here = [target for target in pinned if target.folder.resolve() == folder.resolve()]
-        target = here[0] if here else Target(study, folder)
+        target = here[0] if here else _folder_target(study, pinned)
     elif by_name:
         target = by_name[0]
     else:
@@ -82,6 +86,17 @@ def find_target(args: argparse.Namespace, study: str) -> Target:
     if study_id := getattr(args, "id", None):
         target = target._replace(pins=(*target.pins, (MANIFEST, f"sha256:{study_id}")))
     return target
+
+
+def _folder_target(study: str, pinned: list[Target]) -> Target:
+    """A registration that has been published keeps its source, so that a run on the folder records it."""
+    folder = Path(study)
+    published = [target for target in pinned if target.source and MANIFEST not in dict(target.pins)]
+    bare = (folder / INPUTS).is_file() and not any((folder / n).exists() for n in (MANIFEST, CALLS, JOURNAL))
+    for target in published if bare else ():
+        if dict(target.pins)[INPUTS] == file_pin(folder / INPUTS):
+            return target._replace(name=study, folder=folder)
+    return Target(study, folder)
 
 
 def find_targets(args: argparse.Namespace) -> list[Target]:
@@ -110,7 +125,21 @@ def command_line(args: argparse.Namespace, command: str, study: str) -> str:
     return shlex.join([*words, study, *(["--manifest", str(args.manifest)] if args.manifest else [])])
 
 
+def progress(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
+def fetch_target(args: argparse.Namespace, target: Target) -> None:
+    if getattr(args, "offline", False):
+        raise IncompleteError(f"{target.name} is not on disk: {command_line(args, 'fetch', target.name)}")
+    from eyechart.evidence.hub.fetch import fetch  # its network modules are slow to import
+
+    fetch(target, progress)
+
+
 def open_target(args: argparse.Namespace, target: Target) -> Study:
+    if target.source and not has_files(target.folder):
+        fetch_target(args, target)
     return verify(target.folder, target.pins, target.name)
 
 

@@ -105,10 +105,8 @@ class Files:
             raise EvidenceError(f"{self.folder}: the evidence does not hold, so nothing is scored", problems)
 
     def _hashes(self, name: str, size: int) -> dict[str, hashlib._Hash]:
-        hashes = {"sha256": hashlib.sha256()}
-        if any(pin.startswith("git-sha1:") for pin, _ in self._expected.get(name, ())):
-            hashes["git-sha1"] = hashlib.sha1(b"blob %d\0" % size)
-        return hashes
+        by_git = any(pin.startswith("git-sha1:") for pin, _ in self._expected.get(name, ()))
+        return {kind: _new_hash(kind, size) for kind in ["sha256", *["git-sha1"] * by_git]}
 
     def _compare(self, name: str, hashes: dict[str, hashlib._Hash]) -> None:
         found = {kind: f"{kind}:{running.hexdigest()}" for kind, running in hashes.items()}
@@ -117,6 +115,22 @@ class Files:
             actual = found.get(pin.partition(":")[0], found["sha256"])
             if actual != pin:
                 self._changed.append(f"{name}: changed: {authority} says {pin}, the file hashes to {actual}")
+
+
+def has_files(folder: Path) -> bool:
+    return folder.exists() and any(folder.iterdir())
+
+
+def _new_hash(kind: str, size: int) -> hashlib._Hash:
+    return hashlib.sha1(b"blob %d\0" % size) if kind == "git-sha1" else hashlib.sha256()
+
+
+def file_pin(path: Path, kind: str = "sha256") -> str:
+    running = _new_hash(kind, path.stat().st_size)
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            running.update(chunk)
+    return f"{kind}:{running.hexdigest()}"
 
 
 def parse(where: str, data: bytes, shape: Shape) -> Json:

@@ -31,6 +31,7 @@ class Contents(NamedTuple):
     registration: Registration
     plan: Json
     records: Callable[[Files], Iterator[tuple[Json, bytes]]]
+    manifest: Json  # empty until sealed
 
 
 def verify(folder: Path, pins: Pins = (), name: str | None = None) -> Study:
@@ -40,18 +41,31 @@ def verify(folder: Path, pins: Pins = (), name: str | None = None) -> Study:
     if not any(map(files.has, (MANIFEST, INPUTS, CALLS))):
         raise InputError(f"{folder} is not a study: it has no {INPUTS}")
     try:
-        study = _read(files, name or str(folder), pinned=bool(pins))
+        study = _read(files, name or str(folder), pinned={file for file, _ in pins})
     except UnreadableError as error:
         files.problems.append(str(error))
     files.require_sound()
     return study
 
 
-def _read(files: Files, name: str, pinned: bool) -> Study:
+def read_contents(files: Files) -> Contents:
     # calls.json beside a journal is a sealing that was cut short; alone, it has lost its manifest.
-    sealed = files.has(MANIFEST) or (files.has(CALLS) and not files.has(JOURNAL))
-    manifest = files.document(MANIFEST, Shape({})) if sealed else {}
-    registration, stored_plan, records = _sealed(files, manifest) if sealed else _unsealed(files)
+    if not files.has(MANIFEST) and (files.has(JOURNAL) or not files.has(CALLS)):
+        return _unsealed(files)
+    manifest = files.document(MANIFEST, Shape({}))
+    if "inputs_sha256" not in manifest:
+        return _sealed(files, manifest)
+    from eyechart.evidence.caption_vqa import CaptionVqa
+
+    theirs = CaptionVqa(files, manifest)
+    return Contents(theirs.registration, theirs.plan, theirs.records, {"plan": theirs.plan, "run": manifest})
+
+
+def _read(files: Files, name: str, pinned: set[str]) -> Study:
+    registration, stored_plan, records, manifest = read_contents(files)
+    sealed = bool(manifest)
+    # The files whose pins cover all the rest. caption-vqa's manifest holds no digest of its calls.
+    roots = {MANIFEST, CALLS} if registration.foreign_images else {MANIFEST} if sealed else {INPUTS}
     check_images(files, registration)
     try:
         plan = Plan(registration, stored_plan)
@@ -79,7 +93,7 @@ def _read(files: Files, name: str, pinned: bool) -> Study:
         name=name,
         stage="sealed" if sealed else "journal" if plan.arms else "registration",
         id=files.digests[MANIFEST].removeprefix("sha256:") if sealed else None,
-        pinned=pinned and (sealed or not plan.arms),
+        pinned=pinned >= roots and (sealed or not plan.arms),
         manifest=manifest,
         plan=plan,
         calls=ledger.close(),
@@ -102,12 +116,12 @@ def _sealed(files: Files, manifest: Json) -> Contents:
             files.problems.append(f"the plan in {MANIFEST} is not the one that {CALLS} was recorded under")
         return found
 
-    return Contents(read_registration(files), manifest["plan"], records)
+    return Contents(read_registration(files), manifest["plan"], records, manifest)
 
 
 def _unsealed(files: Files) -> Contents:
     registration = read_registration(files)
     if not files.has(JOURNAL):
-        return Contents(registration, {"registration": registration.pin, "arms": []}, lambda _: iter(()))
+        return Contents(registration, {"registration": registration.pin, "arms": []}, lambda _: iter(()), {})
     header, _ = read_journal(files)
-    return Contents(registration, header["plan"], lambda files: read_journal(files)[1])
+    return Contents(registration, header["plan"], lambda files: read_journal(files)[1], {})

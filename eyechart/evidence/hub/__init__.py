@@ -1,0 +1,1 @@
+"""Fetching a published study from a Hugging Face dataset. Standard library only."""

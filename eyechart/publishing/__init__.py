@@ -1,0 +1,1 @@
+"""Pinning a study, and publishing it to a Hugging Face dataset."""

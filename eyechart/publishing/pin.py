@@ -1,0 +1,144 @@
+"""Writing a study into the pins file. A name never passes from one study to another."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from eyechart.errors import EvidenceError, InputError
+from eyechart.evidence.files import Files, Pins, file_pin, has_files
+from eyechart.evidence.layout import CALLS, INPUTS, JOURNAL, MANIFEST
+from eyechart.evidence.pins import PinsFile
+from eyechart.evidence.study import Study
+from eyechart.evidence.verify import verify
+from eyechart.protocols.base import Json
+from eyechart.scoring.custom import Code
+from eyechart.scoring.marks import require_checks
+from eyechart.scoring.tally import Score, score
+
+
+class Pinnable(NamedTuple):
+    """A sealed study with its score, or a registration alone."""
+
+    study: Study
+    score: Score | None
+    pins: dict[str, str]
+
+    @property
+    def documents(self) -> list[str]:
+        """Its own files, less the images."""
+        return [INPUTS, CALLS, MANIFEST] if self.score else [INPUTS]
+
+
+def pinnable(study: Study, code: Code = ()) -> Pinnable:
+    if study.stage == "journal":
+        raise InputError(
+            f"{study.name} is a journal, and has no id: finish it with run --resume or run --seal"
+        )
+    study = study._replace(pinned=True)  # as it is about to be, so its card has no note to the contrary
+    if study.stage == "registration":
+        require_checks(study)
+        return Pinnable(study, None, {INPUTS: study.registration.pin})
+    pins = {MANIFEST: f"sha256:{study.id}"}
+    if study.registration.foreign_images is not None:  # that layout's manifest does not cover its calls
+        pins[CALLS] = file_pin(study.folder / CALLS)
+    return Pinnable(study, score(study, code), pins)
+
+
+def pin(item: Pinnable, pins: PinsFile, name: str, source: Json | None = None) -> None:
+    """With no source the study ships beside the pins file, so it is copied there."""
+    require_free(item, pins, name)
+    _move_registration(item, pins, name)
+    if not source and not has_files(pins.folder(name)):
+        _copy(item, pins.folder(name))
+    write_entry(item, pins, name, {"source": source} if source else {})
+
+
+def require_free(item: Pinnable, pins: PinsFile, name: str) -> None:
+    """Refuse a name whose entry or folder is another study's."""
+    folder = pins.folder(name)
+    if _is_its_registration(item, pins, name):
+        kept = _registration_name(name)
+        if kept not in pins.entries and not pins.folder(kept).exists():
+            return
+    if name in pins.entries and not _is_entry_of(item, pins.entries[name]):
+        raise InputError(f"{pins.path} pins another study as {name}: choose a name with --name")
+    if any(other != name and other.casefold() == name.casefold() for other in pins.entries):
+        raise InputError(f"{name} would share a folder with a pinned study on macOS and Windows: use --name")
+    if has_files(folder) and not _holds(item, folder):
+        raise InputError(f"{folder} holds something else, or a damaged copy: move it, or use --name")
+
+
+def write_entry(item: Pinnable, pins: PinsFile, name: str, changes: Json) -> None:
+    """What the study's entry already says, such as its source, is kept."""
+    _move_registration(item, pins, name)
+    entry = {**changes, **pins.entries.get(name, {}), **changes}
+    entry["pins"] = {**item.pins, **entry.get("pins", {})}
+    if item.score:
+        entry["tally"] = item.score.pinned_form()
+    pins.put(name, entry)
+
+
+def _registration_name(name: str) -> str:
+    return f"{name}-registration"
+
+
+def _is_its_registration(item: Pinnable, pins: PinsFile, name: str) -> bool:
+    pinned = pins.entries.get(name, {}).get("pins")
+    folder = pins.folder(name)
+    another_run = any((folder / file).exists() for file in (MANIFEST, JOURNAL)) and not _holds(item, folder)
+    return item.score is not None and pinned == {INPUTS: item.study.registration.pin} and not another_run
+
+
+def _move_registration(item: Pinnable, pins: PinsFile, name: str) -> None:
+    """A run may take its registration's name. The registration stays pinned, under another."""
+    if not _is_its_registration(item, pins, name):
+        return
+    kept, folder = _registration_name(name), pins.folder(name)
+    if (folder / MANIFEST).exists():  # it was run in place
+        if "source" not in pins.entries[name]:
+            registration = Pinnable(item.study, None, pins.entries[name]["pins"])
+            _copy(registration, pins.folder(kept))
+    elif folder.exists():
+        folder.rename(pins.folder(kept))
+    pins.put(kept, pins.entries.pop(name))
+
+
+def _is_entry_of(item: Pinnable, entry: Json) -> bool:
+    return (MANIFEST in entry["pins"]) == bool(item.score) and _matches(
+        item.study.folder, entry["pins"].items()
+    )
+
+
+def _matches(folder: Path, pins: Pins) -> bool:
+    try:
+        Files(folder, pins).require_sound()
+    except EvidenceError:
+        return False
+    return True
+
+
+def _holds(item: Pinnable, folder: Path) -> bool:
+    try:
+        return (
+            folder.samefile(item.study.folder) or verify(folder, item.pins.items()).stage == item.study.stage
+        )
+    except (EvidenceError, InputError):
+        return False
+
+
+def _copy(item: Pinnable, folder: Path) -> None:
+    """The study's own files and no others. The copy appears whole, and verified, or not at all."""
+    registration = item.study.registration
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
+        copy = Path(scratch, "study")
+        for name in [*item.documents, *map(registration.image_file, registration.images())]:
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(item.study.folder / name, copy / name)
+        verify(copy, item.pins.items())
+        if folder.exists():
+            folder.rmdir()
+        copy.rename(folder)
