@@ -39,3 +39,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the third-party data is not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """A loopback stand-in for the Hugging Face Hub."""
+    from tests.support.hub import serve_hub
+
+    yield from serve_hub(monkeypatch, tmp_path)
