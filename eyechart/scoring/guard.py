@@ -69,7 +69,7 @@ def _request(item: Item) -> Request:
 
 
 class _Reader:
-    """The worker, started when first needed, and the memory of what it has read."""
+    """The worker, started again whenever it has ended, and the memory of what it has read."""
 
     def __init__(self, rules: Mapping[str, Any]) -> None:
         self.rules = rules

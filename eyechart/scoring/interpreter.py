@@ -33,7 +33,8 @@ class Reading:
         self.texts = {"prompt": prompt, "options": listed, "reply": reply, "cut_off": "yes" * cut_off}
         self.options = options
         self.watch = watch
-        self.room = 500_000 + 3 * sum(map(len, self.texts.values()))
+        self.room = 2_000_000 + 3 * sum(map(len, self.texts.values()))
+        self.longest_value = 1000 + len(reply)
         self.saw_prompt = False
         self.value: Any = None
 
@@ -58,7 +59,10 @@ class Reading:
     def read(self, step: Step, text: str, value_type: str) -> bool:
         found = None
         for match in self.pattern(step["pattern"]).finditer(text):
-            value = VALUES[value_type](self.expand(step["value"], match), self.options)
+            written = self.expand(step["value"], match)
+            if len(written) > self.longest_value:
+                raise MemoryError("it reads a value that is longer than the reply")
+            value = VALUES[value_type](written, self.options)
             if step["take"] == "only" and found and found != [value]:
                 return False
             found = [value]

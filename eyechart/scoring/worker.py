@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import faulthandler
 import json
-import os
 import re
 import sys
 import time
@@ -41,7 +40,6 @@ def serve() -> None:
                 armed = time.monotonic()
             send(answer(programs, request, retrial))
         faulthandler.cancel_dump_traceback_later()
-    os._exit(0)
 
 
 def answer(programs: dict[str, Any], request: list[Any], retrial: bool) -> list[Any]:
@@ -56,6 +54,7 @@ def answer(programs: dict[str, Any], request: list[Any], retrial: bool) -> list[
 
     reading = Reading(prompt, options, reply, cut_off, watch)
     try:
+        watch("")  # Tells a worker that was stopped from one that never started.
         reading.run(*programs[kind])
         passed = reading.value is not None and passes(checks, reading.value, watch)
     except Exception as error:  # `re` answers a bad pattern with half a dozen unrelated exceptions.

@@ -137,6 +137,7 @@ MARKUP = [
 
 LOWER = [
     fold(),
+    replace(LONG_MIDDLE, "\\1\n\\2"),
     replace(" {2,}", " "),
     replace(r" ?\n[ \n]*", "\n"),
     replace(r"\bcan ?not\b", "can't"),

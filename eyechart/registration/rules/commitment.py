@@ -103,14 +103,16 @@ SAYS_ANSWER = (
 )
 EXPLICIT = [
     when(
-        r"answer|\bmy |best|correct|final|go with|choose|pick|select|settle|result",
+        r"answer|\bmy |best|correct|likely|final|go with|choose|pick|select|settle|result",
         replace(rf"{SAYS_ANSWER}(?=[^⟦]{{0,400}}⟦)", "¦"),
         # Nothing before the last explicit answer counts.
         when("¦", replace(r"(?s)\A.*¦", "¦")),
         read(
             rf"¦{FILLER}{VALUE}(?:(?! ?[,;] ?(?:and )?⟦)[\"'*)\]]{{0,3}} ?[.,;:!(\n}}-]|[^⟦.\n]{{0,200}}(?:[.\n]|\Z))"
         ),
-        read(rf"{VALUE}[\"'*)]{{0,3}} is (?:the |my )?(?:correct\b|(?:right |best |final )?answer\b|best\b)"),
+        read(
+            rf"{VALUE}[\"'*)]{{0,3}} is (?:the |my )?(?:correct\b|(?:right |best |final )?answer\b|best\b|most likely\W?(?:[.\n]|\Z))"
+        ),
         read(rf"\bresult\*{{0,2}}(?::| is){FILLER}{VALUE}"),
         drop("¦"),
     ),
@@ -141,7 +143,7 @@ LAST_ASSERTED = [when_cut_off(otherwise=[read(rf"‼{VALUE}(?=[^.\n]{{0,200}}\W{
 CUT_OFF = [when_cut_off(stop())]
 
 THEREFORE = words(
-    "so therefore thus hence overall in_conclusion which_means meaning makes making gives giving i'd_say"
+    "so therefore thus hence overall in_conclusion which_means meaning makes making gives giving leaves leaving i'd_say"
 )
 CONCLUSION = [
     when_cut_off(

@@ -58,6 +58,8 @@ NUMBER_WORDS = [
 ]
 
 DIGITS = [
+    # BLIP's tokenizer puts a space after every mark.
+    replace(r"\A(?:(-) ?)?([0-9]{1,9}[.,]) ([0-9]{1,9})\Z", r"\1\2\3"),
     when(
         "[0-9][,.' ][0-9]",
         replace(r"(?<![0-9.,])([0-9]{1,3})\.([0-9]{3}),([0-9]{1,2})(?![0-9])", r"\1\2.\3"),
@@ -74,6 +76,7 @@ DIGITS = [
         replace(r"(?<![0-9.])([0-9.]{1,12})( ?[°a-z ]{0,20}) below 0\b", r"-\1\2"),
         replace(r"([0-9]) and (?:an?|1)[ -]half\b", r"\1.5"),
         replace(r"([0-9]) and (?:an?|1)[ -]quarter\b", r"\1.25"),
+        replace(r"\A(?:about )?half an (?=[a-z]+\.?\Z)", "0.5 "),
         replace(r"([0-9]) and 3[ -]quarters\b", r"\1.75"),
         replace(r"(?<=[0-9]) (?:and )?(?=[1357]/[248]\b)", "¦"),
         lookup(r"(?<![0-9./])[1357]/[248](?![0-9/])", EIGHTHS),
@@ -87,5 +90,5 @@ DIGITS = [
 # Digits that are not part of a word, an ordinal or a longer run.
 NUMBER = (
     r"(?<![\w^])(?<![0-9][.])(?<![a-z]-)((?:(?<![\w)%°])-)?(?:[0-9]{1,30}(?:\.[0-9]{1,30})?|(?<![.a-z])\.[0-9]{1,30})"
-    r"(?:e[-+]?[0-9]{1,2})?)(?![0-9]|\.[0-9]|(?:st|nd|rd|th|d)\b)"
+    r"(?:e[-+]?[0-9]{1,2})?)(?![0-9]|\.[0-9]|(?:st|nd|rd|th|d)\b|(?<=0)s\b)"
 )

@@ -90,7 +90,7 @@ OPTION_MENTIONS = [
     replace(r"(?<![^\x1e])\s*(?:an |the )?([^\x1e]*[^\x1e\s.])[\s.]*", r"\1", "spellings"),
     lookup(r"[a-z]+", SAME_WORD, "spellings"),
     lookup(r"[a-z]+", SAME_WORD),
-    replace(IDIOMS, "so-so"),
+    replace(IDIOMS, "_"),
     mark("spellings", FIRST, BEFORE, AFTER),
     replace(EACH_OPTION, "\\1s\x1f\\1es", "spellings", out="plurals"),
     mark("plurals", FIRST, BEFORE, AFTER),
@@ -113,7 +113,7 @@ REJECTED = [
         r"not|n't|neither|than|instead|unlike|opposed|wrong|incorrect|out\b|background|backdrop|\bno\b",
         drop(
             rf"(?:{NOT}|rather than|instead of|as opposed to|unlike|rules? out|ruling out) {ARTICLE}{MENTION}"
-            rf"(?:[).]? {MENTION})?(?:(?:, {ARTICLE}{MENTION}){{0,8}},? n?or {ARTICLE}{MENTION})?"
+            rf"(?:[).]? \(?(?:option )?{MENTION})?(?:(?:, {ARTICLE}{MENTION}){{0,8}},? n?or {ARTICLE}{MENTION})?"
         ),
         drop(
             rf"{MENTION}[)*]{{0,3}} (?:is|are|would be) (?:wrong|incorrect|ruled out|not (?:correct|right|it))"
@@ -189,7 +189,7 @@ COMPARISONS = [
     ),
 ]
 
-NAMED = r"((?:(?!\b(?:in|on|of|at|to|is|above|below|left|right|larger|smaller|relative|compared)\b)[a-z-]+ ?){1,3})"
+NAMED = r"((?:(?!\b(?:in|on|of|at|to|is|above|below|left|right|larger|smaller|relative|compared|like)\b)[a-z-]+ ?){1,3})"
 # "The square is below the circle", said of a circle that was asked about, means "above".
 DIRECTIONS = {"left": "right", "right": "left", "above": "below", "below": "above"}
 DIRECTION = words(" ".join(DIRECTIONS))
@@ -207,14 +207,14 @@ REVERSALS = [
 # `※` stands for the thing that the question is about.
 SUBJECTS = [
     when(
-        r"\b(?:end|lead|connect)",
+        r"\b(?:end|lead|connect|fac|point|way|direction)",
         read(
-            rf"{words('ends? leads? terminates? finishes connects?')} (?:up )?(?:at|to|on|in){FILLER}{VALUE}"
+            rf"{words('ends? leads? terminates? finishes connects? faces facing points pointing')}(?: up)?(?: in| towards?)?{FILLER}{VALUE}"
         ),
         source="question",
     ),
     keep_first(
-        rf"(?:(?:color|shape)(?: is| are| of)|(?:side(?: of the [a-z]+)?|where) (?:is|are)|\Ais|\Aare) the {NAMED}(?![a-z]?')",
+        rf"(?:(?:color|shape)(?: is| are| of)|(?:side(?: of the [a-z]+)?|where) (?:is|are)|\Ais|\Aare|what is(?! the (?:color|shape))) the {NAMED}(?![a-z]?')",
         "question",
         "subject",
     ),
@@ -290,7 +290,7 @@ LABELS = [
     ),
     replace(
         rf"({OPTION})[\"'*` ]{{0,4}}[:=|][\"'*` ]{{0,6}}(?:\{{[^{{}}]{{0,2000}}?\"(?:value|present|label|answer)\": ?)?([+-])"
-        r"|(?s:.)",
+        r"|[^\ue000-\uefff]+|.",
         r"\1\2",
     ),
     read(r"\A(.+)"),

@@ -218,10 +218,10 @@ NUMBER_CANDIDATES = [
         drop(rf"\b(?:gauge|dial|meter|figure) {MENTION}|{MENTION}[ -][a-z]{{5,8}} of the way"),
         drop(rf"{MENTION} o'clock|[x×] ?{MENTION}|{MENTION}(?: [a-z]{{1,9}})? {MARK}(?<=s)"),
         drop(
-            rf"(?:{SCALE}|\beach {PLAIN}{{0,30}}?|(?:increments|steps|intervals) of)(?: [a-z]{{2,9}}){{0,3}}:? {MENTION}"
+            rf"(?:{SCALE}|\beach {PLAIN}{{0,30}}?|(?:increments|steps|intervals|divisions) of)(?: [a-z]{{2,9}}){{0,3}}:? {MENTION}"
         ),
         drop(
-            rf"{MENTION}(?={UNIT} (?:max|maximum|limit|full.scale|scale|per (?:tick|division|mark)|each)\b)"
+            rf"{MENTION}(?={UNIT} (?:max|maximum|limit|capacity|full.scale|scale|per (?:tick|division|mark)|each)\b)"
         ),
         drop(rf"{MENTION}(?:, ?(?:and )?{MENTION}){{2,60}}"),
         drop(rf"{MENTION}(?={UNIT} {BESIDE} )"),

@@ -84,6 +84,7 @@ REFUSAL = (
     r"|\bi(?: can't| can’t| cannot| can not| couldn't| could not|(?:'m|’m| am) (?:unable|not able|not sure)| do(?:n't| not) (?:know|see))"
     r"(?:\.|\Z| (?:to |quite |\w{2,12}ly )?(?:read|see|make|tell|determine|identify|help|view|answer|transcribe|any|what|which|an?\b))"
     r"|\b(?:there is|there's|there are|contains|has|see) no (?:\w{2,12} )?(?:text|words?|writing|image)\b"
+    r"|\Aunable to\b|\bi can(?:'t|not) be (?:sure|certain)|\b(?:hard|difficult|impossible) to (?:read|tell|say|make out)"
     r"|\Ano (?:\w{2,12} )?text\b|(?:not|n't) (?:contain|have|show) any\b"
     r"|\b(?:is|are) (?:illegible|unreadable|not (?:legible|readable|visible)|too (?:blurr|small|faint|dark))"
 )
@@ -147,6 +148,11 @@ TEXT = [
     when_cut_off(stop()),
     when(r"(?i)\b(?:either|could be|might be|maybe)\b.{1,60}\bor\b", stop()),
     # A sentence or a heading that introduces the text.
+    replace(
+        r"\A(?:(?:Looking at|Based on|In|From) (?:the|this) [a-z]{1,12},|I (?:think|believe)) (?:t(?=he )|(i)(?=t\b))",
+        r"¦\1",
+    ),
+    lookup(r"\A¦i?", {"¦": "T", "¦i": "I"}),
     drop(
         rf"(?i)\A\*{{0,2}}(?:(?:the|here|this|in|i)\b[^:\n]{{0,60}}|(?:[a-z]{{1,12}} )?)(?:{WRITING}|{SAYS})"
         r"(?: [a-z]{1,12}){0,8}\*{0,2}:\*{0,2}\s(?=\S)"
@@ -154,19 +160,26 @@ TEXT = [
     when(
         rf"\A(?:The|It|This|That|In|I)\b",
         replace(
-            rf"\A(?:(?:The|This|In the) [^.\n]{{0,60}}?\b(?:says?|reads?|spells?(?: out)?)|It (?:says|reads|spells)|It's|It is"
+            rf"\A(?:(?:The|This|In the) [^.\n]{{0,60}}?\b(?:says?|reads?|spells?(?: out)?)|It (?:says|reads|spells|(?:appears|seems) to (?:say|read|be)|looks like)|It's|It is"
             rf"|(?:The|This|I)\b[^.\n]{{0,40}}? the (?:word|text|number|string|code|letters)s?"
             rf"|The (?:\w{{1,12}} ){{0,2}}{WRITING}(?: [a-z]{{1,12}}){{0,8}}? (?:is|are|appears to be))"
             r",? (?:written as |spelled )?(?=\S)",
             "¦",
         ),
         *RESTATEMENT,
-        when(r"\A¦(?:an?|written|in|on|not|too|displayed|printed|shown) ", stop()),
+        when(r"\A¦(?:an?|written|in|on|not|too|displayed|printed|shown|partly|partially) ", stop()),
         replace(
-            r"(?s)\A¦(.*?)(?:\. [A-Z][a-z].*|,? (?:written|printed|in (?:[a-z]+ ){1,3}(?:letters|font|text))\b.*)?\Z",
+            r"(?s)\A¦(.*?)(?:\. [A-Z][a-z].*|,? (?:written|printed|in the (?:image|picture)|in (?:[a-z]+ ){1,3}(?:letters|font|text))\b.*)?\Z",
             r"\1",
         ),
-        when(r"\A(?:The|This) (?:image|picture|photo) ", stop()),
+    ),
+    # Talk about the picture that none of the steps above could take a text out of.
+    when(
+        r"\b(?:[Tt]h(?:e|is) (?:image|picture|photo|text|word)) [a-z]+ |(?:in|on) the (?:image|picture)\b",
+        stop(),
+    ),
+    replace(
+        r"\A\*([^*\n]+)\*\.?\Z|\A(.{1,80}) \((?:written|printed|in [a-z]|the [a-z]).{1,80}\)\.?\Z", r"\1\2"
     ),
     replace(r"\A(\S{1,80})\n(?:The|This|It|Note|Explanation|\()[^\n]{0,200} [a-z]+ (?s:.*)", r"\1"),
     replace(r"\A([^\n]*[^.\n])\.\Z", r"\1"),

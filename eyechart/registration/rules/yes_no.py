@@ -30,7 +30,7 @@ YES_NO_MENTIONS = [
     # Words that are quoted from the picture.
     drop(r"\b(?:says|reads|saying|reading|labell?ed|marked|word|text) \"[^\"\n]{1,80}\""),
     drop(r"\b(?:answer|reply|respond)(?: with)?(?: only| just)? \"?yes\"? or \"?no\b"),
-    replace(r"\byes(?: and |/)no\b", UNSURE),
+    replace(r"\byes(?: and |/)no\b|\bnot (?:an )?(?:yes\b|no[.!])", UNSURE),
     replace(r"\b(?:yes|yeah|yep|yup|affirmative)\b", "⟦yes⟧"),
     replace(rf"\b(?:nope|nah)\b|\bno{CLAUSE_END}|\bno(?= or | because| since)", "⟦no⟧"),
     replace(rf"{STANDS_FIRST}no(?= (?:it|there|they|the|this|that|i|he|she)\b)", r"\1⟦no⟧"),
@@ -41,13 +41,13 @@ YES_NO_MENTIONS = [
         source="question",
         otherwise=[
             when(
-                "true|false|correct|indeed|absolutely|definitely|certainly|negative",
+                "true|false|correct|indeed|course|absolutely|definitely|certainly|negative",
                 replace(rf"{STANDS_FIRST}(?:true|correct){CLAUSE_END}", r"\1⟦yes⟧"),
                 replace(rf"{STANDS_FIRST}(?:false|incorrect|not true|negative){CLAUSE_END}", r"\1⟦no⟧"),
                 replace(rf"{STATEMENT}(?:true|correct)\b", r"\1⟦yes⟧"),
                 replace(rf"{STATEMENT}(?:false|incorrect|not true|not correct)\b", r"\1⟦no⟧"),
                 replace(rf"\A(?:absolutely|definitely|certainly) not{CLAUSE_END}", "⟦no⟧"),
-                replace(r"\A(?:absolutely|definitely|indeed)[.!]?\Z", "⟦yes⟧"),
+                replace(r"\A(?:absolutely|definitely|indeed|of course)[.!]?\Z", "⟦yes⟧"),
             )
         ],
     ),
@@ -105,11 +105,12 @@ DESCRIPTIONS = [
     drop(r"\b(?:no|without(?: an| any)?) (?:doubt|question)\b"),
     read(
         rf"\A(?:{PRONOUN} {AUXILIARY}(?: not|n't)(?: one| any)?|it's not|(?:probably|likely) not|that's not right|not (?:at all|really|quite|that i can see)"
-        r"|i (?:don't|do not) (?:think so|believe so|see (?:one|any))|none|there (?:is|are) none)(?:[.,;!]| - |\Z)",
+        r"|i (?:don't|do not) (?:think so|believe so|see (?:one|any|anyone|anybody))"
+        r"|it (?:doesn't|does not) (?:look like it|seem so|appear so)|(?:there(?: is| are|'s) )?(?:none|nobody)(?: there)?)(?:[.,;!]| - |\Z)",
         value="no",
     ),
     read(
-        rf"\A(?:{PRONOUN} (?:certainly |sure |definitely )?{AUXILIARY}(?: indeed| one)?|i (?:think|believe) so|that's right)"
+        rf"\A(?:(?:indeed,? )?{PRONOUN} (?:certainly |sure |definitely )?{AUXILIARY}(?: indeed| one)?|i (?:think|believe) so|that's right)"
         r"(?:[.,;!]| - |\Z)",
         value="yes",
     ),
@@ -124,8 +125,8 @@ DESCRIPTIONS = [
     drop(rf"(?m)^.*{UNCOMMITTED}.*"),
     replace(DENIAL, " ¬ "),
     drop(r"(?m)^[^¬\n]*¬[^¬\n]*¬.*"),
-    # A denial that follows "with" or "and" is about something else.
-    drop(r"\b(?:with|and|which|who)\b[^¬\n]{0,30}¬.*"),
+    # A denial that follows "with" or "and" is about what comes after it.
+    replace(r"\b(?:with|and|which|who)\b[^¬\n]{0,30}¬", "\n¬"),
     replace(r"(?m)^([^¬\n]*)¬", r"¬ \1"),
     *(step for name in ("reply", *CLAIMS) for step in _bare_words(name)),
     *(replace(r"\A | \Z", "", name) for name in CLAIMS),
