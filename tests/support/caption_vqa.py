@@ -32,7 +32,7 @@ def write_json(path, value):
 
 
 def make_caption_vqa(folder, edit=lambda cases, calls: None):
-    """`edit` may change the cases and calls before they are written. Returns a pins entry, less its source."""
+    """`edit` may change the cases and calls before they are written. Returns a pins entry with no source."""
     (folder / "inputs/images").mkdir(parents=True)
     cases, calls = [], []
     for number, (name, reply) in enumerate(REPLIES.items()):
