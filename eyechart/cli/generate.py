@@ -5,31 +5,31 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from eyechart.cli.options import add_output, positive
 from eyechart.errors import InputError
 from eyechart.text import counted, printable
-
-MOST_CASES = 1_000_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--probe", action="append", metavar="P", help="a probe, repeatable (default: all)")
-    parser.add_argument("--n", type=int, help="cases, or pairs, of each probe (default: the probe's own)")
+    parser.add_argument(
+        "--n", type=positive, help="cases, or pairs, of each probe (default: the probe's own)"
+    )
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="the seed (default: 0)")
     parser.add_argument("--blur-sweep", action="store_true", help="sweep the blur in occlusion")
-    parser.add_argument(
-        "-o", "--output", "--out", type=Path, required=True, metavar="DIR", help="a new or empty folder"
-    )
+    add_output(parser, "DIR", "a new or empty folder")
 
 
 def main(args: Namespace) -> int:
     from eyechart.probes.export import file_stem, write_case_table, write_images
     from eyechart.probes.registry import find_probe, probe_names
+    from eyechart.registration.spec import MOST_CASES
 
     names = args.probe or (["occlusion"] if args.blur_sweep else probe_names())
     if args.blur_sweep and "occlusion" not in names:
         raise InputError("--blur-sweep is for --probe occlusion")
-    if args.n is not None and not 1 <= args.n <= MOST_CASES:
-        raise InputError(f"--n must be from 1 to {MOST_CASES:,}")
+    if args.n and args.n > MOST_CASES:
+        raise InputError(f"--n must be at most {MOST_CASES:,}")
     folder: Path = args.output
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{printable(str(folder))} is in use; give -o a new or empty folder")

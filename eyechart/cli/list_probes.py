@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-import sys
 from argparse import ArgumentParser, Namespace
 
+from eyechart.cli import complain
 from eyechart.errors import InputError
 from eyechart.text import table
 
@@ -22,7 +22,7 @@ def main(args: Namespace) -> int:
         try:
             probes[name] = find_probe(name)
         except InputError as error:  # one broken plug-in must not hide the others
-            print(error, file=sys.stderr)
+            complain(error)
     if args.json:
         facts = ("summary", "kind", "default_n", "paired", "difficulty", "harder")
         listed = [

@@ -29,7 +29,7 @@ class Clock(Probe):
     summary = "the time on a clock face"
     kind = "time"
     default_n = 300
-    prompts = asking("with the hour and minutes")
+    prompts = asking("as HH:MM")
     difficulty = "tilt"
     levels = (0, 20, 40, 55)
     level_range = (0, 70)

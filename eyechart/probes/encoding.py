@@ -9,17 +9,19 @@ from __future__ import annotations
 import io
 import os
 import struct
+import traceback
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
-from eyechart.errors import InputError
-from eyechart.probes.base import Sample
+from eyechart.errors import EyechartError, InputError
+from eyechart.probes.base import Probe, Sample
 
 _BATCH = 8  # samples to a task; even, so that pairs stay together
 _MOST_THREADS = 16
@@ -29,6 +31,20 @@ class Drawn(NamedTuple):
     sample: Sample
     png: bytes
     size: tuple[int, int]
+
+
+def draw_probe(probe: Probe, samples: Callable[[], Iterable[Sample]]) -> Iterator[Drawn]:
+    """`draw`, with whatever the probe's own code raises turned into one line that says where."""
+    try:
+        yield from draw(samples())
+    except EyechartError:
+        raise
+    except Exception as error:  # the user's own code can raise anything
+        frames = traceback.extract_tb(error.__traceback__)
+        file = probe.generate.__code__.co_filename
+        frame = ([frame for frame in frames if frame.filename == file] or frames)[-1]
+        place = f"{Path(frame.filename).name} line {frame.lineno}"
+        raise InputError(f"probe {probe.name} failed at {place}: {type(error).__name__}: {error}") from error
 
 
 def draw(samples: Iterable[Sample]) -> Iterator[Drawn]:

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from PIL import Image
 
+from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
-from eyechart.probes.encoding import draw
+from eyechart.probes.encoding import draw_probe
 from eyechart.probes.sheet import Tile, contact_sheet
 
 SHEET_CASES = 40
 _COLUMNS = ("id", "image", "question", "answer", "kind", "options", "tolerance", "pair", "probe")
 # A case table gives these a meaning of their own too, so no factor's column may take them.
-_RESERVED = {*_COLUMNS, "pattern", "checks", "title", "author", "licence", "source"}
+_RESERVED = {*_COLUMNS, "pattern", "checks", "title", "author", "licence", "license", "source", "choices"}
 
 Row = dict[str, object]
 
@@ -29,10 +30,11 @@ def file_stem(probe: Probe) -> str:
 def write_images(probe: Probe, n: int, seed: int, folder: Path) -> Iterator[Row]:
     """Write `NAME/*.png` and the sheet `NAME.png` in `folder`, giving each case's row of the table."""
     stem = file_stem(probe)
-    (folder / stem).mkdir(parents=True)
     tiles = []
-    for number, (sample, png, _) in enumerate(draw(probe.generate(n, seed))):
+    for number, (sample, png, _) in enumerate(draw_probe(probe, lambda: probe.generate(n, seed))):
         case, image = f"{stem}-{number:04}", f"{stem}/{number:04}.png"
+        if not number:  # only now, so that a probe that fails at once leaves nothing to clear away
+            (folder / stem).mkdir(parents=True)
         (folder / image).write_bytes(png)
         if number < SHEET_CASES:
             factors = ", ".join(f"{name} {level}" for name, level in sample.factors.items())
@@ -42,8 +44,9 @@ def write_images(probe: Probe, n: int, seed: int, folder: Path) -> Iterator[Row]
                 )
             )
         yield {"id": case, "image": image, **_row(probe, sample)}
-    if tiles:
-        contact_sheet(tiles, columns=8, side=240, caption_lines=5).save(folder / f"{stem}.png")
+    if not tiles:
+        raise InputError(f"probe {probe.name} gives no samples")
+    contact_sheet(tiles, columns=8, side=240, caption_lines=5).save(folder / f"{stem}.png")
 
 
 def _row(probe: Probe, sample: Sample) -> Row:
@@ -56,7 +59,7 @@ def _row(probe: Probe, sample: Sample) -> Row:
         "pair": None if sample.pair is None else f"{probe.name}-{sample.pair}",
         "probe": probe.name,
         **{
-            f"factor_{name}" if name.lower() in _RESERVED else name: level
+            f"factor_{name}" if name.lower() in _RESERVED or not name[:1].isalpha() else name: level
             for name, level in sample.factors.items()
         },
     }
@@ -67,4 +70,9 @@ def write_case_table(rows: Sequence[Row], path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:  # without the mark, Excel misreads UTF-8
         writer = csv.DictWriter(file, columns)
         writer.writeheader()
-        writer.writerows(rows)
+        writer.writerows({column: _as_text(cell) for column, cell in row.items()} for row in rows)
+
+
+def _as_text(cell: object) -> object:
+    """A leading space stops a spreadsheet from seeing a formula, and a case table's reader drops it."""
+    return f" {cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell

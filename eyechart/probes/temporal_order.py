@@ -116,7 +116,7 @@ class TemporalOrder(Probe):
     summary = "which of two frames side by side came first"
     kind = "choice"
     default_n = 300
-    prompts = asking("left or right")
+    prompts = asking("with one word")
     difficulty = "change"
     harder = "lower"
     levels = (0.9, 0.5, 0.25, 0.12)
@@ -130,7 +130,7 @@ class TemporalOrder(Probe):
             story, _ = PROCESSES[cell["process"]]
             yield Sample(
                 image=partial(_draw, cell["process"], moments, rng.choice(WALLS)),
-                question=f"Two frames show {story}, in random order. Which came first?",
+                question=f"Two frames show {story}, in random order. Which frame is earlier, left or right?",
                 answer=cell["earlier"],
                 options=("left", "right"),
                 factors=cell,

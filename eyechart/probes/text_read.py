@@ -63,7 +63,7 @@ class TextRead(Probe):
     default_n = 300
     prompts = asking("with the word only")
     difficulty = "texture_strength"
-    levels = (0.1, 0.35, 0.6, 0.75, 0.9)
+    levels = (0.1, 0.3, 0.5, 0.7, 0.85)
     level_range = (0, 0.9)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
