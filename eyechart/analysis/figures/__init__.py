@@ -1,0 +1,1 @@
+"""Figures fit for a paper. They draw what the analysis found, and work out no statistic of their own."""

@@ -1,0 +1,126 @@
+"""What the figures share: the style, a grid of panels, a legend, a footnote, and bytes that never vary."""
+
+from __future__ import annotations
+
+import io
+import logging
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+from matplotlib.lines import Line2D
+
+from eyechart.analysis.figures.labels import wrapped
+
+T = TypeVar("T")
+Look = dict[str, Any]  # a series' colour and marker
+
+WIDTH = 7.0  # inches: the text of a two-column page
+MOST_PANELS = 16  # more go on to another figure
+GREY = "#666666"
+# Okabe and Ito's colours, less the yellow, which is lost on white. Markers tell series apart without them.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#000000")
+MARKERS = "os^DvPX*"
+
+_WIDER_FONTS = (
+    "Noto Sans CJK JP",
+    "Noto Sans CJK SC",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+)
+_NO_DATE: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+_STYLE = {
+    "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 8,
+    "axes.titleweight": "bold",
+    "font.size": 7.5,
+    "hatch.linewidth": 0.4,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "svg.hashsalt": "eyechart",
+    "text.parse_math": False,
+    "xtick.labelsize": 7,
+    "xtick.major.size": 2.5,
+    "ytick.labelsize": 7,
+    "ytick.major.size": 2.5,
+}
+
+
+class Drawing(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
+    key: str  # how to read its marks
+    studies: set[str]
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """The user's own matplotlibrc is set aside, so that a study looks the same for everyone."""
+    fonts = ["DejaVu Sans", *sorted(set(_WIDER_FONTS) & set(get_font_names()))]
+    with (
+        matplotlib.style.context(["default", {**_STYLE, "font.family": fonts}]),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always", UserWarning)
+        yield
+    problems = (str(warning.message) for warning in caught if warning.category is UserWarning)
+    for problem in {"no installed font has some characters" if "Glyph" in p else p for p in problems}:
+        logging.getLogger(__name__).warning("note: in the figures, %s", problem)
+
+
+def looks(names: Sequence[str]) -> dict[str, Look]:
+    return {
+        name: {"color": COLOURS[place % len(COLOURS)], "marker": MARKERS[place % len(MARKERS)]}
+        for place, name in enumerate(names)
+    }
+
+
+def pages(items: Sequence[T], size: int = MOST_PANELS) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def grid(titles: Sequence[str], most_columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    """A titled panel for each title, in rows that are as full as they can be."""
+    rows = math.ceil(len(titles) / most_columns)
+    columns = math.ceil(len(titles) / rows)
+    width = WIDTH if columns > 1 else 0.7 * WIDTH
+    figure = Figure((width, rows * height * (1.3 if rows == 1 else 1)), layout="constrained")
+    places = figure.add_gridspec(rows, columns)
+    panels = [figure.add_subplot(places[place]) for place in range(len(titles))]
+    for panel, title in zip(panels, titles):
+        panel.set_title(wrapped(title, int((width / columns - 0.5) * 13)))
+    return figure, panels
+
+
+def add_legend(figure: Figure, series: Mapping[str, Look]) -> None:
+    labels = [wrapped(name, 40) for name in series]
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    rows = math.ceil(len(labels) / max(1, int(figure.get_figwidth() * 15 / (longest + 6))))
+    handles = [Line2D([], [], markersize=4.5, **look) for look in series.values()]
+    columns = math.ceil(len(labels) / rows)
+    figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
+    figure.set_figheight(figure.get_figheight() + 0.1 + 0.17 * rows)
+
+
+def render(figure: Figure, footnotes: Sequence[str], form: str) -> bytes:
+    width = int(figure.get_figwidth() * 19)
+    lines = [line for note in footnotes for line in textwrap.wrap(note, width)]
+    figure.supxlabel("\n".join(["", *lines]), x=0.008, ha="left", fontsize=6, color="#444444")
+    figure.set_figheight(figure.get_figheight() + 0.1 * (len(lines) + 1))
+    file = io.BytesIO()
+    figure.savefig(file, format=form, dpi=300, metadata=_NO_DATE[form])
+    return file.getvalue()

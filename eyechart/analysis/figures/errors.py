@@ -1,0 +1,68 @@
+"""The error taxonomy: for each probe, how often each model makes each kind of miss."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from eyechart.analysis.figures.canvas import Drawing, Look, add_legend, grid, looks, pages
+from eyechart.analysis.figures.labels import by_probe, model_names, wrapped
+from eyechart.analysis.figures.points import nudge
+from eyechart.analysis.results import Analysis, Group
+
+MOST_KINDS = 6
+
+
+def error_bars(analysis: Analysis) -> Iterator[Drawing]:
+    names = model_names(analysis.groups)
+    series = looks(list(dict.fromkeys(names.values())))
+    probes = [item for item in by_probe(analysis.groups).items() if any(g.taxonomy for g in item[1])]
+    for page in pages(probes, 18):
+        shares = [_shares(groups, names) for _, groups in page]
+        kinds = max(len(kinds) for found in shares for kinds in found.values())
+        height = 0.5 + max(kinds, 2) * max(0.19, 0.06 * len(series))
+        figure, panels = grid([probe for probe, _ in page], 3 if len(page) > 4 else 2, height)
+        for panel, found in zip(panels, shares):
+            _bars(panel, found, series, max(kinds, 2))
+        for panel in panels[-(3 if len(page) > 4 else 2) :]:
+            panel.set_xlabel("Share of calls (%)")
+        groups = [group for _, members in page for group in members]
+        used = {names[group.study, group.model] for group in groups}
+        add_legend(figure, {name: look for name, look in series.items() if name in used})
+        key = "Each miss is counted once, as a share of all the model's calls on the probe, over all prompts."
+        caption = "The kinds of miss on each probe."
+        yield Drawing("errors", caption, figure, key, {group.study for group in groups})
+
+
+def _shares(groups: list[Group], names: Mapping[tuple[str, str], str]) -> dict[str, dict[str, float]]:
+    """By model, then by kind of miss, commonest first. The rarest kinds are put together."""
+    misses: dict[str, Counter[str]] = {}
+    calls: Counter[str] = Counter()
+    for group in groups:
+        misses.setdefault(names[group.study, group.model], Counter()).update(group.taxonomy)
+        calls[names[group.study, group.model]] += group.tally.planned
+    kinds = [kind for kind, _ in sum(misses.values(), Counter[str]()).most_common()]
+    rows = {kind: [kind] for kind in kinds}
+    if len(kinds) > MOST_KINDS:
+        rows = {**{kind: [kind] for kind in kinds[: MOST_KINDS - 1]}, "all others": kinds[MOST_KINDS - 1 :]}
+    return {
+        model: {row: 100 * sum(counts[kind] for kind in rows[row]) / calls[model] for row in rows}
+        for model, counts in misses.items()
+    }
+
+
+def _bars(panel: Axes, shares: dict[str, dict[str, float]], series: Mapping[str, Look], rows: int) -> None:
+    """Each bar ends in its model's marker, so that colour is not all that tells them apart."""
+    kinds = list(next(iter(shares.values())))
+    for place, (model, found) in enumerate(shares.items()):
+        heights = [row + 0.8 * nudge(place, len(shares)) for row in range(len(kinds))]
+        panel.hlines(heights, 0, list(found.values()), color=series[model]["color"], linewidth=1.6)
+        panel.plot(list(found.values()), heights, linestyle="none", clip_on=False, **series[model])
+    panel.set_yticks(range(len(kinds)), [wrapped(kind, 19) for kind in kinds], size=6.5, linespacing=0.95)
+    panel.set_ylim((rows if len(kinds) < 3 else len(kinds)) - 0.45, -0.55)
+    panel.set_xlim(0, max(5, *(1.08 * share for found in shares.values() for share in found.values())))
+    panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
+    panel.tick_params(axis="y", length=0)

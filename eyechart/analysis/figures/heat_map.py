@@ -1,0 +1,83 @@
+"""Accuracy, with a column for each model and a row for each probe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from eyechart.analysis.figures.canvas import GREY, WIDTH, Drawing, pages
+from eyechart.analysis.figures.labels import by_task, model_names, wrapped
+from eyechart.analysis.results import Analysis, Group
+from eyechart.scoring.tally import Tally
+
+_SHADES = colormaps["Blues"]  # one hue, so it needs no colour vision and prints in grey
+
+
+def heat_maps(analysis: Analysis) -> Iterator[Drawing]:
+    names = model_names(analysis.groups)
+    for models in pages(list(dict.fromkeys(names.values())), 7):
+        groups = [group for group in analysis.groups if names[group.study, group.model] in models]
+        for rows in pages(list(by_task(groups).items()), 24):
+            figure, panel = _frame(models, rows)
+            for row, (_, members) in enumerate(rows):
+                for group in members:
+                    _cell(panel, models.index(names[group.study, group.model]), row, group.tally)
+            key = "Accuracy, over its 95% interval."
+            if not all(group.tally.complete for group in groups):
+                key += " A hatched cell has calls with no reply, and gives the accuracy still possible."
+            studies = {group.study for _, members in rows for group in members}
+            yield Drawing("accuracy", "Accuracy of each model on each probe.", figure, key, studies)
+
+
+def _frame(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]]) -> tuple[Figure, Axes]:
+    width = min(WIDTH, 2.6 + 1.1 * len(models))
+    figure = Figure((width, 0.6 + 0.31 * max(len(rows), 3)), layout="constrained")
+    panel = figure.add_subplot(xlim=(-0.5, len(models) - 0.5), ylim=(len(rows) - 0.5, -0.5))
+    room = int((width - 2.6) / len(models) * 16)
+    panel.set_xticks(range(len(models)), [wrapped(model, room) for model in models])
+    chances = [members[0].tally.chance for _, members in rows]
+    panel.set_yticks(range(len(rows)), [wrapped(task, 28) for task, _ in rows])
+    if any(chances):
+        for row, text in [(-0.5, "Chance"), *((row, f"{c:.0%}") for row, c in enumerate(chances) if c)]:
+            place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+            lift = 7 * (row < 0)
+            panel.annotate(text, (1, row), (18, lift), ha="center", va="center", size=7, color=GREY, **place)
+    panel.xaxis.tick_top()
+    panel.tick_params(length=0)
+    panel.spines[:].set_visible(False)
+    scale = ScalarMappable(Normalize(0, 100), _SHADES)
+    bar = figure.colorbar(scale, ax=panel, label="Accuracy (%)", ticks=[0, 50, 100], pad=0.02, fraction=0.04)
+    bar.outline.set_visible(False)
+    return figure, panel
+
+
+def _cell(panel: Axes, column: int, row: int, tally: Tally) -> None:
+    box = Rectangle((column - 0.5, row - 0.5), 1, 1, edgecolor="white", linewidth=1)
+    panel.add_patch(box)
+    if tally.accuracy is None or tally.interval is None:
+        box.set(facecolor="#dddddd", hatch="////")
+        low, high = tally.accuracy_range
+        panel.text(column, row, f"{100 * low:.0f}–{high:.0%}", ha="center", va="center")
+        return
+    box.set_facecolor(_SHADES(tally.accuracy))
+    ink = "white" if tally.accuracy > 0.65 else "black"
+    low, high = tally.interval
+    # Rounding must not make a score with a miss look perfect, nor one with a hit look empty.
+    share = min(max(tally.accuracy, 0.01), 0.99) if 0 < tally.accuracy < 1 else tally.accuracy
+    for text, lift, size in ((f"{share:.0%}", 3.5, 8), (f"{100 * low:.0f}–{100 * high:.0f}", -5, 6)):
+        panel.annotate(
+            text,
+            (column, row),
+            (0, lift),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            size=size,
+            color=ink,
+        )

@@ -1,0 +1,51 @@
+"""Names short enough for a figure, which still tell things apart."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+
+from eyechart.analysis.results import Group
+from eyechart.text import printable
+
+MOST_LINES = 3
+
+
+def wrapped(text: str, width: int) -> str:
+    """On a few lines. Text too long for them loses its middle, since names tend to differ at the end."""
+    lines = textwrap.wrap(printable(text), width)
+    if len(lines) > MOST_LINES:
+        lines = [*lines[: MOST_LINES - 1], f"…{printable(text)[1 - width :]}"]
+    return "\n".join(lines)
+
+
+def model_names(groups: Sequence[Group]) -> dict[tuple[str, str], str]:
+    """By (study, model). The study is named only where two of them asked a model the same probe."""
+    models = {group.model: re.split(r"[/\\]", group.model.split(":", 1)[-1])[-1] for group in groups}
+    uses = Counter(models.values())
+    short = {model: name if name and uses[name] == 1 else model for model, name in models.items()}
+    runs = Counter((model, probe) for _, model, probe in {(g.study, g.model, g.probe) for g in groups})
+    repeated = {model for (model, _), studies in runs.items() if studies > 1}
+    return {
+        (group.study, group.model): short[group.model] + f" ({group.study})" * (group.model in repeated)
+        for group in groups
+    }
+
+
+def by_probe(groups: Sequence[Group]) -> dict[str, list[Group]]:
+    found: dict[str, list[Group]] = {}
+    for group in groups:
+        found.setdefault(group.probe, []).append(group)
+    return found
+
+
+def by_task(groups: Sequence[Group]) -> dict[str, list[Group]]:
+    """By probe, and by prompt where a probe has several."""
+    found: dict[str, list[Group]] = {}
+    for probe, members in by_probe(groups).items():
+        several = len({group.prompt for group in members}) > 1
+        for group in members:
+            found.setdefault(f"{probe}, {group.prompt}" if several else probe, []).append(group)
+    return found

@@ -1,0 +1,1 @@
+"""Labelling reasoning traces: a rubric, the registration of a judgment, and the counting of its labels."""

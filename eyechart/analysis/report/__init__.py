@@ -1,0 +1,1 @@
+"""A study for people to read: one HTML page, or every call as a spreadsheet."""
