@@ -9,7 +9,9 @@ is one, or a cluster's address.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import redirect_stdout
 from typing import Any
 
 from eyechart.errors import require_extra
@@ -41,7 +43,8 @@ def answer(
     if ray is not None:
         from eyechart.recording.local.cluster import Spread
 
-        yield from Spread(name, resolved, _ray_workers).answer(jobs)
+        with redirect_stdout(sys.stderr):  # Ray prints its notices where results belong.
+            yield from Spread(name, resolved, _ray_workers).answer(jobs)
         return
     from eyechart.recording.local.engine import Engine
     from eyechart.recording.local.hardware import release_memory

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -49,8 +50,14 @@ def connect(address: str) -> None:
         except (ConnectionError, RuntimeError, ValueError) as error:
             if address != "auto":
                 raise InputError(f"cannot join the Ray cluster at {address!a}: {reason(error)}") from error
-    # Whoever reaches Ray's ports can run code, so a cluster of our own stays on loopback.
-    ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **options)
+    # Whoever reaches Ray's ports can run code, so a cluster of our own stays on loopback. Its API server is
+    # left out: even with the dashboard and usage reports off, it asks cloud metadata services where it runs.
+    with (
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        ray.init("local", include_dashboard=False, **options)
 
 
 def choose(device: str | None, dtype: str | None) -> tuple[str, str]:
@@ -185,4 +192,6 @@ def _resources(on_gpu: bool) -> list[dict[str, Any]]:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, ray.exceptions.RayActorError):
+        return "its process or its node died"
     return reason(getattr(error, "cause", None) or error)
