@@ -46,7 +46,7 @@ def write_images(probe: Probe, n: int, seed: int, folder: Path) -> Iterator[Row]
         yield {"id": case, "image": image, **_row(probe, sample)}
     if not tiles:
         raise InputError(f"probe {probe.name} gives no samples")
-    contact_sheet(tiles, columns=8, side=240, caption_lines=5).save(folder / f"{stem}.png")
+    contact_sheet(tiles, columns=8, side=240).save(folder / f"{stem}.png")
 
 
 def _row(probe: Probe, sample: Sample) -> Row:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageOps
 
-from eyechart.probes.kit.pen import INK, font
+from eyechart.probes.kit.pen import INK, SCALE, font
 from eyechart.text import printable
 
-_GAP, _LINE = 14, 16
+_GAP, _LINE, _MOST_LINES = 14, 16, 6
+_PAPER = "#e9ebee"
 
 
 class Tile(NamedTuple):
@@ -21,23 +22,32 @@ class Tile(NamedTuple):
     caption: str
 
 
-def contact_sheet(tiles: Sequence[Tile], columns: int, side: int, caption_lines: int) -> Image.Image:
-    """Pictures are fitted into squares of `side` pixels. A caption is cut after `caption_lines`."""
+def contact_sheet(tiles: Sequence[Tile], columns: int, side: int) -> Image.Image:
+    """Pictures are fitted into squares of `side` pixels. A long caption is cut."""
+    captions = [_wrapped(tile.caption, side // 6) for tile in tiles]
     columns = min(columns, len(tiles))
-    across, down = side + _GAP, side + _GAP + 8 + _LINE * (1 + caption_lines)
-    sheet = Image.new(
-        "RGB", (_GAP + columns * across, _GAP + math.ceil(len(tiles) / columns) * down), "#f1f2f4"
-    )
+    across, down = side + _GAP, side + _GAP + 6 + _LINE * (1 + max(map(len, captions)))
+    sheet = Image.new("RGB", (_GAP + columns * across, _GAP + math.ceil(len(tiles) / columns) * down), _PAPER)
     draw = ImageDraw.Draw(sheet)
-    for place, tile in enumerate(tiles):
+    for place, (tile, caption) in enumerate(zip(tiles, captions)):
         x, y = _GAP + place % columns * across, _GAP + place // columns * down
         picture = ImageOps.pad(tile.image.convert("RGB"), (side, side), Image.Resampling.LANCZOS, "white")
         sheet.paste(picture, (x, y))
         draw.rectangle((x - 1, y - 1, x + side, y + side), outline="#c9ccd2")
-        draw.text((x, y + side + 4), printable(tile.heading, side // 8), INK, font(15))
-        lines = [
-            line for part in tile.caption.splitlines() for line in textwrap.wrap(printable(part), side // 6)
-        ]
-        for row, line in enumerate(lines[:caption_lines], 1):
-            draw.text((x, y + side + 7 + row * _LINE), line, "#4b4f57", font(12))
+        _write(sheet, (x, y + side + 4), printable(tile.heading, side // 8), 15, INK)
+        for row, line in enumerate(caption, 1):
+            _write(sheet, (x, y + side + 7 + row * _LINE), line, 12, "#3f434a")
     return sheet
+
+
+def _wrapped(caption: str, width: int) -> list[str]:
+    lines = [line for part in caption.splitlines() for line in textwrap.wrap(printable(part), width)]
+    return lines[:_MOST_LINES]
+
+
+def _write(sheet: Image.Image, corner: tuple[int, int], text: str, size: int, ink: str) -> None:
+    """Drawn large and scaled down: at these sizes the typeface's own spacing runs words together."""
+    large = font(size * SCALE)
+    mask = Image.new("L", (math.ceil(large.getlength(text)) + SCALE, 2 * size * SCALE))
+    ImageDraw.Draw(mask).text((0, 0), text, 255, large)
+    sheet.paste(ink, corner, mask.reduce(SCALE))
