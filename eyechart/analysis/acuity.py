@@ -83,7 +83,7 @@ def fit(levels: Sequence[float], shares: Sequence[float], sizes: Sequence[float]
         return -(np.log(fitted) @ right + np.log1p(-fitted) @ wrong)
 
     def penalised(point: Any) -> float:
-        """Of curves that fit equally well, the gentlest: under separation it crosses midway between levels."""
+        """Of curves that fit equally well, the gentlest: under separation it crosses between levels."""
         return float(misfit(point[0], math.exp(point[1]), point[2]) + 0.002 * math.exp(point[1]))
 
     grid = misfit(_THRESHOLDS[:, None, None, None], _SLOPES[:, None, None], _LAPSES[:, None])
@@ -92,7 +92,7 @@ def fit(levels: Sequence[float], shares: Sequence[float], sizes: Sequence[float]
     first = [_THRESHOLDS[at[0]], math.log(_SLOPES[at[1]]), _LAPSES[at[2]]]
     place, log_slope, lapse = map(float, minimize(penalised, first, bounds=bounds, method="L-BFGS-B").x)
     slope = math.exp(log_slope)
-    midpoint = level_at(max(-4, place - math.log1p(-2 * lapse) / slope))
+    midpoint = level_at(place - math.log1p(-2 * lapse) / slope)
     curve = Curve(floor, 1 - lapse * (1 - floor), midpoint, -slope / span, bool(log_scale))
 
     likely = np.flatnonzero(grid.min(axis=(1, 2)) <= grid.min() + DROP)

@@ -3,41 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from eyechart.analysis.results import Analysis, Group
+from eyechart.analysis.results import Analysis
 from eyechart.errors import require_extra
 from eyechart.scoring.tally import Score
 
 
 def analyse(scores: Sequence[Score]) -> Analysis:
     require_extra("report", "scipy", "statsmodels")
-    from eyechart.analysis.acuity import acuity
-    from eyechart.analysis.factorial import factorial
-    from eyechart.analysis.factors import factors_of
-    from eyechart.analysis.taxonomy import confusion, taxonomy
+    from eyechart.analysis.diagnosis import diagnose
+    from eyechart.analysis.observations import observations
 
-    groups, factorials = [], []
-    for score in scores:
-        name = score.study.name
-        for probe, whole in score.headline.by(lambda call: call.arm.probe).items():
-            entry = score.study.registration.header["probes"][probe]
-            factors = factors_of(whole.cases)
-            if "design" in entry and whole.complete:
-                factorials.append(factorial(name, probe, entry["design"], whole, factors))
-            for key, tally in score.groups.items():
-                if key[1] == probe:
-                    split = {factor.name: factor.split(tally) for factor in factors.values()}
-                    fitted = acuity(tally, entry.get("difficulty", ""), entry.get("harder", "higher"))
-                    groups.append(
-                        Group(
-                            name,
-                            *key,
-                            tally,
-                            score.controls.get(key),
-                            split,
-                            fitted,
-                            taxonomy(tally),
-                            confusion(tally),
-                        )
-                    )
-    return Analysis(tuple(scores), (), (), tuple(groups), tuple(factorials), 0)
+    diagnoses = [diagnose(score) for score in scores]
+    labels = [f"{score.study.name}: " * (len(scores) > 1) for score in scores]
+    ranked = [
+        (importance, replace(finding, text=label + finding.text))
+        for label, diagnosis in zip(labels, diagnoses)
+        for importance, finding in diagnosis.findings.ranked
+    ]
+    return Analysis(
+        tuple(scores),
+        tuple(finding for _, finding in sorted(ranked, key=lambda item: -item[0])),
+        tuple(label + text for label, each in zip(labels, diagnoses) for text in observations(each.groups)),
+        tuple(group for diagnosis in diagnoses for group in diagnosis.groups),
+        tuple(factorial for diagnosis in diagnoses for factorial in diagnosis.factorials),
+        sum(diagnosis.findings.tests for diagnosis in diagnoses),
+    )

@@ -11,7 +11,7 @@ from typing import Any
 
 from scipy import stats
 
-from eyechart.analysis.factors import Factor, is_number, level_text
+from eyechart.analysis.factors import Factor, is_number
 from eyechart.analysis.inference import holm
 from eyechart.analysis.results import Dose, Effect, Factorial, Level, PooledTest
 from eyechart.protocols.base import Json
@@ -107,9 +107,7 @@ def _with_pairs(role: str, parts: Mapping[str, Tally]) -> Iterator[PooledTest]:
         test
         for pair in combinations(parts, 2)
         if len(parts) > 2
-        for test in _chi_square(
-            f"{role} pair", " and ".join(map(level_text, pair)), {name: parts[name] for name in pair}
-        )
+        for test in _chi_square(f"{role} pair", " and ".join(pair), {name: parts[name] for name in pair})
     ]
     for test, adjusted in zip(pairs, holm([test.p for test in pairs])):
         yield replace(test, holm_p=adjusted)

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from eyechart.analysis.results import Level
+from eyechart.analysis.wording import level_text
 from eyechart.protocols.base import Json
 from eyechart.scoring.tally import Tally
 
@@ -61,12 +62,6 @@ def band_starts(values: Sequence[float], bands: int) -> list[float]:
     starts = {rising[len(rising) * band // bands] for band in range(bands)}
     # One value can fill every band, as 0 does in a column that is mostly 0.
     return sorted(starts if len(starts) > 1 else {*starts, *rising[bisect_right(rising, rising[0]) :][:1]})
-
-
-def level_text(level: object) -> str:
-    if isinstance(level, bool):
-        return str(level).lower()
-    return f"{level:.10g}" if isinstance(level, float) else str(level)
 
 
 def _numeric(by_case: dict[str, Level]) -> tuple[tuple[Level, ...], dict[str, int]]:

@@ -30,7 +30,7 @@ def above(counts: Counts, null: float) -> float:
 
 
 def sign_test(differences: Collection[float]) -> float:
-    """Two-sided test that the clusters' differences sum to 0. If all are 0 or ±1 it is McNemar's exact test."""
+    """Two-sided test that the clusters' differences average 0. On 0 and ±1 it is McNemar's exact test."""
     total = math.fsum(map(abs, differences))
     if total < 1e-9:
         return 1.0
@@ -41,8 +41,8 @@ def sign_test(differences: Collection[float]) -> float:
 def mean_interval(clusters: Collection[Sequence[float]]) -> tuple[float, float]:
     """95% interval of a mean difference in accuracy, from each cluster's (sum of differences, cases).
 
-    A cluster that one side wholly wins is added for each side, as Bonett and Price (2012) do for single pairs,
-    so that the interval has width when no call differs.
+    A cluster that one side wholly wins is added for each side, as Bonett and Price (2012) do for single
+    pairs, so that the interval has width when no call differs.
     """
     sums, sizes = np.array(list(clusters), dtype=float).T
     typical = (sizes @ sizes) / sizes.sum()
@@ -61,7 +61,7 @@ class Trend(NamedTuple):
 class Cells:
     """(hits, calls) for each (cluster, stratum, level), where a level is a whole number."""
 
-    def __init__(self, counts: Mapping[tuple[Hashable, Hashable, int], Sequence[int]]) -> None:
+    def __init__(self, counts: Mapping[Any, Sequence[int]]) -> None:
         clusters, strata, levels = zip(*counts)
         self.cluster, self.stratum, self.level = _numbered(clusters), _numbered(strata), np.array(levels)
         self.hits, self.calls = np.array(list(counts.values()), dtype=float).T

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from eyechart.scoring.tally import Score, Tally
 
 Level = str | int | float | bool
+ALPHA = 0.05
+SMALLEST_P = 1e-12  # below it, the approximations mean no more than "very small"
 
 
 class Table(NamedTuple):
@@ -46,8 +48,7 @@ class Finding:
         family = "confirmatory" if self.confirmatory else "exploratory"
         if self.adjusted_p is None:
             return f"{family}, not tested"
-        sign = "" if self.adjusted_p < SMALLEST_P else "= "
-        return f"{family}, {'not shown, ' * (not self.holds)}adjusted p {sign}{p_text(self.adjusted_p)}"
+        return f"{family}, {'not shown, ' * (not self.holds)}adjusted {p_equals(self.adjusted_p)}"
 
 
 @dataclass(frozen=True)
@@ -158,8 +159,9 @@ class Analysis:
         return all(score.complete for score in self.scores)
 
 
-SMALLEST_P = 1e-12  # below it, the approximations mean no more than "very small"
-
-
 def p_text(p: float) -> str:
     return f"< {SMALLEST_P:g}" if p < SMALLEST_P else f"{p:.2g}"
+
+
+def p_equals(p: float) -> str:
+    return f"p {'= ' * (p >= SMALLEST_P)}{p_text(p)}"

@@ -1,0 +1,60 @@
+"""A claim is one test and what it would mean. It is made whatever the replies were."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from eyechart.evidence.calls import Call
+from eyechart.scoring.marks import Mark
+from eyechart.scoring.tally import Tally
+
+
+class Claim(NamedTuple):
+    kind: str
+    p: float
+    says: str = ""  # a sentence without its subject
+    brief: str = ""  # its main figure, for when it is summed up under a like claim
+    size: float = 0  # of the effect, from 0 to 1
+    factor: str | None = None  # the registered hypothesis that it tests
+    topic: str | None = None  # of one group's claims on a topic, only the most telling is shown
+    detail: Hashable = None  # claims are alike if their kind, probe and detail are
+    main: bool = False  # whether it is what the probe was built to test
+    explored: bool = True  # False if it is of interest only as a registered hypothesis
+
+
+class Placed(NamedTuple):
+    """A claim, and whom it is about."""
+
+    claim: Claim
+    model: str | None
+    probe: str
+    prompt: str | None
+
+
+class Hits(NamedTuple):
+    counts: list[list[int]]  # (hits, calls) of each cluster
+    hits: int
+    calls: int
+
+    @property
+    def share(self) -> float:
+        return self.hits / self.calls if self.calls else 0.0
+
+
+def count_hits(tally: Tally, hit: Callable[[Call, Mark], bool | None]) -> Hits:
+    """Calls for which `hit` gives None are left out."""
+    counts: dict[str, list[int]] = {}
+    for call, mark in tally:
+        if (is_hit := hit(call, mark)) is not None:
+            count = counts.setdefault(tally.cluster[call.case["id"]], [0, 0])
+            count[0] += is_hit
+            count[1] += 1
+    clusters = list(counts.values())
+    return Hits(clusters, sum(hits for hits, _ in clusters), sum(calls for _, calls in clusters))
+
+
+def guessing(tally: Tally) -> float | None:
+    """The best that can be had without looking: by chance, or by one constant answer."""
+    known = [share for share in (tally.chance, tally.best_constant and tally.best_constant[1]) if share]
+    return max(known, default=None)

@@ -1,0 +1,112 @@
+"""An analysis as the strict JSON values that `analyse --json` prints."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from eyechart.analysis.results import Acuity, Analysis, Factorial, Group
+from eyechart.protocols.base import Json
+from eyechart.scoring.export import tally_json
+from eyechart.scoring.tally import Score, Tally
+
+
+def analysis_json(analysis: Analysis) -> Json:
+    return {
+        "studies": list(map(study_json, analysis.scores)),
+        "complete": analysis.complete,
+        "findings": list(map(asdict, analysis.findings)),
+        "tests": analysis.tests,
+        "observations": analysis.observations,
+        "groups": list(map(_group, analysis.groups)),
+        "factorials": list(map(_factorial, analysis.factorials)),
+    }
+
+
+def study_json(score: Score) -> Json:
+    study = score.study
+    return {
+        "study": study.name,
+        "id": study.id,
+        "pinned": study.pinned,
+        "complete": score.complete,
+        "caveats": score.caveats(),
+    }
+
+
+def _brief(tally: Tally) -> Json:
+    return {
+        "correct": tally.correct,
+        "planned": tally.planned,
+        "accuracy": tally.accuracy,
+        "interval": tally.interval,
+    }
+
+
+def _levels(parts: Mapping[Any, Tally]) -> list[Json]:
+    return [{"level": level, **_brief(tally)} for level, tally in parts.items()]
+
+
+def _group(group: Group) -> Json:
+    return {
+        "study": group.study,
+        "model": group.model,
+        "probe": group.probe,
+        "prompt": group.prompt,
+        **tally_json(group.tally),
+        "control": group.control and tally_json(group.control),
+        "factors": {name: _levels(split) for name, split in group.factors.items()},
+        "acuity": group.acuity and _acuity(group.acuity),
+        "taxonomy": group.taxonomy,
+        "confusion": [
+            {"expected": expected, "read": read, "calls": calls}
+            for expected, reads in group.confusion.items()
+            for read, calls in reads.items()
+        ],
+    }
+
+
+def _acuity(acuity: Acuity) -> Json:
+    return {**vars(acuity), "levels": _levels(acuity.levels), "curve": acuity.curve and asdict(acuity.curve)}
+
+
+def _factorial(design: Factorial) -> Json:
+    def weighted(tally: Tally) -> Json:
+        return {**_brief(tally), "equal_weight_accuracy": tally.equal_weight_accuracy}
+
+    return {
+        "study": design.study,
+        "probe": design.probe,
+        "effect": design.effect,
+        "dose": design.dose,
+        **weighted(design.tally),
+        "models": [{"model": model, **weighted(tally)} for model, tally in design.models.items()],
+        "prompts": [{"prompt": prompt, **weighted(tally)} for prompt, tally in design.prompts.items()],
+        "cells": [{"trials": trials, "cells": cells} for trials, cells in design.cells.items()],
+        "effects": [
+            {
+                "model": effect.model,
+                "levels": _levels(effect.levels),
+                "odds_ratio": _finite(effect.odds_ratio),
+                "interval": list(map(_finite, effect.interval)),
+                "pooled_p": effect.p,
+            }
+            for effect in design.effects
+        ],
+        "doses": [
+            {
+                "model": dose.model,
+                "level": dose.level,
+                "doses": _levels(dose.doses),
+                "pooled_trend": dose.trend and asdict(dose.trend),
+            }
+            for dose in design.doses
+        ],
+        "pooled_tests": list(map(asdict, design.tests)),
+    }
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
