@@ -20,7 +20,7 @@ _pattern_problem = lru_cache(maxsize=4096)(
 
 
 class Part(NamedTuple):
-    """One source, opened. Nothing slow happens until `cases` is called, with the name to register it under."""
+    """One source, opened. The slow work waits for `cases`, which takes the name to register them under."""
 
     name: str
     prompts: Mapping[str, Prompt]  # the first is the default
@@ -34,7 +34,8 @@ def case_id(probe: str, number: int) -> str:
 
 def first(limit: int | None, items: Iterable[T], pair_of: Callable[[T], object]) -> Iterator[T]:
     """The first `limit` items, where a pair counts as one and stays whole wherever its halves lie."""
-    taken, waiting = 0, set()
+    taken = 0
+    waiting: set[object] = set()
     for item in items:
         pair = pair_of(item)
         if pair in waiting:

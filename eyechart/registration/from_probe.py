@@ -46,7 +46,7 @@ def _code(probe: Probe) -> Json:
         source = path.read_bytes()
     except (OSError, TypeError):
         raise InputError(
-            f"probe {probe.name} scores in Python, so its class must be in a .py file that readers can be given"
+            f"probe {probe.name} scores in Python, so its class must be in a .py file, for readers to run"
         ) from None
     return {"class": type(probe).__name__, "file": path.name, "sha256": sha256(source)}
 

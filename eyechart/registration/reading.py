@@ -24,7 +24,16 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
 
 
 def read_text(path: Path, megabytes: int) -> str:
+    """UTF-8 only. In a short file no detector can tell one code page from another, and a wrong guess would
+    change questions and answers without a word.
+    """
     try:
         return read_bytes(path, megabytes).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path} line {line}: the encoding is not UTF-8 (it may be Windows-1252 or UTF-16); "
+            'save the file again as UTF-8, which Excel calls "CSV UTF-8"'
+        ) from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None

@@ -62,8 +62,8 @@ def _register_again(spec: StudySpec, folder: Path) -> Registration:
             pass
     if files.digests.get(INPUTS) != registration.pin:
         raise InputError(
-            f"{folder} holds a different registration: the cases, images, prompts, seed or eyechart's reading "
-            f"rules have changed. Give -o a new folder, or ask what it holds with --inputs {folder}"
+            f"{folder} holds a different registration: the cases, images, prompts, seed or eyechart's "
+            f"reading rules have changed. Give -o a new folder, or ask what it holds with --inputs {folder}"
         )
     return registration._replace(folder=folder)
 

@@ -186,7 +186,7 @@ def _explain(error: ValidationError) -> Iterator[tuple[_Keys, str]]:
         yield keys, f"must be {schema['description']}"
     elif error.validator == "type":
         wanted = " or ".join(_WANTED[name] for name in ([rule] if isinstance(rule, str) else rule))
-        found = {dict: _WANTED["object"], list: "a list"}.get(type(value), f"{value!r:.60}")
+        found = {"dict": _WANTED["object"], "list": "a list"}.get(type(value).__name__, f"{value!r:.60}")
         yield keys, f"must be {wanted}, not {found}"
     else:
         yield keys, error.message[-200:]

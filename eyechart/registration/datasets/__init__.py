@@ -1,0 +1,1 @@
+"""Public VQA datasets as sources of cases."""

@@ -1,0 +1,225 @@
+from __future__ import annotations
+
+import datetime
+import json
+
+import pytest
+
+from eyechart.errors import InputError
+
+CLEAN = """image,question,answer,tolerance,light,metres
+photos/a.png,"Reading, in °C?",3.5,2%,dim,1.5
+photos/b.png,Serial?,007,,None,2
+"""
+RECORDS = [
+    {
+        "image": "photos/a.png",
+        "question": "Reading, in °C?",
+        "answer": 3.5,
+        "tolerance": "2%",
+        "light": "dim",
+        "metres": 1.5,
+    },
+    {
+        "image": "photos/b.png",
+        "question": "Serial?",
+        "answer": "007",
+        "tolerance": None,
+        "light": "None",
+        "metres": 2,
+    },
+]
+SEMICOLONS = (
+    "image;question;answer;tolerance;light;metres\n"
+    "photos/a.png;Reading, in °C?;3,5;2 %;dim;1,5\nphotos/b.png;Serial?;007;;None;2\n"
+)
+SAVED = {
+    "bom-crlf.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr.csv": CLEAN.replace("\n", "\r"),
+    "semicolons.csv": "sep=;\n" + SEMICOLONS,
+    "tabs.tsv": SEMICOLONS.replace(";", "\t"),
+    "title.csv": "Gauges, March\n,,,\n" + CLEAN.replace("\n", "\n,,,,,\n\n"),
+    "headers.csv": CLEAN.replace("image,question", " Image , QUESTION").replace("light", "Light"),
+    "windows-paths.csv": CLEAN.replace("photos/a.png", "Photos\\A.PNG"),
+    "pandas.csv": "," + CLEAN.replace("\nphotos", "\n0,photos"),
+    "guarded.csv": CLEAN.replace("007", '="007"'),
+    "list.json": json.dumps(RECORDS, indent=1),
+    "wrapped.json": json.dumps({"cases": RECORDS}),
+    "lines.jsonl": "\r\n\r\n".join(map(json.dumps, RECORDS)),
+}
+
+
+def one(table, **cells):
+    cells = {"image": "photos/a.png", "question": "What?", **cells}
+    return table(",".join(cells) + "\n" + ",".join('"' + c.replace('"', '""') + '"' for c in cells.values()))[
+        0
+    ]
+
+
+def test_a_clean_table(table):
+    reading, serial = table(CLEAN)
+    assert {**reading, "image": None} == {
+        "id": "cases-0000",
+        "probe": "cases",
+        "image": None,
+        "size": [8, 6],
+        "question": "Reading, in °C?",
+        "kind": "number",
+        "answer": 3.5,
+        "tolerance": "2%",
+        "factors": {"light": "dim", "metres": 1.5},
+    }
+    assert (serial["kind"], serial["answer"], serial["factors"]) == (
+        "text",
+        "007",
+        {"light": "None", "metres": 2},
+    )
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_table_as_people_save_it_gives_the_same_cases(table, name):
+    assert table(SAVED[name], name) == table(CLEAN)
+
+
+def save_workbook(path, *sheets, styles=()):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    for cell, style in styles:
+        sheet[cell].number_format = style
+    book.save(path)
+
+
+def test_a_workbook_is_read_as_it_is_shown(table, tmp_path):
+    rows = [
+        ["Gauges"],
+        list(RECORDS[0]),
+        ["photos/a.png", "Reading, in °C?", 3.5, 0.02, "dim", 1.5],
+        ["photos/b.png", "Serial?", 7, None, "None", 2.0],
+    ]
+    save_workbook(tmp_path / "t.xlsx", [["notes"]], rows, styles=[("D3", "0%"), ("C4", "000")])
+    assert table(None, "t.xlsx") == table(CLEAN)
+
+
+def test_a_workbook_that_could_mislead_is_refused(table, tmp_path):
+    rows = [["image", "question", "answer"], ["photos/a.png", "Share?", datetime.datetime(2026, 1, 2)]]
+    save_workbook(tmp_path / "t.xlsx", rows)
+    with pytest.raises(InputError, match="row 2: the answer is the date"):
+        table(None, "t.xlsx")
+    save_workbook(tmp_path / "t.xlsx", rows, rows)
+    with pytest.raises(InputError, match="choose one with 'sheet'"):
+        table(None, "t.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "answer"),
+    [
+        *(
+            ({"answer": typed}, "text", typed)
+            for typed in ("007", "None", "NA", "TRUE", "12E3", "3:2", "nan")
+        ),
+        ({"answer": "1234567890123456789"}, "text", "1234567890123456789"),
+        ({"answer": "Yes"}, "yes_no", "yes"),
+        ({"answer": "4"}, "number", 4),
+        ({"answer": "−1 200,5"}, "number", -1200.5),
+        ({"answer": "4.0", "question": "How many?"}, "count", 4),
+        ({"answer": "03:45:00", "question": "What time is it?"}, "time", "3:45"),
+        ({"answer": "Red", "options": "red | blue"}, "choice", "red"),
+        ({"answer": "red", "options": "['red', 'blue']"}, "choice", "red"),
+        ({"answer": "b", "options": "red|blue"}, "letter", "B"),
+        ({"answer": "blue", "options": "red|blue", "kind": "letter"}, "letter", "B"),
+        ({"answer": "TRUE", "kind": "Yes/No"}, "yes_no", "yes"),
+        ({"answer": "1,234", "kind": "count"}, "count", 1234),
+        ({"answer": "1,234", "tolerance": "0.5"}, "number", 1234),
+        ({"answer": "1.234", "tolerance": "±1"}, "number", 1.234),
+        ({"answer": "a cat|cat", "kind": "vqa"}, "vqa", ["a cat", "cat"]),
+        ({"answer": "a cat", "pattern": "cat"}, "regex", "a cat"),
+    ],
+)
+def test_kinds_and_answers(table, cells, kind, answer):
+    case = one(table, **cells)
+    assert (case["kind"], case["answer"]) == (kind, answer)
+
+
+def test_inferred_kinds_are_reported(table, caplog):
+    table(CLEAN)
+    assert "1 number, 1 text" in caplog.text
+
+
+def test_a_number_among_codes_is_a_code(table):
+    cases = table("image,question,answer\nphotos/a.png,Serial?,007\nphotos/b.png,Serial?,120\n")
+    assert [case["answer"] for case in cases] == ["007", "120"]
+
+
+def test_only_a_letter_question_is_added_to(table):
+    assert one(table, answer="red", options="red|blue")["question"] == "What?"
+    assert one(table, answer="A", options="red|blue")["question"] == "What?\nA. red\nB. blue"
+
+
+def test_checks_and_credit(table):
+    case = one(table, pattern="cat", checks='[{"pattern": "dog", "must": false}]', license="CC0")
+    assert [(check["pattern"], check["must"]) for check in case["checks"]] == [("cat", True), ("dog", False)]
+    assert (case["credit"], case["factors"]) == ({"licence": "CC0"}, {})
+
+
+def test_a_factor_is_typed_by_its_whole_column(table):
+    cases = table(
+        "image,question,answer,wet,site,version\nphotos/a.png,Q,x,TRUE,007,1.1\nphotos/a.png,Q,x,false,12,1.10\n"
+    )
+    assert [case["factors"] for case in cases] == [
+        {"wet": True, "site": "007", "version": "1.1"},
+        {"wet": False, "site": "12", "version": "1.10"},
+    ]
+
+
+def test_a_limit_keeps_pairs_whose_halves_lie_apart(table):
+    rows = "".join(f"{id_},photos/a.png,Q,yes,{id_[0]}\n" for id_ in ("a1", "b1", "a2", "b2"))
+    assert [case["id"] for case in table("id,image,question,answer,pair\n" + rows, limit=1)] == ["a1", "a2"]
+
+
+def test_every_bad_row_and_image_is_listed_and_nothing_is_left(table, tmp_path):
+    rows = {
+        "b,photos/none.png,Q,1,,": "no such file",
+        "c,cases.csv,Q,1,,": "not a JPEG",
+        "a,photos/a.png,Q,1,,": "also on line 2",
+        "d,photos/a.png,,1,,": "no question",
+        "e,photos/a.png,Q,,,": "no answer",
+        "f,photos/a.png,Q,5 bar,number,": "not a plain number",
+        "g,photos/a.png,Q,1,cuont,": "did you mean 'count'",
+        "h,photos/a.png,Q,1,,(": "pattern (",
+        "i,photos/a.png,Red, green, or blue?,red,text,": "under no header",
+        "j,C:\\photos\\a.png,Q,1,,": "another computer",
+        'k,photos/a.png,Q,"1,234",,': "could be 1.234 or 1234",
+    }
+    with pytest.raises(InputError) as refusal:
+        table("\n".join(["id,image,question,answer,kind,pattern", "a,photos/a.png,Q,1,,", *rows]))
+    assert len(refusal.value.problems) == len(rows)
+    for line, (problem, cause) in enumerate(zip(refusal.value.problems, rows.values()), 3):
+        assert problem.startswith(f"cases.csv line {line}: ")
+        assert cause in problem
+    assert not list(tmp_path.glob("study*"))
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        (CLEAN.encode("cp1252"), "t.csv", "line 2: the encoding is not UTF-8"),
+        (CLEAN.encode("utf-16"), "t.csv", "not UTF-8"),
+        ("", "t.csv", "empty"),
+        ("image,question,answer\n", "t.csv", "has no cases"),
+        ("file,question,answer\na,b,c", "t.csv", "no column 'image'"),
+        ("image,question,answer,Answer\na,b,c,d", "t.csv", "two columns"),
+        (CLEAN.replace("tolerance", "tolerence"), "t.csv", "did you mean 'tolerance'"),
+        ('image,question,answer\na,"b,c\nd,e,f', "t.csv", "line 2: unexpected end"),
+        ("image;question;answer\nphotos/a.png;Q;1.234", "t.csv", "could be 1.234 or 1234"),
+        ('{"image": "a", "image": "b"}', "t.jsonl", "twice"),
+        ("{}\n{,}", "t.jsonl", "line 2: not valid JSON"),
+        pytest.param("[" * 100_000, "t.json", "nested", id="deep"),
+        ("image,question,answer", "t.xlsx", "not an Excel workbook|openpyxl"),
+    ],
+)
+def test_a_file_that_cannot_be_read_names_the_cause(table, content, name, message):
+    with pytest.raises(InputError, match=message):
+        table(content, name)
