@@ -1,0 +1,1 @@
+"""Turning vlm-perception's results or judgments into a sealed study, marked as imported."""
