@@ -97,7 +97,7 @@ class _Reader:
                 # A pause or a busy machine also overruns the first trial, so only a retrial convicts.
                 survived, pattern = self.ask([requests[done]], retrial=True)
                 if not survived and pattern is None:
-                    raise IncompleteError(f"could not run {printable(sys.executable)} to read the replies")
+                    raise _no_worker()
                 if not survived:
                     raise _refusal(pattern, "it ran for seconds on one reply and was stopped")
             requests = requests[done + 1 :]
@@ -131,7 +131,10 @@ class _Reader:
             flags = ["-I", "-S", *(["-B"] if sys.dont_write_bytecode else [])]
             command = [sys.executable, *flags, "-c", START, ROOT]
             pipe = subprocess.PIPE
-            self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+            try:
+                self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+            except OSError as error:
+                raise _no_worker() from error
             kinds = [(kind, entry["read"], KINDS[kind]) for kind, entry in self.rules["kinds"].items()]
             messages.insert(0, [kinds, self.rules["steps"]])
         stdin = cast("IO[bytes]", self.process.stdin)
@@ -146,6 +149,10 @@ class _Reader:
                 process.kill()
                 process.wait()
             self.process = None
+
+
+def _no_worker() -> IncompleteError:
+    return IncompleteError(f"could not run {printable(sys.executable)} to read the replies")
 
 
 def _refusal(pattern: str | None, why: str) -> EvidenceError:

@@ -1,4 +1,4 @@
-"""The shape of reading rules. Rules come with the evidence, so nothing in them is trusted until checked here."""
+"""The shape of reading rules. Rules come with the evidence, so they are trusted only once checked here."""
 
 from __future__ import annotations
 

@@ -10,9 +10,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from eyechart.registration.rules import (
+    choice,
     cleaning,
     clock,
     commitment,
+    letter,
     numerals,
     options,
     quantities,
@@ -27,8 +29,8 @@ STEPS: dict[str, list[Step]] = {
     "bare number": quantities.BARE_NUMBER,
     "bare time": clock.BARE_TIME,
     "bare yes or no": yes_no.BARE_YES_NO,
-    "bare choice": options.BARE_CHOICE,
-    "bare letter": options.BARE_LETTER,
+    "bare choice": choice.BARE_CHOICE,
+    "bare letter": letter.BARE_LETTER,
     "bare word": wording.BARE_WORD,
     "clean": cleaning.CLEAN,
     "markup": cleaning.MARKUP,
@@ -40,7 +42,7 @@ STEPS: dict[str, list[Step]] = {
     "number mentions": quantities.NUMBER_MENTIONS,
     "time mentions": clock.TIME_MENTIONS,
     "yes or no mentions": yes_no.YES_NO_MENTIONS,
-    "letter mentions": options.LETTER_MENTIONS,
+    "letter mentions": letter.LETTER_MENTIONS,
     "option mentions": options.OPTION_MENTIONS + options.REJECTED,
     "arithmetic": quantities.ARITHMETIC,
     "hedges": commitment.HEDGES,
@@ -49,14 +51,14 @@ STEPS: dict[str, list[Step]] = {
     "count candidates": quantities.COUNT_CANDIDATES,
     "number candidates": quantities.NUMBER_CANDIDATES,
     "time candidates": clock.TIME_CANDIDATES,
-    "choice candidates": options.COMPARISONS + options.SUBJECTS,
-    "letter candidates": options.LETTER_CANDIDATES,
-    "letter asserted": options.LETTER_ASSERTED,
+    "choice candidates": choice.COMPARISONS + choice.SUBJECTS,
+    "letter candidates": letter.LETTER_CANDIDATES,
+    "letter asserted": letter.LETTER_ASSERTED,
     "alone": commitment.ALONE,
     "asserted": commitment.ASSERTED,
     "last asserted": commitment.LAST_ASSERTED,
-    "reversals": options.REVERSALS,
-    "unsettled": options.UNSETTLED,
+    "reversals": choice.REVERSALS,
+    "unsettled": choice.UNSETTLED,
     "conclusion": commitment.CONCLUSION,
     "cut off": commitment.CUT_OFF,
     "remaining": commitment.REMAINING,
@@ -69,6 +71,7 @@ STEPS: dict[str, list[Step]] = {
     "first line": wording.FIRST_LINE,
 }
 
+# The lists of steps that each kind goes through, until one of them reads a value or stops.
 PROSE = "clean, markup, articles, lower"
 FINAL = "hedges, corrections, explicit"
 ORDER = {
@@ -78,7 +81,8 @@ ORDER = {
     " number candidates, conclusion, alone, asserted, cut off, remaining",
     "time": f"bare time, {PROSE}, number words, time mentions, {FINAL},"
     " time candidates, conclusion, alone, asserted, cut off, remaining",
-    "yes_no": f"bare yes or no, {PROSE}, yes or no mentions, {FINAL}, conclusion, alone, cut off, descriptions",
+    "yes_no": f"bare yes or no, {PROSE}, yes or no mentions,"
+    f" {FINAL}, conclusion, alone, cut off, descriptions",
     "choice": f"bare choice, {PROSE}, reversals, option mentions, {FINAL},"
     " choice candidates, alone, asserted, last asserted, conclusion, unsettled, cut off, remaining",
     "letter": "bare letter, clean, markup, letter mentions, lower, option mentions, letter candidates,"
@@ -92,7 +96,7 @@ SETTINGS = {"text": wording.TEXT_FOLDING, "vqa": wording.VQA_SCORING}
 
 
 def current_rules(kinds: Iterable[str] | None = None) -> dict[str, Any]:
-    """The rules for the given kinds of case, or for all. A kind that needs none, such as `code`, is skipped."""
+    """The rules for the given kinds of case, or for all. `code` needs none, and is skipped."""
     wanted = set(ORDER if kinds is None else kinds)
     entries = {
         kind: {"read": order.split(", "), **SETTINGS.get(kind, {})}
@@ -119,7 +123,6 @@ def vlm_perception_rules() -> dict[str, Any]:
 
 
 def _rules(kinds: Mapping[str, Any], steps: Mapping[str, list[Step]]) -> dict[str, Any]:
-    copy: dict[str, Any] = json.loads(
-        json.dumps({"interpreter": INTERPRETER, "kinds": kinds, "steps": steps})
-    )
+    rules = {"interpreter": INTERPRETER, "kinds": kinds, "steps": steps}
+    copy: dict[str, Any] = json.loads(json.dumps(rules))
     return copy

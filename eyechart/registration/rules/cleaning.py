@@ -10,7 +10,8 @@ CLOSES_REASONING = (
     rf"(?:</{REASONING}>|\[/think\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final|assistantfinal)"
 )
 CONTROL_TOKEN = (
-    r"<\|(?![a-z]{3,5}_of_box)[^<>\n]{1,40}\|>|<｜[^<>\n]{1,40}｜>|\[(?:SEP|CLS|PAD)\]"
+    r"<\|(?:det|box_start)\|>[^<]{0,200}|<\|(?![a-z]{3,5}_of_box)[^<>\n]{1,40}\|>"
+    r"|<｜[^<>\n]{1,40}｜>|\[(?:SEP|CLS|PAD)\]"
     r"|</?(?:s|bos|eos|pad|unk|image|global-img|(?:end|start)_of_\w{1,12}|fake_token_\w{1,20})>"
 )
 ASKER = r"(?:user|human|system|question|q)"
@@ -35,6 +36,10 @@ CLEAN = [
         replace(r"[\t\xa0\u2002-\u200a\u202f\u3000]", " "),
         drop(r"[\x00-\x09\x0b-\x1f\x7f\u200b\u2060\ufe0f\ufeff\ue000-\uf0ff]"),
     ),
+    when(
+        r"(?i)assistant|model|inst\]|gpt",
+        drop(rf"(?ims)\A\s{{0,20}}(?:(?:{ASKER} ?[:\n]|\[inst\]).*?)?{ANSWERER}"),
+    ),
     # A reply that repeats the whole prompt: the answer follows the echo, or else came before it.
     replace(LONG_MIDDLE, "\\1\n\\2", "prompt"),
     replace(r"(?s)\A.{0,11}\Z|[\x1e\x1f]", "", "prompt", out="echo"),
@@ -42,13 +47,14 @@ CLEAN = [
     when(
         ECHO,
         drop(
-            rf"(?is)\A[\s\"*]{{0,20}}(?:{ASKER}\b[^{ECHO}]{{0,400}}|you asked[^{ECHO}]{{0,9}})?{ECHO}[\"*:]{{0,3}}"
+            rf"(?is)\A[\s\"*]{{0,20}}(?:{ASKER}\b[^{ECHO}]{{0,400}}"
+            rf"|you asked[^{ECHO}]{{0,9}})?{ECHO}[\"*:]{{0,3}}"
         ),
         drop(rf"(?is)\b{ASKER} ?: ?{ECHO}.*|{ECHO}"),
     ),
     when(
-        r"(?i)assistant|user|human|model|question|q ?:|inst\]|gpt",
-        drop(rf"(?ims)\A\s{{0,20}}(?:(?:{ASKER} ?[:\n]|\[inst\]).*?)?{ANSWERER}"),
+        r"(?i)assistant|user|human|model|system|question|q ?:",
+        drop(rf"(?im)\A\s{{0,20}}{ANSWERER}"),
         drop(r"(?is)\A\s{0,20}(?:question|q) ?:.*?(?=\b(?:answer|a) ?:)(?:a ?:)?"),
         # A base model goes on to invent the next turn.
         replace(
@@ -140,6 +146,7 @@ LOWER = [
     replace(LONG_MIDDLE, "\\1\n\\2"),
     replace(" {2,}", " "),
     replace(r" ?\n[ \n]*", "\n"),
+    drop(r"\A | \Z"),
     replace(r"\bcan ?not\b", "can't"),
     # A question that the model repeats, or puts to itself or to the user, answers nothing.
     when(

@@ -28,7 +28,8 @@ TIME_MENTIONS = [
     replace(rf"{MINUTE}(?:{MINUTES})? (?:past|after)[ -]{HOUR}{OCLOCK}", r"⟦\2:\1⟧"),
     # "4 to 5" is a range, so minutes that are not called minutes must be a round figure.
     replace(
-        rf"(?:(?=(?:5|10|20|25) )|(?=[0-9]{{1,2}} min)){MINUTE}(?:{MINUTES})? (?:to|till?|until|before)[ -]{HOUR}{OCLOCK}",
+        rf"(?:(?=(?:5|10|20|25) )|(?=[0-9]{{1,2}} min)){MINUTE}"
+        rf"(?:{MINUTES})? (?:to|till?|until|before)[ -]{HOUR}{OCLOCK}",
         r"⟦\2:-\1⟧",
     ),
     replace(rf"{HOUR}[ -](?:oh?|0)[ -]([0-9])\b", r"⟦\1:0\2⟧"),
@@ -48,7 +49,8 @@ TIME_MENTIONS = [
 TIME_CANDIDATES = [
     replace(
         rf"({SENTENCE_START}(?:(?!\bif\b){PLAIN}){{0,60}}?"
-        rf"(?:time(?: [a-z]{{2,9}}){{0,4}}(?: is|:)|shows|showing|reads|says|displays|it is|it's){FILLER})(?=⟦)",
+        rf"(?:time(?: [a-z]{{2,9}}){{0,4}}(?: is|:)|shows"
+        rf"|showing|reads|says|displays|it is|it's){FILLER})(?=⟦)",
         r"\1‼",
     )
 ]

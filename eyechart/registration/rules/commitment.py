@@ -28,13 +28,16 @@ DOUBT = (
     r"(?:(?:can't|couldn't|unable to|not able to|impossible to|not possible to|no way to|hard to|difficult to"
     r"|(?:blurry|blurred|dark|small|unclear) to) (?:be )?(?:[a-z]{1,12}ly )?"
     r"(?:tell|say|determin|know|sure|certain|read|count|answer|identif|confirm|verif|judg|decid|distinguish"
-    r"|discern|make out|work out|view|open|access|process|analy|give|provide|help|assist|choose|pick)"
-    r"|not (?:[a-z]{1,12}ly )?(?:sure|certain|clear (?:wh|if|how))|\bun(?:sure|certain)\b|(?:it's|it is) unclear"
+    r"|discern|locate|see (?:the|where the) (?:needle|pointer|hands|dial|display)|make out"
+    r"|work out|view|open|access|process|analy|give|provide|help|assist|choose|pick)"
+    r"|not (?:[a-z]{1,12}ly )?(?:sure|certain|clear (?:wh|if|how))"
+    r"|\bun(?:sure|certain)\b|(?:it's|it is) unclear"
     r"|(?:don't|do not) know|no idea|(?:not enough|insufficient) (?:information|detail)"
     r"|(?:\bno|(?:n't|not) (?:see|have|receive) (?:an|any|the)) (?:image|picture|photo)s?\b(?! of))"
 )
 DESPITE = words("but however though although still guess estimate likely probably nevertheless anyway")
 
+# "3 or 4", "red, but it could also be orange"; then "I can't tell", which leaves `¿`.
 HEDGES = [
     when(
         r"\bor\b|/|also|possibl|maybe|perhaps|alternat|either|\bbe\b",
@@ -63,10 +66,12 @@ HEDGES = [
     ),
 ]
 
+# Each becomes `¦` for the length of these steps.
 RETRACTION = (
     r"(?:(?:\A|(?<=[\n(*])|(?<=[.!?,…-] )|(?<=\.\.\.)|(?<=but )|(?<=oh )|(?<=no ))"
     r"(?:wait|hold on|actually|correction|oops|sorry|scratch that|make that|no,|or rather|rather,)(?![a-z])"
-    r"|\b(?:on|upon|after) (?:an? )?(?:second|closer|further) (?:look|thought|inspection|examination|review|count)"
+    r"|\b(?:on|upon|after) (?:an? )?(?:second|closer|further) "
+    r"(?:look|thought|inspection|examination|review|count)"
     r"|\blooking (?:again|closer|more (?:closely|carefully))|\bi mean\b|\bmy (?:mistake|bad|apologies)"
     r"|\bi (?:was wrong|miscounted|misread|missed|made an? (?:mistake|error)|take that back)"
     r"|\bre-?(?:count|check|examin|consider)|let me (?:correct|(?:look|count|check) again))"
@@ -99,19 +104,21 @@ SAYS_ANSWER = (
     r"(?: ?[:=\n-]| is| would be| should be| must be| remains)"
     r"|\b(?:my|best|correct|final) (?:choice|option|guess|estimate|pick|count|reading|match)\*{0,2}"
     r"(?: ?:| is| would be)"
-    r"|\bi(?:'d|'ll| would| will)? (?:go with|choose|pick|select|answer|settle on))"
+    r"|\bi(?:'d|'ll| would| will)? (?:go with|choose|pick|select|answer|settle on|lean towards?))"
 )
 EXPLICIT = [
     when(
-        r"answer|\bmy |best|correct|likely|final|go with|choose|pick|select|settle|result",
+        r"answer|\bmy |best|correct|likely|final|go with|choose|pick|select|settle|lean|result",
         replace(rf"{SAYS_ANSWER}(?=[^⟦]{{0,400}}⟦)", "¦"),
         # Nothing before the last explicit answer counts.
         when("¦", replace(r"(?s)\A.*¦", "¦")),
         read(
-            rf"¦{FILLER}{VALUE}(?:(?! ?[,;] ?(?:and )?⟦)[\"'*)\]]{{0,3}} ?[.,;:!(\n}}-]|[^⟦.\n]{{0,200}}(?:[.\n]|\Z))"
+            rf"¦{FILLER}{VALUE}(?:(?! ?[,;] ?(?:and )?⟦)[\"'*)\]]{{0,3}} ?[.,;:!(\n}}-]"
+            rf"|[^⟦.\n]{{0,200}}(?:[.\n]|\Z))"
         ),
         read(
-            rf"{VALUE}[\"'*)]{{0,3}} is (?:the |my )?(?:correct\b|(?:right |best |final )?answer\b|best\b|most likely\W?(?:[.\n]|\Z))"
+            rf"{VALUE}[\"'*)]{{0,3}} is (?:the |my )?(?:correct\b"
+            rf"|(?:right |best |final )?answer\b|best\b|most likely\W?(?:[.\n]|\Z))"
         ),
         read(rf"\bresult\*{{0,2}}(?::| is){FILLER}{VALUE}"),
         drop("¦"),
@@ -123,7 +130,10 @@ EXPLICIT = [
     ),
 ]
 
-OPENER = r"(?:(?:it's|it is|that's|that is|i'd say|i would say|i think|i believe|sure|well|ok|okay|hmm)[,!]? ){0,2}"
+OPENER = (
+    r"(?:(?:it's|it is|that's|that is|i'd say|i would say"
+    r"|i think|i believe|sure|well|ok|okay|hmm)[,!]? ){0,2}"
+)
 CLAUSE_ALONE = (
     rf"{OPENER}{FILLER}{VALUE}(?: (?:one|side|※))?[\"'*)\]]{{0,3}}"
     r"(?:[.!;\n]|\Z|,(?! ?(?:and )?(?:an )?⟦)| - | \([^()]{1,200}\)(?! ?[\w:*])| because| since)"
@@ -131,9 +141,7 @@ CLAUSE_ALONE = (
 ALONE = [
     # A value that is a line to itself; then one that is all that the first clause says, or the last.
     read(rf"(?m)^[ \"'*(\[~≈‼]{{0,6}}{VALUE}[ \"'*)\].!]{{0,6}}$"),
-    read(
-        rf"(?:\A\s?|{SENTENCE_START}(?=[^⟦]{{0,40}}{MENTION}[^⟦.]{{0,200}}(?:\.[^⟦]{{0,400}})?\Z)){CLAUSE_ALONE}"
-    ),
+    read(rf"(?:\A\s?|{SENTENCE_START}(?=[^⟦]{{0,40}}{MENTION}[^⟦.]{{0,200}}\W{{0,4}}\Z)){CLAUSE_ALONE}"),
 ]
 ASSERTED = [read(f"‼{VALUE}")]
 # Where the reasoning weighs both sides, the last sentence settles it.
@@ -142,8 +150,10 @@ LAST_ASSERTED = [when_cut_off(otherwise=[read(rf"‼{VALUE}(?=[^.\n]{{0,200}}\W{
 # A cut-off reply has committed only if one of the steps before this one read it.
 CUT_OFF = [when_cut_off(stop())]
 
+# "..., so 7", where no other value follows.
 THEREFORE = words(
-    "so therefore thus hence overall in_conclusion which_means meaning makes making gives giving leaves leaving i'd_say"
+    "so therefore thus hence overall in_conclusion which_means"
+    " meaning makes making gives giving leaves leaving i'd_say"
 )
 CONCLUSION = [
     when_cut_off(
@@ -153,8 +163,9 @@ CONCLUSION = [
     )
 ]
 
+# The last resort: the one value in bold, or the one value mentioned at all.
 REMAINING = [
-    when(rf"¿(?![^¿]{{0,400}}⟦)", stop()),
+    when(r"¿(?![^¿]{0,400}⟦)", stop()),
     read(rf"\*\*[^⟦*\n]{{0,40}}{VALUE}[^⟦*:\n]{{0,40}}\*\*(?![:\w⟦])"),
     read(VALUE),
 ]

@@ -5,7 +5,18 @@ from __future__ import annotations
 from eyechart.registration.rules.steps import drop, lookup, replace, when, words
 
 UNITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
-TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen".split()  # noqa: SIM905
+TEENS = [
+    "ten",
+    "eleven",
+    "twelve",
+    "thirteen",
+    "fourteen",
+    "fifteen",
+    "sixteen",
+    "seventeen",
+    "eighteen",
+    "nineteen",
+]
 TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
 SMALL = {word: str(number) for number, word in enumerate(UNITS + TEENS)}
 ROUND = {word: f"{tens}0" for tens, word in enumerate(TENS, 2)}
@@ -14,8 +25,10 @@ EIGHTHS = {f"{top}/{bottom}": str(top / bottom)[1:] for bottom in (2, 4, 8) for 
 
 # "one" is as often a pronoun as a number.
 PRONOUN_ONE = (
-    rf"{words('the this that each every which any another other either neither last first')}(?: [a-z]{{2,12}})? one\b"
-    r"|(?<=\bone )[a-z]{2,12} one\b|\ban? [a-z]{2,12} one\b|(?<=.)\bno one\b|\bone(?: by one| at a time| another|'s)\b"
+    rf"{words('the this that each every which any another other either neither last first')}"
+    rf"(?: [a-z]{{2,12}})? one\b"
+    r"|(?<=\bone )[a-z]{2,12} one\b|\ban? [a-z]{2,12} one\b"
+    r"|(?<=.)\bno one\b|\bone(?: by one| at a time| another|'s)\b"
     r"|(?<!only )(?<!just )(?<!exactly )\bone (?:of|side|end|can|could|might|would)\b"
 )
 
@@ -64,7 +77,8 @@ DIGITS = [
         "[0-9][,.' ][0-9]",
         replace(r"(?<![0-9.,])([0-9]{1,3})\.([0-9]{3}),([0-9]{1,2})(?![0-9])", r"\1\2.\3"),
         replace(
-            r"(?<![0-9.,])([1-9][0-9]{0,2})([,' ])([0-9]{3})(?:\2([0-9]{3}))?(?:\2([0-9]{3}))?(?![0-9]|,[0-9])",
+            r"(?<![0-9.,])([1-9][0-9]{0,2})([,' ])([0-9]{3})"
+            r"(?:\2([0-9]{3}))?(?:\2([0-9]{3}))?(?![0-9]|,[0-9])",
             r"\1\3\4\5",
         ),
         replace(r"(?<![0-9.,])([0-9]{1,9}),([0-9]{1,3})(?![0-9]|[.,][0-9])", r"\1.\2"),
@@ -89,6 +103,7 @@ DIGITS = [
 
 # Digits that are not part of a word, an ordinal or a longer run.
 NUMBER = (
-    r"(?<![\w^])(?<![0-9][.])(?<![a-z]-)((?:(?<![\w)%°])-)?(?:[0-9]{1,30}(?:\.[0-9]{1,30})?|(?<![.a-z])\.[0-9]{1,30})"
+    r"(?<![\w^])(?<![0-9][.])(?<![a-z]-)((?:(?<![\w)%°])-)?"
+    r"(?:[0-9]{1,30}(?:\.[0-9]{1,30})?|(?<![.a-z])\.[0-9]{1,30})"
     r"(?:e[-+]?[0-9]{1,2})?)(?![0-9]|\.[0-9]|(?:st|nd|rd|th|d)\b|(?<=0)s\b)"
 )

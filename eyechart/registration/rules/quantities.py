@@ -7,7 +7,6 @@ from eyechart.registration.rules.commitment import (
     MENTION,
     NOT,
     PLAIN,
-    ROUGHLY,
     SENTENCE_START,
     UNSURE,
     VALUE,
@@ -42,9 +41,11 @@ ARITHMETIC = [
         drop(rf"closer to {MENTION} than (?:to )?{MENTION}"),
         # Operands are not results.
         drop(
-            rf"{MENTION}(?:(?: [a-z※]{{1,12}}){{0,2}} ?(?:[+×]|x|\bplus|\btimes|\bby|(?<= )\*(?= )) ?\(?{MENTION}\)?){{1,60}}"
+            rf"{MENTION}(?:(?: [a-z※]{{1,12}}){{0,2}} ?(?:[+×]|x|\bplus"
+            rf"|\btimes|\bby|(?<= )\*(?= )) ?\(?{MENTION}\)?){{1,60}}"
         ),
         drop(rf"{MENTION} ?[-/÷] ?{MENTION}(?= ?=)"),
+        # A range places the answer or describes the scale. Given as the answer, it commits to nothing.
         drop(rf"\bbetween (?:the )?{MENTION}{PLAIN}{{0,16}}? and (?:the )?{MENTION}"),
         drop(rf"\bfrom {MENTION}{PLAIN}{{0,16}}? (?:to|through) {MENTION}"),
         drop(rf"{MENTION} ?(?:-|to) ?{MENTION}(?={UNIT} (?:scale|range|gauge|dial))"),
@@ -79,15 +80,19 @@ THING_ASKED = [
 ]
 ADJECTIVES = rf"\*{{0,2}}(?: {NOT_GLUE}[a-z-]{{1,20}},?){{0,3}}"
 COLOUR = words("red orange yellow green cyan blue purple magenta pink brown black white gray grey")
-USUALLY = words("standard normal(?:ly)? typical(?:ly)? usual(?:ly)? regular traditional(?:ly)? would")
+USUALLY = words("standard normal(?:ly)? typical(?:ly)? usual(?:ly)? regular traditional(?:ly)?")
 PART = words(
     "row rows column columns left right top bottom middle upper lower corner each first second group side"
 )
-SEES = r"(?:there (?:are|is|appears? to be|seems? to be)|there's|i (?:can )?(?:see|count|counted)|shows|contains|has)"
+SEES = (
+    r"(?:there (?:are|is|appears? to be|seems? to be)|there's"
+    r"|i (?:can )?(?:see|count|counted)|shows|contains|has)"
+)
 
 COUNT_MENTIONS = [
     when(
         r"\bno|n't|single|pair",
+        # Counts that are not number words.
         replace(r"\A(?:nobody|no[- ]1)\b", "0"),
         replace(rf"(?:\bno|(?:n't|\bnot) (?:[a-z]{{2,8}} )?(?:any|an single))(?={ADJECTIVES} ※)", " 0"),
         replace(r"\bnone\b(?! (?:of (?:them|which|these) )?(?:are |is )?(?:overlap|touch|hidden))", "0"),
@@ -119,12 +124,15 @@ COUNT_CANDIDATES = [
             drop(rf"\beach(?: [a-z]{{2,9}})? (?:has|contains|holds|with|of|containing) {MENTION}"),
         ],
     ),
+    # The layout is not the count.
     drop(
-        rf"{MENTION}(?:-[a-z]|%| (?:rows?|columns?|groups?|clusters?|pairs|dozen|o'clock)\b(?: of {MENTION})?)"
+        rf"{MENTION}(?:-[a-z]|%| (?:rows?|columns?|groups?"
+        rf"|clusters?|pairs|dozen|o'clock)\b(?: of {MENTION})?)"
     ),
     drop(rf"\b(?:row|column|figure|image|group|rows of|groups of) {MENTION}"),
     when(
         SEVERAL,
+        # "6 of the 16", "3 of which are red".
         replace(rf"({MENTION}\*{{0,2}}(?: ※)?) (?:out )?of (?:the )?{MENTION}", r"\1"),
         drop(rf"\b(?:out of|of the|among the) {MENTION}"),
         read(rf"{VALUE}(?: of (?:them|which|these|those))?(?: ※)? (?:are|is) (?:an )?[▲※]"),
@@ -135,9 +143,11 @@ COUNT_CANDIDATES = [
             rf"⟧{ADJECTIVES} ※",
             drop(rf"{MENTION}(?!{ADJECTIVES} ※)(?={ADJECTIVES} {NOT_GLUE}(?!ones|others)[a-z]{{2,20}}s\b)"),
             drop(
-                rf"⟦1⟧(?!{ADJECTIVES} ※)(?=(?: {COLOUR})? (?!{COLOUR}|it\b|large|small|big){NOT_GLUE}[a-z]{{2,20}}\b)"
+                rf"⟦1⟧(?!{ADJECTIVES} ※)(?=(?: {COLOUR})? (?!{COLOUR}"
+                rf"|it\b|large|small|big){NOT_GLUE}[a-z]{{2,20}}\b)"
             ),
         ),
+        # A total outranks its parts.
         read(
             rf"(?:\btotal(?: (?:number|count))?(?: of (?:[a-z]{{1,12}} ){{0,2}}※)?(?: in the [a-z]{{1,9}})?"
             rf"(?: of| is| comes to| to|,? {SEES})?|\b(?:altogether|in all),? {SEES}){FILLER}{VALUE}"
@@ -146,7 +156,7 @@ COUNT_CANDIDATES = [
         ),
         read(rf"{VALUE}{ADJECTIVES}(?: ※)?\*{{0,2}} (?:in total|total|altogether|in all|overall)\b", "last"),
     ),
-    # A statement of the count, unless it is about one part of the picture or the sentence goes on to add more.
+    # A statement of the count, unless it is about one part of the picture or goes on to add more.
     replace(
         rf"({SENTENCE_START}(?:(?:(?!{PART}){PLAIN}){{0,80}}?(?:{SEES}|※[^⟦.\n]{{0,30}} is|※:))?{FILLER})"
         rf"(?=⟦[^⟧]{{1,20}}⟧(?! of (?:them|th[eo]se|which)| (?:are|is) )(?:(?!{PART})[^⟦.!?;:,(\n]){{0,100}}"
@@ -169,7 +179,12 @@ UNIT_NAMES = {
     **dict.fromkeys(["millimetres", "millimeters"], "mm"),
     **dict.fromkeys(["metres", "meters"], "m"),
     **dict.fromkeys(["amps", "amperes"], "amp"),
-    **{"grams": "g", "ounces": "oz", "volts": "v", "bars": "bar", "percent": "%", "feet": "ft"},
+    "grams": "g",
+    "ounces": "oz",
+    "volts": "v",
+    "bars": "bar",
+    "percent": "%",
+    "feet": "ft",
 }
 UNITS_KNOWN = (
     "degc degf kmh mph kg lb g oz l ml cm mm m ft inches v mv amp ma psi bar kpa mpa hpa mbar mmhg rpm"
@@ -177,14 +192,16 @@ UNITS_KNOWN = (
 KNOWN_UNIT = words(UNITS_KNOWN)
 UNIT_WORD = r"°[cf]\b|km/h|\b[a-z]{3,11}\b"
 MARK = words(
-    "marks? markings? ticks? lines? divisions? graduations? labels? intervals? increments? steps? notch(?:es)?"
+    "marks? markings? ticks? lines? divisions? graduations?"
+    " labels? intervals? increments? steps? notch(?:es)?"
 )
 SCALE = words(
     "max maximum min minimum limit capacity full[-_]scale rated up_to out_of goes_to tops_out_at every"
 )
 BESIDE = words("past beyond above below under over before after short_of shy_of towards? than")
 READS = words(
-    "reads? reading shows? showing indicates? indicating displays? displaying points? pointing set is measures"
+    "reads? reading shows? showing indicates? indicating"
+    " displays? displaying points? pointing set is measures"
     " weighs says sits rests"
 )
 
@@ -210,23 +227,36 @@ NUMBER_MENTIONS = [
 NUMBER_CANDIDATES = [
     # Quantities in two parts, and fractions in words, are left unread.
     replace(
-        rf"{MENTION}(?:[ -](?:quarter|third|fifth|tenth)s?\b(?! of the way)| ?(?:kg|lb|ft|feet|m|') ?{MENTION})",
+        rf"{MENTION}(?:[ -](?:quarter|third|fifth|tenth)s?\b"
+        rf"(?! of the way)| ?(?:kg|lb|ft|feet|m|') ?{MENTION})",
         UNSURE,
     ),
     when(
         SEVERAL,
-        drop(rf"\b(?:gauge|dial|meter|figure) {MENTION}|{MENTION}[ -][a-z]{{5,8}} of the way"),
+        # Numbers that name something, or describe the scale.
+        drop(
+            rf"\b(?:gauge|dial|meter|figure|room|no\.) {MENTION}|\b(?:in|for|since) ⟦"
+            rf"(?:19|20)[0-9]{{2}}⟧|{MENTION}[ -][a-z]{{5,8}} of the way"
+        ),
         drop(rf"{MENTION} o'clock|[x×] ?{MENTION}|{MENTION}(?: [a-z]{{1,9}})? {MARK}(?<=s)"),
         drop(
-            rf"(?:{SCALE}|\beach {PLAIN}{{0,30}}?|(?:increments|steps|intervals|divisions) of)(?: [a-z]{{2,9}}){{0,3}}:? {MENTION}"
+            rf"(?:{SCALE}|\beach {PLAIN}{{0,30}}?|(?:increments|steps"
+            rf"|intervals|divisions) of)(?: [a-z]{{2,9}}){{0,3}}:? {MENTION}"
         ),
         drop(
-            rf"{MENTION}(?={UNIT} (?:max|maximum|limit|capacity|full.scale|scale|per (?:tick|division|mark)|each)\b)"
+            rf"{MENTION}(?={UNIT} (?:max|maximum|limit|capacity"
+            rf"|full.scale|scale|per (?:tick|division|mark)|each)\b)"
         ),
+        drop(rf"{USUALLY} (?:range|value|level|pressure|reading)[^⟦.;,\n]{{0,20}}{MENTION}"),
+        # The labels of a scale, listed; then a distance from one of them.
         drop(rf"{MENTION}(?:, ?(?:and )?{MENTION}){{2,60}}"),
         drop(rf"{MENTION}(?={UNIT} {BESIDE} )"),
     ),
+    # What gauges show in general, and marks that the needle is only near.
+    drop(rf"\b(?:usually|typical(?:ly)?|normally)\b[^⟦.;,\n]{{0,40}}{MENTION}"),
+    drop(rf"\b(?:(?:up|goes|go) to|(?:up|down) from) {MENTION}"),
     drop(rf"{BESIDE} (?:the )?{MENTION}|\bat (?:least|most) {MENTION}"),
+    # A statement of the reading.
     replace(
         rf"({SENTENCE_START}(?:(?:(?!{NOT}|\bif\b|normal|typical|usual){PLAIN}){{0,100}}?(?:{READS}|'s|:)"
         rf"(?:(?!{NOT})[^⟦.!?;,\n]){{0,30}}?)?{FILLER})(?=⟦)",

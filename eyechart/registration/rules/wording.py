@@ -55,6 +55,7 @@ TAKEN = "⟦([^⟦⟧]*)⟧"
 EXPLICIT_WORDING = [
     when(
         r"[\\<{]",
+        # A box, an answer tag or a JSON value. JSON that holds none of these is not the text.
         drop("[⟦⟧]"),
         *boxes(r"⟦\1⟧"),
         replace(rf"(?i)[\"']{ANSWER_KEY}{JSON_VALUE}", r"⟦\1\2\3⟧"),
@@ -63,42 +64,57 @@ EXPLICIT_WORDING = [
         when(
             "⟦",
             lookup(r"\\.", {r"\"": '"', r"\n": "\n", r"\\": "\\", r"\/": "/"}),
+            when(r"⟦[^⟦⟧]*\\u[0-9A-Fa-f]{4}", stop()),
             read(r"⟦\s*([^⟦⟧]*[^⟦⟧\s])?\s*⟧", "last"),
         ),
         when(r"\A(?:```\w{0,9}\n)?\{\s?\"", stop()),
     ),
     when(
         r"(?i)answer|wait|actually|correction|sorry|look|mean",
+        # Keep what follows the last correction, then what follows the last "Answer:".
         drop(
-            r"(?is)\A.*[.!?,\n…—-] ?(?:(?:no|oh|but),? )?(?:wait|actually|correction|sorry|i mean|on (?:a )?(?:closer|second) \w+"
-            r"|looking (?:again|closer|more closely))[,:.!—-][ \n]?(?:no[,.] )?(?=.{0,200}(?:[\"“*`]|\bit(?:'s| is| says| reads) ))"
+            r"(?is)\A.*[.!?,\n…—-] ?(?:(?:no|oh|but),? )?(?:wait|actually"
+            r"|correction|sorry|i mean|on (?:a )?(?:closer|second) \w+"
+            r"|looking (?:again|closer|more closely))[,:.!—-][ \n]?"
+            r"(?:no[,.] )?(?=.{0,200}(?:[\"“*`]|\bit(?:'s| is| says| reads) ))"
         ),
         drop(
-            r"(?is)\A(?:.*[\n.] ?)?\*{0,2}(?:(?:so|the|my|final|short|correct),? ){0,3}answer(?:\*{0,2}:(?:\*\*(?=\s))?| is:?)\s?(?=\S)"
+            r"(?is)\A(?:.*[\n.] ?)?\*{0,2}(?:(?:so|the|my|final|short|correct),? ){0,3}answer"
+            r"(?:\*{0,2}:(?:\*\*(?=\s))?| is:?)\s?(?=\S)"
         ),
     ),
 ]
 
+# Talk of being unable to read. Narrow, since a sign may itself say "Sorry" or "No".
 REFUSAL = (
     r"(?i)\A(?:(?:i'm |i am )?sorry\b.{0,20}\b(?:i|but|the)\b|unfortunately,|i apologi[sz]e|as an ai\b)"
-    r"|\bi(?: can't| can’t| cannot| can not| couldn't| could not|(?:'m|’m| am) (?:unable|not able|not sure)| do(?:n't| not) (?:know|see))"
-    r"(?:\.|\Z| (?:to |quite |\w{2,12}ly )?(?:read|see|make|tell|determine|identify|help|view|answer|transcribe|any|what|which|an?\b))"
+    r"|\bi(?: can't| can’t| cannot| can not| couldn't| could not"
+    r"|(?:'m|’m| am) (?:unable|not able|not sure)| do(?:n't| not) (?:know|see))"
+    r"(?:\.|\Z| (?:to |quite |\w{2,12}ly )?(?:read|see|make|tell|determine"
+    r"|identify|help|view|answer|transcribe|any|what|which|an?\b))"
     r"|\b(?:there is|there's|there are|contains|has|see) no (?:\w{2,12} )?(?:text|words?|writing|image)\b"
-    r"|\Aunable to\b|\bi can(?:'t|not) be (?:sure|certain)|\b(?:hard|difficult|impossible) to (?:read|tell|say|make out)"
+    r"|\Aunable to\b|\bi can(?:'t|not) be (?:sure|certain)"
+    r"|\b(?:hard|difficult|impossible) to (?:read|tell|say|make out)"
+    r"|\btoo [a-z]{3,12} (?:for me )?to (?:read|tell|say|make out|be read)"
     r"|\Ano (?:\w{2,12} )?text\b|(?:not|n't) (?:contain|have|show) any\b"
     r"|\b(?:is|are) (?:illegible|unreadable|not (?:legible|readable|visible)|too (?:blurr|small|faint|dark))"
 )
 QUOTED = (
-    r"(?:\*{0,2}[\"“„«「]\*{0,2}([^\"“”«»「」\n]{1,400}?)\*{0,2}[\"”“»」]|`([^`\n]{1,400})`|\*\*([^*\n]{0,400}[^*:\n])\*\*(?!:)"
+    r"(?:\*{0,2}[\"“„«「]\*{0,2}([^\"“”«»「」\n]{1,400}?)\*{0,2}[\"”“»」]"
+    r"|`([^`\n]{1,400})`|\*\*([^*\n]{0,400}[^*:\n])\*\*(?!:)"
     r"|(?<!\w)['‘]((?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,400})['’](?!\w))"
 )
 INSIDE = "\\1\\2\\3\\4"
 WRITING = words(
-    "text words? string code number name title label sign plate letters characters inscription caption message"
+    "text words? string code number name title label sign"
+    " plate letters characters inscription caption message"
     " transcription writing image picture serial sequence digits brand heading"
 )
 SAYS = words("says? reads? spells?(?:_out)? shows? displays? states? contains?")
-CHATTER = r"(?:let me know|would you like|is there anything|if you (?:need|have|want|'d)|i hope|hope (?:this|that)|feel free)"
+CHATTER = (
+    r"(?:let me know|would you like|is there anything|if you "
+    r"(?:need|have|want|'d)|i hope|hope (?:this|that)|feel free)"
+)
 QUOTATIONS = [
     replace(r"(?i)\A(?:sure|certainly|of course|okay)[!,.] (?=\S.{8})", ""),
     drop(rf"(?is)(?<=[.!\n\"*]) ?{CHATTER}.*"),
@@ -110,7 +126,9 @@ QUOTATIONS = [
         replace(r"(?<=\w)([.,])([\"”])(?=\s|\Z)", r"\2\1"),
         replace(QUOTED, f"⟦{INSIDE}⟧", out="quotes"),
         when(
-            rf"(?i)\A⟦|{WRITING}|{SAYS}|\b(?:is|it's|like|written|printed|see|be)\b",
+            rf"(?i)\A(?:⟦|(?:the|it|i|there|this)\b)|{WRITING}"
+            rf"|{SAYS}|\b(?:is|it's|like|written|printed|see|be)\b",
+            # Two readings offered; one rejected or translated; a single quotation.
             when(r"(?i)⟧,? (?:or|but (?:it )?(?:could|might)) [a-z ]{0,20}⟦|⟧/⟦", stop(), source="quotes"),
             replace(
                 r"(?i)(?:\bnot|rather than|instead of|means|meaning|translates (?:to|as)) ⟦[^⟦⟧]*⟧",
@@ -118,9 +136,10 @@ QUOTATIONS = [
                 "quotes",
             ),
             when(
-                rf"\A⟦[^⟦⟧]*⟧ (?!is\b|in\b|[(-])\w", source="quotes", otherwise=[read(TAKEN, source="quotes")]
+                r"\A⟦[^⟦⟧]*⟧ (?!is\b|in\b|[(-])\w", source="quotes", otherwise=[read(TAKEN, source="quotes")]
             ),
-            when("⟧[^⟦.]{0,20}⟦", stop(), source="quotes"),
+            # Of several, the one that the picture is said to show, unless they are a list.
+            when(r"⟧(?:,?\s(?:and |then |followed by )?|[^⟦.]{0,40}\band )⟦", stop(), source="quotes"),
             read(
                 rf"(?i)(?:\A|(?:{SAYS}|{WRITING}(?: [\w ]{{1,30}})? is|{WRITING}):?\s){TAKEN}",
                 source="quotes",
@@ -146,10 +165,12 @@ TEXT = [
     when(REFUSAL, when(r"\A[\"“]|(?i:\bbut\b.{0,60})[\"“*]|(?:says|reads):? [\"“]", otherwise=[stop()])),
     *QUOTATIONS,
     when_cut_off(stop()),
-    when(r"(?i)\b(?:either|could be|might be|maybe)\b.{1,60}\bor\b", stop()),
+    when(r"(?:\A| )[\"“][^\"”]{1,400}\Z", stop()),
+    when(r"(?i)\b(?:either|(?:could|might|may) be|maybe)\b.{1,60}\bor\b", stop()),
     # A sentence or a heading that introduces the text.
     replace(
-        r"\A(?:(?:Looking at|Based on|In|From) (?:the|this) [a-z]{1,12},|I (?:think|believe)) (?:t(?=he )|(i)(?=t\b))",
+        r"\A(?:(?:Looking at|Based on|In|From) (?:the|this) [a-z]{1,12},"
+        r"|I (?:think|believe)) (?:t(?=he )|(i)(?=t\b))",
         r"¦\1",
     ),
     lookup(r"\A¦i?", {"¦": "T", "¦i": "I"}),
@@ -158,9 +179,10 @@ TEXT = [
         r"(?: [a-z]{1,12}){0,8}\*{0,2}:\*{0,2}\s(?=\S)"
     ),
     when(
-        rf"\A(?:The|It|This|That|In|I)\b",
+        r"\A(?:The|It|This|That|In|I)\b",
         replace(
-            rf"\A(?:(?:The|This|In the) [^.\n]{{0,60}}?\b(?:says?|reads?|spells?(?: out)?)|It (?:says|reads|spells|(?:appears|seems) to (?:say|read|be)|looks like)|It's|It is"
+            rf"\A(?:(?:The|This|In the) [^.\n]{{0,60}}?\b(?:says?|reads?|spells?(?: out)?)|It "
+            rf"(?:says|reads|spells|(?:appears|seems) to (?:say|read|be)|looks like)|It's|It is"
             rf"|(?:The|This|I)\b[^.\n]{{0,40}}? the (?:word|text|number|string|code|letters)s?"
             rf"|The (?:\w{{1,12}} ){{0,2}}{WRITING}(?: [a-z]{{1,12}}){{0,8}}? (?:is|are|appears to be))"
             r",? (?:written as |spelled )?(?=\S)",
@@ -169,7 +191,8 @@ TEXT = [
         *RESTATEMENT,
         when(r"\A¦(?:an?|written|in|on|not|too|displayed|printed|shown|partly|partially) ", stop()),
         replace(
-            r"(?s)\A¦(.*?)(?:\. [A-Z][a-z].*|,? (?:written|printed|in the (?:image|picture)|in (?:[a-z]+ ){1,3}(?:letters|font|text))\b.*)?\Z",
+            r"(?s)\A¦(.*?)(?:\. [A-Z][a-z].*|,? (?:written|printed|in the "
+            r"(?:image|picture)|in (?:[a-z]+ ){1,3}(?:letters|font|text))\b.*)?\Z",
             r"\1",
         ),
     ),
@@ -178,6 +201,7 @@ TEXT = [
         r"\b(?:[Tt]h(?:e|is) (?:image|picture|photo|text|word)) [a-z]+ |(?:in|on) the (?:image|picture)\b",
         stop(),
     ),
+    # Emphasis, an aside in brackets, a line of explanation, and the sentence's full stop.
     replace(
         r"\A\*([^*\n]+)\*\.?\Z|\A(.{1,80}) \((?:written|printed|in [a-z]|the [a-z]).{1,80}\)\.?\Z", r"\1\2"
     ),
@@ -211,7 +235,8 @@ CONTRACTIONS = (
     "ain't aren't can't couldn't didn't doesn't don't hadn't hasn't haven't isn't mightn't mustn't needn't"
     " oughtn't shan't shouldn't wasn't weren't won't wouldn't could've might've must've should've would've"
     " they've we've what've where've who've you've they're what're why're you're it'll how'll they'll what'll"
-    " who'll why'll you'll he'd how'd it'd there'd they'd where'd who'd you'd he's how's that's there's what's"
+    " who'll why'll you'll he'd how'd it'd there'd they'd"
+    " where'd who'd you'd he's how's that's there's what's"
     " when's where's who's why's ma'am o'clock y'all"
 )
 VQA_SCORING: dict[str, Any] = {

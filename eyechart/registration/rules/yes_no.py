@@ -29,8 +29,12 @@ STATEMENT = r"(\b(?:that|this|it|statement|claim)(?: is|'s) \*{0,2})"
 YES_NO_MENTIONS = [
     # Words that are quoted from the picture.
     drop(r"\b(?:says|reads|saying|reading|labell?ed|marked|word|text) \"[^\"\n]{1,80}\""),
+    drop(
+        r"(?<=the )\"(?:yes|no)\"(?= [a-z])|\bno\.(?= ?[0-9]{1,9} "
+        r"(?:is|was|on|bus)\b|[0-9])|\byes ?(?:/|or) ?no(?=:)"
+    ),
     drop(r"\b(?:answer|reply|respond)(?: with)?(?: only| just)? \"?yes\"? or \"?no\b"),
-    replace(r"\byes(?: and |/)no\b|\bnot (?:an )?(?:yes\b|no[.!])", UNSURE),
+    replace(r"\byes(?:[ -](?:and|or)[ -]|/)no\b|\bif yes\b|\bnot (?:an )?(?:yes\b|no[.!])", UNSURE),
     replace(r"\b(?:yes|yeah|yep|yup|affirmative)\b", "⟦yes⟧"),
     replace(rf"\b(?:nope|nah)\b|\bno{CLAUSE_END}|\bno(?= or | because| since)", "⟦no⟧"),
     replace(rf"{STANDS_FIRST}no(?= (?:it|there|they|the|this|that|i|he|she)\b)", r"\1⟦no⟧"),
@@ -66,11 +70,13 @@ AUXILIARY = r"(?:is|are|was|were|does|do|did|has|have|can)"
 PRONOUN = r"(?:it|there|they|he|she|i)"
 # Left out of both the question and the reply before one is looked for in the other.
 PADDING = (
-    r"\b(?:in|on|from|within) (?:the|this) (?:image|picture|photo|photograph|scene)\b|'s\b|\*|\bit true that\b|"
+    r"\b(?:in|on|from|within) (?:the|this) (?:image|picture"
+    r"|photo|photograph|scene)\b|'s\b|\*|\bit true that\b|"
     + words(
-        "is are was were be been does do did has have ca can a an the this that these there it any some you i see"
+        "is are was were be been does do did has have ca can"
+        " a an the this that these there it any some you i see"
         " image picture photo shows? contains? visible present appears? seems? to anywhere somewhere indeed"
-        " clearly currently definitely anyone someone anybody somebody anything something"
+        " clearly currently definitely anyone someone anybody somebody anything something person"
     )
 )
 OPPOSITES = [
@@ -85,7 +91,8 @@ OPPOSITES = [
     ("indoors", "outdoors"),
     ("wet", "dry"),
 ]
-CLAIMS = ("claim", "opposite", "claim of it", "opposite of it")
+CLAIMS = ("claim", "opposite", "claim of it", "opposite of it", "thing", "place")
+PLACED = "(?:in|on|inside)"
 IT = r"(?:\A|(?<=[\n¬])) ?(?:(?:he|she|they) )?"
 
 
@@ -102,15 +109,19 @@ DESCRIPTIONS = [
     # After a negated question, a description could be agreement or contradiction.
     when(rf"{NEGATIVE}|n't", stop(), source="question"),
     when("¿", stop()),
-    drop(r"\b(?:no|without(?: an| any)?) (?:doubt|question)\b"),
+    drop(r"\b(?:no|without(?: an| any)?) (?:doubt|question)\b|\bnot only\b"),
+    read(rf"(?s)\A(?:absolutely|definitely|indeed)[.,!](?!.*(?:{DENIAL}))", value="yes"),
     read(
-        rf"\A(?:{PRONOUN} {AUXILIARY}(?: not|n't)(?: one| any)?|it's not|(?:probably|likely) not|that's not right|not (?:at all|really|quite|that i can see)"
+        rf"\A(?:{PRONOUN} {AUXILIARY}(?: not|n't)(?: one| any)?|it's not|(?:probably|likely|unfortunately"
+        rf"|sadly|apparently|(?:i'm )?afraid) not|that's not right|not (?:at all|really|quite|that i can see)"
         r"|i (?:don't|do not) (?:think so|believe so|see (?:one|any|anyone|anybody))"
-        r"|it (?:doesn't|does not) (?:look like it|seem so|appear so)|(?:there(?: is| are|'s) )?(?:none|nobody)(?: there)?)(?:[.,;!]| - |\Z)",
+        r"|it (?:doesn't|does not) (?:look like it|seem so|appear so)"
+        r"|(?:there(?: is| are|'s) )?(?:none|nobody)(?: there)?)(?:[.,;!]| - |\Z)",
         value="no",
     ),
     read(
-        rf"\A(?:(?:indeed,? )?{PRONOUN} (?:certainly |sure |definitely )?{AUXILIARY}(?: indeed| one)?|i (?:think|believe) so|that's right)"
+        rf"\A(?:(?:indeed,? )?{PRONOUN} (?:certainly |sure |definitely )?{AUXILIARY}"
+        rf"(?: indeed| one)?|i (?:think|believe) so|that's right)"
         r"(?:[.,;!]| - |\Z)",
         value="yes",
     ),
@@ -121,6 +132,9 @@ DESCRIPTIONS = [
     # The same without its subject, for a reply that says "it".
     keep_first(rf"\A{AUXILIARY} the (?:{COLOUR} )?[a-z]+ (.+)", "question", "claim of it"),
     keep_first(rf"\A{AUXILIARY} the (?:{COLOUR} )?[a-z]+ (.+)", "opposite", "opposite of it"),
+    # "Is there a thing in a place?" is answered by any clause that names both.
+    keep_first(rf"\A(?:is|are) there (.+?) {PLACED} ", "question", "thing"),
+    keep_first(rf"\A(?:is|are) there .+? {PLACED} (.+)", "question", "place"),
     replace(rf"[.,;:!\n]| - |{words('but although though because while just only')}", "\n"),
     drop(rf"(?m)^.*{UNCOMMITTED}.*"),
     replace(DENIAL, " ¬ "),
@@ -132,6 +146,14 @@ DESCRIPTIONS = [
     *(replace(r"\A | \Z", "", name) for name in CLAIMS),
     mark("claim", "▲", r"\b", r"(?![\w-])"),
     mark("opposite", "▼", r"\b", r"(?![\w-])"),
+    when(
+        "[▲▼]",
+        otherwise=[
+            mark("thing", "※", r"\b", r"(?![\w-])"),
+            mark("place", "‼", r"\b", r"(?![\w-])"),
+            replace(rf"※(?: [a-z]{{2,12}})? {PLACED} ‼|‼ ※", "▲"),
+        ],
+    ),
     mark("claim of it", "▲", IT, r"(?m: ?$)"),
     mark("opposite of it", "▼", IT, r"(?m: ?$)"),
     replace(r"(?m)^(?:¬[^▲\n]*▲|[^¬▼\n]*▼).*", "⟦no⟧"),

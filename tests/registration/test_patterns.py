@@ -1,0 +1,50 @@
+from __future__ import annotations
+
+import pytest
+
+from eyechart.registration import patterns
+from eyechart.registration.patterns import pattern_problem
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"\b240\b", r"(?i)[+*]+\++", r"^\s*240\s*(psi)?\s*$", r"(?=.*red)(?=.*car)", r"\d+(,\d{3})*", r"(a)\1"],
+)
+def test_ordinary_patterns_are_taken(pattern):
+    assert pattern_problem(pattern) is None
+
+
+@pytest.mark.parametrize(
+    ("pattern", "problem"),
+    [
+        ("", "1 to 10,000 characters"),
+        ("(", "not a valid pattern"),
+        (r"\p{L}", "not a valid pattern"),
+        ("a{99999999999}", "not a valid pattern"),
+        ("(" * 2000 + ")" * 2000, "not a valid pattern"),
+        ("a++", "possessive"),
+        ("a{1,2}+", "possessive"),
+        ("(?>a)", "atomic"),
+        ("a(?i)b", "must come first"),
+        ("[[:alpha:]]", "Python is changing"),
+        (r"\N{MELTING FACE}", "every Python"),
+        (r"a\z", "every Python"),
+        ("(a)(?(+1)b)", "every Python"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_pattern_that_some_python_refuses_or_reads_differently(pattern, problem):
+    assert problem in pattern_problem(pattern)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", ["(a|aa)+b", r"^\d{3}-([a-z]+)*$"], ids=["in regex", "only in re"])
+def test_a_pattern_that_runs_away(pattern):
+    assert "runs away" in pattern_problem(pattern)
+
+
+def test_patterns_that_differ_only_in_words_and_numbers_share_one_trial():
+    before = patterns._runs_away.cache_info().misses
+    table = [rf"^\s*{number}\s*{unit}\s*\.?$" for number in range(50) for unit in ("psi", "bar")]
+    assert not any(map(pattern_problem, table))
+    assert patterns._runs_away.cache_info().misses == before + 1
