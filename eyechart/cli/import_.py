@@ -27,7 +27,7 @@ def main(args: argparse.Namespace) -> int:
     if "judgment" not in result.study.registration.header["probes"]:
         if differing := disagreements(result):
             progress(
-                f"note: the file's own 'correct' column disagrees with its reply in {counted(differing, 'row')}"
+                f"note: the file's 'correct' column disagrees with its reply in {counted(differing, 'row')}"
             )
         return print_score(result)
     print("\n".join(heading(result.study, result.caveats())))

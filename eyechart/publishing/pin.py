@@ -54,6 +54,9 @@ def pin(item: Pinnable, pins: PinsFile, name: str, source: Json | None = None) -
     if not source and not has_files(pins.folder(name)):
         _copy(item, pins.folder(name))
     write_entry(item, pins, name, {"source": source} if source else {})
+    ignore = pins.folder(name) / ".gitignore"
+    if "source" not in pins.entries[name] and ignore.is_file() and ignore.read_bytes() == b"*\n":
+        ignore.unlink()  # left by a fetch of its registration, and it would keep the study from shipping
 
 
 def require_free(item: Pinnable, pins: PinsFile, name: str) -> None:

@@ -128,7 +128,13 @@ def test_a_csv_saved_again_keeps_each_reply_whole(eyechart, saved):
 
 
 def test_every_bad_row_is_listed_and_nothing_is_written(eyechart):
-    changes = [{"crisp_on_top": "maybe"}, {}, {"correct_answer": "right"}, {"model": ""}, {"blur_px": "big"}]
+    changes = [
+        {"crisp_on_top": "maybe"},
+        {},
+        {"correct_answer": "right"},
+        {"colour_crisp": "red."},
+        {"blur_px": "big"},
+    ]
     refused = eyechart("import", write_jsonl([{**TRIAL, **change} for change in changes]), "-o", "s")
     assert [line.split(":")[0].strip() for line in refused.err.splitlines()[1:]] == [
         f"line {number}" for number in (1, 3, 4, 5)

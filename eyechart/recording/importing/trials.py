@@ -30,7 +30,7 @@ def read_trial(row: Json) -> Trial:
     factors = {
         "blur_px": _blur(row),
         "crisp_on_top": on_top,
-        **{key: text(row, key).lower() for key in ("colour_crisp", "colour_blurred")},
+        **{key: _colour(row, key) for key in ("colour_crisp", "colour_blurred")},
         **({"crisp_side": side(row, "crisp_side")} if "crisp_side" in row else {}),
     }
     return Trial(_model(text(row, "model")), text(row, "prompt_id"), factors, row)
@@ -52,6 +52,14 @@ def side(row: Json, key: str) -> str:
 
 def flag(value: Any) -> bool | None:
     return _FLAGS.get(str(value).strip().lower())
+
+
+def _colour(row: Json, key: str) -> str:
+    # A stray mark would otherwise make a condition of its own.
+    value = text(row, key).lower()
+    if not re.fullmatch(r"[a-z]{1,40}", value):
+        raise ValueError(f"{key} is '{value[:40]}', and must be a colour in plain letters")
+    return value
 
 
 def _blur(row: Json) -> float:
