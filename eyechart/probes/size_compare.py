@@ -20,7 +20,7 @@ class SizeCompare(Probe):
     summary = "which of two shapes is larger"
     kind = "choice"
     default_n = 300
-    prompts = asking("with one word")
+    prompts = asking("red or blue")
     difficulty = "ratio"
     harder = "lower"
     levels = (4, 2, 1.5, 1.25, 1.1)
