@@ -54,7 +54,11 @@ def spec_from(args: Namespace, default: Path | None = None) -> StudySpec:
     else:
         raise InputError("nothing to ask: give -c FILE, --probe P, --cases TABLE or --dataset NAME")
 
-    sources = _named_sources(args, spec) or list(spec.sources)
+    sources = _named_sources(args, spec)
+    if sources:  # the file's other sources go, and so do its hypotheses about them
+        kept = [*(args.probe or ()), *(args.dataset or ()), *["cases"] * bool(args.cases)]
+        spec = replace(spec, hypotheses=tuple(each for each in spec.hypotheses if each["probe"] in kept))
+    sources = sources or list(spec.sources)
     if args.blur_sweep:
         sources = _with_blur_sweep(sources)
     if args.n:

@@ -10,6 +10,7 @@ from typing import Any
 from eyechart.errors import InputError
 from eyechart.probes.base import Prompt
 from eyechart.protocols.base import Json
+from eyechart.registration.reading import Finder
 from eyechart.registration.spec import DatasetSource, ProbeSource, StudySpec, TableSource
 from eyechart.registration.typed_yaml import load_yaml
 
@@ -26,7 +27,10 @@ def load_study_file(path: Path) -> StudySpec:
         return {"name": entry.get("as"), "n": entry.get("n", study.get("n")), **_prompts(entry, path)}
 
     def beside(relative: str) -> Path:
-        return path.parent / Path(relative.replace("\\", "/")).expanduser()
+        try:
+            return Finder(path.parent).find(relative)
+        except ValueError as error:
+            raise InputError(f"{path}: {relative[:300]}: {error}") from None
 
     probes = [
         ProbeSource(entry["name"], options=_options(entry), base=path.parent, **common(entry))

@@ -63,9 +63,11 @@ def test_a_folder_with_other_files_of_a_study_s_names_is_left_alone(tmp_path, na
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"mine"]
 
 
-@pytest.mark.parametrize(("failure", "seen"), [(KeyError("x"), InputError), (KeyboardInterrupt(),) * 2])
+@pytest.mark.parametrize(
+    ("failure", "seen"), [(KeyError("x"), InputError), (KeyboardInterrupt(), KeyboardInterrupt)]
+)
 def test_a_failure_leaves_nothing(tmp_path, failure, seen):
-    with pytest.raises(seen if seen is InputError else KeyboardInterrupt):
+    with pytest.raises(seen):
         register(StudySpec((COUNTING, ProbeSource(Given({}, failure)))), tmp_path / "new" / "study")
     assert not list(tmp_path.iterdir())
 

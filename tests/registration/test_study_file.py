@@ -102,6 +102,11 @@ def test_flags_override_the_file():
     assert (spec.prompts, spec.name, len(spec.models)) == (("cot",), "quickstart", 1)
 
 
+def test_hypotheses_go_with_the_probe_that_flags_replace():
+    assert len(flags("-c", INPUTS / "occlusion.yaml", "--probe", "occlusion").hypotheses) == 3
+    assert flags("-c", INPUTS / "occlusion.yaml", "--probe", "ocr").hypotheses == ()
+
+
 def test_the_default_file_is_for_when_no_source_is_named():
     assert flags("--limit", 1, default=QUICKSTART).name == "quickstart"
     assert flags("--probe", "ocr", default=QUICKSTART).models == ()

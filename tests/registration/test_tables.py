@@ -2,6 +2,10 @@ from __future__ import annotations
 
 import datetime
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -172,6 +176,34 @@ def test_a_factor_is_typed_by_its_whole_column(table):
         {"wet": True, "site": "007", "version": "1.1"},
         {"wet": False, "site": "12", "version": "1.10"},
     ]
+
+
+def test_a_missing_number_leaves_its_factor_numeric(table):
+    cases = table("image,question,answer,metres\nphotos/a.png,Q,x,１．５\nphotos/a.png,Q,x,n/a\n")
+    assert [case["factors"] for case in cases] == [{"metres": 1.5}, {}]
+
+
+def test_accented_paths_in_a_locale_that_is_not_utf_8(table, tmp_path):
+    (tmp_path / "photos" / "a.png").rename(tmp_path / "photos" / "é.png")
+    table(CLEAN.replace("a.png", "é.png"), "Zürich.csv")
+    (tmp_path / "study.yaml").write_bytes("cases: Zürich.csv".encode())
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "eyechart",
+            "register",
+            "-c",
+            tmp_path / "study.yaml",
+            "-o",
+            tmp_path / "study 0",
+        ],
+        env={**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_limit_keeps_pairs_whose_halves_lie_apart(table):

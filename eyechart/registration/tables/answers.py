@@ -13,7 +13,7 @@ from typing import Any
 
 from eyechart.protocols.base import Json
 from eyechart.registration.tables.numbers import Numbers, is_number
-from eyechart.registration.tables.rows import Numeral, Row
+from eyechart.registration.tables.rows import FORMULA_ERRORS, Numeral, Row
 from eyechart.registration.tables.workbook import Date
 from eyechart.scoring.rulebook import KINDS
 from eyechart.scoring.values import LETTERS
@@ -31,7 +31,6 @@ _YES_NO = {
     "0": "no",
 }
 _TIME = re.compile(r"([0-9]{1,2}):([0-5][0-9])(?::00)?")
-_FORMULA_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 
 
 def questions_about_codes(rows: Iterable[Row]) -> set[str]:
@@ -49,7 +48,7 @@ def checking(cells: Json, numbers: Numbers, about_codes: bool) -> Json:
     answer = cells.get("answer")
     if isinstance(answer, Date):
         raise ValueError(f"the answer is the date {answer}; format the cell as text and type it again")
-    if answer in _FORMULA_ERRORS:
+    if answer in FORMULA_ERRORS:
         raise ValueError(f"the answer is a formula's error, {answer}")
     options, checks = _listed(cells.get("options", [])), _checks(cells)
     if answer is None and not checks:

@@ -2,34 +2,46 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 
 from eyechart.registration.tables.numbers import AmbiguousError, Numbers, is_number
-from eyechart.registration.tables.rows import COLUMNS, Row
+from eyechart.registration.tables.rows import COLUMNS, FORMULA_ERRORS, Row
+from eyechart.text import printable
 
+log = logging.getLogger(__name__)
 Level = str | float | bool
 _FLAGS = {"true": True, "false": False}
+_NO_NUMBER = {"na", "n/a", "nan", "null", "-", *map(str.lower, FORMULA_ERRORS)}
 
 
 def factor_levels(rows: Iterable[Row], numbers: Numbers) -> dict[str, dict[Level, Level]]:
-    """By factor, the level that each cell stands for."""
+    """By factor, the level that each cell stands for. Among numbers, `n/a` and its kin stand for none."""
     columns: dict[str, dict[Level, None]] = {}
     for row in rows:
         for name, cell in row.cells.items():
             if name not in COLUMNS and isinstance(cell, (str, bool)):
                 columns.setdefault(name, {})[cell] = None
-    return {name: _levels(list(cells), numbers) for name, cells in sorted(columns.items())}
+    return {name: _levels(name, list(cells), numbers) for name, cells in sorted(columns.items())}
 
 
-def _levels(cells: list[Level], numbers: Numbers) -> dict[Level, Level]:
+def _levels(name: str, cells: list[Level], numbers: Numbers) -> dict[Level, Level]:
     if all(str(cell).lower() in _FLAGS for cell in cells):
         return {cell: _FLAGS[str(cell).lower()] for cell in cells}
-    try:
-        read = {cell: numbers.read(cell) for cell in cells if isinstance(cell, str) and is_number(cell)}
-    except AmbiguousError:
-        read = {}
-    values: dict[Level, Level] = {cell: n for cell, n in read.items() if n is not None and abs(n) < 1e100}
+    read = {cell: _number(cell, numbers) for cell in cells if str(cell).lower() not in _NO_NUMBER}
+    values: dict[Level, Level] = {cell: number for cell, number in read.items() if number is not None}
+    others = [cell for cell in read if cell not in values]
     fractions = [value for value in values.values() if not isinstance(value, int)]
-    if len(values) == len(cells) and len(set(fractions)) == len(fractions):  # versions 1.1 and 1.10 differ
+    if values and not others and len(set(fractions)) == len(fractions):  # versions 1.1 and 1.10 differ
         return values
+    if 0 < len(others) < len(values):
+        log.warning(printable(f"the factor {name} is text, not numbers, because of '{others[0]}'", 200))
     return {cell: str(cell) for cell in cells}
+
+
+def _number(cell: Level, numbers: Numbers) -> float | None:
+    try:
+        number = numbers.read(cell) if isinstance(cell, str) and is_number(cell) else None
+    except AmbiguousError:
+        return None
+    return number if number is not None and abs(number) < 1e100 else None

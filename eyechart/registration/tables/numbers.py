@@ -9,11 +9,12 @@ from functools import lru_cache
 from eyechart.registration.tables.rows import Numeral
 
 _EXPONENT = r"(?:[eE][-+][0-9]{1,2})?"  # signed, since 12E3 is as likely a part number
+_LOOK_ALIKES = str.maketrans("０１２３４５６７８９．，＋－−–", "0123456789.,+---")
 
 
 def _spelling(point: str, groups: str) -> re.Pattern[str]:
     whole = rf"(?:[0-9]{{1,30}}|[1-9][0-9]{{0,2}}(?:[{groups} \u00a0\u202f\u2009'’][0-9]{{3}}){{1,9}})"
-    return re.compile(rf"[-+−]?(?:{whole}(?:[{point}][0-9]{{1,30}})?|[{point}][0-9]{{1,30}}){_EXPONENT}")
+    return re.compile(rf"[-+]?(?:{whole}(?:[{point}][0-9]{{1,30}})?|[{point}][0-9]{{1,30}}){_EXPONENT}")
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
@@ -26,8 +27,9 @@ class AmbiguousError(ValueError):
 @lru_cache(maxsize=65_536)
 def _readings(text: str) -> dict[str, float]:
     """The value that the text has with each decimal mark that it can be read with."""
+    text = text.translate(_LOOK_ALIKES)
     return {
-        mark: _tidy(float(re.sub(rf"[^-0-9eE{mark}]", "", text.replace("−", "-")).replace(",", ".")))
+        mark: _tidy(float(re.sub(rf"[^-0-9eE{mark}]", "", text).replace(",", ".")))
         for mark, spelling in _SPELLINGS.items()
         if spelling.fullmatch(text)
     }
@@ -39,6 +41,7 @@ def _tidy(number: float) -> float:
 
 def is_number(text: str) -> bool:
     """Not for codes that are only made of digits, such as 007 or a card number."""
+    text = text if isinstance(text, Numeral) else text.translate(_LOOK_ALIKES)
     if not isinstance(text, Numeral) and (not _readings(text) or re.match(r"[-+]?0[0-9]", text)):
         return False
     return not re.fullmatch(r"[0-9]{16,}", text)
@@ -63,7 +66,7 @@ class Numbers:
             return next(iter(values), None)
         if self._mark:
             return readings[self._mark]
-        if self._points_unless_shown and "," not in text:
+        if self._points_unless_shown and "," not in text.translate(_LOOK_ALIKES):
             return readings["."]
         small, large = sorted(values, key=abs)
         if whole and not isinstance(small, int):

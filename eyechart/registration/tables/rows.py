@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 CREDIT = ("title", "author", "licence", "source")
 CHECKING = ("kind", "options", "tolerance", "pattern", "checks", "pair")
 COLUMNS = frozenset({"id", "image", "question", "answer", *CHECKING, *CREDIT})
+FORMULA_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 TITLE_ROWS = 50  # how far down the header may be
 
 _SPELLINGS = {"license": "licence", "choices": "options"}

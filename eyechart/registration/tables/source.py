@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import logging
-import os
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from pathlib import Path
+from collections.abc import Sequence
+from functools import partial
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe
@@ -17,7 +13,7 @@ from eyechart.protocols.base import Json
 from eyechart.registration.cases import Part, broken_pairs, case_id, case_problem, first
 from eyechart.registration.images import MOST_MEGABYTES
 from eyechart.registration.photos import keep_photos
-from eyechart.registration.reading import read_bytes
+from eyechart.registration.reading import Finder, read_bytes
 from eyechart.registration.spec import StudySpec, TableSource
 from eyechart.registration.store import ImageStore
 from eyechart.registration.tables.answers import as_text, checking, questions_about_codes
@@ -47,7 +43,11 @@ def _cases(source: TableSource, limit: int | None, store: ImageStore, name: str)
     )
 
     paths = {n: path for n in kept if isinstance(path := rows[n].cells.get("image"), str)}
-    distinct, read = dict.fromkeys(paths.values()), _image_reader(source.path.parent)
+    distinct, finder = dict.fromkeys(paths.values()), Finder(source.path.parent)
+
+    def read(path: str) -> bytes:
+        return read_bytes(finder.find(path), MOST_MEGABYTES)
+
     images, refused = keep_photos(
         name, ((path, partial(read, path)) for path in distinct), len(distinct), store
     )
@@ -105,7 +105,9 @@ def _described(row: Row, name: str, number: int, levels: dict[str, dict[Level, L
         "id": as_text(cells.get("id", case_id(name, number))),
         "probe": name,
         "question": as_text(cells.get("question", "")),
-        "factors": {factor: level[cells[factor]] for factor, level in levels.items() if factor in cells},
+        "factors": {
+            factor: level[cells[factor]] for factor, level in levels.items() if cells.get(factor) in level
+        },
     }
     if len(case["id"]) > _LONGEST_ID or not case["id"].isprintable():
         raise ValueError(f"an id must be one line of at most {_LONGEST_ID} characters")
@@ -127,39 +129,6 @@ def _clashes(rows: Sequence[Row], cases: dict[int, Json]) -> _Problems:
         if halves := broken.pop(case.get("pair", ""), None):
             problems.append((number, f"pair {case['pair']} has {counted(halves, 'row')}, not 2"))
     return problems
-
-
-def _image_reader(base: Path) -> Callable[[str], bytes]:
-    """Finds files as Windows and macOS do: with either slash, in any case, however accents are composed."""
-
-    def folded(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold()
-
-    @cache
-    def listing(folder: Path) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else ():
-            names.setdefault(folded(name), []).append(name)
-        return names
-
-    def find(path: Path) -> Path:
-        if os.path.exists(path) or path == path.parent:
-            return path
-        folder = find(path.parent)
-        alike = listing(folder).get(folded(path.name), [])
-        return folder / (alike[0] if len(alike) == 1 else path.name)
-
-    def read(typed: str) -> bytes:
-        if re.match(r"(?i)(?:https?|s3|gs|file)://|data:", typed):
-            raise ValueError("an address is not fetched; save the image, and give its path")
-        if len(typed) > 1000 or "\0" in typed:
-            raise ValueError("not a path")
-        path = Path(os.path.expanduser(typed.replace("\\", "/").strip('"')))
-        if re.match(r"[A-Za-z]:/", path.as_posix()) and not path.is_absolute():
-            raise ValueError("a path on another computer; give it relative to the table")
-        return read_bytes(find(base / path), MOST_MEGABYTES)
-
-    return read
 
 
 def _report_inferred(name: str, cases: Sequence[Json]) -> None:
