@@ -241,6 +241,12 @@ def test_neither_a_listing_nor_an_archive_chooses_what_is_written(eyechart, publ
     assert list(tmp_path.rglob("*stray*")) == []
 
 
+def test_a_study_too_large_for_the_disk_is_refused_before_it_is_downloaded(eyechart, hub, published):
+    hub.meddle = lambda seen, answer: Answer(body=[{**entry, "size": 10**18} for entry in answer.body])
+    refused = eyechart("fetch")
+    assert (refused.status, "will not fit" in refused.err, len(hub.seen)) == (3, True, 1)
+
+
 def test_a_compressed_member_is_not_inflated(eyechart, published):
     published.files[ARCHIVE] = zipped(dict.fromkeys(published.images, bytes(1 << 20)), zipfile.ZIP_DEFLATED)
     refused = eyechart("fetch")

@@ -14,9 +14,10 @@ from eyechart.protocols.base import Json
 
 SCHEME = "hf://"
 
-_DATASET = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_ADDRESS = re.compile(r"hf://datasets/([^@]+)@([^/]+)(?:/(.*))?")
+# Compiled on use, since every `score` imports this module.
+_DATASET = r"(?a)\w[\w.-]{0,95}/\w[\w.-]{0,95}"
+_COMMIT = r"[0-9a-f]{40}|[0-9a-f]{64}"
+_ADDRESS = r"hf://datasets/([^@]+)@([^/]+)(?:/(.*))?"
 
 
 class Source(NamedTuple):
@@ -39,7 +40,7 @@ class Source(NamedTuple):
 
 
 def check_dataset(dataset: str) -> None:
-    if not _DATASET.fullmatch(dataset):
+    if not re.fullmatch(_DATASET, dataset):
         raise InputError(f"'{dataset}' is not the name of a dataset, which is written org/name")
 
 
@@ -47,7 +48,7 @@ def source_of(entry: Json) -> Source:
     """The checked `source` of a pins file."""
     check_dataset(entry["dataset"])
     revision, path = entry["revision"].lower(), entry.get("path", "").strip("/")
-    if not _COMMIT.fullmatch(revision):
+    if not re.fullmatch(_COMMIT, revision):
         raise InputError(
             f"'{entry['revision']}' is not a full commit id of {entry['dataset']}: "
             "a branch or tag can move, so give all 40 hex digits"
@@ -59,7 +60,7 @@ def source_of(entry: Json) -> Source:
 
 def address_target(address: str) -> Target:
     """The study at `hf://datasets/org/name@COMMIT/folder`, which is kept in the user's cache."""
-    parts = _ADDRESS.fullmatch(address)
+    parts = re.fullmatch(_ADDRESS, address)
     if not parts:
         raise InputError(f"'{address}' is not an address of the form hf://datasets/org/name@COMMIT/folder")
     source = source_of({"dataset": parts[1], "revision": parts[2], "path": parts[3] or ""})

@@ -6,6 +6,7 @@ A listing only says how large a file is and what it hashes to. It never says whe
 from __future__ import annotations
 
 import re
+import shutil
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from http.client import HTTPException
@@ -63,6 +64,12 @@ def _listed_pin(entry: Json) -> str | None:
 
 def download(hub: Hub, source: Source, wanted: Mapping[str, Remote], folder: Path) -> None:
     """The first failure stops the others. Whatever has arrived is kept for the next try."""
+    had = sum((folder / name).stat().st_size for name in wanted if (folder / name).exists())
+    needed = sum(max(remote.size, 0) for remote in wanted.values()) - had
+    if needed > shutil.disk_usage(folder).free:
+        raise IncompleteError(
+            f"{source.address}: {needed // 10**6:,} MB more will not fit in {folder.parent}"
+        )
     with ThreadPoolExecutor(WORKERS) as pool:
         jobs = [pool.submit(_download, hub, source, name, wanted[name], folder / name) for name in wanted]
         try:
