@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from eyechart.probes.base import Prompt
@@ -13,10 +12,6 @@ from eyechart.scoring.checks import check_problem
 
 T = TypeVar("T")
 LONGEST_QUESTION = 100_000
-
-_pattern_problem = lru_cache(maxsize=4096)(
-    pattern_problem
-)  # trying a pattern is slow, and tables repeat them
 
 
 class Part(NamedTuple):
@@ -59,7 +54,7 @@ def case_problem(case: Json) -> str | None:
     if problem := check_problem(case):
         return problem
     for check in case.get("checks", ()):
-        if problem := _pattern_problem(check["pattern"]):
+        if problem := pattern_problem(check["pattern"]):
             return f"pattern {check['pattern'][:80]}: {problem}"
     return None
 

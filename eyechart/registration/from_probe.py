@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import inspect
 import math
-import traceback
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from eyechart.errors import EyechartError, InputError
+from eyechart.errors import InputError
 from eyechart.evidence.encoding import sha256
 from eyechart.probes.base import Probe, Prompt, Sample
-from eyechart.probes.encoding import Drawn, draw
+from eyechart.probes.encoding import draw_probe
 from eyechart.probes.registry import find_probe
 from eyechart.protocols.base import Json
 from eyechart.registration.cases import Part, broken_pairs, case_id, case_problem, first
@@ -54,8 +52,9 @@ def _code(probe: Probe) -> Json:
 def _cases(probe: Probe, n: int, spec: StudySpec, store: ImageStore, name: str) -> list[Json]:
     cases, problems = [], []
     total = min(n, spec.limit or n) * (1 + probe.paired)
+    drawn = draw_probe(probe, lambda: first(spec.limit, probe.generate(n, spec.seed), _pair))
     previous, image = None, ""
-    for number, (sample, png, size) in enumerate(progress(_drawn(probe, n, spec), name, total)):
+    for number, (sample, png, size) in enumerate(progress(drawn, name, total)):
         if number == 2 * MOST_CASES:
             raise InputError(f"probe {name}: generate gives far more than the {n:,} samples asked for")
         if png is not previous:
@@ -76,17 +75,8 @@ def _cases(probe: Probe, n: int, spec: StudySpec, store: ImageStore, name: str) 
     return cases
 
 
-def _drawn(probe: Probe, n: int, spec: StudySpec) -> Iterator[Drawn]:
-    try:
-        yield from draw(first(spec.limit, probe.generate(n, spec.seed), lambda s: getattr(s, "pair", None)))
-    except EyechartError:
-        raise
-    except Exception as error:  # the user's own code can raise anything
-        frames = traceback.extract_tb(error.__traceback__)
-        file = probe.generate.__code__.co_filename
-        frame = ([frame for frame in frames if frame.filename == file] or frames)[-1]
-        place = f"{Path(frame.filename).name} line {frame.lineno}"
-        raise InputError(f"probe {probe.name} failed at {place}: {type(error).__name__}: {error}") from error
+def _pair(sample: object) -> object:
+    return getattr(sample, "pair", None)  # drawing refuses what is not a Sample
 
 
 def _content(probe: Probe, sample: Sample) -> Json:

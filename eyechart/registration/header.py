@@ -35,6 +35,16 @@ def choose_prompts(spec: StudySpec, parts: Mapping[str, tuple[Source, Part]]) ->
     return chosen
 
 
+def prompt_problems(prompts: Mapping[str, Json], cases: Mapping[str, Sequence[Json]]) -> list[str]:
+    """A prompt may leave out `{question}` only where every case asks the same."""
+    return [
+        f"{name}: the prompt {id_} has no {{question}}, so the cases' questions would not be sent"
+        for name, own in prompts.items()
+        for id_, prompt in own.items()
+        if "{question}" not in prompt["template"] and len({case["question"] for case in cases[name]}) > 1
+    ]
+
+
 def hypothesis_problems(hypotheses: Iterable[Json], cases: Mapping[str, Sequence[Json]]) -> list[str]:
     problems = []
     for number, hypothesis in enumerate(hypotheses, 1):

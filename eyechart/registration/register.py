@@ -25,7 +25,7 @@ from eyechart.protocols.base import Json
 from eyechart.registration.cases import Part
 from eyechart.registration.controls import blind_controls
 from eyechart.registration.from_probe import open_probe
-from eyechart.registration.header import choose_prompts, hypothesis_problems
+from eyechart.registration.header import choose_prompts, hypothesis_problems, prompt_problems
 from eyechart.registration.rules import current_rules
 from eyechart.registration.spec import MOST_CASES, ProbeSource, Source, StudySpec, TableSource
 from eyechart.registration.store import ImageStore
@@ -103,7 +103,7 @@ def _contents(spec: StudySpec, store: ImageStore) -> tuple[Json, list[Json]]:
     if spec.control:
         cases += blind_controls(cases, store)
 
-    problems = hypothesis_problems(spec.hypotheses, by_source)
+    problems = prompt_problems(prompts, by_source) + hypothesis_problems(spec.hypotheses, by_source)
     ids = Counter(case["id"] for case in cases)
     problems += [f"{count} cases have the id {id_}" for id_, count in ids.items() if count > 1]
     calls = spec.reps * sum(len(prompts[case["probe"]]) for case in cases)

@@ -126,6 +126,11 @@ def test_bad_settings_are_named(registered, settings, message):
         registered(COUNTING, **settings)
 
 
+def test_a_prompt_must_send_questions_that_differ(registered):
+    with pytest.raises(InputError, match="would not be sent"):
+        registered(NEGATION, wordings={"default": Prompt("Yes or no?")})
+
+
 def test_hypotheses_are_registered(registered):
     hypotheses = [
         {"probe": "counting", "factor": "layout", "claim": "x"},
