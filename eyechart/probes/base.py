@@ -14,6 +14,8 @@ from eyechart.text import printable, unknown
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from eyechart.api import Result
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -83,6 +85,12 @@ class Probe:
     def generate(self, n: int, seed: int) -> Iterable[Sample]:
         """`n` samples, or pairs of them; the same for the same seed."""
         raise InputError(f"probe {type(self).__name__} has no generate(n, seed) method")
+
+    def evaluate(self, model: Any, n: int | None = None, **settings: Any) -> Result:
+        """Ask `model` and score it, leaving a study on disk. The settings are those of `api.evaluate`."""
+        from eyechart.api import evaluate
+
+        return evaluate(self, model, n, **settings)
 
     def random(self, seed: int) -> random.Random:
         """A source of chance that no other probe shares."""
