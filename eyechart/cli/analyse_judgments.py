@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterator
 
 from eyechart.analysis.judging.frequencies import Frequencies, PromptLabels, count_labels, same_maker
+from eyechart.analysis.wording import short_names
 from eyechart.cli.options import add_code, add_studies, open_scores
 from eyechart.cli.scorecard import heading
 from eyechart.protocols.base import Json
@@ -39,7 +40,8 @@ def _text(score: Score, tables: list[PromptLabels]) -> Iterator[str]:
     if parent := score.study.registration.header.get("parent"):
         yield printable(f"  labels the traces of study {parent}")
     for judge, prompt, models, total in tables:
-        columns = {model + " *" * same_maker(judge, model): found for model, found in models.items()}
+        short = short_names(models)
+        columns = {short[model] + " *" * same_maker(judge, model): found for model, found in models.items()}
         columns["All"] = total
         rows: list[list[str]] = [
             ["Traces labelled", *(f"{found.labelled:,}" for found in columns.values())],
@@ -56,7 +58,7 @@ def _text(score: Score, tables: list[PromptLabels]) -> Iterator[str]:
     if missing:
         words = {"wrong": "lacking a label", "error": "with no reply"}
         reasons = ", ".join(f"{count:,} {words.get(name, name)}" for name, count in missing.items())
-        yield f"\n{'' if score.complete else 'incomplete; '}not labelled, and left out of the shares: {reasons}"
+        yield f"\n{'' if score.complete else 'incomplete; '}not labelled, so not in the shares: {reasons}"
 
 
 def _cell(found: Frequencies, label: str) -> str:

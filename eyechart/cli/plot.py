@@ -7,8 +7,12 @@ import json
 import sys
 from pathlib import Path
 
+from eyechart.analysis.analyse import analyse
+from eyechart.analysis.judging.frequencies import is_judgment
+from eyechart.analysis.report.naming import without_paths
+from eyechart.analysis.results import Analysis
+from eyechart.cli.analyse import study_heading
 from eyechart.cli.options import add_code, add_output, add_studies, open_scores
-from eyechart.cli.scorecard import heading
 from eyechart.errors import InputError, require_extra
 from eyechart.evidence.layout import CALLS, INPUTS, JOURNAL, MANIFEST
 from eyechart.evidence.writing import write_atomically
@@ -38,17 +42,21 @@ def main(args: argparse.Namespace) -> int:
     keep_out_of_evidence(args.output)
     scores = open_scores(args)
 
-    from eyechart.analysis.analyse import analyse
     from eyechart.analysis.figures.draw import draw_figures
-    from eyechart.analysis.report.naming import without_paths
 
-    analysis = analyse(without_paths(scores))
+    analysis = analyse_to_show(scores)
     files = []
     for form in dict.fromkeys(args.format or ["pdf"]):
         for plate in draw_figures(analysis, form):
             files.append(args.output / f"{plate.name}.{form}")
             write_atomically(files[-1], [plate.data])
     return print_written(scores, files, {}, as_json=args.json)
+
+
+def analyse_to_show(scores: list[Score]) -> Analysis:
+    for score in filter(is_judgment, scores):
+        raise InputError(f"{score.study.name} is a judgment, which has no accuracy; use analyse-judgments")
+    return analyse(without_paths(scores))
 
 
 def keep_out_of_evidence(path: Path) -> None:
@@ -77,8 +85,6 @@ def print_written(scores: list[Score], files: list[Path], facts: Json, *, as_jso
         print(json.dumps({"files": list(map(str, files)), **facts, "studies": studies}))
     else:
         for score in scores:
-            missing = [f"incomplete: {score.everything.outcomes['error']:,} calls have no reply"]
-            notes = score.caveats() + missing * (not score.complete)
-            print("\n".join(heading(score.study, notes)), file=sys.stderr)
+            print("\n".join(study_heading(score)), file=sys.stderr)
         print("\n".join(printable(str(file)) for file in files))
     return 0 if all(score.complete for score in scores) else 3

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from eyechart.analysis.report.naming import without_paths
 from eyechart.cli.options import add_code, add_output, add_studies, open_scores
-from eyechart.cli.plot import keep_out_of_evidence, print_written
+from eyechart.cli.plot import analyse_to_show, keep_out_of_evidence, print_written
 from eyechart.errors import InputError, require_extra
 from eyechart.evidence.writing import write_atomically
 from eyechart.scoring.tally import Score
@@ -20,8 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from eyechart.analysis.report.naming import without_paths
-
     path: Path = args.output
     write = {".html": _write_page, ".htm": _write_page, ".csv": _write_csv}.get(path.suffix.lower())
     if write is None or path.is_dir():
@@ -30,17 +29,17 @@ def main(args: argparse.Namespace) -> int:
     if write is _write_page:
         require_extra("report", "jinja2", "matplotlib", "scipy", "statsmodels")
     scores = open_scores(args)
-    shown = write(without_paths(scores), path)
+    shown = write(scores, path)
     calls = {"calls": sum(score.everything.planned for score in scores), "calls_shown": shown}
     return print_written(scores, [path], calls, as_json=args.json)
 
 
 def _write_page(scores: list[Score], path: Path) -> int:
-    from eyechart.analysis.analyse import analyse
     from eyechart.analysis.report.gallery import build_gallery
     from eyechart.analysis.report.page import render_page
 
-    analysis, gallery = analyse(scores), build_gallery(scores)
+    analysis = analyse_to_show(scores)
+    gallery = build_gallery(analysis.scores)
     write_atomically(path, [render_page(analysis, gallery)])
     return gallery.shown
 
@@ -48,5 +47,5 @@ def _write_page(scores: list[Score], path: Path) -> int:
 def _write_csv(scores: list[Score], path: Path) -> int:
     from eyechart.analysis.report.spreadsheet import csv_chunks
 
-    write_atomically(path, csv_chunks(scores))
+    write_atomically(path, csv_chunks(without_paths(scores)))
     return sum(score.everything.planned for score in scores)

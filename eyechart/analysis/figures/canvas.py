@@ -93,16 +93,18 @@ def pages(items: Sequence[T], size: int = MOST_PANELS) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def grid(titles: Sequence[str], most_columns: int, height: float) -> tuple[Figure, list[Axes]]:
-    """A titled panel for each title, in rows that are as full as they can be."""
+def grid(titles: Sequence[str], most_columns: int, heights: Sequence[float]) -> tuple[Figure, list[Axes]]:
+    """A titled panel for each title, in rows that are as full as they can be. Heights are in inches."""
     rows = math.ceil(len(titles) / most_columns)
     columns = math.ceil(len(titles) / rows)
     width = WIDTH if columns > 1 else 0.7 * WIDTH
-    figure = Figure((width, rows * height * (1.3 if rows == 1 else 1)), layout="constrained")
-    places = figure.add_gridspec(rows, columns)
+    row_heights = [max(row) for row in pages(heights, columns)]
+    height = sum(row_heights) * (1.35 if rows == 1 else 1) + 0.55 * rows  # with titles and ticks
+    figure = Figure((width, height), layout="constrained")
+    places = figure.add_gridspec(rows, columns, height_ratios=row_heights)
     panels = [figure.add_subplot(places[place]) for place in range(len(titles))]
     for panel, title in zip(panels, titles):
-        panel.set_title(wrapped(title, int((width / columns - 0.5) * 13)))
+        panel.set_title(wrapped(title, int((width / columns - 0.4) * 13)))
     return figure, panels
 
 
@@ -117,7 +119,7 @@ def add_legend(figure: Figure, series: Mapping[str, Look]) -> None:
 
 
 def render(figure: Figure, footnotes: Sequence[str], form: str) -> bytes:
-    width = int(figure.get_figwidth() * 19)
+    width = int(figure.get_figwidth() * 21)
     lines = [line for note in footnotes for line in textwrap.wrap(note, width)]
     figure.supxlabel("\n".join(["", *lines]), x=0.008, ha="left", fontsize=6, color="#444444")
     figure.set_figheight(figure.get_figheight() + 0.1 * (len(lines) + 1))

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from matplotlib.axes import Axes
 
-from eyechart.analysis.factors import level_text
 from eyechart.analysis.figures.canvas import Drawing, Look, add_legend, grid, looks, pages
-from eyechart.analysis.figures.labels import by_probe, model_names
+from eyechart.analysis.figures.labels import by_probe, model_names, shared_chance
 from eyechart.analysis.figures.points import (
     KEY,
     accuracy_axis,
@@ -18,6 +17,7 @@ from eyechart.analysis.figures.points import (
     nudge,
 )
 from eyechart.analysis.results import Analysis, Dose, Factorial, Group
+from eyechart.analysis.wording import level_text
 from eyechart.scoring.tally import Tally
 
 _Rows = dict[str, dict[str, Tally]]  # by series, then by place along the axis
@@ -32,7 +32,7 @@ def effects(analysis: Analysis) -> Iterator[Drawing]:
                 if model := _model(factorial, effect.model):
                     rows.setdefault(_condition(factorial, level), {})[names[factorial.study, model]] = tally
         if rows:
-            figure, (panel,) = grid([factorial.probe], 1, 1.9)
+            figure, (panel,) = grid([factorial.probe], 1, [1.3])
             _categories(panel, rows, looks(list(rows)), factorial.tally.chance, room=66)
             add_legend(figure, looks(list(rows)))
             caption = (
@@ -50,7 +50,7 @@ def dose_responses(analysis: Analysis) -> Iterator[Drawing]:
                 by_model.setdefault(names[factorial.study, model], []).append(dose)
         series = looks(list(dict.fromkeys(_condition(factorial, dose.level) for dose in factorial.doses)))
         for page in pages(list(by_model), 12):
-            figure, panels = grid(page, 2 if len(page) == 4 else 3, 1.75)
+            figure, panels = grid(page, 2 if len(page) == 4 else 3, [1.2] * len(page))
             for panel, model in zip(panels, page):
                 for dose in by_model[model]:
                     draw_points(panel, dose.doses, series[_condition(factorial, dose.level)], joined=True)
@@ -76,13 +76,14 @@ def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
                         (group, tally)
                     )
     for page in pages(list(found), 8):
-        figure, panels = grid(page, 2, 2.1)
+        figure, panels = grid(page, 2, [1.55] * len(page))
         used: dict[str, Look] = {}
         for panel, title in zip(panels, page):
             rows: _Rows = {}
             for group, tally in found[title]:
                 rows.setdefault(names[group.study, group.model], {})[group.prompt] = tally
-            _categories(panel, rows, series, found[title][0][1].chance, room=48 if len(page) > 1 else 66)
+            chance = shared_chance(tally for _, tally in found[title])
+            _categories(panel, rows, series, chance, room=48 if len(page) > 1 else 66)
             used.update((model, series[model]) for model in rows)
         add_legend(figure, used)
         studies = {group.study for title in page for group, _ in found[title]}

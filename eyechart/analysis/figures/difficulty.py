@@ -8,9 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from eyechart.analysis.figures.canvas import Drawing, Look, add_legend, grid, looks, pages
-from eyechart.analysis.figures.labels import by_task, model_names
+from eyechart.analysis.figures.labels import by_task, model_names, shared_chance
 from eyechart.analysis.figures.points import KEY, accuracy_axis, draw_points, level_axis, nudge
 from eyechart.analysis.results import Acuity, Analysis
+
+_KEY = (
+    f"{KEY} Curves are psychometric fits, and an open ring is the threshold, halfway from chance to 100%. "
+    "Arrows point to the harder end."
+)
 
 
 def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
@@ -18,21 +23,17 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
     series = looks(list(dict.fromkeys(names.values())))
     graded = [group for group in analysis.groups if group.acuity and len(group.acuity.levels) > 1]
     for page in pages(list(by_task(graded).items())):
-        figure, panels = grid(
-            [task for task, _ in page], 4 if len(page) > 9 else 2 if len(page) == 4 else 3, 1.75
-        )
+        columns = 4 if len(page) > 9 else 2 if len(page) == 4 else 3
+        figure, panels = grid([task for task, _ in page], columns, [1.2] * len(page))
         used: dict[str, Look] = {}
         for panel, (_, groups) in zip(panels, page):
             found = {names[group.study, group.model]: group.acuity for group in groups if group.acuity}
             _draw(panel, found, series)
-            accuracy_axis(panel, groups[0].tally.chance)
+            accuracy_axis(panel, shared_chance(group.tally for group in groups))
             used.update((model, series[model]) for model in found)
         add_legend(figure, used)
-        key = (
-            f"{KEY} Curves are psychometric fits. An open ring is the threshold, halfway from chance to 100%."
-        )
         studies = {group.study for _, groups in page for group in groups}
-        yield Drawing("difficulty", "Accuracy against difficulty.", figure, key, studies)
+        yield Drawing("difficulty", "Accuracy against difficulty.", figure, _KEY, studies)
 
 
 def _draw(panel: Axes, acuities: Mapping[str, Acuity], series: Mapping[str, Look]) -> None:
@@ -54,5 +55,5 @@ def _draw(panel: Axes, acuities: Mapping[str, Acuity], series: Mapping[str, Look
             ring = {"color": look["color"], "markerfacecolor": "white", "markersize": 5.5, "zorder": 4}
             panel.plot([acuity.threshold], [acuity.criterion], "o", **ring)
     first = next(iter(acuities.values()))
-    name = f"← harder   {first.factor}" if first.harder == "lower" else f"{first.factor}   harder →"
+    name = f"← {first.factor}" if first.harder == "lower" else f"{first.factor} →"
     level_axis(panel, name, levels, log_scale=log_scale)

@@ -20,6 +20,7 @@ class Plate(NamedTuple):
     name: str  # for its file; made of no text from a study
     caption: str
     footnotes: list[str]
+    inches: float  # its width
     data: bytes
 
 
@@ -33,9 +34,8 @@ def draw_figures(analysis: Analysis, form: str) -> list[Plate]:
                 uses[drawing.name] += 1
                 name = drawing.name + f"-{uses[drawing.name]}" * (uses[drawing.name] > 1)
                 footnotes = list(_footnotes(drawing, analysis))
-                plates.append(
-                    Plate(name, drawing.caption, footnotes, render(drawing.figure, footnotes, form))
-                )
+                data = render(drawing.figure, footnotes, form)
+                plates.append(Plate(name, drawing.caption, footnotes, drawing.figure.get_figwidth(), data))
     return plates
 
 

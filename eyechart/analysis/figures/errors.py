@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from eyechart.analysis.figures.canvas import Drawing, Look, add_legend, grid, looks, pages
 from eyechart.analysis.figures.labels import by_probe, model_names, wrapped
@@ -22,17 +22,14 @@ def error_bars(analysis: Analysis) -> Iterator[Drawing]:
     probes = [item for item in by_probe(analysis.groups).items() if any(g.taxonomy for g in item[1])]
     for page in pages(probes, 18):
         shares = [_shares(groups, names) for _, groups in page]
-        kinds = max(len(kinds) for found in shares for kinds in found.values())
-        height = 0.5 + max(kinds, 2) * max(0.19, 0.06 * len(series))
-        figure, panels = grid([probe for probe, _ in page], 3 if len(page) > 4 else 2, height)
+        heights = [max(map(len, found.values())) * max(0.21, 0.07 * len(found)) for found in shares]
+        figure, panels = grid([probe for probe, _ in page], 3 if len(page) > 4 else 2, heights)
         for panel, found in zip(panels, shares):
-            _bars(panel, found, series, max(kinds, 2))
-        for panel in panels[-(3 if len(page) > 4 else 2) :]:
-            panel.set_xlabel("Share of calls (%)")
+            _bars(panel, found, series)
         groups = [group for _, members in page for group in members]
         used = {names[group.study, group.model] for group in groups}
         add_legend(figure, {name: look for name, look in series.items() if name in used})
-        key = "Each miss is counted once, as a share of all the model's calls on the probe, over all prompts."
+        key = "Shares of a model's calls on the probe, over all prompts. Each panel has its own scale."
         caption = "The kinds of miss on each probe."
         yield Drawing("errors", caption, figure, key, {group.study for group in groups})
 
@@ -54,7 +51,7 @@ def _shares(groups: list[Group], names: Mapping[tuple[str, str], str]) -> dict[s
     }
 
 
-def _bars(panel: Axes, shares: dict[str, dict[str, float]], series: Mapping[str, Look], rows: int) -> None:
+def _bars(panel: Axes, shares: dict[str, dict[str, float]], series: Mapping[str, Look]) -> None:
     """Each bar ends in its model's marker, so that colour is not all that tells them apart."""
     kinds = list(next(iter(shares.values())))
     for place, (model, found) in enumerate(shares.items()):
@@ -62,7 +59,8 @@ def _bars(panel: Axes, shares: dict[str, dict[str, float]], series: Mapping[str,
         panel.hlines(heights, 0, list(found.values()), color=series[model]["color"], linewidth=1.6)
         panel.plot(list(found.values()), heights, linestyle="none", clip_on=False, **series[model])
     panel.set_yticks(range(len(kinds)), [wrapped(kind, 19) for kind in kinds], size=6.5, linespacing=0.95)
-    panel.set_ylim((rows if len(kinds) < 3 else len(kinds)) - 0.45, -0.55)
+    panel.set_ylim(len(kinds) - 0.45, -0.55)
     panel.set_xlim(0, max(5, *(1.08 * share for found in shares.values() for share in found.values())))
     panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
+    panel.xaxis.set_major_formatter(PercentFormatter(decimals=0))
     panel.tick_params(axis="y", length=0)

@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from eyechart.analysis.figures.canvas import GREY, WIDTH, Drawing, pages
-from eyechart.analysis.figures.labels import by_task, model_names, wrapped
+from eyechart.analysis.figures.labels import by_task, model_names, shared_chance, wrapped
 from eyechart.analysis.results import Analysis, Group
 from eyechart.scoring.tally import Tally
 
+_Point = tuple[float, float]
 _SHADES = colormaps["Blues"]  # one hue, so it needs no colour vision and prints in grey
 
 
@@ -28,7 +29,7 @@ def heat_maps(analysis: Analysis) -> Iterator[Drawing]:
             for row, (_, members) in enumerate(rows):
                 for group in members:
                     _cell(panel, models.index(names[group.study, group.model]), row, group.tally)
-            key = "Accuracy, over its 95% interval."
+            key = "Accuracy, with its 95% interval below."
             if not all(group.tally.complete for group in groups):
                 key += " A hatched cell has calls with no reply, and gives the accuracy still possible."
             studies = {group.study for _, members in rows for group in members}
@@ -41,13 +42,13 @@ def _frame(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]]) -> tu
     panel = figure.add_subplot(xlim=(-0.5, len(models) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     room = int((width - 2.6) / len(models) * 16)
     panel.set_xticks(range(len(models)), [wrapped(model, room) for model in models])
-    chances = [members[0].tally.chance for _, members in rows]
+    chances = [shared_chance(group.tally for group in members) for _, members in rows]
     panel.set_yticks(range(len(rows)), [wrapped(task, 28) for task, _ in rows])
     if any(chances):
-        for row, text in [(-0.5, "Chance"), *((row, f"{c:.0%}") for row, c in enumerate(chances) if c)]:
-            place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
-            lift = 7 * (row < 0)
-            panel.annotate(text, (1, row), (18, lift), ha="center", va="center", size=7, color=GREY, **place)
+        _write(panel, "Chance", (len(models) - 0.5, -0.5), (18, 7), 7, GREY)
+    for row, chance in enumerate(chances):
+        if chance:
+            _write(panel, f"{chance:.0%}", (len(models) - 0.5, row), (18, 0), 7, GREY)
     panel.xaxis.tick_top()
     panel.tick_params(length=0)
     panel.spines[:].set_visible(False)
@@ -70,14 +71,19 @@ def _cell(panel: Axes, column: int, row: int, tally: Tally) -> None:
     low, high = tally.interval
     # Rounding must not make a score with a miss look perfect, nor one with a hit look empty.
     share = min(max(tally.accuracy, 0.01), 0.99) if 0 < tally.accuracy < 1 else tally.accuracy
-    for text, lift, size in ((f"{share:.0%}", 3.5, 8), (f"{100 * low:.0f}–{100 * high:.0f}", -5, 6)):
-        panel.annotate(
-            text,
-            (column, row),
-            (0, lift),
-            textcoords="offset points",
-            ha="center",
-            va="center",
-            size=size,
-            color=ink,
-        )
+    _write(panel, f"{share:.0%}", (column, row), (0, 3.5), 8, ink)
+    _write(panel, f"{100 * low:.0f}–{100 * high:.0f}", (column, row), (0, -5), 6, ink)
+
+
+def _write(panel: Axes, text: str, cell: _Point, points_aside: _Point, size: int, ink: str) -> None:
+    panel.annotate(
+        text,
+        cell,
+        points_aside,
+        textcoords="offset points",
+        ha="center",
+        va="center",
+        size=size,
+        color=ink,
+        annotation_clip=False,
+    )

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from eyechart.analysis.results import Group
+from eyechart.analysis.wording import short_names
+from eyechart.scoring.tally import Tally
 from eyechart.text import printable
 
 MOST_LINES = 3
@@ -23,15 +24,19 @@ def wrapped(text: str, width: int) -> str:
 
 def model_names(groups: Sequence[Group]) -> dict[tuple[str, str], str]:
     """By (study, model). The study is named only where two of them asked a model the same probe."""
-    models = {group.model: re.split(r"[/\\]", group.model.split(":", 1)[-1])[-1] for group in groups}
-    uses = Counter(models.values())
-    short = {model: name if name and uses[name] == 1 else model for model, name in models.items()}
+    short = short_names(group.model for group in groups)
     runs = Counter((model, probe) for _, model, probe in {(g.study, g.model, g.probe) for g in groups})
     repeated = {model for (model, _), studies in runs.items() if studies > 1}
     return {
         (group.study, group.model): short[group.model] + f" ({group.study})" * (group.model in repeated)
         for group in groups
     }
+
+
+def shared_chance(tallies: Iterable[Tally]) -> float | None:
+    """None where studies that are drawn together differ in it."""
+    chance, *others = {tally.chance and round(tally.chance, 3) for tally in tallies}
+    return None if others else chance
 
 
 def by_probe(groups: Sequence[Group]) -> dict[str, list[Group]]:

@@ -1,4 +1,4 @@
-"""The calls that the page shows, as plain data. Past its limits it takes a fair selection, pairs kept whole."""
+"""The calls that the page shows, as plain data. Past its limits it takes a fair selection of whole pairs."""
 
 from __future__ import annotations
 
@@ -69,6 +69,7 @@ def build_gallery(scores: Sequence[Score]) -> Gallery:
                 size += len(str(gallery.cases[-1]))
             gallery.cards[-1].append({**_call(scores[at], slot, reasoning[at].get(slot, "")), "case": place})
             size += len(str(gallery.cards[-1][-1]))
+    gallery.cards.sort(key=lambda card: gallery.cases[card[0]["case"]]["control"])
     return gallery
 
 
@@ -91,14 +92,15 @@ def _select(scores: Sequence[Score]) -> tuple[list[_Card], dict[str, Path]]:
 
 def _grouped_cards(at: int, score: Score) -> Iterator[tuple[Sequence[Hashable], _Card]]:
     calls, marks = score.everything.calls, score.everything.marks
-    together: dict[tuple[int, Hashable, str, str], list[int]] = {}
+    together: dict[tuple[int, Hashable, str, str, bool], list[int]] = {}
     for slot, (case, arm, rep, _, _) in enumerate(calls):
-        together.setdefault((rep, pair_of(case) or case["id"], arm.model, arm.prompt), []).append(slot)
+        key = rep, pair_of(case) or case["id"], arm.model, arm.prompt, "control" in case
+        together.setdefault(key, []).append(slot)
     place = cache(shuffled_place)
     for key in sorted(together, key=lambda key: (key[0], place(key[1]))):
         slots = together[key]
         case, arm = calls[slots[0]][:2]
-        outcomes = "control" in case, frozenset(marks[slot].outcome for slot in slots)
+        outcomes = "control" in case or frozenset(marks[slot].outcome for slot in slots)
         yield ((at, arm.probe), (arm.model, arm.prompt), outcomes), _Card(at, slots)
 
 

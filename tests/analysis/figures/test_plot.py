@@ -1,0 +1,109 @@
+import json
+from itertools import combinations
+from pathlib import Path
+
+import matplotlib
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+
+from eyechart.analysis.analyse import analyse
+from eyechart.analysis.figures import draw
+from eyechart.analysis.figures.labels import model_names
+from tests.support.studies import make_score, make_study
+
+MATH = r"$\nope{ 5$ _x"
+DESIGN = {"difficulty": "blur", "design": {"effect": "crisp", "dose": "blur"}}
+CASES = [
+    {"kind": "yes_no", "answer": "yes", "probe": MATH, "factors": {"crisp": crisp, "blur": blur}}
+    for crisp in (True, False)
+    for blur in (0, 4, 8)
+    for _ in range(4)
+]
+
+
+def biased(case, arm, rep):
+    return "yes" if case["factors"]["crisp"] or case["factors"]["blur"] == 0 else "no"
+
+
+def drawn(monkeypatch, *scores):
+    """By name, each figure as laid out."""
+    figures, render = [], draw.render
+    monkeypatch.setattr(draw, "render", lambda figure, *rest: figures.append(figure) or render(figure, *rest))
+    plates = draw.draw_figures(analyse(scores), "svg")
+    return {plate.name: figure for plate, figure in zip(plates, figures)}
+
+
+def words(figure):
+    return " ".join(text.get_text() for text in figure.findobj(Text)).replace("\n", " ")
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    models = [f"python:_{MATH}", *(f"hf:org/A-Model-With-A-Long-Name-{size}B-Instruct" for size in range(5))]
+    options = {"models": models, "prompts": ["cot", "psychophysics"], "probes": {MATH: DESIGN}}
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        return drawn(monkeypatch, make_score(tmp_path_factory.mktemp("s"), CASES, biased, **options))
+
+
+def test_a_factorial_study_gets_every_figure(crowded):
+    assert list(crowded) == ["accuracy", "effect", "dose-response", "prompts", "difficulty", "errors"]
+
+
+def test_users_text_is_never_mathtext(crowded):
+    assert f"_{MATH}" in words(crowded["errors"])
+    for figure in crowded.values():
+        assert not any(text.get_parse_math() for text in figure.findobj(Text) if "$" in text.get_text())
+
+
+def test_nothing_is_clipped_and_no_panels_overlap(crowded):
+    for name, figure in crowded.items():
+        renderer = FigureCanvasAgg(figure).get_renderer()
+        boxes = [part.get_tightbbox(renderer) for part in (*figure.axes, *figure.legends, *figure.texts)]
+        frame = figure.bbox.padded(3)
+        assert all(frame.contains(*box.min) and frame.contains(*box.max) for box in boxes), name
+        assert not any(a.padded(-2).overlaps(b.padded(-2)) for a, b in combinations(boxes, 2)), name
+
+
+def test_the_points_are_the_tallies(crowded):
+    lines = crowded["dose-response"].axes[0].lines
+    assert [list(line.get_ydata()) for line in lines[:2]] == [[1, 1, 1], [1, 0, 0]]
+
+
+def test_an_incomplete_or_imported_study_is_marked_and_gets_no_single_figure(tmp_path, monkeypatch):
+    def reply(case, arm, rep):
+        return None if case["id"] == "case-0" else "yes"
+
+    figures = drawn(monkeypatch, make_score(tmp_path, CASES[:4], reply, imported={"source": "elsewhere"}))
+    assert [text.get_text() for text in figures["accuracy"].axes[0].texts][-1] == "75–100%"
+    for figure in figures.values():
+        assert "INCOMPLETE: 1 of 4 calls" in words(figure)
+        assert "imported" in words(figure)
+
+
+def test_two_runs_of_one_model_are_told_apart(tmp_path):
+    scores = [make_score(tmp_path / name, models=["hf:a/m", f"hf:{name}/n"]) for name in "xy"]
+    assert len(set(model_names(analyse(scores).groups).values())) == 4
+
+
+def test_the_bytes_are_the_same_twice_whatever_the_users_settings(eyechart, tmp_path):
+    study = make_study(tmp_path / "s")
+    formats = [word for form in ("pdf", "png", "svg") for word in ("--format", form)]
+    first = json.loads(eyechart("plot", study, "-o", "a", *formats, "--json").out)["files"]
+    with matplotlib.rc_context({"font.size": 20, "text.usetex": True}):
+        second = eyechart("plot", study, "-o", "b", *formats).out.split()
+    assert [Path(file).name for file in first] == ["accuracy.pdf", "accuracy.png", "accuracy.svg"]
+    assert [Path(file).read_bytes() for file in first] == [Path(file).read_bytes() for file in second]
+    assert b"CreationDate" not in Path(first[0]).read_bytes()
+    assert tmp_path.name.encode() not in Path(first[2]).read_bytes()
+
+
+@pytest.mark.parametrize("place", ["s/inputs/images", "s/calls.json"])
+def test_figures_never_go_among_the_evidence(eyechart, tmp_path, place):
+    assert eyechart("plot", make_study(tmp_path / "s"), "-o", place).status == 2
+    assert not list(tmp_path.rglob("*.pdf"))
+
+
+def test_a_judgment_has_no_accuracy_to_draw(eyechart, tmp_path):
+    study = make_study(tmp_path / "s", [{"kind": "labels", "image": None, "options": ["sure"]}])
+    assert "use analyse-judgments" in eyechart("plot", study, "-o", "figures").err

@@ -1,0 +1,80 @@
+import csv
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.support.studies import make_study
+
+COUNT = {"kind": "count", "answer": 3}
+
+
+def exported(eyechart, *studies):
+    assert eyechart("report", *studies, "-o", "calls.csv").status == 0
+    with open("calls.csv", encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_every_call_of_every_study_is_a_row(eyechart, tmp_path):
+    rows = exported(eyechart, make_study(tmp_path / "a/run", reps=2), make_study(tmp_path / "b/run"))
+    assert [row["study"] for row in rows] == ["run #1"] * 6 + ["run #2"] * 3
+    wanted = {"asked": "How many dots?", "read": "3", "expected": "3", "outcome": "correct", "count": "3"}
+    assert wanted.items() <= rows[0].items()
+    assert (tmp_path / "calls.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", "\r=1", "  =1", "＝1", "-1+A1"])
+def test_no_cell_or_header_is_a_formula(eyechart, tmp_path, text):
+    case = {**COUNT, "id": text, "question": text, "factors": {text: text}}
+    (row,) = exported(eyechart, make_study(tmp_path / "s", [case], lambda *_: text))
+    assert row["case"] == row["asked"] == row["reply"] == row[f"'{text}"] == f"'{text}"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cell"),
+    [("-3.5", "-3.5"), ('é, "三"\nthree', 'é, "三"\nthree'), ("a\0\ud800\u202eb", r"a\x00\ud800\u202eb")],
+)
+def test_a_reply_stays_readable(eyechart, tmp_path, reply, cell):
+    assert exported(eyechart, make_study(tmp_path / "s", [COUNT], lambda *_: reply))[0]["reply"] == cell
+
+
+def test_a_cell_fits_in_excel(eyechart, tmp_path):
+    (row,) = exported(eyechart, make_study(tmp_path / "s", [COUNT], lambda *_: "😀" * 20_000 + " 3"))
+    assert len(row["reply"].encode("utf-16-le")) // 2 <= 32_767
+    assert row["reply"].endswith(" 3")
+
+
+def test_a_factor_cannot_take_a_columns_name(eyechart, tmp_path):
+    (row,) = exported(eyechart, make_study(tmp_path / "s", [{**COUNT, "factors": {"model": "GX-2"}}]))
+    assert (row["model"], row["factor_model"]) == ("python:toy", "GX-2")
+
+
+def test_it_needs_no_extra(tmp_path):
+    script = (
+        "import sys; sys.modules.update(dict.fromkeys(['jinja2', 'matplotlib', 'numpy', 'scipy']));"
+        "from eyechart.cli import main; sys.exit(main())"
+    )
+    command = [sys.executable, "-c", script, "report", make_study(tmp_path / "s"), "-o"]
+    assert subprocess.run([*command, tmp_path / "calls.csv"], cwd=ROOT, capture_output=True).returncode == 0
+    page = subprocess.run([*command, tmp_path / "page.html"], cwd=ROOT, capture_output=True)
+    assert page.returncode == 2
+    assert b'pip install ".[report]"' in page.stderr
+
+
+@pytest.mark.parametrize("place", ["s/calls.json", "s/inputs/a.csv", "s/inputs/images/a.html", "link/a.csv"])
+def test_a_studys_own_files_are_never_written(eyechart, tmp_path, place):
+    study = make_study(tmp_path / "s")
+    (tmp_path / "link").symlink_to(study / "inputs")
+    before = sorted(study.rglob("*"))
+    assert eyechart("report", study, "-o", place).status == 2
+    assert sorted(study.rglob("*")) == before
+    assert eyechart("report", study, "-o", "s/calls.csv").status == 0
+    assert eyechart("verify", study).status == 0
+
+
+def test_nothing_is_written_from_evidence_that_does_not_hold(eyechart, tmp_path):
+    calls = make_study(tmp_path / "s") / "calls.json"
+    calls.write_bytes(calls.read_bytes().replace(b'"text":"3"', b'"text":"4"'))
+    assert eyechart("report", "s", "-o", "calls.csv").status == 1
+    assert not (tmp_path / "calls.csv").exists()
