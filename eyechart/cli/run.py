@@ -58,13 +58,7 @@ def main(args: Namespace) -> int:
     folder, code, stopped = _record(args, folder)
     if stopped is None:
         return _score(folder, code)
-    try:
-        if stopped.problems != ["interrupted"]:
-            _score(folder, code)
-    finally:
-        complain(stopped)
-        progress(f"To go on: {_resume_command(args, folder, code, stopped)}")
-    return stopped.status
+    return _stopped_short(args, folder, code, stopped)
 
 
 def _record(args: Namespace, folder: Path | None) -> tuple[Path, list[Path], IncompleteError | None]:
@@ -119,7 +113,8 @@ def _score(folder: Path, code: list[Path]) -> int:
     return print_score(score(verify(folder), code))
 
 
-def _resume_command(args: Namespace, folder: Path, code: list[Path], stopped: IncompleteError) -> str:
+def _stopped_short(args: Namespace, folder: Path, code: list[Path], stopped: IncompleteError) -> int:
+    """Show what was had, why there is no more, and the command that goes on."""
     import shlex
 
     from eyechart.recording.journal import read_begun
@@ -132,4 +127,10 @@ def _resume_command(args: Namespace, folder: Path, code: list[Path], stopped: In
         words += ["--base-url", "URL"]
     if any(problem.startswith("the budget") for problem in stopped.problems):
         words += ["--budget", "MORE"]
-    return shlex.join(words)
+    try:
+        if begun and begun.replied and stopped.problems != ["interrupted"]:
+            _score(folder, code)
+    finally:
+        complain(stopped)
+        progress(f"To go on: {shlex.join(words)}")
+    return stopped.status

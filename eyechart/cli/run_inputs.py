@@ -18,13 +18,12 @@ from eyechart.cli.run_models import models_from
 from eyechart.errors import InputError
 from eyechart.evidence.layout import INPUTS, JOURNAL, MANIFEST
 from eyechart.evidence.registration import Registration
-from eyechart.evidence.verify import verify
 from eyechart.evidence.writing import copy_registration
 from eyechart.protocols.base import Json
 from eyechart.recording.journal import Begun
 from eyechart.recording.lock import locked
 from eyechart.recording.planning import Part
-from eyechart.recording.resuming import Options, last_options
+from eyechart.recording.resuming import Options, last_options, stored_registration
 
 RUNS = Path("runs")
 _NARROWING = {"limit", "prompt", "reps"}  # flags that can also plan a part of a stored registration
@@ -85,7 +84,7 @@ def _from_study(args: Namespace, begun: Begun | None) -> Order:
     def place(folder: Path) -> Registration:
         if not (folder / INPUTS).exists():
             return copy_registration(source, folder)
-        there = source if folder.resolve() == source.folder.resolve() else verify(folder).registration
+        there = source if folder.resolve() == source.folder.resolve() else stored_registration(folder)
         if (there.header, there.cases) != (source.header, source.cases):
             raise InputError(f"{folder} holds a different registration; give -o a new folder")
         return there
@@ -104,7 +103,7 @@ def _from_journal(args: Namespace, begun: Begun) -> Order:
         args.ray or stored["ray"],
         stored["preregistration"],
     )
-    registration = verify(args.output).registration
+    registration = stored_registration(args.output)
     return Order(options, lambda folder: registration, registration)
 
 

@@ -17,6 +17,8 @@ from eyechart.protocols.parts import (
 
 _BLOCKED = (
     "BLOCKLIST",
+    "IMAGE_PROHIBITED_CONTENT",
+    "IMAGE_RECITATION",
     "IMAGE_SAFETY",
     "LANGUAGE",
     "MODEL_ARMOR",

@@ -105,12 +105,10 @@ def _fields(model: Model, protocol: Hosted, max_tokens: int, reasoning: bool) ->
     fields = protocol.cap(model.bare_name, max_tokens)
     if given.keys() & {"max_tokens", "max_completion_tokens"} and protocol.name == "openai-chat/1":
         fields = {}  # the two names for one cap may not both be sent
-    own = model.settings.get("reasoning_fields")
-    if reasoning and own is None:
-        fields = _merged(fields, protocol.reasoning(model.bare_name, max_tokens))
     fields = _merged(fields, given)
-    if reasoning and own is not None:
-        fields = _merged(fields, own)
+    if reasoning:
+        own = model.settings.get("reasoning_fields")
+        fields = _merged(fields, protocol.reasoning(model.bare_name, max_tokens) if own is None else own)
     for key in fields.keys() & (protocol.question_keys | protocol.context_keys):
         raise ValueError(f"the field '{key}' would change what the model is asked; put text in a prompt")
     for key, usual in _ONE_WHOLE_REPLY.items():

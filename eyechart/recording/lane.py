@@ -168,12 +168,16 @@ class Lane:
         streak = self._streaks[call.arm.model]
         streak.append(fault)
         if fault.unreachable:
-            self._sitting.stop(call.arm.model, fault.message)
+            self._stop_all(fault.message)
         elif (
             len(streak) >= REJECTED_CALLS
             or sum(earlier.action != "skip" for earlier in streak) >= OUTAGE_CALLS
         ):
             self._sitting.stop(call.arm.model, f"{len(streak)} calls in a row failed ({fault.message})")
+
+    def _stop_all(self, reason: str) -> None:
+        for name in self._subjects:
+            self._sitting.stop(name, reason)
 
     def _watch(self) -> None:
         """A server that hangs looks like a model that thinks, until it is asked anything else."""
@@ -184,6 +188,5 @@ class Lane:
             if next(iter(self._clients.values())).is_alive(SILENCE):
                 self._heard = time.monotonic()
             elif self._heard == heard:
-                for name in self._subjects:
-                    self._sitting.stop(name, "the server has gone silent; if it is only slow, give --timeout")
+                self._stop_all("the server has gone silent; if it is only slow, give --timeout")
                 self.finished.set()

@@ -83,6 +83,7 @@ class Purse:
         self._dearest: dict[
             tuple[str, str], float
         ] = {}  # by model and prompt, the cost of any one call so far
+        self._at_cap: dict[tuple[str, str], float] = {}
         self._in_flight: Counter[tuple[str, str]] = Counter()
 
     @property
@@ -91,11 +92,17 @@ class Purse:
 
     def reserve(self, arm: Arm) -> bool:
         """Whether the budget has room for a call, if those in flight cost as much as any has yet."""
+        key = arm.model, arm.prompt
         if self.budget is not None:
-            promised = sum(n * self._dearest.get(key, math.inf) for key, n in self._in_flight.items() if n)
-            if self.spent + promised >= self.budget:
+            if key not in self._dearest:  # one call goes ahead, to learn what its like cost
+                if self._in_flight[key]:
+                    return False
+                cap = arm.settings["max_tokens"]
+                self._at_cap[key] = cost(self._prices[arm.model], MOST_IMAGE_TOKENS, cap) or 0.0
+            each = {**self._at_cap, **self._dearest}
+            if self.spent + sum(calls * each[like] for like, calls in self._in_flight.items()) >= self.budget:
                 return False
-        self._in_flight[arm.model, arm.prompt] += 1
+        self._in_flight[key] += 1
         return True
 
     def release(self, arm: Arm) -> None:

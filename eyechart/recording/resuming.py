@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from eyechart.errors import EvidenceError, InputError
 from eyechart.evidence.encoding import encode
+from eyechart.evidence.files import Files, UnreadableError
 from eyechart.evidence.layout import CALLS, JOURNAL, MANIFEST
+from eyechart.evidence.registration import Registration, check_images, read_registration
 from eyechart.protocols.base import Json
 from eyechart.recording.endpoint import Server
 from eyechart.recording.journal import Begun
@@ -52,6 +54,17 @@ def last_options(begun: Begun) -> Json:
         raise EvidenceError(f"{JOURNAL} is damaged: it does not say how its run was started")
     options: Json = begun.sittings[-1]["options"]
     return options
+
+
+def stored_registration(folder: Path) -> Registration:
+    files = Files(folder)
+    try:
+        registration = read_registration(files)
+        check_images(files, registration)
+    except UnreadableError as error:
+        files.problems.append(str(error))
+    files.require_sound()
+    return registration
 
 
 def lacks_its_url(entry: Json) -> bool:

@@ -101,8 +101,8 @@ def seal_as_it_is(folder: Path) -> str:
         if begun is None or (folder / MANIFEST).exists():
             return _finished(folder)
         plan = verify(folder).plan
-        with closing(Journal(plan, lambda call, reply: None)) as journal:
-            pass
+        journal = Journal(plan, lambda call, reply: None)
+        journal.close()
         return _seal(plan, journal, begun.sittings)
 
 

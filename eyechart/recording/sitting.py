@@ -36,6 +36,7 @@ class Sitting:
         self.reasons: list[str] = []  # why the whole run halted
         self.stopped: dict[str, str] = {}  # by model, why it alone stopped
         self.in_flight = 0
+        self._models = len({arm.model for arm in plan.arms})
         self._purse = purse
         self._changed = threading.Condition()
         self._given_up: Counter[str] = Counter()
@@ -67,7 +68,9 @@ class Sitting:
             if model in self.stopped:
                 return
             self.stopped[model] = reason
-        self.say(f"{model} is stopped: {reason}")
+            others_go_on = len(self.stopped) < self._models
+        if others_go_on:
+            self.say(f"{model} is stopped: {reason}")
 
     def wants(self, call: Planned) -> bool:
         return not self.halted.is_set() and call.arm.model not in self.stopped

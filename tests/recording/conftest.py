@@ -1,0 +1,25 @@
+import pytest
+
+from eyechart.recording import lane
+from eyechart.recording.providers import PROVIDERS
+from tests.support.providers import StandIn
+from tests.support.recording import rightly
+
+
+@pytest.fixture(autouse=True)
+def _no_keys_and_short_waits(monkeypatch):
+    for provider in PROVIDERS.values():
+        for variable in (provider.url_variable, *provider.key_variables):
+            monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setattr(lane, "FIRST_WAIT", 0.0005)
+
+
+@pytest.fixture
+def server():
+    with StandIn(rightly) as running:
+        yield running
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "étude 1"

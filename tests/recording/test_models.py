@@ -1,0 +1,111 @@
+import pytest
+
+from eyechart.errors import InputError
+from eyechart.recording.endpoint import Server, endpoint_for
+from eyechart.recording.models import load_model
+
+
+def endpoint(name, reasoning=False, **settings):
+    model = load_model(name, **settings)
+    return endpoint_for(model, Server(model), reasoning)
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("gpt-5.4-nano", "openai:gpt-5.4-nano"),
+        ("o3", "openai:o3"),
+        ("claude-opus-4-6", "anthropic:claude-opus-4-6"),
+        ("gemini-3-pro", "gemini:gemini-3-pro"),
+        ("org/gpt-like", "hf:org/gpt-like"),
+        ("openai:llava:13b", "openai:llava:13b"),
+    ],
+)
+def test_a_name_finds_its_provider(given, name):
+    assert load_model(given).name == name
+
+
+@pytest.mark.parametrize("name", ["llava:13b", "Qwen/Qwen3-VL"])
+def test_with_a_base_url_an_unknown_name_is_that_servers(name):
+    assert load_model(name, base_url="http://localhost:1/v1").name == f"openai:{name}"
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "said"),
+    [
+        ("opnai:m", {}, "did you mean 'openai'"),
+        ("llava", {}, "which provider"),
+        ("openai:", {}, "not the name"),
+        ("gemini:a?b", {}, "not the name"),
+        ("gpt-5.4", {"max_token": 5}, "did you mean 'max_tokens'"),
+        ("gpt-5.4", {"max_tokens": True}, "whole number"),
+        ("gpt-5.4", {"price": {"input": 1}}, "an output price"),
+        ("gpt-5.4", {"timeout": float("nan")}, "seconds"),
+        ("gpt-5.4", {"api_key_env": "sk-abc"}, "not the key itself"),
+        ("org/m", {"timeout": 5}, "unknown setting"),
+        (3, {}, "a model is a name"),
+    ],
+)
+def test_mistakes_are_named(name, settings, said):
+    with pytest.raises(InputError, match=said):
+        load_model(name, **settings)
+
+
+def test_a_callable_is_named_after_itself_unless_told():
+    assert load_model(len).name == "python:len"
+    assert load_model(len, name="mine").name == "python:mine"
+
+
+def test_nothing_but_the_cap_is_sent_unasked():
+    assert endpoint("gpt-5.4").fields == {"max_completion_tokens": 8192}
+    assert endpoint("openai:llava", base_url="http://localhost:1/v1").fields == {"max_tokens": 2048}
+
+
+def test_openai_is_asked_through_responses_only_for_its_summaries():
+    assert endpoint("gpt-5.4", True).url == "https://api.openai.com/v1/responses"
+    assert endpoint("gpt-5.4", False).protocol.name == "openai-chat/1"
+    assert endpoint("gpt-5.4", True, base_url="http://localhost:1/v1").protocol.name == "openai-chat/1"
+
+
+def test_fields_merge_at_depth_and_null_removes():
+    fields = {"generationConfig": {"temperature": 0, "maxOutputTokens": None}}
+    assert endpoint("gemini-3-pro", fields=fields).fields == {"generationConfig": {"temperature": 0}}
+
+
+def test_reasoning_fields_replace_the_usual_switch_and_only_where_a_prompt_asks():
+    settings = {
+        "base_url": "http://localhost:1/v1",
+        "max_tokens": 9,
+        "fields": {"chat_template_kwargs": {"enable_thinking": False}},
+        "reasoning_fields": {"chat_template_kwargs": {"enable_thinking": True}},
+    }
+    for on in (False, True):
+        expected = {"max_tokens": 9, "chat_template_kwargs": {"enable_thinking": on}}
+        assert endpoint("openai:qwen", on, **settings).fields == expected
+
+
+def test_a_field_that_turns_thinking_off_does_not_reach_a_prompt_that_turns_it_on():
+    off = {"thinking": {"type": "disabled"}}
+    assert endpoint("claude-sonnet-5", False, fields=off).fields["thinking"] == {"type": "disabled"}
+    assert endpoint("claude-sonnet-5", True, fields=off).fields["thinking"]["type"] == "adaptive"
+    assert (
+        endpoint("gpt-5.4", True, api="chat", fields={"reasoning_effort": "none"}).fields["reasoning_effort"]
+        == "medium"
+    )
+
+
+def test_sampling_at_anthropic_takes_the_version_that_has_it():
+    assert (
+        endpoint("claude-haiku-4-5", fields={"temperature": 0}).headers["anthropic-version"] == "2023-06-01"
+    )
+
+
+@pytest.mark.parametrize("field", ["messages", "model", "system", "stream", "n", "api_key"])
+def test_fields_that_would_spoil_the_record_are_refused(field):
+    with pytest.raises(InputError, match="field"):
+        endpoint("gpt-5.4", fields={field: 2})
+
+
+def test_a_cap_with_no_room_for_thinking_is_refused():
+    with pytest.raises(InputError, match="above 1024"):
+        endpoint("claude-haiku-4-5", True, max_tokens=1024)
