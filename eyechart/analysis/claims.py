@@ -33,7 +33,7 @@ class Placed(NamedTuple):
 
 
 class Hits(NamedTuple):
-    counts: list[list[int]]  # (hits, calls) of each cluster
+    counts: list[list[float]]  # (hits, calls) of each cluster, with every case weighted equally
     hits: int
     calls: int
 
@@ -44,14 +44,22 @@ class Hits(NamedTuple):
 
 def count_hits(tally: Tally, hit: Callable[[Call, Mark], bool | None]) -> Hits:
     """Calls for which `hit` gives None are left out."""
-    counts: dict[str, list[int]] = {}
+    counts: dict[str, list[float]] = {}
+    hits = calls = 0
+    fewest = min(call.arm.reps for call in tally.calls)
     for call, mark in tally:
         if (is_hit := hit(call, mark)) is not None:
             count = counts.setdefault(tally.cluster[call.case["id"]], [0, 0])
-            count[0] += is_hit
-            count[1] += 1
-    clusters = list(counts.values())
-    return Hits(clusters, sum(hits for hits, _ in clusters), sum(calls for _, calls in clusters))
+            weight = fewest / call.arm.reps
+            count[0] += is_hit * weight
+            count[1] += weight
+            hits += is_hit
+            calls += 1
+    return Hits(list(counts.values()), hits, calls)
+
+
+def correct_hits(tally: Tally) -> Hits:
+    return count_hits(tally, lambda _, mark: mark.outcome == "correct")
 
 
 def guessing(tally: Tally) -> float | None:

@@ -1,7 +1,8 @@
 """Claims about what accuracy depends on: a factor, the difficulty, the model or the prompt.
 
-A factor is tested among cases with the same expected answer. Otherwise a model that always says "yes" would
-seem to be affected by every factor that goes with "yes".
+A factor is tested among cases with the same expected answer and chance level. Otherwise a model that always
+says "yes" would seem to be affected by every factor that goes with "yes", and a guess by
+the number of options.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from eyechart.analysis.results import Acuity
 from eyechart.analysis.taxonomy import NUMERIC
 from eyechart.analysis.wording import figure, level_text, out_of, points, quoted, threshold_text
 from eyechart.evidence.calls import Call
+from eyechart.scoring.checks import chance
 from eyechart.scoring.tally import Tally
 from eyechart.text import percent
 
@@ -39,11 +41,11 @@ def factor_claim(tally: Tally, factor: Factor, acuity: Acuity | None = None, *, 
         totals[place] = [totals[place][0] + count[0], totals[place][1] + count[1]]
     p, chosen = _strongest(Cells(counts), totals, factor.ordered, trend_only=main)
     claim = _contrast(factor, totals, chosen, p)._replace(main=main)
-    if factor.restates_answer and not all(case["kind"] in NUMERIC for case in tally.cases):
+    if all(case["kind"] in NUMERIC for case in tally.cases):
+        claim = claim._replace(p=max(p, _follows_truth(tally)))
+    elif factor.restates_answer:
         warning = "; this factor restates the expected answer, so one-sided answers alone would do that"
         return claim._replace(says=claim.says + warning, explored=False)
-    if factor.restates_answer:
-        claim = claim._replace(p=max(p, _follows_truth(tally)))
     if acuity and (min(totals) in _worse(totals, chosen)) == (acuity.harder == "lower"):
         return _cliff(claim, acuity, counting=factor.restates_answer and tally.cases[0]["kind"] == "count")
     return claim
@@ -53,10 +55,9 @@ def miscount_claim(tally: Tally) -> Claim:
     under = count_hits(
         tally, lambda call, mark: mark.read < call.case["answer"] if mark.outcome == "wrong" else None
     )
-    way, counts = "under", under.counts
+    way, counts, hits = "under", under.counts, under.hits
     if under.share < 0.5:
-        way, counts = "over", [[calls - hits, calls] for hits, calls in counts]
-    hits = sum(hits for hits, _ in counts)
+        way, counts, hits = "over", [[calls - low, calls] for low, calls in counts], under.calls - hits
     p = max(min(1.0, 2 * above(counts, 0.5)), _follows_truth(tally))
     says = f"{way}-counts in {out_of(hits, under.calls)} of its wrong answers"
     return Claim(
@@ -88,7 +89,8 @@ def paired_claims(role: str, parts: Mapping[str, Tally], key: Callable[[Call], H
 def _strata(tally: Tally) -> dict[str, Hashable]:
     answers = {case["id"]: answer_of(case) for case in tally.cases}
     sizes = Counter(answers.values())
-    return {case: answer for case, answer in answers.items() if sizes[answer] >= SMALLEST_STRATUM}
+    common = {case: answer for case, answer in answers.items() if sizes[answer] >= SMALLEST_STRATUM}
+    return {case["id"]: (common.get(case["id"]), case["kind"], chance(case)) for case in tally.cases}
 
 
 def _strongest(

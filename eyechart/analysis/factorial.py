@@ -9,11 +9,15 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 from scipy import stats
+from scipy.optimize import brentq
+from scipy.special import gammaln, softmax
 
 from eyechart.analysis.factors import Factor, is_number
 from eyechart.analysis.inference import holm
 from eyechart.analysis.results import Dose, Effect, Factorial, Level, PooledTest
+from eyechart.analysis.wording import short_names
 from eyechart.protocols.base import Json
 from eyechart.scoring.tally import Tally
 
@@ -24,14 +28,19 @@ def factorial(study: str, probe: str, design: Json, tally: Tally, factors: Mappi
     dose = design["dose"] if isinstance(design.get("dose"), str) else None
     models, prompts = tally.by(lambda call: call.arm.model), tally.by(lambda call: call.arm.prompt)
     subjects: list[tuple[str | None, Tally]] = [(None, tally), *(models.items() if len(models) > 1 else ())]
-    effects, doses, tests = [], [], []
+    names = short_names(models)
+    effects, doses = [], []
+    tests: list[PooledTest] = []
     for model, part in subjects:
         halves: Mapping[Any, Tally] = effect.split(part) if effect else {None: part}
         if len(halves) == 2:
             effects.append(_effect(model, dict(halves)))
         doses += [_dose(model, level, half, dose) for level, half in halves.items() if dose]
-        tests += _zero_dose(model, part, dose) if dose else ()
-    tests += [*_with_pairs("model", models), *_with_pairs("prompt", prompts)]
+        tests += _zero_dose(names.get(model or "", "all"), part, dose) if dose else ()
+    tests += [
+        *_with_pairs("model", {names[model]: part for model, part in models.items()}),
+        *_with_pairs("prompt", prompts),
+    ]
     nuisance = design["nuisance"] if isinstance(design.get("nuisance"), list) else []
     for name in map(str, nuisance):
         tests += _chi_square("nuisance", name, factors[name].split(tally)) if name in factors else ()
@@ -51,6 +60,26 @@ def factorial(study: str, probe: str, design: Json, tally: Tally, factors: Mappi
     )
 
 
+def odds_ratio(table: list[list[int]]) -> tuple[float | None, tuple[float, float]]:
+    """The conditional estimate and its exact 95% interval.
+
+    They equal those of scipy.stats.contingency.odds_ratio, which takes seconds on thousands of calls.
+    """
+    (a, b), (c, d) = table
+    shifts = np.arange(-min(a, d), min(b, c) + 1)  # of `a`, in every table with these margins
+    if len(shifts) == 1:
+        return None, (0.0, math.inf)
+    weights = -sum(gammaln(cell + 1) for cell in (a + shifts, b - shifts, c - shifts, d + shifts))
+
+    def ratio_at(values: Any, mean: float) -> float:
+        return math.exp(brentq(lambda log: softmax(weights + log * shifts) @ values - mean, -60, 60))
+
+    lowest, highest = not a * d, not b * c
+    low = 0.0 if lowest else ratio_at(shifts >= 0, 0.025)
+    high = math.inf if highest else ratio_at(shifts <= 0, 0.025)
+    return (low if lowest else high if highest else ratio_at(shifts, 0)), (low, high)
+
+
 def _table(parts: Mapping[Any, Tally]) -> list[list[int]]:
     return [[part.correct, part.planned - part.correct] for part in parts.values()]
 
@@ -61,10 +90,7 @@ def _varies(parts: Mapping[Any, Tally]) -> bool:
 
 def _effect(model: str | None, halves: dict[Level, Tally]) -> Effect:
     table = _table(halves)
-    ratio = stats.contingency.odds_ratio(table)
-    low, high = map(float, ratio.confidence_interval())
-    estimate = None if math.isnan(ratio.statistic) else float(ratio.statistic)
-    return Effect(model, halves, estimate, (low, high), float(stats.fisher_exact(table).pvalue))
+    return Effect(model, halves, *odds_ratio(table), float(stats.fisher_exact(table).pvalue))
 
 
 def _dose(model: str | None, level: Level | None, tally: Tally, name: str) -> Dose:
@@ -73,7 +99,6 @@ def _dose(model: str | None, level: Level | None, tally: Tally, name: str) -> Do
     if not _varies(doses):
         return Dose(model, level, doses, None)
     # It brings pandas with it, so only a study with several doses pays for the import.
-    import numpy as np
     from statsmodels.stats.contingency_tables import Table
 
     table = Table(_table(doses), shift_zeros=False)
@@ -83,12 +108,10 @@ def _dose(model: str | None, level: Level | None, tally: Tally, name: str) -> Do
     )
 
 
-def _zero_dose(model: str | None, tally: Tally, name: str) -> Iterator[PooledTest]:
+def _zero_dose(model: str, tally: Tally, name: str) -> Iterator[PooledTest]:
     zero = tally.by(lambda call: call.case["factors"].get(name) == 0).get(True)
     if zero and zero.chance:
-        subject = (
-            f"{model or 'all'}: {zero.correct:,} of {zero.planned:,} at {name} 0, chance {zero.chance:.0%}"
-        )
+        subject = f"{model}: {zero.correct:,} of {zero.planned:,} at {name} 0, chance {zero.chance:.0%}"
         p = stats.binomtest(zero.correct, zero.planned, zero.chance).pvalue
         yield PooledTest("zero dose: binomial", subject, float(p))
 

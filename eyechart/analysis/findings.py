@@ -15,7 +15,7 @@ from eyechart.analysis.results import ALPHA, Finding
 from eyechart.analysis.wording import short_names
 from eyechart.scoring.tally import Score
 
-MOST_NAMED = 8  # of the groups summed up under one finding
+MOST_NAMED = 8  # of one probe's groups, when they are summed up under one finding
 # Added to an effect's size to rank it: a named way of failing tells more than a bare difference.
 _RANK = {"bias": 1.5, "same answer": 0.6, "cliff": 0.5, "lure": 0.5, "blind": 0.5, "one-sided": 0.3}
 # What the probes were built to test gets this many times the share of the 5% that an incidental test gets.
@@ -100,8 +100,8 @@ class _Writer:
     def finding(self, alike: Sequence[Tested], *, confirmatory: bool) -> Finding:
         (claim, model, probe, prompt), adjusted = lead = alike[0]
         text = f"{self._subject(lead.placed)}: {claim.says}."
-        if len(alike) > MOST_NAMED + 1:
-            text += f" Also found in {len(alike) - 1} groups taken singly."
+        if len(alike) > MOST_NAMED + 1 and all(test.placed.probe == probe for test in alike):
+            text += f" It is also found separately in {len(alike) - 1} pairings of model and prompt."
         elif len(alike) > 1:
             others = (
                 f"{self._subject(test.placed, lead.placed)}: {test.placed.claim.brief}" for test in alike[1:]

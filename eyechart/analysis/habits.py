@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
-from eyechart.analysis.claims import Claim, count_hits, guessing
+from eyechart.analysis.claims import Claim, correct_hits, count_hits, guessing
 from eyechart.analysis.factors import Factor
 from eyechart.analysis.inference import above
 from eyechart.analysis.taxonomy import CLOSED
@@ -43,7 +43,7 @@ def habit_claims(tally: Tally, factors: Mapping[str, Factor]) -> Iterator[Claim]
 
 def above_guessing(tally: Tally) -> float:
     level = guessing(tally)
-    return above(count_hits(tally, lambda _, mark: mark.outcome == "correct").counts, level) if level else 1.0
+    return above(correct_hits(tally).counts, level) if level else 1.0
 
 
 def blind_claim(control: Tally) -> Claim:

@@ -17,7 +17,7 @@ from scipy.special import betainc, expit, logit, ndtr, stdtrit
 
 from eyechart.scoring.intervals import effective_size
 
-Counts = Collection[Sequence[int]]  # (hits, calls) of each cluster
+Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
 
 
 def above(counts: Counts, null: float) -> float:
@@ -120,7 +120,7 @@ def _saddlepoint(scores: Any, share: Any, calls: Any, excess: float) -> float:
 
     if gap(1e4) <= 0:  # it is more than the calls can give
         return 0.0
-    tilt = brentq(gap, 0, 1e4, xtol=1e-8)
+    tilt = brentq(gap, 0, 1e4, xtol=1e-12)
     tilted = expit(odds + tilt * scores)
     cumulant = calls @ (np.logaddexp(0, odds + tilt * scores) + np.log1p(-share) - tilt * scores * share)
     root = math.sqrt(2 * (tilt * excess - cumulant))

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from eyechart.analysis.acuity import RELIABLE
-from eyechart.analysis.claims import guessing
+from eyechart.analysis.claims import correct_hits, guessing
+from eyechart.analysis.inference import Counts
 from eyechart.analysis.paired import by_case, difference
 from eyechart.analysis.results import Group
 from eyechart.analysis.wording import short_names
+from eyechart.scoring.intervals import interval
 from eyechart.text import counted
 
 MANY_UNREAD = 0.1
@@ -22,15 +24,17 @@ def observations(groups: Sequence[Group]) -> Iterator[str]:
         own = [group for group in groups if group.model == model]
         lists: dict[str, list[str]] = {}
         for group in own:
-            label = f"{group.probe}/{group.prompt}" if several_prompts else group.probe
+            label = f"{group.probe} with {group.prompt}" if several_prompts else group.probe
             for statement, figures in _statements(group):
                 lists.setdefault(statement, []).append(f"{label} ({figures})")
         for statement in filter(lists.__contains__, _ORDER):
             listed = lists[statement]
             if len(listed) == len(own) > FEW:
-                yield f"{name} {statement} every probe{' and prompt' * several_prompts}."
+                each = "any" if statement in (_GUESSING, _BLIND) else "every"
+                yield f"{name} {statement} {each} probe{', with any prompt' * several_prompts}."
             else:
-                yield f"{name} {statement}{f' {len(listed)} of {len(own)}:' * (len(listed) > FEW)} {', '.join(listed)}."
+                share = f" {len(listed)} of {len(own)}:" * (len(listed) > FEW)
+                yield f"{name} {statement}{share} {', '.join(listed)}."
 
 
 _INCOMPLETE = "has calls with no reply, so nothing is tested, on"
@@ -43,12 +47,16 @@ _ORDER = (_INCOMPLETE, _RELIABLE, _GUESSING, _BLIND, _UNREAD)
 
 def _statements(group: Group) -> Iterator[tuple[str, str]]:
     tally, control = group.tally, group.control
-    if tally.accuracy is None or tally.interval is None:
+    if tally.accuracy is None:
         yield _INCOMPLETE, counted(tally.outcomes["error"], "call")
         return
     level = guessing(tally)
-    if level is not None and tally.interval[0] <= level:
-        yield _GUESSING, f"{tally.accuracy:.0%} against {level:.0%}"
+    # Unequal trials can lift a pooled accuracy over chance by themselves.
+    counts: Counts = correct_hits(tally).counts
+    weighted = tally.equal_weight_accuracy
+    if level is not None and interval(counts)[0] <= level:
+        accuracy = f"{tally.accuracy:.0%}" if weighted is None else f"{weighted:.0%} with equal weights"
+        yield _GUESSING, f"{accuracy} against {level:.0%}"
     elif tally.accuracy >= RELIABLE:
         yield _RELIABLE, f"{tally.accuracy:.0%}"
     if control and control.complete:

@@ -174,7 +174,7 @@ def _confusion(title: str, groups: Sequence[Group]) -> Table:
 
 
 def _factorial(design: Factorial) -> Iterator[Table]:
-    names = {None: "all", **short_names(design.models)}
+    names = short_names(design.models)
     parts = [
         ("all", "", design.tally),
         *(("model", names[model], tally) for model, tally in design.models.items() if len(design.models) > 1),
@@ -197,7 +197,7 @@ def _factorial(design: Factorial) -> Iterator[Table]:
             ["Model", *map(level_text, design.effects[0].levels), "Odds ratio (95% interval)", "Fisher p"],
             (
                 [
-                    names[effect.model],
+                    names.get(effect.model or "", "all"),
                     *map(_cell, effect.levels.values()),
                     odds_text(effect),
                     p_text(effect.p),
@@ -211,7 +211,7 @@ def _factorial(design: Factorial) -> Iterator[Table]:
     if len(doses) > 1:
         rows = (
             [
-                names[response.model],
+                names.get(response.model or "", "all"),
                 "" if response.level is None else level_text(response.level),
                 *(accuracy_text(response.doses[dose]) if dose in response.doses else "-" for dose in doses),
                 f"{trend.statistic:.2f}" if (trend := response.trend) else "-",

@@ -45,8 +45,10 @@ def points(difference: float) -> str:
 
 
 def figure(value: float) -> str:
-    """To three significant digits, and never fewer than the whole number has."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    """A level, to two or three significant digits, and never fewer than its whole number has."""
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{round(value, 1) if abs(value) >= 3 else value:.3g}"
 
 
 def odds_text(effect: Effect) -> str:

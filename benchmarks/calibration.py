@@ -1,0 +1,300 @@
+"""Seeded simulations of eyechart's statistics. It prints the figures in docs/statistics.md.
+
+    python benchmarks/calibration.py [coverage] [thresholds] [differences] [false] [power]
+
+The models are stand-ins, and their studies exist only in memory. The tests run small versions of each.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import product
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from eyechart.analysis.acuity import acuity
+from eyechart.analysis.diagnosis import diagnose
+from eyechart.analysis.paired import difference
+from eyechart.analysis.results import ALPHA, Finding
+from eyechart.evidence.calls import Call
+from eyechart.evidence.plan import Plan
+from eyechart.evidence.registration import Registration
+from eyechart.evidence.study import Study
+from eyechart.probes.registry import BUILT_IN, find_probe
+from eyechart.protocols.base import Json
+from eyechart.registration.rules import current_rules
+from eyechart.scoring.checks import matches
+from eyechart.scoring.intervals import clusters, interval
+from eyechart.scoring.marks import Mark
+from eyechart.scoring.tally import Score, Tally
+from eyechart.text import percent, table
+
+Model = Callable[[Random, Json], Any]  # what it is read as answering to a case
+RULES = current_rules()
+SHARES = (0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98, 0.995)
+# The sizes that a cluster can have, and the correlation of its calls.
+CLUSTERINGS = {
+    "single calls": ((1,), 0.0),
+    "pairs, correlation 0.5": ((2,), 0.5),
+    "3 repeats, identical": ((3,), 1.0),
+    "5 repeats, correlation 0.3": ((5,), 0.3),
+    "pairs x 5 repeats, correlation 0.7": ((10,), 0.7),
+    "1 to 20 calls an image, correlation 0.5": ((1, 1, 2, 3, 5, 20), 0.5),
+    "1 to 20 calls an image, identical": ((1, 1, 2, 3, 5, 20), 1.0),
+}
+
+
+def draw_clusters(rng: np.random.Generator, share: float, sizes: Any, correlation: float) -> Any:
+    """The correct calls of each cluster, from a beta-binomial."""
+    if correlation in (0, 1):
+        return rng.binomial(1, share, sizes.shape) * sizes if correlation else rng.binomial(sizes, share)
+    strength = 1 / correlation - 1
+    return rng.binomial(sizes, rng.beta(share * strength, (1 - share) * strength, sizes.shape))
+
+
+def accuracy_coverage(clustering: str, count: int, share: float, runs: int) -> float:
+    rng = np.random.default_rng(0)
+    choices, correlation = CLUSTERINGS[clustering]
+    sizes = rng.choice(choices, (runs, count))
+    drawn = np.stack([draw_clusters(rng, share, sizes, correlation), sizes], axis=-1).tolist()
+    return sum(low <= share <= high for low, high in map(interval, drawn)) / runs
+
+
+def difference_coverage(clustering: str, count: int, a: float, b: float, runs: int) -> tuple[float, float]:
+    """How often the interval covers a - b, and how often the test finds a difference."""
+    rng = np.random.default_rng(0)
+    choices, correlation = CLUSTERINGS[clustering]
+    covered = found = 0
+    for _ in range(runs):
+        sizes = rng.choice(choices, count)
+        first, second = (
+            {
+                (cluster, case): (str(cluster), float(case < right))
+                for cluster, right in enumerate(draw_clusters(rng, share, sizes, correlation).tolist())
+                for case in range(sizes[cluster])
+            }
+            for share in (a, b)
+        )
+        gap = difference(first, second)
+        covered += gap.interval[0] <= a - b <= gap.interval[1]
+        found += gap.p <= ALPHA
+    return covered / runs, found / runs
+
+
+@cache
+def probe_cases(name: str, count: int) -> tuple[Json, list[Json]]:
+    """A built-in probe as it would be registered. No image is drawn."""
+    probe = find_probe(name)
+    entry = {"prompts": {"default": {}}, "difficulty": probe.difficulty, "harder": probe.harder}
+    cases = [
+        {
+            "id": f"{name}-{number}",
+            "probe": name,
+            "image": None,
+            "kind": sample.kind or probe.kind,
+            **{key: getattr(sample, key) for key in ("question", "answer", "factors")},
+            **{key: getattr(sample, key) for key in ("tolerance", "pair", "lures") if getattr(sample, key)},
+            **({"options": list(sample.options)} if sample.options else {}),
+        }
+        for number, sample in enumerate(probe.generate(count // (1 + probe.paired), 0))
+    ]
+    return {**entry, **({"design": probe.design} if probe.design else {})}, cases
+
+
+def simulate(
+    rng: Random, models: Sequence[Model], probes: Sequence[str], count: int, reps: int = 1, **header: Any
+) -> Score:
+    """Repeats are identical, as at temperature 0: the hardest case for a test."""
+    entries = {name: probe_cases(name, count)[0] for name in probes}
+    cases = {case["id"]: case for name in probes for case in probe_cases(name, count)[1]}
+    registration = Registration(Path(), "", {"probes": entries, "reps": reps, **header}, cases)
+    named = {f"model-{number}": model for number, model in enumerate(models)}
+    fixed = {"prompt": "default", "protocol": "local/1", "settings": {}, "cases": "all", "reps": reps}
+    arms = [{"model": model, "probe": probe, **fixed} for model, probe in product(named, probes)]
+    plan = Plan(registration, {"registration": "", "arms": arms})
+    calls, marks = [], []
+    for case, arm, rep in plan.slots():
+        if not rep:
+            read = named[arm.model](rng, case)
+            mark = Mark("correct" if matches(RULES, case, read) else "wrong", read)
+        calls.append(Call(case, arm, rep, "", "stop"))
+        marks.append(mark)
+    study = Study("simulated", "sealed", None, False, {}, plan, calls, {}, lambda: iter(()))
+    return Score(study, Tally(calls, marks, RULES, clusters(cases.values())), reread=False)
+
+
+def guess(rng: Random, case: Json) -> Any:
+    if case["kind"] in ("count", "number"):
+        return rng.randint(0, 9)
+    if case["kind"] == "time":
+        return f"{rng.randint(1, 12)}:{5 * rng.randrange(12):02}"
+    if case["kind"] == "text":
+        return "".join(rng.choices("abcdefgh", k=5))
+    return rng.choice(case.get("options", ("yes", "no")))
+
+
+def seeing(share: Callable[[Json], float]) -> Model:
+    """It knows the answer so often, and otherwise guesses. A count that it does not know is a little out."""
+
+    def model(rng: Random, case: Json) -> Any:
+        if rng.random() < share(case["factors"]):
+            return case["answer"]
+        if case["kind"] == "count":
+            return case["answer"] + rng.choice(
+                [step for step in (-2, -1, 1, 2) if case["answer"] + step >= 0]
+            )
+        return guess(rng, case)
+
+    return model
+
+
+def biased(answer: Callable[[Json], Any], share: float = 0.9) -> Model:
+    return lambda rng, case: answer(case) if rng.random() < share else guess(rng, case)
+
+
+def falling(factor: str, threshold: float, slope: float, lapse: float = 0.0) -> Model:
+    """It knows the answer half the time at `threshold`. The slope is negative if higher is harder."""
+    offset = -np.log1p(-2 * lapse)
+    return seeing(lambda factors: (1 - lapse) * expit(slope * (factors[factor] - threshold) + offset))
+
+
+CURVES = {
+    "counting, steep": ("counting", "count", 6.2, -3, 0.0),
+    "counting, gentle, 5% lapses": ("counting", "count", 6.2, -0.5, 0.05),
+    "presence (two answers)": ("presence", "objects", 9, -0.6, 0.0),
+    "spatial (lower is harder)": ("spatial", "gap_px", 25, 0.12, 0.02),
+}
+# Each: the probe, the model, and the kind of finding that should report it.
+PLANTED = {
+    "counting fails past 6": ("counting", falling("count", 6.2, -1.5), "cliff"),
+    "text fails under 17 px": ("ocr", falling("font_px", 17, 0.6), "cliff"),
+    "takes crisp for near": ("occlusion", biased(lambda case: case["factors"]["crisp_side"]), "bias"),
+    "says yes": ("presence", biased(lambda case: "yes"), "one-sided"),
+    "ignores negation": (
+        "negation",
+        biased(lambda case: "yes" if case["factors"]["present"] else "no", 0.98),
+        "same answer",
+    ),
+    "gives the familiar answer": (
+        "altered_pattern",
+        biased(lambda case: case["lures"]["familiar answer"][0], 0.7),
+        "lure",
+    ),
+}
+
+
+def threshold_coverage(curve: str, count: int, reps: int, runs: int) -> tuple[float, float]:
+    """How often a threshold is given, and how often the interval of one that is given covers the truth."""
+    probe, factor, truth, slope, lapse = CURVES[curve]
+    rng, model, intervals = Random(0), falling(factor, truth, slope, lapse), []
+    for _ in range(runs):
+        tally = simulate(rng, [model], [probe], count, reps).headline
+        intervals.append(acuity(tally, factor, "higher" if slope < 0 else "lower").interval)
+    given = [ends for ends in intervals if ends]
+    covered = sum((low is None or low <= truth) and (high is None or truth <= high) for low, high in given)
+    return len(given) / runs, covered / len(given)
+
+
+def findings(score: Score) -> list[Finding]:
+    return [finding for _, finding in diagnose(score).findings.ranked if finding.holds]
+
+
+def false_finding_rate(
+    models: Sequence[Model], probes: Sequence[str], count: int, runs: int, **design: Any
+) -> float:
+    rng = Random(0)
+    return sum(bool(findings(simulate(rng, models, probes, count, **design))) for _ in range(runs)) / runs
+
+
+def power(planted: str, count: int, runs: int) -> tuple[float, float]:
+    """How often it is found, and how often it would be among 300 more tests of its own weight."""
+    probe, model, kind = PLANTED[planted]
+    rng = Random(0)
+    studies = [findings(simulate(rng, [model], [probe], count)) for _ in range(runs)]
+    found = [each for study in studies for each in [f for f in study if f.kind == kind][:1]]
+    return len(found) / runs, sum(each.adjusted_p + 300 * each.p <= ALPHA for each in found) / runs
+
+
+def coverage_rows() -> Iterator[list[str]]:
+    yield ["Accuracy: lowest coverage", *(f"{count} clusters" for count in (10, 30, 100))]
+    for name in CLUSTERINGS:
+        yield [
+            name,
+            *(
+                percent(min(accuracy_coverage(name, count, share, 1000) for share in SHARES))
+                for count in (10, 30, 100)
+            ),
+        ]
+
+
+def threshold_rows() -> Iterator[list[str]]:
+    yield ["Threshold: coverage (given)", "40 cases", "120 cases x 3 repeats"]
+    for name in CURVES:
+        both = (threshold_coverage(name, count, reps, 400) for count, reps in ((40, 1), (120, 3)))
+        yield [name, *(f"{percent(covered)} ({given:.0%})" for given, covered in both)]
+
+
+def difference_rows() -> Iterator[list[str]]:
+    yield ["Difference", "Lowest coverage", "Most false differences"]
+    truths = ((0.5, 0.5), (0.9, 0.9), (0.02, 0.02), (0.7, 0.5), (0.99, 0.9), (0.95, 0.1))
+    for name in CLUSTERINGS:
+        cells = {
+            (count, a, b): difference_coverage(name, count, a, b, 500)
+            for count in (10, 40)
+            for a, b in truths
+        }
+        false = max(found for (_, a, b), (_, found) in cells.items() if a == b)
+        yield [name, percent(min(covered for covered, _ in cells.values())), percent(false)]
+
+
+def false_rows() -> Iterator[list[str]]:
+    yield ["False findings", "Studies", "With any"]
+    even = seeing(lambda factors: 0.6)
+    stated = [{"probe": "occlusion", "factor": factor} for factor in ("crisp_on_top", "chance", "model")]
+    designs = {
+        "guessing: 3 models, 16 probes, 40 cases": ([guess] * 3, BUILT_IN, 40, 100, {}),
+        "guessing: counting, 200 cases": ([guess], ["counting"], 200, 500, {}),
+        "guessing: negation, 100 pairs x 3 repeats": ([guess], ["negation"], 200, 500, {"reps": 3}),
+        "guessing: 2 models, occlusion, 3 hypotheses": (
+            [guess] * 2,
+            ["occlusion"],
+            120,
+            500,
+            {"hypotheses": stated},
+        ),
+        "equally good everywhere: 2 models, 2 probes, 100 cases": (
+            [even] * 2,
+            ["color", "presence"],
+            100,
+            500,
+            {},
+        ),
+    }
+    for name, (models, probes, count, runs, design) in designs.items():
+        yield [name, str(runs), percent(false_finding_rate(models, probes, count, runs, **design))]
+
+
+def power_rows() -> Iterator[list[str]]:
+    yield ["Planted and found", "40 cases", "40 cases, among 300 more tests"]
+    for name in PLANTED:
+        yield [name, *(f"{share:.0%}" for share in power(name, 40, 100))]
+
+
+PARTS = {
+    "coverage": coverage_rows,
+    "thresholds": threshold_rows,
+    "differences": difference_rows,
+    "false": false_rows,
+    "power": power_rows,
+}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or PARTS:
+        header, *rows = PARTS[part]()
+        print(table(header, rows), end="\n\n", flush=True)

@@ -1,0 +1,34 @@
+"""Small, seeded versions of the simulations in benchmarks/calibration.py."""
+
+import pytest
+
+from benchmarks import calibration
+
+
+@pytest.mark.parametrize("clustering", calibration.CLUSTERINGS)
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.98])
+def test_accuracy_intervals_cover(clustering, share):
+    assert calibration.accuracy_coverage(clustering, 30, share, 400) >= 0.93
+
+
+@pytest.mark.parametrize("clustering", ["single calls", "pairs, correlation 0.5", "3 repeats, identical"])
+def test_difference_intervals_cover_and_the_test_keeps_its_level(clustering):
+    assert calibration.difference_coverage(clustering, 30, 0.97, 0.8, 300)[0] >= 0.93
+    assert calibration.difference_coverage(clustering, 30, 0.5, 0.5, 300)[1] <= 0.05
+
+
+def test_threshold_intervals_cover():
+    given, covered = calibration.threshold_coverage("counting, gentle, 5% lapses", 120, 3, 100)
+    assert given == 1
+    assert covered >= 0.93
+
+
+@pytest.mark.slow
+def test_guessing_seldom_draws_a_finding():
+    probes = ["counting", "negation", "spatial"]
+    assert calibration.false_finding_rate([calibration.guess] * 2, probes, 40, 60, reps=2) <= 0.05
+
+
+@pytest.mark.parametrize("planted", calibration.PLANTED)
+def test_what_is_planted_is_found(planted):
+    assert calibration.power(planted, 120, 3)[1] == 1

@@ -1,0 +1,206 @@
+from random import Random
+
+import pytest
+
+from benchmarks.calibration import falling, guess, seeing, simulate
+from eyechart.analysis.analyse import analyse
+from tests.support.studies import make_score
+
+
+def analysed(model, probe, count=120, **design):
+    return analyse([simulate(Random(0), [model], [probe], count, **design)])
+
+
+def kinds(analysis):
+    return [finding.kind for finding in analysis.findings]
+
+
+def ignores_negation(rng, case):
+    return "yes" if case["factors"]["present"] else "no"
+
+
+def test_a_counting_cliff_is_put_in_plain_words():
+    analysis = analysed(lambda rng, case: min(case["answer"], 6), "counting")
+    assert (
+        "counting: counts reliably up to 6 and falls under 50% at 6.5 (6 to 7)" in analysis.findings[0].text
+    )
+    assert "miscount" in kinds(analysis)
+
+
+def test_a_cliff_respects_which_way_is_harder():
+    (finding,) = analysed(falling("font_px", 17, 5), "ocr").findings
+    assert "is reliable down to font_px 20 and falls under 50% at 16.7" in finding.text
+
+
+def test_doing_better_when_it_is_harder_is_no_cliff():
+    analysis = analysed(falling("font_px", 17, -5), "ocr")
+    assert kinds(analysis) == ["factor"]
+    assert analysis.groups[0].acuity.threshold is None
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [(seeing(lambda factors: 1), "50% or more at every level"), (guess, "under 50% at every level")],
+)
+def test_all_right_and_all_wrong_have_no_threshold(model, reason):
+    analysis = analysed(model, "ocr")
+    acuity = analysis.groups[0].acuity
+    assert (acuity.threshold, acuity.interval, analysis.findings) == (None, None, ())
+    assert reason in acuity.reason
+
+
+def test_ignored_negation_is_told_once():
+    (finding,) = analysed(ignores_negation, "negation").findings
+    assert (
+        "gives the same answer to a question and its negation in 100.0% (60 of 60) of pairs" in finding.text
+    )
+
+
+@pytest.mark.parametrize(("probe", "answer"), [("presence", "yes"), ("spatial", "left"), ("counting", 1)])
+def test_a_constant_answer_is_one_sided_and_no_effect_of_a_factor(probe, answer):
+    assert kinds(analysed(lambda rng, case: answer, probe, 300)) == ["one-sided"]
+
+
+def test_guessing_small_numbers_is_no_cliff_and_no_under_count():
+    assert kinds(analysed(lambda rng, case: rng.randint(0, 4), "counting", 500)) == []
+
+
+def test_a_rough_count_is_not_taken_for_the_familiar_answer():
+    assert (
+        kinds(analysed(lambda rng, case: case["answer"] + rng.choice((-1, 1)), "altered_pattern", 300)) == []
+    )
+
+
+def test_one_answer_taken_for_another_is_named():
+    analysis = analysed(lambda rng, case: {"red": "blue"}.get(case["answer"], case["answer"]), "color")
+    assert any(
+        'answers "blue" in 100.0% (20 of 20) of the calls whose answer is "red"' in f.text
+        for f in analysis.findings
+    )
+
+
+def test_like_findings_are_folded_and_models_compared():
+    models = [ignores_negation, ignores_negation, seeing(lambda factors: 1)]
+    same, better = analyse([simulate(Random(0), models, ["negation"], 120)]).findings
+    assert [other.model for other in same.also] == ["model-1"]
+    assert same.text.endswith("Also model-1: 100.0%.")
+    assert "model-2 scores 100.0% and model-0 50.0% on the same cases" in better.text
+
+
+def test_hypotheses_come_first_whether_or_not_they_hold():
+    stated = [
+        {"probe": "occlusion", "factor": "colour_crisp", "claim": "red looks near"},
+        {"probe": "occlusion", "factor": "crisp_on_top"},
+        {"probe": "occlusion", "factor": "model"},
+    ]
+    analysis = analysed(lambda rng, case: case["factors"]["crisp_side"], "occlusion", hypotheses=stated)
+    colour, depth, model = analysis.findings[:3]
+    assert [(f.confirmatory, f.holds) for f in (colour, depth, model)] == [
+        (True, False),
+        (True, True),
+        (True, False),
+    ]
+    assert '"red looks near". No effect was shown' in colour.text
+    assert "depth-order bias" in depth.text
+    assert model.standing == "confirmatory, not tested"
+
+
+def test_each_family_gets_half_of_the_error_rate():
+    model = seeing(lambda factors: 0.5)
+    (finding,) = analysed(
+        model, "presence", hypotheses=[{"probe": "presence", "factor": "near_miss"}]
+    ).findings
+    assert finding.adjusted_p == min(1, 2 * finding.p)
+    (finding,) = analysed(model, "presence", hypotheses=[{"probe": "presence", "factor": "chance"}]).findings
+    assert finding.adjusted_p == pytest.approx(4 * finding.p)  # and a test for each side of chance
+
+
+def test_a_registered_factor_that_restates_the_answer_says_so():
+    stated = [{"probe": "presence", "factor": "present"}]
+    finding = analysed(lambda rng, case: "yes", "presence", hypotheses=stated).findings[0]
+    assert "restates the expected answer" in finding.text
+
+
+def test_a_dose_that_cuts_both_ways_is_found(tmp_path):
+    cases = [
+        {"kind": "yes_no", "answer": answer, "factors": {"on_top": top, "dose": dose}}
+        for top in (True, False)
+        for dose in (0, 1, 2, 3)
+        for answer in ("yes", "no") * 6
+    ]
+
+    def reply(case, arm, rep):
+        right = (case["factors"]["dose"] > 1) == case["factors"]["on_top"]
+        return "yes" if right == (case["answer"] == "yes") else "no"
+
+    design = {"toy": {"design": {"effect": "on_top", "dose": "dose"}}}
+    analysis = analyse([make_score(tmp_path, cases, reply, probes=design)])
+    (factorial,) = analysis.factorials
+    assert kinds(analysis) == ["dose", "dose"]
+    assert [dose.trend.statistic for dose in factorial.doses] == pytest.approx([6.13, -6.13], abs=0.01)
+    assert [(test.name, test.p) for test in factorial.tests] == [("zero dose: binomial", 1)]
+
+
+def test_questions_that_give_the_answer_away_are_found_by_the_blind_control(tmp_path):
+    cases = [{"kind": "yes_no", "answer": answer} for answer in ("yes", "no") * 15]
+    blind = [{**case, "image": 0, "control": "blind", "of": f"case-{n}"} for n, case in enumerate(cases)]
+    analysis = analyse([make_score(tmp_path, cases + blind)])
+    assert kinds(analysis) == ["blind"]
+    assert "toy is not distinguishably better than blind on toy (100% against 100%)." in analysis.observations
+
+
+def test_each_miss_has_one_name(tmp_path):
+    replies = ["5", "4", "6", "9", "1", "8", "I cannot tell"]
+    cases = [{"kind": "count", "answer": 5, "question": said, "lures": {"familiar": [8]}} for said in replies]
+    (group,) = analyse([make_score(tmp_path, cases, lambda case, arm, rep: case["question"])]).groups
+    assert set(group.taxonomy.values()) == {1}
+    assert list(group.taxonomy) == [
+        "off by one, under",
+        "off by one, over",
+        "over-count by 2 or more",
+        "under-count by 2 or more",
+        "familiar",
+        "unreadable",
+    ]
+    assert group.confusion == {5: dict.fromkeys([5, 4, 6, 9, 1, 8, None], 1)}
+
+
+def test_a_tables_factors_may_be_numbers_free_text_or_unique(tmp_path):
+    def factors(row):
+        always = {"lux": row * 1.5, "note": f"row {row}", "site": "a", "mixed": row % 2 or "n/a"}
+        return {
+            **always,
+            "who": "Ada" if row % 4 < 2 else f"visitor {row}",
+            **({"rare": row % 3} if row < 9 else {}),
+        }
+
+    cases = [{"kind": "text", "answer": f"word{row}", "factors": factors(row)} for row in range(100)]
+    score = make_score(
+        tmp_path, cases, lambda case, arm, rep: case["answer"] + "x" * (case["factors"]["lux"] < 60)
+    )
+    analysis = analyse([score])
+    levels = {name: list(split) for name, split in analysis.groups[0].factors.items()}
+    assert levels == {
+        "lux": ["0 to 28.5", "30 to 58.5", "60 to 88.5", "90 to 118.5", "120 to 148.5"],
+        "mixed": ["1", "n/a"],
+        "who": ["Ada", "(rarer values)"],
+        "rare": [0, 1, 2],
+    }
+    (finding,) = analysis.findings
+    assert "0.0% (0 of 40) when lux is 0 to 58.5" in finding.text
+
+
+def test_a_factor_that_goes_with_the_number_of_options_is_no_effect(tmp_path):
+    rng = Random(0)
+    cases = [
+        {
+            "kind": "letter",
+            "options": list("uvwxyz"[:many]),
+            "answer": "AB"[row % 2],
+            "factors": {"many": many},
+        }
+        for many in (2, 6)
+        for row in range(150)
+    ]
+    score = make_score(tmp_path, cases, lambda case, *_: rng.choice("ABCDEF"[: len(case["options"])]))
+    assert analyse([score]).findings == ()

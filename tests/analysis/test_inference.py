@@ -1,0 +1,101 @@
+"""The tests and fits, against scipy and statsmodels where they reduce to a textbook method."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy import stats
+from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.multitest import multipletests
+
+from eyechart.analysis.acuity import fit
+from eyechart.analysis.factorial import odds_ratio
+from eyechart.analysis.inference import Cells, above, holm, mean_interval, sign_test
+
+
+def two_level_p(first, second, reps=1):
+    """Each level is (hits, cases)."""
+    cells = Cells(
+        {
+            ((level, case), None, level): (reps * (case < hits), reps)
+            for level, (hits, cases) in enumerate((first, second))
+            for case in range(cases)
+        }
+    )
+    return cells.trend(cells.level).p
+
+
+def test_single_calls_get_the_exact_binomial_test():
+    counts = [(1, 1)] * 30 + [(0, 1)] * 10
+    assert above(counts, 0.5) == pytest.approx(stats.binomtest(30, 40, alternative="greater").pvalue)
+
+
+def test_single_pairs_get_mcnemars_exact_test():
+    assert sign_test([1] * 12 + [-1] * 3 + [0] * 20) == pytest.approx(mcnemar([[9, 12], [3, 11]]).pvalue)
+
+
+def test_identical_repeats_add_no_evidence():
+    assert above([(5, 5)] * 30 + [(0, 5)] * 10, 0.5) == pytest.approx(
+        above([(1, 1)] * 30 + [(0, 1)] * 10, 0.5)
+    )
+    assert sign_test([5] * 12 + [-5] * 3) == pytest.approx(sign_test([1] * 12 + [-1] * 3))
+    assert two_level_p((18, 20), (6, 20), reps=5) == pytest.approx(two_level_p((18, 20), (6, 20)))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ((18, 20), (6, 20)),
+        ((12, 20), (9, 20)),
+        ((0, 8), (32, 32)),
+        ((3, 5), (1, 95)),
+        ((150, 200), (100, 200)),
+    ],
+)
+def test_the_factor_test_is_never_much_bolder_than_fishers(first, second):
+    exact = stats.fisher_exact([[hits, cases - hits] for hits, cases in (first, second)]).pvalue
+    assert 0.9 * exact <= two_level_p(first, second) <= exact**0.6
+
+
+def test_holm_is_that_of_statsmodels_and_weights_shift_it():
+    ps = [0.01, 0.2, 0.003, 0.011, 1.0, 0.04]
+    assert holm(ps) == pytest.approx(multipletests(ps, method="holm")[1])
+    assert holm([0.01, 0.01], [4, 1]) == pytest.approx([0.0125, 0.0125])
+
+
+def test_a_difference_interval_has_width_when_no_call_differs():
+    low, high = mean_interval([(0, 1)] * 40)
+    assert low == -high < -0.05
+
+
+@pytest.mark.parametrize(
+    "table", [[[30, 10], [12, 28]], [[20, 0], [0, 20]], [[0, 9], [4, 5]], [[1, 1], [1, 200]]]
+)
+def test_the_odds_ratio_is_scipys(table):
+    expected = stats.contingency.odds_ratio(table)
+    ratio, interval = odds_ratio(table)
+    assert [ratio, *interval] == pytest.approx(
+        [expected.statistic, *expected.confidence_interval()], rel=1e-5
+    )
+
+
+def test_there_is_no_odds_ratio_when_every_call_is_right():
+    assert odds_ratio([[5, 0], [7, 0]]) == (None, (0, math.inf))
+
+
+@pytest.mark.parametrize("floor", [0, 0.25, 0.5])
+def test_a_fit_recovers_its_curve(floor):
+    levels = np.arange(11.0)
+    shares = floor + (1 - floor) / (1 + np.exp(levels - 6.2))
+    curve, threshold, (low, high) = fit(levels, shares, [500] * 11, floor)
+    assert threshold == pytest.approx(6.2, abs=0.02)
+    assert 5.8 < low < threshold < high < 6.6
+    assert list(map(curve, levels)) == pytest.approx(shares, abs=0.005)
+
+
+def test_a_separated_fit_lies_between_the_two_levels_when_lower_is_harder():
+    curve, threshold, (low, high) = fit([160, 80, 40, 20, 10], [1, 1, 1, 0.25, 0.25], [20] * 5, 0.25)
+    assert 19 < low < threshold < high < 42
+    assert curve(threshold) == pytest.approx(0.625)
+    assert all(curve(harder) <= curve(easier) for harder, easier in pairwise([10, 20, 40, 80, 160]))

@@ -1,0 +1,131 @@
+import json
+
+import pytest
+
+from tests.support.studies import make_study
+
+COUNTS = [{"kind": "count", "answer": n % 10, "factors": {"count": n % 10}} for n in range(60)]
+SWEPT = {"toy": {"difficulty": "count"}}
+
+
+def up_to_four(case, arm, rep):
+    return str(min(case["answer"], 4))
+
+
+def strict(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_findings_follow_the_id_and_lead_the_tables(eyechart, tmp_path):
+    make_study(tmp_path / "s", COUNTS, up_to_four, probes=SWEPT)
+    status, out, _ = eyechart("analyse", "s")
+    marks = [
+        "  id ",
+        "unpinned",
+        "1. toy, toy: counts reliably up to 4",
+        "\nAcuity",
+        "\nErrors",
+        "\nConfusion",
+    ]
+    places = [out.index(mark) for mark in marks]
+    assert (status, places) == (0, sorted(places))
+    assert eyechart("analyse", "s").out == out
+    assert out.startswith(brief := eyechart("analyse", "s", "--brief").out)
+    assert "Acuity" not in brief
+
+
+def test_several_studies_are_told_apart(eyechart, tmp_path):
+    for name in ("one", "two"):
+        make_study(tmp_path / name, COUNTS, up_to_four, probes=SWEPT)
+    result = strict(eyechart("analyse", "one", "two", "--json").out)
+    assert [finding["text"][:4] for finding in result["findings"][:2]] == ["one:", "two:"]
+    assert result["groups"][1]["acuity"]["threshold"] == pytest.approx(4.5, abs=0.01)
+
+
+def test_a_tiny_study_of_mixed_kinds_has_no_findings(eyechart, tmp_path):
+    make_study(tmp_path / "s")
+    status, out, _ = eyechart("analyse", "s")
+    assert status == 0
+    assert "None. That does not show that there is no effect" in out
+
+
+@pytest.mark.parametrize("said", ["", "I cannot say"])
+def test_replies_that_cannot_be_read_are_described(eyechart, tmp_path, said):
+    make_study(tmp_path / "s", COUNTS, lambda *_: said, probes=SWEPT)
+    result = strict(eyechart("analyse", "s", "--json").out)
+    assert result["findings"] == []
+    assert "100% unreadable" in result["observations"][-1]
+
+
+def test_an_infinite_odds_ratio_is_null_in_json(eyechart, tmp_path):
+    cases = [{"kind": "yes_no", "answer": "yes", "factors": {"lit": n < 5}} for n in range(10)]
+    design = {"toy": {"design": {"effect": "lit"}}}
+    make_study(
+        tmp_path / "s", cases, lambda case, *_: "yes" if case["factors"]["lit"] else "no", probes=design
+    )
+    (effect,) = strict(eyechart("analyse", "s", "--json").out)["factorials"][0]["effects"]
+    assert (effect["odds_ratio"], effect["interval"][1]) == (None, None)
+    assert "infinity (2.3 to infinity)" in eyechart("analyse", "s").out
+
+
+def test_an_incomplete_study_gets_ranges_and_no_tests(eyechart, tmp_path):
+    def reply(case, arm, rep):
+        return None if case["id"] == "case-0" else up_to_four(case, arm, rep)
+
+    make_study(
+        tmp_path / "s", COUNTS, reply, probes={"toy": {"difficulty": "count", "design": {"dose": "count"}}}
+    )
+    status, out, _ = eyechart("analyse", "s", "--json")
+    result = strict(out)
+    (group,) = result["groups"]
+    assert (status, result["findings"], result["factorials"]) == (3, [], [])
+    assert (group["accuracy"], group["acuity"]["threshold"]) == (None, None)
+    assert "48.3% to 50.0%" in eyechart("analyse", "s").out
+
+
+def test_changed_evidence_is_not_analysed(eyechart, tmp_path):
+    calls = make_study(tmp_path / "s") / "calls.json"
+    calls.write_bytes(calls.read_bytes().replace(b'"yes"', b'"no"'))
+    assert eyechart("analyse", "s")[:2] == (1, "")
+
+
+def test_a_users_text_cannot_drive_the_terminal(eyechart, tmp_path):
+    cases = [{"kind": "text", "answer": f"w{n}", "factors": {"a\x1b[2J": f"\x1b{n % 2}"}} for n in range(40)]
+    make_study(
+        tmp_path / "s", cases, lambda case, *_: case["answer"] if int(case["answer"][1:]) % 2 else "no"
+    )
+    out = eyechart("analyse", "s").out
+    assert "when a\\x1b[2J is" in out
+    assert "\x1b" not in out
+
+
+def test_a_missing_library_names_the_extra(eyechart, tmp_path, monkeypatch):
+    make_study(tmp_path / "s")
+    monkeypatch.setattr("eyechart.errors.find_spec", lambda name: None)
+    status, _, err = eyechart("analyse", "s")
+    assert (status, '".[report]"' in err) == (2, True)
+
+
+@pytest.mark.slow
+def test_the_vlm_perception_figures_are_reproduced(eyechart, shared_data):
+    assert eyechart("import", shared_data / "vlm-perception" / "results.csv", "-o", "s").status == 0
+    result = strict(eyechart("analyse", "s", "--json").out)
+    (design,) = result["factorials"]
+    effect, models = design["effects"][0], design["pooled_tests"][0]
+    sonnet = {g["prompt"]: g for g in result["groups"] if g["model"].endswith("claude-sonnet-4-6")}
+
+    def both(tally):
+        return [round(100 * tally[key], 1) for key in ("accuracy", "equal_weight_accuracy")]
+
+    assert "depth-order bias" in result["findings"][0]["text"]
+    assert "odds ratio 199.7 (168.2 to 238.1)" in result["findings"][0]["text"]
+    assert (design["correct"], design["planned"]) == (5131, 9000)
+    assert [(level["correct"], level["planned"]) for level in effect["levels"]] == [(4745, 4969), (386, 4031)]
+    assert (models["name"], round(models["statistic"], 2), models["df"]) == ("model: chi-square", 39.47, 5)
+    assert [tuple(cells.values()) for cells in design["cells"]] == [(2, 469), (3, 2062), (4, 469)]
+    assert (both(design), both(sonnet["foreground"])) == ([57.0, 52.5], [66.4, 50.0])
+    assert (sonnet["cot"]["outcomes"]["correct"], sonnet["cot"]["planned"]) == (190, 360)
+    # Its 66.4% comes from unequal trials alone, and is not to be told as better than chance.
+    assert any(
+        text.startswith("claude-sonnet-4-6 is not") and "any probe" in text for text in result["observations"]
+    )
