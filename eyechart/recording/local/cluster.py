@@ -47,7 +47,7 @@ def connect(address: str) -> None:
         try:
             ray.init(address, **options)
             return
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             if address != "auto":
                 raise InputError(f"cannot join the Ray cluster at {address!a}: {reason(error)}") from error
     # Whoever reaches Ray's ports can run code, so a cluster of our own stays on loopback. Its API server is

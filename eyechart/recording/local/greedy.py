@@ -23,16 +23,7 @@ from eyechart.recording.local.inputs import Row, alike, stacked
 from eyechart.recording.local.plain import Decoded
 
 # Models that give their decoder only embeddings and positions, and put only a linear layer after it.
-MODELS = {
-    "idefics3",
-    "internvl",
-    "llava",
-    "llava_next",
-    "llava_onevision",
-    "qwen2_5_vl",
-    "qwen2_vl",
-    "smolvlm",
-}
+MODELS = {"idefics3", "llava", "llava_next", "qwen2_5_vl", "qwen2_vl"}
 # Causal decoders in which padding between two tokens changes nothing, unless they have a sliding window.
 DECODERS = {"llama", "mistral", "qwen2", "qwen2_5_vl_text", "qwen2_vl_text", "qwen3"}
 SETTINGS = {"do_sample", "num_beams", "repetition_penalty", "use_cache"}
@@ -99,9 +90,10 @@ class _Batch:
 
     def start(self, rows: list[Row]) -> Any:
         """Run the prompts; the logits of each row's first new token."""
-        spans = {
-            id(row): span for group in alike(rows) for row, span in zip(group, _embedded(self._model, group))
-        }
+        # Qwen-VL's encoder takes a flat list of patches, so its cache hits only if each image comes alone.
+        flat = any("image_grid_thw" in row.tensors for row in rows)
+        groups = [[row] for row in rows] if flat else alike(rows)
+        spans = {id(row): span for group in groups for row, span in zip(group, _embedded(self._model, group))}
         cuts = [_image_end(row, self._model.config.image_token_id) for row in rows]
         prefixes: list[Span] = []
         owners = []

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -122,13 +125,23 @@ def _hub_commit(name: str, revision: str | None) -> str:
 def _folder_revision(folder: Path, expected: str | None) -> str:
     if not (folder / "config.json").is_file():
         raise ValueError("the folder has no config.json")
-    digest = hashlib.sha256()
-    for path in sorted((path for path in folder.iterdir() if path.suffix in MODEL_FILES), key=str):
-        digest.update(f"{path.name!a} {path.stat().st_size}\n".encode())
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-    revision = f"sha256:{digest.hexdigest()}"
+    paths = sorted((path for path in folder.resolve().iterdir() if path.suffix in MODEL_FILES), key=str)
+    with ThreadPoolExecutor() as pool:
+        digests = pool.map(
+            lambda path: _file_digest(path, path.stat().st_size, path.stat().st_mtime_ns), paths
+        )
+    listing = "".join(f"{digest}  {path.name}\n" for digest, path in zip(digests, paths))
+    revision = f"sha256:{hashlib.sha256(os.fsencode(listing)).hexdigest()}"
     if expected not in (None, revision):
         raise ValueError(f"the folder's revision is {revision}, not {expected}")
     return revision
+
+
+@cache
+def _file_digest(path: Path, *_stamp: int) -> str:
+    """Weights are gigabytes, and a run asks twice: for the plan, and on loading them."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -49,6 +49,13 @@ def test_each_distinct_tile_is_encoded_once(tiny, jobs):
     assert sum(rows for rows, *_ in encoded) == 5
 
 
+def test_an_encoder_of_flat_patches_sees_each_image_once(tiny, jobs):
+    engine = load(tiny("qwen2_vl"), max_tokens=1)
+    encoded = watch(engine._model.model.visual.merger)
+    list(engine.answer(jobs))
+    assert len(encoded) == 3
+
+
 def test_a_prefix_is_run_once_and_each_job_is_still_decoded(tiny, jobs):
     engine = load(tiny("llava"), max_tokens=1)
     runs = watch(engine._model.get_decoder().norm)

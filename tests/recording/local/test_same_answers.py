@@ -53,7 +53,7 @@ def test_each_architecture_answers_as_it_does_alone(architecture, tiny, jobs):
     assert engine_calls(tiny(architecture), jobs) == expected
 
 
-@pytest.mark.parametrize("architecture", ["idefics3", "llava", "qwen2_vl", "qwen2_5_vl"])
+@pytest.mark.parametrize("architecture", sorted(greedy.MODELS))
 def test_these_architectures_take_the_fast_way(architecture, tiny):
     name = tiny(architecture)
     assert greedy.suits(Source(name, None).config, resolve(name, {})["generation"])
@@ -82,6 +82,12 @@ def test_tiling_off(tiny, jobs):
 def test_generation_fields(fields, tiny, jobs):
     expected = plain_calls(tiny("llava"), jobs[:6], **fields)
     assert engine_calls(tiny("llava"), jobs[:6], fields=fields) == expected
+
+
+def test_a_stop_string_ends_a_reply(tiny, jobs):
+    first_word = engine_calls(tiny("llava"), jobs[:1])[0][0].split()[0]
+    text, ending, *_ = engine_calls(tiny("llava"), jobs[:4], fields={"stop_strings": [first_word]})[0]
+    assert (text, ending) == (first_word, "stop")
 
 
 @pytest.mark.slow

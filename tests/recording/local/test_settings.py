@@ -53,6 +53,10 @@ def test_tiling_off_is_recorded_and_means_nothing_to_a_model_without_tiles(tiny)
     assert resolve(tiny("blip"), {"tiling": False}) == resolve(tiny("blip"), {})
 
 
+def test_tiling_that_cannot_be_turned_off_is_refused(tiny):
+    assert "cannot be turned off" in refusal(tiny("llava_next"), tiling=False)
+
+
 def test_a_model_that_samples_by_default_is_made_greedy_and_keeps_its_penalty(tiny):
     generation = resolve(tiny("qwen2_vl"), {})["generation"]
     assert (generation["do_sample"], generation["repetition_penalty"]) == (False, 1.3)

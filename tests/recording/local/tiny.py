@@ -8,7 +8,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 WORDS = "how many dots are there is a red blue square left right of the yes no one two three user assistant"
 SPECIAL = ["<pad>", "<s>", "</s>", "<unk>", "<image>", "<video>", "<start>", "<end>"]
-VOCABULARY = {token: number for number, token in enumerate([*SPECIAL, *WORDS.split()])}
+# transformers looks for "abcdef" in a tokenizer before it will match stop strings.
+VOCABULARY = {token: number for number, token in enumerate([*SPECIAL, *WORDS.split(), "abcdef"])}
 PAD, BOS, EOS, _, IMAGE, VIDEO, START, END = range(len(SPECIAL))
 TEMPLATE = (
     "<s> user {% for part in messages[0].content %}"
@@ -25,6 +26,7 @@ LAYERS = {
 TOKENS = {"vocab_size": 40, "pad_token_id": PAD, "bos_token_id": BOS, "eos_token_id": EOS}
 TEXT = {**LAYERS, **TOKENS, "num_key_value_heads": 1, "max_position_embeddings": 512}
 VISION = {**LAYERS, "image_size": 16, "patch_size": 4}
+CLIP_TOKENS = {"patch_size": 4, "vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
 SIZE = {"height": 16, "width": 16}
 
 
@@ -47,14 +49,7 @@ def idefics3():
 
 def llava(**text):
     images = hf.CLIPImageProcessorPil(size={"shortest_edge": 16}, crop_size=SIZE)
-    processor = hf.LlavaProcessor(
-        images,
-        tokenizer(),
-        patch_size=4,
-        vision_feature_select_strategy="default",
-        num_additional_image_tokens=1,
-        chat_template=TEMPLATE,
-    )
+    processor = hf.LlavaProcessor(images, tokenizer(), **CLIP_TOKENS, chat_template=TEMPLATE)
     config = hf.LlavaConfig(
         vision_config={**VISION, "model_type": "clip_vision_model"},
         text_config={**TEXT, "model_type": "llama", **text},
@@ -65,6 +60,17 @@ def llava(**text):
 
 def sliding_window():
     return llava(model_type="mistral", sliding_window=12)
+
+
+def llava_next():
+    grids = {"image_grid_pinpoints": [[16, 32], [32, 32]]}
+    plain, _ = llava(model_type="qwen2")
+    parts = {"vision_config": plain.config.vision_config, "text_config": plain.config.text_config}
+    images = hf.LlavaNextImageProcessorPil(size={"shortest_edge": 16}, crop_size=SIZE, **grids)
+    model = hf.LlavaNextForConditionalGeneration(
+        hf.LlavaNextConfig(**parts, **grids, image_token_index=IMAGE)
+    )
+    return model, hf.LlavaNextProcessor(images, tokenizer(), **CLIP_TOKENS, chat_template=TEMPLATE)
 
 
 def _qwen(family, vision):
@@ -135,7 +141,18 @@ def instructblip():
 
 BUILDERS = {
     build.__name__: build
-    for build in (idefics3, llava, sliding_window, qwen2_vl, qwen2_5_vl, blip, blip2, blip2_t5, instructblip)
+    for build in (
+        idefics3,
+        llava,
+        llava_next,
+        sliding_window,
+        qwen2_vl,
+        qwen2_5_vl,
+        blip,
+        blip2,
+        blip2_t5,
+        instructblip,
+    )
 }
 
 
