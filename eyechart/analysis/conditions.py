@@ -35,7 +35,8 @@ def _conditions(score: Score, tally: Tally) -> dict[str, str]:
     study = score.study
     values: dict[str, set[str]] = {}
     kinds = {case["kind"] for case in tally.cases}
-    facts: list[tuple[str, Any]] = [("run", study.manifest.get("run", {}))]
+    run = study.manifest.get("run")
+    facts: list[tuple[str, Any]] = [("run", run.get("sittings") if isinstance(run, dict) else None)]
     facts += [(f"reading rules for {kind}", _rules_digest(tally, kind)) for kind in sorted(kinds)]
     for arm in {call.arm[:3]: call.arm for call in tally.calls}.values():
         probe = study.registration.header["probes"][arm.probe]
@@ -45,6 +46,7 @@ def _conditions(score: Score, tally: Tally) -> dict[str, str]:
     for name, fact in facts:
         for what, value in _flat(name, fact):
             values.setdefault(what, set()).add(_text(value))
+    values.pop("run.started_at", None)  # no two runs share it
     return {what: " | ".join(sorted(texts)) for what, texts in values.items()}
 
 

@@ -60,6 +60,8 @@ def odds_text(effect: Effect) -> str:
 
 
 def threshold_text(acuity: Acuity) -> str:
+    if acuity.curve is None:
+        return f"not fitted: {acuity.reason}"
     if acuity.threshold is None or acuity.interval is None:
         return f"none in the range tried: {acuity.reason}"
     low, high = acuity.interval
