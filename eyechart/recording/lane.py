@@ -6,6 +6,7 @@ is in the journal, so a kill repeats no more calls than there are threads.
 
 from __future__ import annotations
 
+import math
 import random
 import threading
 import time
@@ -17,6 +18,7 @@ from eyechart.recording.order import Planned
 from eyechart.recording.planning import Subject, reasons
 from eyechart.recording.sitting import Sitting
 from eyechart.recording.transport import Client, Result
+from eyechart.recording.wire import CONNECT_TIMEOUT, THREAD
 
 FIRST_WAIT = 0.5  # seconds before the second attempt; it doubles up to the next
 LONGEST_WAIT = 30.0
@@ -76,7 +78,8 @@ class Lane:
         self._gate = Gate(width)
         self._lock = threading.Lock()
         self._working = width
-        self._heard = time.monotonic()
+        self._heard = time.monotonic()  # when an attempt last ended, however it did
+        self._replied = -math.inf
         self._streaks: dict[str, list[Fault]] = {
             name: [] for name in subjects
         }  # since the model's last reply
@@ -84,7 +87,7 @@ class Lane:
     def start(self) -> None:
         # Daemons, so that a second Ctrl-C can leave them behind.
         for _ in range(self._working):
-            threading.Thread(target=self._work, daemon=True).start()
+            threading.Thread(target=self._work, name=THREAD, daemon=True).start()
         if not any("timeout" in subject.model.settings for subject in self._subjects.values()):
             threading.Thread(target=self._watch, daemon=True).start()
 
@@ -114,6 +117,7 @@ class Lane:
         while result := self._attempt(call):
             attempts += 1
             if result.fault is None:
+                self._replied = time.monotonic()
                 self._streaks[call.arm.model].clear()
                 return
             fault = result.fault
@@ -167,7 +171,7 @@ class Lane:
         self._sitting.give_up(call, fault.message)
         streak = self._streaks[call.arm.model]
         streak.append(fault)
-        if fault.unreachable:
+        if fault.unreachable and time.monotonic() - self._replied > CONNECT_TIMEOUT:
             self._stop_all(fault.message)
         elif (
             len(streak) >= REJECTED_CALLS

@@ -7,7 +7,7 @@ import pytest
 
 from eyechart.errors import IncompleteError, InputError
 from eyechart.evidence.verify import verify
-from eyechart.recording import providers, transport
+from eyechart.recording import providers, wire
 from eyechart.recording.models import load_model
 from eyechart.recording.providers import PROVIDERS, key_for
 from eyechart.recording.redaction import Secrets
@@ -65,7 +65,8 @@ def test_an_echoed_key_reaches_no_file_log_or_message(folder, server, monkeypatc
     "url",
     ["http://{host}/v1?api-version=1&code={key}", "http://me:{key}@{host}/v1", "http://{host}/v1?{key}"],
 )
-def test_a_key_in_the_url_is_sent_and_not_kept(folder, server, url):
+def test_a_key_in_the_url_is_sent_and_not_kept(folder, server, url, caplog):
+    caplog.set_level(logging.DEBUG)
     server.handler = lambda call: (
         error(400, f"{call.path} {call.headers}") if number_of(call) else rightly(call)
     )
@@ -75,7 +76,7 @@ def test_a_key_in_the_url_is_sent_and_not_kept(folder, server, url):
         )
     basic = base64.b64encode(f"me:{CORE}".encode()).decode()
     assert CORE in server.calls[0].path or basic in server.calls[0].headers["authorization"]
-    kept = all_text(folder) + str(stopped.value)
+    kept = all_text(folder) + str(stopped.value) + caplog.text
     assert CORE not in kept
     assert basic not in kept
 
@@ -141,7 +142,7 @@ def test_a_proxy_is_used_for_any_server_but_this_machine(folder, server, monkeyp
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     for variable in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(variable, raising=False)
-    for module in (providers, transport):
+    for module in (providers, wire):
         monkeypatch.setattr(module, "is_this_machine", lambda url: not remote)
     with StandIn(rightly) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
