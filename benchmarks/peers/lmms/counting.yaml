@@ -1,0 +1,13 @@
+# The same calls as an lmms-eval task. It runs in the folder that holds cases.jsonl.
+task: loopback_counting
+dataset_path: json
+dataset_kwargs:
+  data_files: {test: cases.jsonl}
+test_split: test
+output_type: generate_until
+doc_to_visual: !function visuals.image_of
+doc_to_text: question
+doc_to_target: answer
+generation_kwargs: {max_new_tokens: 16}
+metric_list:
+  - {metric: exact_match, aggregation: mean, higher_is_better: true}
