@@ -17,12 +17,13 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 
-from eyechart.analysis.figures.labels import wrapped
+from eyechart.analysis.figures.labels import line_count, wrapped
 
 T = TypeVar("T")
 Look = dict[str, Any]  # a series' colour and marker
 
 WIDTH = 7.0  # inches: the text of a two-column page
+LINE = 0.13  # inches: a line of a title or label
 MOST_PANELS = 16  # more go on to another figure
 GREY = "#666666"
 # Okabe and Ito's colours, less the yellow, which is lost on white. Markers tell series apart without them.
@@ -98,24 +99,37 @@ def grid(titles: Sequence[str], most_columns: int, heights: Sequence[float]) -> 
     rows = math.ceil(len(titles) / most_columns)
     columns = math.ceil(len(titles) / rows)
     width = WIDTH if columns > 1 else 0.7 * WIDTH
+    titles = [wrapped(title, int((width / columns - 0.4) * 13)) for title in titles]
     row_heights = [max(row) for row in pages(heights, columns)]
-    height = sum(row_heights) * (1.35 if rows == 1 else 1) + 0.55 * rows  # with titles and ticks
+    height = sum(row_heights) * (1.35 if rows == 1 else 1)
+    height += sum(0.42 + LINE * line_count(row) for row in pages(titles, columns))  # ticks and titles
     figure = Figure((width, height), layout="constrained")
     places = figure.add_gridspec(rows, columns, height_ratios=row_heights)
     panels = [figure.add_subplot(places[place]) for place in range(len(titles))]
     for panel, title in zip(panels, titles):
-        panel.set_title(wrapped(title, int((width / columns - 0.4) * 13)))
+        panel.set_title(title)
     return figure, panels
 
 
 def add_legend(figure: Figure, series: Mapping[str, Look]) -> None:
-    labels = [wrapped(name, 40) for name in series]
+    labels = [wrapped(name, 56) for name in series]
     longest = max(len(line) for label in labels for line in label.split("\n"))
     rows = math.ceil(len(labels) / max(1, int(figure.get_figwidth() * 15 / (longest + 6))))
     handles = [Line2D([], [], markersize=4.5, **look) for look in series.values()]
     columns = math.ceil(len(labels) / rows)
     figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
-    figure.set_figheight(figure.get_figheight() + 0.1 + 0.17 * rows)
+    figure.set_figheight(figure.get_figheight() + 0.1 + rows * (0.05 + LINE * line_count(labels)))
+
+
+def _add_room_for_ticks(figure: Figure) -> None:
+    """Slanted or wrapped labels make the figure taller, and not its panels flatter."""
+    extra: dict[float, float] = {}
+    for panel in figure.axes:
+        texts = [label.get_text() for label in panel.get_xticklabels() if label.get_rotation()]
+        slanted = 0.025 * max((len(line) for text in texts for line in text.split("\n")), default=0)
+        row = panel.get_position().y0
+        extra[row] = max(extra.get(row, 0), slanted + LINE * panel.get_xlabel().count("\n"))
+    figure.set_figheight(figure.get_figheight() + sum(extra.values()))
 
 
 def render(figure: Figure, footnotes: Sequence[str], form: str) -> bytes:
@@ -123,6 +137,7 @@ def render(figure: Figure, footnotes: Sequence[str], form: str) -> bytes:
     lines = [line for note in footnotes for line in textwrap.wrap(note, width)]
     figure.supxlabel("\n".join(["", *lines]), x=0.008, ha="left", fontsize=6, color="#444444")
     figure.set_figheight(figure.get_figheight() + 0.1 * (len(lines) + 1))
+    _add_room_for_ticks(figure)
     file = io.BytesIO()
     figure.savefig(file, format=form, dpi=300, metadata=_NO_DATE[form])
     return file.getvalue()

@@ -76,7 +76,7 @@ def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
                         (group, tally)
                     )
     for page in pages(list(found), 8):
-        figure, panels = grid(page, 2, [1.55] * len(page))
+        figure, panels = grid(page, 2, [1.4] * len(page))
         used: dict[str, Look] = {}
         for panel, title in zip(panels, page):
             rows: _Rows = {}

@@ -22,7 +22,7 @@ def error_bars(analysis: Analysis) -> Iterator[Drawing]:
     probes = [item for item in by_probe(analysis.groups).items() if any(g.taxonomy for g in item[1])]
     for page in pages(probes, 18):
         shares = [_shares(groups, names) for _, groups in page]
-        heights = [max(map(len, found.values())) * max(0.21, 0.07 * len(found)) for found in shares]
+        heights = [max(map(len, found.values())) * max(0.21, 0.075 * len(found)) for found in shares]
         figure, panels = grid([probe for probe, _ in page], 3 if len(page) > 4 else 2, heights)
         for panel, found in zip(panels, shares):
             _bars(panel, found, series)

@@ -11,8 +11,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from eyechart.analysis.figures.canvas import GREY, WIDTH, Drawing, pages
-from eyechart.analysis.figures.labels import by_task, model_names, shared_chance, wrapped
+from eyechart.analysis.figures.canvas import GREY, LINE, WIDTH, Drawing, pages
+from eyechart.analysis.figures.labels import by_task, line_count, model_names, shared_chance, wrapped
 from eyechart.analysis.results import Analysis, Group
 from eyechart.scoring.tally import Tally
 
@@ -38,12 +38,14 @@ def heat_maps(analysis: Analysis) -> Iterator[Drawing]:
 
 def _frame(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]]) -> tuple[Figure, Axes]:
     width = min(WIDTH, 2.6 + 1.1 * len(models))
-    figure = Figure((width, 0.6 + 0.31 * max(len(rows), 3)), layout="constrained")
-    panel = figure.add_subplot(xlim=(-0.5, len(models) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     room = int((width - 2.6) / len(models) * 16)
-    panel.set_xticks(range(len(models)), [wrapped(model, room) for model in models])
+    across, down = [wrapped(model, room, 6) for model in models], [wrapped(task, 28) for task, _ in rows]
+    height = 0.35 + LINE * line_count(across) + (0.05 + LINE * max(line_count(down), 2)) * max(len(rows), 3)
+    figure = Figure((width, height), layout="constrained")
+    panel = figure.add_subplot(xlim=(-0.5, len(models) - 0.5), ylim=(len(rows) - 0.5, -0.5))
+    panel.set_xticks(range(len(models)), across)
     chances = [shared_chance(group.tally for group in members) for _, members in rows]
-    panel.set_yticks(range(len(rows)), [wrapped(task, 28) for task, _ in rows])
+    panel.set_yticks(range(len(rows)), down)
     if any(chances):
         _write(panel, "Chance", (len(models) - 0.5, -0.5), (18, 7), 7, GREY)
     for row, chance in enumerate(chances):

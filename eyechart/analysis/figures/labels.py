@@ -5,21 +5,26 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from unicodedata import east_asian_width
 
 from eyechart.analysis.results import Group
 from eyechart.analysis.wording import short_names
 from eyechart.scoring.tally import Tally
 from eyechart.text import printable
 
-MOST_LINES = 3
 
-
-def wrapped(text: str, width: int) -> str:
+def wrapped(text: str, width: int, most_lines: int = 3) -> str:
     """On a few lines. Text too long for them loses its middle, since names tend to differ at the end."""
+    if any(east_asian_width(char) in ("W", "F") for char in text):
+        width = width * 3 // 5
     lines = textwrap.wrap(printable(text), width)
-    if len(lines) > MOST_LINES:
-        lines = [*lines[: MOST_LINES - 1], f"…{printable(text)[1 - width :]}"]
+    if len(lines) > most_lines:
+        lines = [*lines[: most_lines - 1], f"…{printable(text)[1 - width :]}"]
     return "\n".join(lines)
+
+
+def line_count(labels: Iterable[str]) -> int:
+    return max(label.count("\n") for label in labels) + 1
 
 
 def model_names(groups: Sequence[Group]) -> dict[tuple[str, str], str]:

@@ -41,12 +41,12 @@ def level_axis(panel: Axes, name: str, levels: Sequence[float], *, log_scale: bo
         panel.set_xscale("log")
         panel.set_xticks([], minor=True)
     places = [math.log(level) for level in levels] if log_scale else levels
-    room = (places[-1] - places[0]) / 28 * max(len(f"{level:.4g}") + 2 for level in levels)
+    room = (places[-1] - places[0]) / 28 * max(len(f"{level:.6g}") + 2 for level in levels)
     kept = [0]
     for at, place in enumerate(places):
         if place - places[kept[-1]] >= room > 0:
             kept.append(at)
-    panel.set_xticks([levels[at] for at in kept], [f"{levels[at]:.4g}" for at in kept])
+    panel.set_xticks([levels[at] for at in kept], [f"{levels[at]:.6g}" for at in kept])
     panel.set_xlabel(wrapped(name, 26))
 
 

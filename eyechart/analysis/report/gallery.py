@@ -140,11 +140,13 @@ def _thumbnail(path: Path) -> str | None:
     """The pixels alone: no EXIF, comment or profile. None for bytes that hash right and are no picture."""
     try:
         with Image.open(path, formats=("PNG", "JPEG")) as image:
+            # Halving the colour's resolution suits a photograph, and smears a drawing's edges.
+            subsampling = "4:2:0" if image.format != "PNG" else "4:4:4"
             image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE), reducing_gap=1.5)
             pixels = image.convert("RGB")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None
     pixels.info.clear()
     file = io.BytesIO()
-    pixels.save(file, "JPEG", quality=80, subsampling=0, optimize=True)
+    pixels.save(file, "JPEG", quality=80, subsampling=subsampling, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -78,7 +78,7 @@ function passage(text) {
 
 function row(name, text, otherwise) {
   const value = text ? passage(text) : otherwise && element("span", "quiet", otherwise);
-  return value && element("div", "", element("dt", "", name), element("dd", "", value));
+  return value && element("div", text?.length > 70 ? "long" : "", element("dt", "", name), element("dd", "", value));
 }
 
 function half(call) {

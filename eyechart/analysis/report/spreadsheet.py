@@ -7,6 +7,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from eyechart.analysis.judging.traces import reasonings
 from eyechart.analysis.report.wording import expected, shortened, spelled, visible
@@ -65,11 +66,11 @@ def _rows(score: Score, factors: list[str]) -> Iterator[list[object]]:
 
 def _line(values: Iterable[object]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerow(map(_cell, values))
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerow(map(_cell, map(spelled, values)))
     return text.getvalue().encode()
 
 
-def _cell(value: object) -> str:
-    text = spelled(value)
+@lru_cache(maxsize=256)  # most cells repeat the row above
+def _cell(text: str) -> str:
     text = shortened(text if text.isprintable() else visible(text), MOST_CHARACTERS)
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text

@@ -25,11 +25,13 @@ def shortened(text: str, most: int) -> str:
 
 
 def spelled(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
     if isinstance(value, list):
         return " | ".join(dict.fromkeys(map(spelled, value)))
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return str(value) if type(value) is int else json.dumps(value, ensure_ascii=False)
 
 
 def expected(case: Json) -> str:
