@@ -42,4 +42,6 @@ def require_extra(extra: str, *modules: str) -> None:
     """Refuse with the install command unless the modules of an optional extra can be imported."""
     for module in modules:
         if find_spec(module) is None:
-            raise InputError(f'{module} is not installed; in the eyechart folder run: pip install ".[{extra}]"')
+            raise InputError(
+                f'{module} is not installed; in the eyechart folder run: pip install ".[{extra}]"'
+            )

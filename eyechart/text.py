@@ -23,7 +23,9 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     nearest = get_close_matches(name.lower(), names, n=1)
     if nearest:
         return f"{message}; did you mean '{nearest[0]}'?"
-    return f"{message}; choose from {', '.join(names[:20])}{', ...' * (len(names) > 20)}" if names else message
+    return (
+        f"{message}; choose from {', '.join(names[:20])}{', ...' * (len(names) > 20)}" if names else message
+    )
 
 
 def counted(number: int, noun: str) -> str:
