@@ -1,6 +1,6 @@
 """Local models: `eyechart run` beside a plain transformers loop, each timed as a whole process.
 
-    python benchmarks/local_models.py [suite] [prompts] [distinct] [gpu]
+    python -m benchmarks.local_models [suite] [prompts] [distinct] [gpu]
 
 suite     SmolVLM-256M with its own preprocessing (17 tiles an image), on a sample of the six-probe suite
 prompts   the same model with tiling off, on `occlusion` with five prompts

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import logging
 import os
+import socket
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -37,10 +38,8 @@ def connect(address: str) -> None:
     """Join the cluster at `address`; "local" starts one, and "auto" does so unless one is running here."""
     if ray.is_initialized():
         return
-    if "://" in address:
-        raise InputError(
-            "Ray Client cannot stream answers; run on a node of the cluster, with --ray HOST:PORT"
-        )
+    if address not in ("auto", "local"):
+        _require_listener(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     options = {"runtime_env": {"py_modules": [eyechart]}, "log_to_driver": False, "logging_level": "ERROR"}
     if address != "local":
@@ -58,6 +57,19 @@ def connect(address: str) -> None:
         patch("ray._private.node.Node.start_api_server"),
     ):
         ray.init("local", include_dashboard=False, **options)
+
+
+def _require_listener(address: str) -> None:
+    """Ray would keep trying a wrong address for many minutes."""
+    if "://" in address:
+        raise InputError(
+            "Ray Client cannot stream answers; run on a node of the cluster, with --ray HOST:PORT"
+        )
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError, ValueError) as error:
+        raise InputError(f"no Ray cluster answers at {address!a}; give its head node's HOST:PORT") from error
 
 
 def choose(device: str | None, dtype: str | None) -> tuple[str, str]:

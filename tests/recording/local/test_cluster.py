@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -62,6 +63,7 @@ def test_two_nodes_with_no_shared_disk_and_a_worker_killed(isolated, tiny, jobs,
     # Verifying checks that each planned call is there exactly once.
     study = verify(tmp_path / "study")
     assert len(study.calls) == len(jobs) * REPS
+    assert '"workers"' in (tmp_path / "study" / "manifest.json").read_text(encoding="utf-8")
     asked_here = [
         Job(key, study.registration.prompt(case, study.calls[0].arm.prompt), jobs[int(case["id"][1:])].image)
         for key, case in enumerate(study.registration.cases.values())
@@ -70,6 +72,13 @@ def test_two_nodes_with_no_shared_disk_and_a_worker_killed(isolated, tiny, jobs,
     case_ids = list(study.registration.cases)
     expected = {(case_ids[one.job.key], one.body["text"]) for one in here}
     assert {(call.case["id"], call.reply) for call in study.calls} == expected
+
+
+def test_an_address_where_nothing_listens_is_refused():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="no Ray cluster answers"):
+            resolve("any/model", {}, ray=f"127.0.0.1:{deaf.getsockname()[1]}")
 
 
 def test_ray_client_is_refused_before_any_connection():
