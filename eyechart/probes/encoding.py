@@ -1,19 +1,12 @@
-"""From samples to PNG bytes: lossless, the same bytes for the same pixels, on every core.
-
-Threads rather than processes: most of the time goes to zlib and Pillow, which release the GIL, and threads
-ask nothing of a user's probe or script (no pickling, no `__main__` guard).
-"""
+"""From samples to PNG bytes: lossless, the same bytes for the same pixels, on every core."""
 
 from __future__ import annotations
 
 import io
-import os
 import struct
 import traceback
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -22,9 +15,9 @@ from PIL import Image
 
 from eyechart.errors import EyechartError, InputError
 from eyechart.probes.base import Probe, Sample
+from eyechart.threads import on_all_cores
 
 _BATCH = 8  # samples to a task; even, so that pairs stay together
-_MOST_THREADS = 16
 
 
 class Drawn(NamedTuple):
@@ -49,16 +42,14 @@ def draw_probe(probe: Probe, samples: Callable[[], Iterable[Sample]]) -> Iterato
 
 def draw(samples: Iterable[Sample]) -> Iterator[Drawn]:
     """Draw and encode each sample's picture, in order, holding only a few batches at a time."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    for drawn in on_all_cores(_draw_batch, _batches(samples)):
+        yield from drawn
+
+
+def _batches(samples: Iterable[Sample]) -> Iterator[list[tuple[Sample, object]]]:
     jobs = ((sample, _source(sample)) for sample in samples)
-    pending: deque[Future[list[Drawn]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        while batch := list(islice(jobs, _BATCH)):
-            pending.append(pool.submit(_draw_batch, batch))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        for task in pending:
-            yield from task.result()
+    while batch := list(islice(jobs, _BATCH)):
+        yield batch
 
 
 def _source(sample: Sample) -> object:
@@ -97,9 +88,7 @@ def _unfiltered_png(image: Image.Image) -> bytes:
     """Pillow always tries PNG's row filters on RGB. On drawings they triple the time and save nothing."""
     # Each row must start with a zero, for "no filter": pad every row's end, then shift by one.
     rows = b"\0" + image.tobytes("raw", "RGB", 3 * image.width + 1)[:-1]
-    header = struct.pack(
-        ">IIBBBBB", image.width, image.height, 8, 2, 0, 0, 0
-    )  # 8 bits a channel, true colour
+    header = struct.pack(">IIBBBBB", *image.size, 8, 2, 0, 0, 0)  # 8 bits a channel, true colour
     chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(rows, 3), b"IEND")
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks

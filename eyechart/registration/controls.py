@@ -8,7 +8,8 @@ from PIL import Image
 
 from eyechart.probes.encoding import encode_png
 from eyechart.protocols.base import Json
-from eyechart.registration.store import ImageStore, on_all_cores
+from eyechart.registration.store import ImageStore
+from eyechart.threads import on_all_cores
 
 GREY = (128, 128, 128)
 _OF_THE_IMAGE = ("credit", "image_changes")

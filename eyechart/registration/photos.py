@@ -9,8 +9,9 @@ from typing import TypeVar
 
 from eyechart.protocols.base import Json
 from eyechart.registration.images import load_image, quietly
-from eyechart.registration.store import ImageStore, on_all_cores, progress
+from eyechart.registration.store import ImageStore, progress
 from eyechart.text import counted
+from eyechart.threads import on_all_cores
 
 K = TypeVar("K", bound=Hashable)
 log = logging.getLogger(__name__)

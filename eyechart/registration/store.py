@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,8 +13,6 @@ from eyechart.evidence.layout import IMAGES
 from eyechart.evidence.writing import write_image
 
 T = TypeVar("T")
-R = TypeVar("R")
-_MOST_THREADS = 16  # each may hold a decoded photograph
 
 
 class ImageStore:
@@ -32,19 +27,6 @@ class ImageStore:
         if self._folder:
             return write_image(self._folder, data, extension)
         return f"{sha256(data)}.{extension}"
-
-
-def on_all_cores(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Results in order. Unlike `Executor.map`, it takes on only a few items at a time."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 4 * threads:
-                yield pending.popleft().result()
-        for task in pending:
-            yield task.result()
 
 
 def progress(items: Iterable[T], name: str, total: int | None) -> Iterable[T]:

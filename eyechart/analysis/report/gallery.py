@@ -15,9 +15,9 @@ from eyechart.analysis.judging.sampling import in_turns, shuffled_place
 from eyechart.analysis.judging.traces import reasonings
 from eyechart.analysis.report.wording import expected, shortened, spelled, visible
 from eyechart.protocols.base import Json
-from eyechart.registration.store import on_all_cores
 from eyechart.scoring.intervals import pair_of
 from eyechart.scoring.tally import Score
+from eyechart.threads import on_all_cores
 
 MOST_CALLS = 5_000
 MOST_IMAGES = 600

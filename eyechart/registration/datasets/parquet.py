@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from eyechart.errors import InputError
 from eyechart.protocols.base import Json
-from eyechart.registration.store import on_all_cores
+from eyechart.threads import on_all_cores
 
 
 class Place(NamedTuple):
