@@ -72,9 +72,9 @@ def record_with(registration: Registration, options: Options, *, resume: bool) -
             stored = verify(folder).plan.data
             require_same_plan(stored, _plan(registration, subjects, options, stored).data)
             return _finished(folder)
-        plan = _plan(registration, subjects, options, begun.plan if begun and begun.replied else None)
+        plan = _plan(registration, subjects, options, begun.plan if begun and resume else None)
         facts = {**_facts(subjects), "options": options.stored()}
-        if begun and begun.replied:
+        if begun and resume:
             require_same_plan(begun.plan, plan.data)
         elif not begun or begun.plan != plan.data:  # a journal without a reply holds nothing to lose
             begin(folder, plan.data, facts)
@@ -97,10 +97,9 @@ def seal_as_it_is(folder: Path) -> str:
     if not (folder / JOURNAL).exists() and not (folder / MANIFEST).exists():
         raise InputError(f"{folder} holds no run to seal")
     with locked(folder):
-        begun = read_begun(folder)
+        begun, plan = read_begun(folder), verify(folder).plan
         if begun is None or (folder / MANIFEST).exists():
             return _finished(folder)
-        plan = verify(folder).plan
         journal = Journal(plan, lambda call, reply: None)
         journal.close()
         return _seal(plan, journal, begun.sittings)

@@ -188,6 +188,13 @@ def test_the_journal_outlives_a_sealing_that_fails(folder, server, monkeypatch):
     assert correct(folder) == len(server.calls) == 6
 
 
+def test_a_stray_manifest_does_not_cost_the_journal(folder, unfinished):
+    (folder / "manifest.json").write_bytes(b'{"format": 1, "studies": {}}')
+    with pytest.raises(EvidenceError):
+        seal_as_it_is(folder)
+    assert (folder / "journal.jsonl").exists()
+
+
 def test_an_image_that_changed_is_not_sent(folder, server):
     registration = counting(folder, 1)
     registration.image_path(registration.images()[0]).write_bytes(b"other")
