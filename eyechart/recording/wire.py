@@ -112,7 +112,7 @@ class Wire:
     def _pool(self) -> Any:
         request = requests.Request("GET", self.root).prepare()
         pool: Any = self._adapter.get_connection_with_tls_context(request, self._verify, self._proxies)
-        self._adapter.cert_verify(pool, self.root, self._verify, None)
+        self._adapter.cert_verify(pool, self.root, self._verify, None)  # type: ignore[no-untyped-call]
         pool.ConnectionCls = type("Connection", (_Patient, pool.ConnectionCls), {})
         pool.conn_kw["socket_options"] = _SOCKET_OPTIONS
         return pool
