@@ -76,6 +76,14 @@ class Probe:
     # For a factorial analysis: {"effect": a two-level factor, "dose": a numeric one, "nuisance": [others]}.
     design: dict[str, Any] = {}  # noqa: RUF012
 
+    # What it was made with, by position and by name. A reader's copy of `score` is made with the same.
+    made_with: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})
+
+    def __new__(cls, *positional: Any, **named: Any) -> Any:
+        probe = super().__new__(cls)
+        vars(probe)["made_with"] = positional, named  # not by assignment, which a frozen dataclass forbids
+        return probe
+
     def __init__(self, levels: Sequence[float | str] | None = None, **others: object) -> None:
         for option in others:
             raise InputError(f"probe {self.name}: {unknown('option', option, self._option_names())}")
@@ -99,7 +107,7 @@ class Probe:
     def _option_names(self) -> list[str]:
         from inspect import signature
 
-        parameters = signature(type(self)).parameters.values()
+        parameters = list(signature(type(self).__init__).parameters.values())[1:]
         return [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
 
     def _checked_levels(self, levels: Sequence[float | str]) -> tuple[float, ...]:
@@ -114,8 +122,9 @@ class Probe:
         if not values or not all(
             low <= value <= high and (value.is_integer() or not whole) for value in values
         ):
+            numbers = "whole numbers" if whole else "numbers"
             raise InputError(
-                f"probe {self.name}: levels of {self.difficulty} must be a list of {'whole ' * whole}numbers "
+                f"probe {self.name}: levels of {self.difficulty} must be a list of {numbers} "
                 f"from {low:g} to {high:g}, not {printable(repr(levels), 80)}"
             )
         return tuple(dict.fromkeys(int(value) if value.is_integer() else value for value in values))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import sys
+from collections.abc import Mapping
 from importlib import import_module
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from eyechart.errors import InputError
+from eyechart.errors import EyechartError, InputError
 from eyechart.probes.base import Probe
 from eyechart.text import printable, unknown
 
@@ -49,13 +49,18 @@ def find_probe(name: str, base: Path | None = None, **options: Any) -> Probe:
     found = _find_class(ALIASES.get(name, name), base or Path())
     if not (isinstance(found, type) and issubclass(found, Probe)):
         raise InputError(f"{printable(name)} is not a subclass of eyechart.Probe")
+    return make_probe(found, options)
+
+
+def make_probe(made_by: type[Probe], options: Mapping[str, Any]) -> Probe:
     try:
-        inspect.signature(found).bind(**options)
-    except TypeError as error:
-        raise InputError(f"probe {printable(name)}: {printable(str(error))}") from error
-    probe = found(**options)
+        probe = made_by(**options)
+    except EyechartError:
+        raise
+    except Exception as error:  # the user's own code can raise anything
+        raise InputError(f"cannot set up probe {made_by.__name__}: {_reason(error)}") from error
     if not probe.name:
-        raise InputError(f'probe {printable(name)} needs a name, such as name = "my_probe"')
+        raise InputError(f'probe {made_by.__name__} needs a name, such as name = "my_probe"')
     return probe
 
 
@@ -74,8 +79,11 @@ def _find_class(name: str, base: Path) -> object:
         module = _run_file(base / source) if source.endswith(".py") else import_module(source)
         return getattr(module, attribute)
     except Exception as error:  # the user's own code can raise anything
-        reason = printable(f"{type(error).__name__}: {error}", 300)
-        raise InputError(f"cannot load probe {printable(name)}: {reason}") from error
+        raise InputError(f"cannot load probe {printable(name)}: {_reason(error)}") from error
+
+
+def _reason(error: Exception) -> str:
+    return printable(f"{type(error).__name__}: {error}", 300)
 
 
 def _run_file(path: Path) -> ModuleType:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from eyechart.errors import InputError
-from eyechart.evidence.encoding import sha256
 from eyechart.probes.base import Probe, Prompt, Sample
 from eyechart.probes.encoding import draw_probe
 from eyechart.probes.registry import find_probe
 from eyechart.protocols.base import Json
 from eyechart.registration.cases import Part, broken_pairs, case_id, case_problem, first
+from eyechart.registration.probe_code import registered_code, require_unchanged
 from eyechart.registration.spec import MOST_CASES, ProbeSource, StudySpec
 from eyechart.registration.store import ImageStore, progress
 from eyechart.text import counted
@@ -30,7 +28,7 @@ def open_probe(source: ProbeSource, spec: StudySpec, store: ImageStore) -> Part:
     if probe.design:
         facts["design"] = probe.design
     if hasattr(probe, "score"):
-        facts["code"] = _code(probe)
+        facts["code"] = registered_code(probe)
     if not probe.prompts or not all(isinstance(prompt, Prompt) for prompt in probe.prompts.values()):
         raise InputError(f'probe {probe.name}: prompts must be like {{"default": Prompt("{{question}}")}}')
     return Part(
@@ -38,20 +36,9 @@ def open_probe(source: ProbeSource, spec: StudySpec, store: ImageStore) -> Part:
     )
 
 
-def _code(probe: Probe) -> Json:
-    try:
-        path = Path(inspect.getfile(type(probe)))
-        source = path.read_bytes()
-    except (OSError, TypeError):
-        raise InputError(
-            f"probe {probe.name} scores in Python, so its class must be in a .py file, for readers to run"
-        ) from None
-    return {"class": type(probe).__name__, "file": path.name, "sha256": sha256(source)}
-
-
 def _cases(probe: Probe, n: int, spec: StudySpec, store: ImageStore, name: str) -> list[Json]:
     cases, problems = [], []
-    total = min(n, spec.limit or n) * (1 + probe.paired)
+    total = min(n, spec.limit or n) * (2 if probe.paired else 1)
     drawn = draw_probe(probe, lambda: first(spec.limit, probe.generate(n, spec.seed), _pair))
     previous, image = None, ""
     for number, (sample, png, size) in enumerate(progress(drawn, name, total)):
@@ -72,6 +59,8 @@ def _cases(probe: Probe, n: int, spec: StudySpec, store: ImageStore, name: str) 
         problems.append(f"{name}: pair {pair} has {counted(halves, 'sample')}, not 2")
     if problems:
         raise InputError(f"probe {name} gives samples that cannot be registered", problems)
+    if hasattr(probe, "score"):
+        require_unchanged(probe)
     return cases
 
 

@@ -1,4 +1,7 @@
-"""Probes that score in Python. The code never comes from the evidence: the reader names their own copy."""
+"""Probes that score in Python. The code never comes from the evidence: the reader names their own copy.
+
+The scorer is always a new object, made with the registered options, so that everyone gets the same tally.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +15,17 @@ from eyechart.errors import InputError
 from eyechart.evidence.encoding import sha256
 from eyechart.protocols.base import Json
 
-# Source files, or the very probe objects that were registered in this process.
+# Source files, or probes that were registered in this process.
 Code = Sequence[object]
 
 
 def find_scorer(probe: str, wanted: Json, code: Code) -> Callable[[Json, str], bool | None]:
-    """`wanted` is the probe's registered {class, file, sha256}."""
-    scorer = _find_probe(probe, wanted, code)
+    """`wanted` is the probe's registered {class, file, sha256, options}."""
+    made_by = _find_class(probe, wanted, code)
+    try:
+        scorer = made_by(**wanted.get("options", {}))
+    except Exception as error:
+        raise InputError(f"probe {probe}: cannot be set up with its registered options: {error!r}") from error
 
     def score(case: Json, reply: str) -> bool | None:
         sample = SimpleNamespace(
@@ -38,7 +45,7 @@ def find_scorer(probe: str, wanted: Json, code: Code) -> Callable[[Json, str], b
     return score
 
 
-def _find_probe(probe: str, wanted: Json, code: Code) -> Any:
+def _find_class(probe: str, wanted: Json, code: Code) -> Any:
     others = []
     for copy in code:
         if isinstance(copy, Path):
@@ -47,7 +54,7 @@ def _find_probe(probe: str, wanted: Json, code: Code) -> Any:
                 return _load(copy, source, str(wanted.get("class")))
             others.append(f"{copy} has the sha256 {sha256(source)}")
         elif type(copy).__name__ == wanted.get("class"):
-            return copy
+            return type(copy)
     raise InputError(
         f"probe {probe} is scored by Python code: read your copy of {wanted.get('file')} "
         f"(sha256 {wanted.get('sha256')}), then name it with --code FILE",
@@ -55,11 +62,16 @@ def _find_probe(probe: str, wanted: Json, code: Code) -> Any:
     )
 
 
-def _load(path: Path, source: bytes, name: str) -> Any:
-    module = sys.modules[f"eyechart_probe_{sha256(source)}"] = ModuleType(f"eyechart_probe_{sha256(source)}")
+def _load(path: Path, source: bytes, name: str) -> type:
+    module = ModuleType(f"eyechart_probe_{sha256(source)}")
     module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look a class's module up here
     try:
         exec(compile(source, path, "exec"), module.__dict__)  # the bytes that were hashed, not a second read
-        return getattr(module, name)()
     except Exception as error:
         raise InputError(f"{path}: could not load {name}: {error!r}") from error
+    found = getattr(module, name, None)
+    # The name and the options come from the evidence, which must not get to call what the file imports.
+    if not (isinstance(found, type) and found.__module__ == module.__name__ and hasattr(found, "score")):
+        raise InputError(f"{path} defines no class {name} with a score method")
+    return found

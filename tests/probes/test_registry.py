@@ -11,7 +11,7 @@ class Mine(Probe):
 
 class Sized(Mine):
     def __init__(self, size=1):
-        self.size = size
+        self.size = int(size)
 
 class Nameless(Probe):
     pass
@@ -70,6 +70,7 @@ def test_levels_may_be_typed_as_text():
         ("my_probes.py:Nameless", {}, "needs a name"),
         ("my_probes.py:Mine", {"levels": [1]}, "no difficulty"),
         ("my_probes.py:Sized", {"shape": 1}, "'shape'"),
+        ("my_probes.py:Sized", {"size": "big"}, "Sized: ValueError"),
         ("json:loads", {}, "not a subclass"),
     ],
 )

@@ -1,5 +1,9 @@
+import json
+
 import pytest
 
+from eyechart import load_probe
+from eyechart.errors import InputError
 from tests.support.studies import make_study
 from tests.support.tampering import sha256
 
@@ -40,3 +44,56 @@ def test_the_named_copy_scores(eyechart, study, tmp_path):
     (tmp_path / "mine.py").write_bytes(SOURCE)
     out = eyechart("score", study, "--code", "mine.py", "--json").out
     assert '"correct": 1, "wrong": 1, "unreadable": 1' in out
+
+
+@pytest.mark.parametrize("name", ["Path", "Missing"])
+def test_the_evidence_can_name_only_a_scorer_of_the_file(eyechart, tmp_path, name):
+    code = {"class": name, "file": "parity.py", "sha256": sha256(SOURCE)}
+    make_study(
+        tmp_path / "s", [{"kind": "code", "answer": 1}], lambda *_: "1", probes={"toy": {"code": code}}
+    )
+    (tmp_path / "mine.py").write_bytes(SOURCE)
+    refused = eyechart("score", "s", "--code", "mine.py")
+    assert (refused.status, f"defines no class {name}" in refused.err) == (2, True)
+
+
+NEAR = b"""
+from PIL import Image
+from eyechart import Probe, Sample
+
+class Near(Probe):
+    name = "near"
+
+    def __init__(self, slack=0, extra=None):
+        self.slack = slack
+
+    def generate(self, n, seed):
+        return [Sample(Image.new("L", (4, 4)), "How many?", answer) for answer in range(n)]
+
+    def score(self, sample, reply):
+        return abs(int(reply) - sample.answer) <= self.slack
+"""
+
+
+@pytest.fixture
+def near(tmp_path):
+    (tmp_path / "near.py").write_bytes(NEAR)
+    return type(load_probe(f"{tmp_path / 'near.py'}:Near"))
+
+
+@pytest.mark.parametrize(("positional", "named"), [((2,), {}), ((), {"slack": 2})])
+def test_a_reader_scores_with_the_options_that_the_author_gave(eyechart, near, positional, named):
+    result = near(*positional, **named).evaluate(lambda image, prompt: "0", n=4, output="s")
+    reader = json.loads(eyechart("score", "s", "--code", "near.py", "--json").out)
+    assert result.outcomes["correct"] == reader["outcomes"]["correct"] == 3
+
+
+def test_what_a_reader_could_not_rebuild_is_refused_before_any_call(near, tmp_path):
+    class Local(near):
+        pass
+
+    changed = near()
+    changed.slack = 2
+    for probe, cause in ((changed, "'slack'"), (near(extra=print), "'extra'"), (Local(), "top level")):
+        with pytest.raises(InputError, match=cause):
+            probe.evaluate(lambda image, prompt: pytest.fail("asked"), n=1, output=tmp_path / "s")
