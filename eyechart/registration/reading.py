@@ -8,8 +8,6 @@ import stat
 import unicodedata
 from pathlib import Path
 
-from eyechart.errors import InputError
-
 
 class Finder:
     """Follows a typed path as Windows and macOS do: either slash, any case, however accents are composed."""
@@ -65,17 +63,20 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
         raise ValueError(error.strerror) from None
 
 
-def read_text(path: Path, megabytes: int) -> str:
-    """UTF-8 only. In a short file no detector can tell one code page from another, and a wrong guess would
-    change questions and answers without a word.
+def as_utf8(data: bytes) -> str:
+    """Raises ValueError for any other encoding.
+
+    In a short file no detector can tell one code page from another, and a wrong guess would change questions
+    and answers without a word.
     """
+    mend = 'save the file again as UTF-8, which Excel calls "CSV UTF-8"'
     try:
-        return read_bytes(path, megabytes).decode("utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path} line {line}: the encoding is not UTF-8 (it may be Windows-1252 or UTF-16); "
-            'save the file again as UTF-8, which Excel calls "CSV UTF-8"'
+        raise ValueError(
+            f"line {line}: the encoding is not UTF-8 (it may be Windows-1252 or UTF-16); {mend}"
         ) from None
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
+    if "\0" in text:
+        raise ValueError(f"holds NUL characters, as UTF-16 does; {mend}")
+    return text

@@ -17,7 +17,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from eyechart.errors import InputError
 from eyechart.protocols.base import Json
-from eyechart.registration.reading import read_text
+from eyechart.registration.reading import as_utf8, read_bytes
 from eyechart.text import counted, unknown
 
 MOST_MEGABYTES = 1
@@ -40,7 +40,10 @@ _WANTED = {
 
 
 def load_yaml(path: Path, schema: Json) -> Any:
-    text = read_text(path, MOST_MEGABYTES)
+    try:
+        text = as_utf8(read_bytes(path, MOST_MEGABYTES))
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
     builder = _Builder(schema)
     try:
         node = yaml.compose(text, yaml.BaseLoader)

@@ -98,7 +98,7 @@ def test_a_prompt_whose_text_changed_is_two_prompts(eyechart):
 
 def test_repeated_rows_are_pointed_out(eyechart, caplog):
     eyechart("import", write_jsonl([{**TRIAL, "timestamp": "2026-01-01T00:00:00"}] * 2), "-o", "s")
-    assert "counted: 1 row" in caplog.text
+    assert "identical to an earlier row: 1 row" in caplog.text
 
 
 def test_reread_lists_the_calls_that_move(eyechart):
@@ -112,8 +112,9 @@ def test_reread_lists_the_calls_that_move(eyechart):
 
 
 def test_the_same_file_gives_the_same_id_and_another_study_is_not_replaced(eyechart):
-    for folder in ("a", "b", "a"):
-        assert eyechart("import", write_csv([TRIAL, UNDER]), "-o", folder).status == 0
+    for number, folder in enumerate(("a", "b", "a")):
+        renamed = Path(write_csv([TRIAL, UNDER])).rename(f"results ({number}).csv")
+        assert eyechart("import", renamed, "-o", folder).status == 0
     assert eyechart("import", write_csv([TRIAL]), "-o", "a").status == 2
     assert verify(Path("a")).id == verify(Path("b")).id
 
@@ -122,7 +123,7 @@ def test_the_same_file_gives_the_same_id_and_another_study_is_not_replaced(eyech
     "saved", [{}, {"delimiter": ";", "encoding": "utf-8-sig"}, {"delimiter": "\t", "above": "Results\n\n"}]
 )
 def test_a_csv_saved_again_keeps_each_reply_whole(eyechart, saved):
-    long = {**UNDER, "raw_response": "x" * 200_000 + " right"}
+    long = {**UNDER, "raw_response": " x" * 100_000 + " right"}
     assert eyechart("import", write_csv([TRIAL, long], **saved), "-o", "s").status == 0
     assert [call["reply"] for call in calls(eyechart)] == [TRIAL["raw_response"], long["raw_response"]]
 
@@ -150,6 +151,11 @@ def test_a_file_of_another_kind_gets_one_line(eyechart, data):
     Path("r").write_bytes(data)
     refused = eyechart("import", "r", "-o", "s")
     assert (refused.status, refused.err.count("\n")) == (2, 1)
+
+
+def test_another_encoding_is_named(eyechart):
+    refused = eyechart("import", write_csv([{**TRIAL, "prompt": "Où?"}], encoding="cp1252"), "-o", "s")
+    assert "line 2: the encoding is not UTF-8" in refused.err
 
 
 def test_judgments_are_a_study_of_their_own(eyechart):

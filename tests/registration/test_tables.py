@@ -147,6 +147,12 @@ def test_kinds_and_answers(table, cells, kind, answer):
     assert (case["kind"], case["answer"]) == (kind, answer)
 
 
+@pytest.mark.parametrize("nothing", ["NA", "n/a", "-"])
+def test_a_placeholder_is_no_pattern_or_tolerance_but_is_an_answer(table, nothing):
+    case = one(table, answer=nothing, pattern=nothing, tolerance=nothing, options=nothing, pair=nothing)
+    assert case == one(table, answer=nothing, kind="text")
+
+
 def test_inferred_kinds_are_reported(table, caplog):
     table(CLEAN)
     assert "1 number, 1 text" in caplog.text
@@ -244,6 +250,8 @@ def test_every_bad_row_and_image_is_listed_and_nothing_is_left(table, tmp_path):
         ("file,question,answer\na,b,c", "t.csv", "no column 'image'"),
         ("image,question,answer,Answer\na,b,c,d", "t.csv", "two columns"),
         (CLEAN.replace("tolerance", "tolerence"), "t.csv", "did you mean 'tolerance'"),
+        (CLEAN.replace("tolerance", "Tolerance (bar)"), "t.csv", "did you mean 'tolerance'"),
+        (CLEAN.replace("tolerance", "tol"), "t.csv", "did you mean 'tolerance'"),
         ('image,question,answer\na,"b,c\nd,e,f', "t.csv", "line 2: unexpected end"),
         ("image;question;answer\nphotos/a.png;Q;1.234", "t.csv", "could be 1.234 or 1234"),
         ('{"image": "a", "image": "b"}', "t.jsonl", "twice"),

@@ -1,6 +1,6 @@
 """From a file to a sealed study. The plan is the trials that exist, and no request or image is made up.
 
-Nothing of the moment or the machine goes in, so the same file gives the same study id.
+Neither the moment, the machine nor the file's name goes in, so the same bytes give the same study id.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ from eyechart.recording.importing.contents import (
 )
 from eyechart.recording.importing.rows import read_rows
 from eyechart.recording.importing.trials import flag
-from eyechart.registration.reading import read_bytes
+from eyechart.registration.reading import as_utf8, read_bytes
 from eyechart.scoring.checks import check_problem
 from eyechart.scoring.tally import Score
 from eyechart.text import counted
@@ -46,10 +46,10 @@ def import_study(path: Path, folder: Path) -> None:
     """Write the study in `folder`. If it is there already, write nothing."""
     try:
         data = read_bytes(path, MOST_MEGABYTES)
-        contents = _read(path, data.decode("utf-8-sig"))
+        contents = _read(path, as_utf8(data))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    imported = {"source": SOURCE, "file": path.name, "sha256": sha256(data)}
+    imported = {"source": SOURCE, "sha256": sha256(data)}
     with tempfile.TemporaryDirectory() as scratch:
         study_id = _write(contents, imported, Path(scratch))
         if (folder / MANIFEST).is_file() and file_pin(folder / MANIFEST) == f"sha256:{study_id}":
@@ -86,14 +86,12 @@ def _read(path: Path, text: str) -> Contents:
         except ValueError as error:
             problems.append(f"{row.place}: {error}")
     if problems:
-        listed = f" (the first {MOST_LISTED} follow)" * (len(problems) > MOST_LISTED)
+        listed = f" (the first {MOST_LISTED} follow)" if len(problems) > MOST_LISTED else ""
         headline = f"{path} has {counted(len(problems), 'bad row')}{listed}, so nothing was imported"
         raise InputError(headline, problems[:MOST_LISTED])
     timed = [encode(row.cells) for row in rows if row.cells.get("timestamp")]
     if repeats := len(timed) - len(set(timed)):
-        _log.warning(
-            "note: the same as an earlier one, to the timestamp, and counted: %s", counted(repeats, "row")
-        )
+        _log.warning("note: counted although identical to an earlier row: %s", counted(repeats, "row"))
     contents = judgments(trials) if judged else results(trials)
     if problem := check_problem(contents.cases[0]):
         raise ValueError(problem)

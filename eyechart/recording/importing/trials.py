@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from eyechart.errors import InputError
 from eyechart.protocols.base import Json
 from eyechart.recording.models import full_name
-from eyechart.registration.tables.rows import tidy
+from eyechart.registration.tables.grid import tidy
 
 EARLY_BLUR_PX = 20  # the only blur there was before the column
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}

@@ -12,9 +12,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from eyechart.protocols.base import Json
+from eyechart.registration.tables.columns import FORMULA_ERRORS, Date, Numeral
+from eyechart.registration.tables.grid import Row
 from eyechart.registration.tables.numbers import Numbers, is_number
-from eyechart.registration.tables.rows import FORMULA_ERRORS, Numeral, Row
-from eyechart.registration.tables.workbook import Date
 from eyechart.scoring.rulebook import KINDS
 from eyechart.scoring.values import LETTERS
 from eyechart.text import unknown

@@ -5,14 +5,15 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 
+from eyechart.registration.tables.columns import COLUMNS, FORMULA_ERRORS, NOTHING
+from eyechart.registration.tables.grid import Row
 from eyechart.registration.tables.numbers import AmbiguousError, Numbers, is_number
-from eyechart.registration.tables.rows import COLUMNS, FORMULA_ERRORS, Row
 from eyechart.text import printable
 
 log = logging.getLogger(__name__)
 Level = str | float | bool
 _FLAGS = {"true": True, "false": False}
-_NO_NUMBER = {"na", "n/a", "nan", "null", "-", *map(str.lower, FORMULA_ERRORS)}
+_NO_NUMBER = {*NOTHING, *map(str.lower, FORMULA_ERRORS)}
 
 
 def factor_levels(rows: Iterable[Row], numbers: Numbers) -> dict[str, dict[Level, Level]]:

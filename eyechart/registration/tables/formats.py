@@ -2,56 +2,47 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from eyechart.errors import InputError
-from eyechart.registration.reading import read_text
+from eyechart.registration.reading import as_utf8, read_bytes
 from eyechart.registration.spec import MOST_CASES
-from eyechart.registration.tables.rows import (
-    TITLE_ROWS,
-    Numeral,
-    Row,
-    Table,
-    check_columns,
-    column_name,
-    is_header,
-    named_rows,
-    tidy,
-)
+from eyechart.registration.tables.columns import HEADER, Numeral, check_columns, filled
+from eyechart.registration.tables.grid import Grid, Row, column_name, csv_grid, named_rows
 from eyechart.registration.tables.workbook import workbook_grid
 
 MOST_MEGABYTES = 256
-_SPACE = re.compile(r"[\s\ufeff]*")
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
+
+
+class Table(NamedTuple):
+    rows: list[Row]  # less their empty cells
+    semicolons: bool = False  # a sign of a country where 1.234 is more than a thousand
 
 
 def read_table(path: Path, sheet: str | None = None) -> Table:
     suffix = path.suffix.lower()
     try:
-        if suffix in (".xlsx", ".xlsm"):
-            return Table(_within_limit(named_rows(workbook_grid(path, sheet, MOST_MEGABYTES))))
         if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".parquet"):
             raise ValueError(f"{suffix} files are not read; save it as .xlsx or CSV")
-        text = read_text(path, MOST_MEGABYTES)
-        if "\0" in text:
-            raise ValueError("holds NUL characters, as UTF-16 does; save the file again as UTF-8")
+        data = read_bytes(path, MOST_MEGABYTES)
+        if suffix in (".xlsx", ".xlsm"):
+            return Table(_grid_rows(workbook_grid(data, sheet)))
         if suffix in (".json", ".jsonl", ".ndjson"):
-            return Table(_json_rows(text))
-        delimiter = _delimiter(text)
-        return Table(_within_limit(named_rows(_csv_grid(text, delimiter))), semicolons=delimiter == ";")
+            return Table(_json_rows(as_utf8(data)))
+        grid, delimiter = csv_grid(as_utf8(data), HEADER, hand_typed=True)
+        return Table(_grid_rows(grid), semicolons=delimiter == ";")
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _within_limit(rows: Iterable[Row]) -> list[Row]:
-    listed = list(islice(rows, MOST_CASES + 1))
+def _listed(rows: Iterable[Row]) -> list[Row]:
+    listed = [filled(row) for row in islice(rows, MOST_CASES + 1)]
     if len(listed) > MOST_CASES:
         raise ValueError(f"past the limit of {MOST_CASES:,} rows")
     if not listed:
@@ -59,40 +50,15 @@ def _within_limit(rows: Iterable[Row]) -> list[Row]:
     return listed
 
 
-def _delimiter(text: str) -> str:
-    """The one that gives a header. Unlike `csv.Sniffer`, this is not misled by commas in the questions."""
-    lines = text[:100_000].splitlines()[:TITLE_ROWS]
-    for line in lines:
-        for delimiter in ",;\t|":
-            with suppress(csv.Error):
-                if is_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))):
-                    return delimiter
-    start = next((f"; it starts '{line[:100]}'" for line in lines if line.strip()), "; it is empty")
-    raise ValueError(f"has no header with the columns image, question and answer{start}")
-
-
-def _csv_grid(text: str, delimiter: str) -> Iterator[tuple[str, list[str]]]:
-    # Strict, or one unclosed quote would swallow the rows after it.
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    line, found = 1, False
-    try:
-        for cells in reader:
-            found = found or is_header(cells)
-            yield f"line {line}", cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f'line {line}: {error}; put quotes around the whole cell, and write "" for each quote in it'
-        ) from None
-    if not found:
-        raise ValueError("a quote above the header is not closed")
+def _grid_rows(grid: Grid) -> list[Row]:
+    columns, rows = named_rows(grid)
+    check_columns(columns)
+    return _listed(rows)
 
 
 def _json_rows(text: str) -> list[Row]:
     try:
-        rows = _within_limit(_json_row(place, record) for place, record in _json_records(text))
+        rows = _listed(_json_row(place, record) for place, record in _json_records(text))
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
     except RecursionError:
@@ -107,9 +73,10 @@ def _json_records(text: str) -> Iterator[tuple[str, Any]]:
     decoder = json.JSONDecoder(
         parse_int=Numeral, parse_float=Numeral, parse_constant=lambda _: None, object_pairs_hook=_json_object
     )
-    line, counted, end = 1, 0, 0
-    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, start), start
+    line, start, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
         value, end = decoder.raw_decode(text, start)
         if isinstance(value, dict) and isinstance(value.get("cases"), list):
             value = value["cases"]
@@ -135,5 +102,4 @@ def _json_row(place: str, record: Any) -> Row:
     for group in ("factors", "credit"):
         if isinstance(record.get(group), dict):
             record = {**record.pop(group), **record}
-    cells = {name: tidy(value) if type(value) is str else value for name, value in record.items()}
-    return Row(place, {name: value for name, value in cells.items() if value not in (None, "", [])})
+    return Row(place, record)

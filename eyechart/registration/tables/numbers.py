@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from eyechart.registration.tables.rows import Numeral
+from eyechart.registration.tables.columns import Numeral
 
 _EXPONENT = r"(?:[eE][-+][0-9]{1,2})?"  # signed, since 12E3 is as likely a part number
 _LOOK_ALIKES = str.maketrans("０１２３４５６７８９．，＋－−–", "0123456789.,+---")

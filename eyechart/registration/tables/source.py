@@ -17,10 +17,11 @@ from eyechart.registration.reading import Finder, read_bytes
 from eyechart.registration.spec import StudySpec, TableSource
 from eyechart.registration.store import ImageStore
 from eyechart.registration.tables.answers import as_text, checking, questions_about_codes
+from eyechart.registration.tables.columns import COLUMNS, CREDIT
 from eyechart.registration.tables.factors import Level, factor_levels
-from eyechart.registration.tables.formats import read_table
+from eyechart.registration.tables.formats import Table, read_table
+from eyechart.registration.tables.grid import Row
 from eyechart.registration.tables.numbers import Numbers
-from eyechart.registration.tables.rows import COLUMNS, CREDIT, Row, Table
 from eyechart.scoring.values import LETTERS
 from eyechart.text import counted, printable
 

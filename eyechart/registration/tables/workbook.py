@@ -8,38 +8,33 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
+from itertools import dropwhile, islice
 from typing import Any
 
 from eyechart.errors import require_extra
-from eyechart.registration.reading import read_bytes
 from eyechart.registration.spec import MOST_CASES
-from eyechart.registration.tables.rows import TITLE_ROWS, Numeral, is_header
+from eyechart.registration.tables.columns import HEADER, Date, Numeral
+from eyechart.registration.tables.grid import TITLE_ROWS, Grid
 from eyechart.text import unknown
 
 _MOST_COLUMNS = 1000
+_MOST_MEGABYTES = 512  # unpacked
 
 
-class Date(str):
-    """Excel makes a date of `1/2` or `3-4`, and what was typed is gone."""
-
-    __slots__ = ()
-
-
-def workbook_grid(path: Path, sheet: str | None, megabytes: int) -> list[tuple[str, list[str]]]:
+def workbook_grid(data: bytes, sheet: str | None) -> Grid:
     """Raises ValueError with the reason that it cannot be read."""
     require_extra("datasets", "openpyxl")
     import openpyxl
 
-    file = io.BytesIO(read_bytes(path, megabytes))
+    file = io.BytesIO(data)
     try:
-        if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > 2 * megabytes << 20:
-            raise ValueError(f"unpacks to more than the limit of {2 * megabytes} MB")
+        if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MOST_MEGABYTES << 20:
+            raise ValueError(f"unpacks to more than the limit of {_MOST_MEGABYTES} MB")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # on styles and extensions that it drops
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            return list(_grid(_choose({each.title: each for each in book.worksheets}, sheet)))
+            grid = _grid(_choose({each.title: each for each in book.worksheets}, sheet))
+            return list(dropwhile(lambda row: not HEADER.is_in(row[1]), grid))
     except ValueError:
         raise
     except Exception as error:  # openpyxl lets its zip and XML parsers' errors through
@@ -52,10 +47,10 @@ def _choose(sheets: dict[str, Any], wanted: str | None) -> Any:
     tables = [
         title
         for title in ([wanted] if wanted else sheets)
-        if any(is_header(cells) for _, cells in islice(_grid(sheets[title]), TITLE_ROWS))
+        if any(HEADER.is_in(cells) for _, cells in islice(_grid(sheets[title]), TITLE_ROWS))
     ]
     if not tables:
-        raise ValueError("has no header with the columns image, question and answer")
+        raise ValueError(f"has no header with the columns {HEADER.wanted}")
     if len(tables) > 1:
         raise ValueError(
             f"has cases on the sheets {', '.join(tables)}; choose one with 'sheet' in a study file"
@@ -76,7 +71,7 @@ def _grid(sheet: Any) -> Iterator[tuple[str, list[str]]]:
 def _shown(cell: Any) -> str:
     value = cell.value
     if value is None or isinstance(value, str):
-        return re.sub(r"_x000D_", "\r", value or "")
+        return (value or "").replace("_x000D_", "\r")  # how Excel stores a carriage return
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime):
