@@ -6,6 +6,7 @@ import argparse
 import json
 from collections.abc import Iterator
 
+from eyechart.analysis.export import study_json
 from eyechart.analysis.judging.frequencies import Frequencies, PromptLabels, count_labels, same_maker
 from eyechart.analysis.wording import short_names
 from eyechart.cli.options import add_code, add_studies, open_scores
@@ -70,14 +71,9 @@ def _cell(found: Frequencies, label: str) -> str:
 
 
 def _json(score: Score, tables: list[PromptLabels]) -> Json:
-    study = score.study
     return {
-        "study": study.name,
-        "id": study.id,
-        "parent": study.registration.header.get("parent"),
-        "pinned": study.pinned,
-        "complete": score.complete,
-        "caveats": score.caveats(),
+        **study_json(score),
+        "parent": score.study.registration.header.get("parent"),
         "prompts": [
             {
                 "judge": judge,

@@ -11,8 +11,8 @@ from eyechart.analysis.compare import Comparison, Part, Side, compare
 from eyechart.analysis.export import study_json
 from eyechart.analysis.results import ALPHA, Table, p_equals, p_text
 from eyechart.analysis.wording import accuracy_text, points, short_names
-from eyechart.cli.analyse import print_table, study_heading, wrapped
-from eyechart.cli.options import add_code, add_studies, open_scores
+from eyechart.cli.options import add_code, add_studies
+from eyechart.cli.presenting import open_for_analysis, print_table, study_heading, wrapped
 from eyechart.errors import InputError
 from eyechart.evidence.calls import Call
 from eyechart.protocols.base import Json
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if max(map(len, (args.studies, args.model, args.prompt))) > 2:
         raise InputError("a comparison has two sides: give at most two studies, two models and two prompts")
-    scores = open_scores(args)
+    scores = open_for_analysis(args)
     result = compare(*_sides(scores, args.model, args.prompt))
     if args.json:
         print(json.dumps(_json(result), allow_nan=False))

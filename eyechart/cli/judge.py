@@ -85,7 +85,7 @@ def _folders(args: Namespace, scores: list[Score]) -> dict[Path, Study]:
 
 
 def _order(args: Namespace, study: Study, folder: Path) -> Order:
-    from eyechart.cli.plot import keep_out_of_evidence
+    from eyechart.cli.presenting import keep_out_of_evidence
     from eyechart.cli.run_inputs import Order
     from eyechart.recording.journal import read_begun
     from eyechart.recording.planning import Part

@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from eyechart.analysis.analyse import analyse
 from eyechart.analysis.report.naming import without_paths
 from eyechart.cli.options import add_code, add_output, add_studies, open_scores
-from eyechart.cli.plot import analyse_to_show, keep_out_of_evidence, print_written
+from eyechart.cli.presenting import keep_out_of_evidence, open_for_analysis, print_written
 from eyechart.errors import InputError, require_extra
 from eyechart.evidence.writing import write_atomically
 from eyechart.scoring.tally import Score
@@ -22,14 +23,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     path: Path = args.output
-    write = {".html": _write_page, ".htm": _write_page, ".csv": _write_csv}.get(path.suffix.lower())
-    if write is None or path.is_dir():
+    suffix = path.suffix.lower()
+    if suffix not in (".html", ".htm", ".csv") or path.is_dir():
         raise InputError(f"{path}: give -o a file whose name ends in .html or .csv")
     keep_out_of_evidence(path)
-    if write is _write_page:
+    if suffix == ".csv":
+        scores = open_scores(args)
+        shown = _write_csv(scores, path)
+    else:
         require_extra("report", "jinja2", "matplotlib", "scipy", "statsmodels")
-    scores = open_scores(args)
-    shown = write(scores, path)
+        scores = open_for_analysis(args)
+        shown = _write_page(scores, path)
     calls = {"calls": sum(score.everything.planned for score in scores), "calls_shown": shown}
     return print_written(scores, [path], calls, as_json=args.json)
 
@@ -38,7 +42,7 @@ def _write_page(scores: list[Score], path: Path) -> int:
     from eyechart.analysis.report.gallery import build_gallery
     from eyechart.analysis.report.page import render_page
 
-    analysis = analyse_to_show(scores)
+    analysis = analyse(without_paths(scores))
     gallery = build_gallery(analysis.scores)
     write_atomically(path, [render_page(analysis, gallery)])
     return gallery.shown

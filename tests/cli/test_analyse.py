@@ -99,6 +99,15 @@ def test_a_users_text_cannot_drive_the_terminal(eyechart, tmp_path):
     assert "\x1b" not in out
 
 
+@pytest.mark.parametrize(
+    "argv", [["analyse"], ["compare", "s"], ["plot", "-o", "figures"], ["report", "-o", "page.html"]]
+)
+def test_a_judgment_has_no_accuracy(eyechart, tmp_path, argv):
+    make_study(tmp_path / "s", [{"kind": "labels", "image": None, "options": ["sure"]}])
+    status, _, err = eyechart(*argv, "s")
+    assert (status, "use analyse-judgments" in err) == (2, True)
+
+
 def test_a_missing_library_names_the_extra(eyechart, tmp_path, monkeypatch):
     make_study(tmp_path / "s")
     monkeypatch.setattr("eyechart.errors.find_spec", lambda name: None)

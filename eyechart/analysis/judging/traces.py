@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from itertools import islice
 
 from eyechart.analysis.judging.rubric import Rubric
-from eyechart.analysis.judging.sampling import in_turns, shuffled_place
+from eyechart.analysis.reasoning import reasonings
+from eyechart.analysis.sampling import in_turns, shuffled_place
 from eyechart.errors import InputError
 from eyechart.evidence.calls import Call
 from eyechart.evidence.encoding import decode, encode
@@ -15,15 +15,6 @@ from eyechart.protocols.base import Json
 from eyechart.registration.rules import current_rules
 
 PROBE = "judgment"
-
-
-def reasonings(study: Study, slots: Container[int]) -> dict[int, str]:
-    """The provider's reasoning, for those of these calls that have any."""
-    return {
-        record.slot: record.reply.reasoning
-        for record in study.records()
-        if record.reply and record.reply.reasoning and record.slot in slots
-    }
 
 
 def judgment_contents(study: Study, rubric: Rubric, limit: int | None = None) -> tuple[Json, list[Json]]:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from eyechart.analysis.judging.sampling import in_turns, shuffled_place
-from eyechart.analysis.judging.traces import reasonings
+from eyechart.analysis.reasoning import reasonings
 from eyechart.analysis.report.wording import expected, shortened, spelled, visible
+from eyechart.analysis.sampling import in_turns, shuffled_place
 from eyechart.protocols.base import Json
 from eyechart.scoring.intervals import pair_of
 from eyechart.scoring.tally import Score

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from eyechart.analysis.judging.traces import reasonings
+from eyechart.analysis.reasoning import reasonings
 from eyechart.analysis.report.wording import expected, shortened, spelled, visible
 from eyechart.scoring.tally import Score
 

@@ -102,8 +102,3 @@ def test_the_bytes_are_the_same_twice_whatever_the_users_settings(eyechart, tmp_
 def test_figures_never_go_among_the_evidence(eyechart, tmp_path, place):
     assert eyechart("plot", make_study(tmp_path / "s"), "-o", place).status == 2
     assert not list(tmp_path.rglob("*.pdf"))
-
-
-def test_a_judgment_has_no_accuracy_to_draw(eyechart, tmp_path):
-    study = make_study(tmp_path / "s", [{"kind": "labels", "image": None, "options": ["sure"]}])
-    assert "use analyse-judgments" in eyechart("plot", study, "-o", "figures").err

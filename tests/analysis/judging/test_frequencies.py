@@ -4,7 +4,6 @@ import re
 import pytest
 
 from eyechart.analysis.judging.frequencies import same_maker
-from eyechart.analysis.judging.sampling import in_turns
 from tests.support.studies import make_study
 
 
@@ -54,11 +53,6 @@ def test_an_ordinary_study_is_refused(eyechart, tmp_path):
 )
 def test_the_maker_goes_by_the_name_and_not_the_server(judge, model, same):
     assert same_maker(judge, model) is same
-
-
-def test_small_groups_run_out_and_the_others_go_on():
-    items = [(("a", "x"), 1), (("a", "x"), 2), (("a", "y"), 3), (("b", "x"), 4)]
-    assert list(in_turns(items)) == [1, 4, 3, 2]
 
 
 def test_the_published_labels_are_reproduced(eyechart, shared_data):
