@@ -21,9 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> int:
-    from eyechart.probes.export import file_stem, write_case_table, write_images
     from eyechart.probes.registry import find_probe, probe_names
     from eyechart.registration.spec import MOST_CASES
+    from eyechart.registration.tables.export import file_stem, write_case_table, write_images
 
     names = args.probe or (["occlusion"] if args.blur_sweep else probe_names())
     if args.blur_sweep and "occlusion" not in names:

@@ -34,7 +34,7 @@ def main(args: Namespace) -> int:
         print(json.dumps(listed, indent=2))
         return 0
     rows = [
-        (name, f"{probe.default_n}{' pairs' * probe.paired}", probe.difficulty or "-", probe.summary)
+        (name, f"{probe.default_n}{' pairs' if probe.paired else ''}", probe.difficulty or "-", probe.summary)
         for name, probe in probes.items()
     ]
     print(table(("probe", "n", "difficulty", "asks"), rows, left=4))

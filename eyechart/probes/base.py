@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Sample:
     """One case as a probe makes it.
 
-    `image` is a picture, or a function that draws one so that drawing can wait and use every core; it is
+    `image` is a picture, or a `functools.partial` that draws one, so that drawing can use every core; it is
     None when a reply is scored. The halves of a pair are adjacent and share `pair`. `lures` names the
     tempting wrong answers, for the error taxonomy.
     """
@@ -35,6 +35,16 @@ class Sample:
     factors: dict[str, str | int | float | bool] = field(default_factory=dict)
     pair: str | None = None
     lures: dict[str, list[Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.factors, Mapping):
+            raise TypeError('factors must be like {"size": 3}')
+        if not isinstance(self.options, (list, tuple)):
+            raise TypeError('options must be like ("red", "blue")')
+        if not isinstance(self.lures, Mapping) or not all(
+            isinstance(answers, (list, tuple)) for answers in self.lures.values()
+        ):
+            raise TypeError('lures must be like {"familiar answer": [8]}')
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from types import FunctionType
 from typing import NamedTuple
 
 from PIL import Image
@@ -33,11 +34,12 @@ def draw_probe(probe: Probe, samples: Callable[[], Iterable[Sample]]) -> Iterato
     except EyechartError:
         raise
     except Exception as error:  # the user's own code can raise anything
-        frames = traceback.extract_tb(error.__traceback__)
         file = probe.generate.__code__.co_filename
-        frame = ([frame for frame in frames if frame.filename == file] or frames)[-1]
-        place = f"{Path(frame.filename).name} line {frame.lineno}"
-        raise InputError(f"probe {probe.name} failed at {place}: {type(error).__name__}: {error}") from error
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+        ]
+        place = f" at {Path(file).name} line {lines[-1]}" if lines else ""
+        raise InputError(f"probe {probe.name} failed{place}: {type(error).__name__}: {error}") from error
 
 
 def draw(samples: Iterable[Sample]) -> Iterator[Drawn]:
@@ -55,8 +57,13 @@ def _batches(samples: Iterable[Sample]) -> Iterator[list[tuple[Sample, object]]]
 def _source(sample: Sample) -> object:
     if not isinstance(sample, Sample):
         raise InputError(f"a probe's generate must give Sample objects, not {type(sample).__name__}")
-    # Copied now, since the probe may go on to draw its next sample on the same image.
-    return sample.image.copy() if isinstance(sample.image, Image.Image) else sample.image
+    # The probe may go on to draw on the same image, or to change the variables that a lambda refers to.
+    if isinstance(sample.image, Image.Image):
+        return sample.image.copy()
+    if isinstance(sample.image, FunctionType):
+        drawn = sample.image()
+        return drawn.copy() if isinstance(drawn, Image.Image) else drawn
+    return sample.image
 
 
 def _draw_batch(batch: list[tuple[Sample, object]]) -> list[Drawn]:

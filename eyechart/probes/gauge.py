@@ -57,17 +57,18 @@ class Gauge(Probe):
             scale = SCALES[cell["range"]]
             share = (cell["tenth"] + rng.randrange(10) / 10) / 10
             tail = (share * SWEEP + 180) % 360 / SWEEP
-            lures = {
-                "scale read backwards": [scale.value(1 - share)] * (abs(1 - 2 * share) > 2 * TOLERANCE),
-                "the needle's tail": [scale.value(tail)] * (tail <= 1),
-            }
+            lures = {}
+            if abs(1 - 2 * share) > 2 * TOLERANCE:
+                lures["scale read backwards"] = [scale.value(1 - share)]
+            if tail <= 1:
+                lures["the needle's tail"] = [scale.value(tail)]
             yield Sample(
                 image=partial(_draw, scale, cell["ticks"], share, any_look(rng, cell["tilt"])),
                 question="What value does the needle of the gauge point to?",
                 answer=scale.value(share),
                 tolerance=f"{TOLERANCE * (scale.high - scale.low):g}",
                 factors=without(cell, "tenth"),
-                lures={name: values for name, values in lures.items() if values},
+                lures=lures,
             )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
@@ -59,10 +60,6 @@ def case_problem(case: Json) -> str | None:
     return None
 
 
-def broken_pairs(cases: Iterable[Json]) -> dict[str, int]:
-    """The pairs that do not have two halves, with how many they have."""
-    halves: dict[str, int] = {}
-    for case in cases:
-        if "pair" in case:
-            halves[case["pair"]] = halves.get(case["pair"], 0) + 1
-    return {pair: count for pair, count in halves.items() if count != 2}
+def broken_pairs(pairs: Iterable[str | None]) -> dict[str, int]:
+    """Given each case's pair, those that do not have two halves, with how many they have."""
+    return {pair: halves for pair, halves in Counter(pairs).items() if pair is not None and halves != 2}

@@ -57,3 +57,11 @@ def test_a_probe_may_redraw_one_image_object():
 def test_what_is_not_a_picture_is_refused(sample):
     with pytest.raises(InputError):
         list(draw([sample]))
+
+
+def test_a_lambda_draws_what_its_variables_held_when_it_was_given():
+    def samples():
+        for shade in range(20):
+            yield Sample(lambda: Image.new("L", (1, 1), shade), "?", shade)  # noqa: B023
+
+    assert [Image.open(io.BytesIO(png)).getpixel((0, 0)) for _, png, _ in draw(samples())] == list(range(20))

@@ -26,7 +26,9 @@ class Given(Probe):
         for sample in self.samples:
             if isinstance(sample, BaseException):
                 raise sample
-            yield Sample(Image.new("RGB", (4, 4)), **{"question": "How many?", "answer": 1, **sample})
+            yield Sample(
+                **{"image": Image.new("RGB", (4, 4)), "question": "How many?", "answer": 1, **sample}
+            )
 
 
 def test_what_is_returned_is_what_a_reader_finds(registered):
@@ -155,6 +157,35 @@ def test_every_bad_sample_is_listed(registered):
         "given-0002",
         "given",
     ]
+
+
+@pytest.mark.parametrize(
+    ("sample", "attributes", "message"),
+    [
+        ({"factors": None}, {}, "factors must be like"),
+        ({"lures": {"near": 2}}, {}, "lures must be like"),
+        ({"factors": {"size": 1}}, {"difficulty": "sise"}, "did you mean 'size'"),
+        ({}, {"design": {"effect": "side"}}, "unknown factor 'side'"),
+        ({}, {"harder": "smaller"}, "harder must be"),
+    ],
+)
+def test_a_probe_s_own_mistakes_are_named(registered, sample, attributes, message):
+    probe = Given(sample)
+    vars(probe).update(attributes)
+    with pytest.raises(InputError, match=message):
+        registered(ProbeSource(probe))
+
+
+def test_a_probe_that_ignores_n_is_cut_to_it(registered):
+    assert len(registered(ProbeSource(Given({}, {}, {}), 2)).cases) == 2
+
+
+def test_a_probe_s_transparent_picture_is_flattened(registered):
+    made = registered(ProbeSource(Given({"image": Image.new("RGBA", (4, 4))})))
+    [case] = made.cases.values()
+    with Image.open(made.image_path(case["image"])) as image:
+        assert image.getpixel((0, 0)) == (255, 255, 255)
+    assert case["image_changes"] == ["transparency flattened on white"]
 
 
 def test_a_probe_that_scores_in_python_registers_its_source(tmp_path, registered):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from pathlib import Path
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe
@@ -39,19 +41,9 @@ def _cases(source: TableSource, limit: int | None, store: ImageStore, name: str)
     table = read_table(source.path, source.sheet)
     rows = table.rows
     cases, problems = _read_rows(table, name)
-    kept = list(
-        first(limit, range(len(rows)), lambda number: str(rows[number].cells.get("pair", "")) or None)
-    )
-
-    paths = {n: path for n in kept if isinstance(path := rows[n].cells.get("image"), str)}
-    distinct, finder = dict.fromkeys(paths.values()), Finder(source.path.parent)
-
-    def read(path: str) -> bytes:
-        return read_bytes(finder.find(path), MOST_MEGABYTES)
-
-    images, refused = keep_photos(
-        name, ((path, partial(read, path)) for path in distinct), len(distinct), store
-    )
+    kept = list(first(limit, range(len(rows)), lambda number: _pair(rows[number])))
+    paths = {number: path for number in kept if isinstance(path := rows[number].cells.get("image"), str)}
+    images, refused = _keep_images(name, paths.values(), source.path.parent, store)
     problems += [
         (number, f"image {path[:300]}: {refused[path]}") for number, path in paths.items() if path in refused
     ]
@@ -66,15 +58,32 @@ def _cases(source: TableSource, limit: int | None, store: ImageStore, name: str)
     return [cases[number] for number in kept]
 
 
+def _pair(row: Row) -> str | None:
+    return str(row.cells["pair"]) if "pair" in row.cells else None
+
+
+def _keep_images(
+    name: str, paths: Iterable[str], folder: Path, store: ImageStore
+) -> tuple[dict[str, Json], dict[str, str]]:
+    finder = Finder(folder)
+
+    def read(typed: str) -> bytes:
+        path = finder.find(typed)
+        if not os.path.lexists(path):
+            raise ValueError(f"no such file; looked for {path.absolute()}")
+        return read_bytes(path, MOST_MEGABYTES)
+
+    photos = {path: partial(read, path) for path in paths}
+    return keep_photos(name, photos.items(), len(photos), store)
+
+
 def _read_rows(table: Table, name: str) -> tuple[dict[int, Json], _Problems]:
     rows = table.rows
     # A factor's `1.5` may be a version, so only these two columns show which decimal mark answers have.
-    numbers = Numbers(
-        (row.cells.get(key) for row in rows for key in ("answer", "tolerance")), table.semicolons
-    )
-    levels = factor_levels(
-        rows, Numbers((cell for row in rows for cell in row.cells.values()), table.semicolons)
-    )
+    answers = (row.cells.get(column) for row in rows for column in ("answer", "tolerance"))
+    numbers = Numbers(answers, table.semicolons)
+    every_cell = (cell for row in rows for cell in row.cells.values())
+    levels = factor_levels(rows, Numbers(every_cell, table.semicolons))
     about_codes = questions_about_codes(rows)
     cases: dict[int, Json] = {}
     problems: _Problems = []
@@ -121,7 +130,7 @@ def _described(row: Row, name: str, number: int, levels: dict[str, dict[Level, L
 
 def _clashes(rows: Sequence[Row], cases: dict[int, Json]) -> _Problems:
     # From the rows, or a bad row would make its sound partner look lonely.
-    broken = broken_pairs({"pair": str(row.cells["pair"])} for row in rows if "pair" in row.cells)
+    broken = broken_pairs(map(_pair, rows))
     problems: _Problems = []
     seen: dict[str, int] = {}
     for number, case in cases.items():
@@ -137,7 +146,6 @@ def _report_inferred(name: str, cases: Sequence[Json]) -> None:
         return
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(c["kind"] for c in cases).most_common())
     log.warning("%s: kinds inferred from the answers: %s; a 'kind' column sets them", printable(name), kinds)
-    if any(case["kind"] == "text" and case["answer"].lower() in ("true", "false") for case in cases):
-        log.warning(
-            "%s: TRUE and FALSE are compared as text; with the kind yes_no they mean yes and no", name
-        )
+    texts = {case["answer"].lower() for case in cases if case["kind"] == "text"}
+    if texts & {"true", "false"} or texts >= {"y", "n"}:
+        log.warning("%s: TRUE, FALSE, Y and N count as text; the kind yes_no makes them yes and no", name)

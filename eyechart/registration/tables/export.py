@@ -12,13 +12,14 @@ from PIL import Image
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
-from eyechart.probes.encoding import draw_probe
 from eyechart.probes.sheet import Tile, contact_sheet
+from eyechart.registration.cases import case_id
+from eyechart.registration.from_probe import draw_samples
+from eyechart.registration.tables.columns import COLUMNS
+from eyechart.registration.tables.grid import column_name
 
 SHEET_CASES = 40
 _COLUMNS = ("id", "image", "question", "answer", "kind", "options", "tolerance", "pair", "probe")
-# A case table gives these a meaning of their own too, so no factor's column may take them.
-_RESERVED = {*_COLUMNS, "pattern", "checks", "title", "author", "licence", "license", "source", "choices"}
 
 Row = dict[str, object]
 
@@ -31,19 +32,16 @@ def write_images(probe: Probe, n: int, seed: int, folder: Path) -> Iterator[Row]
     """Write `NAME/*.png` and the sheet `NAME.png` in `folder`, giving each case's row of the table."""
     stem = file_stem(probe)
     tiles = []
-    for number, (sample, png, _) in enumerate(draw_probe(probe, lambda: probe.generate(n, seed))):
-        case, image = f"{stem}-{number:04}", f"{stem}/{number:04}.png"
+    for number, (sample, png, _) in enumerate(draw_samples(probe, n, seed)):
+        image = f"{stem}/{number:04}.png"
         if not number:  # only now, so that a probe that fails at once leaves nothing to clear away
             (folder / stem).mkdir(parents=True)
         (folder / image).write_bytes(png)
         if number < SHEET_CASES:
             factors = ", ".join(f"{name} {level}" for name, level in sample.factors.items())
-            tiles.append(
-                Tile(
-                    Image.open(io.BytesIO(png)), f"{number}: {sample.answer}", f"{sample.question}\n{factors}"
-                )
-            )
-        yield {"id": case, "image": image, **_row(probe, sample)}
+            caption = f"{sample.question}\n{factors}"
+            tiles.append(Tile(Image.open(io.BytesIO(png)), f"{number}: {sample.answer}", caption))
+        yield {"id": case_id(stem, number), "image": image, **_row(probe, sample)}
     if not tiles:
         raise InputError(f"probe {probe.name} gives no samples")
     contact_sheet(tiles, columns=8, side=240).save(folder / f"{stem}.png")
@@ -58,11 +56,13 @@ def _row(probe: Probe, sample: Sample) -> Row:
         "tolerance": sample.tolerance,
         "pair": None if sample.pair is None else f"{probe.name}-{sample.pair}",
         "probe": probe.name,
-        **{
-            f"factor_{name}" if name.lower() in _RESERVED or not name[:1].isalpha() else name: level
-            for name, level in sample.factors.items()
-        },
+        **{_factor_column(str(name)): level for name, level in sample.factors.items()},
     }
+
+
+def _factor_column(name: str) -> str:
+    taken = column_name(name) in COLUMNS or name.lower() == "probe"
+    return f"factor_{name}" if taken or not name[:1].isalpha() else name
 
 
 def write_case_table(rows: Sequence[Row], path: Path) -> None:
