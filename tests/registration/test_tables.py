@@ -85,7 +85,7 @@ def test_a_table_as_people_save_it_gives_the_same_cases(table, name):
     assert table(SAVED[name], name) == table(CLEAN)
 
 
-def save_workbook(path, *sheets, styles=()):
+def save_workbook(path, *sheets, styles=(), merged=()):
     book = pytest.importorskip("openpyxl").Workbook()
     for rows in sheets:
         sheet = book.create_sheet()
@@ -93,6 +93,8 @@ def save_workbook(path, *sheets, styles=()):
             sheet.append(row)
     for cell, style in styles:
         sheet[cell].number_format = style
+    for cells in merged:
+        sheet.merge_cells(cells)
     book.save(path)
 
 
@@ -105,6 +107,20 @@ def test_a_workbook_is_read_as_it_is_shown(table, tmp_path):
     ]
     save_workbook(tmp_path / "t.xlsx", [["notes"]], rows, styles=[("D3", "0%"), ("C4", "000")])
     assert table(None, "t.xlsx") == table(CLEAN)
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(table, tmp_path):
+    row = ["photos/a.png", "Reading?", 3]
+    rows = [["Gauges"], ["image", "question", "answer", "tolerance"], [*row, 0.5], row, row]
+    save_workbook(tmp_path / "t.xlsx", rows, merged=["A1:D1", "D3:D4"])
+    assert [case.get("tolerance") for case in table(None, "t.xlsx")] == ["0.5", "0.5", None]
+
+
+def test_a_formula_without_a_value_is_not_taken_for_an_empty_cell(table, tmp_path):
+    rows = [["image", "question", "answer", "tolerance"], ["photos/a.png", "Reading?", 3, "=C2/10"]]
+    save_workbook(tmp_path / "t.xlsx", rows)
+    with pytest.raises(InputError, match="formula in D2 has no value"):
+        table(None, "t.xlsx")
 
 
 def test_a_workbook_that_could_mislead_is_refused(table, tmp_path):
@@ -184,6 +200,13 @@ def test_a_factor_is_typed_by_its_whole_column(table):
     ]
 
 
+def test_levels_that_look_the_same_are_one_and_near_twins_are_pointed_out(table, caplog):
+    sites = ("Zürich Ost", "Zu\u0308rich\xa0Ost", "zürich ost")
+    cases = table("image,question,answer,site\n" + "".join(f"photos/a.png,Q,x,{site}\n" for site in sites))
+    assert [case["factors"]["site"] for case in cases] == ["Zürich Ost", "Zürich Ost", "zürich ost"]
+    assert "as two levels" in caplog.text
+
+
 def test_a_missing_number_leaves_its_factor_numeric(table):
     cases = table("image,question,answer,metres\nphotos/a.png,Q,x,１．５\nphotos/a.png,Q,x,n/a\n")
     assert [case["factors"] for case in cases] == [{"metres": 1.5}, {}]
@@ -251,6 +274,8 @@ def test_every_bad_row_and_image_is_listed_and_nothing_is_left(table, tmp_path):
         ("image,question,answer,Answer\na,b,c,d", "t.csv", "two columns"),
         (CLEAN.replace("tolerance", "tolerence"), "t.csv", "did you mean 'tolerance'"),
         (CLEAN.replace("tolerance", "Tolerance (bar)"), "t.csv", "did you mean 'tolerance'"),
+        ("image,question,answer,A,B\nphotos/a.png,Which?,B,red,blue", "t.csv", "in one column, 'options'"),
+        ('image,question,answer,options\nphotos/a.png,Which?,red,"red, blue"', "t.csv", r"put \| between"),
         (CLEAN.replace("tolerance", "tol"), "t.csv", "did you mean 'tolerance'"),
         ('image,question,answer\na,"b,c\nd,e,f', "t.csv", "line 2: unexpected end"),
         ("image;question;answer\nphotos/a.png;Q;1.234", "t.csv", "could be 1.234 or 1234"),

@@ -20,16 +20,7 @@ from eyechart.scoring.values import LETTERS
 from eyechart.text import unknown
 
 _KINDS = [kind for kind in KINDS if kind != "labels"]
-_YES_NO = {
-    "yes": "yes",
-    "y": "yes",
-    "true": "yes",
-    "1": "yes",
-    "no": "no",
-    "n": "no",
-    "false": "no",
-    "0": "no",
-}
+_YES_NO = dict.fromkeys(("yes", "y", "true", "1"), "yes") | dict.fromkeys(("no", "n", "false", "0"), "no")
 _TIME = re.compile(r"([0-9]{1,2}):([0-5][0-9])(?::00)?")
 
 
@@ -51,6 +42,8 @@ def checking(cells: Json, numbers: Numbers, about_codes: bool) -> Json:
     if answer in FORMULA_ERRORS:
         raise ValueError(f"the answer is a formula's error, {answer}")
     options, checks = _listed(cells.get("options", [])), _checks(cells)
+    if len(options) == 1:
+        raise ValueError("it has only one option; put | between the options")
     if answer is None and not checks:
         raise ValueError("it has no answer")
     if "kind" in cells:
@@ -73,7 +66,7 @@ def as_text(value: object) -> str:
         return str(value).lower()
     if not isinstance(value, str):
         raise ValueError("a list, an object or a null stands where text or a number should")
-    return value if type(value) is str else str(value)
+    return str(value)  # no longer a Numeral or a Date
 
 
 def _infer(cells: Json, options: list[str], numbers: Numbers, about_codes: bool) -> str:
@@ -123,8 +116,10 @@ def _answer(kind: str, answer: Any, options: list[str], numbers: Numbers) -> obj
 
 
 def _option(text: str, options: list[str]) -> str | None:
+    if text in options:
+        return text
     alike = [option for option in options if option.casefold() == text.casefold()]
-    return text if text in options else alike[0] if len(alike) == 1 else None
+    return alike[0] if len(alike) == 1 else None
 
 
 def _listed(cell: Any) -> list[str]:
@@ -141,7 +136,9 @@ def _tolerance(cell: Any, numbers: Numbers) -> str:
     text = as_text(cell)
     bare = re.sub(r"^(?:±|\+/?-)", "", text).removesuffix("%").strip()
     number = numbers.read(cell if isinstance(cell, Numeral) else bare)
-    return text if number is None else f"{number}{'%' * text.endswith('%')}"
+    if number is None:
+        return text
+    return f"{number}%" if text.endswith("%") else str(number)
 
 
 def _checks(cells: Json) -> list[Json]:

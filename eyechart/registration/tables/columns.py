@@ -37,6 +37,12 @@ def check_columns(names: Collection[str]) -> None:
         if needed not in names and not (needed == "answer" and has_patterns):
             listed = ", ".join(filter(None, names))[:300]
             raise ValueError(f"has no column '{needed}'; its columns are {listed}")
+    spread = [name for name in names if re.fullmatch(r"[ab]|(?:option|choice)_?[ab12]", name)]
+    if len(spread) > 1 and "options" not in names:  # as factors, they would never be shown to the model
+        raise ValueError(
+            f"has the columns '{spread[0]}' and '{spread[1]}'; put options in one column, 'options', "
+            "with | between them. If these are factors, rename them"
+        )
     # As a factor, a misspelt `tolerance` would silently change what counts as correct.
     absent = [known for known in CHECKING if known not in names]
     for name in names:

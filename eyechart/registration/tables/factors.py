@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import unicodedata
 from collections.abc import Iterable
 
 from eyechart.registration.tables.columns import COLUMNS, FORMULA_ERRORS, NOTHING
@@ -37,7 +38,20 @@ def _levels(name: str, cells: list[Level], numbers: Numbers) -> dict[Level, Leve
         return values
     if 0 < len(others) < len(values):
         log.warning(printable(f"the factor {name} is text, not numbers, because of '{others[0]}'", 200))
-    return {cell: str(cell) for cell in cells}
+    return _text_levels(name, cells)
+
+
+def _text_levels(name: str, cells: list[Level]) -> dict[Level, Level]:
+    """Cells that look the same are one level, however their accents and spaces are stored."""
+    texts: dict[Level, str] = {
+        cell: " ".join(unicodedata.normalize("NFC", str(cell)).split()) for cell in cells
+    }
+    by_folded: dict[str, str] = {}
+    for text in texts.values():
+        if (other := by_folded.setdefault(text.casefold(), text)) != text:
+            log.warning(printable(f"the factor {name} has '{other}' and '{text}' as two levels", 200))
+            break
+    return dict(texts.items())
 
 
 def _number(cell: Level, numbers: Numbers) -> float | None:
