@@ -32,6 +32,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_MODE_NAMES = {"P": "a palette", "1": "1-bit"}
 _TOO_LARGE = f"past the limit of {MOST_PIXELS // 10**6} million pixels"
 
 
@@ -89,7 +90,7 @@ def _as_it_is(image: Image.Image, data: bytes) -> Loaded | None:
         if not _jpeg_is_whole(data):
             image.load()
         return Loaded(data, "jpg", image.size, [], located)
-    if image.format != "PNG" or data[24] != 8 or _frames(image):  # byte 24 is the bit depth
+    if image.format != "PNG" or data[24] != 8 or _has_more_frames(image):  # byte 24 is the bit depth
         return None
     Image.open(io.BytesIO(data)).verify()  # every chunk's checksum, to the end of the file
     if b"eXIf" in data:  # it may lie after the pixels
@@ -112,17 +113,18 @@ def _orientation(image: Image.Image) -> object:
     return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
 
 
-def _frames(image: Image.Image) -> bool:
+def _has_more_frames(image: Image.Image) -> bool:
     return image.format != "MPO" and getattr(image, "is_animated", False)
 
 
 def _converted(image: Image.Image, data: bytes) -> Loaded:
     is_jpeg = isinstance(image, JpegImagePlugin.JpegImageFile)
     changes = [] if is_jpeg or image.format == "PNG" else [f"converted from {image.format}"]
-    changes += ["first frame taken"] * _frames(image)
-    halved = is_jpeg and JpegImagePlugin.get_sampling(image) == 2
+    if _has_more_frames(image):
+        changes.append("first frame taken")
+    subsampling = "4:2:0" if is_jpeg and JpegImagePlugin.get_sampling(image) == 2 else "4:4:4"
     before = _orientation(image)
-    if is_jpeg:
+    if is_jpeg and image.info.get("adobe_transform") != 0:  # 0 marks a JPEG that is stored as RGB
         image.draft("YCbCr", None)  # spares a photograph the trip to RGB and back
     image.load()
     turn = _TURNS.get(_orientation(image))  # type: ignore[call-overload]
@@ -138,7 +140,7 @@ def _converted(image: Image.Image, data: bytes) -> Loaded:
     plain.info = {}  # or Pillow would copy some of the metadata
     file = io.BytesIO()
     if is_jpeg:
-        plain.save(file, "JPEG", quality=JPEG_QUALITY, subsampling=2 if halved else 0, icc_profile=profile)
+        plain.save(file, "JPEG", quality=JPEG_QUALITY, subsampling=subsampling, icc_profile=profile)
     else:
         plain.save(file, "PNG", compress_level=3, icc_profile=profile)
     return Loaded(file.getvalue(), "jpg" if is_jpeg else "png", plain.size, changes or ["converted to 8-bit"])
@@ -156,9 +158,11 @@ def _plain(image: Image.Image, changes: list[str]) -> Image.Image:
         layer, flat = image.convert("RGBA"), Image.new("RGB", image.size, "white")
         flat.paste(layer, mask=layer)
         return flat.convert("L") if image.mode in ("1", "L", "LA") else flat
-    if image.mode in ("RGB", "L", "YCbCr"):
-        return image if image.mode != "YCbCr" or image.format in ("JPEG", "MPO") else image.convert("RGB")
-    changes.append(f"converted from {({'P': 'a palette', '1': '1-bit'}).get(image.mode, image.mode)}")
+    if image.mode in ("RGB", "L"):
+        return image
+    if image.mode == "YCbCr":  # which a JPEG can hold, and a PNG cannot
+        return image if image.format in ("JPEG", "MPO") else image.convert("RGB")
+    changes.append(f"converted from {_MODE_NAMES.get(image.mode, image.mode)}")
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         return _by_profile(image)
     return image.convert("L" if image.mode == "1" else "RGB")

@@ -154,3 +154,10 @@ def test_images_that_keep_a_location_are_found(tmp_path, registered, caplog):
     assert images_with_location(made) == made.images()[:3]
     assert "3 images: a GPS position" in caplog.text
     assert made.cases["cases-0003"]["image_changes"] == ["EXIF rotation applied"]
+
+
+def test_a_jpeg_stored_as_rgb_is_turned_too():
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    Image.new("RGB", (8, 6), "red").save(file, "JPEG", keep_rgb=True, exif=exif)
+    assert load_image(file.getvalue()).size == (6, 8)
