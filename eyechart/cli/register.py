@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -56,7 +57,9 @@ def spec_from(args: Namespace, default: Path | None = None) -> StudySpec:
 
     sources = _named_sources(args, spec)
     if sources:  # the file's other sources go, and so do its hypotheses about them
-        kept = [*(args.probe or ()), *(args.dataset or ()), *["cases"] * bool(args.cases)]
+        kept = [*(args.probe or ()), *(dataset.partition("@")[0] for dataset in args.dataset or ())]
+        if args.cases:
+            kept.append("cases")
         spec = replace(spec, hypotheses=tuple(each for each in spec.hypotheses if each["probe"] in kept))
     sources = sources or list(spec.sources)
     if args.blur_sweep:
@@ -77,7 +80,9 @@ def _named_sources(args: Namespace, spec: StudySpec) -> Sources:
     in_file = {s.name or s.probe: s for s in spec.sources if isinstance(s, ProbeSource)}
     sources: Sources = [in_file.get(name) or ProbeSource(name) for name in dict.fromkeys(args.probe or ())]
     tables = list(dict.fromkeys(args.cases or ()))
-    sources += [TableSource(path, name=path.stem if len(tables) > 1 else None) for path in tables]
+    for path in tables:
+        called = "_".join(re.findall(r"[\w+-]+", path.stem))  # "site (1).csv" is site_1
+        sources.append(TableSource(path, name=called if len(tables) > 1 else None))
     for dataset in dict.fromkeys(args.dataset or ()):
         name, _, revision = dataset.partition("@")
         sources.append(DatasetSource(name, revision=revision or None))

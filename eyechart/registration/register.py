@@ -13,6 +13,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from eyechart.errors import InputError
@@ -85,7 +86,8 @@ def _staging(folder: Path) -> Iterator[Path]:
 def _check_spec(spec: StudySpec) -> None:
     if not spec.sources:
         raise InputError("nothing to ask: name a probe, a case table or a dataset")
-    counts = [("reps", spec.reps), ("limit", spec.limit), *(("n", source.n) for source in spec.sources)]
+    counts = [("reps", spec.reps), ("limit", spec.limit), ("n", spec.n)]
+    counts += [("n", source.n) for source in spec.sources]
     for name, count in counts:
         if count is not None and (type(count) is not int or not 1 <= count <= MOST_CASES):
             raise InputError(f"{name} must be a whole number from 1 to {MOST_CASES:,}, not {count!r}")
@@ -126,7 +128,8 @@ def _contents(spec: StudySpec, store: ImageStore) -> tuple[Json, list[Json]]:
 
 def _open_sources(spec: StudySpec, store: ImageStore) -> dict[str, tuple[Source, Part]]:
     parts: dict[str, tuple[Source, Part]] = {}
-    for source in spec.sources:
+    for given in spec.sources:
+        source = replace(given, n=given.n or spec.n)
         if isinstance(source, ProbeSource):
             part = open_probe(source, spec, store)
         elif isinstance(source, TableSource):

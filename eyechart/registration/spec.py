@@ -52,6 +52,7 @@ class StudySpec:
     sources: tuple[ProbeSource | TableSource | DatasetSource, ...]
     name: str | None = None  # by default, the names of the sources
     seed: int = 0
+    n: int | None = None  # for each source that has none of its own
     reps: int = 1
     limit: int | None = None
     control: str | None = None

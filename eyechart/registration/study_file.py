@@ -16,6 +16,7 @@ from eyechart.registration.typed_yaml import load_yaml
 
 QUICKSTART = Path(__file__).with_name("quickstart.yaml")
 SCHEMA = Path(__file__).with_name("study_file.schema.json")
+_SETTINGS = ("name", "seed", "n", "reps", "limit", "budget", "concurrency")
 
 
 def load_study_file(path: Path) -> StudySpec:
@@ -24,7 +25,7 @@ def load_study_file(path: Path) -> StudySpec:
         raise InputError(f"{path}: has both model and models; list them all under models")
 
     def common(entry: Json) -> Json:
-        return {"name": entry.get("as"), "n": entry.get("n", study.get("n")), **_prompts(entry, path)}
+        return {"name": entry.get("as"), "n": entry.get("n"), **_prompts(entry, path)}
 
     def beside(relative: str) -> Path:
         try:
@@ -55,11 +56,7 @@ def load_study_file(path: Path) -> StudySpec:
         hypotheses=tuple(study.get("hypotheses", ())),
         models=tuple(_entries(study.get("models") or study.get("model"), "name")),
         **_prompts(study, path),
-        **{
-            key: study[key]
-            for key in ("name", "seed", "reps", "limit", "budget", "concurrency")
-            if key in study
-        },
+        **{key: study[key] for key in _SETTINGS if key in study},
     )
 
 
@@ -83,8 +80,15 @@ def _prompts(entry: Json, path: Path) -> Json:
         if ids.count(prompt["id"]) > 1:
             raise InputError(f"{path}: prompts: {prompt['id']} is listed twice")
         if "template" in prompt:
-            template = prompt["template"]
-            if "{question}" not in template and (typo := re.search(r"\{ *\w* *\}", template)):
-                raise InputError(f"{path}: prompt {prompt['id']}: has {typo[0]}; did you mean {{question}}?")
-            wordings[prompt["id"]] = Prompt(template, prompt.get("reasoning", False))
+            if typo := _typo(prompt["template"]):
+                raise InputError(f"{path}: prompt {prompt['id']}: has {typo}; did you mean {{question}}?")
+            wordings[prompt["id"]] = Prompt(prompt["template"], prompt.get("reasoning", False))
     return {"prompts": ids, "wordings": wordings}
+
+
+def _typo(template: str) -> str | None:
+    """Any other braces are sent as they are, as in a template that asks for JSON."""
+    if "{{question}}" in template:
+        return "{{question}}"
+    found = None if "{question}" in template else re.search(r"\{ *\w* *\}", template)
+    return found[0] if found else None

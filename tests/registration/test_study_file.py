@@ -76,6 +76,9 @@ def test_prompts_are_chosen_and_defined_in_one_list(load):
         ("probes:\n\t- ocr", "not tabs"),
         ("prompts:\n- id: a\n  template: {question} Why?", "put quotes"),
         ("prompts: {id: a, template: '{Question}?'}", "did you mean {question}"),
+        ("prompts: {id: a, template: '{{question}}?'}", "did you mean {question}"),
+        ("name:\xa0a\nseed: 1", "no-break spaces"),
+        ("name: a\n---\nseed: 1", "line 2: a second document"),
         ("model: a\nmodels: b", "both model and models"),
         ("# nothing", "empty"),
         ("- ocr", "must be lines of 'key: value'"),
@@ -100,6 +103,16 @@ def test_flags_override_the_file():
     [source] = spec.sources
     assert (source.n, source.options, spec.seed) == (2, load_study_file(QUICKSTART).sources[0].options, 5)
     assert (spec.prompts, spec.name, len(spec.models)) == (("cot",), "quickstart", 1)
+
+
+def test_the_file_s_n_holds_for_a_probe_that_a_flag_names(load, tmp_path):
+    load("n: 2\nprobes: ocr")
+    assert len(register(flags("-c", tmp_path / "study.yaml", "--probe", "color"), tmp_path / "s").cases) == 2
+
+
+def test_several_tables_are_named_after_their_files():
+    sources = flags("--cases", "site (1).csv", "--cases", "b.xlsx").sources
+    assert [source.name for source in sources] == ["site_1", "b"]
 
 
 def test_hypotheses_go_with_the_probe_that_flags_replace():
