@@ -14,7 +14,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from eyechart.errors import EvidenceError
-from eyechart.registration.rules import first_line_rules
+from eyechart.evidence import caption_vqa
 from eyechart.scoring.guard import Item, judge_replies
 from eyechart.text import printable
 
@@ -143,7 +143,7 @@ def _runs_away(pattern: str) -> bool:
         pass  # The scorer's engine takes it, and has the last word.
     try:
         # `regex` sees through some patterns on which `re` backtracks for ever.
-        list(judge_replies(first_line_rules(), [Item(case, "", line, False) for line in lines]))
+        list(judge_replies(caption_vqa.RULES, [Item(case, "", line, False) for line in lines]))
     except EvidenceError:
         return True
     return False

@@ -12,8 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from eyechart.evidence import caption_vqa
 from eyechart.registration.patterns import TOKEN, _version_problem
-from eyechart.registration.rules import current_rules, first_line_rules, vlm_perception_rules
+from eyechart.registration.rules import current_rules, vlm_perception_rules
 from eyechart.scoring.guard import Item, judge_replies
 from eyechart.scoring.interpreter import Reading
 from eyechart.scoring.rulebook import KINDS
@@ -125,7 +126,7 @@ def test_a_reply_cannot_forge_the_marks_that_the_rules_use():
 @given(st.text(" \t\n\r\x0b\x1c\x1f\x85\xa0\u2028\u3000a<>", max_size=10))
 def test_the_first_line_is_the_one_that_python_would_take(reply):
     line = next(filter(None, map(str.strip, reply.splitlines())), None)
-    assert read("regex", reply, rules=first_line_rules()) == line
+    assert read("regex", reply, rules=caption_vqa.RULES) == line
 
 
 def test_a_regex_case_is_read_after_its_reasoning_and_only_from_a_finished_line():
@@ -153,5 +154,5 @@ def test_vlm_perception_is_reproduced_and_only_its_self_corrections_move():
 def test_the_manual_shows_the_published_rules_as_they_are():
     manual = (ROOT / "docs" / "reading.md").read_text(encoding="utf-8")
     shown = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", manual, re.DOTALL)]
-    assert shown[1:] == [first_line_rules(), vlm_perception_rules()]
+    assert shown[1:] == [caption_vqa.RULES, vlm_perception_rules()]
     assert read("count", "12 of 20", rules=shown[0]) == 12

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from eyechart.errors import EvidenceError, IncompleteError
-from eyechart.registration.rules import current_rules, first_line_rules
+from eyechart.evidence import caption_vqa
+from eyechart.registration.rules import current_rules
 from eyechart.registration.rules.steps import read, replace, when
 from eyechart.scoring import guard
 from eyechart.scoring.guard import Item, Verdict, judge_replies
@@ -108,7 +109,7 @@ def test_a_runaway_check_is_named_even_off_the_main_thread(workers):
     case = {"kind": "regex", "checks": [{"pattern": "a"}, {"pattern": "(a+)+b"}]}
     items = [Item(case, "", reply, False) for reply in ("ab", "a" * 60)]
     with ThreadPoolExecutor(1) as pool, pytest.raises(EvidenceError, match=r"'\(a\+\)\+b'.*stopped"):
-        pool.submit(list, judge_replies(first_line_rules(), items)).result()
+        pool.submit(list, judge_replies(caption_vqa.RULES, items)).result()
     assert all(worker.poll() is not None for worker in workers)
 
 
@@ -117,7 +118,7 @@ def test_a_runaway_check_is_named_even_off_the_main_thread(workers):
 )
 def test_regex_checks_apply_to_the_first_line(reply, correct):
     case = {"kind": "regex", "checks": [{"pattern": r"\b240\b"}, {"pattern": "BAR", "must": False}]}
-    [verdict] = judge_replies(first_line_rules(), [Item(case, "", reply, False)])
+    [verdict] = judge_replies(caption_vqa.RULES, [Item(case, "", reply, False)])
     assert verdict.correct is correct
 
 

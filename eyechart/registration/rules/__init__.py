@@ -106,11 +106,6 @@ def current_rules(kinds: Iterable[str] | None = None) -> dict[str, Any]:
     return _rules(entries, {name: STEPS[name] for entry in entries.values() for name in entry["read"]})
 
 
-def first_line_rules() -> dict[str, Any]:
-    """caption-vqa's reading: the first line that is not empty, trimmed, with nothing cleaned away."""
-    return _rules({"regex": {"read": ["first line"]}}, {"first line": wording.FIRST_LINE})
-
-
 def vlm_perception_rules() -> dict[str, Any]:
     """The rule that vlm-perception published: the first JSON answer, else the only option that occurs."""
     steps = [
