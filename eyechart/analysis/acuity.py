@@ -26,6 +26,8 @@ RELIABLE = 0.9
 MOST_LEVELS = 64
 # Half the 96.5% point of chi-square: the 95% point covers too little at three calls a level.
 DROP = 2.22
+STEEPNESS_COST = 0.002  # added to the misfit for each unit of slope; it only breaks ties
+BANDS = 20  # for more than MOST_LEVELS levels
 
 # The fit's own scale runs from 0 at the easiest level tried to 1 at the hardest.
 _THRESHOLDS = np.concatenate(
@@ -78,19 +80,21 @@ def fit(levels: Sequence[float], shares: Sequence[float], sizes: Sequence[float]
         return math.exp(start + place * span) if log_scale else start + place * span
 
     def misfit(threshold: Any, slope: Any, lapse: Any) -> Any:
+        """Minus the log likelihood. The last term of the logit keeps the curve halfway at `threshold`."""
         fitted = (1 - lapse) * expit(slope * (threshold - places) - np.log1p(-2 * lapse))
         fitted = np.clip(floor + (1 - floor) * fitted, 1e-9, 1 - 1e-9)
         return -(np.log(fitted) @ right + np.log1p(-fitted) @ wrong)
 
     def penalised(point: Any) -> float:
         """Of curves that fit equally well, the gentlest: under separation it crosses between levels."""
-        return float(misfit(point[0], math.exp(point[1]), point[2]) + 0.002 * math.exp(point[1]))
+        return float(misfit(point[0], math.exp(point[1]), point[2]) + STEEPNESS_COST * math.exp(point[1]))
 
     grid = misfit(_THRESHOLDS[:, None, None, None], _SLOPES[:, None, None], _LAPSES[:, None])
-    at = np.unravel_index(np.argmin(grid + 0.002 * _SLOPES[:, None]), grid.shape)
+    at = np.unravel_index(np.argmin(grid + STEEPNESS_COST * _SLOPES[:, None]), grid.shape)
     bounds = [(axis[0], axis[-1]) for axis in (_THRESHOLDS, np.log(_SLOPES), _LAPSES)]
     first = [_THRESHOLDS[at[0]], math.log(_SLOPES[at[1]]), _LAPSES[at[2]]]
-    place, log_slope, lapse = map(float, minimize(penalised, first, bounds=bounds, method="L-BFGS-B").x)
+    # L-BFGS-B finds the same point, and spends several times as long waking BLAS's threads.
+    place, log_slope, lapse = map(float, minimize(penalised, first, bounds=bounds, method="SLSQP").x)
     slope = math.exp(log_slope)
     midpoint = level_at(place - math.log1p(-2 * lapse) / slope)
     curve = Curve(floor, 1 - lapse * (1 - floor), midpoint, -slope / span, bool(log_scale))
@@ -106,7 +110,7 @@ def _levels(tally: Tally, factor: str) -> dict[float, Tally]:
     values = {case["id"]: case["factors"].get(factor) for case in tally.cases}
     values = {case_id: value for case_id, value in values.items() if is_number(value)}
     if len(set(values.values())) > MOST_LEVELS:
-        starts = band_starts(list(values.values()), 20)
+        starts = band_starts(list(values.values()), BANDS)
         bands: dict[int, list[float]] = {}
         for value in sorted(values.values()):
             bands.setdefault(bisect_right(starts, value), []).append(value)

@@ -16,7 +16,7 @@ def analyse(scores: Sequence[Score]) -> Analysis:
     from eyechart.analysis.observations import observations
 
     diagnoses = [diagnose(score) for score in scores]
-    labels = [f"{score.study.name}: " * (len(scores) > 1) for score in scores]
+    labels = [f"{score.study.name}: " if len(scores) > 1 else "" for score in scores]
     ranked = [
         (importance, replace(finding, text=label + finding.text))
         for label, diagnosis in zip(labels, diagnoses)

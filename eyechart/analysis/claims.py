@@ -1,13 +1,20 @@
-"""A claim is one test and what it would mean. It is made whatever the replies were."""
+"""A claim is one test, and the sentence that it would support.
+
+Which claims are made depends on the cases and never on the replies, so that the correction counts them all.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from eyechart.evidence.calls import Call
 from eyechart.scoring.marks import Mark
 from eyechart.scoring.tally import Tally
+
+UNREAD = ("unreadable", "truncated", "refused")
+MANY_UNREAD = 0.1  # a greater share of a model's replies is worth a mention
 
 
 class Claim(NamedTuple):
@@ -63,6 +70,16 @@ def correct_hits(tally: Tally) -> Hits:
 
 
 def guessing(tally: Tally) -> float | None:
-    """The best that can be had without looking: by chance, or by one constant answer."""
-    known = [share for share in (tally.chance, tally.best_constant and tally.best_constant[1]) if share]
-    return max(known, default=None)
+    """The best that can be had without looking: by chance, or by one constant answer to each kind of case."""
+    kinds = {case["kind"] for case in tally.cases}
+    if len(kinds) == 1:
+        return max(tally.chance or 0, tally.best_constant[1] if tally.best_constant else 0) or None
+    parts = tally.by(lambda call: call.case["kind"]).values()
+    levels = [guessing(part) for part in parts]
+    if None in levels:
+        return None
+    return math.fsum((level or 0) * len(part.cases) for level, part in zip(levels, parts)) / len(tally.cases)
+
+
+def unread_share(tally: Tally) -> float:
+    return sum(tally.outcomes[outcome] for outcome in UNREAD) / tally.planned

@@ -15,7 +15,10 @@ from eyechart.analysis.habits import blind_claim, habit_claims
 from eyechart.analysis.results import Factorial, Group
 from eyechart.analysis.taxonomy import confusion, taxonomy
 from eyechart.analysis.wording import level_text, odds_text, short_names
+from eyechart.protocols.base import Json
 from eyechart.scoring.tally import Score, Tally
+
+_BETTER_WITH_CRISP_ON_TOP = ("crisp_on_top", (0,), True)  # the detail of a factor's claim
 
 
 class Diagnosis(NamedTuple):
@@ -31,32 +34,13 @@ def diagnose(score: Score) -> Diagnosis:
     for probe, whole in score.headline.by(lambda call: call.arm.probe).items():
         entry = study.registration.header["probes"][probe]
         factors = factors_of(whole.cases)
-        effect = entry.get("design", {}).get("effect")
-        own = [
-            Group(
-                study.name,
-                *key,
-                tally,
-                score.controls.get(key),
-                {name: factor.split(tally) for name, factor in factors.items()},
-                acuity(tally, entry.get("difficulty", ""), entry.get("harder", "higher")),
-                taxonomy(tally),
-                confusion(tally),
-            )
-            for key, tally in score.groups.items()
-            if key[1] == probe
-        ]
+        own = [_group(score, key, entry, factors) for key in score.groups if key[1] == probe]
         groups += own
-        for group in own:
-            claims += [
-                Placed(
-                    _as_bias(claim) if claim.factor and claim.factor == effect else claim,
-                    group.model,
-                    probe,
-                    group.prompt,
-                )
-                for claim in _group_claims(group, factors)
-            ]
+        claims += [
+            Placed(claim, group.model, probe, group.prompt)
+            for group in own
+            for claim in _group_claims(group, factors, entry.get("design", {}).get("effect"))
+        ]
         claims += _between(probe, whole, names)
         if "design" in entry and whole.complete:
             factorials.append(factorial(study.name, probe, entry["design"], whole, factors))
@@ -64,7 +48,21 @@ def diagnose(score: Score) -> Diagnosis:
     return Diagnosis(groups, factorials, findings_of(score, claims))
 
 
-def _group_claims(group: Group, factors: Mapping[str, Factor]) -> Iterator[Claim]:
+def _group(score: Score, key: tuple[str, str, str], entry: Json, factors: Mapping[str, Factor]) -> Group:
+    tally = score.groups[key]
+    return Group(
+        score.study.name,
+        *key,
+        tally,
+        score.controls.get(key),
+        {name: factor.split(tally) for name, factor in factors.items()},
+        acuity(tally, entry.get("difficulty", ""), entry.get("harder", "higher")),
+        taxonomy(tally),
+        confusion(tally),
+    )
+
+
+def _group_claims(group: Group, factors: Mapping[str, Factor], effect: str | None) -> Iterator[Claim]:
     tally, fitted = group.tally, group.acuity
     if group.control and group.control.complete:
         yield blind_claim(group.control)
@@ -73,7 +71,8 @@ def _group_claims(group: Group, factors: Mapping[str, Factor]) -> Iterator[Claim
     yield from habit_claims(tally, factors)
     for name, factor in factors.items():
         swept = fitted if fitted and fitted.factor == name else None
-        yield factor_claim(tally, factor, swept, main=swept is not None)
+        claim = factor_claim(tally, factor, swept, main=swept is not None)
+        yield _as_bias(claim) if name == effect else claim
     if all(case["kind"] == "count" for case in tally.cases):
         yield miscount_claim(tally)
 
@@ -84,9 +83,8 @@ def _between(probe: str, whole: Tally, names: Mapping[str, str]) -> Iterator[Pla
     for claim in paired_claims("model", named, lambda call: (call.case["id"], call.arm.prompt)):
         yield Placed(claim, None, probe, None)
     for model, part in models.items():
-        for claim in paired_claims(
-            "prompt", part.by(lambda call: call.arm.prompt), lambda call: call.case["id"]
-        ):
+        prompts = part.by(lambda call: call.arm.prompt)
+        for claim in paired_claims("prompt", prompts, lambda call: call.case["id"]):
             yield Placed(claim, model, probe, None)
 
 
@@ -110,6 +108,7 @@ def _overall(design: Factorial, factors: Mapping[str, Factor], groups: Sequence[
 
 
 def _as_bias(claim: Claim) -> Claim:
-    named = claim.factor == "crisp_on_top" and claim.detail == (claim.factor, (0,), True)
-    says = "has a depth-order bias, and takes the crisp circle to be in front: it " * named + claim.says
+    says = claim.says
+    if claim.detail == _BETTER_WITH_CRISP_ON_TOP:
+        says = f"has a depth-order bias, and tends to put the crisp circle in front: it {says}"
     return claim._replace(kind="bias", says=says, main=True)

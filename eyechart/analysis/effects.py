@@ -8,10 +8,11 @@ the number of options.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, combinations
 
-from eyechart.analysis.claims import Claim, count_hits
+from eyechart.analysis.claims import MANY_UNREAD, Claim, count_hits, unread_share
 from eyechart.analysis.factors import Factor, answer_of
 from eyechart.analysis.habits import above_guessing
 from eyechart.analysis.inference import Cells, above
@@ -30,10 +31,9 @@ SMALLEST_STRATUM = 4  # cases; rarer answers share one
 def factor_claim(tally: Tally, factor: Factor, acuity: Acuity | None = None, *, main: bool = False) -> Claim:
     """`acuity` is given if this factor is the difficulty. A main factor gets the trend test alone."""
     strata = {} if factor.restates_answer else _strata(tally)
-    counts = tally.counts(
-        lambda call: (tally.cluster[case := call.case["id"]], strata.get(case), factor.place.get(case, -1))
-    )
-    counts = {key: count for key, count in counts.items() if key[2] >= 0}
+    cell = {case: (tally.cluster[case], strata.get(case), place) for case, place in factor.place.items()}
+    by_cell = tally.counts(lambda call: cell.get(call.case["id"]))
+    counts = {key: count for key, count in by_cell.items() if key}  # a case can lack the factor
     totals: dict[int, list[int]] = {place: [0, 0] for place in sorted({key[2] for key in counts})}
     if len(totals) < 2:
         return Claim("factor", 1.0, f"was asked at only one level of {factor.name}", factor=factor.name)
@@ -46,7 +46,8 @@ def factor_claim(tally: Tally, factor: Factor, acuity: Acuity | None = None, *, 
     elif factor.restates_answer:
         warning = "; this factor restates the expected answer, so one-sided answers alone would do that"
         return claim._replace(says=claim.says + warning, explored=False)
-    if acuity and (min(totals) in _worse(totals, chosen)) == (acuity.harder == "lower"):
+    worse_end = "lower" if min(totals) in _worse(totals, chosen) else "higher"
+    if acuity and acuity.harder == worse_end:
         return _cliff(claim, acuity, counting=factor.restates_answer and tally.cases[0]["kind"] == "count")
     return claim
 
@@ -68,22 +69,29 @@ def miscount_claim(tally: Tally) -> Claim:
 def paired_claims(role: str, parts: Mapping[str, Tally], key: Callable[[Call], Hashable]) -> Iterator[Claim]:
     """The clearest difference between two models or two prompts, corrected for how many pairs there are."""
     cases = {name: by_case(part, key) for name, part in parts.items()}
-    gaps = {
-        pair: gap for pair in combinations(cases, 2) if (gap := difference(*map(cases.__getitem__, pair)))
-    }
+    gaps = {(a, b): gap for a, b in combinations(cases, 2) if (gap := difference(cases[a], cases[b]))}
     if not gaps:
         return
     (a, b), gap = min(gaps.items(), key=lambda item: (item[1].p, -abs(item[1].difference)))
     if gap.difference < 0:
         a, b, gap = b, a, difference(cases[b], cases[a]) or gap
     low, high = map(points, gap.interval)
-    first, second = percent(gap.accuracy_a), percent(gap.accuracy_b)
-    says = f"{'prompt ' * (role == 'prompt')}{a} scores {first} and {b} {second} on the same cases"
-    says += f": {points(gap.difference)} points ({low} to {high})"
     brief = f"{points(gap.difference)} points"
-    yield Claim(
-        role, min(1.0, gap.p * len(gaps)), says, brief, gap.difference, role, detail=(a, b), main=True
+    better = f"prompt {a}" if role == "prompt" else a
+    unequal = any(parts[name].equal_weight_accuracy is not None for name in (a, b))
+    same = "the same cases, weighted equally" if unequal else "the same cases"
+    says = (
+        f"{better} scores {percent(gap.accuracy_a)} and {b} {percent(gap.accuracy_b)} on {same}: "
+        f"{brief} ({low} to {high})"
     )
+    if len(gaps) > 1:
+        says += f", the clearest of {len(gaps)} comparisons"
+    # A gap that comes from the form of the replies is no gap in what is seen.
+    if (unread := unread_share(parts[b])) > MANY_UNREAD:
+        says += f"; {unread:.0%} of the weaker one's replies could not be read"
+        brief += f" ({unread:.0%} unread)"
+    p = min(1.0, gap.p * len(gaps))
+    yield Claim(role, p, says, brief, gap.difference, factor=role, detail=(a, b), main=True)
 
 
 def _strata(tally: Tally) -> dict[str, Hashable]:
@@ -102,13 +110,18 @@ def _strongest(
         return cells.trend(cells.level == places[0]).p, places[:1]
     tests = []
     if ordered:
-        sizes = list(accumulate(calls for _, calls in totals.values()))
-        middle = min(range(len(places) - 1), key=lambda end: abs(2 * sizes[end] - sizes[-1]))
+        middle = _halving([calls for _, calls in totals.values()])
         tests.append((cells.trend(cells.level).p, places[: middle + 1]))
     if not (ordered and trend_only):
         tests.append(min((len(places) * cells.trend(cells.level == place).p, [place]) for place in places))
     p, chosen = min(tests)
     return min(1.0, p * len(tests)), chosen
+
+
+def _halving(sizes: Sequence[int]) -> int:
+    """The place after which a cut divides their sum most evenly."""
+    running = list(accumulate(sizes))
+    return min(range(len(sizes) - 1), key=lambda end: abs(2 * running[end] - running[-1]))
 
 
 def _sum(totals: Mapping[int, list[int]], places: Iterable[int]) -> tuple[int, int]:
@@ -138,9 +151,16 @@ def _contrast(factor: Factor, totals: Mapping[int, list[int]], chosen: list[int]
         f"and in {out_of(*second)} when it is {levels(sides[1])}"
     )
     shares = first[0] / first[1], second[0] / second[1]
-    detail = factor.name, tuple(chosen), shares[0] > shares[1]
-    brief = " and ".join(map(percent, shares))
-    return Claim("factor", p, says, brief, abs(shares[0] - shares[1]), factor.name, factor.name, detail)
+    return Claim(
+        "factor",
+        p,
+        says,
+        brief=" and ".join(map(percent, shares)),
+        size=abs(shares[0] - shares[1]),
+        factor=factor.name,
+        topic=factor.name,
+        detail=(factor.name, tuple(chosen), shares[0] > shares[1]),
+    )
 
 
 def _cliff(claim: Claim, acuity: Acuity, *, counting: bool) -> Claim:
@@ -149,7 +169,7 @@ def _cliff(claim: Claim, acuity: Acuity, *, counting: bool) -> Claim:
     way = "up" if acuity.harder == "higher" else "down"
     where = threshold_text(acuity)
     falls = f"falls under {acuity.criterion:.0%} at"
-    if acuity.reliable_to is None:
+    if acuity.reliable_to is None or (counting and acuity.reliable_to == 0):
         says = f"{falls} {acuity.factor} {where}"
     elif counting:
         says = f"counts reliably {way} to {figure(acuity.reliable_to)} and {falls} {where}"
@@ -159,25 +179,24 @@ def _cliff(claim: Claim, acuity: Acuity, *, counting: bool) -> Claim:
     return claim._replace(kind="cliff", says=says, brief=f"{falls} {where}", detail=acuity.factor)
 
 
+@lru_cache(maxsize=1)  # each of a group's claims asks in turn
 def _follows_truth(tally: Tally) -> float:
     """The p that numeric replies have nothing to do with the truth.
 
-    One who guesses small numbers also seems to fail at large ones, and to under-count.
+    One who guesses small numbers also seems to fail at large ones, and to under-count. Replies follow the
+    truth if they are more often above their median as the answer rises, or are right more than guessing.
     """
     read = [(call.case, mark.read) for call, mark in tally if mark.read is not None]
     sizes = Counter(value for _, value in read)
     if len(sizes) < 2:
         return 1.0
     values = sorted(sizes)
-    _, cut = min(
-        (abs(2 * size - len(read)), value)
-        for size, value in zip(accumulate(map(sizes.__getitem__, values)), values)
-    )
+    middle = values[_halving([sizes[value] for value in values])]
     ranks = {answer: rank for rank, answer in enumerate(sorted({case["answer"] for case, _ in read}))}
     counts: dict[tuple[str, None, int], list[int]] = {}
     for case, value in read:
         count = counts.setdefault((tally.cluster[case["id"]], None, ranks[case["answer"]]), [0, 0])
-        count[0] += value > cut
+        count[0] += value > middle
         count[1] += 1
     cells = Cells(counts)
     trend = cells.trend(cells.level)

@@ -11,8 +11,6 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.optimize import brentq
-from scipy.special import gammaln, softmax
 
 from eyechart.analysis.factors import Factor, is_number
 from eyechart.analysis.inference import holm
@@ -20,6 +18,8 @@ from eyechart.analysis.results import Dose, Effect, Factorial, Level, PooledTest
 from eyechart.analysis.wording import short_names
 from eyechart.protocols.base import Json
 from eyechart.scoring.tally import Tally
+
+LARGE_CELL = 500  # calls; with all four cells larger, the two odds ratios and intervals agree to about 0.5%
 
 
 def factorial(study: str, probe: str, design: Json, tally: Tally, factors: Mapping[str, Factor]) -> Factorial:
@@ -35,15 +35,17 @@ def factorial(study: str, probe: str, design: Json, tally: Tally, factors: Mappi
         halves: Mapping[Any, Tally] = effect.split(part) if effect else {None: part}
         if len(halves) == 2:
             effects.append(_effect(model, dict(halves)))
-        doses += [_dose(model, level, half, dose) for level, half in halves.items() if dose]
-        tests += _zero_dose(names.get(model or "", "all"), part, dose) if dose else ()
+        if dose:
+            doses += [_dose(model, level, half, dose) for level, half in halves.items()]
+            tests += _zero_dose(names[model] if model else "all", part, dose)
     tests += [
         *_with_pairs("model", {names[model]: part for model, part in models.items()}),
         *_with_pairs("prompt", prompts),
     ]
     nuisance = design["nuisance"] if isinstance(design.get("nuisance"), list) else []
     for name in map(str, nuisance):
-        tests += _chi_square("nuisance", name, factors[name].split(tally)) if name in factors else ()
+        if name in factors:
+            tests += _chi_square("nuisance", name, factors[name].split(tally))
     cells = tally.counts(lambda call: (call.arm.model, call.arm.prompt, call.case["id"]))
     return Factorial(
         study,
@@ -61,23 +63,19 @@ def factorial(study: str, probe: str, design: Json, tally: Tally, factors: Mappi
 
 
 def odds_ratio(table: list[list[int]]) -> tuple[float | None, tuple[float, float]]:
-    """The conditional estimate and its exact 95% interval.
+    """The conditional estimate and its exact 95% interval; for large cells, the sample ratio and Woolf's.
 
-    They equal those of scipy.stats.contingency.odds_ratio, which takes seconds on thousands of calls.
+    scipy's exact sums take time in proportion to the first cell times the calls, half a minute at 90,000
+    calls. So the smallest cell is turned to the front, which at most inverts the ratio.
     """
-    (a, b), (c, d) = table
-    shifts = np.arange(-min(a, d), min(b, c) + 1)  # of `a`, in every table with these margins
-    if len(shifts) == 1:
-        return None, (0.0, math.inf)
-    weights = -sum(gammaln(cell + 1) for cell in (a + shifts, b - shifts, c - shifts, d + shifts))
-
-    def ratio_at(values: Any, mean: float) -> float:
-        return math.exp(brentq(lambda log: softmax(weights + log * shifts) @ values - mean, -60, 60))
-
-    lowest, highest = not a * d, not b * c
-    low = 0.0 if lowest else ratio_at(shifts >= 0, 0.025)
-    high = math.inf if highest else ratio_at(shifts <= 0, 0.025)
-    return (low if lowest else high if highest else ratio_at(shifts, 0)), (low, high)
+    cells = np.array(table)
+    row, column = divmod(int(cells.argmin()), 2)
+    kind = "sample" if cells.min() > LARGE_CELL else "conditional"
+    found = stats.contingency.odds_ratio(np.roll(cells, (row, column), axis=(0, 1)), kind=kind)
+    ratio, low, high = map(float, (found.statistic, *found.confidence_interval()))
+    if row != column:
+        ratio, high, low = (1 / value if value else math.inf for value in (ratio, low, high))
+    return (None if math.isnan(ratio) else ratio), (low, high)
 
 
 def _table(parts: Mapping[Any, Tally]) -> list[list[int]]:

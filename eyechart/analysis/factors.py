@@ -83,7 +83,7 @@ def _named(by_case: dict[str, Level]) -> tuple[tuple[Level, ...], dict[str, int]
     if len(sizes) > MOST_LEVELS or len(sizes) == len(named) > BANDS:
         kept = [level for level, size in sizes.most_common(MOST_LEVELS - 1) if size > 1]
     places = {level: place for place, level in enumerate(sorted(kept, reverse=flags))}
-    levels = (*places, *[RARE] * (len(places) < len(sizes)))
+    levels = (*places, RARE) if len(places) < len(sizes) else tuple(places)
     return levels, {case_id: places.get(level, len(places)) for case_id, level in named.items()}
 
 

@@ -5,6 +5,7 @@ Registered hypotheses and everything else are two families. If there are both, e
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ MOST_NAMED = 8  # of one probe's groups, when they are summed up under one findi
 _RANK = {"bias": 1.5, "same answer": 0.6, "cliff": 0.5, "lure": 0.5, "blind": 0.5, "one-sided": 0.3}
 # What the probes were built to test gets this many times the share of the 5% that an incidental test gets.
 MAIN_WEIGHT = 5.0
+_NOT_OF_A_FACTOR = ("model", "prompt", "above chance", "below chance")
 
 
 class Tested(NamedTuple):
@@ -29,7 +31,8 @@ class Tested(NamedTuple):
     @property
     def importance(self) -> float:
         claim = self.placed.claim
-        return _RANK.get(claim.kind, 0) + claim.size + 0.5 * (claim.kind == "bias" and not self.placed.model)
+        of_all_models = claim.kind == "bias" and self.placed.model is None
+        return _RANK.get(claim.kind, 0) + claim.size + (0.5 if of_all_models else 0)
 
 
 class Findings(NamedTuple):
@@ -45,7 +48,10 @@ def findings_of(score: Score, claims: Sequence[Placed]) -> Findings:
     registered: dict[tuple[str, str], list[Placed]] = {_target(entry): [] for entry in hypotheses}
     others = []
     for placed in claims:
-        if (target := (placed.probe, placed.claim.factor or "")) in registered:
+        target = placed.probe, placed.claim.factor or ""
+        # A table can have a column `model`, `prompt` or `chance`. A hypothesis then means that column alone.
+        shadowed = placed.claim.kind in _NOT_OF_A_FACTOR and target in writer.columns
+        if target in registered and not shadowed:
             registered[target].append(placed)
         elif placed.claim.explored:
             others.append(placed)
@@ -93,6 +99,8 @@ class _Writer:
         self.study = score.study.name
         self.complete = score.complete
         self.names = short_names(model for model, _, _ in score.groups)
+        self.columns = {(case["probe"], name) for case in score.headline.cases for name in case["factors"]}
+        self.groups = Counter(probe for _, probe, _ in score.groups)
         self.prompts: dict[str, set[str]] = {}
         for _, probe, prompt in score.groups:
             self.prompts.setdefault(probe, set()).add(prompt)
@@ -100,8 +108,10 @@ class _Writer:
     def finding(self, alike: Sequence[Tested], *, confirmatory: bool) -> Finding:
         (claim, model, probe, prompt), adjusted = lead = alike[0]
         text = f"{self._subject(lead.placed)}: {claim.says}."
-        if len(alike) > MOST_NAMED + 1 and all(test.placed.probe == probe for test in alike):
-            text += f" It is also found separately in {len(alike) - 1} pairings of model and prompt."
+        by_group = all(test.placed.probe == probe and test.placed.prompt for test in alike[1:])
+        if len(alike) > MOST_NAMED + 1 and by_group:
+            apart = sum(test.placed.prompt is not None for test in alike)
+            text += f" It holds separately in {apart} of {self.groups[probe]} pairings of model and prompt."
         elif len(alike) > 1:
             others = (
                 f"{self._subject(test.placed, lead.placed)}: {test.placed.claim.brief}" for test in alike[1:]
@@ -115,7 +125,9 @@ class _Writer:
 
     def hypothesis(self, entry: dict[str, Any], tests: Sequence[Tested]) -> Finding:
         probe, factor = _target(entry)
-        default = "accuracy differs from chance" if factor == "chance" else f"accuracy depends on {factor}"
+        default = f"accuracy depends on {factor}"
+        if factor == "chance" and (probe, factor) not in self.columns:
+            default = "accuracy differs from chance"
         stated = f'Registered for {probe}: "{entry.get("claim") or default}".'
         if not tests:
             why = f"these calls have no contrast in {factor}" if self.complete else "calls have no reply"
@@ -126,7 +138,7 @@ class _Writer:
         )
         if not holding:
             found = self.finding([min(tests, key=lambda test: test.placed.claim.p)], confirmatory=True)
-            return replace(found, text=f"{stated} No effect was shown. The nearest is {found.text}")
+            return replace(found, text=f"{stated} No effect was shown. The nearest test: {found.text}")
         # The claim is free text, so only its reader can tell whether the effect goes the way that it says.
         sentences = (self.finding(alike, confirmatory=True).text for alike in _folded(holding))
         found = self.finding(holding, confirmatory=True)

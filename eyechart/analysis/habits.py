@@ -18,13 +18,14 @@ from eyechart.analysis.wording import out_of, quoted
 from eyechart.evidence.calls import Call
 from eyechart.protocols.base import Json
 from eyechart.scoring.baselines import lures_taken
-from eyechart.scoring.checks import chance
+from eyechart.scoring.checks import chance, matches
 from eyechart.scoring.marks import Mark
 from eyechart.scoring.tally import Tally
 from eyechart.text import percent
 
 # Where answers cannot be listed there is no chance level, and a habit must be commoner than this.
 OPEN_SHARE = 1 / 3
+MOSTLY = 0.75
 _VALUED = (*CLOSED, "count", "number", "time", "text")
 
 
@@ -50,7 +51,7 @@ def blind_claim(control: Tally) -> Claim:
     right = out_of(control.correct, control.planned)
     says = (
         f"is right in {right} without the image, where guessing gives {percent(guessing(control))}: "
-        "the questions give answers away"
+        "part of its score needs no image"
     )
     size = control.correct / control.planned - (guessing(control) or 0)
     return Claim("blind", above_guessing(control), says, right, size)
@@ -71,12 +72,15 @@ def _against_chance(tally: Tally) -> Iterator[Claim]:
 
 
 def _one_sided(tally: Tally, reads: Counter[Any]) -> Claim:
-    answers = Counter(call.case["answer"] for call, mark in tally if mark.read is not None)
     if not reads:
         return Claim("one-sided", 1.0, main=True)
+    # A right answer need not equal the expected one: it can be in another case, or within a tolerance.
+    readable = [(call.case, mark) for call, mark in tally if mark.read is not None]
+    answers = Counter(mark.read if mark.outcome == "correct" else case["answer"] for case, mark in readable)
     answer = max(reads, key=lambda read: reads[read] - answers[read])
     given = count_hits(tally, lambda _, mark: None if mark.read is None else mark.read == answer)
-    due = answers[answer] / given.calls
+    fitting = {case["id"] for case in tally.cases if matches(tally.rules, case, answer)}
+    due = sum(case["id"] in fitting for case, _ in readable) / given.calls
     uniform = max(chance(case) or OPEN_SHARE for case in tally.cases)
     candidates = max(len(reads) if tally.chance else 0, round(1 / (tally.chance or OPEN_SHARE)))
     return Claim(
@@ -126,9 +130,16 @@ def _same_answer(tally: Tally, factors: Mapping[str, Factor]) -> Iterator[Claim]
         if all(factor.place.get(first) != factor.place.get(second) for first, second in other.items())
     )
     topic = next(flipped, None)
-    both = "a question and its negation" if topic == "negated" else "both halves"
-    says = f"gives the same answer to {both} in {out_of(same.hits, same.calls)} of pairs"
-    says += "" if topic == "negated" else ", though their right answers differ"
+    share = out_of(same.hits, same.calls)
+    if topic == "negated":
+        says = f"gives the same answer to a question and its negation in {share} of pairs"
+    else:
+        says = f"gives the same answer to both halves in {share} of pairs, though their right answers differ"
+    # One answer to everything does this too, without any blindness to what differs between the halves.
+    repeated = Counter(mark.read for call, mark in tally if unchanged(call, mark))
+    for answer, times in repeated.most_common(1):
+        if times > MOSTLY * same.hits:
+            says += f"; that answer is {quoted(answer)} in {times:,} of them"
     p = above(same.counts, 0.5)
     yield Claim("same answer", p, says, percent(same.share), 2 * same.share - 1, topic=topic, main=True)
 

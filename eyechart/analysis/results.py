@@ -48,7 +48,8 @@ class Finding:
         family = "confirmatory" if self.confirmatory else "exploratory"
         if self.adjusted_p is None:
             return f"{family}, not tested"
-        return f"{family}, {'not shown, ' * (not self.holds)}adjusted {p_equals(self.adjusted_p)}"
+        adjusted = f"adjusted {p_equals(self.adjusted_p)}"
+        return f"{family}, {adjusted}" if self.holds else f"{family}, not shown, {adjusted}"
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ class Factorial:
 class Analysis:
     scores: tuple[Score, ...]
     findings: tuple[Finding, ...]  # the most important first
-    observations: tuple[str, ...]  # descriptive, and not tested
+    observations: tuple[str, ...]  # descriptive, and not corrected for their number
     groups: tuple[Group, ...]
     factorials: tuple[Factorial, ...]
     tests: int  # how many were corrected for
@@ -164,4 +165,4 @@ def p_text(p: float) -> str:
 
 
 def p_equals(p: float) -> str:
-    return f"p {'= ' * (p >= SMALLEST_P)}{p_text(p)}"
+    return f"p {p_text(p)}" if p < SMALLEST_P else f"p = {p_text(p)}"

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from eyechart.analysis.grouping import by_task, grouped
 from eyechart.analysis.results import Analysis, Factorial, Group, Table, p_text
-from eyechart.analysis.taxonomy import answer_order
+from eyechart.analysis.taxonomy import MISS_NOTE, answer_order
 from eyechart.analysis.wording import (
     accuracy_text,
     figure,
@@ -22,34 +22,26 @@ from eyechart.scoring.tally import Tally
 from eyechart.text import percent, printable
 
 MOST_COLUMNS = 16  # of a confusion table
-_POOLED = "Pooled: these tests take every call to be independent, so repeats make them too sure."
-Key = TypeVar("Key", bound=Hashable)
+_POOLED = (
+    "Pooled: these tests take every call to be independent. Repeats make them too sure, and unequal trials "
+    "can make a difference where there is none."
+)
+_Names = dict[str | None, str]  # each model's short name; None stands for all of them
 
 
 def sections(analysis: Analysis) -> list[Table]:
     tables = []
-    for study, groups in _grouped(analysis.groups, lambda group: group.study).items():
+    for study, groups in grouped(analysis.groups, lambda group: group.study).items():
         own = [_accuracy(groups), _scores(groups), _acuity(groups)]
         for factorial in analysis.factorials:
-            own += _factorial(factorial) if factorial.study == study else ()
-        asked = _grouped(groups, lambda group: (group.probe, group.prompt))
-        several_prompts = len(asked) > len({probe for probe, _ in asked})
-        titled = {
-            f"{probe}, {prompt}" if several_prompts else probe: part
-            for (probe, prompt), part in asked.items()
-        }
+            if factorial.study == study:
+                own += _factorial(factorial)
+        titled = by_task(groups)
         own += [_by_factor(title, part) for title, part in titled.items()]
         own += [_taxonomy(titled), *(_confusion(title, part) for title, part in titled.items())]
-        label = f"{study}: " * (len(analysis.scores) > 1)
+        label = f"{study}: " if len(analysis.scores) > 1 else ""
         tables += [table._replace(title=label + table.title) for table in own if table.rows]
     return tables
-
-
-def _grouped(groups: Iterable[Group], key: Callable[[Group], Key]) -> dict[Key, list[Group]]:
-    parts: dict[Key, list[Group]] = {}
-    for group in groups:
-        parts.setdefault(key(group), []).append(group)
-    return parts
 
 
 def _table(
@@ -122,7 +114,8 @@ def _acuity(groups: Sequence[Group]) -> Table:
 
     header = ["Easy to hard", "Reliable to", "Criterion", "Threshold (95% interval)"]
     note = (
-        "Reliable: 90% or more at every level so far. Threshold: where the fitted curve meets the criterion."
+        "Reliable: 90% or more, as observed, at every level so far. Threshold: where the fitted curve meets "
+        "the criterion. Neither is tested, and noise alone can give one: trust those among the findings."
     )
     swept = [group for group in groups if group.acuity and len(group.acuity.levels) > 1]
     return _by_group("Acuity", header, swept, row, note, left=len(header))
@@ -137,7 +130,14 @@ def _by_factor(title: str, groups: Sequence[Group]) -> Table:
         for name, level in levels
     )
     header = ["Factor", "Level", *short_names(group.model for group in groups).values()]
-    return _table(f"Accuracy by factor: {title}", header, rows, 2)
+    lacking = dict.fromkeys(
+        name
+        for group in groups
+        for name, split in group.factors.items()
+        if sum(part.planned for part in split.values()) < group.tally.planned
+    )
+    note = f"Some cases have no {' or '.join(lacking)}, and are not in those rows." if lacking else ""
+    return _table(f"Accuracy by factor: {title}", header, rows, 2, note)
 
 
 def _taxonomy(titled: dict[str, list[Group]]) -> Table:
@@ -147,7 +147,7 @@ def _taxonomy(titled: dict[str, list[Group]]) -> Table:
         misses = {group.model: Counter(group.taxonomy) for group in groups}
         for miss, _ in sum(misses.values(), Counter()).most_common():
             rows.append([title, miss, *(f"{misses[m][miss]:,}" if m in misses else "-" for m in names)])
-    return _table("Errors", ["Probe", "Kind of miss", *names.values()], rows, 2, "Each miss is counted once.")
+    return _table("Errors", ["Probe", "Kind of miss", *names.values()], rows, 2, MISS_NOTE)
 
 
 def _confusion(title: str, groups: Sequence[Group]) -> Table:
@@ -174,54 +174,59 @@ def _confusion(title: str, groups: Sequence[Group]) -> Table:
 
 
 def _factorial(design: Factorial) -> Iterator[Table]:
-    names = short_names(design.models)
-    parts = [
-        ("all", "", design.tally),
-        *(("model", names[model], tally) for model, tally in design.models.items() if len(design.models) > 1),
-        *(("prompt", prompt, tally) for prompt, tally in design.prompts.items() if len(design.prompts) > 1),
-    ]
-    cells = ", ".join(f"{cells:,} with {trials}" for trials, cells in design.cells.items())
-    yield _table(
-        f"{design.probe}: summary",
-        ["By", "Name", "Accuracy", "95% interval", "Equal weights"],
-        (
-            [*labels, _cell(part), span(part.interval), percent(part.equal_weight_accuracy)]
-            for *labels, part in parts
-        ),
-        2,
-        f"Cells (model, prompt, case) have unequal trials: {cells}." * (len(design.cells) > 1),
-    )
+    names: _Names = {None: "all"}
+    names.update(short_names(design.models).items())
+    yield _factorial_summary(design, names)
     if design.effects:
-        yield _table(
-            f"{design.probe}: effect of {design.effect}",
-            ["Model", *map(level_text, design.effects[0].levels), "Odds ratio (95% interval)", "Fisher p"],
-            (
-                [
-                    names.get(effect.model or "", "all"),
-                    *map(_cell, effect.levels.values()),
-                    odds_text(effect),
-                    p_text(effect.p),
-                ]
-                for effect in design.effects
-            ),
-            1,
-            _POOLED,
-        )
+        yield _effects(design, names)
+    if len({dose for response in design.doses for dose in response.doses}) > 1:
+        yield _doses(design, names)
+    yield _pooled_tests(design)
+
+
+def _factorial_summary(design: Factorial, names: _Names) -> Table:
+    parts = [("all", "", design.tally)]
+    if len(design.models) > 1:
+        parts += [("model", names[model], tally) for model, tally in design.models.items()]
+    if len(design.prompts) > 1:
+        parts += [("prompt", prompt, tally) for prompt, tally in design.prompts.items()]
+    rows = (
+        [by, name, _cell(part), span(part.interval), percent(part.equal_weight_accuracy)]
+        for by, name, part in parts
+    )
+    cells = ", ".join(f"{cells:,} with {trials}" for trials, cells in design.cells.items())
+    note = f"Cells (model, prompt, case) have unequal trials: {cells}." if len(design.cells) > 1 else ""
+    header = ["By", "Name", "Accuracy", "95% interval", "Equal weights"]
+    return _table(f"{design.probe}: summary", header, rows, 2, note)
+
+
+def _effects(design: Factorial, names: _Names) -> Table:
+    rows = (
+        [names[effect.model], *map(_cell, effect.levels.values()), odds_text(effect), p_text(effect.p)]
+        for effect in design.effects
+    )
+    header = ["Model", *map(level_text, design.effects[0].levels), "Odds ratio (95% interval)", "Fisher p"]
+    return _table(f"{design.probe}: effect of {design.effect}", header, rows, 1, _POOLED)
+
+
+def _doses(design: Factorial, names: _Names) -> Table:
     doses = sorted({dose for response in design.doses for dose in response.doses})
-    if len(doses) > 1:
-        rows = (
-            [
-                names.get(response.model or "", "all"),
-                "" if response.level is None else level_text(response.level),
-                *(accuracy_text(response.doses[dose]) if dose in response.doses else "-" for dose in doses),
-                f"{trend.statistic:.2f}" if (trend := response.trend) else "-",
-                p_text(trend.p) if trend else "-",
-            ]
-            for response in design.doses
-        )
-        header = ["Model", design.effect or "", *map(level_text, doses), "Cochran-Armitage z", "p"]
-        yield _table(f"{design.probe}: dose-response in {design.dose}", header, rows, 2, _POOLED)
-    tests = (
+    rows = (
+        [
+            names[response.model],
+            "" if response.level is None else level_text(response.level),
+            *(accuracy_text(response.doses[dose]) if dose in response.doses else "-" for dose in doses),
+            f"{response.trend.statistic:.2f}" if response.trend else "-",
+            p_text(response.trend.p) if response.trend else "-",
+        ]
+        for response in design.doses
+    )
+    header = ["Model", design.effect or "", *map(level_text, doses), "Cochran-Armitage z", "p"]
+    return _table(f"{design.probe}: dose-response in {design.dose}", header, rows, 2, _POOLED)
+
+
+def _pooled_tests(design: Factorial) -> Table:
+    rows = (
         [
             test.name,
             test.subject,
@@ -232,6 +237,5 @@ def _factorial(design: Factorial) -> Iterator[Table]:
         ]
         for test in design.tests
     )
-    yield _table(
-        f"{design.probe}: pooled tests", ["Test", "Of", "Statistic", "df", "p", "Holm p"], tests, 2, _POOLED
-    )
+    header = ["Test", "Of", "Statistic", "df", "p", "Holm p"]
+    return _table(f"{design.probe}: pooled tests", header, rows, 2, _POOLED)

@@ -13,6 +13,7 @@ from eyechart.scoring.tally import Tally
 
 CLOSED = ("yes_no", "choice", "letter")  # the kinds whose answers can be listed
 NUMERIC = ("count", "number")
+MISS_NOTE = "Each miss is counted once, and named for the answer, not the cause: a guess can take a lure."
 
 
 def taxonomy(tally: Tally) -> dict[str, int]:
@@ -22,7 +23,9 @@ def taxonomy(tally: Tally) -> dict[str, int]:
     for call, mark in tally:
         if mark.outcome == "wrong":
             key = call.case["id"], repr(mark.read)
-            counts[names.get(key) or names.setdefault(key, _name(tally.rules, call.case, mark))] += 1
+            if key not in names:
+                names[key] = _name(tally.rules, call.case, mark)
+            counts[names[key]] += 1
         elif mark.outcome != "correct":
             counts["no reply" if mark.outcome == "error" else mark.outcome] += 1
     return dict(counts.most_common())

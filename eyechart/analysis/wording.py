@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from eyechart.analysis.results import Acuity, Effect
+from eyechart.analysis.results import Acuity, Analysis, Effect
 from eyechart.scoring.tally import Tally
-from eyechart.text import percent, printable
+from eyechart.text import counted, percent, printable
+
+NO_FINDINGS = "None. That does not show that there is no effect: a small study can find only large ones."
+OBSERVATIONS_NOTE = "descriptive and uncorrected; guessing is the better of chance and a constant answer"
+
+
+def findings_note(analysis: Analysis) -> str:
+    return f"corrected for {counted(analysis.tests, 'test')}, repeats and pairs; intervals are 95%"
 
 
 def short_names(models: Iterable[str]) -> dict[str, str]:

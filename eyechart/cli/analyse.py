@@ -10,9 +10,9 @@ from eyechart.analysis.analyse import analyse
 from eyechart.analysis.export import analysis_json
 from eyechart.analysis.results import Analysis
 from eyechart.analysis.sections import sections
+from eyechart.analysis.wording import NO_FINDINGS, OBSERVATIONS_NOTE, findings_note
 from eyechart.cli.options import add_code, add_studies
 from eyechart.cli.presenting import open_for_analysis, print_table, study_heading, wrapped
-from eyechart.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,11 +38,11 @@ def main(args: argparse.Namespace) -> int:
 def _summary(analysis: Analysis) -> Iterator[str]:
     for score in analysis.scores:
         yield from study_heading(score)
-    yield f"\nFindings (corrected for {counted(analysis.tests, 'test')}; repeats and pairs allowed for)"
+    yield f"\nFindings ({findings_note(analysis)})"
     for number, finding in enumerate(analysis.findings, 1):
         yield wrapped(f"{number:3}. ", f"{finding.text} [{finding.standing}]")
     if not analysis.findings:
-        yield "  None. That does not show that there is no effect: see the width of the intervals."
+        yield wrapped("  ", NO_FINDINGS)
     if analysis.observations:
-        yield "\nObservations (descriptive, not tested)"
+        yield f"\nObservations ({OBSERVATIONS_NOTE})"
         yield from (wrapped("  - ", text) for text in analysis.observations)

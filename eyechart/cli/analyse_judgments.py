@@ -42,7 +42,10 @@ def _text(score: Score, tables: list[PromptLabels]) -> Iterator[str]:
         yield printable(f"  labels the traces of study {parent}")
     for judge, prompt, models, total in tables:
         short = short_names(models)
-        columns = {short[model] + " *" * same_maker(judge, model): found for model, found in models.items()}
+        columns = {
+            f"{short[model]} *" if same_maker(judge, model) else short[model]: found
+            for model, found in models.items()
+        }
         columns["All"] = total
         rows: list[list[str]] = [
             ["Traces labelled", *(f"{found.labelled:,}" for found in columns.values())],

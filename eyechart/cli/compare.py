@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from eyechart.analysis.claims import MANY_UNREAD, unread_share
 from eyechart.analysis.compare import Comparison, Part, Side, compare
 from eyechart.analysis.export import study_json
 from eyechart.analysis.results import ALPHA, Table, p_equals, p_text
@@ -66,11 +67,8 @@ def _sides(scores: Sequence[Score], models: Sequence[str], prompts: Sequence[str
 
 def _print(result: Comparison) -> None:
     print()
-    for letter, side, tally, unpaired in zip(
-        "AB", (result.a, result.b), result.overall[1:3], result.unpaired
-    ):
-        left_out = f" ({counted(unpaired, 'call')} with no match left out)" * bool(unpaired)
-        print(wrapped(f"{letter}: ", f"{side.score.study.name}, {_models(tally)}{_prompt(side)}{left_out}"))
+    print(wrapped("A: ", _side(result.a, result.overall.a, result.unpaired[0])))
+    print(wrapped("B: ", _side(result.b, result.overall.b, result.unpaired[1])))
     print(f"\n{wrapped('', _verdict(result.overall))}")
     if len(result.probes) > 1:
         header = ("Probe", "A", "B", "A less B", "95% interval", "A better", "B better", "p", "Holm p")
@@ -88,12 +86,16 @@ def _print(result: Comparison) -> None:
         print("\nNo call differs.")
 
 
-def _models(tally: Tally) -> str:
-    return " and ".join(dict.fromkeys(call.arm.model for call in tally.calls))
-
-
-def _prompt(side: Side) -> str:
-    return f", prompt {side.prompt}" if side.prompt else ""
+def _side(side: Side, paired: Tally, unpaired: int) -> str:
+    models = " and ".join(dict.fromkeys(call.arm.model for call in paired.calls))
+    text = f"{side.score.study.name}, {models}"
+    if side.prompt:
+        text += f", prompt {side.prompt}"
+    if unpaired:
+        text += f" ({counted(unpaired, 'call')} with no match left out)"
+    if (unread := unread_share(paired)) > MANY_UNREAD:
+        text += f"; {unread:.0%} of its replies could not be read, and count as misses"
+    return text
 
 
 def _verdict(part: Part) -> str:
@@ -103,9 +105,9 @@ def _verdict(part: Part) -> str:
             "Incomplete: some calls have no reply, so there is no test. "
             f"A is right in {accuracy_text(part.a)} and B in {accuracy_text(part.b)}."
         )
-    better = (
-        f"{'A' if gap.difference > 0 else 'B'} is better" if gap.p <= ALPHA else "No difference was shown"
-    )
+    better = "A is better" if gap.difference > 0 else "B is better"
+    if gap.p > ALPHA:
+        better = "No difference was shown"
     low, high = map(points, gap.interval)
     return (
         f"{better}. On {counted(gap.cases, 'paired case')}, A is right in {percent(gap.accuracy_a)} and B in "
@@ -117,7 +119,7 @@ def _verdict(part: Part) -> str:
 def _row(part: Part) -> tuple[str, ...]:
     gap = part.difference
     if gap is None or part.adjusted_p is None:
-        return str(part.probe), accuracy_text(part.a), accuracy_text(part.b), *"------"
+        return str(part.probe), accuracy_text(part.a), accuracy_text(part.b), *["-"] * 6
     return (
         str(part.probe),
         percent(gap.accuracy_a),
@@ -139,20 +141,20 @@ def _disagreements(result: Comparison) -> Table:
     calls = result.overall.a.calls
     names = short_names(call.arm.model for call in calls)
     listed = result.disagreements[:MOST_LISTED]
-    columns = {
-        "Case": [a[0].case["id"] for a, _ in listed],
-        "Model": [names[a[0].arm.model] for a, _ in listed] * (len(names) > 1),
-        "Prompt": [a[0].arm.prompt for a, _ in listed] * (len({call.arm.prompt for call in calls}) > 1),
-        "Expected": [printable(str(a[0].case.get("answer", "")), 24) for a, _ in listed],
-        "A": [said(*a) for a, _ in listed],
-        "B": [said(*b) for _, b in listed],
-    }
-    shown = {name: cells for name, cells in columns.items() if cells}
+    columns = {"Case": [a[0].case["id"] for a, _ in listed]}
+    if len(names) > 1:
+        columns["Model"] = [names[a[0].arm.model] for a, _ in listed]
+    if len({call.arm.prompt for call in calls}) > 1:
+        columns["Prompt"] = [a[0].arm.prompt for a, _ in listed]
+    columns["Expected"] = [printable(str(a[0].case.get("answer", "")), 24) for a, _ in listed]
+    columns["A"] = [said(*a) for a, _ in listed]
+    columns["B"] = [said(*b) for _, b in listed]
     outcomes = sum(a[1].outcome != b[1].outcome for a, b in result.disagreements)
     others = len(result.disagreements) - outcomes
     title = f"Calls that differ: {outcomes:,} in outcome, {others:,} only in what was read"
-    note = f"These are the first {MOST_LISTED}; --json lists all." * (len(result.disagreements) > MOST_LISTED)
-    return Table(title, tuple(shown), tuple(zip(*shown.values())), len(shown), note)
+    cut = len(listed) < len(result.disagreements)
+    note = f"These are the first {MOST_LISTED}; --json lists all." if cut else ""
+    return Table(title, tuple(columns), tuple(zip(*columns.values())), len(columns), note)
 
 
 def _json(result: Comparison) -> Json:

@@ -204,3 +204,66 @@ def test_a_factor_that_goes_with_the_number_of_options_is_no_effect(tmp_path):
     ]
     score = make_score(tmp_path, cases, lambda case, *_: rng.choice("ABCDEF"[: len(case["options"])]))
     assert analyse([score]).findings == ()
+
+
+@pytest.mark.parametrize(
+    ("usual", "rare", "said"),
+    [
+        ({"kind": "text", "answer": "OK"}, "Fault", "ok"),
+        ({"kind": "number", "answer": 0.1, "tolerance": "0.5"}, 7, "0"),
+    ],
+)
+def test_a_common_right_answer_spelled_otherwise_is_not_one_sided(tmp_path, usual, rare, said):
+    cases = [usual] * 50 + [{**usual, "answer": rare}] * 10
+    score = make_score(tmp_path, cases, lambda case, *_: str(rare) if case["answer"] == rare else said)
+    assert score.headline.accuracy == 1
+    assert analyse([score]).findings == ()
+
+
+def test_a_constant_answer_to_each_kind_of_question_is_guessing(tmp_path):
+    cases = [{"kind": "yes_no", "answer": answer} for answer in ("yes", "no") * 30]
+    cases += [{"kind": "count", "answer": answer} for answer in (1, 2) * 30]
+    blind = [{**case, "image": 0, "control": "blind", "of": f"case-{n}"} for n, case in enumerate(cases)]
+    score = make_score(tmp_path, cases + blind, lambda case, *_: "1" if case["kind"] == "count" else "yes")
+    analysis = analyse([score])
+    assert "blind" not in kinds(analysis)
+    assert "not distinguishably better than guessing on toy (50% against 50%)" in analysis.observations[0]
+
+
+@pytest.mark.parametrize("name", ["model", "prompt", "chance"])
+def test_a_hypothesis_on_a_tables_own_factor_is_about_that_factor(tmp_path, name):
+    cases = [
+        {"kind": "yes_no", "answer": answer, "factors": {name: camera} if camera else {}}
+        for camera in ("Canon", "Nikon", None)
+        for answer in ("yes", "no") * 10
+    ]
+
+    def reply(case, arm, rep):
+        return case["answer"] if arm.model == "python:good" and arm.prompt == "default" else "no"
+
+    design = {"models": ["python:good", "python:poor"], "prompts": ["default", "cot"]}
+    score = make_score(tmp_path, cases, reply, hypotheses=[{"probe": "toy", "factor": name}], **design)
+    stated, *others = analyse([score]).findings
+    assert (stated.holds, f"when {name} is" in stated.text) == (False, True)
+    assert f"accuracy depends on {name}" in stated.text
+    assert {"model", "prompt"} <= {finding.kind for finding in others}
+
+
+def test_one_answer_to_everything_is_not_passed_off_as_ignored_negation():
+    same, _ = analysed(lambda rng, case: "no", "negation").findings
+    assert same.text.endswith('(60 of 60) of pairs; that answer is "no" in 60 of them.')
+
+
+def test_a_difference_says_if_unread_replies_are_behind_it(tmp_path):
+    def reply(case, arm, rep):
+        return "I cannot tell" if "mute" in arm.model else case["answer"]
+
+    cases = [{"kind": "yes_no", "answer": answer} for answer in ("yes", "no") * 10]
+    models = ["python:good", "python:mute", "python:other"]
+    (finding,) = analyse([make_score(tmp_path, cases, reply, models=models)]).findings
+    assert "the clearest of 3 comparisons; 100% of the weaker one's replies could not be" in finding.text
+
+
+def test_what_a_model_can_do_is_observed_too():
+    (observation,) = analysed(seeing(lambda factors: 0.6), "color").observations
+    assert observation.startswith("model-0 scores above guessing on color")

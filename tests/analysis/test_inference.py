@@ -70,7 +70,8 @@ def test_a_difference_interval_has_width_when_no_call_differs():
 
 
 @pytest.mark.parametrize(
-    "table", [[[30, 10], [12, 28]], [[20, 0], [0, 20]], [[0, 9], [4, 5]], [[1, 1], [1, 200]]]
+    "table",
+    [[[30, 10], [12, 28]], [[20, 0], [0, 20]], [[0, 9], [4, 5]], [[1, 1], [1, 200]], [[9, 4], [2, 5]]],
 )
 def test_the_odds_ratio_is_scipys(table):
     expected = stats.contingency.odds_ratio(table)
@@ -78,6 +79,13 @@ def test_the_odds_ratio_is_scipys(table):
     assert [ratio, *interval] == pytest.approx(
         [expected.statistic, *expected.confidence_interval()], rel=1e-5
     )
+
+
+def test_the_odds_ratio_of_large_cells_is_close_to_the_exact_one():
+    table = [[520, 501], [510, 700]]
+    exact = stats.contingency.odds_ratio(table)
+    ratio, interval = odds_ratio(table)
+    assert [ratio, *interval] == pytest.approx([exact.statistic, *exact.confidence_interval()], rel=0.005)
 
 
 def test_there_is_no_odds_ratio_when_every_call_is_right():

@@ -83,6 +83,11 @@ def test_an_incomplete_study_gets_ranges_and_no_tests(eyechart, tmp_path):
     assert "48.3% to 50.0%" in eyechart("analyse", "s").out
 
 
+def test_cases_that_lack_a_factor_are_said_to_be_left_out(eyechart, tmp_path):
+    make_study(tmp_path / "s", [*COUNTS, {"kind": "count", "answer": 1}])
+    assert "Some cases have no count, and are not in those rows." in eyechart("analyse", "s").out
+
+
 def test_changed_evidence_is_not_analysed(eyechart, tmp_path):
     calls = make_study(tmp_path / "s") / "calls.json"
     calls.write_bytes(calls.read_bytes().replace(b'"yes"', b'"no"'))

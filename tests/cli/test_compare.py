@@ -47,6 +47,12 @@ def test_the_two_models_of_a_study_need_no_flags(eyechart, tmp_path):
     assert "B is better" in eyechart("compare", "s", "--model", "poor", "--model", "org/good").out
 
 
+def test_a_side_whose_replies_cannot_be_read_says_so(eyechart, tmp_path):
+    make_study(tmp_path / "a", CASES)
+    make_study(tmp_path / "b", CASES, lambda *_: "I cannot tell")
+    assert "B: b, python:toy; 100% of its replies could not be read" in eyechart("compare", "a", "b").out
+
+
 def test_repeats_do_not_shrink_p(compared, tmp_path):
     make_study(tmp_path / "s", CASES, by_name, models=TWO, reps=4)
     assert compared("s")["p"] == pytest.approx(2 / 2**8)

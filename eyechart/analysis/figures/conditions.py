@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from matplotlib.axes import Axes
 
 from eyechart.analysis.figures.canvas import Drawing, Look, add_legend, grid, looks, pages
-from eyechart.analysis.figures.labels import by_probe, model_names, shared_chance
+from eyechart.analysis.figures.labels import model_names, shared_chance
 from eyechart.analysis.figures.points import (
     KEY,
     accuracy_axis,
@@ -16,6 +16,7 @@ from eyechart.analysis.figures.points import (
     level_axis,
     nudge,
 )
+from eyechart.analysis.grouping import by_probe
 from eyechart.analysis.results import Analysis, Dose, Factorial, Group
 from eyechart.analysis.wording import level_text
 from eyechart.scoring.tally import Tally

@@ -32,7 +32,7 @@ def draw_figures(analysis: Analysis, form: str) -> list[Plate]:
         for kind in (heat_maps, effects, dose_responses, prompt_invariance, difficulty_curves, error_bars):
             for drawing in kind(analysis):
                 uses[drawing.name] += 1
-                name = drawing.name + f"-{uses[drawing.name]}" * (uses[drawing.name] > 1)
+                name = drawing.name if uses[drawing.name] == 1 else f"{drawing.name}-{uses[drawing.name]}"
                 footnotes = list(_footnotes(drawing, analysis))
                 data = render(drawing.figure, footnotes, form)
                 plates.append(Plate(name, drawing.caption, footnotes, drawing.figure.get_figwidth(), data))
@@ -42,7 +42,7 @@ def draw_figures(analysis: Analysis, form: str) -> list[Plate]:
 def _footnotes(drawing: Drawing, analysis: Analysis) -> Iterator[str]:
     scores = [score for score in analysis.scores if score.study.name in drawing.studies]
     has_ranges = KEY in drawing.key and not all(score.complete for score in scores)
-    yield drawing.key + INCOMPLETE_KEY * has_ranges
+    yield drawing.key + INCOMPLETE_KEY if has_ranges else drawing.key
     for score in scores:
         study, calls = score.study, score.everything
         notes = score.caveats()

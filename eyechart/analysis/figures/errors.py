@@ -9,9 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from eyechart.analysis.figures.canvas import Drawing, Look, add_legend, grid, looks, pages
-from eyechart.analysis.figures.labels import by_probe, model_names, wrapped
+from eyechart.analysis.figures.labels import model_names, wrapped
 from eyechart.analysis.figures.points import nudge
+from eyechart.analysis.grouping import by_probe
 from eyechart.analysis.results import Analysis, Group
+from eyechart.analysis.taxonomy import MISS_NOTE
 
 MOST_KINDS = 6
 
@@ -29,7 +31,7 @@ def error_bars(analysis: Analysis) -> Iterator[Drawing]:
         groups = [group for _, members in page for group in members]
         used = {names[group.study, group.model] for group in groups}
         add_legend(figure, {name: look for name, look in series.items() if name in used})
-        key = "Shares of a model's calls on the probe, over all prompts. Each panel has its own scale."
+        key = f"Shares of a model's calls, over all prompts; each panel has its own scale. {MISS_NOTE}"
         caption = "The kinds of miss on each probe."
         yield Drawing("errors", caption, figure, key, {group.study for group in groups})
 

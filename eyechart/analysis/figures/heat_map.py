@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from eyechart.analysis.figures.canvas import GREY, LINE, WIDTH, Drawing, pages
-from eyechart.analysis.figures.labels import by_task, line_count, model_names, shared_chance, wrapped
+from eyechart.analysis.figures.labels import line_count, model_names, shared_chance, wrapped
+from eyechart.analysis.grouping import by_task
 from eyechart.analysis.results import Analysis, Group
 from eyechart.scoring.tally import Tally
 

@@ -33,8 +33,8 @@ def model_names(groups: Sequence[Group]) -> dict[tuple[str, str], str]:
     runs = Counter((model, probe) for _, model, probe in {(g.study, g.model, g.probe) for g in groups})
     repeated = {model for (model, _), studies in runs.items() if studies > 1}
     return {
-        (group.study, group.model): short[group.model] + f" ({group.study})" * (group.model in repeated)
-        for group in groups
+        (study, model): f"{short[model]} ({study})" if model in repeated else short[model]
+        for study, model in ((group.study, group.model) for group in groups)
     }
 
 
@@ -42,20 +42,3 @@ def shared_chance(tallies: Iterable[Tally]) -> float | None:
     """None where studies that are drawn together differ in it."""
     chance, *others = {tally.chance and round(tally.chance, 3) for tally in tallies}
     return None if others else chance
-
-
-def by_probe(groups: Sequence[Group]) -> dict[str, list[Group]]:
-    found: dict[str, list[Group]] = {}
-    for group in groups:
-        found.setdefault(group.probe, []).append(group)
-    return found
-
-
-def by_task(groups: Sequence[Group]) -> dict[str, list[Group]]:
-    """By probe, and by prompt where a probe has several."""
-    found: dict[str, list[Group]] = {}
-    for probe, members in by_probe(groups).items():
-        several = len({group.prompt for group in members}) > 1
-        for group in members:
-            found.setdefault(f"{probe}, {group.prompt}" if several else probe, []).append(group)
-    return found

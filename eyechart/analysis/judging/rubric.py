@@ -39,8 +39,8 @@ class Rubric(NamedTuple):
 
     def scope(self) -> str:
         """Which calls it takes, in words."""
-        wanted = {"probe": self.probes, "prompt": self.prompts, **self.where}
-        parts = [f"{name} {' or '.join(map(_spelled, levels))}" for name, levels in wanted.items() if levels]
+        wanted = [("probe", self.probes), ("prompt", self.prompts), *self.where.items()]
+        parts = [f"{name} {' or '.join(map(_spelled, levels))}" for name, levels in wanted if levels]
         return f"calls with {' and '.join(parts)}" if parts else "every call"
 
     def template(self) -> str:

@@ -15,6 +15,7 @@ from eyechart.analysis.report.gallery import MOST_CHARACTERS, THUMBNAIL_SIDE, Ga
 from eyechart.analysis.report.wording import visible
 from eyechart.analysis.results import Analysis
 from eyechart.analysis.sections import sections
+from eyechart.analysis.wording import NO_FINDINGS, OBSERVATIONS_NOTE, findings_note
 from eyechart.text import counted, percent
 from eyechart.version import VERSION
 
@@ -43,6 +44,9 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
             f"default-src 'none'; img-src data:; style-src {_allowed(style)}; script-src {_allowed(script)}; "
             "base-uri 'none'; form-action 'none'"
         ),
+        findings_note=findings_note(analysis),
+        no_findings=NO_FINDINGS,
+        observations_note=OBSERVATIONS_NOTE,
         first_findings=FIRST_FINDINGS,
         most_rows=MOST_ROWS,
         most_tables=MOST_TABLES,

@@ -37,8 +37,9 @@ def csv_chunks(scores: Sequence[Score]) -> Iterator[bytes]:
 def _header(factors: list[str]) -> list[str]:
     names = list(COLUMNS)
     for name in factors:
-        while name in names:
-            name = f"factor_{name}"
+        if name in COLUMNS:
+            while name in names or name in factors:
+                name = f"factor_{name}"
         names.append(name)
     return names
 

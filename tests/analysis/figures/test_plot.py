@@ -70,6 +70,16 @@ def test_the_points_are_the_tallies(crowded):
     assert [list(line.get_ydata()) for line in lines[:2]] == [[1, 1, 1], [1, 0, 0]]
 
 
+def test_a_threshold_has_its_interval_and_a_curve_without_one_is_not_drawn(tmp_path, monkeypatch):
+    def reply(case, arm, rep):
+        return "yes" if arm.model == "python:sharp" and case["factors"]["blur"] < 8 else "unsure"
+
+    options = {"models": ["python:sharp", "python:mute"], "probes": {MATH: {"difficulty": "blur"}}}
+    (panel,) = drawn(monkeypatch, make_score(tmp_path, CASES, reply, **options))["difficulty"].axes
+    _points, _curve, interval, ring, _points, _chance = (line.get_xdata() for line in panel.lines)
+    assert interval[0] < ring[0] < interval[1]
+
+
 def test_an_incomplete_or_imported_study_is_marked_and_gets_no_single_figure(tmp_path, monkeypatch):
     def reply(case, arm, rep):
         return None if case["id"] == "case-0" else "yes"

@@ -46,8 +46,10 @@ def test_a_cell_fits_in_excel(eyechart, tmp_path):
 
 
 def test_a_factor_cannot_take_a_columns_name(eyechart, tmp_path):
-    (row,) = exported(eyechart, make_study(tmp_path / "s", [{**COUNT, "factors": {"model": "GX-2"}}]))
+    case = {**COUNT, "factors": {"model": "GX-2", "prompt": "late", "factor_prompt": "own"}}
+    (row,) = exported(eyechart, make_study(tmp_path / "s", [case]))
     assert (row["model"], row["factor_model"]) == ("python:toy", "GX-2")
+    assert (row["factor_prompt"], row["factor_factor_prompt"]) == ("own", "late")
 
 
 def test_it_needs_no_extra(tmp_path):
