@@ -235,6 +235,13 @@ def test_accented_paths_in_a_locale_that_is_not_utf_8(table, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_only_filled_rows_count_towards_the_limit_on_rows(table, monkeypatch):
+    monkeypatch.setattr("eyechart.registration.tables.formats.MOST_CASES", 2)
+    assert len(table(CLEAN + ",,,\n" * 5)) == 2
+    with pytest.raises(InputError, match="past the limit of 2 rows"):
+        table(CLEAN + "photos/a.png,Q,1\n")
+
+
 def test_a_limit_keeps_pairs_whose_halves_lie_apart(table):
     rows = "".join(f"{id_},photos/a.png,Q,yes,{id_[0]}\n" for id_ in ("a1", "b1", "a2", "b2"))
     assert [case["id"] for case in table("id,image,question,answer,pair\n" + rows, limit=1)] == ["a1", "a2"]

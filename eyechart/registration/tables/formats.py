@@ -35,19 +35,30 @@ def read_table(path: Path, sheet: str | None = None) -> Table:
             return Table(_grid_rows(workbook_grid(data, sheet)))
         if suffix in (".json", ".jsonl", ".ndjson"):
             return Table(_json_rows(as_utf8(data)))
-        grid, delimiter = csv_grid(as_utf8(data), HEADER, hand_typed=True)
-        return Table(_grid_rows(grid), semicolons=delimiter == ";")
+        return _csv_table(as_utf8(data))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
+def _csv_table(text: str) -> Table:
+    if text.count("\n") > MOST_CASES:  # refuse before the time and memory that keeping the rows takes
+        grid, _ = csv_grid(text, HEADER, hand_typed=True)
+        _check_length(sum(any(cells) for _, cells in islice(grid, 1, None)))
+    grid, delimiter = csv_grid(text, HEADER, hand_typed=True)
+    return Table(_grid_rows(grid), semicolons=delimiter == ";")
+
+
 def _listed(rows: Iterable[Row]) -> list[Row]:
     listed = [filled(row) for row in islice(rows, MOST_CASES + 1)]
-    if len(listed) > MOST_CASES:
-        raise ValueError(f"past the limit of {MOST_CASES:,} rows")
-    if not listed:
-        raise ValueError("has no cases")
+    _check_length(len(listed))
     return listed
+
+
+def _check_length(rows: int) -> None:
+    if rows > MOST_CASES:
+        raise ValueError(f"past the limit of {MOST_CASES:,} rows")
+    if not rows:
+        raise ValueError("has no cases")
 
 
 def _grid_rows(grid: Grid) -> list[Row]:
