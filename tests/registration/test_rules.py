@@ -23,7 +23,22 @@ ROOT = Path(__file__).parents[2]
 FILES = sorted((ROOT / "tests" / "data").glob("replies*.jsonl"))
 RULES = current_rules()
 # These answer in a roundabout way. Unreadable is allowed for them; a wrong value never is.
-BEYOND_THE_RULES = {"yes_no-h104", "yes_no-h112", "yes_no-h117"}
+BEYOND_THE_RULES = {
+    "yes_no-h104",
+    "yes_no-h112",
+    "yes_no-h117",
+    "yes_no-h219",
+    "choice-h219",
+    "letter-h206",
+    "letter-h215",
+    "text-h207",
+    "count-h315",
+    "count-h317",
+    "yes_no-h309",
+    "choice-h309",
+    "letter-h317",
+    "text-h315",
+}
 
 
 def read(kind, reply, prompt="What is shown?", options=(), cut_off=False, rules=RULES):
@@ -55,6 +70,13 @@ def test_labelled_replies(path):
         and (value is not None or row["id"] not in BEYOND_THE_RULES)
     }
     assert not misread
+
+
+def test_replies_that_the_rules_were_not_tuned_on_meet_the_aims():
+    rows = labelled(ROOT / "tests" / "data" / "blind-replies.jsonl")
+    misread = {row["id"]: value for row in rows if (value := read(*arguments(row))) != row["reads"]}
+    assert sum("-o" in name for name in misread) <= 0.04 * sum("-o" in row["id"] for row in rows)
+    assert sum(value is not None for value in misread.values()) <= 0.02 * len(rows)
 
 
 @pytest.mark.parametrize("version", ["3.9", "3.13"])

@@ -14,6 +14,7 @@ from eyechart.registration.rules import (
     cleaning,
     clock,
     commitment,
+    framing,
     letter,
     numerals,
     options,
@@ -33,6 +34,7 @@ STEPS: dict[str, list[Step]] = {
     "bare letter": letter.BARE_LETTER,
     "bare word": wording.BARE_WORD,
     "clean": cleaning.CLEAN,
+    "break-off": framing.BREAK_OFF,
     "markup": cleaning.MARKUP,
     "articles": [options.articles("reply")],
     "lower": [*numerals.BEFORE_FOLDING, *cleaning.LOWER, *cleaning.QUESTION],
@@ -45,6 +47,7 @@ STEPS: dict[str, list[Step]] = {
     "letter mentions": letter.LETTER_MENTIONS,
     "option mentions": options.OPTION_MENTIONS + options.REJECTED,
     "arithmetic": quantities.ARITHMETIC,
+    "unasserted": framing.UNASSERTED,
     "hedges": commitment.HEDGES,
     "corrections": commitment.CORRECTIONS,
     "explicit": commitment.EXPLICIT,
@@ -72,8 +75,8 @@ STEPS: dict[str, list[Step]] = {
 }
 
 # The lists of steps that each kind goes through, until one of them reads a value or stops.
-PROSE = "clean, markup, articles, lower"
-FINAL = "hedges, corrections, explicit"
+PROSE = "clean, break-off, markup, articles, lower"
+FINAL = "unasserted, hedges, corrections, explicit"
 ORDER = {
     "count": f"bare count, {PROSE}, number words, digits, count mentions, arithmetic, {FINAL},"
     " count candidates, conclusion, alone, asserted, cut off, remaining",
@@ -85,9 +88,10 @@ ORDER = {
     f" {FINAL}, conclusion, alone, cut off, descriptions",
     "choice": f"bare choice, {PROSE}, reversals, option mentions, {FINAL},"
     " choice candidates, alone, asserted, last asserted, conclusion, unsettled, cut off, remaining",
-    "letter": "bare letter, clean, markup, letter mentions, lower, option mentions, letter candidates,"
-    f" {FINAL}, alone, letter asserted, conclusion, cut off, remaining",
-    "text": "bare word, clean, explicit wording, text",
+    "letter": "bare letter, clean, break-off, markup, letter mentions, lower, option mentions, unasserted,"
+    " corrections, letter candidates, hedges, explicit, alone, letter asserted, conclusion, cut off,"
+    " remaining",
+    "text": "bare word, clean, break-off, explicit wording, text",
     "vqa": "bare word, clean, explicit wording, short answer",
     "regex": "clean, whole line, first line",
     "labels": "clean, labels",

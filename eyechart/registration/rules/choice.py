@@ -12,6 +12,7 @@ from eyechart.registration.rules.options import (
     SAME_WORD,
     SECOND,
 )
+from eyechart.registration.rules.quantities import COLOUR
 from eyechart.registration.rules.steps import (
     drop,
     fold,
@@ -133,7 +134,7 @@ SUBJECTS = [
         source="question",
     ),
     keep_first(
-        rf"(?:(?:color|shape)(?: is| are| of)|(?:side(?: of the [a-z]+)?|where) (?:is|are)"
+        rf"(?:(?:color|shape|size)(?: is| are| of)|(?:side(?: of the [a-z]+)?|where) (?:is|are)"
         rf"|\Ais|\Aare|what is(?! the (?:color|shape))) the {NAMED}(?![a-z]?')",
         "question",
         "subject",
@@ -149,11 +150,21 @@ SUBJECTS = [
         "※",
         # "The circle is red", "a red circle".
         replace(
-            rf"(※(?:{WITHIN}{{0,40}}?(?: is| are| appears| looks| sits| lies|:)){WITHIN}{{0,30}})(?=⟦)",
+            rf"(※(?:{WITHIN}{{0,40}}?(?: is| are| appears| looks| sits| lies|:)|,"
+            rf" which is){WITHIN}{{0,30}})(?=⟦)",
             r"\1‼",
         ),
         replace(rf"({MENTION}\*{{0,2}}(?: one| shape)?(?: is)? ※)", r"‼\1"),
         replace("‼‼", "‼"),
+        # The thing asked about is said to be something that is no option, or not to be there.
+        when(
+            "‼",
+            otherwise=[
+                when(r"\bno ※", stop()),
+                when("color", when(rf"※ is (?:{COLOUR}|silver|gold|beige)", stop()), source="question"),
+                when("shape", when("※ is an [a-z]{3,12}[,.]", stop()), source="question"),
+            ],
+        ),
     ),
     # An option named only as a landmark for something else.
     drop(rf"(?:in front of|on top of|behind|occluding|covering|overlapping|[▲▼] of) the {MENTION}"),

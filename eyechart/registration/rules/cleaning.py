@@ -14,6 +14,12 @@ CONTROL_TOKEN = (
     r"|<｜[^<>\n]{1,40}｜>|\[(?:SEP|CLS|PAD)\]"
     r"|</?(?:s|bos|eos|pad|unk|image|global-img|(?:end|start)_of_\w{1,12}|fake_token_\w{1,20})>"
 )
+# The ways in which chat templates open a turn.
+TURN = (
+    r"(?i)(?:<\|(?:im_start|start|(?:start_)?header_(?:id|start))\|>|<start_of_turn>|<[|｜]"
+    r"(?=[a-z_]{4,13}[|｜]>)"
+    r"|(?m:^)#{2,3} ?(?=[a-z]{4,11}:))(?:%s)\b(?:[|｜]>|<\|(?:end_header_id|header_end)\|>)?:?"
+)
 ASKER = r"(?:user|human|system|question|q)"
 ANSWERER = r"(?:\b(?:assistant|gpt) ?:|^ ?(?:assistant|model) ?$|\[/inst\])"
 ECHO = "\uf000"
@@ -23,10 +29,13 @@ LONG_MIDDLE = r"(?s)\A(.{8000})(?=.{8001}).*(.{8000})\Z"
 
 CLEAN = [
     when(
-        r"[<\[◁]|assistantfinal",
+        r"[<\[◁#]|assistantfinal",
         replace(rf"(?is){OPENS_REASONING}.*?(?:{CLOSES_REASONING}|(?=<answer>)|\Z)", "\n"),
         # The opening tag is often part of the chat template, and so missing from the reply.
         drop(rf"(?is)\A.*{CLOSES_REASONING}"),
+        replace(TURN % "user|user_token|human|system|instruction", "\nuser: "),
+        replace(TURN % "assistant|chatbot_token|model|response", "\nassistant: "),
+        drop(r"(?s)(?<=[^\s>])\s{0,9}<\|end_?of_?text\|>(?!\s{0,9}assistant:).*"),
         replace(CONTROL_TOKEN, " "),
     ),
     replace(LONG_MIDDLE, "\\1\n\\2"),
@@ -38,7 +47,7 @@ CLEAN = [
     ),
     when(
         r"(?i)assistant|model|inst\]|gpt",
-        drop(rf"(?ims)\A\s{{0,20}}(?:(?:{ASKER} ?[:\n]|\[inst\]).*?)?{ANSWERER}"),
+        drop(rf"(?ims)\A\s{{0,20}}(?:(?:{ASKER} ?[:\n]|\[inst\]|a chat between).*?)?{ANSWERER}"),
     ),
     # A reply that repeats the whole prompt: the answer follows the echo, or else came before it.
     replace(LONG_MIDDLE, "\\1\n\\2", "prompt"),

@@ -32,6 +32,7 @@ DOUBT = (
     r"|work out|view|open|access|process|analy|give|provide|help|assist|choose|pick)"
     r"|not (?:[a-z]{1,12}ly )?(?:sure|certain|clear (?:wh|if|how))"
     r"|\bun(?:sure|certain)\b|(?:it's|it is) unclear"
+    r"|(?:image|picture|photo) (?:didn't|did not|hasn't|has not|failed to) (?:load|come through|upload)"
     r"|(?:don't|do not) know|no idea|(?:not enough|insufficient) (?:information|detail)"
     r"|(?:\bno|(?:n't|not) (?:see|have|receive) (?:an|any|the)) (?:image|picture|photo)s?\b(?! of))"
 )
@@ -49,7 +50,7 @@ HEDGES = [
         replace(
             rf"{MENTION}[^⟦\n]{{0,60}}?(?:(?:could|might|may) (?:also|equally|(?:just )?as (?:well|easily))"
             r"|(?:but|though|although) (?:it|there) (?:could|might|may) be"
-            rf"|alternatively|, (?:maybe|possibly|perhaps)){PLAIN}{{0,24}}{MENTION}",
+            rf"|alternatively|(?:, |\()(?:maybe|possibly|perhaps)){PLAIN}{{0,24}}{MENTION}",
             UNSURE,
         ),
         replace(
@@ -66,25 +67,41 @@ HEDGES = [
     ),
 ]
 
-# Each becomes `¦` for the length of these steps.
+CLAUSE_START = r"(?:\A|(?<=[\n(*])|(?<=[.!?,…-] )|(?<=\.\.\.)|(?<=but )|(?<=oh )|(?<=no )|(?<=hmm ))"
+# These take back what was said, whether or not another value follows.
+WITHDRAWAL = (
+    rf"(?:{CLAUSE_START}(?:wait(?! (?:times?|for|staff))|hang on|correction|oops|whoops|"
+    rf"(?:scratch|strike|ignore) that|just kidding"
+    r"|never mind|that(?:'s| is| was) (?:wrong|incorrect|not right))(?![a-z])"
+    r"|\bmy (?:mistake|bad|error)|\bon (?:second thought|reflection)|\blet me (?:correct|revise)"
+    r"|\bi (?:was (?:wrong|mistaken)|mis(?:counted|read|spoke)|missed|overlooked|double.counted"
+    r"|made an? (?:mistake|error)|take (?:that|it) back|stand corrected|changed? my (?:mind|answer)))"
+)
+# These may as well lead to a confirmation. Each becomes `¦` for the length of these steps.
 RETRACTION = (
-    r"(?:(?:\A|(?<=[\n(*])|(?<=[.!?,…-] )|(?<=\.\.\.)|(?<=but )|(?<=oh )|(?<=no ))"
-    r"(?:wait|hold on|actually|correction|oops|sorry|scratch that|make that|no,|or rather|rather,)(?![a-z])"
+    rf"(?:{WITHDRAWAL}|{CLAUSE_START}"
+    r"(?:hold on|actually|sorry|apologies|make that|no,|or rather|rather,|edit:|update:|(?:er|erm|um|uh),"
+    r"|revised)(?![a-z])"
     r"|\b(?:on|upon|after) (?:an? )?(?:second|closer|further) "
-    r"(?:look|thought|inspection|examination|review|count)"
-    r"|\blooking (?:again|closer|more (?:closely|carefully))|\bi mean\b|\bmy (?:mistake|bad|apologies)"
-    r"|\bi (?:was wrong|miscounted|misread|missed|made an? (?:mistake|error)|take that back)"
+    r"(?:look|glance|thought|inspection|examination|review|count)"
+    r"|\b(?:checking|counting)(?: the [a-z]{1,12})? again|\bdouble.check|\blooking "
+    r"(?:again|closer|more (?:closely|carefully))|\bi mean\b|\bmy apologies|\bi meant\b"
     r"|\bre-?(?:count|check|examin|consider)|let me (?:correct|(?:look|count|check) again))"
 )
 FIRST_THOUGHT = r"(?:at first|initially|first glance|originally|i (?:first )?thought)"
 CORRECTIONS = [
     when(
-        r"wait|hold on|actual|correct|oops|sorry|that|no,|rather|second|close|further|again|careful|mean|my "
-        r"|wrong|mis|re-?[ce]|first|initial|original|thought",
+        f"{RETRACTION}|{FIRST_THOUGHT}|hmm",
         when(
             "⟧[^⟦]*⟦",
             drop(rf"{FIRST_THOUGHT}[^⟦.!?;\n]{{0,60}}{MENTION}(?=[^⟦]{{0,400}}⟦)"),
             replace(rf"{MENTION}{PLAIN}{{0,30}}{FIRST_THOUGHT}(?=[^⟦]{{0,60}}\bbut\b[^⟦]{{0,200}}⟦)", " "),
+        ),
+        # Taken back, with nothing put in its place.
+        drop(
+            rf"(?s)\A.*⟧[^⟦]{{0,400}}?(?:{WITHDRAWAL}|(?<=[.!\n])\s?(?:but )?"
+            rf"(?!sorry|apol|no,|actually,? (?:all|they|both))(?:{RETRACTION}|hmm))"
+            r"(?![^.]{0,40}confirm)(?=[^⟦]*\Z)"
         ),
         replace(RETRACTION, "¦"),
         # The final answer counts: forget what came before the last retraction that a mention follows.
@@ -104,11 +121,13 @@ SAYS_ANSWER = (
     r"(?: ?[:=\n-]| is| would be| should be| must be| remains)"
     r"|\b(?:my|best|correct|final) (?:choice|option|guess|estimate|pick|count|reading|match)\*{0,2}"
     r"(?: ?:| is| would be)"
+    r"|\b(?:conclusion|verdict)\*{0,2}:(?=[ *\n]{1,5}⟦[^⟧]{1,70}⟧\W{0,4}\Z)"
     r"|\bi(?:'d|'ll| would| will)? (?:go with|choose|pick|select|answer|settle on|lean towards?))"
 )
 EXPLICIT = [
     when(
-        r"answer|\bmy |best|correct|likely|final|go with|choose|pick|select|settle|lean|result",
+        r"answer|\bmy |best|correct|likely|final|go with|choose|pick|select|settle|lean|result|conclusion"
+        r"|verdict",
         replace(rf"{SAYS_ANSWER}(?=[^⟦]{{0,400}}⟦)", "¦"),
         # Nothing before the last explicit answer counts.
         when("¦", replace(r"(?s)\A.*¦", "¦")),
@@ -130,6 +149,26 @@ EXPLICIT = [
     ),
 ]
 
+# "..., so 7", where no other value follows.
+THEREFORE = words(
+    "so therefore thus hence overall in_conclusion which_means"
+    " meaning makes making gives giving leaves leaving i'd_say"
+)
+LINK = words(
+    "is are was be it us of at to with as equals matches have has see get count say"
+    " reads? reading shows? indicates? contains?"
+)
+CONCLUSION = [
+    when_cut_off(
+        otherwise=[
+            read(
+                rf"(?:{THEREFORE}|[=≈→])(?:(?:(?!{NOT}|[▲▼] the ){PLAIN}){{0,100}}(?:{LINK}|[,:=≈▲]|'s))?"
+                rf"{FILLER}{VALUE}[^⟦]*\Z"
+            )
+        ]
+    )
+]
+
 OPENER = (
     r"(?:(?:it's|it is|that's|that is|i'd say|i would say"
     r"|i think|i believe|sure|well|ok|okay|hmm)[,!]? ){0,2}"
@@ -139,6 +178,14 @@ CLAUSE_ALONE = (
     r"(?:[.!;\n]|\Z|,(?! ?(?:and )?(?:an )?⟦)| - | \([^()]{1,200}\)(?! ?[\w:*])| because| since)"
 )
 ALONE = [
+    # A reply that opens on one value and closes on another has changed its mind, in whatever words.
+    when(
+        rf"(?s)\A(?:{OPENER}{FILLER}|[^⟦]*‼)({MENTION}).*(?:[.!\n…]|⟧,) ?(?:(?:[a-z]{{1,12}},? ){{0,4}}"
+        rf"(?:it's|it is|i get|i make it|more (?:of|like)|that's)|[a-z]{{2,9}},){FILLER}(?!\1){MENTION}"
+        rf"(?: ※| really| instead)?\W{{0,4}}\Z",
+        *CONCLUSION,
+        stop(),
+    ),
     # A value that is a line to itself; then one that is all that the first clause says, or the last.
     read(rf"(?m)^[ \"'*(\[~≈‼]{{0,6}}{VALUE}[ \"'*)\].!]{{0,6}}$"),
     read(rf"(?:\A\s?|{SENTENCE_START}(?=[^⟦]{{0,40}}{MENTION}[^⟦.]{{0,200}}\W{{0,4}}\Z)){CLAUSE_ALONE}"),
@@ -150,22 +197,15 @@ LAST_ASSERTED = [when_cut_off(otherwise=[read(rf"‼{VALUE}(?=[^.\n]{{0,200}}\W{
 # A cut-off reply has committed only if one of the steps before this one read it.
 CUT_OFF = [when_cut_off(stop())]
 
-# "..., so 7", where no other value follows.
-THEREFORE = words(
-    "so therefore thus hence overall in_conclusion which_means"
-    " meaning makes making gives giving leaves leaving i'd_say"
-)
-CONCLUSION = [
-    when_cut_off(
-        otherwise=[
-            read(rf"(?:{THEREFORE}|[=≈→])(?:(?!{NOT}|[▲▼] the ){PLAIN}|(?<=:)\n){{0,100}}{VALUE}[^⟦]*\Z")
-        ]
-    )
-]
-
 # The last resort: the one value in bold, or the one value mentioned at all.
 REMAINING = [
     when(r"¿(?![^¿]{0,400}⟦)", stop()),
+    # Not if the reply turns from it to something else.
+    when(
+        r"⟧[^⟦]{0,200}\b(?:but|however,) (?:it's|it is|this is|the [a-z ]{1,24} is) "
+        r"(?:an (?!bit|little)|missing|empty)[^⟦]*\Z",
+        stop(),
+    ),
     read(rf"\*\*[^⟦*\n]{{0,40}}{VALUE}[^⟦*:\n]{{0,40}}\*\*(?![:\w⟦])"),
     read(VALUE),
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from eyechart.registration.rules.steps import drop, lookup, replace, when, words
+from eyechart.registration.rules.steps import drop, keep_first, lookup, mark, replace, stop, when, words
 
 UNITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
 TEENS = [
@@ -29,8 +29,26 @@ PRONOUN_ONE = (
     rf"(?: [a-z]{{2,12}})? one\b"
     r"|(?<=\bone )[a-z]{2,12} one\b|\ban? [a-z]{2,12} one\b"
     r"|(?<=.)\bno one\b|\bone(?: by one| at a time| another|'s)\b"
-    r"|(?<!only )(?<!just )(?<!exactly )\bone (?:of|side|end|can|could|might|would)\b"
+    r"|(?<!only )(?<!just )(?<!exactly )\bone (?:of|side|end|moment|can|could|might|would)\b"
 )
+IDIOM_ONE = (
+    r"\bone (?:moment|more (?:time|try|look)|(?:more |last )?thing|way or)\b|\b(?:at one point|on one hand)\b"
+    r"|\A(?:just )?one (?:sec|second|minute)(?=,| -| please| while|\.\.\.)|\bfor one,"
+)
+
+# "46 million" is 46 when millions were asked for. The rules do not convert from another scale.
+SCALE_WORD = "(?:thousand|million|billion)"
+SCALE_ASKED = [
+    keep_first(rf"(?:\bin |\bmany |\()[$€£]? ?({SCALE_WORD})", "question", "scale"),
+    when(
+        ".",
+        replace(r"(?<=[0-9])k\b", " thousand"),
+        mark("scale", "¦", r"\b", r"s?\b"),
+        when(rf"{SCALE_WORD}|¦,? (?:and )?(?:[0-9]|{words(' '.join([*SMALL, *ROUND]))})", stop()),
+        drop(" ?¦"),
+        source="scale",
+    ),
+]
 
 # Run before folding, which would join a fraction or a power to the digit before it.
 BEFORE_FOLDING = [
@@ -43,10 +61,12 @@ BEFORE_FOLDING = [
 ]
 
 NUMBER_WORDS = [
+    when(SCALE_WORD, *SCALE_ASKED, source="question"),
     when(
         "zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|teen|ty|hundred|thousand|dozen",
         when(
             r"\bone\b",
+            replace(IDIOM_ONE, "it"),
             replace(
                 r"\b(is|are|see|shows|has|only|just|exactly|about|count|reads)( (?:only|just))? one\b",
                 r"\1\2 1",
@@ -59,7 +79,7 @@ NUMBER_WORDS = [
         when(
             "hundred|thousand|dozen",
             replace(r"\bhalf an? dozen\b", "6"),
-            replace(r"\b(?:an?|1) dozen\b", "12"),
+            replace(r"\b(?:an?|1) (?:even |full |round )?dozen\b", "12"),
             replace(r"\b2 dozen\b", "24"),
             replace(r"\ban? (?=hundred\b|thousand\b)", "1 "),
             replace(r"(?<![0-9.])([0-9]{1,2})[- ]hundred\b(?:(?: and)?[- ]([0-9]{1,2})\b)?", r"\1¦00\2¦"),
@@ -67,7 +87,7 @@ NUMBER_WORDS = [
             replace(r"(?<![0-9.])([0-9]{1,3}) thousand\b(?:(?:,| and)? ([0-9]{1,3})\b)?", r"\1¦000\2¦"),
             replace(r"¦[0-9]{0,3}([0-9]{3})¦", r"\1"),
         ),
-    )
+    ),
 ]
 
 DIGITS = [
@@ -84,7 +104,7 @@ DIGITS = [
         replace(r"(?<![0-9.,])([0-9]{1,9}),([0-9]{1,3})(?![0-9]|[.,][0-9])", r"\1.\2"),
     ),
     when(
-        r"point|minus|negative|below|half|quarter|/|thousand|million|\^|k\b",
+        r"point|minus|negative|below|half|quarter|/|thousand|illion|\^|k\b",
         replace(r"([0-9]) point ([0-9]{1,3})(?: ([0-9])\b)?(?: ([0-9])\b)?", r"\1.\2\3\4"),
         replace(r"\b(?:minus|negative) (?=[0-9])", "-"),
         replace(r"(?<![0-9.])([0-9.]{1,12})( ?[°a-z ]{0,20}) below 0\b", r"-\1\2"),
@@ -97,6 +117,7 @@ DIGITS = [
         drop("¦"),
         replace(r"([0-9])(?: thousand|k)\b", r"\1e3"),
         replace(r"([0-9]) million\b", r"\1e6"),
+        replace(r"([0-9]) billion\b", r"\1e9"),
         replace(r"([0-9]) ?[x×*] ?10\^\{?(-?[0-9]{1,2})\}?", r"\1e\2"),
     ),
 ]

@@ -63,9 +63,15 @@ SYNONYMS = {
 }
 IDIOMS = (
     r"\b(?:left[ -]to[ -]right|right[ -]to[ -]left|top[ -]to[ -]bottom)\b"
-    r"|\b(?:all|you're|you are|that's) right\b"
+    r"|\b(?:all|you're|you are|that's) right\b|\bbottom line(?=:)|\btop of my head\b"
     r"|(?<!the )\bright(?= (?:now|away|here|there|next|beside|above|below|behind|in front|on top|at|angle))"
-    r"|\bright(?= (?:answer|choice|option))|\Aright(?=, (?:so|let))|(?<=its )(?:left|right)(?= (?:side|edge))"
+    r"|\bright(?= (?:answer|choice|option))|\Aright(?=, (?:so|let|it's the))|(?<=get this |get that )right|"
+    r"(?<=its )(?:left|right)(?= (?:side|edge))"
+)
+# Adverbs that have left the meaning of their adjective behind.
+NOT_ADVERBS = words(
+    "clearly nearly largely highly hardly rightly mostly shortly lately fairly roughly likely closely"
+    " normally partially fully sadly really naturally firstly secondly lastly"
 )
 
 OPTION_MENTIONS = [
@@ -76,9 +82,18 @@ OPTION_MENTIONS = [
     lookup(r"[a-z]+", SAME_WORD, "spellings"),
     lookup(r"[a-z]+", SAME_WORD),
     replace(IDIOMS, "_"),
+    # "Bottom-right" is "bottom right".
+    when(
+        "[a-z][ -][a-z]",
+        *(replace("(?<=[a-z])-(?=[a-z])", " ", name) for name in ("reply", "spellings")),
+        source="spellings",
+    ),
     mark("spellings", FIRST, BEFORE, AFTER),
     replace(EACH_OPTION, "\\1s\x1f\\1es", "spellings", out="plurals"),
     mark("plurals", FIRST, BEFORE, AFTER),
+    # "Vertically" is "vertical", but "softly lit" says nothing of what is soft.
+    replace(r"(?<![^\x1e])([a-z]{3,20}?)(?:(?<=al)ly)?(?![^\x1e])", "\\1\x1f\\1ly", "spellings", "adverbs"),
+    mark("adverbs", FIRST, rf"{BEFORE}(?!{NOT_ADVERBS})", r"\b(?:(?<=ally)|(?! \w{2,12}ed\b| lit\b))"),
     # Only when no option is named outright, since "on top of" need not mean "above".
     when(
         OPTION,
@@ -93,22 +108,21 @@ OPTION_MENTIONS = [
     ),
     replace(f"({OPTION})", r"⟦\1⟧"),
     replace(rf"{MENTION}(?:ish)?-{MENTION}", UNSURE),
+    # Torn between an option and something that is none.
+    replace(rf"{MENTION} or (?:an )?[a-z]{{3,12}}(?=\.?\Z)|(?:\A|either )[a-z]{{3,12}} or {MENTION}", UNSURE),
 ]
 
 ARTICLE = r"(?:(?:an|the|on|to|in|at|be|quite|really|option|choice) ){0,3}[(*\"]{0,2}"
 REJECTED = [
     when(
-        r"not|n't|neither|than|instead|unlike|over|opposed|wrong|incorrect|out\b|background|backdrop|\bno\b",
+        r"not|n't|neither|than|instead|unlike|over|opposed|none|background|backdrop|\bno\b",
         drop(
             rf"(?:{NOT}|rather than|instead of|as opposed to|unlike"
-            rf"|rules? out|ruling out|(?<=⟧ )over) {ARTICLE}{MENTION}"
+            rf"|none of(?: the)?(?: options| choices)?|(?<=⟧ )over)(?: [a-z]{{2,9}}ing)? {ARTICLE}{MENTION}"
             rf"(?:[).]? \(?(?:option )?{MENTION})?"
-            rf"(?:(?:, {ARTICLE}{MENTION}){{0,8}},? n?or {ARTICLE}{MENTION})?"
+            rf"(?:(?:, {ARTICLE}{MENTION}){{0,8}}(?:,? n?or | to |-){ARTICLE}{MENTION})?"
         ),
-        drop(
-            rf"{MENTION}[)*]{{0,3}} (?:is|are|would be) "
-            rf"(?:wrong|incorrect|ruled out|not (?:correct|right|it))"
-        ),
+        drop(rf"{MENTION}[)*]{{0,3}} (?:is|are|would be) not (?:correct|right|it)"),
         when(
             "background|backdrop",
             source="question",

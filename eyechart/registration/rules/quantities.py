@@ -84,18 +84,24 @@ USUALLY = words("standard normal(?:ly)? typical(?:ly)? usual(?:ly)? regular trad
 PART = words(
     "row rows column columns left right top bottom middle upper lower corner each first second group side"
 )
+TIMES = {"once": "1 time", "twice": "2 times", "thrice": "3 times"}
 SEES = (
     r"(?:there (?:are|is|appears? to be|seems? to be)|there's"
     r"|i (?:can )?(?:see|count|counted)|shows|contains|has)"
 )
 
 COUNT_MENTIONS = [
+    when(r"\b(?:times|often)\b", lookup(r"\b(?:once|twice|thrice)\b", TIMES), source="question"),
     when(
         r"\bno|n't|single|pair",
         # Counts that are not number words.
         replace(r"\A(?:nobody|no[- ]1)\b", "0"),
         replace(rf"(?:\bno|(?:n't|\bnot) (?:[a-z]{{2,8}} )?(?:any|an single))(?={ADJECTIVES} ※)", " 0"),
-        replace(r"\bnone\b(?! (?:of (?:them|which|these) )?(?:are |is )?(?:overlap|touch|hidden))", "0"),
+        replace(
+            r"\bnone\b(?! (?:of (?:them|which|these) )?(?:are |is )?"
+            r"(?:overlap|touch|hidden|(?<=is )[a-z]{3,9}ed\b(?<!pictured)(?<!depicted)))",
+            "0",
+        ),
         replace(r"(?:(?:n't|\bnot) (?:[a-z]{2,8} )?any|\bnothing)(?=[.!]|\Z)", " 0"),
         replace(r"\ban single\b", "1"),
         replace(r"\ban pair of(?= ※)", "2"),
@@ -107,6 +113,15 @@ COUNT_MENTIONS = [
     replace(rf"({MENTION}) \(\1\)", r"\1"),
     replace(rf"⟦1⟧, ?⟦2⟧(?:, ?(?:and )?({MENTION})){{1,200}}", r"\1"),
     replace(rf"{BOUND} {MENTION}|{MENTION}{PLAIN}{{0,40}}(?:and|or) (?:maybe|possibly|perhaps) an", UNSURE),
+    # A count that the reply itself says is not the whole.
+    replace(
+        rf"{MENTION}{PLAIN}{{0,30}}(?:(?:possibly|maybe|perhaps|probably|many|several|few) more\b"
+        rf"|\bso far\b|\band (?:an|several|some|an few){ADJECTIVES} (?:※|ones?\b))"
+        rf"|\bso far{PLAIN}{{0,30}}{MENTION}"
+        rf"|{MENTION}[^⟦]{{0,60}}\ban (?:third|fourth|fifth|sixth|seventh|eighth|ninth|tenth)\b(?! of)"
+        rf"|\ban{ADJECTIVES} ※ and {MENTION}(?={ADJECTIVES} ※)",
+        UNSURE,
+    ),
     # A denial that calls the thing by another name.
     replace(
         r"\A[^⟦※.]{0,40}?(?:(?:are|contains|has|see|shows) no|(?:n't|not) (?:[a-z]{2,8} )?any)"
@@ -129,7 +144,22 @@ COUNT_CANDIDATES = [
         rf"{MENTION}(?:-[a-z]|%| (?:rows?|columns?|groups?"
         rf"|clusters?|pairs|dozen|o'clock)\b(?: of {MENTION})?)"
     ),
-    drop(rf"\b(?:row|column|figure|image|group|rows of|groups of) {MENTION}"),
+    drop(rf"\b(?:row|column|figure|image|group|rows of|groups of|error|http) {MENTION}|{MENTION}(?:px?|k)\b"),
+    # Nor is what one part holds, or how many of them are hidden.
+    when(
+        rf"{PART}|hidden",
+        source="question",
+        otherwise=[
+            replace(
+                rf"(\bthe {PART} (?:row|column|shelf|half|side|group) (?:has|contains|holds) ){MENTION}",
+                rf"\1{UNSURE}",
+            ),
+            drop(
+                rf"{MENTION}(?= (?:of (?:them|the ※) )?(?:is|are) (?:partly |partially )?"
+                rf"(?:hidden|faint|cut off))"
+            ),
+        ],
+    ),
     when(
         SEVERAL,
         # "6 of the 16", "3 of which are red".
@@ -138,6 +168,7 @@ COUNT_CANDIDATES = [
         read(rf"{VALUE}(?: of (?:them|which|these|those))?(?: ※)? (?:are|is) (?:an )?[▲※]"),
         # What such things usually have is not what this one has.
         drop(rf"{USUALLY}[^⟦.;,\n]{{0,60}}{MENTION}"),
+        when(COLOUR, drop(rf"{MENTION} (?:{COLOUR}|clear) ones"), source="thing"),
         # Other things, counted beside the one that was asked about.
         when(
             rf"⟧{ADJECTIVES} ※",
@@ -199,6 +230,7 @@ SCALE = words(
     "max maximum min minimum limit capacity full[-_]scale rated up_to out_of goes_to tops_out_at every"
 )
 BESIDE = words("past beyond above below under over before after short_of shy_of towards? than")
+NOT_THE_READING = words("recommended ideal red_zone error room_temperature")
 READS = words(
     "reads? reading shows? showing indicates? indicating"
     " displays? displaying points? pointing set is measures"
@@ -254,8 +286,16 @@ NUMBER_CANDIDATES = [
     ),
     # What gauges show in general, and marks that the needle is only near.
     drop(rf"\b(?:usually|typical(?:ly)?|normally)\b[^⟦.;,\n]{{0,40}}{MENTION}"),
+    when(
+        rf"{SCALE}|{NOT_THE_READING}|division|tick|highest|largest",
+        source="question",
+        otherwise=[drop(rf"(?:{NOT_THE_READING}|\bmaximum|\bsteps of)(?: [a-z]{{2,9}}){{0,3}}:? {MENTION}")],
+    ),
+    drop(rf"{MENTION} (?:needles|pointers|scales|dials|hands)\b|[<≤≥] ?{MENTION}"),
     drop(rf"\b(?:(?:up|goes|go) to|(?:up|down) from) {MENTION}"),
     drop(rf"{BESIDE} (?:the )?{MENTION}|\bat (?:least|most) {MENTION}"),
+    # A setting, where the reading is given too.
+    drop(rf"\bset (?:to|at) {MENTION}(?=[^⟦]{{0,60}}\b(?:current|actual)[^⟦]{{0,40}}⟦)"),
     # A statement of the reading.
     replace(
         rf"({SENTENCE_START}(?:(?:(?!{NOT}|\bif\b|normal|typical|usual){PLAIN}){{0,100}}?(?:{READS}|'s|:)"

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from eyechart.registration.rules.cleaning import ANSWER_KEY, boxes
+from eyechart.registration.rules.commitment import DOUBT
 from eyechart.registration.rules.numerals import SMALL
+from eyechart.registration.rules.prose import ASKED, PROSE, WRITING
 from eyechart.registration.rules.steps import (
     drop,
     fold,
@@ -45,7 +47,9 @@ WHOLE_LINE = [
     when_cut_off(when("\n", otherwise=[stop()])),
 ]
 
-BARE_WORD = [when_cut_off(otherwise=[read(r"\A\s{0,9}([A-Za-z0-9]{1,80})\.?\s{0,9}\Z")])]
+BARE_WORD = [
+    when_cut_off(otherwise=[read(r"\A\s{0,9}(?!(?i:unreadable|illegible))([A-Za-z0-9]{1,80})\.?\s{0,9}\Z")])
+]
 
 TEXT_KEY = (
     r"(?:text|word|words|string|transcription|value|result|code|content|number|ocr|\w{1,20}_(?:text|number))"
@@ -59,6 +63,7 @@ EXPLICIT_WORDING = [
         drop("[⟦⟧]"),
         *boxes(r"⟦\1⟧"),
         replace(rf"(?i)[\"']{ANSWER_KEY}{JSON_VALUE}", r"⟦\1\2\3⟧"),
+        replace(r"(?i)\A<(ocr|text|output|result|transcription)>([^<]{1,2000})</\1>\Z", r"⟦\2⟧"),
         when("⟦", otherwise=[replace(rf"(?i)[\"']{TEXT_KEY}{JSON_VALUE}", r"⟦\1\2\3⟧")]),
         when("⟦", otherwise=[replace(rf"\{{\s?[\"']\w{{1,40}}{JSON_VALUE}\s?\}}", r"⟦\1\2\3⟧")]),
         when(
@@ -70,11 +75,12 @@ EXPLICIT_WORDING = [
         when(r"\A(?:```\w{0,9}\n)?\{\s?\"", stop()),
     ),
     when(
-        r"(?i)answer|wait|actually|correction|sorry|look|mean",
+        r"(?i)answer|wait|actually|correction|sorry|look|mean|hmm|oops|that|again",
         # Keep what follows the last correction, then what follows the last "Answer:".
         drop(
             r"(?is)\A.*[.!?,\n…—-] ?(?:(?:no|oh|but),? )?(?:wait|actually"
-            r"|correction|sorry|i mean|on (?:a )?(?:closer|second) \w+"
+            r"|correction|sorry|oops|scratch that|make that|hmm,? no|(?:let me \w+|checking) again|i mean"
+            r"|on (?:a )?(?:closer|second) \w+"
             r"|looking (?:again|closer|more closely))[,:.!—-][ \n]?"
             r"(?:no[,.] )?(?=.{0,200}(?:[\"“*`]|\bit(?:'s| is| says| reads) ))"
         ),
@@ -93,11 +99,13 @@ REFUSAL = (
     r"(?:\.|\Z| (?:to |quite |\w{2,12}ly )?(?:read|see|make|tell|determine"
     r"|identify|help|view|answer|transcribe|any|what|which|an?\b))"
     r"|\b(?:there is|there's|there are|contains|has|see) no (?:\w{2,12} )?(?:text|words?|writing|image)\b"
+    r"|\A\W?(?:unreadable|illegible|n/a)\W{0,2}\Z|\bnothing is (?:written|printed|legible)"
     r"|\Aunable to\b|\bi can(?:'t|not) be (?:sure|certain)"
     r"|\b(?:hard|difficult|impossible) to (?:read|tell|say|make out)"
     r"|\btoo [a-z]{3,12} (?:for me )?to (?:read|tell|say|make out|be read)"
     r"|\Ano (?:\w{2,12} )?text\b|(?:not|n't) (?:contain|have|show) any\b"
-    r"|\b(?:is|are) (?:illegible|unreadable|not (?:legible|readable|visible)|too (?:blurr|small|faint|dark))"
+    r"|\b(?:is|are) (?:illegible|unreadable|not (?:legible|readable|visible)|too (?:blurr|small|faint|dark)"
+    r"|blank|blurry|blurred|obscured|hidden|covered|cut off)"
 )
 QUOTED = (
     r"(?:\*{0,2}[\"“„«「]\*{0,2}([^\"“”«»「」\n]{1,400}?)\*{0,2}[\"”“»」]"
@@ -105,19 +113,25 @@ QUOTED = (
     r"|(?<!\w)['‘]((?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,400})['’](?!\w))"
 )
 INSIDE = "\\1\\2\\3\\4"
-WRITING = words(
-    "text words? string code number name title label sign"
-    " plate letters characters inscription caption message"
-    " transcription writing image picture serial sequence digits brand heading"
-)
 SAYS = words("says? reads? spells?(?:_out)? shows? displays? states? contains?")
 CHATTER = (
     r"(?:let me know|would you like|is there anything|if you "
     r"(?:need|have|want|'d)|i hope|hope (?:this|that)|feel free)"
 )
+# What leads to a quotation that is denied, imagined, a translation, a landmark or only a part.
+NOT_THE_TEXT = (
+    r"(?:(?:\bnot|n't)(?: say| read| (?:the|an?) [a-z]{2,9})?|rather than|instead of|means|meaning"
+    r"|translates (?:to|as)|spelling of|\A(?:under|below|beside|next to)"
+    r"|\b(?:starts?|begins?|ends?) (?:with|in)|\bexpected|\bif it (?:said|were|was)|\byou said"
+    r"|\b(?:usually|typically|normally) (?:say|read)s?|\bat first i (?:read|saw|thought it said)"
+    r"|\b(?:first|last) (?:letter|character|digit) is)"
+)
 QUOTATIONS = [
-    replace(r"(?i)\A(?:sure|certainly|of course|okay)[!,.] (?=\S.{8})", ""),
-    drop(rf"(?is)(?<=[.!\n\"*]) ?{CHATTER}.*"),
+    replace(r"(?i)\A(?:sure|certainly|of course|okay)[!,.] (?=\S.{8}|(?-i:[A-Z]{3}))", ""),
+    drop(r"(?i)\A(?:#{1,4} |\*\*)(?:[a-z]{1,12} )?(?:text|transcription|result):?(?:\*\*)?:?\n"),
+    replace(r"(?i)\*\*([a-z ]{1,20})\*\*(?= (?:font|letter|text|ink|paint|background))", r"\1"),
+    replace(r'\A\[("[^"\n]{1,400}")\]\Z', r"\1"),
+    drop(rf"(?is)(?:\n|(?<=[.!\"*]) ?){CHATTER}.*"),
     drop(r"(?<=:\n)> "),
     read(r"(?s)```(?:[a-z]{0,12}\n)?\s?((?:(?!```).){0,4000}?)\s?```"),
     when(
@@ -126,15 +140,16 @@ QUOTATIONS = [
         replace(r"(?<=\w)([.,])([\"”])(?=\s|\Z)", r"\2\1"),
         replace(QUOTED, f"⟦{INSIDE}⟧", out="quotes"),
         when(
-            rf"(?i)\A(?:⟦|(?:the|it|i|there|this)\b)|{WRITING}"
+            rf"(?i)\A(?:⟦|(?:the|it|i|there|this|possibly|perhaps|maybe|either)\b)|{WRITING}"
             rf"|{SAYS}|\b(?:is|it's|like|written|printed|see|be)\b",
             # Two readings offered; one rejected or translated; a single quotation.
-            when(r"(?i)⟧,? (?:or|but (?:it )?(?:could|might)) [a-z ]{0,20}⟦|⟧/⟦", stop(), source="quotes"),
-            replace(
-                r"(?i)(?:\bnot|rather than|instead of|means|meaning|translates (?:to|as)) ⟦[^⟦⟧]*⟧",
-                "",
-                "quotes",
+            when(
+                r"(?i)⟧,? \(?(?:or|maybe|possibly|perhaps|but (?:it )?(?:could|might)) [a-z ]{0,20}⟦|⟧/⟦"
+                r"|⟧[^⟦]{0,20}\b(?:wait|but the rest)\b[^⟦]*\Z",
+                stop(),
+                source="quotes",
             ),
+            replace(rf"(?i){NOT_THE_TEXT} ⟦[^⟦⟧]*⟧", "¬", "quotes"),
             when(
                 r"\A⟦[^⟦⟧]*⟧ (?!is\b|in\b|[(-])\w", source="quotes", otherwise=[read(TAKEN, source="quotes")]
             ),
@@ -144,7 +159,7 @@ QUOTATIONS = [
                 rf"(?i)(?:\A|(?:{SAYS}|{WRITING}(?: [\w ]{{1,30}})? is|{WRITING}):?\s){TAKEN}",
                 source="quotes",
             ),
-            when("⟦", stop(), source="quotes"),
+            when("[⟦¬]", stop(), source="quotes"),
             source="quotes",
         ),
     ),
@@ -152,8 +167,7 @@ QUOTATIONS = [
 
 # `¦` stands for "The bus is ", after a question about the bus.
 RESTATEMENT = [
-    fold("prompt", out="asked"),
-    replace(r"\b[a-z]{1,2}\b|\b(?:the|are|this|that|what)\b|[^a-z]", "\x1f", "asked"),
+    *ASKED,
     mark(
         "asked",
         "¦",
@@ -161,13 +175,36 @@ RESTATEMENT = [
         r"(?:'s)?(?: [a-z]{1,12}){0,6}? (?:is|are|says|reads)(?: called| named| titled)? (?=\S)",
     ),
 ]
+# Talk about the picture, or a choice of readings, that no step could take a text out of.
+TALK = (
+    r"\b(?:[Tt]h(?:e|is)|[Aa]n?|clearer|sharper|better) "
+    r"(?:image|picture|photo|sign|label|letters|lettering|font)\b"
+    r"|\A(?:Let me|I need|I'll|I'm afraid|Could you|Can you) [a-z]|\bblurr|legible|transcribe|\bI can read\b"
+    r"|\b[Nn]o (?:label|sign|caption|writing)\b"
+    r"|\A[^a-z\n]{2,80} or [^a-z\n]{2,80}\Z|\S[.…] ?(?i:(?:no,? )?wait|sorry|actually|i mean|correction)[,:]"
+)
 TEXT = [
     when(REFUSAL, when(r"\A[\"“]|(?i:\bbut\b.{0,60})[\"“*]|(?:says|reads):? [\"“]", otherwise=[stop()])),
     *QUOTATIONS,
     when_cut_off(stop()),
     when(r"(?:\A| )[\"“][^\"”]{1,400}\Z", stop()),
     when(r"(?i)\b(?:either|(?:could|might|may) be|maybe)\b.{1,60}\bor\b", stop()),
+    # A label that names what was asked for, as in "Postcode: EH7 5QT".
+    when(
+        r"\A\*{0,2}(?!Warning|Caution|Danger|Notice)[A-Z](?:CR)?[a-z ]{0,30}\*{0,2}:\*{0,2}\s\S",
+        *ASKED,
+        fold(out="label"),
+        mark("asked", "¦", r"\b", r"\*{0,2}:", "label"),
+        when(
+            r"\A[^:]*(?:¦|\b(?:a|output|result|response|ocr|reading|extracted|here you go)\*{0,2}:)",
+            drop(r"\A[^:]*:(?:\*\*)?\s"),
+            source="label",
+        ),
+    ),
+    drop(r"\A(?:#{1,4}|[-•]) (?=[A-Za-z][^\n]*\Z)"),
     # A sentence or a heading that introduces the text.
+    replace(rf"\Athe(?= (?:[a-z]{{1,12}} )?{WRITING} (?:is|says|reads) )", "The"),
+    replace(r"\Ait(?= (?:says|reads) )", "It"),
     replace(
         r"\A(?:(?:Looking at|Based on|In|From) (?:the|this) [a-z]{1,12},"
         r"|I (?:think|believe)) (?:t(?=he )|(i)(?=t\b))",
@@ -178,25 +215,38 @@ TEXT = [
         rf"(?i)\A\*{{0,2}}(?:(?:the|here|this|in|i)\b[^:\n]{{0,60}}|(?:[a-z]{{1,12}} )?)(?:{WRITING}|{SAYS})"
         r"(?: [a-z]{1,12}){0,8}\*{0,2}:\*{0,2}\s(?=\S)"
     ),
+    replace(
+        r"\A(?:Possibly|Probably|Looks like|I see|I'd say|I read|I can (?:see|read|make out)"
+        r"|My (?:best )?guess is|That would be) (?=[A-Z0-9]{2})|\A(?:A|There's a|There is a) [a-z]{2,12} "
+        r"(?:that says|that reads|reading|saying) ",
+        "It is ",
+    ),
+    # What is said of the thing that bears the text is not the text.
+    when(r"\AThe (?:sign|label|plate|image|picture|photo) is [a-z]+ [a-z ]+\.?\Z", stop()),
     when(
-        r"\A(?:The|It|This|That|In|I)\b",
+        r"\A(?:The|It|This|That|In|I|His|Her)\b",
         replace(
             rf"\A(?:(?:The|This|In the) [^.\n]{{0,60}}?\b(?:says?|reads?|spells?(?: out)?)|It "
             rf"(?:says|reads|spells|(?:appears|seems) to (?:say|read|be)|looks like)|It's|It is"
             rf"|(?:The|This|I)\b[^.\n]{{0,40}}? the (?:word|text|number|string|code|letters)s?"
-            rf"|The (?:\w{{1,12}} ){{0,2}}{WRITING}(?: [a-z]{{1,12}}){{0,8}}? (?:is|are|appears to be))"
-            r",? (?:written as |spelled )?(?=\S)",
+            rf"|(?:The|His|Her) (?:\w{{1,12}} ){{0,2}}{WRITING}(?: [a-z]{{1,12}}){{0,8}}?"
+            r" (?:is|are|appears to be))"
+            r",? (?=\S)",
             "¦",
         ),
-        *RESTATEMENT,
+        # After "what does it say?", "The door is alarmed" may be the whole text.
+        when(r"(?i)\b(?:say|transcribe)\b", source="prompt", otherwise=RESTATEMENT),
+        replace(r"\A¦(?:(?:written|printed|shown|given|listed) as|spelled|probably|likely|clearly) ", "¦"),
+        replace(r"\A(¦[^a-z\n]{2,80}?),? (?:in|on) [a-z ]{3,40}\.?\Z", r"\1"),
         when(r"\A¦(?:an?|written|in|on|not|too|displayed|printed|shown|partly|partially) ", stop()),
         replace(
-            r"(?s)\A¦(.*?)(?:\. [A-Z][a-z].*|,? (?:written|printed|in the "
+            r"(?s)\A¦(.*?)(?:\. [A-Z][a-z].*|, (?:which|not|I think|I believe|(?:al)?though|in [a-z]"
+            r"|by)[a-z]*\b.*| on it\.?|,? (?:written|printed|in the "
             r"(?:image|picture)|in (?:[a-z]+ ){1,3}(?:letters|font|text))\b.*)?\Z",
             r"\1",
         ),
     ),
-    # Talk about the picture that none of the steps above could take a text out of.
+    # A description of the picture, even one that follows a first line, is not trimmed away.
     when(
         r"\b(?:[Tt]h(?:e|is) (?:image|picture|photo|text|word)) [a-z]+ |(?:in|on) the (?:image|picture)\b",
         stop(),
@@ -206,6 +256,18 @@ TEXT = [
         r"\A\*([^*\n]+)\*\.?\Z|\A(.{1,80}) \((?:written|printed|in [a-z]|the [a-z]).{1,80}\)\.?\Z", r"\1\2"
     ),
     replace(r"\A(\S{1,80})\n(?:The|This|It|Note|Explanation|\()[^\n]{0,200} [a-z]+ (?s:.*)", r"\1"),
+    drop(r"(?s)\n\(Note\b.*| is (?:what it says|(?:written|printed) (?:on|in) the [a-z]{2,12})\.?\Z"),
+    replace(
+        r"(?s)\A([^a-z\n]{2,80}?)"
+        r"(?:\. (?:The|It|This) [a-z].*| [-–—] (?:the|it) .*| \(\w[a-z]+ [a-z ]{1,40}\)\.?"
+        r"|\nConfidence: .*)\Z",
+        r"\1",
+    ),
+    when(TALK, stop()),
+    # A report in labelled lines.
+    when(r"(?m)^(?:[-*] )?\*\*[^*\n]{1,40}(?::\*\*|\*\*:) ", stop()),
+    when(rf"(?i)\A(?:i\b|hmm|it's|it is|that's).{{0,40}}{DOUBT}", stop()),
+    when(r"\b[a-z]{2,12} [a-z]", *PROSE),
     replace(r"\A([^\n]*[^.\n])\.\Z", r"\1"),
     read(r"(?s)\A(.+)"),
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from eyechart.registration.rules.commitment import NOT, SENTENCE_START, UNSURE, VALUE
+from eyechart.registration.rules.commitment import MENTION, NOT, SENTENCE_START, UNSURE, VALUE
 from eyechart.registration.rules.quantities import COLOUR
 from eyechart.registration.rules.steps import (
     Step,
@@ -28,7 +28,16 @@ STATEMENT = r"(\b(?:that|this|it|statement|claim)(?: is|'s) \*{0,2})"
 
 YES_NO_MENTIONS = [
     # Words that are quoted from the picture.
-    drop(r"\b(?:says|reads|saying|reading|labell?ed|marked|word|text) \"[^\"\n]{1,80}\""),
+    drop(
+        r"\b(?:says|reads|saying|reading|labell?ed|marked|word|text) "
+        r"(?:\"[^\"\n]{1,80}\"|(?:yes|no)(?=,? but))"
+    ),
+    # A "yes" to the request, or to something other than what was asked.
+    drop(
+        r"\Ayes[,!.] i can (?:help|answer|see the (?:image|picture|photo))[^.!\n]{0,40}[.!]"
+        r"|, yes(?=, but (?:no|there))"
+    ),
+    drop(r"\b(?:could|might|may) be (?:an )?(?:yes|no)(?=[.,])"),
     drop(
         r"(?<=the )\"(?:yes|no)\"(?= [a-z])|\bno\.(?= ?[0-9]{1,9} "
         r"(?:is|was|on|bus)\b|[0-9])|\byes ?(?:/|or) ?no(?=:)"
@@ -48,6 +57,7 @@ YES_NO_MENTIONS = [
                 "true|false|correct|indeed|course|absolutely|definitely|certainly|negative",
                 replace(rf"{STANDS_FIRST}(?:true|correct){CLAUSE_END}", r"\1⟦yes⟧"),
                 replace(rf"{STANDS_FIRST}(?:false|incorrect|not true|negative){CLAUSE_END}", r"\1⟦no⟧"),
+                lookup(r'(?<=": )(?:true|false)(?=\s?\}\Z)', {"true": "⟦yes⟧", "false": "⟦no⟧"}),
                 replace(rf"{STATEMENT}(?:true|correct)\b", r"\1⟦yes⟧"),
                 replace(rf"{STATEMENT}(?:false|incorrect|not true|not correct)\b", r"\1⟦no⟧"),
                 replace(rf"\A(?:absolutely|definitely|certainly) not{CLAUSE_END}", "⟦no⟧"),
@@ -55,28 +65,41 @@ YES_NO_MENTIONS = [
             )
         ],
     ),
+    # The word is talked about, or granted in passing before a "but".
+    drop(
+        rf"(?:\bnot|n't)(?: an)?(?: simple| clear| definite)? {MENTION}(?!,? (?:it|there|the|i)\b)"
+        rf"|{MENTION}(?= would )"
+    ),
+    replace(r"⟦(?:yes|no)⟧ for [^.⟦]{1,60}(?:⟦no⟧|\bno|⟦yes⟧) for\b", UNSURE),
+    drop(
+        rf"(?:(?<=[a-z] )(?<!\bso )(?<!\bis )(?<!\bsay )(?<!think )(?<!probably )(?<!likely )(?<!lean )"
+        rf"(?<!ically ))"
+        rf"{MENTION}(?=[,;.]? (?:but|however)\b)"
+    ),
     replace(r"\A([^⟦]{0,200}\.\.\. ?|hmm,? )(?=⟦)", "\\1\n"),
 ]
 
 NEGATIVE = words(
-    "not no none nothing nobody nowhere never neither nor without absent absence missing lacks? lacking free"
-    " false untrue incorrect wrong devoid fails? zero except"
+    "not no none nothing nobody nowhere never neither nor without absent absence missing lacks? lacking"
+    " free_of free_from (?<=-)free false untrue incorrect wrong devoid fails? zero except"
 )
 DENIAL = rf"{NOT}|{words('none nothing nobody nowhere without absent lacks?')}"
 UNCOMMITTED = words(
     "if whether may might could possibly perhaps maybe or asks? asked asking check looking need"
+    " doubt unlikely thought assumed? expected would says earlier"
 )
 AUXILIARY = r"(?:is|are|was|were|does|do|did|has|have|can)"
 PRONOUN = r"(?:it|there|they|he|she|i)"
 # Left out of both the question and the reply before one is looked for in the other.
 PADDING = (
     r"\b(?:in|on|from|within) (?:the|this) (?:image|picture"
-    r"|photo|photograph|scene)\b|'s\b|\*|\bit true that\b|"
+    r"|photo|photograph|scene)\b|'s\b|\*|\bit true that\b|\b(?:signs?|trace|evidence) of\b|"
     + words(
         "is are was were be been does do did has have ca can"
         " a an the this that these there it any some you i see"
         " image picture photo shows? contains? visible present appears? seems? to anywhere somewhere indeed"
         " clearly currently definitely anyone someone anybody somebody anything something person"
+        " includes? depicts? depicted features? shown seen pictured find found spot provided"
     )
 )
 OPPOSITES = [
@@ -93,6 +116,7 @@ OPPOSITES = [
 ]
 CLAIMS = ("claim", "opposite", "claim of it", "opposite of it", "thing", "place")
 PLACED = "(?:in|on|inside)"
+IS_THERE = r"\A(?:(?:is|are) there|(?:can|do) you see)"
 IT = r"(?:\A|(?<=[\n¬])) ?(?:(?:he|she|they) )?"
 
 
@@ -110,6 +134,10 @@ DESCRIPTIONS = [
     when(rf"{NEGATIVE}|n't", stop(), source="question"),
     when("¿", stop()),
     drop(r"\b(?:no|without(?: an| any)?) (?:doubt|question)\b|\bnot only\b"),
+    drop(
+        r"\b(?:looks?|seems?|appears?) [^.;\n]{1,80}"
+        r"(?=\bbut (?:it's|it is|that's) (?:an|actually|really|just|only) )"
+    ),
     read(rf"(?s)\A(?:absolutely|definitely|indeed)[.,!](?!.*(?:{DENIAL}))", value="yes"),
     read(
         rf"\A(?:{PRONOUN} {AUXILIARY}(?: not|n't)(?: one| any)?|it's not|(?:probably|likely|unfortunately"
@@ -133,8 +161,8 @@ DESCRIPTIONS = [
     keep_first(rf"\A{AUXILIARY} the (?:{COLOUR} )?[a-z]+ (.+)", "question", "claim of it"),
     keep_first(rf"\A{AUXILIARY} the (?:{COLOUR} )?[a-z]+ (.+)", "opposite", "opposite of it"),
     # "Is there a thing in a place?" is answered by any clause that names both.
-    keep_first(rf"\A(?:is|are) there (.+?) {PLACED} ", "question", "thing"),
-    keep_first(rf"\A(?:is|are) there .+? {PLACED} (.+)", "question", "place"),
+    keep_first(rf"{IS_THERE} (.+?) (?:{PLACED}|at|under|near|next to|behind) ", "question", "thing"),
+    keep_first(rf"{IS_THERE} .+? {PLACED} (.+)", "question", "place"),
     replace(rf"[.,;:!\n]| - |{words('but although though because while just only')}", "\n"),
     drop(rf"(?m)^.*{UNCOMMITTED}.*"),
     replace(DENIAL, " ¬ "),
@@ -152,6 +180,8 @@ DESCRIPTIONS = [
             mark("thing", "※", r"\b", r"(?![\w-])"),
             mark("place", "‼", r"\b", r"(?![\w-])"),
             replace(rf"※(?: [a-z]{{2,12}})? {PLACED} ‼|‼ ※", "▲"),
+            # What is nowhere in the picture is not in that place.
+            when(r"※[^※]*※|except|other than|apart", otherwise=[replace(r"(?m)^¬ ※ ?$", "¬ ▲")]),
         ],
     ),
     mark("claim of it", "▲", IT, r"(?m: ?$)"),
