@@ -31,9 +31,11 @@ def timed(
 ) -> Timing:
     """Exits, with the end of its output, unless the command ends with `status`."""
     words = list(map(str, command))
+    # Every side may keep its bytecode, as an installed package does.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **(env or {})}
     with tempfile.TemporaryFile() as log:
         start = time.perf_counter()
-        process = subprocess.Popen(words, cwd=cwd, env={**os.environ, **(env or {})}, stdout=log, stderr=log)
+        process = subprocess.Popen(words, cwd=cwd, env=environment, stdout=log, stderr=log)
         _, ending, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(ending)
