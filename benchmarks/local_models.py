@@ -16,11 +16,7 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -29,6 +25,7 @@ import torch
 from huggingface_hub import snapshot_download
 from PIL import Image
 
+from benchmarks.measure import EYECHART, scratch, timed
 from eyechart.evidence.verify import verify
 from eyechart.probes.registry import find_probe
 from eyechart.scoring.guard import Item, judge_replies
@@ -47,11 +44,6 @@ class Work(NamedTuple):
     model: str
     settings: dict[str, Any]
     batch_sizes: list[int]
-
-
-class Timing(NamedTuple):
-    wall: float
-    cpu: float
 
 
 def suite(options: argparse.Namespace, folder: Path) -> Work:
@@ -89,21 +81,12 @@ def gpu(options: argparse.Namespace, folder: Path) -> Work:
 ROWS = {row.__name__: row for row in (suite, prompts, distinct, gpu)}
 
 
-def timed(*command: str | Path) -> Timing:
-    before, start = os.times(), time.perf_counter()
-    done = subprocess.run(command, cwd=HERE.parent, capture_output=True, encoding="utf-8", check=False)
-    wall, after = time.perf_counter() - start, os.times()
-    if done.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-    return Timing(wall, sum(after[2:4]) - sum(before[2:4]))
-
-
 def measure(work: Work, folder: Path, loop_python: str) -> list[object]:
     """Run both sides; the cells of one line of the table."""
     study_file, task_file = folder / "study.yaml", folder / "task.json"
     models = [{"name": f"hf:{work.model}", **work.settings}]
     study_file.write_text(json.dumps({"name": "benchmark", **work.asked, "models": models}), encoding="utf-8")
-    ours = timed(sys.executable, "-m", "eyechart", "run", "-c", study_file, "-o", folder / "study")
+    ours = timed(*EYECHART, "run", "-c", study_file, "-o", folder / "study")
 
     study = verify(folder / "study")
     registration = study.registration
@@ -115,7 +98,12 @@ def measure(work: Work, folder: Path, loop_python: str) -> list[object]:
     task = {**study.plan.data["arms"][0]["settings"], "model": work.model, "calls": calls}
     task_file.write_text(json.dumps(task), encoding="utf-8")
     loop, batch = min(
-        (timed(loop_python, HERE / "plain_loop.py", task_file, folder / f"loop-{size}.json", str(size)), size)
+        (
+            timed(
+                loop_python, HERE / "peers/plain_loop.py", task_file, folder / f"loop-{size}.json", str(size)
+            ),
+            size,
+        )
         for size in work.batch_sizes
     )
 
@@ -126,7 +114,7 @@ def measure(work: Work, folder: Path, loop_python: str) -> list[object]:
         for side in (items, theirs)
     ]
     texts = [[item.reply.strip() for item in side] for side in (items, theirs)]
-    gains = [f"{slow / quick:.2f}x" for slow, quick in zip(loop, ours)]
+    gains = [f"{slow / quick:.2f}x" for slow, quick in zip(loop[:2], ours[:2])]
     return [
         len(items),
         f"{ours.wall:.1f}",
@@ -166,9 +154,9 @@ def main() -> None:
         if name != "gpu":  # Neither side should pay for the download.
             snapshot_download(SMOLVLM, allow_patterns=["*.json", "*.safetensors", "*.txt"])
         print(f"{name}: running", file=sys.stderr)
-        with tempfile.TemporaryDirectory() as folder:
-            work = ROWS[name](options, Path(folder))
-            lines.append([name, *measure(work, Path(folder), options.loop_python)])
+        with scratch() as folder:
+            work = ROWS[name](options, folder)
+            lines.append([name, *measure(work, folder, options.loop_python)])
     print(table(HEADER, lines))
 
 

@@ -1,6 +1,6 @@
 """The alternative that local_models.py measures against: the transformers loop anyone would write.
 
-    python benchmarks/plain_loop.py TASK.json REPLIES.json BATCH_SIZE
+    python plain_loop.py TASK.json REPLIES.json BATCH_SIZE
 
 It imports nothing of eyechart, so it runs in any environment with torch, transformers and pillow.
 """
