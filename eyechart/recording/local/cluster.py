@@ -10,6 +10,7 @@ from __future__ import annotations
 import logging
 import os
 import socket
+import sys
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,7 +22,6 @@ from unittest.mock import patch
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-import eyechart
 from eyechart.errors import IncompleteError, InputError
 from eyechart.recording.local import hardware
 from eyechart.recording.local.engine import Engine
@@ -41,7 +41,8 @@ def connect(address: str) -> None:
     if address not in ("auto", "local"):
         _require_listener(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    options = {"runtime_env": {"py_modules": [eyechart]}, "log_to_driver": False, "logging_level": "ERROR"}
+    package = sys.modules["eyechart"]  # sent to every node
+    options = {"runtime_env": {"py_modules": [package]}, "log_to_driver": False, "logging_level": "ERROR"}
     if address != "local":
         try:
             ray.init(address, **options)
