@@ -67,7 +67,8 @@ class Ledger:
         self._calls: list[Call | None] = [None] * plan.size
         self._last_slot = -1
 
-    def enter(self, record: Json, line: bytes = b"") -> None:
+    def enter(self, record: Json, line: bytes = b"") -> tuple[int, Reply | None] | None:
+        """Returns the call's slot and reply, unless it is not in the plan."""
         for part in ("request", "response"):
             stated = record[part + "_sha256"]
             if stated != _digest_in(line, part) and stated != (actual := digest(record[part])):
@@ -75,7 +76,7 @@ class Ledger:
         found = self._plan.find(record)
         if found is None:
             self._fault(record, "not in the plan")
-            return
+            return None
         slot, arm = found
         earlier = self._calls[slot]
         if earlier and (self._sealed or earlier.reply is not None):
@@ -93,6 +94,7 @@ class Ledger:
             self._calls[slot] = Call(case, arm, record["rep"], intern(reply.text), reply.ending)
         else:
             self._calls[slot] = Call(case, arm, record["rep"], None, None)
+        return slot, reply
 
     def close(self) -> list[Call]:
         """Every planned call, in plan order."""

@@ -15,20 +15,48 @@ from eyechart.evidence.layout import JOURNAL
 from eyechart.protocols.base import Json
 
 _HEADER = Shape({"format": INTEGER, "plan": OBJECT})
+_SITTING = Shape({"run": OBJECT})
+
+
+class JournalReader:
+    """One pass over a journal."""
+
+    def __init__(self, files: Files) -> None:
+        lines = files.lines(JOURNAL)
+        first = next(lines, b"")
+        self.header = parse(f"{JOURNAL} line 1", first, _HEADER)
+        self.end = len(first)  # of the last whole line that was read
+        self._problems = files.problems
+        self._sittings: list[tuple[int, bytes]] = []
+        self._calls = self._call_lines(lines)
+
+    def records(self) -> Iterator[tuple[Json, bytes]]:
+        """Each call record with its line. A line that holds none goes to the files' problems."""
+        for number, line in self._calls:
+            try:
+                record = RECORD.check(decode(line))
+            except ValueError as error:
+                self._problems.append(f"{JOURNAL} line {number}: {error}")
+            else:
+                yield record, line
+
+    def sittings(self) -> list[Json]:
+        """The facts of every sitting. The calls not yet read are passed over, which is quick."""
+        for _ in self._calls:
+            pass
+        return [parse(f"{JOURNAL} line {number}", line, _SITTING)["run"] for number, line in self._sittings]
+
+    def _call_lines(self, lines: Iterator[bytes]) -> Iterator[tuple[int, bytes]]:
+        for number, line in enumerate(lines, 2):
+            if line.endswith(b"\n"):
+                self.end += len(line)
+                if line.startswith(b'{"run":'):
+                    self._sittings.append((number, line))
+                else:
+                    yield number, line
 
 
 def read_journal(files: Files) -> tuple[Json, Iterator[tuple[Json, bytes]]]:
     """The header, and each call record with its line."""
-    lines = files.lines(JOURNAL)
-    return parse(f"{JOURNAL} line 1", next(lines, b""), _HEADER), _records(files, lines)
-
-
-def _records(files: Files, lines: Iterator[bytes]) -> Iterator[tuple[Json, bytes]]:
-    for number, line in enumerate(lines, 2):
-        if line.endswith(b"\n") and not line.startswith(b'{"run":'):
-            try:
-                record = RECORD.check(decode(line))
-            except ValueError as error:
-                files.problems.append(f"{JOURNAL} line {number}: {error}")
-            else:
-                yield record, line
+    reader = JournalReader(files)
+    return reader.header, reader.records()

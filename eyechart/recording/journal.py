@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from eyechart.errors import EvidenceError
-from eyechart.evidence.calls import RECORD, Ledger, reply_of
+from eyechart.evidence.calls import Ledger, reply_of
 from eyechart.evidence.encoding import decode, encode
 from eyechart.evidence.files import Files, UnreadableError
-from eyechart.evidence.journal import read_journal
+from eyechart.evidence.journal import JournalReader
 from eyechart.evidence.layout import FORMAT, JOURNAL
 from eyechart.evidence.plan import Plan
 from eyechart.evidence.writing import call_record, write_atomically
@@ -28,7 +28,6 @@ from eyechart.protocols.base import Json, Reply
 from eyechart.recording.order import Planned, Slots
 
 SYNC_SECONDS = 1.0  # a killed process loses nothing that was written; this is for a power cut
-_SITTING = b'{"run":'
 
 
 class Attempt(NamedTuple):
@@ -54,16 +53,14 @@ def timestamp(seconds: float) -> str:
 def read_begun(folder: Path) -> Begun | None:
     if not (folder / JOURNAL).exists():
         return None
-    files, sittings, replied = Files(folder), [], False
+    files = Files(folder)
     try:
-        plan = read_journal(files)[0]["plan"]
-        for line in files.lines(JOURNAL):
-            if line.startswith(_SITTING) and line.endswith(b"\n"):
-                sittings.append(decode(line)["run"])
-            replied = replied or b'"status":"replied"' in line
-    except (UnreadableError, ValueError) as error:
+        reader = JournalReader(files)
+        replied = any(record.get("status") != "error" for record, _ in reader.records())
+        # A line that cannot be read may hold a reply.
+        return Begun(reader.header["plan"], reader.sittings(), replied or bool(files.problems))
+    except UnreadableError as error:
         raise EvidenceError(f"{folder}: the journal is damaged: {error}") from None
-    return Begun(plan, sittings, replied)
 
 
 def begin(folder: Path, plan: Json, sitting: Json) -> None:
@@ -123,7 +120,7 @@ class Journal:
                 if start and slot not in self.failed:
                     yield _line_at(file, start)
                 else:
-                    starts = self.failed.get(slot, []) + [start] * bool(start)
+                    starts = self.failed.get(slot, []) + ([start] if start else [])
                     yield encode(_folded(self.slots[slot], [decode(_line_at(file, at)) for at in starts]))
 
     def _append(self, line: bytes) -> int:
@@ -148,30 +145,22 @@ class Journal:
 
     def _read(self, plan: Plan, on_reply: Callable[[Planned, Reply], None]) -> int:
         """Where the last whole line ends."""
-        problems: list[str] = []
-        ledger, end = Ledger(plan, problems, sealed=False), 0
-        for number, line in enumerate(Files(self._path.parent).lines(JOURNAL), 1):
-            if not line.endswith(b"\n"):
-                break
-            start, end = end, end + len(line)
-            if number == 1 or line.startswith(_SITTING):
-                continue
-            try:
-                record = RECORD.check(decode(line))
-            except ValueError as error:
-                problems.append(
-                    f"{JOURNAL} line {number}: {error}; delete that line to have its call sent again"
-                )
-                continue
-            ledger.enter(record, line)
-            if found := plan.find(record):
-                call, reply = self.slots[found[0]], reply_of(found[1], record)
-                self._index(call, start, reply)
+        folder = plan.registration.folder
+        files = Files(folder)
+        reader, ledger = JournalReader(files), Ledger(plan, files.problems, sealed=False)
+        for record, line in reader.records():
+            if entered := ledger.enter(record, line):
+                slot, reply = entered
+                call = self.slots[slot]
+                self._index(call, reader.end - len(line), reply)
                 if reply:
                     on_reply(call, reply)
-        if problems:
-            raise EvidenceError(f"{self._path.parent}: the journal is damaged, so nothing was sent", problems)
-        return end
+        if files.problems:
+            raise EvidenceError(
+                f"{folder}: the journal is damaged, so nothing was sent",
+                [*files.problems, "delete a damaged line to have its call sent again"],
+            )
+        return reader.end
 
 
 def _line_at(file: BinaryIO, start: int) -> bytes:

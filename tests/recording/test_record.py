@@ -11,7 +11,7 @@ from eyechart.recording.lock import locked
 from eyechart.recording.models import load_model
 from eyechart.recording.run import record, seal_as_it_is
 from eyechart.scoring.tally import score
-from tests.support.providers import error
+from tests.support.providers import Response, error
 from tests.support.recording import counting, number_of, records, rightly, served_by
 from tests.support.studies import make_registration
 
@@ -123,6 +123,23 @@ def test_a_torn_last_line_is_dropped(folder, server, unfinished):
         file.write(b'{"attempts":1,"case":"' + b"x" * 5000)
     record(unfinished, [served_by(server)], resume=True)
     assert correct(folder) == 6
+
+
+def test_a_line_that_cannot_be_read_is_named_and_never_written_over(folder, server, unfinished):
+    path = folder / "journal.jsonl"
+    head = b"".join(path.read_bytes().splitlines(keepends=True)[:2])
+    path.write_bytes(head + b"damaged\n")
+    with pytest.raises(InputError, match="unfinished"):
+        record(unfinished, [served_by(server, "openai:other")])
+    with pytest.raises(EvidenceError, match="line 3"):
+        record(unfinished, [served_by(server)], resume=True)
+
+
+def test_an_error_that_says_replied_is_no_reply(folder, server):
+    server.handler = lambda call: Response({"status": "replied"}, 400)
+    with pytest.raises(IncompleteError):
+        record(counting(folder), [served_by(server)])
+    assert not journal.read_begun(folder).replied
 
 
 def test_an_edited_journal_is_not_resumed(folder, server, unfinished):
