@@ -4,27 +4,26 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from eyechart.cli.run_inputs import borrowed, order_from
+from eyechart.cli.run_inputs import order_from
 from eyechart.evidence.plan import Plan
 from eyechart.protocols.base import Json
-from eyechart.recording.journal import read_begun
-from eyechart.recording.money import Estimate, estimate
-from eyechart.recording.planning import check_limits, make_plan, subjects_for
+from eyechart.recording.money import Estimate
+from eyechart.recording.order import rehearse
 from eyechart.scoring.intervals import smallest_difference
 from eyechart.text import counted, printable, table
 
 
 def dry_run(args: Namespace) -> int:
-    order = order_from(args, read_begun(args.output) if args.resume and args.output else None)
-    subjects = subjects_for(order.options.models)
-    with borrowed(order) as registration:
-        plan = make_plan(registration, subjects, order.options.part)
-        check_limits(plan, subjects)
-    estimates = estimate(plan, subjects)
-    print(printable(f"{registration.name}: {counted(plan.size, 'call')} on {counted(plan.cases, 'case')}"))
-    header = ["Model", "Calls", "Input tokens", "Output tokens", "Cost", "Cost at the cap"]
-    print(f"\n{table(header, map(_row, estimates))}")
-    unpriced = [each.model for each in estimates if each.cost is None and subjects[each.model].model.hosted]
+    order, _ = order_from(args)
+    plan, estimates = rehearse(order)
+    size = f"{counted(plan.size, 'call')} on {counted(plan.cases, 'case')}"
+    print(printable(f"{plan.registration.name}: {size}"))
+    if args.resume:
+        print("This is the whole plan, with any calls that have their reply already.")
+    print(f"\n{estimate_table(estimates)}")
+    unpriced = [
+        model.name for model in order.options.models if model.hosted and "price" not in model.settings
+    ]
     print("\nTokens are estimates.")
     if unpriced:
         print(printable(f"No price for {', '.join(unpriced)}: give --price, or price in the study file."))
@@ -34,6 +33,11 @@ def dry_run(args: Namespace) -> int:
     print(table(["Probe", "Cases", "Difference"], _detectable(plan)))
     print("\nNothing was sent or written.")
     return 0
+
+
+def estimate_table(estimates: list[Estimate]) -> str:
+    header = ["Model", "Calls", "Input tokens", "Output tokens", "Cost", "Cost at the cap"]
+    return table(header, map(_row, estimates))
 
 
 def _row(each: Estimate) -> list[str]:

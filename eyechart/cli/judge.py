@@ -17,10 +17,10 @@ from eyechart.evidence.registration import Registration
 from eyechart.evidence.study import Study
 from eyechart.evidence.verify import verify
 from eyechart.scoring.tally import Score, score
-from eyechart.text import counted, printable, table
+from eyechart.text import counted, printable
 
 if TYPE_CHECKING:
-    from eyechart.cli.run_inputs import Order
+    from eyechart.recording.order import Order
 
 JUDGE = "anthropic:claude-sonnet-4-6"
 RUBRIC = "occlusion"
@@ -45,9 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> int:
     from eyechart.cli.analyse_judgments import print_labels
-    from eyechart.cli.run import _sit
-    from eyechart.cli.run_inputs import claimed
-    from eyechart.recording.run import check_ready
+    from eyechart.recording.run import carry_out, check_ready
 
     if not (args.output or args.dry_run):
         raise InputError("name a folder for the judgment: -o DIR")
@@ -65,8 +63,7 @@ def main(args: Namespace) -> int:
         check_ready(orders[folder].options)
     done = []
     for folder, order in orders.items():
-        with claimed(folder):
-            stopped = _sit(order, folder, resume=args.resume) if folder in unsent else None
+        stopped = carry_out(order, folder, resume=args.resume)[1] if folder in unsent else None
         done.append(score(verify(folder)))
         if stopped:
             print_labels(done, as_json=args.json)
@@ -86,10 +83,10 @@ def _folders(args: Namespace, scores: list[Score]) -> dict[Path, Study]:
 
 def _order(args: Namespace, study: Study, folder: Path) -> Order:
     from eyechart.cli.presenting import keep_out_of_evidence
-    from eyechart.cli.run_inputs import Order
+    from eyechart.recording.folder import refuse_overwriting
     from eyechart.recording.journal import read_begun
-    from eyechart.recording.planning import Part
-    from eyechart.recording.resuming import Options, last_options, refuse_overwriting
+    from eyechart.recording.order import Options, Order
+    from eyechart.recording.resuming import last_options
 
     earlier = begun = None
     if args.output:
@@ -104,11 +101,11 @@ def _order(args: Namespace, study: Study, folder: Path) -> Order:
             raise InputError(
                 f"{folder} holds something other than a judgment of {study.name}; give -o a new folder"
             )
-        refuse_overwriting(folder, begun, resume=args.resume or args.dry_run)
+        refuse_overwriting(folder, resume=args.resume or args.dry_run)
     stored = last_options(begun) if begun and args.resume else {}
     budget = stored.get("budget") if args.budget is None else args.budget / len(args.studies)
     models = models_from(args, stored.get("models") or [{"name": JUDGE}])
-    options = Options(models, Part(), args.concurrency or stored.get("concurrency"), budget, None, None)
+    options = Options(models, concurrency=args.concurrency or stored.get("concurrency"), budget=budget)
     return Order(options, _placing(args, study, earlier))
 
 
@@ -135,16 +132,12 @@ def _placing(args: Namespace, study: Study, earlier: Study | None) -> Callable[[
 
 
 def _dry_run(args: Namespace, orders: list[Order]) -> int:
-    from eyechart.cli.dry_run import _row
-    from eyechart.cli.run_inputs import borrowed
-    from eyechart.recording.money import estimate
-    from eyechart.recording.planning import make_plan, subjects_for
+    from eyechart.cli.dry_run import estimate_table
+    from eyechart.recording.order import rehearse
 
     for order in orders:
-        subjects = subjects_for(order.options.models)
-        with borrowed(order) as registration:
-            plan = make_plan(registration, subjects, order.options.part)
-        estimates = estimate(plan, subjects)
+        plan, estimates = rehearse(order)
+        registration = plan.registration
         if args.json:
             models = [each._asdict() for each in estimates]
             print(
@@ -154,7 +147,6 @@ def _dry_run(args: Namespace, orders: list[Order]) -> int:
             )
         else:
             print(printable(f"{registration.name}: {counted(plan.cases, 'trace')} to label"))
-            header = ["Model", "Calls", "Input tokens", "Output tokens", "Cost", "Cost at the cap"]
-            print(f"\n{table(header, map(_row, estimates))}\n")
+            print(f"\n{estimate_table(estimates)}\n")
     progress("Tokens are estimates, and a cost needs --price. Nothing was sent or written.")
     return 0

@@ -10,12 +10,12 @@ from eyechart.cli import complain
 from eyechart.cli.options import add_code, add_manifest, add_output, positive, progress
 from eyechart.cli.register import add_what_to_ask
 from eyechart.cli.run_models import add_models
-from eyechart.errors import IncompleteError, InputError
-from eyechart.evidence.layout import JOURNAL, MANIFEST
+from eyechart.evidence.layout import MANIFEST
 from eyechart.evidence.verify import verify
 
 if TYPE_CHECKING:
-    from eyechart.cli.run_inputs import Order
+    from eyechart.probes.base import Probe
+    from eyechart.recording.sitting import UnfinishedError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -47,90 +47,66 @@ def main(args: Namespace) -> int:
 
         return dry_run(args)
 
-    from eyechart.cli.run_inputs import named_folder
+    from eyechart.cli.run_inputs import named_folder, names_nothing, order_from
+    from eyechart.recording.run import carry_out, seal_as_it_is
 
     folder = named_folder(args)
-    if args.seal and folder:
-        from eyechart.recording.run import seal_as_it_is
-
+    # To resume a finished study is to score it, which needs no key.
+    if folder and (args.seal or (args.resume and names_nothing(args) and (folder / MANIFEST).exists())):
         seal_as_it_is(folder)
-        return _score(folder, args.code)
-    folder, code, stopped = _record(args, folder)
+        return _score(args, folder, [])
+    order, scorers = order_from(args)
+    folder, stopped = carry_out(order, folder, resume=args.resume)
     if stopped is None:
-        return _score(folder, code)
-    return _stopped_short(args, folder, code, stopped)
+        return _score(args, folder, scorers)
+    return _stopped_short(args, folder, scorers, stopped)
 
 
-def _record(args: Namespace, folder: Path | None) -> tuple[Path, list[Path], IncompleteError | None]:
-    """The folder, the code to score it with, and why the run stopped short if it did."""
-    from eyechart.cli.run_inputs import asking_flags, claimed, order_from
-    from eyechart.recording.journal import read_begun
-    from eyechart.recording.resuming import refuse_overwriting
-    from eyechart.recording.run import check_ready, seal_as_it_is
-
-    begun = read_begun(folder) if folder else None
-    if folder:
-        refuse_overwriting(folder, begun, resume=args.resume)
-        if args.resume and not (args.inputs or args.model or asking_flags(args)):
-            if (folder / MANIFEST).exists():
-                seal_as_it_is(folder)
-                return folder, args.code, None
-            if not begun:
-                raise InputError(f"{folder} holds no run to resume; give the command that started it again")
-    order = order_from(args, begun)
-    check_ready(order.options)
-    with claimed(folder) as folder:
-        return folder, [*args.code, *order.code], _sit(order, folder, resume=args.resume)
-
-
-def _sit(order: Order, folder: Path, *, resume: bool) -> IncompleteError | None:
-    import signal
-
-    from eyechart.recording.run import record_with
-
-    registration = order.place(folder)
-    progress(f"Recording {registration.name} into {folder}")
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's warning is a Ctrl-C
-    try:
-        record_with(registration, order.options, resume=resume)
-    except IncompleteError as error:
-        return IncompleteError(
-            error.message, error.problems
-        )  # its traceback would keep the whole plan in memory
-    except (KeyboardInterrupt, OSError) as error:
-        if not (folder / JOURNAL).exists():
-            raise
-        return IncompleteError("the run is incomplete", [str(error) or "interrupted"])
-    finally:
-        signal.signal(signal.SIGTERM, usual)
-    return None
-
-
-def _score(folder: Path, code: list[Path]) -> int:
+def _score(args: Namespace, folder: Path, scorers: list[Probe]) -> int:
     from eyechart.cli.score import print_score
     from eyechart.scoring.tally import score
 
-    return print_score(score(verify(folder), code))
+    # The scorer knows a probe by the name of its class alone, and a file by its digest.
+    namesakes = len({type(probe).__name__ for probe in scorers}) < len(scorers)
+    return print_score(score(verify(folder), [*args.code, *(_files(scorers) if namesakes else scorers)]))
 
 
-def _stopped_short(args: Namespace, folder: Path, code: list[Path], stopped: IncompleteError) -> int:
-    """Show what was had, why there is no more, and the command that goes on."""
+def _files(probes: list[Probe]) -> list[Path]:
+    import inspect
+
+    return list(dict.fromkeys(Path(inspect.getfile(type(probe))) for probe in probes))
+
+
+def _stopped_short(args: Namespace, folder: Path, scorers: list[Probe], stopped: UnfinishedError) -> int:
+    """Show what was had, why there is no more, and the commands that go on."""
     import shlex
 
     from eyechart.recording.journal import read_begun
     from eyechart.recording.resuming import lacks_its_url, last_options
 
-    words = ["python3", "run.py"] if args.launcher else ["eyechart", "run"]
-    words += ["--resume", "-o", str(folder), *(word for file in code for word in ("--code", str(file)))]
+    run = "python3 run.py" if args.launcher else "eyechart run"
+    here = shlex.quote(str(folder))
+    code = "".join(f" --code {shlex.quote(str(file))}" for file in (*args.code, *_files(scorers)))
     begun = read_begun(folder)
+    replied = begun is not None and begun.replied
+    resume = f"{run} --resume -o {here}{code}"
     if begun and any(map(lacks_its_url, last_options(begun)["models"])):
-        words += ["--base-url", "URL"]
-    if any(problem.startswith("the budget") for problem in stopped.problems):
-        words += ["--budget", "MORE"]
+        resume += " --base-url URL"
+    if stopped.over_budget:
+        resume += " --budget MORE"
     try:
-        if begun and begun.replied and stopped.problems != ["interrupted"]:
-            _score(folder, code)
+        if replied and not stopped.interrupted:
+            _score(args, folder, scorers)
     finally:
         complain(stopped)
-        progress(f"To go on: {shlex.join(words)}")
+        if stopped.never_replied and replied:
+            failed = ", ".join(stopped.never_replied)
+            progress(f"No reply came from {failed}. Resuming cannot change a model's name, URL or settings.")
+            progress(f"If one is wrong, keep the other replies with: {run} --seal -o {here}{code}")
+            progress(f"and ask the right model the same cases with: {run} --inputs {here}{code} --model M")
+        elif stopped.never_replied:
+            progress(
+                "No reply came. If a model's name, URL or settings are wrong, give the corrected command."
+            )
+        progress(f"To go on: {resume}")
     return stopped.status

@@ -1,39 +1,27 @@
-"""From the flags of `run` to what is asked of whom: a new registration, a stored one, or the journal's."""
+"""From the flags of `run` to an order: on a new registration, a stored one, or the journal's."""
 
 from __future__ import annotations
 
-import shutil
-import tempfile
-import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from eyechart.cli.options import find_target, open_target
 from eyechart.cli.register import add_what_to_ask, spec_from
 from eyechart.cli.run_models import models_from
 from eyechart.errors import InputError
-from eyechart.evidence.layout import INPUTS, JOURNAL, MANIFEST
-from eyechart.evidence.registration import Registration
-from eyechart.evidence.writing import copy_registration
+from eyechart.evidence.layout import INPUTS, MANIFEST
 from eyechart.protocols.base import Json
-from eyechart.recording.journal import Begun
-from eyechart.recording.lock import locked
+from eyechart.recording.journal import read_begun
+from eyechart.recording.order import Options, Order
 from eyechart.recording.planning import Part
-from eyechart.recording.resuming import Options, last_options, stored_registration
+from eyechart.recording.resuming import last_options, place_copy, stored_registration
 
-RUNS = Path("runs")
+if TYPE_CHECKING:
+    from eyechart.probes.base import Probe
+
 _NARROWING = {"limit", "prompt", "reps"}  # flags that can also plan a part of a stored registration
-
-
-class Order(NamedTuple):
-    options: Options
-    place: Callable[[Path], Registration]  # puts the registration in a folder, unless it is there already
-    stored: Registration | None = None  # where it can be read now, if anywhere
-    code: tuple[Path, ...] = ()  # the probe files that this very command runs
 
 
 def asking_flags(args: Namespace) -> set[str]:
@@ -43,78 +31,9 @@ def asking_flags(args: Namespace) -> set[str]:
     return {key for key in vars(parser.parse_args([])) if getattr(args, key) is not None}
 
 
-def order_from(args: Namespace, begun: Begun | None = None) -> Order:
-    flags = asking_flags(args)
-    if args.inputs:
-        if flags - _NARROWING:
-            flag = min(flags - _NARROWING).replace("_", "-")
-            raise InputError(f"--inputs is a registration, which --{flag} cannot change")
-        return _from_study(args, begun)
-    if args.resume and not flags and begun:
-        return _from_journal(args, begun)
-    return _from_spec(args)
-
-
-def _from_spec(args: Namespace) -> Order:
-    from eyechart.registration.register import register
-    from eyechart.registration.spec import ProbeSource
-    from eyechart.registration.study_file import QUICKSTART
-
-    spec = spec_from(args, default=QUICKSTART)
-    budget = spec.budget if args.budget is None else args.budget
-    models = models_from(args, spec.models)
-    options = Options(models, Part(args.case), args.concurrency or spec.concurrency, budget, args.ray, None)
-    code = [
-        (source.base or Path()) / source.probe.rpartition(":")[0]
-        for source in spec.sources
-        if isinstance(source, ProbeSource) and isinstance(source.probe, str) and ".py:" in source.probe
-    ]
-    return Order(options, lambda folder: register(spec, folder), code=tuple(code))
-
-
-def _from_study(args: Namespace, begun: Begun | None) -> Order:
-    models = models_from(
-        args, last_options(begun)["models"] if args.resume and begun and not args.model else ()
-    )
-    target = find_target(args, args.inputs)
-    study = open_target(args, target)
-    source, published = study.registration, target.source if study.stage == "registration" else None
-    part = Part(args.case, args.prompt, args.limit, args.reps)
-
-    def place(folder: Path) -> Registration:
-        if not (folder / INPUTS).exists():
-            return copy_registration(source, folder)
-        there = source if folder.resolve() == source.folder.resolve() else stored_registration(folder)
-        if (there.header, there.cases) != (source.header, source.cases):
-            raise InputError(f"{folder} holds a different registration; give -o a new folder")
-        return there
-
-    return Order(Options(models, part, args.concurrency, args.budget, args.ray, published), place, source)
-
-
-def _from_journal(args: Namespace, begun: Begun) -> Order:
-    stored: Json = last_options(begun)
-    part = Part(**stored["part"])
-    options = Options(
-        models_from(args, stored["models"]),
-        part._replace(cases=args.case or part.cases),
-        args.concurrency or stored["concurrency"],
-        stored["budget"] if args.budget is None else args.budget,
-        args.ray or stored["ray"],
-        stored["preregistration"],
-    )
-    registration = stored_registration(args.output)
-    return Order(options, lambda folder: registration, registration)
-
-
-@contextmanager
-def borrowed(order: Order) -> Iterator[Registration]:
-    """The registration, for a command that leaves nothing on disk."""
-    if order.stored:
-        yield order.stored
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            yield order.place(Path(scratch))
+def names_nothing(args: Namespace) -> bool:
+    """Whether the command leaves both the cases and the models to a journal or to the quick start."""
+    return not (args.inputs or args.model or asking_flags(args))
 
 
 def named_folder(args: Namespace) -> Path | None:
@@ -132,34 +51,74 @@ def named_folder(args: Namespace) -> Path | None:
     return None
 
 
-@contextmanager
-def claimed(folder: Path | None) -> Iterator[Path]:
-    """The folder to record into. If the run is refused before it begins, what was made for it goes."""
-    made = [path for path in ((folder, *folder.parents) if folder else (RUNS,)) if not path.exists()]
-    if folder is None:
-        folder = _fresh_folder()
-        made.insert(0, folder)
-    elif folder.is_file():
-        raise InputError(f"{folder} is a file; give -o a folder")
-    inputs = (folder / INPUTS).parent
-    had_inputs = inputs.exists()
-    try:
-        yield folder
-    except (InputError, OSError):
-        with suppress(InputError, OSError), locked(folder):
-            if not (had_inputs or (folder / JOURNAL).exists() or (folder / MANIFEST).exists()):
-                shutil.rmtree(inputs)
-        with suppress(OSError):
-            for path in filter(Path.exists, made):
-                path.rmdir()
-        raise
+def order_from(args: Namespace) -> tuple[Order, list[Probe]]:
+    """The order, and the probes that this very command names and that score in Python."""
+    folder, flags = named_folder(args), asking_flags(args)
+    begun = read_begun(folder) if folder and args.resume else None
+    earlier = last_options(begun) if begun else {}
+    if args.inputs:
+        if flags - _NARROWING:
+            flag = min(flags - _NARROWING).replace("_", "-")
+            raise InputError(f"--inputs is a registration, which --{flag} cannot change")
+        return _from_study(args, earlier), []
+    if folder and begun and not flags:
+        return _from_journal(args, folder, earlier), []
+    if args.resume and names_nothing(args):
+        raise InputError(f"{folder} holds no run to resume; give the command that started it again")
+    return _from_spec(args, earlier)
 
 
-def _fresh_folder() -> Path:
-    now = time.strftime("%Y-%m-%d-%H%M%S")
-    for number in count(1):
-        folder = RUNS / (now if number == 1 else f"{now}-{number}")
-        if not folder.exists():
-            break
-    folder.mkdir(parents=True)
-    return folder
+def _from_spec(args: Namespace, earlier: Json) -> tuple[Order, list[Probe]]:
+    from dataclasses import replace
+
+    from eyechart.probes.registry import find_probe
+    from eyechart.registration.register import register
+    from eyechart.registration.spec import ProbeSource
+    from eyechart.registration.study_file import QUICKSTART
+
+    spec = spec_from(args, default=QUICKSTART)
+    options = Options(
+        models_from(args, spec.models or earlier.get("models", ())),
+        Part(args.case),
+        args.concurrency or spec.concurrency or earlier.get("concurrency"),
+        spec.budget if args.budget is None else args.budget,
+        args.ray,
+    )
+    sources, scorers = [], []
+    for source in spec.sources:
+        if isinstance(source, ProbeSource) and isinstance(source.probe, str):
+            probe = find_probe(source.probe, source.base, **source.options)
+            source = replace(source, probe=probe)
+            if hasattr(probe, "score"):
+                scorers.append(probe)
+        sources.append(source)
+    return Order(options, partial(register, replace(spec, sources=tuple(sources)))), scorers
+
+
+def _from_study(args: Namespace, earlier: Json) -> Order:
+    models = models_from(args, earlier.get("models", ()))
+    target = find_target(args, args.inputs)
+    study = open_target(args, target)
+    options = Options(
+        models,
+        Part(args.case, args.prompt, args.limit, args.reps),
+        args.concurrency or earlier.get("concurrency"),
+        args.budget,
+        args.ray,
+        target.source if study.stage == "registration" else None,
+    )
+    return Order(options, partial(place_copy, study.registration), study.registration)
+
+
+def _from_journal(args: Namespace, folder: Path, earlier: Json) -> Order:
+    part = Part(**earlier["part"])
+    options = Options(
+        models_from(args, earlier["models"]),
+        part._replace(cases=args.case or part.cases),
+        args.concurrency or earlier["concurrency"],
+        args.budget,
+        args.ray or earlier["ray"],
+        earlier["preregistration"],
+    )
+    registration = stored_registration(folder)
+    return Order(options, lambda _: registration, registration)

@@ -48,7 +48,7 @@ def add_models(parser: ArgumentParser) -> None:
 def models_from(args: Namespace, listed: Sequence[Json]) -> list[Model]:
     """Those of --model, or else those `listed` by a study file or a journal, whose settings they keep."""
     from eyechart.recording.models import load_model, settings_of
-    from eyechart.recording.redaction import REDACTED
+    from eyechart.recording.resuming import lacks_its_url
 
     flags = {key: getattr(args, key) for key in _FLAGS if getattr(args, key) is not None}
     if "price" in flags:
@@ -67,7 +67,7 @@ def models_from(args: Namespace, listed: Sequence[Json]) -> list[Model]:
     models = []
     for model in chosen:
         settings = {**model.settings, **{key: flags[key] for key in flags if key in settings_of(model)}}
-        if REDACTED in settings.get("base_url", ""):
+        if lacks_its_url(settings):
             raise InputError(
                 f"the URL of {model.name} held a secret, which is not kept: give --base-url again"
             )

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from eyechart.cli.options import command_line, find_target, open_target, pins_file, progress
-from eyechart.cli.run_inputs import asking_flags, borrowed, order_from
+from eyechart.cli.run_inputs import asking_flags, order_from
 from eyechart.cli.run_models import models_from
 from eyechart.errors import InputError
 from eyechart.evidence.files import has_files
@@ -15,13 +15,14 @@ from eyechart.evidence.registration import Registration
 from eyechart.evidence.study import Study
 from eyechart.protocols.base import Json
 from eyechart.recording.models import Model
+from eyechart.recording.order import borrowed
 from eyechart.recording.planning import Part, make_plan, subjects_for
 from eyechart.text import unknown
 
 
 def show(args: Namespace) -> int:
     if asking_flags(args) - {"prompt"} and not args.inputs:
-        order = order_from(args)
+        order, _ = order_from(args)
         with borrowed(order) as registration:
             requests = list(_unsent(registration, args.show, list(order.options.models), None))
     elif args.model:

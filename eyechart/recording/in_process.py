@@ -12,10 +12,10 @@ from eyechart.errors import InputError
 from eyechart.evidence.encoding import decode, encode
 from eyechart.recording import local
 from eyechart.recording.journal import Attempt
-from eyechart.recording.order import Planned
 from eyechart.recording.planning import Subject, reasons
 from eyechart.recording.redaction import environment_secrets
 from eyechart.recording.sitting import Sitting
+from eyechart.recording.slots import Planned
 from eyechart.text import printable
 
 log = logging.getLogger(__name__)

@@ -25,7 +25,7 @@ from eyechart.evidence.layout import FORMAT, JOURNAL
 from eyechart.evidence.plan import Plan
 from eyechart.evidence.writing import call_record, write_atomically
 from eyechart.protocols.base import Json, Reply
-from eyechart.recording.order import Planned, Slots
+from eyechart.recording.slots import Planned, Slots
 
 SYNC_SECONDS = 1.0  # a killed process loses nothing that was written; this is for a power cut
 
@@ -76,6 +76,7 @@ class Journal:
         self.slots = Slots(plan)
         self.failed: dict[int, list[int]] = {}  # by slot, where its failed attempts are
         self.missing = plan.size
+        self.replied: set[str] = set()  # the models that have any reply
         self.served = {arm.model: Counter[str]() for arm in plan.arms}
         self._replies = array("Q", [0]) * plan.size  # by slot, where its reply is; line 1 is no reply
         self._path = plan.registration.folder / JOURNAL
@@ -140,6 +141,7 @@ class Journal:
             return
         self._replies[call.slot] = start
         self.missing -= 1
+        self.replied.add(call.arm.model)
         if reply.served:
             self.served[call.arm.model][reply.served] += 1
 

@@ -14,9 +14,9 @@ from collections.abc import Iterator
 
 from eyechart.protocols.hosted import Fault
 from eyechart.recording.journal import Attempt
-from eyechart.recording.order import Planned
 from eyechart.recording.planning import Subject, reasons
 from eyechart.recording.sitting import Sitting
+from eyechart.recording.slots import Planned
 from eyechart.recording.transport import Client, Result
 from eyechart.recording.wire import CONNECT_TIMEOUT, THREAD
 

@@ -11,8 +11,8 @@ from eyechart.evidence.plan import Arm, Plan
 from eyechart.evidence.registration import Registration
 from eyechart.protocols.base import Json, Reply
 from eyechart.recording.models import is_amount
-from eyechart.recording.order import Planned
 from eyechart.recording.planning import Subject, reasons
+from eyechart.recording.slots import Planned
 
 # Rules of thumb, for estimates alone. Providers shrink large images, so their tokens level off.
 CHARACTERS_A_TOKEN = 4

@@ -1,62 +1,52 @@
-"""The planned calls by slot, and the seeded order in which they are sent."""
+"""An order: what is to be asked of whom, before it has a folder. Standard library only, for `run --show`."""
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sized
-from random import Random
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
-from eyechart.evidence.plan import Arm, Plan
+from eyechart.evidence.plan import Plan
+from eyechart.evidence.registration import Registration
 from eyechart.protocols.base import Json
+from eyechart.recording.models import Model
+from eyechart.recording.money import Estimate, estimate
+from eyechart.recording.planning import WHOLE, Part, check_limits, make_plan, subjects_for
 
 
-class Planned(NamedTuple):
-    slot: int
-    case: Json
-    arm: Arm
-    rep: int
+class Options(NamedTuple):
+    """What a sitting is asked to do."""
+
+    models: Sequence[Model]
+    part: Part = WHOLE
+    concurrency: int | None = None
+    budget: float | None = None
+    ray: str | None = None
+    preregistration: Json | None = None  # where the registration was published
 
 
-class Slots:
-    """Kept in columns, at 20 bytes a call."""
+class Order(NamedTuple):
+    options: Options
+    place: Callable[[Path], Registration]  # puts the registration in a folder, unless it is there already
+    stored: Registration | None = None  # where it can be read now, if anywhere
 
-    def __init__(self, plan: Plan) -> None:
-        self._seed = plan.data["seed"]
-        self._cases: list[Json] = []
-        self._arms: list[Arm] = []
-        self._reps = array("I")
-        for case, arm, rep in plan.slots():
-            self._cases.append(case)
-            self._arms.append(arm)
-            self._reps.append(rep)
 
-    def __getitem__(self, slot: int) -> Planned:
-        return Planned(slot, self._cases[slot], self._arms[slot], self._reps[slot])
+@contextmanager
+def borrowed(order: Order) -> Iterator[Registration]:
+    """The registration, for a command that leaves nothing on disk."""
+    if order.stored:
+        yield order.stored
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            yield order.place(Path(scratch))
 
-    def in_order(
-        self,
-        models: Container[str],
-        together: Callable[[Json], Hashable],
-        has_reply: Callable[[int], bool],
-        failed: Mapping[int, Sized],
-    ) -> Iterator[Planned]:
-        """The calls of these models that have no reply.
 
-        Blocks of cases that go `together` come in a seeded order, each with all its models, prompts and reps
-        in a seeded order, so that drift or an early stop falls on every condition alike. Calls that have
-        failed come last, or a few that always fail could stop every sitting before it reached the others.
-        """
-        blocks: dict[Hashable, array[int]] = {}
-        for slot, arm in enumerate(self._arms):
-            if arm.model in models:
-                blocks.setdefault(together(self._cases[slot]), array("I")).append(slot)
-        random, shuffled = Random(self._seed), list(blocks.values())
-        random.shuffle(shuffled)
-        order = array("I")
-        for block in shuffled:
-            random.shuffle(block)
-            order.extend(slot for slot in block if not has_reply(slot))
-        fresh = array("I", (slot for slot in order if slot not in failed))
-        fresh.extend(sorted((slot for slot in order if slot in failed), key=lambda slot: len(failed[slot])))
-        return map(self.__getitem__, fresh)
+def rehearse(order: Order) -> tuple[Plan, list[Estimate]]:
+    """The plan and what it would cost. Needs no key, and sends and writes nothing."""
+    subjects = subjects_for(order.options.models)
+    with borrowed(order) as registration:
+        plan = make_plan(registration, subjects, order.options.part)
+        check_limits(plan, subjects)
+    return plan, estimate(plan, subjects)

@@ -32,6 +32,9 @@ class Part(NamedTuple):
     reps: int | None = None
 
 
+WHOLE = Part()
+
+
 class Subject:
     """A model made ready to be asked: its name in the plan, and its request for any case."""
 

@@ -3,39 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from eyechart.errors import EvidenceError, InputError
 from eyechart.evidence.encoding import encode
 from eyechart.evidence.files import Files, UnreadableError
-from eyechart.evidence.layout import CALLS, JOURNAL, MANIFEST
+from eyechart.evidence.layout import INPUTS, JOURNAL
 from eyechart.evidence.registration import Registration, check_images, read_registration
+from eyechart.evidence.writing import copy_registration
 from eyechart.protocols.base import Json
 from eyechart.recording.endpoint import Server
 from eyechart.recording.journal import Begun
 from eyechart.recording.models import Model
-from eyechart.recording.planning import Part
+from eyechart.recording.order import Options
 from eyechart.recording.redaction import REDACTED, public_url
 
 
-class Options(NamedTuple):
-    """What a sitting was asked to do."""
-
-    models: Sequence[Model]
-    part: Part
-    concurrency: int | None
-    budget: float | None
-    ray: str | None
-    preregistration: Json | None
-
-    def stored(self) -> Json:
-        return {
-            **self._asdict(),
-            "models": [_stored(model) for model in self.models],
-            "part": self.part._asdict(),
-        }
+def stored_options(options: Options) -> Json:
+    """As the journal keeps them: without a secret."""
+    return {**options._asdict(), "models": list(map(_stored, options.models)), "part": options.part._asdict()}
 
 
 def _stored(model: Model) -> Json:
@@ -67,22 +54,19 @@ def stored_registration(folder: Path) -> Registration:
     return registration
 
 
+def place_copy(source: Registration, folder: Path) -> Registration:
+    """The registration in `folder`: copied there, unless the folder holds the same one already."""
+    if not (folder / INPUTS).exists():
+        return copy_registration(source, folder)
+    there = source if folder.resolve() == source.folder.resolve() else stored_registration(folder)
+    if (there.header, there.cases) != (source.header, source.cases):
+        raise InputError(f"{folder} holds a different registration; give -o a new folder")
+    return there
+
+
 def lacks_its_url(entry: Json) -> bool:
     """Whether a stored model's base URL held a secret, and so has to be given again."""
     return REDACTED in entry.get("base_url", "")
-
-
-def refuse_overwriting(folder: Path, begun: Begun | None, *, resume: bool) -> None:
-    if (folder / CALLS).exists() and not (begun or (folder / MANIFEST).exists()):
-        raise InputError(f"{folder} holds {CALLS} without its manifest; record into another folder")
-    if resume:
-        return
-    if (folder / MANIFEST).exists():
-        raise InputError(f"{folder} holds a finished study, which never changes; record into another folder")
-    if begun and begun.replied:
-        raise InputError(
-            f"{folder} holds an unfinished run; go on with --resume, or record into another folder"
-        )
 
 
 def require_same_plan(stored: Json, plan: Json) -> None:

@@ -1,11 +1,17 @@
-"""Recording a study: plan, journal every call, and seal once each has its reply."""
+"""Recording a study: plan, journal every call, and seal once each has its reply.
+
+`run`, `judge` and the Python interface all come in through `carry_out`.
+"""
 
 from __future__ import annotations
 
 import platform
+import signal
+import sys
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import requests
@@ -19,39 +25,43 @@ from eyechart.evidence.registration import Registration
 from eyechart.evidence.verify import verify
 from eyechart.protocols.base import Json
 from eyechart.recording import local
+from eyechart.recording.folder import claimed, refuse_overwriting
 from eyechart.recording.journal import Journal, begin, read_begun, timestamp
 from eyechart.recording.lock import locked
 from eyechart.recording.models import Model
 from eyechart.recording.money import Purse, check_budget
-from eyechart.recording.planning import Part, Subject, check_limits, make_plan, subjects_for
-from eyechart.recording.resuming import Options, refuse_overwriting, require_same_plan
+from eyechart.recording.order import Options, Order
+from eyechart.recording.planning import WHOLE, Part, Subject, check_limits, make_plan, subjects_for
+from eyechart.recording.resuming import last_options, require_same_plan, stored_options
 from eyechart.recording.scheduler import routes_for, sit
-from eyechart.recording.sitting import Sitting
-from eyechart.text import counted
+from eyechart.recording.sitting import Sitting, UnfinishedError
+from eyechart.text import printable
 from eyechart.version import VERSION
 
 
-def record(
-    registration: Registration,
-    models: Sequence[Model],
-    *,
-    resume: bool = False,
-    concurrency: int | None = None,
-    budget: float | None = None,
-    cases: Sequence[str] | None = None,
-    prompts: Sequence[str] | None = None,
-    limit: int | None = None,
-    reps: int | None = None,
-    ray: str | None = None,
-    preregistration: Json | None = None,
-) -> str:
-    """Ask the models, record into the registration's folder, seal, and return the study id.
+def carry_out(order: Order, folder: Path | None, *, resume: bool) -> tuple[Path, UnfinishedError | None]:
+    """Place the registration and record it, into `folder` or else a new one.
 
-    Raises IncompleteError if a planned call is left without a reply; the journal then stays, to resume.
-    `cases`, `prompts`, `limit` and `reps` plan a part of the registration.
+    Returns the folder, and why the run stopped short if it did. What is refused before it begins is raised.
     """
-    options = Options(models, Part(cases, prompts, limit, reps), concurrency, budget, ray, preregistration)
-    return record_with(registration, options, resume=resume)
+    if folder:
+        refuse_overwriting(folder, resume=resume)
+    check_ready(order.options)
+    with claimed(folder) as folder:
+        registration = order.place(folder)
+        print(printable(f"Recording {registration.name} into {folder}"), file=sys.stderr)
+        try:
+            with _sigterm_interrupts():
+                record(registration, resume=resume, **order.options._asdict())
+        except UnfinishedError as error:
+            return folder, error.with_traceback(None)  # which would keep the whole plan in memory
+        except (IncompleteError, KeyboardInterrupt, OSError) as error:
+            if not (folder / JOURNAL).exists():
+                raise
+            stopped = UnfinishedError("the run is incomplete", [str(error) or "interrupted"])
+            stopped.interrupted = isinstance(error, KeyboardInterrupt)
+            return folder, stopped
+    return folder, None
 
 
 def check_ready(options: Options) -> None:
@@ -61,19 +71,36 @@ def check_ready(options: Options) -> None:
     check_budget(subjects, options.budget)
 
 
-def record_with(registration: Registration, options: Options, *, resume: bool) -> str:
-    folder, subjects = registration.folder, subjects_for(options.models)
-    routes = routes_for(subjects, options.concurrency)
-    purse = Purse(registration, subjects, options.budget)
+def record(
+    registration: Registration,
+    models: Sequence[Model],
+    *,
+    resume: bool = False,
+    part: Part = WHOLE,
+    concurrency: int | None = None,
+    budget: float | None = None,
+    ray: str | None = None,
+    preregistration: Json | None = None,
+) -> str:
+    """Ask the models, record into the registration's folder, seal, and return the study id.
+
+    Raises UnfinishedError if a planned call is left without a reply; the journal then stays, to resume.
+    """
+    folder, subjects = registration.folder, subjects_for(models)
+    options = Options(models, part, concurrency, budget, ray, preregistration)
+    routes = routes_for(subjects, concurrency)
     with locked(folder):
-        begun = read_begun(folder)
-        refuse_overwriting(folder, begun, resume=resume)
+        refuse_overwriting(folder, resume=resume)
         if (folder / MANIFEST).exists():
             stored = verify(folder).plan.data
             require_same_plan(stored, _plan(registration, subjects, options, stored).data)
             return _finished(folder)
+        begun = read_begun(folder)
+        if begun and resume and budget is None:  # a budget that is left out is not lifted
+            options = options._replace(budget=last_options(begun)["budget"])
+        purse = Purse(registration, subjects, options.budget)
         plan = _plan(registration, subjects, options, begun.plan if begun and resume else None)
-        facts = {**_facts(subjects), "options": options.stored()}
+        facts = {**_facts(subjects), "options": stored_options(options)}
         if begun and resume:
             require_same_plan(begun.plan, plan.data)
         elif not begun or begun.plan != plan.data:  # a journal without a reply holds nothing to lose
@@ -83,10 +110,9 @@ def record_with(registration: Registration, options: Options, *, resume: bool) -
         with closing(journal), closing(Sitting(plan, journal, purse)) as sitting:
             if begun:
                 journal.add_sitting(facts)
-            sit(sitting, subjects, routes, options.ray)
+            sit(sitting, subjects, routes, ray)
         if journal.missing:
-            left = f"{journal.missing:,} of {counted(plan.size, 'call')} without a reply"
-            raise IncompleteError(f"the run is incomplete: {left}", sitting.problems())
+            raise sitting.unfinished()
         # Taken again, since only now are the workers of a Ray cluster known.
         facts = {**facts, **_facts(subjects), "started_at": facts["started_at"]}
         return _seal(plan, journal, [*(begun.sittings if begun else []), facts])
@@ -103,6 +129,20 @@ def seal_as_it_is(folder: Path) -> str:
         journal = Journal(plan, lambda call, reply: None)
         journal.close()
         return _seal(plan, journal, begun.sittings)
+
+
+@contextmanager
+def _sigterm_interrupts() -> Iterator[None]:
+    """A job scheduler's warning counts as Ctrl-C, unless the program has its own use for it."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _plan(

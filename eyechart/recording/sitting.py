@@ -6,16 +6,17 @@ import logging
 import sys
 import threading
 from collections import Counter
+from collections.abc import Sequence
 
 from tqdm import tqdm
 
-from eyechart.errors import EvidenceError
+from eyechart.errors import EvidenceError, IncompleteError
 from eyechart.evidence.encoding import sha256
 from eyechart.evidence.plan import Plan
 from eyechart.protocols.base import Json, Reply
 from eyechart.recording.journal import Attempt, Journal
 from eyechart.recording.money import Purse
-from eyechart.recording.order import Planned
+from eyechart.recording.slots import Planned
 from eyechart.text import counted, printable
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,14 @@ class _Bar(tqdm):  # type: ignore[type-arg]
 _Bar.set_lock(threading.RLock())  # its own lock is between processes, and is left behind by a kill
 
 
+class UnfinishedError(IncompleteError):
+    """A run that stopped short, with what decides how to go on."""
+
+    interrupted = False
+    over_budget = False
+    never_replied: Sequence[str] = ()  # the models that were asked, and have only failed
+
+
 class Sitting:
     def __init__(self, plan: Plan, journal: Journal, purse: Purse) -> None:
         self.registration = plan.registration
@@ -37,6 +46,7 @@ class Sitting:
         self.stopped: dict[str, str] = {}  # by model, why it alone stopped
         self.in_flight = 0
         self._models = len({arm.model for arm in plan.arms})
+        self._planned = plan.size
         self._purse = purse
         self._changed = threading.Condition()
         self._given_up: Counter[str] = Counter()
@@ -125,13 +135,14 @@ class Sitting:
             raise EvidenceError(f"case {case['id']}: its image has changed since it was registered")
         return data
 
-    def problems(self) -> list[str]:
-        return [
-            *self.reasons,
-            *(f"{model}: {reason}" for model, reason in self.stopped.items()),
-            *(
-                f"{model}: {counted(count, 'call')} failed; the last was {self._last_errors[model]}"
-                for model, count in self._given_up.items()
-                if model not in self.stopped
-            ),
-        ]
+    def unfinished(self) -> UnfinishedError:
+        left = f"{self.journal.missing:,} of {counted(self._planned, 'call')} without a reply"
+        problems = [*self.reasons, *(f"{model}: {reason}" for model, reason in self.stopped.items())]
+        for model, count in self._given_up.items():
+            if model not in self.stopped:
+                failed = counted(count, "call")
+                problems.append(f"{model}: {failed} failed; the last was {self._last_errors[model]}")
+        error = UnfinishedError(f"the run is incomplete: {left}", problems)
+        error.over_budget = self._purse.empty
+        error.never_replied = sorted({*self.stopped, *self._given_up} - self.journal.replied)
+        return error

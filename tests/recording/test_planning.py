@@ -4,8 +4,8 @@ import pytest
 
 from eyechart.errors import InputError
 from eyechart.recording.models import load_model
-from eyechart.recording.order import Slots
 from eyechart.recording.planning import Part, check_limits, make_plan, subjects_for
+from eyechart.recording.slots import Slots
 from tests.support.recording import counting
 from tests.support.studies import make_registration
 

@@ -9,6 +9,7 @@ from eyechart.evidence.verify import verify
 from eyechart.recording import journal, local
 from eyechart.recording.lock import locked
 from eyechart.recording.models import load_model
+from eyechart.recording.planning import Part
 from eyechart.recording.run import record, seal_as_it_is
 from eyechart.scoring.tally import score
 from tests.support.providers import Response, error
@@ -155,7 +156,7 @@ def test_an_edited_journal_is_not_resumed(folder, server, unfinished):
     [
         ({"max_tokens": 5}, {"resume": True}, "max_tokens was 2048, and is 5"),
         ({"name": "openai:other"}, {"resume": True}, "the models were openai:m"),
-        ({}, {"resume": True, "limit": 2}, 'cases was "all"'),
+        ({}, {"resume": True, "part": Part(limit=2)}, 'cases was "all"'),
         ({}, {}, "--resume"),
     ],
 )
