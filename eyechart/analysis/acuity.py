@@ -126,9 +126,9 @@ def _widest_gap(places: Any) -> float:
 
 def _reason(shares: Sequence[float], criterion: float, fitted_easiest: float) -> str:
     if min(shares) >= criterion:
-        return f"accuracy is {criterion:.0%} or more at every level tried"
+        return f"accuracy is {criterion:.0%} or more at every level"
     if max(shares) < criterion:
-        return f"accuracy is under {criterion:.0%} at every level tried"
+        return f"accuracy is under {criterion:.0%} at every level"
     if max(fitted_easiest, shares[0]) < criterion:
         return f"accuracy is under {criterion:.0%} even at the easiest level"
-    return f"accuracy does not clearly cross {criterion:.0%} in the range tried"
+    return f"accuracy does not clearly cross {criterion:.0%}"

@@ -19,7 +19,7 @@ from eyechart.analysis.inference import Cells, above
 from eyechart.analysis.paired import by_case, difference
 from eyechart.analysis.results import Acuity
 from eyechart.analysis.taxonomy import NUMERIC
-from eyechart.analysis.wording import figure, level_text, out_of, points, quoted, threshold_text
+from eyechart.analysis.wording import level_text, out_of, points, quoted, threshold_text
 from eyechart.evidence.calls import Call
 from eyechart.scoring.checks import chance
 from eyechart.scoring.tally import Tally
@@ -172,9 +172,9 @@ def _cliff(claim: Claim, acuity: Acuity, *, counting: bool) -> Claim:
     if acuity.reliable_to is None or (counting and acuity.reliable_to == 0):
         says = f"{falls} {acuity.factor} {where}"
     elif counting:
-        says = f"counts reliably {way} to {figure(acuity.reliable_to)} and {falls} {where}"
+        says = f"counts reliably {way} to {level_text(acuity.reliable_to)} and {falls} {where}"
     else:
-        says = f"is reliable {way} to {acuity.factor} {figure(acuity.reliable_to)} and {falls} {where}"
+        says = f"is reliable {way} to {acuity.factor} {level_text(acuity.reliable_to)} and {falls} {where}"
     says += f"; it {claim.says}"
     return claim._replace(kind="cliff", says=says, brief=f"{falls} {where}", detail=acuity.factor)
 

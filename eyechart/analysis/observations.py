@@ -19,9 +19,10 @@ FEW = 3  # probes; more are counted, or summed up if they are all
 # Each statement, in the order shown, and the word for all of a model's probes.
 _INCOMPLETE = "has calls with no reply, so nothing is tested, on", "every"
 _RELIABLE = f"is right in {RELIABLE:.0%} or more on", "every"
-_ABOVE = "scores above guessing on", "every"
+_ABOVE = f"scores above guessing, but under {RELIABLE:.0%}, on", "every"
 _GUESSING = "is not distinguishably better than guessing on", "any"
 _BLIND = "is not distinguishably better than blind on", "any"
+_SAME = "mostly gives both halves of a pair one answer on", "every"
 _UNREAD = "often gives no answer that can be read on", "every"
 _Statement = tuple[str, str]
 
@@ -32,7 +33,7 @@ def observations(groups: Sequence[Group]) -> Iterator[str]:
     for model, name in short_names(group.model for group in groups).items():
         own = [group for group in groups if group.model == model]
         lists: dict[_Statement, list[str]] = {
-            statement: [] for statement in (_INCOMPLETE, _RELIABLE, _ABOVE, _GUESSING, _BLIND, _UNREAD)
+            statement: [] for statement in (_INCOMPLETE, _RELIABLE, _ABOVE, _GUESSING, _BLIND, _SAME, _UNREAD)
         }
         for group in own:
             label = f"{group.probe} with {group.prompt}" if prompts else group.probe
@@ -64,6 +65,10 @@ def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
         elif level is not None:
             yield _ABOVE, f"{accuracy} against {level:.0%}"
         yield from _against_blind(group)
+    # Where a pair's halves have one right answer, that is no fault, and both are then often right.
+    unchanged = tally.pair_unchanged or 0
+    if unchanged - (tally.pair_consistency or 0) > 0.5:
+        yield _SAME, f"{round(unchanged * len(tally.pairs)):,} of {counted(len(tally.pairs), 'pair')}"
     if unread_share(tally) > MANY_UNREAD:
         shares = {outcome: tally.outcomes[outcome] / tally.planned for outcome in UNREAD}
         yield _UNREAD, ", ".join(f"{share:.0%} {outcome}" for outcome, share in shares.items() if share)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from eyechart.analysis.grouping import by_task, grouped
+from eyechart.analysis.grouping import by_probe, by_task, grouped
 from eyechart.analysis.results import Analysis, Factorial, Group, Table, p_text
 from eyechart.analysis.taxonomy import MISS_NOTE, answer_order
 from eyechart.analysis.wording import (
     accuracy_text,
-    figure,
     level_text,
     odds_text,
     out_of,
@@ -47,7 +46,7 @@ def sections(analysis: Analysis) -> list[Table]:
 def _table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[str]], left: int, note: str = ""
 ) -> Table:
-    """Less the columns of figures that have none."""
+    """Less the rows and columns that hold no figure."""
     whole = list(rows)
     kept = [place for place in range(len(header)) if place < left or any(row[place] != "-" for row in whole)]
     cut = tuple(tuple(row[place] for place in kept) for row in whole if set(row[left:]) != {"-"})
@@ -60,14 +59,16 @@ def _by_group(
     groups: Sequence[Group],
     row: Callable[[Group], Sequence[str]],
     note: str,
-    left: int = 0,
 ) -> Table:
+    """A row a group. Its model and prompt are named only where they tell rows apart."""
     names = short_names(group.model for group in groups)
-    labels = ["Probe", "Model", "Prompt"][: 2 if {group.prompt for group in groups} == {"default"} else 3]
-    rows = (
-        [*[group.probe, names[group.model], group.prompt][: len(labels)], *row(group)] for group in groups
-    )
-    return _table(title, [*labels, *header], rows, len(labels) + left, note)
+    labels = {"Probe": [group.probe for group in groups]}
+    if len(names) > 1:
+        labels["Model"] = [names[group.model] for group in groups]
+    if len(by_task(groups)) > len(by_probe(groups)):
+        labels["Prompt"] = [group.prompt for group in groups]
+    rows = ([*named, *row(group)] for *named, group in zip(*labels.values(), groups))
+    return _table(title, [*labels, *header], rows, len(labels), note)
 
 
 def _cell(tally: Tally | None) -> str:
@@ -106,9 +107,10 @@ def _scores(groups: Sequence[Group]) -> Table:
 def _acuity(groups: Sequence[Group]) -> Table:
     def row(group: Group) -> list[str]:
         acuity = group.acuity
-        assert acuity
-        levels = list(map(figure, acuity.levels))[:: -1 if acuity.harder == "lower" else 1]
-        reliable = "-" if acuity.reliable_to is None else figure(acuity.reliable_to)
+        if acuity is None or len(acuity.levels) < 2:
+            return ["-"] * 4
+        levels = list(map(level_text, acuity.levels))[:: -1 if acuity.harder == "lower" else 1]
+        reliable = "-" if acuity.reliable_to is None else level_text(acuity.reliable_to)
         tried = f"{acuity.factor} {levels[0]} to {levels[-1]}"
         return [tried, reliable, f"{acuity.criterion:.0%}", threshold_text(acuity)]
 
@@ -117,8 +119,8 @@ def _acuity(groups: Sequence[Group]) -> Table:
         "Reliable: 90% or more, as observed, at every level so far. Threshold: where the fitted curve meets "
         "the criterion. Neither is tested, and noise alone can give one: trust those among the findings."
     )
-    swept = [group for group in groups if group.acuity and len(group.acuity.levels) > 1]
-    return _by_group("Acuity", header, swept, row, note, left=len(header))
+    table = _by_group("Acuity", header, groups, row, note)
+    return table._replace(left=len(table.header))
 
 
 def _by_factor(title: str, groups: Sequence[Group]) -> Table:

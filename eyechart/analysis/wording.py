@@ -51,11 +51,13 @@ def points(difference: float) -> str:
     return f"{100 * difference:+.1f}"
 
 
-def figure(value: float) -> str:
-    """A level, to two or three significant digits, and never fewer than its whole number has."""
+def estimate(value: float) -> str:
+    """A fitted level, to two or three significant digits, and never fewer than its whole number has."""
     if abs(value) >= 100:
         return f"{value:,.0f}"
-    return f"{round(value, 1) if abs(value) >= 3 else value:.3g}"
+    if abs(value) >= 3:
+        return f"{round(value, 1):g}"
+    return f"{value:.3g}" if abs(value) >= 1 else f"{value:.2g}"
 
 
 def odds_text(effect: Effect) -> str:
@@ -73,6 +75,6 @@ def threshold_text(acuity: Acuity) -> str:
         return f"none in the range tried: {acuity.reason}"
     low, high = acuity.interval
     levels = list(acuity.levels)
-    start = f"below {figure(levels[0])}" if low is None else figure(low)
-    end = f"above {figure(levels[-1])}" if high is None else figure(high)
-    return f"{figure(acuity.threshold)} ({start} to {end})"
+    start = f"below {level_text(levels[0])}" if low is None else estimate(low)
+    end = f"above {level_text(levels[-1])}" if high is None else estimate(high)
+    return f"{estimate(acuity.threshold)} ({start} to {end})"

@@ -264,6 +264,12 @@ def test_a_difference_says_if_unread_replies_are_behind_it(tmp_path):
     assert "the clearest of 3 comparisons; 100% of the weaker one's replies could not be" in finding.text
 
 
+def test_too_few_pairs_for_a_finding_are_still_described():
+    analysis = analysed(ignores_negation, "negation", 6)
+    assert analysis.findings == ()
+    assert analysis.observations[-1].endswith("both halves of a pair one answer on negation (3 of 3 pairs).")
+
+
 def test_what_a_model_can_do_is_observed_too():
     (observation,) = analysed(seeing(lambda factors: 0.6), "color").observations
-    assert observation.startswith("model-0 scores above guessing on color")
+    assert observation.startswith("model-0 scores above guessing, but under 90%, on color")

@@ -26,12 +26,14 @@ def error_bars(analysis: Analysis) -> Iterator[Drawing]:
         shares = [_shares(groups, names) for _, groups in page]
         heights = [max(map(len, found.values())) * max(0.21, 0.075 * len(found)) for found in shares]
         figure, panels = grid([probe for probe, _ in page], 3 if len(page) > 4 else 2, heights)
+        longest = max(share for found in shares for kinds in found.values() for share in kinds.values())
         for panel, found in zip(panels, shares):
             _bars(panel, found, series)
+            panel.set_xlim(0, max(5, 1.08 * longest))
         groups = [group for _, members in page for group in members]
         used = {names[group.study, group.model] for group in groups}
         add_legend(figure, {name: look for name, look in series.items() if name in used})
-        key = f"Shares of a model's calls, over all prompts; each panel has its own scale. {MISS_NOTE}"
+        key = f"Shares of a model's calls, over all prompts. {MISS_NOTE}"
         caption = "The kinds of miss on each probe."
         yield Drawing("errors", caption, figure, key, {group.study for group in groups})
 
@@ -62,7 +64,6 @@ def _bars(panel: Axes, shares: dict[str, dict[str, float]], series: Mapping[str,
         panel.plot(list(found.values()), heights, linestyle="none", clip_on=False, **series[model])
     panel.set_yticks(range(len(kinds)), [wrapped(kind, 19) for kind in kinds], size=6.5, linespacing=0.95)
     panel.set_ylim(len(kinds) - 0.45, -0.55)
-    panel.set_xlim(0, max(5, *(1.08 * share for found in shares.values() for share in found.values())))
     panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
     panel.xaxis.set_major_formatter(PercentFormatter(decimals=0))
     panel.tick_params(axis="y", length=0)

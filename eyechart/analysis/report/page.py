@@ -20,6 +20,7 @@ from eyechart.text import counted, percent
 from eyechart.version import VERSION
 
 FIRST_FINDINGS = 8  # the others are folded
+MOST_OPEN_OBSERVATIONS = 18
 MOST_ROWS = 500  # of one table
 MOST_TABLES = 300
 
@@ -48,6 +49,7 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
         no_findings=NO_FINDINGS,
         observations_note=OBSERVATIONS_NOTE,
         first_findings=FIRST_FINDINGS,
+        most_open_observations=MOST_OPEN_OBSERVATIONS,
         most_rows=MOST_ROWS,
         most_tables=MOST_TABLES,
         most_characters=MOST_CHARACTERS,

@@ -78,6 +78,16 @@ def test_a_threshold_has_its_interval_and_a_curve_without_one_is_not_drawn(tmp_p
     (panel,) = drawn(monkeypatch, make_score(tmp_path, CASES, reply, **options))["difficulty"].axes
     _points, _curve, interval, ring, _points, _chance = (line.get_xdata() for line in panel.lines)
     assert interval[0] < ring[0] < interval[1]
+    assert panel.lines[1].get_linestyle() == "-"
+
+
+def test_a_curve_that_could_be_noise_is_dashed(tmp_path, monkeypatch):
+    def reply(case, arm, rep):
+        return "yes" if case["factors"]["blur"] < 8 else "no"
+
+    few = [{**case, "kind": "text"} for case in CASES[:12:2]]
+    score = make_score(tmp_path, few, reply, probes={MATH: {"difficulty": "blur"}})
+    assert drawn(monkeypatch, score)["difficulty"].axes[0].lines[1].get_linestyle() == "--"
 
 
 def test_an_incomplete_or_imported_study_is_marked_and_gets_no_single_figure(tmp_path, monkeypatch):
