@@ -14,7 +14,7 @@ from eyechart.recording import local
 from eyechart.recording.journal import Attempt
 from eyechart.recording.planning import Subject, reasons
 from eyechart.recording.redaction import environment_secrets
-from eyechart.recording.sitting import Sitting
+from eyechart.recording.sitting import FAILED_CALLS, Sitting
 from eyechart.recording.slots import Planned
 from eyechart.text import printable
 
@@ -29,9 +29,8 @@ def ask_here(sitting: Sitting, subject: Subject, calls: Iterator[Planned], ray: 
     if function := subject.model.function:
         answers = (_called(sitting, function, job) for job in jobs)
     else:
-        answers = (
-            answer for answer in local.answer(subject.model.bare_name, subject.resolved, jobs, ray=ray)
-        )
+        answers = local.answer(subject.model.bare_name, subject.resolved, jobs, ray=ray)
+    failures = 0  # in a row
     try:
         for answer in answers:
             call = sitting.journal.slots[answer.job.key]
@@ -40,6 +39,9 @@ def ask_here(sitting: Sitting, subject: Subject, calls: Iterator[Planned], ray: 
             sitting.keep(call, Attempt(request, response, answer.error, answer.started, answer.seconds))
             if answer.error is not None:
                 sitting.give_up(call, answer.error)
+            failures = 0 if answer.error is None else failures + 1
+            if function and failures == FAILED_CALLS:  # it may pay for each reply that it then loses
+                sitting.stop(subject.name, f"{failures} calls in a row failed ({answer.error})")
             if sitting.halted.is_set():
                 break
     except InputError as error:  # its weights cannot be loaded, which is no reason to stop the other models

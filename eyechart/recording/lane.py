@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from eyechart.protocols.hosted import Fault
 from eyechart.recording.journal import Attempt
 from eyechart.recording.planning import Subject, reasons
-from eyechart.recording.sitting import Sitting
+from eyechart.recording.sitting import FAILED_CALLS, Sitting
 from eyechart.recording.slots import Planned
 from eyechart.recording.transport import Client, Result
 from eyechart.recording.wire import CONNECT_TIMEOUT, THREAD
@@ -24,10 +24,8 @@ FIRST_WAIT = 0.5  # seconds before the second attempt; it doubles up to the next
 LONGEST_WAIT = 30.0
 LONGEST_RETRY_AFTER = 900.0
 OUTAGE_CALLS = 3  # in a row that ran out of attempts
-REJECTED_CALLS = 20  # in a row that were not worth another
-SILENCE = (
-    20.0  # seconds without a response before the server is asked for a sign of life, and again to give it
-)
+# Seconds without a response before the server is asked for a sign of life, and again to give it.
+SILENCE = 20.0
 
 
 class Gate:
@@ -80,9 +78,8 @@ class Lane:
         self._working = width
         self._heard = time.monotonic()  # when an attempt last ended, however it did
         self._replied = -math.inf
-        self._streaks: dict[str, list[Fault]] = {
-            name: [] for name in subjects
-        }  # since the model's last reply
+        # By model, the calls that were given up since its last reply.
+        self._streaks: dict[str, list[Fault]] = {name: [] for name in subjects}
 
     def start(self) -> None:
         # Daemons, so that a second Ctrl-C can leave them behind.
@@ -105,12 +102,10 @@ class Lane:
                     self.finished.set()
 
     def _next(self) -> Planned | None:
+        if self._sitting.halted.is_set():
+            return None
         with self._lock:
-            return (
-                None
-                if self._sitting.halted.is_set()
-                else next(filter(self._sitting.wants, self._calls), None)
-            )
+            return next(filter(self._sitting.wants, self._calls), None)
 
     def _ask(self, call: Planned) -> None:
         attempts = 0
@@ -129,29 +124,30 @@ class Lane:
 
     def _attempt(self, call: Planned) -> Result | None:
         """None if the run or the model has stopped."""
-        sitting, registration, result = self._sitting, self._sitting.registration, None
+        result = None
         ticket = self._gate.enter()
-        admitted = sitting.admit(call)
+        admitted = self._sitting.admit(call)
         try:
             if admitted:
-                endpoint = self._subjects[call.arm.model].endpoints[reasons(registration, call.arm)]
-                prompt, image = registration.prompt(call.case, call.arm.prompt), call.case["image"]
-                payload = endpoint.payload(prompt, image, sitting.image(call.case) if image else b"")
-                started, clock = time.time(), time.monotonic()
-                result = self._clients[call.arm.model].post(endpoint, payload)
-                self._heard = time.monotonic()
-                error = result.fault.message if result.fault else None
-                sitting.keep(
-                    call,
-                    Attempt(
-                        endpoint.request(prompt, image), result.response, error, started, self._heard - clock
-                    ),
-                )
+                result = self._send(call)
                 self._stop_if_lasting(call, result)
         finally:
             if admitted:
-                sitting.settle(call, result.reply if result else None)
+                self._sitting.settle(call, result.reply if result else None)
             self._gate.leave(ticket, result)
+        return result
+
+    def _send(self, call: Planned) -> Result:
+        """Post the call once, and journal what comes of it."""
+        sitting, registration = self._sitting, self._sitting.registration
+        endpoint = self._subjects[call.arm.model].endpoints[reasons(registration, call.arm)]
+        prompt, image = registration.prompt(call.case, call.arm.prompt), call.case["image"]
+        payload = endpoint.payload(prompt, image, sitting.image(call.case) if image else b"")
+        started, clock = time.time(), time.monotonic()
+        result = self._clients[call.arm.model].post(endpoint, payload)
+        self._heard = time.monotonic()
+        request, error = endpoint.request(prompt, image), result.fault.message if result.fault else None
+        sitting.keep(call, Attempt(request, result.response, error, started, self._heard - clock))
         return result
 
     def _stop_if_lasting(self, call: Planned, result: Result) -> None:
@@ -171,12 +167,10 @@ class Lane:
         self._sitting.give_up(call, fault.message)
         streak = self._streaks[call.arm.model]
         streak.append(fault)
+        exhausted = sum(earlier.action != "skip" for earlier in streak)
         if fault.unreachable and time.monotonic() - self._replied > CONNECT_TIMEOUT:
             self._stop_all(fault.message)
-        elif (
-            len(streak) >= REJECTED_CALLS
-            or sum(earlier.action != "skip" for earlier in streak) >= OUTAGE_CALLS
-        ):
+        elif len(streak) >= FAILED_CALLS or exhausted >= OUTAGE_CALLS:
             self._sitting.stop(call.arm.model, f"{len(streak)} calls in a row failed ({fault.message})")
 
     def _stop_all(self, reason: str) -> None:

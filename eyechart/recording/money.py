@@ -80,10 +80,9 @@ class Purse:
         check_budget(subjects, budget)
         self.budget = budget
         self.spent = 0.0
-        self._dearest: dict[
-            tuple[str, str], float
-        ] = {}  # by model and prompt, the cost of any one call so far
-        self._at_cap: dict[tuple[str, str], float] = {}
+        # All three by model and prompt.
+        self._dearest: dict[tuple[str, str], float] = {}  # the highest cost of a call so far
+        self._at_cap: dict[tuple[str, str], float] = {}  # stands in for that until there is a reply
         self._in_flight: Counter[tuple[str, str]] = Counter()
 
     @property

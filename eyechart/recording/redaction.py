@@ -34,9 +34,8 @@ class Secrets:
         return self._words.sub(REDACTED.encode(), data) if self._words else data
 
     def scrub(self, text: str) -> str:
-        return self.without_words(self.without_keys(text.encode("utf-8", "replace"))).decode(
-            "utf-8", "replace"
-        )
+        data = text.encode("utf-8", "replace")
+        return self.without_words(self.without_keys(data)).decode("utf-8", "replace")
 
 
 def environment_secrets() -> Secrets:

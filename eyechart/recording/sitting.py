@@ -21,6 +21,8 @@ from eyechart.text import counted, printable
 
 log = logging.getLogger(__name__)
 
+FAILED_CALLS = 20  # in a row, which stop a model
+
 
 class _Bar(tqdm):  # type: ignore[type-arg]
     monitor_interval = 0

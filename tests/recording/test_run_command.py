@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -78,11 +79,12 @@ def test_a_url_with_a_secret_is_asked_for_again(eyechart, server):
     assert eyechart("run", "--resume", "-o", "run", "--base-url", url).status == 0
 
 
-def test_a_bare_resume_keeps_the_budget_until_it_is_raised(eyechart, server, model):
+@pytest.mark.parametrize("asking", [(), PROBE, ("--inputs", "run")])
+def test_a_resume_keeps_the_budget_until_it_is_raised(eyechart, server, model, asking):
     server.handler = say_three
     stopped = eyechart("run", *PROBE, *model, "--price", "1000", "0", "--budget", "0.15", "-o", "run")
     assert printed_command(stopped)[-2:] == ["--budget", "MORE"]
-    assert (eyechart("run", "--resume", "-o", "run").status, len(server.calls)) == (3, 2)
+    assert (eyechart("run", *asking, "--resume", "-o", "run").status, len(server.calls)) == (3, 2)
     assert eyechart("run", "--resume", "-o", "run", "--budget", "1").status == 0
 
 
@@ -97,6 +99,46 @@ def test_an_unknown_model_does_not_block_the_corrected_command(eyechart, server,
     server.handler = lambda call: say_three(call) if call.model == "m" else error(404)
     assert eyechart("run", *PROBE, "--model", "openai:typo", *model[2:], "-o", "run").status == 3
     assert eyechart("run", *PROBE, *model, "-o", "run").status == 0
+
+
+def test_a_typo_in_one_model_is_told_how_to_keep_the_replies_of_the_others(eyechart, server, model):
+    server.handler = lambda call: error(404) if call.model == "typo" else say_three(call)
+    said = eyechart("run", *PROBE, *model, "--model", "openai:typo", "-o", "my run").err
+    assert "No reply came from openai:typo." in said
+    seal, ask = (shlex.split(command) for command in re.findall(r"with: eyechart (.*)", said))
+    eyechart(*seal)
+    assert [call.reply for call in verify(Path("my run")).calls if call.arm.model == "openai:m"] == ["3"] * 4
+    assert eyechart(*ask[:-1], "openai:right", *model[2:]).status == 0
+    assert [call.model for call in server.calls].count("m") == 4
+
+
+SCORER = """
+from PIL import Image
+from eyechart import Probe, Sample
+{imports}
+
+class Mine(Probe):
+    name = "{name}"
+
+    def generate(self, n, seed):
+        return [Sample(Image.new("L", (4, 4)), "How many?", 0)] * n
+
+    def score(self, sample, reply):
+        return reply == "{right}"
+"""
+
+
+def test_a_probe_that_the_command_names_scores_without_code(eyechart, server, model, monkeypatch, tmp_path):
+    package = tmp_path / "their_probes"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    for name, imports, right in (("a", "", 3), ("b", "", 4), ("c", "from . import a", 3)):
+        (package / f"{name}.py").write_text(SCORER.format(name=name, imports=imports, right=right), "utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    server.handler = say_three
+    assert "2 of 2 answers" in eyechart("run", "--probe", "their_probes.c:Mine", "--n", "2", *model).out
+    namesakes = "--probe", "their_probes.a:Mine", "--probe", "their_probes/b.py:Mine"
+    assert "2 of 4 answers" in eyechart("run", *namesakes, "--n", "2", *model).out
 
 
 @pytest.mark.parametrize("output", [(), ("-o", "deep/run")])
@@ -144,22 +186,8 @@ def test_a_study_file_gives_models_their_settings(eyechart, server):
 
 def test_a_dry_run_needs_no_key_and_writes_nothing(eyechart, server, monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    finished = eyechart(
-        "run",
-        *PROBE,
-        "--reps",
-        "3",
-        "--model",
-        "gpt-5.4",
-        "--api-key-env",
-        "UNSET_KEY",
-        "--price",
-        "0",
-        "1000",
-        "--dry-run",
-        "-o",
-        "run",
-    )
+    model = "--model", "gpt-5.4", "--api-key-env", "UNSET_KEY", "--price", "0", "1000"
+    finished = eyechart("run", *PROBE, "--reps", "3", *model, "--dry-run", "-o", "run")
     assert (finished.status, list(tmp_path.iterdir()), server.calls) == (0, [], [])
     for said in ("12 calls on 4 cases", "Estimated cost: 0.6000", "smallest difference"):
         assert said in finished.out
@@ -179,7 +207,6 @@ def test_show_prints_the_recorded_request_or_the_one_that_would_be_sent(eyechart
 
 
 def test_show_searches_the_pinned_studies_and_names_those_not_fetched(eyechart, server, model):
-
     counting(Path("evidence/here"))
     eyechart("run", "--inputs", "evidence/here", *model)
     pins = {"manifest.json": f"sha256:{verify(Path('evidence/here')).id}"}

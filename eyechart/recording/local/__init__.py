@@ -10,7 +10,7 @@ is one, or a cluster's address.
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -37,7 +37,7 @@ def resolve(name: str, settings: Mapping[str, Any], ray: str | None = None) -> d
 
 def answer(
     name: str, resolved: Mapping[str, Any], jobs: Iterable[Job], ray: str | None = None
-) -> Iterator[Answer]:
+) -> Generator[Answer, None, None]:
     """Answer each job once, in any order. Give the jobs of one image next to each other."""
     _prepare(ray)
     if ray is not None:
