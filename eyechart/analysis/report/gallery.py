@@ -21,7 +21,7 @@ from eyechart.threads import on_all_cores
 
 MOST_CALLS = 5_000
 MOST_IMAGES = 1_000
-MOST_BYTES = 12_000_000  # of pictures and text
+MOST_BYTES = 15_000_000  # of pictures and text
 MOST_CHARACTERS = 8_000  # of one prompt, reply or reasoning
 THUMBNAIL_SIDE = 512
 
