@@ -5,8 +5,10 @@ Unlike reading, these may change from release to release, since a study keeps ea
 
 from __future__ import annotations
 
+import json
 import re
 from abc import abstractmethod
+from base64 import b64decode
 from typing import Any, Literal, NamedTuple
 
 from eyechart.protocols.base import Json, Protocol, Reply
@@ -98,7 +100,7 @@ class Hosted(Protocol):
         codes = " ".join(
             map(words, (error.get("type"), error.get("code"), at(error, "details", "error_code")))
         )
-        message = f"HTTP {status}: {said or codes.strip() or 'no reply in the response'}"
+        message = f"HTTP {status}: {said or codes.strip() or _no_reply(response)}"
         if status == 200 and type(error.get("code")) is int:
             status = error["code"]
         headers = response["headers"]
@@ -121,6 +123,15 @@ def error_in(body: Any) -> Json:
     if isinstance(found, str):
         return {"message": found}
     return found if isinstance(found, dict) else {}
+
+
+def _no_reply(response: Json) -> str:
+    """A gateway's page, or an error in no usual place, is quoted as it came."""
+    if "body" in response:
+        body = json.dumps(response["body"], ensure_ascii=False)
+    else:
+        body = " ".join(b64decode(response["body_base64"]).decode("utf-8", "replace").split())
+    return f"no reply in the response: {body}" if body else "an empty response"
 
 
 def _lasting_cause(status: int, said: str, headers: Json) -> str | None:

@@ -54,6 +54,13 @@ def test_the_timeout_covers_a_response_that_trickles(folder, server):
     assert "within 0.5 s" in records(folder)[0]["failures"][0]["error"]
 
 
+@pytest.mark.parametrize("body", [b"<h1>No\nimages</h1>", {"detail": [{"msg": "No images"}]}])
+def test_an_error_in_no_usual_place_is_quoted(folder, server, body):
+    server.handler = lambda call: Response(body, 422)
+    with pytest.raises(IncompleteError, match=r"HTTP 422.*No images"):
+        record(counting(folder, 1), [served_by(server)])
+
+
 def test_retries_are_bounded(folder, server):
     server.handler = lambda call: error(500) if number_of(call) == 0 else rightly(call)
     with pytest.raises(IncompleteError, match="1 call failed; the last was case case-0: HTTP 500"):
