@@ -88,6 +88,9 @@ def _provider_of(name: str, served: bool) -> str:
         return "openai"
     if prefix := re.match(r"(\w{2,}):", name):
         raise InputError(unknown("provider", prefix[1], [*PROVIDERS, "hf"]))
+    # Other tools spell hosted models so, and the Hub has none of them.
+    if hosted := re.match(r"(?:openai|anthropic|google|gemini)/((?:gpt-(?!oss)|claude-|gemini-).*)", name):
+        raise InputError(f"'{printable(name, 80)}' is a hosted model: write {full_name(hosted[1])}")
     if "/" in name or "\\" in name:
         return "hf"
     raise InputError(

@@ -18,6 +18,7 @@ def endpoint(name, reasoning=False, **settings):
         ("claude-opus-4-6", "anthropic:claude-opus-4-6"),
         ("gemini-3-pro", "gemini:gemini-3-pro"),
         ("org/gpt-like", "hf:org/gpt-like"),
+        ("openai/gpt-oss-20b", "hf:openai/gpt-oss-20b"),
         ("openai:llava:13b", "openai:llava:13b"),
     ],
 )
@@ -25,7 +26,7 @@ def test_a_name_finds_its_provider(given, name):
     assert load_model(given).name == name
 
 
-@pytest.mark.parametrize("name", ["llava:13b", "Qwen/Qwen3-VL"])
+@pytest.mark.parametrize("name", ["llava:13b", "Qwen/Qwen3-VL", "openai/gpt-5.4"])
 def test_with_a_base_url_an_unknown_name_is_that_servers(name):
     assert load_model(name, base_url="http://localhost:1/v1").name == f"openai:{name}"
 
@@ -34,6 +35,7 @@ def test_with_a_base_url_an_unknown_name_is_that_servers(name):
     ("name", "settings", "said"),
     [
         ("opnai:m", {}, "did you mean 'openai'"),
+        ("google/gemini-2.5-pro", {}, "write gemini:gemini-2.5-pro"),
         ("llava", {}, "which provider"),
         ("openai:", {}, "not the name"),
         ("gemini:a?b", {}, "not the name"),
