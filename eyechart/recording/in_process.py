@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from io import BytesIO
+from itertools import chain
 from typing import Any
 
 from eyechart.errors import InputError
@@ -25,7 +26,10 @@ MAX_REPLY_CHARACTERS = 1_000_000
 
 def ask_here(sitting: Sitting, subject: Subject, calls: Iterator[Planned], ray: str | None) -> None:
     registration = sitting.registration
-    jobs = (_job(sitting, call) for call in calls if sitting.wants(call))
+    first = next(calls, None)
+    if first is None:  # a resumed run loads no weights for a model that is done
+        return
+    jobs = (_job(sitting, call) for call in chain([first], calls) if sitting.wants(call))
     if function := subject.model.function:
         answers = (_called(sitting, function, job) for job in jobs)
     else:

@@ -100,6 +100,24 @@ def test_a_local_model_gets_an_images_jobs_together_and_keeps_its_commit_on_resu
     assert verify(folder).manifest["run"]["served"] == {"hf:o/m": {"o/m@first": 12}}
 
 
+def test_resume_loads_no_local_model_that_is_done(folder, server, monkeypatch):
+    loads = []
+
+    def answer(name, resolved, jobs, ray):
+        loads.append(name)
+        yield from (local.Answer(job, {"text": "1"}, None, 0, 0) for job in jobs)
+
+    monkeypatch.setattr(local, "resolve", lambda *_: {})
+    monkeypatch.setattr(local, "answer", answer)
+    monkeypatch.setattr(local, "environment", dict)
+    registration, models = counting(folder), [load_model("o/m"), served_by(server)]
+    server.handler = lambda call: error(401)
+    for _ in range(2):
+        with pytest.raises(IncompleteError):
+            record(registration, models, resume=True)
+    assert loads == ["o/m"]
+
+
 def test_resume_sends_only_what_has_no_reply_and_keeps_the_failure(folder, server, unfinished):
     record(unfinished, [served_by(server)], resume=True)
     assert list(map(number_of, server.calls)) == [2]
