@@ -103,7 +103,9 @@ def _stopped_short(args: Namespace, folder: Path, scorers: list[Probe], stopped:
             failed = ", ".join(stopped.never_replied)
             progress(f"No reply came from {failed}. Resuming cannot change a model's name, URL or settings.")
             progress(f"If one is wrong, keep the other replies with: {run} --seal -o {here}{code}")
-            progress(f"and ask the right model the same cases with: {run} --inputs {here}{code} --model M")
+            progress(
+                f"and ask the right model, in a run of its own, with: {run} --inputs {here}{code} --model M"
+            )
         elif stopped.never_replied:
             progress(
                 "No reply came. If a model's name, URL or settings are wrong, give the corrected command."

@@ -26,22 +26,23 @@ def show(args: Namespace) -> int:
         with borrowed(order) as registration:
             requests = list(_unsent(registration, args.show, list(order.options.models), None))
     elif args.model:
-        requests = list(
-            _unsent(_study_with_case(args).registration, args.show, models_from(args, ()), args.prompt)
-        )
+        registration = _study_with_case(args).registration
+        requests = list(_unsent(registration, args.show, models_from(args, ()), args.prompt))
     else:
         requests = list(_recorded(_study_with_case(args), args.show, args.prompt))
     if not requests:
-        raise InputError(
-            f"no request is recorded for case {args.show}; --model M shows the one that would be sent"
-        )
+        asked = f"case {args.show}" + (f" with prompt {', '.join(args.prompt)}" if args.prompt else "")
+        raise InputError(f"no request is recorded for {asked}; --model M shows the one that would be sent")
     for about, request in requests:
         progress(about)
-        text = json.dumps(request, indent=2, ensure_ascii=False)
-        print(
-            "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
-        )
+        print(_terminal_json(request))
     return 0
+
+
+def _terminal_json(value: Json) -> str:
+    """Accents stay readable, and whatever could steer a terminal is escaped."""
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    return "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
 
 
 def _study_with_case(args: Namespace) -> Study:

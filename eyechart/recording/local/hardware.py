@@ -19,8 +19,12 @@ DTYPES = ("bfloat16", "float16", "float32")
 
 def devices() -> list[str]:
     """The devices of this machine, the best first."""
-    numbered = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    return ["cuda"] * bool(numbered) + numbered + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    found = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if found:
+        found.insert(0, "cuda")
+    if torch.backends.mps.is_available():
+        found.append("mps")
+    return [*found, "cpu"]
 
 
 def choose(device: str | None, dtype: str | None) -> tuple[str, str]:

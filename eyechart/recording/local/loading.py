@@ -117,7 +117,7 @@ def _hub_commit(name: str, revision: str | None) -> str:
     except (OSError, huggingface_hub.errors.EntryNotFoundError) as error:
         log.debug("no config.json", exc_info=True)
         raise ValueError(
-            f"no such folder, and the Hub did not give it{' at that revision' * bool(revision)}; "
+            f"no such folder, and the Hub did not give it{' at that revision' if revision else ''}; "
             "check the name and the network, and set HF_TOKEN if it is private or gated"
         ) from error
 
