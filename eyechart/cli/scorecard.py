@@ -72,15 +72,8 @@ def _miss(call: Call, mark: Mark) -> str:
 
 def _model_table(score: Score, model: str) -> Iterator[str]:
     groups = {key: tally for key, tally in score.groups.items() if key[0] == model}
-    several_prompts = {prompt for _, _, prompt in score.groups} != {"default"}
-    labels = {key: f"{key[1]}, {key[2]}" if several_prompts else key[1] for key in groups}
-    header = [
-        "Probe, prompt" if several_prompts else "Probe",
-        "Accuracy",
-        "95% interval",
-        "Chance",
-        "Constant",
-    ]
+    labels = {key: key[1] if key[2] == "default" else f"{key[1]} ({key[2]})" for key in groups}
+    header = ["Probe", "Accuracy", "95% interval", "Chance", "Constant"]
     header += ["Blind"] * bool(score.controls) + [outcome.capitalize() for outcome in OUTCOMES]
     rows = []
     for key, tally in groups.items():
