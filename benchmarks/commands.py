@@ -64,8 +64,8 @@ def imports(folder: Path, scale: int) -> Iterator[Row]:
     """A file of vlm-perception's columns, with made-up replies."""
     rng, file = Random(0), io.StringIO()
     rows = csv.writer(file)
-    columns = "model prompt_id crisp_on_top crisp_side colour_crisp colour_blurred correct_answer prompt raw_response"
-    rows.writerow(columns.split())
+    factors = ["crisp_on_top", "crisp_side", "colour_crisp", "colour_blurred"]
+    rows.writerow(["model", "prompt_id", *factors, "correct_answer", "prompt", "raw_response"])
     colours = itertools.permutations(["red", "yellow", "green", "cyan", "blue", "magenta"], 2)
     models, prompts = [f"gpt-{number}" for number in range(5)], [f"p{number}" for number in range(5)]
     sides = ["left", "right"]

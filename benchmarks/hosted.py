@@ -19,7 +19,10 @@ from eyechart.text import table
 
 PEERS = ROOT / "benchmarks/peers"
 # lmms-eval reaches into a private module that filelock 4 no longer has.
-PACKAGES = {"inspect": ["inspect-ai==0.3.299", "openai", "pillow"], "lmms": ["lmms-eval==0.7.3", "filelock<4"]}
+PACKAGES = {
+    "inspect": ["inspect-ai==0.3.299", "openai", "pillow"],
+    "lmms": ["lmms-eval==0.7.3", "filelock<4"],
+}
 CONCURRENCY = 64
 
 

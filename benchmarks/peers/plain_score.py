@@ -72,6 +72,5 @@ for call in recorded["calls"]:
         Item(case, parts["text"]["text"], choice["message"]["content"], choice["finish_reason"] == "length")
     )
 
-print(
-    f"{sum(verdict.correct for verdict in judge_replies(inputs['rules'], items))} of {len(items)} answers matched"
-)
+correct = sum(verdict.correct for verdict in judge_replies(inputs["rules"], items))
+print(f"{correct} of {len(items)} answers matched")
