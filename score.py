@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Verify the pinned studies and re-derive their tallies: `eyechart score`, with the pins file beside this one."""
+"""Re-derive the tallies of the pinned studies: `eyechart score`, with the pins file beside this one."""
 
 import sys
 

@@ -68,6 +68,10 @@ def complain(error: EyechartError) -> int:
     return error.status
 
 
+def progress(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
 def parser_for(command: str) -> argparse.ArgumentParser:
     parser = _Parser(prog=f"eyechart {command}", description=COMMANDS[command], allow_abbrev=False)
     module = import_module(f"{__name__}.{'import_' if command == 'import' else command.replace('-', '_')}")

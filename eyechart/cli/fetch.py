@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from eyechart.cli.options import add_studies, fetch_target, for_each_target
+from eyechart.cli.options import add_studies
+from eyechart.cli.studies import fetch_target, for_each_target
 from eyechart.errors import EvidenceError
 from eyechart.evidence.files import has_files
 from eyechart.evidence.pins import Target

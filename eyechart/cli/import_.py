@@ -6,7 +6,8 @@ import argparse
 import shlex
 from pathlib import Path
 
-from eyechart.cli.options import add_output, progress
+from eyechart.cli import progress
+from eyechart.cli.options import add_output
 from eyechart.cli.score import print_score
 from eyechart.cli.scorecard import heading
 from eyechart.evidence.verify import verify

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eyechart.cli import complain
-from eyechart.cli.options import add_code, add_output, add_studies, open_scores, positive, progress
+from eyechart.cli import complain, progress
+from eyechart.cli.options import add_code, add_output, add_studies, positive
 from eyechart.cli.run_models import add_models, models_from
+from eyechart.cli.studies import open_scores
 from eyechart.errors import InputError
 from eyechart.evidence.layout import INPUTS, MANIFEST
 from eyechart.evidence.registration import Registration

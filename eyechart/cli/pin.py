@@ -5,15 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from eyechart.cli.options import (
-    add_code,
-    add_studies,
-    command_line,
-    find_target,
-    open_target,
-    pins_file,
-    require_tally,
-)
+from eyechart.cli.options import add_code, add_studies
+from eyechart.cli.studies import command_line, find_target, open_target, pins_file, require_tally
 from eyechart.evidence.hub.source import SCHEME
 from eyechart.evidence.pins import PinsFile, Target
 from eyechart.publishing.pin import Pinnable, pin, pinnable

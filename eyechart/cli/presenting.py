@@ -12,8 +12,8 @@ from pathlib import Path
 from eyechart.analysis.export import study_json
 from eyechart.analysis.judging.frequencies import is_judgment
 from eyechart.analysis.results import Table
-from eyechart.cli.options import open_scores
 from eyechart.cli.scorecard import heading
+from eyechart.cli.studies import open_scores
 from eyechart.errors import InputError
 from eyechart.evidence.layout import CALLS, INPUTS, JOURNAL, MANIFEST
 from eyechart.protocols.base import Json

@@ -5,8 +5,7 @@ from __future__ import annotations
 import argparse
 import shlex
 
-from eyechart.cli import pin
-from eyechart.cli.options import progress
+from eyechart.cli import pin, progress
 from eyechart.publishing.pin import require_free, write_entry
 from eyechart.text import printable
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from eyechart.analysis.analyse import analyse
 from eyechart.analysis.report.naming import without_paths
-from eyechart.cli.options import add_code, add_output, add_studies, open_scores
+from eyechart.cli.options import add_code, add_output, add_studies
 from eyechart.cli.presenting import keep_out_of_evidence, open_for_analysis, print_written
+from eyechart.cli.studies import open_scores
 from eyechart.errors import InputError, require_extra
 from eyechart.evidence.writing import write_atomically
 from eyechart.scoring.tally import Score

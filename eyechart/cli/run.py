@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eyechart.cli import complain
-from eyechart.cli.options import add_code, add_manifest, add_output, positive, progress
+from eyechart.cli import complain, progress
+from eyechart.cli.options import add_code, add_manifest, add_output, positive
 from eyechart.cli.register import add_what_to_ask
 from eyechart.cli.run_models import add_models
 from eyechart.evidence.layout import MANIFEST

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eyechart.cli.options import find_target, open_target
 from eyechart.cli.register import add_what_to_ask, spec_from
 from eyechart.cli.run_models import models_from
+from eyechart.cli.studies import find_target, open_target
 from eyechart.errors import InputError
 from eyechart.evidence.layout import INPUTS, MANIFEST
 from eyechart.protocols.base import Json

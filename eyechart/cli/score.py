@@ -6,8 +6,9 @@ import argparse
 import json
 import sys
 
-from eyechart.cli.options import add_code, add_studies, for_each_target, open_target, require_tally
+from eyechart.cli.options import add_code, add_studies
 from eyechart.cli.scorecard import call_table, scorecard
+from eyechart.cli.studies import for_each_target, open_target, require_tally
 from eyechart.evidence.pins import Target
 from eyechart.scoring.export import call_json, score_json
 from eyechart.scoring.tally import Score, score

@@ -6,9 +6,10 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator
 
-from eyechart.cli.options import command_line, find_target, open_target, pins_file, progress
+from eyechart.cli import progress
 from eyechart.cli.run_inputs import asking_flags, order_from
 from eyechart.cli.run_models import models_from
+from eyechart.cli.studies import command_line, find_target, open_target, pins_file
 from eyechart.errors import InputError
 from eyechart.evidence.files import has_files
 from eyechart.evidence.registration import Registration

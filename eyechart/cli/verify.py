@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from eyechart.cli.options import add_studies, for_each_target, open_target
+from eyechart.cli.options import add_studies
 from eyechart.cli.scorecard import heading
+from eyechart.cli.studies import for_each_target, open_target
 from eyechart.evidence.pins import Target
 from eyechart.scoring.marks import require_checks
 from eyechart.text import counted
