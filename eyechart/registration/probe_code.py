@@ -6,6 +6,7 @@ Every tally, even the first, comes from a new object made of the class and its o
 
 from __future__ import annotations
 
+import ast
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,6 +29,8 @@ def registered_code(probe: Probe) -> Json:
         raise _refusal(probe, "its class must be in a .py file") from None
     if made_by.__qualname__ != made_by.__name__:
         raise _refusal(probe, "its class must be at the top level of its file")
+    if any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(ast.parse(source))):
+        raise _refusal(probe, "its file must run by itself, with no relative import")
     code: Json = {"class": made_by.__name__, "file": path.name, "sha256": sha256(source)}
     if options := _options(probe):
         code["options"] = options

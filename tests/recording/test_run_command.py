@@ -136,7 +136,8 @@ def test_a_probe_that_the_command_names_scores_without_code(eyechart, server, mo
         (package / f"{name}.py").write_text(SCORER.format(name=name, imports=imports, right=right), "utf-8")
     monkeypatch.syspath_prepend(tmp_path)
     server.handler = say_three
-    assert "2 of 2 answers" in eyechart("run", "--probe", "their_probes.c:Mine", "--n", "2", *model).out
+    assert "2 of 2 answers" in eyechart("run", "--probe", "their_probes.a:Mine", "--n", "2", *model).out
+    assert "no relative import" in eyechart("run", "--probe", "their_probes.c:Mine", "--n", "2", *model).err
     namesakes = "--probe", "their_probes.a:Mine", "--probe", "their_probes/b.py:Mine"
     assert "2 of 4 answers" in eyechart("run", *namesakes, "--n", "2", *model).out
 
