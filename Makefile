@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
+# The tests start Python hundreds of times, and would compile torch and scipy afresh each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint bench
 
 # Register, record, verify and score the quick-start study in a new folder, then write its report.
@@ -11,7 +14,7 @@ run: $(VENV)/.run
 	$(BIN)/python run.py -o $$study && $(BIN)/python -m eyechart report $$study -o $$study.html
 
 test: lint
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal --durations 10
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

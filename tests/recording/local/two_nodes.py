@@ -63,6 +63,7 @@ def main(folder, *flags):
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
     os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()
+    os.environ.update(RAY_worker_niceness="0")  # or tests that run alongside starve the workers
     start_node(folder, "--head", "--include-dashboard=false")
     start_node(folder, f"--address={ADDRESS}")
 
