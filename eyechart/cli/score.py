@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import sys
 
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    gc.set_threshold(100_000)  # a large study is many small objects that all stay, and looking costs time
     return for_each_target(args, _score_target, apart=not (args.json or args.calls))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from sys import intern
 from typing import NamedTuple
 
 from eyechart.evidence.encoding import FLAG, INTEGER, LIST, NULL, OBJECT, TEXT, Shape, sha256
@@ -84,7 +85,8 @@ def check_cases(files: Files, header: Json, cases: Iterable[Json]) -> dict[str, 
         elif "answer" not in case and not case.get("checks") and case["kind"] != "labels":
             files.problems.append(f"case {case['id']}: has no check")
         if not problem:
-            sound[case["id"]] = case
+            # Each line is parsed alone, so without this every case would keep its own copy of every key.
+            sound[case["id"]] = dict(zip(map(intern, case), case.values()))
     return sound
 
 
