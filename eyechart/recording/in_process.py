@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from io import BytesIO
 from itertools import chain
 from typing import Any
@@ -62,11 +63,16 @@ def _job(sitting: Sitting, call: Planned) -> local.Job:
     )
 
 
-def _called(sitting: Sitting, function: Callable[[Any, str], str], job: local.Job) -> local.Answer:
+@lru_cache(maxsize=1)  # the calls of one image come together
+def _picture(data: bytes) -> Any:
     from PIL import Image
 
+    return Image.open(BytesIO(data)).convert("RGB")
+
+
+def _called(sitting: Sitting, function: Callable[[Any, str], str], job: local.Job) -> local.Answer:
     data = job.image and sitting.image(sitting.journal.slots[job.key].case)
-    image = Image.open(BytesIO(data)).convert("RGB") if data else None
+    image = _picture(data).copy() if data else None  # the function may draw on it
     started = time.time()
     try:
         text = function(image, job.prompt)
