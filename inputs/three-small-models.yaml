@@ -1,4 +1,6 @@
 # The study that ships in evidence/three-small-models: every generated probe, with the blind control.
+# Registering this draws the same cases, with the reading rules of the day. To ask the very registration that ships,
+# use: eyechart run --inputs three-small-models --model M
 name: three-small-models
 seed: 2027
 control: blind
