@@ -36,6 +36,10 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}%"
 
 
+def span(ends: tuple[float, float] | None) -> str:
+    return " to ".join(map(percent, ends)) if ends else "-"
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:
     """Aligned columns: the first `left` of them to the left, the others to the right."""
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]

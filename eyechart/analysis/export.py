@@ -9,8 +9,8 @@ from typing import Any
 
 from eyechart.analysis.results import Acuity, Analysis, Factorial, Group
 from eyechart.protocols.base import Json
-from eyechart.scoring.export import tally_json
-from eyechart.scoring.tally import Score, Tally
+from eyechart.scoring.export import study_json, tally_json
+from eyechart.scoring.tally import Tally
 
 
 def analysis_json(analysis: Analysis) -> Json:
@@ -22,17 +22,6 @@ def analysis_json(analysis: Analysis) -> Json:
         "observations": analysis.observations,
         "groups": list(map(_group, analysis.groups)),
         "factorials": list(map(_factorial, analysis.factorials)),
-    }
-
-
-def study_json(score: Score) -> Json:
-    study = score.study
-    return {
-        "study": study.name,
-        "id": study.id,
-        "pinned": study.pinned,
-        "complete": score.complete,
-        "caveats": score.caveats(),
     }
 
 

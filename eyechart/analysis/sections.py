@@ -14,11 +14,10 @@ from eyechart.analysis.wording import (
     odds_text,
     out_of,
     short_names,
-    span,
     threshold_text,
 )
 from eyechart.scoring.tally import Tally
-from eyechart.text import percent, printable
+from eyechart.text import percent, printable, span
 
 MOST_COLUMNS = 16  # of a confusion table
 _POOLED = (

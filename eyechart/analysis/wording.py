@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from eyechart.analysis.results import Acuity, Analysis, Effect
 from eyechart.scoring.tally import Tally
-from eyechart.text import counted, percent, printable
+from eyechart.text import counted, percent, printable, span
 
 NO_FINDINGS = "None. That does not show that there is no effect: a small study can find only large ones."
 OBSERVATIONS_NOTE = "descriptive and uncorrected; guessing is the better of chance and a constant answer"
@@ -36,10 +36,6 @@ def quoted(value: object) -> str:
 
 def out_of(hits: int, calls: int) -> str:
     return f"{percent(hits / calls)} ({hits:,} of {calls:,})" if calls else "-"
-
-
-def span(ends: tuple[float, float] | None) -> str:
-    return " to ".join(map(percent, ends)) if ends else "-"
 
 
 def accuracy_text(tally: Tally) -> str:

@@ -6,13 +6,13 @@ import argparse
 import json
 from collections.abc import Iterator
 
-from eyechart.analysis.export import study_json
 from eyechart.analysis.judging.frequencies import Frequencies, PromptLabels, count_labels, same_maker
 from eyechart.analysis.wording import short_names
 from eyechart.cli.options import add_code, add_studies
 from eyechart.cli.scorecard import heading
 from eyechart.cli.studies import open_scores
 from eyechart.protocols.base import Json
+from eyechart.scoring.export import study_json
 from eyechart.scoring.tally import Score
 from eyechart.text import percent, printable, table
 

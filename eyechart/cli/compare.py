@@ -9,7 +9,6 @@ from dataclasses import asdict
 
 from eyechart.analysis.claims import MANY_UNREAD, unread_share
 from eyechart.analysis.compare import Comparison, Part, Side, compare
-from eyechart.analysis.export import study_json
 from eyechart.analysis.results import ALPHA, Table, p_equals, p_text
 from eyechart.analysis.wording import accuracy_text, points, short_names
 from eyechart.cli.options import add_code, add_studies
@@ -17,7 +16,7 @@ from eyechart.cli.presenting import open_for_analysis, print_table, study_headin
 from eyechart.errors import InputError
 from eyechart.evidence.calls import Call
 from eyechart.protocols.base import Json
-from eyechart.scoring.export import call_json
+from eyechart.scoring.export import call_json, study_json
 from eyechart.scoring.marks import Mark
 from eyechart.scoring.tally import Score, Tally
 from eyechart.text import counted, percent, printable

@@ -9,7 +9,6 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from eyechart.analysis.export import study_json
 from eyechart.analysis.judging.frequencies import is_judgment
 from eyechart.analysis.results import Table
 from eyechart.cli.scorecard import heading
@@ -17,6 +16,7 @@ from eyechart.cli.studies import open_scores
 from eyechart.errors import InputError
 from eyechart.evidence.layout import CALLS, INPUTS, JOURNAL, MANIFEST
 from eyechart.protocols.base import Json
+from eyechart.scoring.export import study_json
 from eyechart.scoring.tally import Score
 from eyechart.text import printable, table
 

@@ -7,13 +7,14 @@ import gc
 import json
 import sys
 
+from eyechart.cli import progress
 from eyechart.cli.options import add_code, add_studies
 from eyechart.cli.scorecard import call_table, scorecard
 from eyechart.cli.studies import for_each_target, open_target, require_tally
 from eyechart.evidence.pins import Target
 from eyechart.scoring.export import call_json, score_json
 from eyechart.scoring.tally import Score, score
-from eyechart.text import counted, printable
+from eyechart.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +42,7 @@ def print_score(result: Score) -> int:
 def _score_target(args: argparse.Namespace, target: Target) -> int:
     study = open_target(args, target)
     if study.stage == "registration" and not args.studies:
-        print(printable(f"{study.name} is a registration, with no calls to score"), file=sys.stderr)
+        progress(f"{study.name} is a registration, with no calls to score")
         return 0
     registered = result = score(study, args.code)
     require_tally(registered, target)
@@ -53,7 +54,7 @@ def _score_target(args: argparse.Namespace, target: Target) -> int:
     moved = [(call, mark, before) for (call, mark), before in both if mark.outcome != before.outcome]
     if args.calls:
         for caveat in result.caveats():
-            print(printable(f"note: {caveat}"), file=sys.stderr)
+            progress(f"note: {caveat}")
         sys.stdout.writelines(json.dumps(call_json(call, mark)) + "\n" for call, mark in result.everything)
     elif args.json:
         listed = [

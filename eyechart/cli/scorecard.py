@@ -8,7 +8,7 @@ from eyechart.evidence.calls import Call
 from eyechart.evidence.study import Study
 from eyechart.scoring.marks import OUTCOMES, Mark
 from eyechart.scoring.tally import Score, Tally
-from eyechart.text import counted, percent, printable, table
+from eyechart.text import counted, percent, printable, span, table
 
 MOST_LISTED = 40  # calls, above which only the tables are shown
 
@@ -82,7 +82,7 @@ def _model_table(score: Score, model: str) -> Iterator[str]:
             [
                 labels[key],
                 _accuracy(tally),
-                _span(tally.interval) if tally.interval else "-",
+                span(tally.interval),
                 percent(tally.chance),
                 percent(tally.best_constant and tally.best_constant[1]),
                 *blind,
@@ -119,13 +119,9 @@ def _verdict(score: Score) -> Iterator[str]:
     else:
         yield (
             f"incomplete: {everything.outcomes['error']} of {everything.planned} calls have no reply; "
-            f"accuracy could be from {_span(headline.accuracy_range)}"
+            f"accuracy could be from {span(headline.accuracy_range)}"
         )
 
 
 def _accuracy(tally: Tally) -> str:
-    return percent(tally.accuracy) if tally.complete else _span(tally.accuracy_range)
-
-
-def _span(ends: tuple[float, float]) -> str:
-    return " to ".join(map(percent, ends))
+    return percent(tally.accuracy) if tally.complete else span(tally.accuracy_range)

@@ -11,7 +11,7 @@ from eyechart.evidence.registration import Registration
 from eyechart.publishing.pin import Pinnable
 from eyechart.scoring.marks import OUTCOMES
 from eyechart.scoring.tally import Score
-from eyechart.text import counted, percent, printable
+from eyechart.text import counted, percent, printable, span
 
 CARD = "README.md"
 MARK = "<!-- Written by eyechart publish. Remove this line, and it will leave the card as you edit it. -->"
@@ -56,8 +56,8 @@ def _results(score: Score) -> Iterator[str]:
     if score.complete:
         yield f"**{headline.correct} of {headline.planned} answers matched**"
     else:
-        span = " to ".join(map(percent, headline.accuracy_range))
-        yield f"**Incomplete: {counted(errors, 'call')} had no reply, so accuracy could be from {span}**"
+        possible = span(headline.accuracy_range)
+        yield f"**Incomplete: {counted(errors, 'call')} had no reply, so accuracy could be from {possible}**"
     yield from (f"Note: {_plain(caveat)}." for caveat in score.caveats())
     if source := score.study.manifest.get("preregistration"):
         address = Source(*(str(source.get(key, "")) for key in Source._fields)).address

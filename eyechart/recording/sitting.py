@@ -13,6 +13,7 @@ from tqdm import tqdm
 from eyechart.errors import EvidenceError, IncompleteError
 from eyechart.evidence.encoding import sha256
 from eyechart.evidence.plan import Plan
+from eyechart.evidence.registration import image_digest
 from eyechart.protocols.base import Json, Reply
 from eyechart.recording.journal import Attempt, Journal
 from eyechart.recording.money import Purse
@@ -133,7 +134,7 @@ class Sitting:
         """A call names its image by digest, so that is checked of the very bytes that are sent."""
         with open(f"{self.registration.folder}/{self.registration.image_file(case['image'])}", "rb") as file:
             data = file.read()
-        if sha256(data) != case["image"][:64]:
+        if sha256(data) != image_digest(case):
             raise EvidenceError(f"case {case['id']}: its image has changed since it was registered")
         return data
 

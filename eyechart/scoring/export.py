@@ -8,13 +8,21 @@ from eyechart.scoring.marks import Mark
 from eyechart.scoring.tally import Score, Tally
 
 
-def score_json(score: Score) -> Json:
-    study, headline = score.study, score.headline
+def study_json(score: Score) -> Json:
+    study = score.study
     return {
         "study": study.name,
         "id": study.id,
         "pinned": study.pinned,
         "complete": score.complete,
+        "caveats": score.caveats(),
+    }
+
+
+def score_json(score: Score) -> Json:
+    study, headline = score.study, score.headline
+    return {
+        **study_json(score),
         "planned": headline.planned,
         "outcomes": headline.outcomes,
         "accuracy": headline.accuracy if score.complete else None,
@@ -24,7 +32,6 @@ def score_json(score: Score) -> Json:
         "imported": "imported" in study.registration.header,
         "preregistration": study.manifest.get("preregistration"),
         "reread": score.reread,
-        "caveats": score.caveats(),
         "groups": _groups(score.groups),
         "controls": _groups(score.controls),
         "usage": {model: vars(usage) for model, usage in study.usage.items()},
