@@ -2,28 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from importlib.util import find_spec
 
+from eyechart.core.files import EvidenceError, EyechartError
 
-class EyechartError(Exception):
-    """One line that says what is wrong, and a line for each problem when there are several."""
-
-    status = 2
-
-    def __init__(self, message: str, problems: Iterable[str] = ()) -> None:
-        self.message = message
-        self.problems = list(problems)
-        super().__init__(message)
-
-    def __str__(self) -> str:
-        return "\n  ".join([self.message, *self.problems])
-
-
-class EvidenceError(EyechartError):
-    """The evidence, or a pinned tally, does not hold."""
-
-    status = 1
+__all__ = ["EvidenceError", "EyechartError", "IncompleteError", "InputError", "require_extra"]
 
 
 class InputError(EyechartError):

@@ -1,0 +1,43 @@
+"""`python3 -S core STUDY --id SHA256`: check a sealed study with a copy of this folder alone."""
+
+import argparse
+import sys
+from collections import Counter
+from importlib import import_module
+from pathlib import Path
+
+if not __package__:  # started as a folder, so make the folder a package that the imports below can find
+    __package__ = "eyechart_core"
+    sys.modules[__package__] = type(sys)(__package__)
+    import_module(__package__).__path__ = [str(Path(__file__).parent)]
+
+from .files import MANIFEST, EyechartError, digest
+from .records import OUTCOMES
+from .score import score, tally_of
+from .verify import verify
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="core", description=__doc__)
+    parser.add_argument("study", type=Path, help="the folder of a sealed study")
+    parser.add_argument("--id", metavar="SHA256", help="the id that the study must have")
+    args = parser.parse_args()
+    try:
+        study = verify(args.study, [] if args.id is None else [(MANIFEST, f"sha256:{args.id.lower()}")])
+        scored = score(study.calls, study.registration.rules)
+    except EyechartError as error:
+        print(*(ascii(line)[1:-1] for line in [error.message, *error.problems]), sep="\n  ", file=sys.stderr)
+        return error.status
+    print(f"id {study.id}", *(f"note: {ascii(caveat)[1:-1]}" for caveat in study.caveats), sep="\n")
+    counts = Counter((bool(each.call.case.control), each.outcome) for each in scored)
+    for control in sorted({control for control, _ in counts}):
+        print(
+            "controls:" if control else "outcomes:", ", ".join(f"{counts[control, o]} {o}" for o in OUTCOMES)
+        )
+    print(f"outcomes_sha256 {tally_of(scored)['outcomes_sha256']}")
+    print(f"rules_sha256 {digest(study.registration.rules)}")
+    return 3 if any(outcome == "error" for _, outcome in counts) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,177 @@
+"""From stored JSON to the records. Format 1 is lifted to format 2 first. Bad shapes raise ValueError."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from sys import intern
+from typing import Any
+
+from .files import Json, get, require
+from .kinds import KINDS
+from .protocols import PROTOCOLS
+from .reader import INTERPRETERS
+from .records import (
+    EMPTY,
+    Arm,
+    Case,
+    Derived,
+    Example,
+    Image,
+    Model,
+    Part,
+    Prompt,
+    Protocol,
+    Registration,
+    Source,
+    Target,
+)
+from .schedules import SCHEDULES, Plan
+
+FORMAT = 2
+TRANSFORMS = ("blind",)
+_KNOWN = (*INTERPRETERS, *KINDS, *PROTOCOLS, *SCHEDULES, *TRANSFORMS)
+_IMPORTS_1 = {  # format 1 had a protocol for each layout of imported row
+    "vlm-perception-result/1": {"reply": "raw_response", "reasoning": "reasoning_trace", "error": "error"},
+    "vlm-perception-judgment/1": {"reply": "judgment", "error": "error"},
+}
+
+
+def format_of(header: object) -> int:
+    """Stops a file of a later release from being read without something that changes its meaning."""
+    number: int = get(header, "format", int)
+    require(number in (1, FORMAT), f"format {number} is not known to this release; upgrade eyechart")
+    for name in get(header, "requires", list, ()):
+        require(name in _KNOWN, f"it requires {name}, which is not known to this release; upgrade eyechart")
+    return number
+
+
+def read_header(header: Json) -> Registration:
+    """A registration without its cases."""
+    sources = get(header, "probes" if format_of(header) == 1 else "sources", dict)
+    return Registration(
+        get(header, "name", str),
+        {name: _source(name, entry) for name, entry in sources.items()},
+        {},
+        get(header, "rules", dict),
+        get(header, "seed", int, 0),
+        get(header, "reps", int),
+        get(header, "hypotheses", list, ()),
+        get(header, "parent", str, None),
+        get(header, "imported", dict, None),
+    )
+
+
+def _source(name: str, entry: Json) -> Source:
+    prompts = {id_: _prompt(id_, prompt) for id_, prompt in get(entry, "prompts", dict).items()}
+    facts = (get(entry, key, dict, EMPTY) for key in ("design", "code", "dataset"))
+    return Source(
+        name, prompts, get(entry, "difficulty", str, None), get(entry, "harder", str, "higher"), *facts
+    )
+
+
+def _prompt(id_: str, entry: Json) -> Prompt:
+    examples = tuple(
+        Example(_parts(each), get(each, "answer", str)) for each in get(entry, "examples", list, ())
+    )
+    system, schema = get(entry, "system", str, "") or None, get(entry, "schema", dict, None) or None
+    return Prompt(
+        get(entry, "template", str), get(entry, "reasoning", bool, False), system, examples, schema, id_
+    )
+
+
+def _parts(entry: Json) -> tuple[Part, ...]:
+    return tuple(part if isinstance(part, str) else _image(part) for part in get(entry, "parts", list))
+
+
+def _image(entry: Json) -> Image:
+    name, size = get(entry, "name", str), get(entry, "size", list, None)
+    named = re.fullmatch(r"[0-9a-f]{64}\.(?:png|jpg)", name)
+    require(named, f"its image {name} is not named by a digest, so its path could leave the study")
+    require(size is None or list(map(type, size)) == [int, int], "an image's size is not two whole numbers")
+    facts = get(entry, "changes", list, ()), get(entry, "original", str, None), get(entry, "file", str, None)
+    return Image(name, size and tuple(size), *facts)
+
+
+def read_case(entry: Json, format_: int) -> Case:
+    entry = _lifted_case(entry) if format_ == 1 else entry
+    factors = {intern(name): level for name, level in get(entry, "factors", dict, {}).items()}
+    require(
+        all(isinstance(x, (str, int, float)) for x in factors.values()), "a factor is a list or an object"
+    )
+    derived = get(entry, "derived", dict, None)
+    if derived is not None:
+        level = get(derived, "level", (int, float), None)
+        derived = Derived(get(derived, "of", str), get(derived, "transform", str), level)
+        require(derived.transform in TRANSFORMS, f"unknown transform '{derived.transform}'")
+    targets = tuple(map(_target, get(entry, "targets", list)))
+    cluster, pair, system = (get(entry, key, str, None) for key in ("cluster", "pair", "system"))
+    id_, source, credit = get(entry, "id", str), get(entry, "source", str), get(entry, "credit", dict, EMPTY)
+    return Case(id_, intern(source), _parts(entry), targets, factors, cluster, derived, pair, system, credit)
+
+
+def _target(entry: Json) -> Target:
+    kind, options = intern(get(entry, "kind", str)), tuple(get(entry, "options", list, ()))
+    checks, lures = get(entry, "checks", list, ()), get(entry, "lures", dict, EMPTY)
+    field = get(entry, "field", str, None)
+    return Target(kind, entry.get("answer"), options, entry.get("tolerance"), checks, lures, field)
+
+
+def _lifted_case(old: Json) -> Json:
+    image = {
+        "name": get(old, "image", str, None),
+        "size": old.get("size"),
+        "changes": old.get("image_changes"),
+    }
+    return {
+        **{key: old.get(key) for key in ("id", "factors", "pair", "credit")},
+        "source": old.get("probe"),
+        "parts": [*[image] * (image["name"] is not None), get(old, "question", str)],
+        "targets": [{key: old.get(key) for key in Target._fields if key != "field"}],
+        "derived": {"of": old.get("of", ""), "transform": "blind"} if "control" in old else None,
+    }
+
+
+def read_plan(
+    registration: Registration,
+    stored: Json,
+    format_: int = FORMAT,
+    protocols: Mapping[str, Protocol] = PROTOCOLS,
+) -> Plan:
+    stored = _lifted_plan(stored) if format_ == 1 else stored
+    models = tuple(
+        Model(get(each, "name", str), _named(protocols, each, "protocol"), get(each, "settings", dict))
+        for each in get(stored, "models", list)
+    )
+    schedule, arms = get(stored, "schedule", dict), []
+    for arm in get(schedule, "arms", list):
+        source, cases = _named(registration.sources, arm, "source"), get(arm, "cases", list, None)
+        require(all(isinstance(id_, str) for id_ in cases or ()), "an arm's cases are not ids")
+        model, prompt = _named(dict(enumerate(models)), arm, "model"), _named(source.prompts, arm, "prompt")
+        arms.append(Arm(model, source.name, prompt, get(arm, "reps", int), cases))
+    return Plan(models, _named(SCHEDULES, schedule, "name")(registration, arms), stored)
+
+
+def _named(known: Mapping[Any, Any], entry: Json, key: str) -> Any:
+    name = get(entry, key, (str, int))
+    require(name in known, f"the {key} {name} is not known to this release or its registration")
+    return known[name]
+
+
+def _lifted_plan(old: Json) -> Json:
+    models: list[Json] = []
+    arms = []
+    for arm in get(old, "arms", list):
+        model = {
+            "name": get(arm, "model", str),
+            "protocol": arm.get("protocol"),
+            "settings": arm.get("settings"),
+        }
+        if columns := _IMPORTS_1.get(get(arm, "protocol", str)):
+            model.update(protocol="import/1", settings=columns)
+        models += [] if model in models else [model]
+        cases = {} if arm.get("cases") == "all" else {"cases": get(arm, "cases", list)}
+        own = {"source": arm.get("probe"), "prompt": arm.get("prompt"), "reps": arm.get("reps"), **cases}
+        arms.append({"model": models.index(model), **own})
+    kept = {key: old.get(key) for key in ("registration", "seed")}
+    return {**kept, "models": models, "schedule": {"name": "fixed/1", "arms": arms}}

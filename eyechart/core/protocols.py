@@ -1,0 +1,326 @@
+"""For each API: the request that puts a conversation to a model, and the reply in a recorded response.
+
+A `/1` protocol carries one text after at most one image. Its `/2` carries any conversation, and tells more
+kinds of failure from a reply. docs/models.md specifies them all.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from base64 import b64decode
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from .files import Json, get, require
+from .records import Conversation, Image, Model, Protocol, Response
+
+Data = Callable[[Image], str]  # gives an image's base64, or what stands for it
+MAX_DEPTH = 64  # of a response; how deep Python's own parser goes depends on its version
+
+_TRACES = {"<think>": "</think>", "<thinking>": "</thinking>", "<thought>": "</thought>"}
+_POLICY = ("invalid_prompt", "content_policy_violation", "content_filter")
+_GEMINI_BLOCKS = re.compile(
+    "BLOCKLIST|LANGUAGE|MODEL_ARMOR|SPII|(IMAGE_)?(PROHIBITED_CONTENT|RECITATION|SAFETY)"
+)
+
+
+def _turns(asked: Conversation, key: str, other: str, text: Any, image: Any) -> Iterator[Json]:
+    """OpenAI's two APIs and Anthropic's take the model's own turns as plain text."""
+    for place, parts in enumerate(asked.messages):
+        listed = [text(part) if isinstance(part, str) else image(part) for part in parts]
+        plain = place % 2 and key == "content"
+        yield {"role": other if place % 2 else "user", key: parts[0] if plain else listed}
+
+
+def _post(model: Model, body: Json, path_ends: str = "", **headers: str) -> Json:
+    url, fields = get(model.settings, "url", str), get(model.settings, "fields", dict)
+    require(url.partition("?")[0].endswith(path_ends), "its URL names another model")
+    for key, value in body.items():  # such as a schema that goes beside the effort in `output_config`
+        both = isinstance(value, dict) and isinstance(fields.get(key), dict)
+        fields = fields if value is None else {**fields, key: {**fields[key], **value} if both else value}
+    headers = {"accept": "application/json", "content-type": "application/json", **headers}
+    return {"method": "POST", "url": url, "headers": headers, "body": fields}
+
+
+def _name(model: Model) -> str:
+    return model.name.partition(":")[2]
+
+
+def _chat(model: Model, asked: Conversation, data: Data) -> Json:
+    def image(part: Image) -> Json:
+        return {"type": "image_url", "image_url": {"url": f"data:{part.media_type};base64,{data(part)}"}}
+
+    messages = [{"role": "system", "content": asked.system}] if asked.system else []
+    messages += _turns(asked, "content", "assistant", lambda text: {"type": "text", "text": text}, image)
+    schema = {"name": "answer", "schema": asked.schema, "strict": True}
+    form = asked.schema and {"type": "json_schema", "json_schema": schema}
+    return _post(model, {"model": _name(model), "messages": messages, "response_format": form})
+
+
+def _responses(model: Model, asked: Conversation, data: Data) -> Json:
+    def image(part: Image) -> Json:
+        url = f"data:{part.media_type};base64,{data(part)}"
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+
+    turns = [*_turns(asked, "content", "assistant", lambda text: {"type": "input_text", "text": text}, image)]
+    form = {"format": {"type": "json_schema", "name": "answer", "schema": asked.schema, "strict": True}}
+    body = {"model": _name(model), "instructions": asked.system, "input": turns}
+    return _post(model, {**body, "text": asked.schema and form})
+
+
+def _anthropic(model: Model, asked: Conversation, data: Data) -> Json:
+    def image(part: Image) -> Json:
+        return {
+            "type": "image",
+            "source": {"type": "base64", "media_type": part.media_type, "data": data(part)},
+        }
+
+    turns = [*_turns(asked, "content", "assistant", lambda text: {"type": "text", "text": text}, image)]
+    form = asked.schema and {"format": {"type": "json_schema", "schema": asked.schema}}
+    body = {"model": _name(model), "system": asked.system, "messages": turns, "output_config": form}
+    sampling = get(model.settings, "fields", dict).keys() & {"temperature", "top_k", "top_p"}
+    return _post(model, body, **{"anthropic-version": "2023-06-01" if sampling else "2026-10-21"})
+
+
+def _gemini(model: Model, asked: Conversation, data: Data) -> Json:
+    def image(part: Image) -> Json:
+        return {"inlineData": {"mimeType": part.media_type, "data": data(part)}}
+
+    body = {
+        "systemInstruction": asked.system and {"parts": [{"text": asked.system}]},
+        "contents": [*_turns(asked, "parts", "model", lambda text: {"text": text}, image)],
+        "generationConfig": asked.schema
+        and {"responseMimeType": "application/json", "responseJsonSchema": asked.schema},
+    }
+    return _post(model, body, f"/{'models/' * ('/' not in _name(model))}{_name(model)}:generateContent")
+
+
+def _sie(model: Model, asked: Conversation, data: Data) -> Json:
+    require(not asked.system, "it takes no system prompt")
+    require(len(asked.messages) == 1, "it takes no worked examples")
+    require(asked.messages[0] == (*asked.images, asked.text), "it takes images only before the text")
+    images = [{"data": data(part), "format": part.media_type.removeprefix("image/")} for part in asked.images]
+    body = {"prompt": asked.text, "images": images or None}
+    form = asked.schema and {"json_schema": asked.schema}
+    return _post(model, {**body, "grammar": form}, "/generate/" + _name(model).replace("/", "__"))
+
+
+def _local(model: Model, asked: Conversation, data: Data) -> Json:
+    return {"method": "CALL", "url": "local", "headers": {}, "body": {"model": model.name, **asked.as_json()}}
+
+
+def _local_1(model: Model, asked: Conversation, data: Data) -> Json:
+    body = {"prompt": asked.text, "image": next(map(data, asked.images), None), "reasoning": asked.reasoning}
+    return {**_local(model, asked, data), "body": {"model": model.name, **body}}
+
+
+def _one_question(request: Callable[..., Json], model: Model, asked: Conversation, data: Data) -> Json:
+    simple = asked.messages == ((*asked.images[:1], asked.text),) and not (asked.system or asked.schema)
+    require(simple, "it takes only one text, after at most one image")
+    return request(model, asked, data)
+
+
+def at(value: Any, *path: str | int) -> Any:
+    """What lies at this path, or None. A number counts among a list's objects."""
+    for key in path:
+        held = dict(enumerate(objects(value))) if isinstance(key, int) else value
+        value = held.get(key) if isinstance(held, dict) else None
+    return value
+
+
+def objects(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text_at(value: Any, *path: str | int) -> str:
+    return found if isinstance(found := at(value, *path), str) else ""
+
+
+def body_of(response: Json) -> Any:
+    """A body that was kept as base64 is parsed leniently, since it may hold a reply that was paid for."""
+    if "body_base64" not in response:
+        return response.get("body")
+    try:
+        text = b64decode(response["body_base64"]).decode("utf-8-sig", "replace")
+        return json.loads(shallow(text), strict=False, parse_int=lambda n: int(n) if len(n) < 20 else None)
+    except (TypeError, ValueError):
+        return None
+
+
+def shallow(text: str) -> str:
+    """JSON text with null in place of whatever is nested too deeply."""
+    kept, start, depth = [], 0, 0
+    for token in re.finditer(r'"[^"\\]*(?:\\.[^"\\]*)*"?|([\[{])|([]}])', text, re.DOTALL):
+        depth += bool(token[1]) - bool(token[2])
+        if token[1] and depth == MAX_DEPTH + 1:
+            kept.append(text[start : token.start()] + "null")
+            start = len(text)
+        elif token[2] and depth == MAX_DEPTH:
+            start = token.end()
+    return "".join(kept) + text[start:]
+
+
+def _joined(blocks: object, kind: str, key: str, between: str = "") -> str:
+    return between.join(text_at(block, key) for block in objects(blocks) if block.get("type") == kind)
+
+
+def tokens(usage: object, *keys: str) -> int:
+    return sum(count for key in keys if type(count := at(usage, key)) is int and 0 <= count < 10**12)
+
+
+def _split_trace(text: str, new: bool) -> tuple[str, str]:
+    """The answer, and the trace that a server without a reasoning parser leaves in front of it."""
+    for opening, closing in {**_TRACES, **({"<|channel>thought": "<channel|>"} if new else {})}.items():
+        if text.lstrip().startswith(opening):
+            trace, _, answer = text.lstrip()[len(opening) :].partition(closing)
+            return answer.lstrip(), trace.strip()
+    trace, closing, answer = text.partition(
+        "</think>"
+    )  # some chat templates write the opening tag themselves
+    return (answer.lstrip(), trace.strip()) if closing and "<think>" not in trace else (text, "")
+
+
+def _ending(refused: object, cut_off: object) -> Any:
+    return "refused" if refused else "length" if cut_off else "stop"
+
+
+def _read_chat(body: Any, response: Json, new: bool) -> Response:
+    choice, usage = at(body, "choices", 0), at(body, "usage")
+    finish, refusal = text_at(choice, "finish_reason"), text_at(choice, "message", "refusal")
+    content = at(choice, "message", "content")
+    text, trace = _split_trace(content if isinstance(content, str) else _joined(content, "text", "text"), new)
+    failed = at(choice, "error") or finish in ("error", "abort")
+    sent, made = tokens(usage, "prompt_tokens"), tokens(usage, "completion_tokens")
+    return Response(
+        None if failed or not (finish or refusal or isinstance(content, (str, list))) else refusal or text,
+        _ending(refusal or finish == "content_filter", finish == "length"),
+        text_at(choice, "message", "reasoning") or text_at(choice, "message", "reasoning_content") or trace,
+        text_at(body, "model") or None,
+        sent,
+        max(made, tokens(usage, "total_tokens") - sent) if new else made,  # xAI's count lacks the reasoning
+    )
+
+
+def _read_responses(body: Any, response: Json, new: bool) -> Response:
+    items, status, usage = objects(at(body, "output")), at(body, "status"), at(body, "usage")
+    messages = [item for item in items if item.get("type") == "message" and item.get("phase") != "commentary"]
+    content = [part for message in messages for part in objects(message.get("content"))]
+    thoughts = [
+        item.get(k) for item in items if item.get("type") == "reasoning" for k in ("summary", "content")
+    ]
+    refusal = _joined(content, "refusal", "refusal")
+    text, trace = _split_trace(_joined(content, "output_text", "text"), new)
+    return Response(
+        refusal or text if status in ("completed", "incomplete") else None,
+        _ending(
+            refusal or at(body, "incomplete_details", "reason") == "content_filter", status == "incomplete"
+        ),
+        "\n\n".join(text_at(part, "text") for parts in thoughts for part in objects(parts)) or trace,
+        text_at(body, "model") or None,
+        tokens(usage, "input_tokens"),
+        tokens(usage, "output_tokens"),
+    )
+
+
+def _read_anthropic(body: Any, response: Json, new: bool) -> Response:
+    content, stop, usage = at(body, "content"), at(body, "stop_reason"), at(body, "usage")
+    failed = not isinstance(content, list) or (new and stop == "schema_enforcement_failed")
+    return Response(
+        None if failed else _joined(content, "text", "text"),
+        _ending(stop == "refusal", stop in ("max_tokens", "model_context_window_exceeded", "pause_turn")),
+        _joined(content, "thinking", "thinking", "\n\n"),
+        text_at(body, "model") or None,
+        tokens(usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
+        tokens(usage, "output_tokens"),
+    )
+
+
+def _read_gemini(body: Any, response: Json, new: bool) -> Response:
+    candidate, usage = at(body, "candidates", 0), at(body, "usageMetadata")
+    parts, finish = objects(at(candidate, "content", "parts")), text_at(candidate, "finishReason")
+    blocked = not candidate and at(body, "promptFeedback", "blockReason")
+    refused = blocked or _GEMINI_BLOCKS.fullmatch(finish) or (new and finish == "ESCALATION")
+    ending = _ending(refused, finish in ("MAX_TOKENS", "CONTINUATION"))
+    failed = not (parts or finish or blocked) or (new and ending == "stop" and finish not in ("STOP", ""))
+    return Response(
+        None if failed else "".join(text_at(part, "text") for part in parts if not part.get("thought")),
+        ending,
+        "\n\n".join(text_at(part, "text") for part in parts if part.get("thought")),
+        text_at(body, "modelVersion") or None,
+        tokens(usage, "promptTokenCount"),
+        tokens(usage, "candidatesTokenCount", "thoughtsTokenCount"),
+    )
+
+
+def _read_sie(body: Any, response: Json, new: bool) -> Response:
+    finish, (text, trace) = at(body, "finish_reason"), _split_trace(text_at(body, "text"), new)
+    served = text_at(body, "model"), text_at(response, "headers", "x-sie-model-revision")
+    return Response(
+        text if isinstance(at(body, "text"), str) and finish not in ("cancelled", "error") else None,
+        _ending(finish == "content_filter", finish == "length"),
+        trace,
+        "@".join(filter(None, served)) or None,
+        tokens(at(body, "usage"), "prompt_tokens"),
+        tokens(at(body, "usage"), "completion_tokens"),
+    )
+
+
+def _read_hosted(read: Callable[..., Response], new: bool, response: Json, settings: Json) -> Response:
+    body, status = body_of(response), response.get("status")
+    error, found = at(body, "error"), read(body, response, new)
+    if error and read in (_read_chat, _read_responses):
+        flagged = at(error, "code") == "image_content_policy_violation" or at(error, "metadata", "reasons")
+        if (status == 400 and at(error, "code") in _POLICY) or (
+            new and status in (200, 400, 403) and flagged
+        ):
+            return Response("", "refused")
+    return found if status == 200 and not error else found._replace(reply=None)
+
+
+def _read_local(new: bool, response: Json, settings: Json) -> Response:
+    body = response.get("body")
+    text, trace = _split_trace(text_at(body, "text"), new)
+    return Response(
+        text if isinstance(at(body, "text"), str) else None,
+        _ending(False, at(body, "finish_reason") == "length"),
+        trace,
+        "@".join(filter(None, (text_at(body, "model"), text_at(body, "revision")))) or None,
+        tokens(at(body, "usage"), "input_tokens"),
+        tokens(at(body, "usage"), "output_tokens"),
+    )
+
+
+def _read_row(response: Json, columns: Json) -> Response:
+    """An import keeps a row of another tool's results as the response, and its settings name the columns."""
+    row = {role: at(response, "row", text_at(columns, role)) for role in Response._fields + ("error",)}
+    reply = json.dumps(row["reply"], ensure_ascii=False) if isinstance(row["reply"], dict) else row["reply"]
+    return Response(
+        reply if isinstance(reply, str) and not row["error"] else None,
+        _ending(row["ending"] == "refused", row["ending"] == "length"),
+        text_at(row, "reasoning"),
+        text_at(row, "served") or None,
+        tokens(row, "input_tokens"),
+        tokens(row, "output_tokens"),
+    )
+
+
+def _both(name: str, request: Any, read: Any, first: Any = None) -> Iterator[Protocol]:
+    yield Protocol(f"{name}/1", partial(_one_question, first or request), partial(read, False))
+    yield Protocol(f"{name}/2", request, partial(read, True))
+
+
+IMPORT = Protocol("import/1", lambda *_: None, _read_row)
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        *_both("openai-chat", _chat, partial(_read_hosted, _read_chat)),
+        *_both("openai-responses", _responses, partial(_read_hosted, _read_responses)),
+        *_both("anthropic-messages", _anthropic, partial(_read_hosted, _read_anthropic)),
+        *_both("gemini", _gemini, partial(_read_hosted, _read_gemini)),
+        *_both("sie", _sie, partial(_read_hosted, _read_sie)),
+        *_both("local", _local, _read_local, _local_1),
+        IMPORT,
+    )
+}

@@ -1,0 +1,282 @@
+"""The records of a study. They are frozen, and the same from a probe to the report."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple, Union
+
+from .files import IMAGES, Json, digest
+
+OUTCOMES = ("correct", "wrong", "unreadable", "truncated", "refused", "error")
+EMPTY: Mapping[str, Any] = MappingProxyType({})
+
+
+class Image(NamedTuple):
+    name: str  # SHA256.png or SHA256.jpg
+    size: tuple[int, int] | None = None
+    changes: Sequence[str] = ()  # what was done to the file that was brought
+    original: str | None = None  # the sha256 of that file, if it was changed
+    file: str | None = None  # what the user called it
+
+    @property
+    def digest(self) -> str:
+        return self.name[:64]
+
+    @property
+    def media_type(self) -> str:
+        return "image/png" if self.name.endswith(".png") else "image/jpeg"
+
+
+Part = Union[str, Image]
+
+
+class Target(NamedTuple):
+    """One expected answer. `field` names its place in a JSON reply; without one it is the whole reply."""
+
+    kind: str
+    answer: Any = None
+    options: tuple[str, ...] = ()
+    tolerance: str | None = None
+    checks: Sequence[Json] = ()  # each {label, pattern, must}
+    lures: Mapping[str, Any] = EMPTY  # by name, lists of tempting wrong answers
+    field: str | None = None
+
+
+class Derived(NamedTuple):
+    of: str  # the id of the case that this one was made from
+    transform: str
+    level: float | None = None
+
+
+class Case(NamedTuple):
+    id: str
+    source: str
+    parts: tuple[Part, ...]
+    targets: tuple[Target, ...]
+    factors: Mapping[str, Any] = EMPTY  # text, numbers or flags
+    cluster: str | None = None  # shared by cases that are not independent of each other
+    derived: Derived | None = None
+    pair: str | None = None  # shared by the halves of a pair within one source
+    system: str | None = None
+    credit: Mapping[str, Any] = EMPTY
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Image))
+
+    @property
+    def question(self) -> str:
+        return text_of(self.parts)
+
+    @property
+    def answer(self) -> Any:
+        return self.by_field([target.answer for target in self.targets])
+
+    def by_field(self, values: Sequence[Any]) -> Any:
+        """Given a value for each target: the only one, or an object of them where the targets are fields."""
+        return dict(zip((t.field for t in self.targets), values)) if self.targets[0].field else values[0]
+
+    @property
+    def control(self) -> str | None:
+        """A control is tallied apart from the other cases."""
+        return "blind" if self.derived and self.derived.transform == "blind" else None
+
+
+class Example(NamedTuple):
+    parts: tuple[Part, ...]
+    answer: str
+
+
+class Prompt(NamedTuple):
+    """A wording, in which `{question}` stands for the question. `reasoning` turns the provider's on."""
+
+    template: str
+    reasoning: bool = False
+    system: str | None = None
+    examples: Sequence[Example] = ()
+    schema: Json | None = None  # the JSON Schema that the reply is to fit
+    id: str = "default"
+
+    def filled(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        """The images that open `parts` stay in front, and the rest takes the place of each `{question}`."""
+        first, *others = self.template.split("{question}")
+        front = next((at for at, part in enumerate(parts) if isinstance(part, str)), len(parts))
+        filled = [part for part in (parts[:front] if others else parts) if isinstance(part, Image)]
+        joined: list[Part] = [*filled]
+        for part in [first, *(part for after in others for part in (*parts[front:], after))]:
+            if isinstance(part, str) and joined and isinstance(joined[-1], str):
+                joined[-1] += part
+            elif part:
+                joined.append(part)
+        return tuple(joined)
+
+    def conversation(self, case: Case) -> Conversation:
+        turns = [(self.filled(example.parts), (example.answer,)) for example in self.examples]
+        system = "\n\n".join(filter(None, (self.system, case.system))) or None
+        messages = (*(message for turn in turns for message in turn), self.filled(case.parts))
+        return Conversation(messages, system, self.reasoning, self.schema)
+
+
+class Conversation(NamedTuple):
+    """All that a model is shown. The messages are the user's and the model's in turn, ending with the user's."""
+
+    messages: tuple[tuple[Part, ...], ...]
+    system: str | None = None
+    reasoning: bool = False
+    schema: Json | None = None
+
+    @property
+    def images(self) -> list[Image]:
+        return [part for message in self.messages for part in message if isinstance(part, Image)]
+
+    @property
+    def text(self) -> str:
+        """Of the last message, which asks the case."""
+        return text_of(self.messages[-1])
+
+    def as_json(self) -> Json:
+        messages = [[p if isinstance(p, str) else {"image": by_digest(p)} for p in m] for m in self.messages]
+        return {**self._asdict(), "messages": messages}
+
+
+def text_of(parts: Sequence[Part]) -> str:
+    return "".join(part for part in parts if isinstance(part, str))
+
+
+def by_digest(image: Image) -> str:
+    """What stands for an image's base64 in a recorded request."""
+    return f"sha256:{image.digest}"
+
+
+class Source(NamedTuple):
+    """Where some of a study's cases came from: a probe, a case table or a dataset."""
+
+    name: str
+    prompts: Mapping[str, Prompt]
+    difficulty: str | None = None  # a numeric factor
+    harder: str = "higher"
+    design: Mapping[str, Any] = EMPTY  # {effect, dose, nuisance}, naming factors
+    code: Mapping[str, Any] = EMPTY  # {class, file, sha256, options} of the Python that scores its cases
+    dataset: Mapping[str, Any] = EMPTY
+
+
+class Registration(NamedTuple):
+    name: str
+    sources: Mapping[str, Source]
+    cases: Mapping[str, Case]  # by id, in registered order
+    rules: Json
+    seed: int = 0
+    reps: int = 1
+    hypotheses: Sequence[Json] = ()
+    parent: str | None = None  # in a judgment, the id of the study whose traces it labels
+    imported: Json | None = None
+    # Set once it is stored: its folder, the digest of its file, and any images kept under other names.
+    folder: Path = Path()
+    pin: str = ""
+    image_files: Mapping[str, str] = EMPTY
+
+    def images(self) -> list[Image]:
+        prompts = (prompt for source in self.sources.values() for prompt in source.prompts.values())
+        holders = (*self.cases.values(), *(example for prompt in prompts for example in prompt.examples))
+        return list({p.name: p for each in holders for p in each.parts if isinstance(p, Image)}.values())
+
+    def image_file(self, image: Image) -> str:
+        return self.image_files.get(image.name) or f"{IMAGES}/{image.name}"
+
+
+class Response(NamedTuple):
+    """What a protocol finds in a recorded response. One without a `reply` may still have been paid for."""
+
+    reply: str | None = None
+    ending: Literal["stop", "length", "refused"] = "stop"
+    reasoning: str = ""  # kept for people and the judge; never read as the answer
+    served: str | None = None  # the model and revision that the server says it used
+    input_tokens: int = 0
+    output_tokens: int = 0  # reasoning included
+
+
+class Protocol(NamedTuple):
+    """One way to ask a model. Studies store its name, so what it sends and reads never changes.
+
+    `request` raises ValueError, saying what is too much, for a conversation that it cannot carry.
+    """
+
+    name: str
+    request: Callable[[Model, Conversation, Callable[[Image], str]], Json | None]
+    read: Callable[[Json, Json], Response]  # from a recorded response, and the model's settings
+
+
+class Model(NamedTuple):
+    """A model as it is asked. One whose settings depend on the prompt's reasoning is planned twice."""
+
+    name: str  # `provider:name`
+    protocol: Protocol
+    settings: Json  # all that shapes the request or the generation
+
+
+class Arm(NamedTuple):
+    """One model, asked some of one source's cases with one prompt."""
+
+    model: Model
+    source: str
+    prompt: Prompt
+    reps: int = 1
+    cases: Sequence[str] | None = None  # None for all
+
+
+class Call(NamedTuple):
+    """A planned call, and what came back. Its request is not held, since it was verified to equal `request`."""
+
+    case: Case
+    arm: Arm
+    rep: int = 0
+    response: Response = Response()
+    duration_ms: float | None = None
+    origin: str | None = None  # the study that it was taken from, if it was not asked anew
+
+    @property
+    def model(self) -> str:
+        return self.arm.model.name
+
+    @property
+    def prompt(self) -> str:
+        return self.arm.prompt.id
+
+    @property
+    def reply(self) -> str | None:
+        return self.response.reply
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.arm.prompt.conversation(self.case)
+
+    @property
+    def request(self) -> Json | None:
+        return self.arm.model.protocol.request(self.arm.model, self.conversation, by_digest)
+
+    @property
+    def key(self) -> str:
+        """The digest of all that could change the reply. A schema goes in as text, since its order counts."""
+        asked = {**self.conversation.as_json(), "schema": json.dumps(self.arm.prompt.schema)}
+        return digest({**asked, "model": self.model, "settings": self.arm.model.settings, "rep": self.rep})
+
+
+class Mark(NamedTuple):
+    """How a reply did on one target."""
+
+    outcome: str
+    read: Any = None
+    credit: float | None = None  # the soft score of a count, or the VQA accuracy
+
+
+class Scored(NamedTuple):
+    call: Call
+    outcome: str
+    marks: tuple[Mark, ...]  # one for each of the case's targets
+
+    @property
+    def read(self) -> Any:
+        return self.call.case.by_field([mark.read for mark in self.marks])

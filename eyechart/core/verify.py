@@ -1,0 +1,315 @@
+"""Bytes in, a verified study out. Every decision to trust is made here, in the order of the format's page.
+
+What cannot be true is refused. What is possible, and changes what a figure means, becomes a caveat.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from sys import intern
+from typing import Any, Literal, NamedTuple
+
+from .files import CALLS, INPUTS, MANIFEST, MAX_PROBLEMS, Files, Json, Pins, digest, get, require, sha256
+from .formats import format_of, read_case, read_header, read_plan
+from .kinds import KINDS
+from .protocols import IMPORT, at
+from .reader import check_keys, check_rules
+from .records import Call, Case, Registration
+from .schedules import Plan
+
+# The settings whose value is one word from a provider's own list.
+_ONE_WORD = re.compile(
+    "(reasoning_)?effort|summary|type|display|verbosity|service_tier|thinkingLevel|mediaResolution"
+    "|cache_implementation"
+)
+_DATED = r"([-:](\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest))?"
+
+
+class Contents(NamedTuple):
+    """What a layout's files hold, parsed and not yet trusted."""
+
+    stage: Literal["registration", "journal", "sealed"]
+    registration: Registration
+    plan: Plan
+    records: Callable[[Files], Iterator[Json]]  # the calls, in plan order
+    roots: tuple[str, ...]  # the files whose pins cover all the others
+    run: Json  # the facts of the run; `starts` has one entry for its start and one for each resumption
+    preregistration: Json | None = None
+
+
+class Study(NamedTuple):
+    """A study whose evidence holds. Only `verify` makes one."""
+
+    contents: Contents
+    id: str | None  # the sha256 of manifest.json, once sealed
+    pinned: bool
+    calls: list[Call]  # every planned call, in plan order, without its reasoning
+    caveats: list[str]  # what must be said wherever one of its figures is shown
+    digests: dict[str, str]
+
+    @property
+    def registration(self) -> Registration:
+        return self.contents.registration
+
+    @property
+    def plan(self) -> Plan:
+        return self.contents.plan
+
+
+def read_sealed(files: Files, manifest: Json | None = None) -> Contents:
+    manifest = files.document(MANIFEST) if manifest is None else manifest
+    format_, stored, run = format_of(manifest), get(manifest, "plan", dict), get(manifest, "run", dict)
+    # Stops an edit of the registration or the calls. An edit of the manifest as well changes the study's id.
+    files.expected += [
+        (name, get(get(manifest, "files", dict), name, str), MANIFEST) for name in (INPUTS, CALLS)
+    ]
+    registration = read_registration(files)
+
+    def records(files: Files) -> Iterator[Json]:
+        lines = files.listing(CALLS, "calls")
+        # Stops settings that were rewritten after the calls were made.
+        same = get(next(lines), "plan_sha256", str) == digest(stored)
+        require(same, f"the plan in {MANIFEST} is not the one that {CALLS} was recorded under")
+        return lines
+
+    run = {**run, "starts": get(run, "sittings" if format_ == 1 else "starts", list, [])}
+    plan, claim = read_plan(registration, stored, format_), get(manifest, "preregistration", dict, None)
+    return Contents("sealed", registration, plan, records, (MANIFEST,), run, claim)
+
+
+def read_registration(files: Files) -> Registration:
+    lines = files.listing(INPUTS, "cases")
+    header = next(lines)
+    registration, format_ = read_header(header), format_of(header)
+    cases: dict[str, Case] = {}
+    for entry in lines:
+        try:
+            case = read_case(entry, format_)
+            # Stops a second case from taking the place of the one that a reader of the file meets first.
+            require(cases.setdefault(case.id, case) is case, "duplicate id")
+        except ValueError as error:
+            files.refuse(f"case {at(entry, 'id')}: {error}")
+    return registration._replace(cases=cases, folder=files.folder, pin=files.digests[INPUTS])
+
+
+def verify(folder: Path, pins: Pins = (), read: Callable[[Files], Contents] = read_sealed) -> Study:
+    """Raises EvidenceError, with the problems, unless the study holds. `read` parses its layout."""
+    pins = list(pins)
+    files = Files(folder, pins)  # The pins stop an edit that also recomputes every digest inside the study.
+    try:
+        contents = read(files)
+        _check_registration(files, contents.registration)
+        _check_plan(files, contents)
+        calls = _checked_calls(files, contents)
+    except (ValueError, RecursionError) as error:
+        files.refuse(str(error))
+    files.require_sound()
+    pinned = contents.stage != "journal" and set(contents.roots) <= dict(pins).keys()
+    study_id = files.digests[MANIFEST].removeprefix("sha256:") if contents.stage == "sealed" else None
+    return Study(contents, study_id, pinned, calls, list(_caveats(contents, pinned, calls)), files.digests)
+
+
+def _check_registration(files: Files, registration: Registration) -> None:
+    # Stops rules that this release would read otherwise than their author's did.
+    try:
+        check_rules(registration.rules)
+        for kind, entry in registration.rules["kinds"].items():
+            require(kind in KINDS, f"unknown kind '{kind}'")
+            check_keys(entry, {"read": list, **KINDS[kind].settings}, {})
+    except ValueError as error:
+        raise ValueError(f"the reading rules cannot be used: {error}") from None
+    for case in registration.cases.values():
+        try:
+            require(case.source in registration.sources, f"its source {case.source} is not registered")
+            # Stops a case that any reply would pass, or that none could.
+            require(len(case.targets) == 1 and not case.targets[0].field, "it needs one target")
+            for target in case.targets:
+                read = target.kind in (*registration.rules["kinds"], "code")
+                require(read, f"no rule reads its kind, {target.kind}")
+                KINDS[target.kind].validate(target)
+        except ValueError as error:
+            files.refuse(f"case {case.id}: has no usable check: {error}")
+    for image in registration.images():
+        try:
+            # Stops a picture from being swapped for another: a request names it by its digest alone.
+            actual = sha256(files.whole(name := registration.image_file(image)))
+            require(actual == image.digest, f"{name}: changed: it hashes to {actual}")
+        except ValueError as error:
+            users = (case.id for case in registration.cases.values() if image in case.parts)
+            named = len(files.problems) < MAX_PROBLEMS and next(users, None)
+            files.refuse(f"case {named}: image {error}" if named else f"image {error}")
+
+
+def _check_plan(files: Files, contents: Contents) -> None:
+    # Stops expected answers or rules that were changed once the replies had been seen.
+    if (named := contents.plan.stored.get("registration")) != contents.registration.pin:
+        files.refuse(f"the plan is for {named}, and {INPUTS} is {contents.registration.pin}")
+    # Stops a study that holds because it claims nothing.
+    require(contents.plan.schedule.size or contents.stage == "registration", "the plan has no calls")
+    # Stops replies that have no request from passing as a recorded run.
+    imports = any(model.protocol is IMPORT for model in contents.plan.models)
+    require(not imports or contents.registration.imported, "the plan imports replies, and is not marked so")
+
+
+def _checked_calls(files: Files, contents: Contents) -> list[Call]:
+    schedule, calls, slots, last = contents.plan.schedule, [], bytearray(contents.plan.schedule.size), -1
+    for record in contents.records(files):
+        try:
+            # Stops a call that was added, or given again with a better reply.
+            slot, call = schedule.find(*names_of(record))
+            require(not slots[slot], "repeated: recorded more than once")
+            slots[slot], before, last = True, last, slot
+            require(slot > before, "out of plan order")
+            call = answered(call, record)
+            _check_call(call, record)
+            served = call.response.served and intern(call.response.served)
+            calls.append(call._replace(response=call.response._replace(reasoning="", served=served)))
+        except ValueError as error:
+            files.refuse(
+                f"{_label(*(at(record, key) for key in ('case', 'model', 'prompt', 'rep')))}: {error}"
+            )
+    # Stops a miss from being dropped.
+    if missing := slots.count(0):
+        absent = (call for call, recorded in zip(schedule.calls(), slots) if not recorded)
+        for place, call in enumerate(islice(absent, 10), 1):
+            label = _label(call.case.id, call.model, call.prompt, call.rep)
+            files.refuse(f"{label}: missing: planned, and not recorded", missing - 9 if place == 10 else 1)
+    return calls
+
+
+def names_of(record: Json) -> tuple[str, str, str, int]:
+    return (
+        get(record, "case", str),
+        get(record, "model", str),
+        get(record, "prompt", str),
+        get(record, "rep", int),
+    )
+
+
+def answered(call: Call, record: Json) -> Call:
+    """The reply comes out of the recorded response, so there is no second copy to edit."""
+    response = call.arm.model.protocol.read(get(record, "response", dict, {}), call.arm.model.settings)
+    duration = get(get(record, "timing", dict, {}), "duration_ms", (int, float), None)
+    return Call(call.case, call.arm, call.rep, response, duration, get(record, "origin", str, None))
+
+
+def _check_call(call: Call, record: Json) -> None:
+    # These digests name the call that a careless edit touched. Only format 1 has one of the request.
+    for part in ("request", "response") if "request_sha256" in record else ("response",):
+        stated, actual = record.get(f"{part}_sha256"), digest(record.get(part))
+        require(stated == actual, f"the {part} changed: {part}_sha256 is {stated}, it hashes to {actual}")
+    # Stops a reply to another question, picture, model, server or setting from standing in for this one.
+    recorded, planned = record.get("request"), call.request
+    if recorded != planned and not (recorded is None and call.reply is None):
+        raise ValueError(
+            f"the request is not the planned one: it differs in {_difference(recorded, planned)}"
+        )
+    # Stops a call from being taken for another when a later study reuses it.
+    require("key" not in record or record["key"] == call.key, "its key is not that of its request")
+
+
+def _difference(recorded: Any, planned: Any, path: str = "request") -> str:
+    if isinstance(recorded, list) and isinstance(planned, list):
+        recorded, planned = dict(enumerate(recorded)), dict(enumerate(planned))
+    if isinstance(recorded, dict) and isinstance(planned, dict):
+        for key in {**planned, **recorded}:
+            if recorded.get(key, ...) != planned.get(key, ...):
+                return _difference(recorded.get(key), planned.get(key), f"{path}.{key}")
+    return path
+
+
+def _label(case: object, model: object, prompt: object, rep: object) -> str:
+    return f"call {case} ({model}, prompt {prompt}, rep {rep})"
+
+
+def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[str]:
+    if contents.stage == "journal":
+        yield "a journal: the run is not sealed, and has no id"
+    if not pinned:
+        yield "unpinned: checked only against itself"
+    if contents.registration.imported:
+        yield "imported, and not pre-registered"
+    # An invented date of registration: nothing in a study can show it.
+    if contents.preregistration is not None:
+        yield preregistration_claim(contents.preregistration)
+    # Wrong replies cut from the end of a journal, and then asked again.
+    if (resumed := len(contents.run.get("starts", ())) - 1) > 0:
+        yield f"the run was resumed {'once' if resumed == 1 else f'{resumed:,} times'}"
+    # Replies that were chosen with knowledge of what they say.
+    for origin, count in Counter(call.origin for call in calls if call.origin).items():
+        yield f"{count:,} of the calls were taken from the study {origin}"
+    yield from _coverage(contents)
+    # A hint, a list of allowed answers or a system prompt that is sent as a setting.
+    for name, fields in {(m.name, _unregistered(m.settings)): None for m in contents.plan.models}:
+        yield from [f"{name} was sent text that the registration lacks, in: {fields}"] * bool(fields)
+    # Another model under this one's name.
+    served: dict[str, Counter[str]] = {model.name: Counter() for model in contents.plan.models}
+    for call in calls:
+        served[call.model].update(
+            [call.response.served] if call.response.served and call.reply is not None else []
+        )
+    for name, counts in served.items():
+        listed = ", ".join(f"{said} ({count:,})" for said, count in counts.most_common(10))
+        if len(counts) > 1:
+            yield f"the served model changed during the run of {name}: {listed}"
+        elif not all(_is_same_model(name, said) for said in counts):
+            yield f"{name} was answered by a server that calls its model {next(iter(counts))}"
+
+
+def preregistration_claim(source: Json) -> str:
+    address = f"hf://datasets/{source.get('dataset')}@{source.get('revision')}/{source.get('path', '')}"
+    return f"its author claims, unchecked, that the registration was published before the run at {address}"
+
+
+def _coverage(contents: Contents) -> Iterator[str]:
+    """Misses left out of one model's plan. Each model is counted alone, unless all were asked the same."""
+    registration, schedule = contents.registration, contents.plan.schedule
+    asked: dict[str, dict[tuple[str, str], set[str] | None]] = {}  # by model, source and prompt; None is all
+    for arm in schedule.arms:
+        own, cell = asked.setdefault(arm.model.name, {}), (arm.source, arm.prompt.id)
+        earlier = own.get(cell, set())
+        own[cell] = None if arm.cases is None or earlier is None else earlier | set(arm.cases)
+    sizes = Counter(case.source for case in registration.cases.values())
+    alike = all(cells == next(iter(asked.values())) for cells in asked.values())
+    for model, cells in islice(asked.items(), 1 if alike else None):
+        whose, taken = "" if alike else f"{model}: ", Counter[str]()
+        for source in dict.fromkeys(source for source, _ in cells):
+            lists = {prompt: ids for (name, prompt), ids in cells.items() if name == source}
+            whole = None in lists.values()
+            taken[source] = (
+                sizes[source] if whole else len({id_ for ids in lists.values() for id_ in ids or ()})
+            )
+            for prompt, ids in lists.items():
+                if ids is not None and len(ids) < taken[source]:
+                    yield f"{whose}{len(ids):,} of {sizes[source]:,} cases of {source} with the prompt {prompt}"
+        if (cases := sum(taken.values())) < len(registration.cases):
+            yield f"{whose}{cases:,} of {len(registration.cases):,} registered cases"
+        prompts = sum(len(registration.sources[source].prompts) for source in taken)
+        if len(cells) < prompts and not registration.imported:
+            yield f"{whose}{len(cells)} of {prompts} registered prompts"
+    for reps in sorted({arm.reps for arm in schedule.arms} - {registration.reps}):
+        yield from [f"reps: {reps} planned, {registration.reps} registered"] * (not registration.imported)
+
+
+def _unregistered(settings: Json) -> str:
+    """The names of the fields that hold more than numbers, flags and a provider's own words."""
+
+    def plain(key: str, value: object) -> bool:
+        if isinstance(value, dict):
+            return all(re.fullmatch(r"[A-Za-z]\w{0,39}", name) and plain(name, value[name]) for name in value)
+        word = isinstance(value, str) and _ONE_WORD.fullmatch(key) and re.fullmatch(r"\w{1,32}", value)
+        return bool(word) or not isinstance(value, (str, list))
+
+    groups = (group for key in ("fields", "generation") if isinstance(group := settings.get(key), dict))
+    return ", ".join(key for group in groups for key, value in group.items() if not plain(key, {key: value}))
+
+
+def _is_same_model(planned: str, served: str) -> bool:
+    """A server may add a date, a tag or a revision to the name, and SIE writes `__` for a slash."""
+    name, said = (text.lower().replace("__", "/") for text in (planned.partition(":")[2], served))
+    stem = re.escape(name.removeprefix("models/").removesuffix("-latest"))
+    return bool(re.fullmatch(rf"(models/)?{stem}{_DATED}(@.*)?", said))

@@ -1,1 +1,0 @@
-"""Pinning a study, and publishing it to a Hugging Face dataset."""

@@ -1,0 +1,62 @@
+"""Verifying whatever a folder holds: a sealed study, a journal, a registration alone, or caption-vqa's files.
+
+This only chooses how the files are parsed. All of them then meet the same checks in `core`.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json, Pins
+from eyechart.core.records import Call
+from eyechart.core.verify import Contents, Study, answered, read_registration, read_sealed, verify
+from eyechart.errors import InputError
+from eyechart.store.journal import JOURNAL, Journal
+from eyechart.store.writing import plan_of
+
+
+def verify_folder(folder: Path, pins: Pins = ()) -> Study:
+    """Raises EvidenceError unless it holds, and InputError if the folder is not a study at all."""
+    pins = list(pins)
+    if not pins and not any(os.path.lexists(folder / name) for name in (MANIFEST, INPUTS, CALLS)):
+        raise InputError(f"{folder} is not a study: it has no {INPUTS}")
+    return verify(folder, pins, read_contents)
+
+
+def read_contents(files: Files) -> Contents:
+    """What the files hold, not yet trusted. Raises ValueError if they cannot be parsed."""
+
+    def has(name: str) -> bool:
+        # A pinned file counts, so that deleting one cannot pass as a study at an earlier stage.
+        return any(name == pinned for pinned, _, _ in files.expected) or os.path.lexists(files.folder / name)
+
+    # calls.json beside a journal is a sealing that was cut short; alone, it has lost its manifest.
+    if has(MANIFEST) or (has(CALLS) and not has(JOURNAL)):
+        manifest = files.document(MANIFEST)
+        if not isinstance(manifest, dict) or "inputs_sha256" not in manifest:
+            return read_sealed(files, manifest)
+        from eyechart.store.caption_vqa import read_caption_vqa
+
+        return read_caption_vqa(files, manifest)
+    registration = read_registration(files)
+    if has(JOURNAL):
+        return Journal(registration).contents()
+    return Contents(
+        "registration", registration, plan_of(registration, []), lambda _: iter(()), (INPUTS,), {}
+    )
+
+
+def stored_calls(study: Study) -> Iterator[tuple[Call, Json]]:
+    """Each of `study.calls` with its reasoning and its whole record, read from disk again.
+
+    Raises EvidenceError at the end if the file has changed since it was verified.
+    """
+    files = Files(study.registration.folder, [(CALLS, study.digests[CALLS])] if study.id else [])
+    try:
+        for record, call in zip(study.contents.records(files), study.calls):
+            yield answered(call, record), record
+    except ValueError as error:
+        files.refuse(str(error))
+    files.require_sound()

@@ -1,0 +1,172 @@
+"""Writing a study's files in format 2. Each appears whole or not at all, and manifest.json appears last."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from eyechart.core.files import CALLS, END, IMAGES, INPUTS, MANIFEST, Json, digest, sha256
+from eyechart.core.formats import FORMAT, read_plan
+from eyechart.core.records import Arm, Call, Registration
+from eyechart.core.schedules import Fixed, Plan
+
+_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+_INDENTED = json.JSONEncoder(indent=1, ensure_ascii=False, allow_nan=False)
+
+
+def encode(value: object, *, indented: bool = False) -> bytes:
+    """UTF-8, with keys in their own order. A lone surrogate has no UTF-8, so it is written as its escape."""
+    text = _INDENTED.encode(value) + "\n" if indented else _COMPACT.encode(value)
+    return text.encode("utf-8", "backslashreplace")
+
+
+def as_json(value: Any) -> Any:
+    """Records as JSON objects, less the fields that have their default."""
+    if hasattr(value, "_field_defaults"):
+        defaults = value._field_defaults
+        return {
+            name: as_json(field)
+            for name, field in zip(value._fields, value)
+            if name not in defaults or (field != defaults[name] and field not in ([], {}))
+        }
+    if isinstance(value, Mapping):
+        return {key: as_json(item) for key, item in value.items()}
+    return list(map(as_json, value)) if isinstance(value, (list, tuple)) else value
+
+
+def has_files(folder: Path) -> bool:
+    return folder.exists() and any(folder.iterdir())
+
+
+def write_atomically(path: Path, chunks: Iterable[bytes]) -> str:
+    """Returns the file's pin."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    running = hashlib.sha256()
+    try:
+        # A folder from someone else may hold a link of this name, which opening it for writing would follow.
+        partial.unlink(missing_ok=True)
+        with partial.open("xb") as file:
+            for chunk in chunks:
+                running.update(chunk)
+                file.write(chunk)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return f"sha256:{running.hexdigest()}"
+
+
+def write_image(folder: Path, data: bytes, extension: str) -> str:
+    """Keep an image under its digest, and return its name."""
+    name = f"{sha256(data)}.{extension}"
+    with open(os.path.join(folder, IMAGES, name), "wb") as file:
+        file.write(data)
+    return name
+
+
+def write_registration(folder: Path, registration: Registration) -> Registration:
+    """Its images must be in the folder already. Returns it with its folder and pin."""
+    cases = registration.cases.values()
+    kinds = {target.kind for case in cases for target in case.targets}
+    transforms = {case.derived.transform for case in cases if case.derived}
+    sources = as_json(registration.sources)
+    for source in sources.values():  # their keys hold these
+        del source["name"]
+        for prompt in source["prompts"].values():
+            prompt.pop("id", None)
+    optional = {key: getattr(registration, key) for key in ("hypotheses", "parent", "imported")}
+    header = {
+        "format": FORMAT,
+        "requires": [registration.rules["interpreter"], *sorted(kinds | transforms)],
+        **{key: getattr(registration, key) for key in ("name", "seed", "reps")},
+        **{key: value for key, value in optional.items() if value},
+        "sources": sources,
+        "rules": registration.rules,
+    }
+    # Factors are sorted, so that the order of a table's columns does not change the registration.
+    lines = (encode(as_json(case._replace(factors=dict(sorted(case.factors.items()))))) for case in cases)
+    pin = write_atomically(folder / INPUTS, _listing(header, "cases", lines))
+    return registration._replace(folder=folder, pin=pin, image_files={})
+
+
+def copy_registration(registration: Registration, folder: Path) -> Registration:
+    """The same bytes in another folder; or, from another project's layout, the same cases in eyechart's."""
+    (folder / IMAGES).mkdir(parents=True, exist_ok=True)
+    for image in registration.images():
+        shutil.copyfile(registration.folder / registration.image_file(image), folder / IMAGES / image.name)
+    if registration.image_files:
+        return write_registration(folder, registration)
+    with (registration.folder / INPUTS).open("rb") as file:
+        write_atomically(folder / INPUTS, file)
+    return registration._replace(folder=folder)
+
+
+def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
+    """The plan of these arms, as a reader will find it. Raises ValueError if it does not fit the registration."""
+    models: list[Json] = []
+    listed = []
+    for arm in arms:
+        model = {"name": arm.model.name, "protocol": arm.model.protocol.name, "settings": arm.model.settings}
+        if model not in models:
+            models.append(model)
+        entry = {
+            "model": models.index(model),
+            "source": arm.source,
+            "prompt": arm.prompt.id,
+            "reps": arm.reps,
+        }
+        listed.append(entry if arm.cases is None else {**entry, "cases": list(arm.cases)})
+    stored = {
+        "registration": registration.pin,
+        "seed": registration.seed,
+        "models": models,
+        "schedule": {"name": Fixed.name, "arms": listed},
+    }
+    protocols = {arm.model.protocol.name: arm.model.protocol for arm in arms}
+    return read_plan(registration, json.loads(encode(stored)), protocols=protocols)
+
+
+def call_record(call: Call, response: Json | None, *, sent: bool = True, **rest: object) -> Json:
+    """A call as it is stored. Secrets must be out of the response already."""
+    return {
+        "case": call.case.id,
+        "model": call.model,
+        "prompt": call.prompt,
+        "rep": call.rep,
+        "key": call.key,
+        "request": call.request if sent else None,
+        "response": response,
+        "response_sha256": digest(response),
+        **rest,
+    }
+
+
+def seal(folder: Path, plan: Plan, calls: Iterable[bytes], run: Json, **rest: object) -> str:
+    """Write the encoded calls, which come in plan order, and then the manifest. Returns the study id."""
+    header = {"format": FORMAT, "plan_sha256": digest(plan.stored)}
+    calls_pin = write_atomically(folder / CALLS, _listing(header, "calls", calls))
+    manifest = {
+        "format": FORMAT,
+        "requires": [plan.schedule.name, *sorted({model.protocol.name for model in plan.models})],
+        "files": {INPUTS: plan.stored["registration"], CALLS: calls_pin},
+        "run": run,
+        **{key: value for key, value in rest.items() if value},
+        "plan": plan.stored,
+    }
+    return write_atomically(folder / MANIFEST, [encode(manifest, indented=True)]).removeprefix("sha256:")
+
+
+def _listing(header: Json, key: str, records: Iterable[bytes]) -> Iterator[bytes]:
+    yield encode(header)[:-1] + b',"%s":[' % key.encode()
+    separator = b"\n"
+    for record in records:
+        yield separator + record
+        separator = b",\n"
+    yield b"\n" + END

@@ -1,0 +1,104 @@
+"""What a model could score without looking, which tempting wrong answer it gave, and how near a text was."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from eyechart.core.files import Json
+from eyechart.core.kinds import KINDS, Text
+from eyechart.core.records import Case, Target
+
+_MOST_TRIALS = 20_000  # of one candidate constant against one distinct check
+_WITHOUT_AN_ANSWER = ("regex", "labels", "code")
+
+
+def chance(case: Case) -> float | None:
+    """The accuracy of a uniform guess, if each target lists its possible answers."""
+    shares = [KINDS[target.kind].chance(target) for target in case.targets]
+    return None if None in shares else math.prod(filter(None, shares))
+
+
+def mean_chance(cases: Sequence[Case]) -> float | None:
+    known = [share for share in map(chance, cases) if share is not None]
+    return math.fsum(known) / len(cases) if len(known) == len(cases) else None
+
+
+def matches(rules: Json, target: Target, value: Any) -> bool:
+    """Whether a reply that read as `value` would be correct. Never for `regex`, `labels` and `code` targets."""
+    kind = KINDS[target.kind]
+    if target.kind in _WITHOUT_AN_ANSWER:
+        return False
+    usable = kind.is_answer([value] if target.kind == "vqa" else value, target.options)
+    return usable and kind.check(target, value, rules["kinds"][target.kind])
+
+
+def best_constant(rules: Json, cases: Sequence[Case]) -> tuple[Any, float] | None:
+    """Of the commonest expected answers, the one that scores best when given every time, and its accuracy."""
+    weights: Counter[tuple[str, Any, str | None]] = Counter()
+    examples = {}
+    answers: Counter[Any] = Counter()
+    for target, *others in (case.targets for case in cases):
+        if others or target.kind in _WITHOUT_AN_ANSWER:
+            return None
+        check = target.kind, tuple(target.answer) if target.kind == "vqa" else target.answer, target.tolerance
+        weights[check] += 1
+        examples[check] = target
+    for (kind, answer, _), weight in weights.items():
+        for each in answer if kind == "vqa" else [answer]:
+            answers[each] += weight
+    # Under a tolerance a rare answer can cover more cases than the commonest, so more are tried.
+    tolerant = any(tolerance for _, _, tolerance in weights)
+    tries = max(1, min(_MOST_TRIALS // len(weights), len(answers) if tolerant else 3))
+    hits = {
+        answer: sum(weight for check, weight in weights.items() if matches(rules, examples[check], answer))
+        for answer, _ in answers.most_common(tries)
+    }
+    best = max(hits, key=hits.__getitem__)
+    return best, hits[best] / len(cases)
+
+
+def lures_taken(rules: Json, target: Target, read: Any) -> list[str]:
+    """The names of the target's lures under which `read` would have been correct."""
+    is_answer = KINDS[target.kind].is_answer
+    return [
+        name
+        for name, answers in target.lures.items()
+        if isinstance(answers, list)
+        and any(
+            is_answer(answer, target.options) and matches(rules, target._replace(answer=answer), read)
+            for answer in answers
+        )
+    ]
+
+
+def error_rate(rules: Json, target: Target, read: str | None) -> float | None:
+    """For a text: the edits that turn what was read into the answer, for each of its characters; at most 1."""
+    kind = KINDS[target.kind]
+    if not isinstance(kind, Text):
+        return None
+    if read is None:
+        return 1.0
+    said, answer = (kind.folded(text, rules["kinds"][target.kind]) for text in (read, target.answer))
+    if said == answer:
+        return 0.0
+    return 1.0 if len(said) >= 2 * len(answer) else min(edit_distance(said, answer) / len(answer), 1.0)
+
+
+def edit_distance(text: str, target: str) -> int:
+    """Levenshtein distance by Myers' bit vectors, a column of the usual table at a time."""
+    places: dict[str, int] = {}
+    for place, char in enumerate(target):
+        places[char] = places.get(char, 0) | 1 << place
+    every = (1 << len(target)) - 1
+    # Bit i says that row i + 1 of the column is one more (`up`) or one less (`down`) than row i.
+    up, down = every, 0
+    for char in text:
+        same = places.get(char, 0) | down
+        diagonal = ((same & up) + up) ^ up | same
+        gained = (down | ~(diagonal | up)) << 1 | 1
+        lost = (up & diagonal) << 1
+        up, down = (lost | ~(diagonal | gained)) & every, gained & diagonal & every
+    return len(text) + bin(up).count("1") - bin(down).count("1")

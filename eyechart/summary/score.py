@@ -1,0 +1,177 @@
+"""A verified study with its outcomes, its tallies, and all that must be said beside them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+
+from eyechart.core.files import Json, digest
+from eyechart.core.records import Call, Case, Mark, Scored
+from eyechart.core.score import MAX_SECONDS, Scorer, can_limit_time, read_reply, score
+from eyechart.core.verify import Study
+from eyechart.errors import EvidenceError, InputError
+from eyechart.rules import CURRENT, name_of, released_rules
+from eyechart.summary.intervals import clusters
+from eyechart.summary.scorers import Code, find_scorer
+from eyechart.summary.tally import Tally
+
+UNSCORED = "unscored"  # in an export, the outcome of a reply whose probe's Python is absent or has failed
+_TRIAL = "import sys; sys.path.append(sys.argv[1]); import eyechart.summary.score as s; s.trial(sys.argv[2])"
+
+
+class Score:
+    """Scored by the registered rules, or with `reread` by the current ones. Controls are tallied apart.
+
+    If a probe's Python is absent or fails, its calls are `unscored` and `failure` says why. Their replies can
+    still be exported, and every figure raises that error.
+    """
+
+    def __init__(
+        self, study: Study, name: str | None = None, code: Code = (), *, reread: bool = False
+    ) -> None:
+        self.study, self.code, self.reread = study, code, reread
+        self.name = name or str(study.registration.folder)
+        self.rules = released_rules() if reread else study.registration.rules
+        self.failure: InputError | None = None
+        if all(call.case.control for call in study.calls):
+            raise InputError(
+                f"{self.name} has no calls to score; record some with: eyechart run --inputs STUDY"
+            )
+        self.scored = self._scored()
+
+    @cached_property
+    def everything(self) -> Tally:
+        if self.failure:
+            raise self.failure
+        return Tally(self.scored, self.rules, clusters(self.study.registration.cases.values()))
+
+    @cached_property
+    def headline(self) -> Tally:
+        return self._by_control[False]
+
+    @cached_property
+    def groups(self) -> dict[tuple[str, str, str], Tally]:
+        """By model, source and prompt, as `controls` are."""
+        return self.headline.by(_group)
+
+    @cached_property
+    def controls(self) -> dict[tuple[str, str, str], Tally]:
+        return self._by_control[True].by(_group) if True in self._by_control else {}
+
+    @cached_property
+    def models(self) -> dict[str, Tally]:
+        """All of each model's calls, controls included, in the order of the plan."""
+        tallies = self.everything.by(lambda call: call.model)
+        return {model.name: tallies[model.name] for model in self.study.plan.models if model.name in tallies}
+
+    @property
+    def complete(self) -> bool:
+        return self.everything.complete
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """What must be said wherever one of these figures is shown."""
+        notes = study_caveats(self.study) if self.reread or self.failure else self._with_released_tally()
+        if self.reread:
+            notes.append("re-read with this release's rules: not the registered reading")
+        if not self.failure and (weighted := self.headline.equal_weight_accuracy) is not None:
+            reps = sorted({arm.reps for arm in self.study.plan.schedule.arms})
+            notes.append(
+                f"cells have unequal trials ({reps[0]} to {reps[-1]}): accuracy is "
+                f"{self.headline.accuracy:.1%} pooled and {weighted:.1%} with cells weighted equally"
+            )
+        return notes
+
+    @cached_property
+    def _by_control(self) -> dict[bool, Tally]:
+        return self.everything.by(lambda call: bool(call.case.control))
+
+    def _with_released_tally(self) -> list[str]:
+        if name_of(self.rules):
+            return study_caveats(self.study)
+        released = Score(self.study, self.name, self.code, reread=True).headline
+        tally = f"{released.correct} of {released.planned} answers are correct"
+        return [*self.study.caveats, f"{_custom_rules(self.rules)}; by the released rules {CURRENT}, {tally}"]
+
+    def _scored(self) -> list[Scored]:
+        calls, sources = self.study.calls, self.study.registration.sources
+        kinds = {
+            (case.source, target.kind)
+            for case in self.study.registration.cases.values()
+            for target in case.targets
+        }
+        if not can_limit_time() and (any(kind == "regex" for _, kind in kinds) or not name_of(self.rules)):
+            _try_patterns_apart(self.study)
+        failed: set[tuple[str, str]] = set()
+        scorers = {name: self._scorer(name, failed) for name in sources if (name, "code") in kinds}
+        read = lru_cache(maxsize=8192)(partial(read_reply, self.rules))
+        scored = score(calls, self.rules, scorers, read)
+        return _without(failed, scored) if failed else scored
+
+    def _scorer(self, source: str, failed: set[tuple[str, str]]) -> Scorer:
+        """The probe's scorer. Where it cannot score, the case's id and the reply go into `failed`."""
+        found = lru_cache(lambda: find_scorer(self.study.registration.sources[source], self.code))
+
+        def scorer(case: Case, reply: str) -> bool | None:
+            try:
+                return found()(case, reply)
+            except InputError as error:
+                self.failure = self.failure or error
+                failed.add((case.id, reply))
+                return None
+
+        return scorer
+
+
+def study_caveats(study: Study) -> list[str]:
+    """Those that are known before any reply is read."""
+    rules = study.registration.rules
+    return [*study.caveats, *([] if name_of(rules) else [_custom_rules(rules)])]
+
+
+def _custom_rules(rules: Json) -> str:
+    return f"custom reading rules (sha256 {digest(rules)[:12]}), which are not a released set"
+
+
+def _group(call: Call) -> tuple[str, str, str]:
+    return call.model, call.case.source, call.prompt
+
+
+def _without(failed: set[tuple[str, str]], scored: Sequence[Scored]) -> list[Scored]:
+    return [
+        Scored(each.call, UNSCORED, (Mark(UNSCORED),))
+        if (each.call.case.id, each.call.reply) in failed
+        else each
+        for each in scored
+    ]
+
+
+def _try_patterns_apart(study: Study) -> None:
+    """Where this thread cannot stop a pattern that runs away, a process that can be ended goes first."""
+    import subprocess
+
+    command = [sys.executable, "-I", "-S", "-c", _TRIAL, Path(__file__).parents[2], study.registration.folder]
+    try:
+        limit = 12 * MAX_SECONDS + len(study.calls) / 10
+        done = subprocess.run(list(map(str, command)), capture_output=True, timeout=limit)
+    except subprocess.TimeoutExpired:
+        raise EvidenceError(
+            "a pattern of this study cannot be used: it ran for minutes and was stopped"
+        ) from None
+    if done.stdout:
+        raise EvidenceError(done.stdout.decode("utf-8"))
+
+
+def trial(folder: str) -> None:
+    """The other process of `_try_patterns_apart`. It prints the refusal, if there is one."""
+    from eyechart.store.layouts import verify_folder
+
+    try:
+        study = verify_folder(Path(folder))
+        score(
+            study.calls, study.registration.rules, dict.fromkeys(study.registration.sources, lambda *_: None)
+        )
+    except EvidenceError as error:
+        sys.stdout.buffer.write(error.message.encode("utf-8", "backslashreplace"))
