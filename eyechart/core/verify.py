@@ -21,6 +21,7 @@ from .reader import check_keys, check_rules
 from .records import Call, Case, Registration
 from .schedules import Plan
 
+UNPINNED = "unpinned: checked only against itself"
 # The settings whose value is one word from a provider's own list.
 _ONE_WORD = re.compile(
     "(reasoning_)?effort|summary|type|display|verbosity|service_tier|thinkingLevel|mediaResolution"
@@ -230,7 +231,7 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
     if contents.stage == "journal":
         yield "a journal: the run is not sealed, and has no id"
     if not pinned:
-        yield "unpinned: checked only against itself"
+        yield UNPINNED
     if contents.registration.imported:
         yield "imported, and not pre-registered"
     # An invented date of registration: nothing in a study can show it.

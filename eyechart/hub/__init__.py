@@ -1,1 +1,4 @@
-"""Fetching a published study from a Hugging Face dataset. Standard library only."""
+"""Pins and the Hugging Face Hub: finding, fetching, pinning and publishing a study.
+
+Only `publish` needs more than the standard library.
+"""

@@ -1,72 +1,103 @@
-"""Fetch a published study. It is gathered beside its place, and moved there only when all of it holds.
+"""Fetching a published study. It is gathered beside its place, and moved there only when all of it holds.
 
-Only the study's fixed file names, its registered images and the archives are ever written.
+Only the study's fixed file names, its registered images and the archives are ever written. The archives let any
+number of images take a few requests. They are plain ZIP files with nothing compressed, and no part of the id.
 """
 
 from __future__ import annotations
 
+import logging
+import math
+import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+import zipfile
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from eyechart.core.files import CALLS, IMAGES, INPUTS, MANIFEST, MAX_FILE_BYTES, Files, sha256
+from eyechart.core.records import Registration
+from eyechart.core.verify import Study, preregistration_claim
 from eyechart.errors import EvidenceError, InputError
-from eyechart.evidence.files import Files, UnreadableError
-from eyechart.evidence.hub.archives import ARCHIVE_NAME, ARCHIVES, unpack
-from eyechart.evidence.hub.client import Hub
-from eyechart.evidence.hub.source import Source, source_of
-from eyechart.evidence.hub.transfer import Remote, download, list_files
-from eyechart.evidence.layout import CALLS, IMAGES, INPUTS, MANIFEST
-from eyechart.evidence.pins import Target
-from eyechart.evidence.registration import Registration
-from eyechart.evidence.verify import read_contents, verify
+from eyechart.hub.client import Hub, Remote, download, list_files
+from eyechart.hub.pins import Address, Location, address_of
+from eyechart.store.layouts import read_contents, verify_folder
 from eyechart.text import counted
 
+ARCHIVES = "archives"
+ARCHIVE_NAME = re.compile(rf"{ARCHIVES}/images-[0-9]{{2}}\.zip")
+ARCHIVE_BYTES = 64 << 20  # until there are MOST_ARCHIVES; then they grow
+MOST_ARCHIVES = 16  # at two requests each, with the redirect, a fetch stays under 50
 
-def fetch(target: Target, say: Callable[[str], None]) -> None:
-    """Download the target from its source. Whatever was in its folder is set aside, never deleted."""
-    source = source_of(target.source or {})
-    hub = Hub(say)
+_log = logging.getLogger(__name__)
+
+
+def check_preregistration(study: Study) -> Study:
+    """Hold the author's claim against the Hub. Raises EvidenceError unless the registration is there."""
+    claim = study.contents.preregistration
+    if claim is None:
+        return study
+    try:
+        source, hub = address_of(claim), Hub()
+        listed = list_files(hub, source)
+    except InputError as error:
+        raise EvidenceError(f"the claimed preregistration cannot be found: {error.message}") from None
+    size = (study.registration.folder / INPUTS).stat().st_size
+    if INPUTS not in listed or listed[INPUTS].size != size:
+        raise EvidenceError(
+            f"the claimed preregistration does not hold: {source.url} lacks this registration"
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        download(hub, source, {INPUTS: Remote(size, study.registration.pin)}, Path(scratch))
+    checked = f"the registration is on the Hub at {source.url}; that the run came later is its author's claim"
+    caveats = [checked if caveat == preregistration_claim(claim) else caveat for caveat in study.caveats]
+    return study._replace(caveats=caveats)
+
+
+def fetch(location: Location) -> None:
+    """Download the location from its source. Whatever was in its folder is set aside, never deleted."""
+    source = address_of(location.source or {})
+    hub = Hub()
     listed = list_files(hub, source)
-    if INPUTS not in listed and not target.pins:
-        raise InputError(f"{source.address} is not a study: it has no {INPUTS}")
-    staging = target.folder.with_name(f".{target.folder.name}.{source.key}.partial")
+    if INPUTS not in listed and not location.pins:
+        raise InputError(f"{source.url} is not a study: it has no {INPUTS}")
+    staging = location.folder.with_name(f".{location.folder.name}.{source.key}.partial")
     staging.mkdir(parents=True, exist_ok=True)
     (staging / ".gitignore").write_bytes(b"*\n")
     try:
-        _Gathering(hub, source, listed, staging).gather(target)
-        verify(staging, target.pins)
+        _Download(hub, source, listed, staging).gather(location)
+        verify_folder(staging, location.pins)
     except EvidenceError as error:
         # Nothing here can be trusted as the start of another try.
         shutil.rmtree(staging)
-        headline = f"{target.name}: what the Hub sent does not hold, so nothing was kept"
+        headline = f"{location.name}: what the Hub sent does not hold, so nothing was kept"
         raise EvidenceError(headline, error.problems or [error.message]) from None
     with suppress(OSError):
-        target.folder.rmdir()
-    if target.folder.exists():
-        aside = Path(tempfile.mkdtemp(".replaced", f".{target.folder.name}.", target.folder.parent))
+        location.folder.rmdir()
+    if location.folder.exists():
+        aside = Path(tempfile.mkdtemp(".replaced", f".{location.folder.name}.", location.folder.parent))
         (aside / ".gitignore").write_bytes(b"*\n")
-        target.folder.rename(aside / target.folder.name)
-        say(f"the copy that did not hold is now in {aside}")
-    staging.rename(target.folder)
+        location.folder.rename(aside / location.folder.name)
+        _log.info("the copy that did not hold is now in %s", aside)
+    staging.rename(location.folder)
 
 
-class _Gathering:
-    def __init__(self, hub: Hub, source: Source, listed: dict[str, Remote], folder: Path) -> None:
+class _Download:
+    def __init__(self, hub: Hub, source: Address, listed: dict[str, Remote], folder: Path) -> None:
         self._hub = hub
         self._source = source
         self._listed = listed
         self._folder = folder
 
-    def gather(self, target: Target) -> None:
-        pins = dict(target.pins)
+    def gather(self, location: Location) -> None:
+        pins = dict(location.pins)
         sealed = MANIFEST in (pins or self._listed)
         first, *rest = [MANIFEST, INPUTS, CALLS] if sealed else [INPUTS]
         for name in pins.keys() & self._listed.keys():
             self._listed[name] = self._listed[name]._replace(pin=pins[name])
         megabytes = sum(remote.size for remote in self._listed.values()) / 1e6
-        self._hub.say(f"fetching {self._source.address} ({megabytes:,.1f} MB)")
+        _log.info("fetching %s (%.1f MB)", self._source.url, megabytes)
         # A wrong commit or id shows in the first small file, before anything large is asked for.
         self._download([first])
         self._download(rest)
@@ -75,11 +106,11 @@ class _Gathering:
     def _registration(self) -> Registration:
         try:
             return read_contents(Files(self._folder)).registration
-        except UnreadableError as error:
+        except ValueError as error:
             raise EvidenceError(str(error)) from None
 
     def _images(self, registration: Registration) -> None:
-        names = {image: registration.image_file(image) for image in registration.images()}
+        names = {image.name: registration.image_file(image) for image in registration.images()}
         archives = sorted(filter(ARCHIVE_NAME.fullmatch, self._listed)) if names else []
         if not archives:
             for image, name in names.items():
@@ -88,7 +119,7 @@ class _Gathering:
             self._download(names.values())
             return
         self._download(archives)
-        self._hub.say(f"unpacking {counted(len(names), 'image')}")
+        _log.info("unpacking %s", counted(len(names), "image"))
         (self._folder / IMAGES).mkdir(exist_ok=True)
         places = {image: self._folder / name for image, name in names.items()}
         for archive in archives:
@@ -100,3 +131,43 @@ class _Gathering:
         if missing := [f"{name}: missing from the dataset" for name in wanted if name not in self._listed]:
             raise EvidenceError("files are missing", missing)
         download(self._hub, self._source, {name: self._listed[name] for name in wanted}, self._folder)
+
+
+def pack(registration: Registration, folder: Path) -> list[str]:
+    """Write the archives under `folder`, and return their names. The same images give the same bytes."""
+    images = sorted(registration.images(), key=lambda image: image.name)
+    size = sum((registration.folder / registration.image_file(image)).stat().st_size for image in images)
+    count = min(MOST_ARCHIVES, len(images), math.ceil(size / ARCHIVE_BYTES))
+    names = [f"{ARCHIVES}/images-{number:02}.zip" for number in range(count)]
+    files = Files(registration.folder)
+    (folder / ARCHIVES).mkdir(parents=True)
+    for number, name in enumerate(names):
+        with zipfile.ZipFile(folder / name, "w") as archive:
+            for image in images[number::count]:
+                member = zipfile.ZipInfo(image.name)
+                member.create_system, member.external_attr = 3, 0o100644 << 16
+                archive.writestr(member, files.whole(registration.image_file(image)))
+    return names
+
+
+def unpack(path: Path, wanted: Mapping[str, Path]) -> None:
+    """Write each member that is a `wanted` image to its place. Other members are never read."""
+    room = path.stat().st_size  # members can overlap, which would make a small archive fill a disk
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if member.filename not in wanted:
+                    continue
+                room -= member.file_size
+                if (
+                    member.compress_type != zipfile.ZIP_STORED
+                    or member.file_size > MAX_FILE_BYTES
+                    or room < 0
+                ):
+                    raise ValueError(f"{member.filename} is compressed, or too large")
+                data = archive.read(member)
+                if not member.filename.startswith(sha256(data)):
+                    raise ValueError(f"{member.filename}: changed: it hashes to {sha256(data)}")
+                wanted[member.filename].write_bytes(data)
+    except (zipfile.BadZipFile, EOFError, RuntimeError, ValueError) as error:
+        raise EvidenceError(f"{ARCHIVES}/{path.name}: {error}") from None

@@ -7,16 +7,16 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json, Pins
+from eyechart.core.score import require_tally, tally_of
+from eyechart.core.verify import UNPINNED, Study
 from eyechart.errors import EvidenceError, InputError
-from eyechart.evidence.files import Files, Pins, file_pin, has_files
-from eyechart.evidence.layout import CALLS, INPUTS, JOURNAL, MANIFEST
-from eyechart.evidence.pins import PinsFile
-from eyechart.evidence.study import Study
-from eyechart.evidence.verify import verify
-from eyechart.protocols.base import Json
-from eyechart.scoring.custom import Code
-from eyechart.scoring.marks import require_checks
-from eyechart.scoring.tally import Score, score
+from eyechart.hub.pins import Location, PinsFile
+from eyechart.store.journal import JOURNAL
+from eyechart.store.layouts import verify_folder
+from eyechart.store.writing import has_files
+from eyechart.summary.score import Score
+from eyechart.summary.scorers import Code
 
 
 class Pinnable(NamedTuple):
@@ -27,24 +27,29 @@ class Pinnable(NamedTuple):
     pins: dict[str, str]
 
     @property
+    def folder(self) -> Path:
+        return self.study.registration.folder
+
+    @property
     def documents(self) -> list[str]:
         """Its own files, less the images."""
         return [INPUTS, CALLS, MANIFEST] if self.score else [INPUTS]
 
 
-def pinnable(study: Study, code: Code = ()) -> Pinnable:
-    if study.stage == "journal":
+def pinnable(study: Study, location: Location, code: Code = ()) -> Pinnable:
+    """`study` has been verified against the pins of its location, if it has any."""
+    if study.contents.stage == "journal":
         raise InputError(
-            f"{study.name} is a journal, and has no id: finish it with run --resume or run --seal"
+            f"{location.name} is a journal, and has no id: finish it with run --resume or run --seal"
         )
-    study = study._replace(pinned=True)  # as it is about to be, so its card has no note to the contrary
-    if study.stage == "registration":
-        require_checks(study)
-        return Pinnable(study, None, {INPUTS: study.registration.pin})
-    pins = {MANIFEST: f"sha256:{study.id}"}
-    if study.registration.foreign_images is not None:  # that layout's manifest does not cover its calls
-        pins[CALLS] = file_pin(study.folder / CALLS)
-    return Pinnable(study, score(study, code), pins)
+    pins = {name: study.digests[name] for name in study.contents.roots}
+    if study.contents.stage == "registration":
+        return Pinnable(study, None, pins)
+    # It is about to be pinned, so its card has no note to the contrary.
+    study = study._replace(pinned=True, caveats=[caveat for caveat in study.caveats if caveat != UNPINNED])
+    score = Score(study, location.name, code)
+    require_tally(score.everything.scored, location.tally or {}, location.name)
+    return Pinnable(study, score, pins)
 
 
 def pin(item: Pinnable, pins: PinsFile, name: str, source: Json | None = None) -> None:
@@ -80,7 +85,7 @@ def write_entry(item: Pinnable, pins: PinsFile, name: str, changes: Json) -> Non
     entry = {**changes, **pins.entries.get(name, {}), **changes}
     entry["pins"] = {**item.pins, **entry.get("pins", {})}
     if item.score:
-        entry["tally"] = item.score.pinned_form()
+        entry["tally"] = tally_of(item.score.scored)
     pins.put(name, entry)
 
 
@@ -110,9 +115,7 @@ def _move_registration(item: Pinnable, pins: PinsFile, name: str) -> None:
 
 
 def _is_entry_of(item: Pinnable, entry: Json) -> bool:
-    return (MANIFEST in entry["pins"]) == bool(item.score) and _matches(
-        item.study.folder, entry["pins"].items()
-    )
+    return (MANIFEST in entry["pins"]) == bool(item.score) and _matches(item.folder, entry["pins"].items())
 
 
 def _matches(folder: Path, pins: Pins) -> bool:
@@ -124,9 +127,10 @@ def _matches(folder: Path, pins: Pins) -> bool:
 
 
 def _holds(item: Pinnable, folder: Path) -> bool:
+    stage = item.study.contents.stage
     try:
         return (
-            folder.samefile(item.study.folder) or verify(folder, item.pins.items()).stage == item.study.stage
+            folder.samefile(item.folder) or verify_folder(folder, item.pins.items()).contents.stage == stage
         )
     except (EvidenceError, InputError):
         return False
@@ -140,8 +144,8 @@ def _copy(item: Pinnable, folder: Path) -> None:
         copy = Path(scratch, "study")
         for name in [*item.documents, *map(registration.image_file, registration.images())]:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(item.study.folder / name, copy / name)
-        verify(copy, item.pins.items())
+            shutil.copyfile(item.folder / name, copy / name)
+        verify_folder(copy, item.pins.items())
         if folder.exists():
             folder.rmdir()
         copy.rename(folder)

@@ -1,27 +1,51 @@
-"""The pins file: what each published study must hash to, held outside the evidence."""
+"""Where a study is and what it must hash to: the pins file, and the addresses of published studies."""
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
+from eyechart.core.files import CALLS, INPUTS, MANIFEST, Json, decode, get, require, sha256
 from eyechart.errors import InputError
-from eyechart.evidence.encoding import FLAG, INTEGER, OBJECT, TEXT, Shape, encode
-from eyechart.evidence.files import UnreadableError, parse
-from eyechart.evidence.layout import FORMAT, INPUTS, MANIFEST
-from eyechart.evidence.writing import write_atomically
-from eyechart.protocols.base import Json
+from eyechart.store.journal import JOURNAL
+from eyechart.store.writing import encode, file_pin, write_atomically
+from eyechart.text import unknown
 
-_NAME = re.compile(r"\w(?:[\w. +-]*\w)?")  # one part of a path, on any system
-_PIN = re.compile(r"sha256:[0-9a-f]{64}|git-sha1:[0-9a-f]{40}")
-_FILE = Shape({"format": INTEGER, "studies": OBJECT})
-_ENTRY = Shape({"pins": OBJECT}, {"source": OBJECT, "on_request": FLAG, "tally": OBJECT})
-_SOURCE = Shape({"dataset": TEXT, "revision": TEXT}, {"path": TEXT})
-_TALLY = Shape({"correct": INTEGER, "planned": INTEGER}, {"outcomes_sha256": TEXT})
+SCHEME = "hf://"
+FORMAT = 1  # of the pins file, which has not changed with that of studies
+
+# These are compiled on use, since every `score` imports this module.
+_NAME = r"\w(?:[\w. +-]*\w)?"  # one part of a path, on any system
+_PIN = r"sha256:[0-9a-f]{64}|git-sha1:[0-9a-f]{40}"
+_DATASET = r"(?a)\w[\w.-]{0,95}/\w[\w.-]{0,95}"
+_COMMIT = r"[0-9a-f]{40}|[0-9a-f]{64}"
+_ADDRESS = r"hf://datasets/([^@]+)@([^/]+)(?:/(.*))?"
 
 
-class Target(NamedTuple):
+class Address(NamedTuple):
+    """Where a study is published: one folder of one commit of a dataset."""
+
+    dataset: str
+    revision: str
+    path: str
+
+    @property
+    def url(self) -> str:
+        return f"{SCHEME}datasets/{self.dataset}@{self.revision}/{self.path}".rstrip("/")
+
+    @property
+    def key(self) -> str:
+        """A short name for it that any file system takes."""
+        return sha256(self.url.encode())[:16]
+
+    def path_of(self, name: str) -> str:
+        """Where in the dataset one of the study's files is."""
+        return f"{self.path}/{name}" if self.path else name
+
+
+class Location(NamedTuple):
     """Where a study is, or will be once fetched, and what it must come to."""
 
     name: str
@@ -33,28 +57,31 @@ class Target(NamedTuple):
 
 
 class PinsFile:
-    def __init__(self, path: Path) -> None:
-        """A file that does not exist pins nothing."""
-        self.path = path
+    def __init__(self, path: Path | None = None, *, create: bool = False) -> None:
+        """By default the one in the working folder, if there is one. With `create`, it need not exist."""
+        self.path = path or Path(MANIFEST)
         self.entries: dict[str, Json] = {}
-        if path.exists():
+        if path and not create and not path.exists():
+            raise InputError(f"{path}: no such pins file")
+        data = self.path.read_bytes().removeprefix(b"\xef\xbb\xbf") if self.path.exists() else None
+        # The working folder may hold a manifest.json of another kind: a study's own, for one.
+        if data is not None and (path or create or b'"studies"' in data):
             try:
-                self.entries = parse(str(path), path.read_bytes().removeprefix(b"\xef\xbb\xbf"), _FILE)[
-                    "studies"
-                ]
-            except UnreadableError as error:
-                raise InputError(f"not a pins file: {error}") from None
+                self.entries = get(stored := decode(data), "studies", dict)
+                require(get(stored, "format", int) == FORMAT, "its format is not known; upgrade eyechart")
+            except ValueError as error:
+                raise InputError(f"not a pins file: {self.path}: {error}") from None
         for name, entry in self.entries.items():
             self._check(name, entry)
 
     def folder(self, name: str) -> Path:
-        if not _NAME.fullmatch(name):
+        if not re.fullmatch(_NAME, name):
             raise InputError(f"'{name}' cannot name a study: use letters, digits, '.', '_' and '-'")
         return self.path.parent / "evidence" / name
 
-    def targets(self) -> list[Target]:
+    def locations(self) -> list[Location]:
         return [
-            Target(
+            Location(
                 name,
                 self.folder(name),
                 tuple(entry["pins"].items()),
@@ -70,17 +97,84 @@ class PinsFile:
         self.entries[name] = entry
         write_atomically(self.path, [encode({"format": FORMAT, "studies": self.entries}, indented=True)])
 
+    def locate(self, study: str, study_id: str | None = None) -> Location:
+        """`study` is a folder, a pinned name or an address. With `study_id`, it must have that id too."""
+        pinned, folder = self.locations(), Path(study)
+        by_name = [location for location in pinned if location.name == study]
+        if study.startswith(SCHEME):
+            location = address_location(study)
+        # A folder of that name wins, or a new run could be shown the tally of the study that it is named after.
+        elif (folder / INPUTS).exists() or (folder.is_dir() and not by_name):
+            here = [location for location in pinned if location.folder.resolve() == folder.resolve()]
+            location = here[0] if here else self._published(study) or Location(study, folder)
+        elif by_name:
+            location = by_name[0]
+        else:
+            raise InputError(f"no such folder, and {unknown('pinned study', study, self.entries)}")
+        if study_id is None:
+            return location
+        pin = "sha256:" + study_id.strip().lower().removeprefix("sha256:")
+        if not re.fullmatch(_PIN, pin):
+            raise InputError("a study id is 64 hex digits")
+        return location._replace(pins=(*location.pins, (MANIFEST, pin)))
+
+    def _published(self, study: str) -> Location | None:
+        """A registration that has been published keeps its source, so that a run on the folder records it."""
+        folder = Path(study)
+        if (folder / INPUTS).is_file() and not any((folder / n).exists() for n in (MANIFEST, CALLS, JOURNAL)):
+            for location in self.locations():
+                pins = dict(location.pins)
+                if location.source and MANIFEST not in pins and pins[INPUTS] == file_pin(folder / INPUTS):
+                    return location._replace(name=study, folder=folder)
+        return None
+
     def _check(self, name: str, entry: Json) -> None:
         self.folder(name)
         try:
-            pins = _ENTRY.check(entry)["pins"]
-            if not pins.keys() & {MANIFEST, INPUTS}:
-                raise ValueError(f"pins neither {MANIFEST} nor {INPUTS}")
+            pins = get(entry, "pins", dict)
+            require(pins.keys() & {MANIFEST, INPUTS}, f"pins neither {MANIFEST} nor {INPUTS}")
             for file, pin in pins.items():
-                if not _PIN.fullmatch(str(pin)):
-                    raise ValueError(f"the pin of {file} is not sha256:HEX or git-sha1:HEX")
-            for key, shape in (("source", _SOURCE), ("tally", _TALLY)):
-                if key in entry:
-                    shape.check(entry[key])
+                require(re.fullmatch(_PIN, str(pin)), f"the pin of {file} is not sha256:HEX or git-sha1:HEX")
+            get(entry, "on_request", bool, False)
+            for key, needed, kind in (
+                ("source", ("dataset", "revision"), str),
+                ("tally", ("correct", "planned"), int),
+            ):
+                for inner in needed if key in entry else ():
+                    get(entry[key], inner, kind)
         except ValueError as error:
             raise InputError(f"{self.path}: study {name}: {error}") from None
+
+
+def check_dataset(dataset: str) -> None:
+    if not re.fullmatch(_DATASET, dataset):
+        raise InputError(f"'{dataset}' is not the name of a dataset, which is written org/name")
+
+
+def address_of(entry: Json) -> Address:
+    """From the `source` of a pins file, or a study's `preregistration`."""
+    dataset, revision, path = (str(entry.get(key, "")) for key in Address._fields)
+    check_dataset(dataset)
+    revision, path = revision.lower(), path.strip("/")
+    if not re.fullmatch(_COMMIT, revision):
+        raise InputError(
+            f"'{revision}' is not a full commit id of {dataset}: "
+            "a branch or tag can move, so give all 40 hex digits"
+        )
+    if path and (not path.isprintable() or {"", ".", ".."} & set(path.split("/"))):
+        raise InputError(f"'{path}' is not a folder of {dataset}")
+    return Address(dataset, revision, path)
+
+
+def address_location(address: str) -> Location:
+    """The study at `hf://datasets/org/name@COMMIT/folder`, which is kept in the user's cache."""
+    parts = re.fullmatch(_ADDRESS, address)
+    if not parts:
+        raise InputError(f"'{address}' is not an address of the form hf://datasets/org/name@COMMIT/folder")
+    source = address_of({"dataset": parts[1], "revision": parts[2], "path": parts[3] or ""})
+    folder = user_cache() / "eyechart" / f"{source.dataset.replace('/', '--')}-{source.key}"
+    return Location(source.url, folder, source=source._asdict())
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

@@ -5,62 +5,69 @@ What goes up is the study's documents, its registered images and a card. Nothing
 
 from __future__ import annotations
 
+import logging
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 
+from eyechart.core.files import CALLS, INPUTS, MANIFEST
+from eyechart.core.records import OUTCOMES, Registration
 from eyechart.errors import EyechartError, IncompleteError, InputError
-from eyechart.evidence.hub.archives import ARCHIVE_NAME, pack
-from eyechart.evidence.hub.client import Hub
-from eyechart.evidence.hub.source import Source, check_dataset
-from eyechart.evidence.layout import CALLS, INPUTS, MANIFEST
-from eyechart.publishing.card import CARD, MARK, card
-from eyechart.publishing.pin import Pinnable
-from eyechart.registration.location import images_with_location
-from eyechart.text import counted
+from eyechart.hub.client import Hub
+from eyechart.hub.fetch import ARCHIVE_NAME, pack
+from eyechart.hub.pin import Pinnable
+from eyechart.hub.pins import Address, check_dataset
+from eyechart.sources.images import images_with_location
+from eyechart.summary.score import Score
+from eyechart.text import counted, percent, printable, span
 from eyechart.version import VERSION
+
+CARD = "README.md"
+MARK = "<!-- Written by eyechart publish. Remove this line, and it will leave the card as you edit it. -->"
+MOST_ROWS = 500
+
+_METADATA = "---\ntags:\n- eyechart\ntask_categories:\n- visual-question-answering\nviewer: false\n---"
+_CREDIT = ("title", "author", "licence", "source")
+_log = logging.getLogger(__name__)
 
 
 class Published(NamedTuple):
-    source: Source
+    source: Address
     public: bool
 
 
-def publish(
-    item: Pinnable, dataset: str, name: str, say: Callable[[str], None], *, public: bool, locations: bool
-) -> Published:
+def publish(item: Pinnable, dataset: str, name: str, *, public: bool, locations: bool) -> Published:
     """`public` applies to a new dataset. `locations` lets photos that say where they were taken go public."""
     check_dataset(dataset)
-    if item.study.registration.foreign_images is not None:
-        raise InputError(f"{item.study.name} is another project's evidence, and is not published again")
-    hub = Hub(say, get_token())
+    if item.study.registration.image_files:
+        raise InputError(f"{name} is another project's evidence, and is not published again")
+    hub = Hub(get_token())
     api = HfApi(endpoint=hub.endpoint, library_name="eyechart", library_version=VERSION)
     with _hub_errors(dataset):
         visible = _is_public(api, dataset)
     if public and visible is False:
         # Opening it would also open all that it has ever held, which nothing here has looked at.
-        say(f"{dataset} exists and stays private: make it public in its settings on the Hub")
+        _log.info("%s", f"{dataset} exists and stays private: make it public in its settings on the Hub")
     public = public if visible is None else visible
     if not locations:
-        _check_locations(item, dataset, public, say)
+        _check_locations(item, dataset, public)
     with tempfile.TemporaryDirectory() as scratch:
-        uploads: dict[str, Path | bytes] = {
-            f"{name}/{file}": item.study.folder / file for file in item.documents
-        }
+        uploads: dict[str, Path | bytes] = {f"{name}/{file}": item.folder / file for file in item.documents}
         for archive in pack(item.study.registration, Path(scratch)):
             uploads[f"{name}/{archive}"] = Path(scratch, archive)
-        say(f"uploading {name} to {dataset}")
+        _log.info("%s", f"uploading {name} to {dataset}")
         with _hub_errors(dataset):
             api.create_repo(dataset, repo_type="dataset", private=not public, exist_ok=True)
             present = api.list_repo_files(dataset, repo_type="dataset") if visible is not None else []
             uploads |= _cards(hub, item, dataset, name, present)
             commit = _commit(api, dataset, name, uploads, present)
-    return Published(Source(dataset, commit, name), public)
+    return Published(Address(dataset, commit, name), public)
 
 
 def _is_public(api: HfApi, dataset: str) -> bool | None:
@@ -73,18 +80,22 @@ def _is_public(api: HfApi, dataset: str) -> bool | None:
         raise
 
 
-def _check_locations(item: Pinnable, dataset: str, public: bool, say: Callable[[str], None]) -> None:
+def _check_locations(item: Pinnable, dataset: str, public: bool) -> None:
     registration = item.study.registration
-    located = set(images_with_location(registration))
+    located = {image.name for image in images_with_location(registration)}
     if not located:
         return
     found = f"a GPS location is stored in {counted(len(located), 'photo')}"
     if public:
         raise InputError(
             f"{found}, and {dataset} would be public: register copies without it, or add --with-locations",
-            [f"case {case['id']}" for case in registration.cases.values() if case["image"] in located],
+            [
+                f"case {case.id}"
+                for case in registration.cases.values()
+                if located & {i.name for i in case.images}
+            ],
         )
-    say(f"{found}: keep {dataset} private, or anyone can read it")
+    _log.info("%s", f"{found}: keep {dataset} private, or anyone can read it")
 
 
 def _cards(hub: Hub, item: Pinnable, dataset: str, name: str, present: list[str]) -> dict[str, bytes]:
@@ -92,9 +103,9 @@ def _cards(hub: Hub, item: Pinnable, dataset: str, name: str, present: list[str]
     others = {path.removesuffix(f"/{INPUTS}") for path in present if path.endswith(f"/{INPUTS}")} - {name}
     cards = {f"{name}/{CARD}": card(item, dataset, name), CARD: card(item, dataset, name, sorted(others))}
     for path in cards.keys() & set(present):
-        with hub.get(hub.file_url(Source(dataset, "main", ""), path), path) as response:
+        with hub.get(hub.file_url(Address(dataset, "main", ""), path), path) as response:
             if MARK.encode() not in response.read(1 << 20):
-                hub.say(f"{path} was not written by eyechart, and stays as it is")
+                _log.info("%s", f"{path} was not written by eyechart, and stays as it is")
                 del cards[path]
     return cards
 
@@ -135,3 +146,77 @@ def _hub_errors(dataset: str) -> Iterator[None]:
 
 def _status(error: Exception) -> int | None:
     return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def card(item: Pinnable, dataset: str, name: str, others: Sequence[str] = ()) -> bytes:
+    """`others` are the folders of the dataset's other studies."""
+    study = item.study
+    address = Address(dataset, "COMMIT", name).url
+    parts = [_METADATA, MARK, f"# {_plain(name)}"]
+    if item.score:
+        parts += _results(item.score)
+        parts += [
+            "## Check it",
+            f"The study id, which is the sha256 of its `manifest.json`, is `{study.id}`. eyechart downloads "
+            "every call, verifies it and derives the tally again, with no key and no model:",
+            f'```sh\neyechart score "{address}" --id {study.id}\n```',
+        ]
+    else:
+        parts += [
+            f"An eyechart registration of {counted(len(study.registration.cases), 'case')}: questions, "
+            "expected answers and reading rules, published with no calls.",
+            "## Check it",
+            f"Its `inputs/inputs.json` hashes to `{study.registration.pin}`.",
+            f'```sh\neyechart verify "{address}"\n```',
+        ]
+    parts.append("For `COMMIT`, give the full id of the commit that added the study, or of a later one.")
+    parts += _credits(study.registration)
+    if others:
+        links = (f"- [{_plain(other)}]({quote(other)}/{CARD})" for other in others)
+        parts += ["## Other studies in this dataset", "\n".join(links)]
+    return ("\n\n".join(parts) + "\n").encode("utf-8")
+
+
+def _results(score: Score) -> Iterator[str]:
+    headline, errors = score.headline, score.everything.outcomes["error"]
+    yield "An eyechart study: the questions put to vision-language models, and a record of every call."
+    if score.complete:
+        yield f"**{headline.correct} of {headline.planned} answers matched**"
+    else:
+        possible = span(headline.accuracy_range)
+        yield f"**Incomplete: {counted(errors, 'call')} had no reply, so accuracy could be from {possible}**"
+    yield from (f"Note: {_plain(caveat)}." for caveat in score.caveats)
+    rows = [
+        (
+            *key,
+            percent(tally.accuracy),
+            " to ".join(map(percent, tally.interval or ())),
+            *tally.outcomes.values(),
+        )
+        for key, tally in score.groups.items()
+    ]
+    header = ["Model", "Probe", "Prompt", "Accuracy", "95% interval", *map(str.capitalize, OUTCOMES)]
+    yield _table(header, rows, "`eyechart score` prints")
+
+
+def _credits(registration: Registration) -> Iterator[str]:
+    if not registration.images():
+        return
+    yield "## Images"
+    yield f"The ZIP files in its `archives` folder hold {counted(len(registration.images()), 'image')}."
+    credited = (case.credit for case in registration.cases.values() if case.credit)
+    if rows := dict.fromkeys(tuple(str(credit.get(key, "")) for key in _CREDIT) for credit in credited):
+        yield _table(map(str.capitalize, _CREDIT), list(rows), "`inputs/inputs.json` holds")
+
+
+def _table(header: Iterable[str], rows: Sequence[Sequence[object]], whole: str) -> str:
+    names = list(header)
+    cells = [names, ["---"] * len(names), *([_plain(str(cell)) for cell in row] for row in rows[:MOST_ROWS])]
+    rest = f"\n\nThese are the first {MOST_ROWS}; {whole} all {len(rows):,}." * (len(rows) > MOST_ROWS)
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells) + rest
+
+
+def _plain(text: str) -> str:
+    """Text that Markdown shows as it is: no tag, link, picture or new cell."""
+    escaped = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text, 1000))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,63 +1,107 @@
-"""A study file: YAML that says what to ask, and of which models. Paths in it are relative to the file."""
+"""From settings to a study's spec. They come from a study file, and from flags or Python, which override it.
+
+Paths in a study file are relative to that file.
+"""
 
 from __future__ import annotations
 
-import json
+import inspect
+import os
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from eyechart.core.files import Json
+from eyechart.core.records import Prompt
 from eyechart.errors import InputError
-from eyechart.probes.base import Prompt
-from eyechart.protocols.base import Json
-from eyechart.registration.reading import Finder
-from eyechart.registration.spec import DatasetSource, ProbeSource, StudySpec, TableSource
-from eyechart.registration.typed_yaml import load_yaml
+from eyechart.probes.registry import BUILT_IN, load_probe
+from eyechart.settings import PROBE_OPTIONS, STUDY_SCHEMA, spelled
+from eyechart.sources.reading import Finder
+from eyechart.sources.spec import DatasetSource, ProbeSource, StudySpec, TableSource
+from eyechart.sources.typed_yaml import load_yaml, schema_mistakes
 
 QUICKSTART = Path(__file__).with_name("quickstart.yaml")
-SCHEMA = Path(__file__).with_name("study_file.schema.json")
-_SETTINGS = ("name", "seed", "n", "reps", "limit", "budget", "concurrency")
+SOURCE_KEYS = ("probes", "cases", "datasets")
 
 
-def load_study_file(path: Path) -> StudySpec:
-    study = load_yaml(path, json.loads(SCHEMA.read_bytes()))
+def load_study_file(path: Path) -> Json:
+    """Its settings. The keys `model` and `models` both give `models`."""
+    study: Json = load_yaml(path, STUDY_SCHEMA)
     if "model" in study and "models" in study:
         raise InputError(f"{path}: has both model and models; list them all under models")
+    return {"models" if key == "model" else key: value for key, value in study.items()}
 
-    def common(entry: Json) -> Json:
-        return {"name": entry.get("as"), "n": entry.get("n"), **_prompts(entry, path)}
 
-    def beside(relative: str) -> Path:
-        try:
-            return Finder(path.parent).find(relative)
-        except ValueError as error:
-            raise InputError(f"{path}: {relative[:300]}: {error}") from None
-
-    probes = [
-        ProbeSource(entry["name"], options=_options(entry), base=path.parent, **common(entry))
-        for entry in _entries(study.get("probes"), "name")
-    ]
-    tables = [
-        TableSource(beside(entry["path"]), sheet=entry.get("sheet"), **common(entry))
-        for entry in _entries(study.get("cases"), "path")
-    ]
-    datasets = [
-        DatasetSource(
-            entry["name"],
-            revision=entry.get("revision"),
-            path=beside(entry["path"]) if "path" in entry else None,
-            **common(entry),
-        )
-        for entry in _entries(study.get("datasets"), "name")
-    ]
+def study_spec(given: Json, path: Path | None = None, in_file: Json | None = None) -> StudySpec:
+    """`given` are the settings of the group "ask", and `in_file` those of the study file at `path`."""
+    given, in_file = _checked(given), in_file or {}
+    merged, own, sources = {**in_file, **given}, _sources(in_file, path), _sources(given, None)
+    if sources:  # the file's other sources go, and so do its hypotheses about them
+        kept = {source.name or source.probe: source for source in own if isinstance(source, ProbeSource)}
+        sources = [kept.get(each.probe, each) if _is_bare_name(each) else each for each in sources]
+        names = [_name(source) for source in sources]
+        stated = [each for each in in_file.get("hypotheses", ()) if each["probe"] in names]
+        merged["hypotheses"] = given.get("hypotheses", stated)
+    else:
+        sources = own
+    if "n" in given:
+        sources = [replace(source, n=None) if source in own else source for source in sources]
+    prompts, wordings = _prompts(in_file, path)
+    if "prompts" in given:
+        prompts, more = _prompts(given, None)
+        wordings.update(more)
+        sources = [replace(source, prompts=()) if source in own else source for source in sources]
+    for option in PROBE_OPTIONS.keys() & merged.keys():
+        sources = _with_option(sources, option, merged[option])
+    if not sources:
+        raise InputError("nothing to ask: give -c FILE, --probe P, --cases TABLE or --dataset NAME")
     return StudySpec(
-        (*probes, *tables, *datasets),
-        control="blind" if study.get("control") == "blind" else None,
-        hypotheses=tuple(study.get("hypotheses", ())),
-        models=tuple(_entries(study.get("models") or study.get("model"), "name")),
-        **_prompts(study, path),
-        **{key: study[key] for key in _SETTINGS if key in study},
+        tuple(sources),
+        control="blind" if merged.get("control") == "blind" else None,
+        hypotheses=tuple(merged.get("hypotheses", ())),
+        prompts=prompts,
+        wordings=wordings,
+        **{key: merged[key] for key in ("name", "seed", "n", "reps", "limit", "system") if key in merged},
     )
+
+
+class _Object(str):
+    """A Python object where a study file has a name or a path. It passes the schema as text."""
+
+    value: Any
+
+
+def _checked(given: Json) -> Json:
+    conformed: Json = _conformed(given, STUDY_SCHEMA)
+    if mistakes := list(schema_mistakes(conformed, STUDY_SCHEMA).values()):
+        raise InputError(mistakes[0], mistakes[1:])
+    return conformed
+
+
+def _conformed(value: Any, schema: Json) -> Any:
+    """As a study file would have it: one entry as a list of one, and paths and other objects as text."""
+    if isinstance(value, Prompt):
+        value = {key: field for key, field in value._asdict().items() if field}
+    if schema.get("type") == "array":
+        listed = value if isinstance(value, (list, tuple, range)) else [value]
+        entries = [_conformed(entry, schema["items"]) for entry in listed]
+        return [each for at, each in enumerate(entries) if type(each) is not str or each not in entries[:at]]
+    if isinstance(value, Mapping) and "properties" in schema:
+        known = schema["properties"]
+        return {key: _conformed(item, known.get(key, {})) for key, item in value.items() if item is not None}
+    if isinstance(value, os.PathLike) or (schema.get("type") == "string" and isinstance(value, (int, float))):
+        return str(value)
+    if "string" in schema.get("type", ()) and not isinstance(value, (str, Mapping, list)):
+        wrapped = _Object(type(value).__name__)
+        wrapped.value = value
+        return wrapped
+    return value
+
+
+def _value(entry: str) -> Any:
+    return entry.value if isinstance(entry, _Object) else entry
 
 
 def _entries(listed: list[Any] | None, key: str) -> list[Json]:
@@ -65,25 +109,94 @@ def _entries(listed: list[Any] | None, key: str) -> list[Json]:
     return [{key: entry} if isinstance(entry, str) else entry for entry in listed or ()]
 
 
-def _options(probe: Json) -> Json:
-    return {
-        **probe.get("options", {}),
-        **{key: probe[key] for key in ("levels", "blur_sweep") if key in probe},
-    }
+def _sources(study: Json, path: Path | None) -> list[Any]:
+    def shared(entry: Json) -> Json:
+        prompts, wordings = _prompts(entry, path)
+        return {"name": entry.get("as"), "n": entry.get("n"), "prompts": prompts, "wordings": wordings}
+
+    sources: list[Any] = []
+    for entry in _entries(study.get("probes"), "name"):
+        options = {**entry.get("options", {}), **{key: entry[key] for key in PROBE_OPTIONS if key in entry}}
+        sources.append(
+            ProbeSource(_value(entry["name"]), options=options, base=path and path.parent, **shared(entry))
+        )
+    tables = _entries(study.get("cases"), "path")
+    several = sum("as" not in entry for entry in tables) > 1
+    for entry in tables:
+        file = _beside(path, entry["path"])
+        called = (
+            {"as": "_".join(re.findall(r"[\w+-]+", file.stem))} if several else {}
+        )  # "site (1)" is site_1
+        sources.append(TableSource(file, sheet=entry.get("sheet"), **shared({**called, **entry})))
+    for entry in _entries(study.get("datasets"), "name"):
+        name, _, revision = entry["name"].partition("@")
+        copy = _beside(path, entry["path"]) if "path" in entry else None
+        sources.append(
+            DatasetSource(name, revision=entry.get("revision", revision or None), path=copy, **shared(entry))
+        )
+    return sources
 
 
-def _prompts(entry: Json, path: Path) -> Json:
-    listed = _entries(entry.get("prompts"), "id")
+def _is_bare_name(source: object) -> bool:
+    return (
+        isinstance(source, ProbeSource)
+        and isinstance(source.probe, str)
+        and source == ProbeSource(source.probe)
+    )
+
+
+def _name(source: Any) -> Any:
+    own = getattr(source, "probe", None) or getattr(source, "dataset", "cases")
+    return source.name or getattr(own, "name", own)
+
+
+def _beside(path: Path | None, typed: str) -> Path:
+    if isinstance(typed, _Object):
+        raise InputError(f"a path is needed here, not a {typed}")
+    try:
+        return Finder(path.parent).find(typed) if path else Path(typed).expanduser()
+    except ValueError as error:
+        raise InputError(f"{path}: {typed[:300]}: {error}") from None
+
+
+def _with_option(sources: list[Any], option: str, value: object) -> list[Any]:
+    """Set an option of every probe that takes it. With no source at all, those built-in probes are the study."""
+
+    def takes(source: object) -> bool:
+        if not isinstance(source, ProbeSource):
+            return False
+        return option in inspect.signature(type(load_probe(source.probe, source.base)).__init__).parameters
+
+    built_in = list(filter(takes, map(ProbeSource, BUILT_IN)))
+    if sources and not any(map(takes, sources)):
+        raise InputError(f"{spelled(option)} is for --probe {' or '.join(map(_name, built_in))}")
+    return [
+        replace(source, options={**source.options, option: value}) if takes(source) else source
+        for source in sources or built_in
+    ]
+
+
+def _prompts(entry: Json, path: Path | None) -> tuple[tuple[str, ...], dict[str, Prompt]]:
+    """The ids that are listed, and the prompts that are written out."""
+    listed, where = _entries(entry.get("prompts"), "id"), f"{path}: " if path else ""
     ids = tuple(prompt["id"] for prompt in listed)
     wordings = {}
     for prompt in listed:
         if ids.count(prompt["id"]) > 1:
-            raise InputError(f"{path}: prompts: {prompt['id']} is listed twice")
-        if "template" in prompt:
-            if typo := _typo(prompt["template"]):
-                raise InputError(f"{path}: prompt {prompt['id']}: has {typo}; did you mean {{question}}?")
-            wordings[prompt["id"]] = Prompt(prompt["template"], prompt.get("reasoning", False))
-    return {"prompts": ids, "wordings": wordings}
+            raise InputError(f"{where}prompts: {prompt['id']} is listed twice")
+        if typo := _typo(prompt.get("template", "")):
+            raise InputError(f"{where}prompt {prompt['id']}: has {typo}; did you mean {{question}}?")
+        if len(prompt) > 1:
+            examples: list[Any] = [_example(example, path) for example in prompt.get("examples", ())]
+            wordings[prompt["id"]] = Prompt(**{"template": "{question}", **prompt, "examples": examples})
+    return ids, wordings
+
+
+def _example(example: Json, path: Path | None) -> Json:
+    images = [
+        each.value if isinstance(each, _Object) else _beside(path, each) for each in example.get("image", ())
+    ]
+    return {**example, "image": [each.absolute() if isinstance(each, Path) else each for each in images]}
 
 
 def _typo(template: str) -> str | None:

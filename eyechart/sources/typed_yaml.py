@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
+from jsonschema import Draft202012Validator, ValidationError
 
+from eyechart.core.files import Json
 from eyechart.errors import InputError
-from eyechart.protocols.base import Json
-from eyechart.registration.reading import as_utf8, read_bytes
-from eyechart.registration.yaml_mistakes import Keys, schema_problems, syntax_problem
-from eyechart.text import counted
+from eyechart.sources.reading import as_utf8, read_bytes
+from eyechart.text import counted, unknown
+
+Keys = tuple["str | int", ...]  # the way to a value, from the top of the file
 
 MOST_MEGABYTES = 1
 MOST_VALUES = 100_000  # once aliases are expanded
@@ -27,6 +30,14 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _FLAGS = {"true": True, "false": False}
 _WORDY_FLAGS = {**_FLAGS, "yes": True, "on": True, "no": False, "off": False}
 _NUMBER = r"[-+]?(?:[0-9]{1,30}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
+_WANTED = {
+    "object": "lines of 'key: value'",
+    "array": "a list",
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+}
 
 
 def load_yaml(path: Path, schema: Json) -> Any:
@@ -41,12 +52,14 @@ def load_yaml(path: Path, schema: Json) -> Any:
             raise InputError(f"{path}: the file is empty")
         value = builder.build(node, schema, ())
     except yaml.MarkedYAMLError as error:
-        raise InputError(f"{path} {syntax_problem(error, text)}") from None
+        raise InputError(f"{path} {_syntax_problem(error, text)}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise InputError(f"{path}: nested too deeply") from None
-    problems = [f"{path} {problem}" for problem in schema_problems(value, schema, builder.lines)]
+    mistakes = schema_mistakes(value, schema)
+    in_order = sorted(mistakes, key=builder.lines.__getitem__)
+    problems = [f"{path} line {builder.lines[keys]}: {mistakes[keys]}" for keys in in_order]
     if len(problems) > 1:
         raise InputError(f"{path} has {counted(len(problems), 'mistake')}", problems)
     if problems:
@@ -57,7 +70,7 @@ def load_yaml(path: Path, schema: Json) -> Any:
 class _Builder:
     def __init__(self, schema: Json) -> None:
         self.lines: dict[Keys, int] = {(): 1}
-        self._definitions = schema["$defs"]
+        self._definitions = schema.get("$defs", {})
         self._values = 0
 
     def build(self, node: yaml.Node, schema: Json, keys: Keys) -> Any:
@@ -140,3 +153,58 @@ def _number(text: str, whole: bool) -> float | str:
     if not whole:
         return number
     return int(number) if re.fullmatch(r"[0-9]+(?:\.0|[eE][0-9])", text) else text  # 1.000 may be a thousand
+
+
+def schema_mistakes(value: object, schema: Json) -> dict[Keys, str]:
+    """One for each key, in words that say how to mend it."""
+    errors = Draft202012Validator(schema).iter_errors(value)
+    return {keys: _spelled(keys) + mistake for error in errors for keys, mistake in _explain(error)}
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, text: str) -> str:
+    mark = error.problem_mark or error.context_mark
+    number = mark.line if mark else 0
+    line = "".join(text.split("\n")[number : number + 1])
+    hint = ""
+    if "\t" in line:
+        hint = "; use spaces, not tabs"
+    elif "\xa0" in "".join(text.split("\n")[: number + 1]):
+        hint = "; the file holds no-break spaces, as text from a web page does: type plain ones"
+    elif "another document" in str(error.problem):
+        return f"line {number + 1}: a second document starts here; remove the ---"
+    elif re.search(r": +\{question\}", line):
+        hint = "; put quotes around a template that starts with {question}"
+    elif "mapping values are not allowed" in str(error.problem):
+        hint = "; check the indentation, and put quotes around text that holds ': '"
+    elif "escape" in str(error.problem):
+        hint = "; put text that holds a backslash in single quotes"
+    return f"line {number + 1}: {error.problem}{hint}"
+
+
+def _explain(error: ValidationError) -> Iterator[tuple[Keys, str]]:
+    keys = tuple(error.absolute_path)
+    value: Any = error.instance
+    schema: Any = error.schema
+    rule: Any = error.validator_value
+    if error.validator == "additionalProperties":
+        for key in value.keys() - schema["properties"].keys():
+            yield (*keys, key), unknown("key", key, schema["properties"])
+    elif error.validator == "required":
+        if not value.keys() - schema["properties"].keys():  # or else it is there, misspelt
+            yield keys, f"lacks {' and '.join(key for key in rule if key not in value)}"
+    elif error.validator == "enum":
+        yield keys, unknown("value", str(value), rule)
+    elif error.validator == "pattern":  # without the value, which may be a secret
+        yield keys, f"must be {schema['description']}"
+    elif error.validator == "type":
+        wanted = " or ".join(_WANTED[name] for name in ([rule] if isinstance(rule, str) else rule))
+        found = {"dict": _WANTED["object"], "list": "a list"}.get(type(value).__name__, f"{value!r:.60}")
+        yield keys, f"must be {wanted}, not {found}"
+    else:
+        yield keys, error.message[-200:]
+
+
+def _spelled(keys: Keys) -> str:
+    """As in `models[1].name: `."""
+    path = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys)
+    return f"{path.removeprefix('.')}: " if keys else ""

@@ -43,6 +43,15 @@ def has_files(folder: Path) -> bool:
     return folder.exists() and any(folder.iterdir())
 
 
+def file_pin(path: Path, kind: str = "sha256") -> str:
+    """As a pins file writes it: `sha256:…`, or `git-sha1:…`, which is Git's id for the blob."""
+    running = hashlib.sha1(b"blob %d\0" % path.stat().st_size) if kind == "git-sha1" else hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            running.update(chunk)
+    return f"{kind}:{running.hexdigest()}"
+
+
 def write_atomically(path: Path, chunks: Iterable[bytes]) -> str:
     """Returns the file's pin."""
     path.parent.mkdir(parents=True, exist_ok=True)

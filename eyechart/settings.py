@@ -1,0 +1,273 @@
+"""Every setting, declared once for study files, flags and Python. Standard library only.
+
+A setting's JSON Schema gives its type, and the schema's `description` says in words what it must be.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from eyechart.core.files import Json
+from eyechart.errors import InputError
+from eyechart.text import unknown
+
+MAX_CONCURRENCY = 1024
+PROVIDERS = ("openai", "anthropic", "gemini", "sie", "hf")
+OPENAI_MODELS = re.compile(r"(?:ft:)?(?:gpt-(?!oss)|chatgpt-|o\d)")
+
+
+class Setting(NamedTuple):
+    key: str
+    schema: Json
+    about: str = ""  # its line in `--help`
+    flag: str | None = None
+    metavar: str | tuple[str, ...] | None = None
+    models: tuple[str, ...] = ()  # for a model's setting, the kinds of model that have it
+
+
+def _whole(most: int, least: int = 1) -> Json:
+    wanted = f"a whole number from {least:,} to {most:,}"
+    return {"type": "integer", "minimum": least, "maximum": most, "description": wanted}
+
+
+def _one_of(*words: str) -> Json:
+    return {"type": "string", "enum": list(words), "description": " or ".join(words)}
+
+
+def _mapping(*required: str, short: bool = False, **keys: Json) -> Json:
+    """With `short`, a bare text may stand for a mapping that has only the first key."""
+    kind = ["string", "object"] if short else "object"
+    return {"type": kind, "additionalProperties": False, "required": list(required), "properties": keys}
+
+
+def _list(item: Json) -> Json:
+    return {"type": "array", "items": item}
+
+
+_NAME = {"type": "string", "minLength": 1, "maxLength": 4096, "description": "text"}
+_TEXT = {"type": "string", "minLength": 1, "description": "text"}
+_FLAG = {"type": "boolean", "description": "true or false"}
+_OBJECT = {"type": "object", "description": "a mapping of JSON values"}
+_AMOUNT = {"type": "number", "minimum": 0, "description": "an amount of money, 0 or more"}
+_COUNT = _whole(1_000_000)
+_SECONDS = {"type": "number", "exclusiveMinimum": 0, "maximum": 86_400}
+_VARIABLE = {
+    "type": "string",
+    "pattern": r"^[A-Za-z_]\w*$",
+    "description": "the name of an environment variable, and not the key itself",
+}
+_PRICE = {
+    **_mapping("input", "output", input=_AMOUNT, output=_AMOUNT),
+    "description": "an input and an output price, each for a million tokens",
+}
+_EXAMPLE = _mapping("question", "answer", image=_list(_NAME), question=_TEXT, answer=_TEXT)
+_PROMPTS = _list(
+    _mapping(
+        "id",
+        short=True,
+        id=_NAME,
+        template=_TEXT,
+        reasoning=_FLAG,
+        system=_TEXT,
+        examples=_list(_EXAMPLE),
+        schema=_OBJECT,
+    )
+)
+
+
+def _sources(first: str, **keys: Json) -> Json:
+    shared = {first: _NAME, "as": _NAME, "n": _COUNT, "prompts": _PROMPTS}
+    return _list(_mapping(first, short=True, **shared, **keys))
+
+
+# Options of a probe that a study file may give beside its name, without `options:`.
+PROBE_OPTIONS = {"levels": {**_list({"type": "number"}), "minItems": 1}, "blur_sweep": _FLAG}
+_HOSTED, _LOCAL = ("openai", "hosted"), ("local",)
+
+ASK = (
+    Setting("name", _NAME),
+    Setting("description", {"type": "string"}),
+    Setting(
+        "probes",
+        _sources("name", options=_OBJECT, **PROBE_OPTIONS),
+        "a probe's name or file.py:Class; repeatable",
+        "--probe",
+        "P",
+    ),
+    Setting("cases", _sources("path", sheet=_NAME), "your own images and questions", "--cases", "TABLE"),
+    Setting(
+        "datasets",
+        _sources("name", revision=_NAME, path=_NAME),
+        "a public dataset, or NAME@REVISION; repeatable",
+        "--dataset",
+        "NAME",
+    ),
+    Setting("n", _COUNT, "cases, or pairs, of each probe (default: the probe's own)", "--n", "N"),
+    Setting("limit", _COUNT, "keep only the first N cases, or pairs, of each probe", "--limit", "N"),
+    Setting(
+        "seed", _whole(10**15 - 1, 1 - 10**15), "draws and samples the cases (default: 0)", "--seed", "S"
+    ),
+    Setting("prompts", _PROMPTS, "a prompt, repeatable (default: each probe's first)", "--prompt", "ID"),
+    Setting("system", _TEXT, "a system prompt, sent with every prompt", "--system", "TEXT"),
+    Setting("reps", _COUNT, "how often each case is asked (default: 1)", "--reps", "N"),
+    Setting("blur_sweep", _FLAG, "sweep the blur, in the probes that have one", "--blur-sweep"),
+    Setting("control", _one_of("blind", "none"), "blind: ask each case again with a grey image", "--control"),
+    Setting("hypotheses", _list(_mapping("probe", "factor", probe=_NAME, factor=_NAME, claim=_TEXT))),
+)
+MODEL = (
+    Setting("base_url", _NAME, "another server for the hosted models", "--base-url", "URL", _HOSTED),
+    Setting(
+        "api_key_env", _VARIABLE, "the variable that holds the key", "--api-key-env", "VARIABLE", _HOSTED
+    ),
+    Setting("api", _one_of("chat", "responses"), models=("openai",)),
+    Setting(
+        "max_tokens",
+        _whole(10**9),
+        "the cap on a reply, reasoning included",
+        "--max-tokens",
+        "N",
+        _HOSTED + _LOCAL,
+    ),
+    Setting("fields", _OBJECT, models=_HOSTED + _LOCAL),
+    Setting("reasoning_fields", _OBJECT, models=_HOSTED),
+    Setting("concurrency", _whole(MAX_CONCURRENCY), models=_HOSTED),
+    Setting(
+        "timeout",
+        {**_SECONDS, "description": "seconds, above 0 and up to a day"},
+        "for one attempt at a call (default: 600)",
+        "--timeout",
+        "SECONDS",
+        _HOSTED,
+    ),
+    Setting("price", _PRICE, "of a million tokens", "--price", ("INPUT", "OUTPUT"), _HOSTED),
+    Setting("device", _NAME, "for local models: cpu, cuda, cuda:N or mps", "--device", None, _LOCAL),
+    Setting("dtype", _NAME, "for local models: float32, bfloat16 or float16", "--dtype", None, _LOCAL),
+    Setting("tiling", _FLAG, "for local models: show images whole", "--no-tiling", None, _LOCAL),
+    Setting("revision", _NAME, models=_LOCAL),
+    Setting("batch_size", _COUNT, models=_LOCAL),
+    Setting("preprocessing", _OBJECT, models=_LOCAL),
+)
+_MODELS = _list(_mapping("name", short=True, name=_NAME, **{each.key: each.schema for each in MODEL}))
+GROUPS = {
+    "ask": ASK,
+    # Beside `models`, a model's setting applies to every model that has it.
+    "model": (
+        Setting("models", _MODELS, "PROVIDER:NAME, or a Hugging Face id; repeatable", "--model", "M"),
+        *(each for each in MODEL if each.key != "concurrency"),
+    ),
+    "run": (
+        Setting(
+            "concurrency",
+            _whole(MAX_CONCURRENCY),
+            "calls at once to each provider (default: 10)",
+            "--concurrency",
+            "N",
+        ),
+        Setting("budget", _AMOUNT, "the most that the run may cost", "--budget", "AMOUNT"),
+    ),
+}
+SETTINGS = {each.key: each for group in GROUPS.values() for each in group}
+STUDY_SCHEMA = _mapping(model=_MODELS, **{key: each.schema for key, each in SETTINGS.items()})
+_TITLES = {"ask": "what to ask", "model": "whom to ask", "run": "how to run"}
+
+
+def model_keys(kind: str) -> tuple[str, ...]:
+    """The settings of a model of this kind: "openai", "hosted" (any other provider) or "local"."""
+    return tuple(each.key for each in MODEL if kind in each.models)
+
+
+def in_group(settings: Mapping[str, Any], group: str) -> Json:
+    return {each.key: settings[each.key] for each in GROUPS[group] if settings.get(each.key) is not None}
+
+
+def spelled(key: str) -> str:
+    """A setting as a message names it: by its flag, if it has one."""
+    return SETTINGS[key].flag or key
+
+
+def check_values(given: Mapping[str, Any], whose: str = "") -> None:
+    """Refuse a setting that is unknown or has a bad value. Lists are left to `STUDY_SCHEMA`."""
+    for key, value in given.items():
+        if key not in SETTINGS:
+            raise InputError(f"{whose}{': ' * bool(whose)}{unknown('setting', key, SETTINGS)}")
+        if value is not None and not _fits(value, schema := SETTINGS[key].schema):
+            raise InputError(f"{whose}{': ' * bool(whose)}{key} must be {schema.get('description', 'text')}")
+
+
+def _fits(value: Any, schema: Json) -> bool:
+    """The part of JSON Schema that single settings use, for the commands that need nothing installed."""
+    if schema["type"] in ("integer", "number"):
+        numeric = type(value) is int or (schema["type"] == "number" and isinstance(value, float))
+        low, high = schema.get("minimum", math.ulp(0)), schema.get("maximum", 1e300)
+        return bool(numeric and low <= value <= high)
+    if schema["type"] == "string":
+        listed = value in schema.get("enum", [value])
+        return isinstance(value, str) and listed and bool(re.search(schema.get("pattern", "(?s)."), value))
+    if "properties" in schema:
+        keys = schema["properties"]
+        return (
+            isinstance(value, dict)
+            and value.keys() == keys.keys()
+            and all(_fits(value[k], keys[k]) for k in keys)
+        )
+    if schema["type"] == "object":
+        try:
+            return (
+                isinstance(value, dict)
+                and json.loads(json.dumps(value, allow_nan=False)).keys() == value.keys()
+            )
+        except (TypeError, ValueError, RecursionError):
+            return False
+    return schema["type"] == "array" or isinstance(value, bool)
+
+
+def add_flags(parser: argparse.ArgumentParser, group: str, *only: str) -> None:
+    """Declare the flags of a group, or `only` those of some of its settings."""
+    add = parser.add_argument_group(_TITLES[group]).add_argument
+    for key, schema, about, flag, metavar, _ in GROUPS[group]:
+        if flag is None or (only and key not in only):
+            continue
+        form: Json = {"metavar": metavar, "choices": schema.get("enum")}
+        if schema["type"] == "boolean":
+            form = {"action": "store_const", "const": not flag.startswith("--no-")}
+        elif schema["type"] == "array":
+            form["action"] = "append"
+        elif "properties" in schema:
+            form.update(nargs=len(schema["properties"]), type=float)
+        elif schema["type"] != "string":
+            form["type"] = partial(parse_number, schema)
+        add(flag, dest=key, help=about, **form)
+
+
+def from_flags(args: argparse.Namespace, *groups: str) -> Json:
+    """The settings of these groups whose flags were given."""
+    given = {key: value for group in groups for key, value in in_group(vars(args), group).items()}
+    mappings = {key: SETTINGS[key].schema.get("properties") for key in given}
+    return {key: dict(zip(keys, given[key])) if (keys := mappings[key]) else given[key] for key in given}
+
+
+def parse_number(schema: Json, text: str) -> float:
+    try:
+        number = int(text) if schema["type"] == "integer" else float(text)
+    except ValueError:
+        number = math.nan
+    if not _fits(number, schema):
+        raise argparse.ArgumentTypeError(f"'{text[:40]}' is not {schema['description']}")
+    return number
+
+
+def provider_of(name: str) -> str | None:
+    """The provider that a model's name shows: by its prefix, by its family, or `hf` for a Hub id or a path."""
+    if (prefix := name.partition(":")[0]) in PROVIDERS and ":" in name:
+        return prefix
+    if "/" in name or "\\" in name:
+        return "hf"
+    if family := re.match(r"(claude|gemini)-", name):
+        return "anthropic" if family[1] == "claude" else "gemini"
+    return "openai" if OPENAI_MODELS.match(name) else None
