@@ -4,30 +4,45 @@ The names below are imported on first use, so that a reader's commands need noth
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from eyechart.api import Result as Result
-    from eyechart.api import load_probe as load_probe
+    from eyechart.api import *  # noqa: F403
+    from eyechart.core.records import Prompt as Prompt
     from eyechart.errors import EyechartError as EyechartError
-    from eyechart.probes.base import Probe as Probe
-    from eyechart.probes.base import Prompt as Prompt
-    from eyechart.probes.base import Sample as Sample
-    from eyechart.recording.models import load_model as load_model
+    from eyechart.evaluation import *  # noqa: F403
 
 _HOMES = {
-    "EyechartError": "errors",
-    "Probe": "probes.base",
-    "Prompt": "probes.base",
-    "Result": "api",
-    "Sample": "probes.base",
-    "load_model": "recording.models",
-    "load_probe": "api",
+    "api": "ScoredStudy analyse analyse_judgments compare estimate estimate_judging fetch generate import_study "
+    "judge list_probes open pin plot publish register report run seal show verify",
+    "core.records": "Prompt",
+    "errors": "EyechartError",
+    "evaluation": "Probe Result Sample load_model load_probe",
 }
-__all__ = list(_HOMES)
+_NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
+__all__ = [name for name in _NAMES if name != "open"]  # `import *` must not hide the built-in
 
 
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+def __getattr__(name: str) -> Any:
+    if name not in _NAMES:
         raise AttributeError(f"module 'eyechart' has no attribute '{name}'")
-    return getattr(import_module(f"eyechart.{_HOMES[name]}"), name)
+    return getattr(import_module(f"eyechart.{_NAMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_NAMES)
+
+
+class _RunPackage(ModuleType):
+    """`eyechart.run` names a package and a function. Calling the package calls the function."""
+
+    @property
+    def __wrapped__(self) -> Any:  # which gives `inspect.signature` and notebooks its arguments
+        return __getattr__("run")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+
+import_module("eyechart.run").__class__ = _RunPackage

@@ -1,104 +1,445 @@
-"""The Python interface: the same way through as `eyechart run`, and it too leaves a study on disk."""
+"""Every job as a function. The command line parses, calls these and prints.
+
+A STUDY is a folder, a pinned name, an `hf://` address, or what one of these functions returned. Each function
+imports what it needs when it is called, so that checking a study needs nothing installed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+import logging
+import os
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
-from eyechart.errors import IncompleteError, InputError
-from eyechart.evidence.verify import verify
-from eyechart.probes.base import Probe
-from eyechart.probes.registry import find_probe, make_probe
-from eyechart.recording.models import Model, load_model
-from eyechart.recording.order import Options, Order
-from eyechart.recording.run import carry_out
-from eyechart.registration.register import register
-from eyechart.registration.spec import ProbeSource, StudySpec
-from eyechart.scoring.tally import Score, score
-from eyechart.text import unknown
+from eyechart.core.files import MANIFEST, Json
+from eyechart.core.score import require_tally
+from eyechart.core.verify import Study
+from eyechart.errors import EvidenceError, IncompleteError, InputError, require_extra
+from eyechart.hub.pins import SCHEME, Location, PinsFile
+from eyechart.settings import GROUPS, in_group
+from eyechart.store.layouts import verify_folder
+from eyechart.store.writing import has_files
+from eyechart.summary.score import Score, study_caveats
+from eyechart.summary.scorecard import as_html, heading, verdict
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from eyechart.analysis.analyse import Analysis
+    from eyechart.analysis.compare import Comparison
+    from eyechart.core.schedules import Plan
+    from eyechart.hub.pin import Pinned
+    from eyechart.probes.base import Probe
+    from eyechart.run.budget import Estimate
+    from eyechart.run.prepare import Prepared
+
+__all__ = [
+    "ScoredStudy",
+    "analyse",
+    "analyse_judgments",
+    "compare",
+    "estimate",
+    "estimate_judging",
+    "fetch",
+    "generate",
+    "import_study",
+    "judge",
+    "list_probes",
+    "open",
+    "pin",
+    "plot",
+    "publish",
+    "register",
+    "report",
+    "run",
+    "seal",
+    "show",
+    "verify",
+]
+PathLike = Union[str, "os.PathLike[str]"]
+StudyLike = Union[PathLike, "ScoredStudy"]
+_log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Result:
-    """The headline figures of a finished study, without its controls."""
+class ScoredStudy:
+    """A study whose evidence holds. It is scored when a figure is first asked for. Tables need pandas."""
 
-    accuracy: float | None
-    interval: tuple[float, float] | None
-    outcomes: dict[str, int]
-    per_bucket: dict[Any, float | None]  # accuracy at each difficulty, or else for each expected answer
-    pair_consistency: float | None
-    path: Path
-    id: str | None
-    score: Score = field(repr=False)
+    def __init__(self, verified: Study, location: Location, code: Any = ()) -> None:
+        self.verified, self.location = verified, location
+        self.id, self.name, self.path = verified.id, location.name, location.folder.resolve()
+        listed = code if isinstance(code, (list, tuple)) else [code]
+        self.code = [_path(each) if isinstance(each, (str, os.PathLike)) else each for each in listed]
 
-    def by(self, factor: str) -> dict[Any, float | None]:
-        """Accuracy at each level of a factor."""
-        known = {name for case in self.score.headline.cases for name in case["factors"]}
-        if factor not in known:
-            raise InputError(unknown("factor", factor, sorted(known)))
-        return _accuracies(self.score, lambda case: case["factors"].get(factor))
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def score(self) -> Score:
+        """Raises EvidenceError unless it is the pinned tally."""
+        score = Score(self.verified, self.name, self.code)
+        if self.location.tally and not score.failure:
+            require_tally(score.scored, self.location.tally, self.name)
+        return score
+
+    @property
+    def caveats(self) -> list[str]:
+        """What must be said wherever one of its figures is shown."""
+        return self.score.caveats if self.verified.calls else study_caveats(self.verified)
+
+    def reread(self) -> Score:
+        """Its score by this release's rules, in place of the registered ones."""
+        return Score(self.verified, self.score.name, self.code, reread=True)
+
+    def calls(self) -> DataFrame:
+        """A row for each planned call."""
+        return _tables().calls_table([self.score])
+
+    def summary(self) -> DataFrame:
+        """A row for each model, probe and prompt."""
+        return _tables().summary_table([self.score])
+
+    def thresholds(self) -> DataFrame:
+        """The difficulty at which each model's accuracy gives out on each probe."""
+        return _tables().thresholds_table(self._analysis)
+
+    def findings(self) -> DataFrame:
+        """What fails, corrected for all the tests that were made."""
+        return _tables().findings_table(self._analysis)
+
+    def report(self, output: PathLike) -> Path:
+        """Write the page (NAME.html) or every call (NAME.csv)."""
+        report(self, output=output)
+        return _path(output)
+
+    @cached_property
+    def _analysis(self) -> Analysis:
+        return analyse(self)
+
+    def __repr__(self) -> str:
+        figures = verdict(self.score) if self.verified.calls and not self.score.failure else ()
+        return "\n".join([*heading(self.name, self.verified, self.caveats), *figures])
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self), self.score if self.verified.calls and not self.score.failure else None)
 
 
-def load_probe(probe: str | Probe | type[Probe], **options: Any) -> Probe:
-    """A probe by its name or as `file.py:Class`, or one of your own."""
-    if isinstance(probe, str):
-        return find_probe(probe, **options)
-    if isinstance(probe, type) and issubclass(probe, Probe):
-        return make_probe(probe, options)
-    if not isinstance(probe, Probe):
-        raise InputError("a probe is a name, or a subclass of eyechart.Probe or an instance of one")
-    if options:
-        raise InputError(f"probe {probe.name} is set up already; give its options to its class")
-    return probe
-
-
-def evaluate(
-    probe: Probe,
-    model: Model | str | Callable[[Any, str], str],
-    n: int | None = None,
+def verify(
+    study: StudyLike,
     *,
-    seed: int = 0,
-    prompt: str | None = None,
-    reps: int = 1,
-    control: str | None = None,
-    output: str | Path | None = None,
+    id: str | None = None,
+    manifest: PathLike | None = None,
+    offline: bool = False,
+    code: Any = (),
+    check_preregistration: bool = False,
+) -> ScoredStudy:
+    """Check a study's evidence, and fetch it first if it is published and not on disk.
+
+    `id` is the id that it must have, and `manifest` the pins file. `code` is your copy of each probe that scores
+    in Python, as a file or a probe. `check_preregistration` holds the author's claim against the Hub.
+    """
+    if isinstance(study, ScoredStudy) and not (id or manifest or code or check_preregistration):
+        return study
+    location = _locate(study, id, manifest)
+    if location.source and not has_files(location.folder):
+        _download(location, offline)
+    verified = verify_folder(location.folder, location.pins)
+    if check_preregistration:
+        from eyechart.hub import fetch
+
+        verified = fetch.check_preregistration(verified)
+    return ScoredStudy(verified, location, code or getattr(study, "code", ()))
+
+
+def open(study: StudyLike, **options: Any) -> ScoredStudy:
+    """Verify a study, score it, and hold it against its pinned tally. It takes the options of `verify`."""
+    opened = verify(study, **options)
+    if opened.verified.calls:
+        opened.score  # noqa: B018 - this makes the check
+    return opened
+
+
+def fetch(
+    study: StudyLike, *, id: str | None = None, manifest: PathLike | None = None, offline: bool = False
+) -> tuple[Path, bool]:
+    """Make sure that a study is on disk and holds. Returns its folder, and whether it was downloaded."""
+    location = _locate(study, id, manifest)
+    if location.source is None or has_files(location.folder):
+        try:
+            verify_folder(location.folder, location.pins)
+            return location.folder, False
+        except EvidenceError:
+            if location.source is None or offline:
+                raise
+    _download(location, offline)
+    return location.folder, True
+
+
+def list_probes() -> dict[str, Probe]:
+    """The probes by name, built in and installed. One that cannot be loaded is logged and left out."""
+    from eyechart.probes.registry import load_probe, probe_names
+
+    probes = {}
+    for name in probe_names():
+        try:
+            probes[name] = load_probe(name)
+        except InputError as error:
+            _log.warning("%s", error.message)
+    return probes
+
+
+def generate(output: PathLike, **settings: Any) -> dict[str, int]:
+    """Write probes' images, contact sheets and a case table. It takes `probes` (by default all), `n`, `seed`."""
+    from eyechart.probes.registry import probe_names
+    from eyechart.run.prepare import spec_of
+    from eyechart.sources.generate import generate
+
+    named = settings.get("probes") or settings.get("blur_sweep")
+    spec, probes = spec_of(None, settings if named else {**settings, "probes": probe_names()})
+    return generate(probes, spec.n, spec.seed, _path(output))
+
+
+def register(config: PathLike | None = None, *, output: PathLike, **settings: Any) -> ScoredStudy:
+    """Fix and hash the questions and checks. It takes a study file, its keys as keywords, or both."""
+    from eyechart.run.prepare import spec_of
+    from eyechart.sources.register import register
+
+    spec, probes = spec_of(_optional(config), settings)
+    return _own(register(spec, _path(output)).folder, probes)
+
+
+def run(
+    config: PathLike | None = None,
+    *,
+    output: PathLike | None = None,
     resume: bool = False,
-    budget: float | None = None,
-) -> Result:
-    """Register, record, verify and score. The study goes to `output`, or else to a new folder under runs/."""
-    if resume and not output:
-        raise InputError("resume=True needs the run's folder as output")
-    if not isinstance(prompt, (str, type(None))):
-        raise InputError("prompt is the id of one of the probe's prompts; evaluate once for each")
-    options = Options([model if isinstance(model, Model) else load_model(model)], budget=budget)
-    prompts = (prompt,) if prompt else ()
-    spec = StudySpec((ProbeSource(probe, n),), seed=seed, reps=reps, control=control, prompts=prompts)
-    order = Order(options, partial(register, spec))
-    folder, stopped = carry_out(order, Path(output).expanduser() if output else None, resume=resume)
-    if stopped:
-        how = f"to go on, call evaluate again with output={str(folder)!r}, resume=True"
+    code: Any = (),
+    **settings: Any,
+) -> ScoredStudy:
+    """Register, ask the models, record every call, seal and score.
+
+    It takes a study file, its keys as keywords, or both, with objects wherever a name or a path can stand. It
+    also takes `inputs` (a STUDY whose registration is to be asked), `case`, `ray` and `manifest`. The study goes
+    to `output`, or else to a new folder under runs/. If it stops short, call again with `resume=True`.
+    """
+    from eyechart.run.record import UnfinishedError, record
+
+    given = (
+        settings.get("inputs") or in_group(settings, "ask") or settings.get("models") or settings.get("model")
+    )
+    if resume and output and (_path(output) / MANIFEST).exists() and not (config or given):
+        return seal(output, code=code)  # to resume a finished study is to open it, which needs no key
+    prepared = _prepare(config, output, resume, settings)
+    code = [*(code if isinstance(code, (list, tuple)) else [code]), *prepared.probes]
+    try:
+        return _own(record(prepared.place, prepared.options, prepared.folder, resume=resume), code)
+    except UnfinishedError as stopped:
+        stopped.code = code
+        how = f"to go on, call again with output={str(stopped.folder)!r}, resume=True"
         if stopped.interrupted:  # not an EyechartError, which a loop over models may catch
-            raise KeyboardInterrupt(how)
-        raise IncompleteError(stopped.message, [*stopped.problems, how])
-    scored = score(verify(folder), [probe])
-    headline, difficulty = scored.headline, probe.difficulty
-    return Result(
-        accuracy=headline.accuracy,
-        interval=headline.interval,
-        outcomes=headline.outcomes,
-        per_bucket=_accuracies(
-            scored, lambda case: case["factors"].get(difficulty) if difficulty else str(case.get("answer"))
-        ),
-        pair_consistency=headline.pair_consistency,
-        path=folder.resolve(),
-        id=scored.study.id,
-        score=scored,
+            raise KeyboardInterrupt(how) from stopped
+        raise IncompleteError(stopped.message, [*stopped.problems, how]) from stopped
+
+
+def estimate(
+    config: PathLike | None = None, *, output: PathLike | None = None, resume: bool = False, **settings: Any
+) -> tuple[Plan, list[Estimate]]:
+    """The plan that `run` would follow, and what it would cost. It needs no key, and sends and writes nothing."""
+    return _prepare(config, output, resume, settings).estimate()
+
+
+def show(case: str, config: PathLike | None = None, **settings: Any) -> dict[str, Json]:
+    """A case's request for each model and prompt: as recorded in `inputs`, or as it would be sent to `models`.
+
+    Without `inputs` or a source of cases, it looks in the pinned studies that are on disk.
+    """
+    from eyechart.run.prepare import names_cases, recorded_requests, with_case
+
+    if settings.get("inputs") is None and not (config or names_cases(settings)):
+        settings["inputs"] = with_case(case, PinsFile(_optional(settings.get("manifest"))))
+    if config or names_cases(settings) or settings.get("models"):
+        return _prepare(config, None, False, {**settings, "case": [case]}).requests(case)
+    study = verify(settings["inputs"], manifest=settings.get("manifest"))
+    return recorded_requests(study.verified, study.name, case, settings.get("prompts"))
+
+
+def seal(output: PathLike, *, code: Any = ()) -> ScoredStudy:
+    """Close an unfinished run for good, with an error for each call that has no reply."""
+    from eyechart.run.record import seal_run
+
+    seal_run(_path(output))
+    return _own(_path(output), code)
+
+
+def import_study(file: PathLike, output: PathLike) -> ScoredStudy:
+    """Turn another tool's results into a sealed study."""
+    from eyechart.sources.logs import disagreements, import_study
+    from eyechart.text import counted
+
+    import_study(_path(file), _path(output))
+    study = _own(_path(output))
+    if differing := disagreements(study.score):
+        _log.warning(
+            "note: the file's 'correct' column disagrees with its reply in %s", counted(differing, "row")
+        )
+    return study
+
+
+def pin(
+    study: StudyLike, *, name: str | None = None, manifest: PathLike | None = None, **options: Any
+) -> Pinned:
+    """Write a study's id and tally into the pins file, and keep the study beside it unless it is published."""
+    from eyechart.hub.pin import pin
+
+    item, pins, name, location = _pinnable(study, name, manifest, options)
+    return pin(item, pins, name, location.source if location.name.startswith(SCHEME) else None)
+
+
+def publish(
+    study: StudyLike,
+    repo: str,
+    *,
+    name: str | None = None,
+    manifest: PathLike | None = None,
+    public: bool = False,
+    with_locations: bool = False,
+    on_request: bool = False,
+    **options: Any,
+) -> Pinned:
+    """Upload a study to the Hugging Face dataset `repo`, and pin that commit."""
+    from eyechart.hub.pin import require_free, write_entry
+    from eyechart.hub.publish import publish
+
+    item, pins, name, _ = _pinnable(study, name, manifest, options)
+    require_free(item, pins, name)
+    address, public = publish(item, repo, name, public=public, locations=with_locations)
+    entry = {"source": address._asdict(), **({"on_request": True} if on_request else {})}
+    return write_entry(item, pins, name, entry)._replace(address=address, public=public)
+
+
+def analyse(*studies: StudyLike) -> Analysis:
+    """What fails, at what difficulty, and whether it is real."""
+    from eyechart.analysis.analyse import analyse
+
+    return analyse(_scores(studies))
+
+
+def compare(*studies: StudyLike, models: Sequence[str] = (), prompts: Sequence[str] = ()) -> Comparison:
+    """A paired test of two studies, or of two models or prompts within one."""
+    from eyechart.analysis.compare import compare
+
+    return compare(_scores(studies), _listed(models), _listed(prompts))
+
+
+def plot(*studies: StudyLike, output: PathLike, formats: Sequence[str] = ("pdf",)) -> list[Path]:
+    """Draw figures for a paper into the folder `output`, as pdf, png or svg."""
+    from eyechart.analysis.output import write_figures
+
+    return write_figures(_scores(studies), _path(output), _listed(formats))
+
+
+def report(*studies: StudyLike, output: PathLike) -> int:
+    """Write the page (NAME.html) or every call (NAME.csv). Returns how many calls it shows."""
+    from eyechart.analysis.output import write_report
+
+    return write_report(_scores(studies), _path(output))
+
+
+def judge(*studies: StudyLike, output: PathLike, **settings: Any) -> list[ScoredStudy]:
+    """Have a model label reasoning traces by a rubric. Each judgment is a study of its own."""
+    from eyechart.analysis.judge import judge
+
+    return list(map(_own, judge(_scores(studies), _optional(output), **_judging(settings))))
+
+
+def estimate_judging(
+    *studies: StudyLike, output: PathLike | None = None, **settings: Any
+) -> list[tuple[Plan, list[Estimate]]]:
+    """What `judge` would cost. It sends and writes nothing."""
+    from eyechart.analysis.judge import estimate_judging
+
+    return estimate_judging(_scores(studies), _optional(output), **_judging(settings))
+
+
+def analyse_judgments(study: StudyLike) -> Any:
+    """How often a judge gave each label, for each judge and prompt."""
+    from eyechart.analysis.judge import count_labels
+
+    return count_labels(open(study).score)
+
+
+def _path(path: PathLike) -> Path:
+    if not isinstance(path, (str, os.PathLike)):
+        raise InputError(f"a path is needed here, not a {type(path).__name__}")
+    return Path(path).expanduser()
+
+
+def _optional(path: PathLike | None) -> Path | None:
+    return _path(path) if path else None
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _locate(study: StudyLike, study_id: str | None, manifest: PathLike | None) -> Location:
+    name = study if isinstance(study, str) and study.startswith(SCHEME) else str(_path(study))
+    return PinsFile(_optional(manifest)).locate(name, study_id)
+
+
+def _download(location: Location, offline: bool) -> None:
+    if offline:
+        raise IncompleteError(f"{location.name} is not on disk; fetch it, or leave out --offline")
+    from eyechart.hub.fetch import fetch
+
+    fetch(location)
+
+
+def _own(folder: Path, code: Any = ()) -> ScoredStudy:
+    """A study that this process has just made."""
+    return ScoredStudy(verify_folder(folder), Location(str(folder), folder), code)
+
+
+def _scores(studies: Sequence[StudyLike]) -> list[Score]:
+    if not studies:
+        raise InputError("name at least one study")
+    return [open(study).score for study in studies]
+
+
+def _tables() -> Any:
+    require_extra("report", "pandas")
+    from eyechart.analysis import table
+
+    return table
+
+
+def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, settings: Json) -> Prepared:
+    from eyechart.run.prepare import prepare
+
+    inputs, manifest = settings.pop("inputs", None), settings.pop("manifest", None)
+    stored = None if inputs is None else verify(inputs, manifest=manifest)
+    return prepare(
+        _optional(config), settings, _optional(output), resume, stored and (stored.verified, stored.location)
     )
 
 
-def _accuracies(scored: Score, level_of: Callable[[Any], Any]) -> dict[Any, float | None]:
-    parts = scored.headline.by(lambda call: level_of(call.case))
-    return {level: parts[level].accuracy for level in sorted(parts, key=lambda x: (isinstance(x, str), x))}
+def _pinnable(study: StudyLike, name: str | None, manifest: PathLike | None, options: Json) -> Any:
+    from eyechart.hub.pin import name_of, pinnable
+
+    pins = PinsFile(_optional(manifest), create=True)
+    opened = verify(study, manifest=manifest if pins.path.exists() else None, **options)
+    item = pinnable(opened.verified, opened.location, opened.code)
+    return item, pins, name_of(opened.location) if name is None else name, opened.location
+
+
+def _judging(settings: Json) -> Json:
+    """The judge's own keywords, with the models loaded and their settings set apart."""
+    from eyechart.run.prepare import choose_models
+
+    given = in_group(settings, "model")
+    named = given.pop("models", None)
+    rest = {
+        key: value for key, value in settings.items() if key not in {each.key for each in GROUPS["model"]}
+    }
+    return {**rest, "models": choose_models(named, (), given) if named else (), "model_settings": given}

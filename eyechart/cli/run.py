@@ -1,32 +1,44 @@
-"""`eyechart run`: register, ask the models, record every call, seal and score."""
+"""`run`: register, ask the models, record every call, seal and score; or show what that would do."""
 
 from __future__ import annotations
 
+import json
+import shlex
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eyechart.cli import complain, progress
-from eyechart.cli.options import add_code, add_manifest, add_output, positive
-from eyechart.cli.register import add_what_to_ask
-from eyechart.cli.run_models import add_models
-from eyechart.evidence.layout import MANIFEST
-from eyechart.evidence.verify import verify
+from eyechart import api
+from eyechart.cli.common import (
+    add_code,
+    add_config,
+    add_manifest,
+    add_output,
+    estimate_table,
+    money,
+    pins_path,
+    print_score,
+)
+from eyechart.cli.terminal import complain, progress
+from eyechart.core.files import Json
+from eyechart.errors import IncompleteError, InputError
+from eyechart.settings import add_flags, from_flags
+from eyechart.summary.intervals import smallest_difference
+from eyechart.text import counted, printable, table
 
 if TYPE_CHECKING:
-    from eyechart.probes.base import Probe
-    from eyechart.recording.sitting import UnfinishedError
+    from eyechart.run.record import UnfinishedError
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add_what_to_ask(parser)
-    add_models(parser)
+def run_flags(parser: ArgumentParser) -> None:
+    add_config(parser)
+    for group in ("ask", "model", "run"):
+        add_flags(parser, group)
     add_output(parser, "DIR", "the study's folder (default: a new one under runs/)", required=False)
     add = parser.add_argument
     add("--inputs", metavar="STUDY", help="ask what this registration or study asks")
     add("--case", action="append", metavar="ID", help="ask only this case, with its pair; repeatable")
-    add("--concurrency", type=positive, metavar="N", help="calls at once to each provider (default: 10)")
-    add("--budget", type=float, metavar="AMOUNT", help="stop when the run has cost this much")
     add("--ray", nargs="?", const="auto", metavar="ADDRESS", help="spread local models over a Ray cluster")
     add("--resume", action="store_true", help="send the planned calls that have no reply")
     instead = parser.add_mutually_exclusive_group().add_argument
@@ -37,78 +49,90 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_code(parser)
 
 
-def main(args: Namespace) -> int:
+def run_command(args: Namespace) -> int:
+    settings = {**from_flags(args, "ask", "model", "run"), "inputs": args.inputs, "manifest": pins_path(args)}
     if args.show is not None:
-        from eyechart.cli.show import show
-
-        return show(args)
+        return _show(args, settings)
+    if args.seal:
+        if not (args.output or args.inputs):
+            raise InputError("--seal needs the run's folder: -o DIR")
+        return print_score(api.seal(args.output or args.inputs, code=args.code).score)
+    settings.update(output=args.output, resume=args.resume, case=args.case, ray=args.ray)
     if args.dry_run:
-        from eyechart.cli.dry_run import dry_run
+        return _dry_run(args, settings)
+    from eyechart.run.record import UnfinishedError
 
-        return dry_run(args)
-
-    from eyechart.cli.run_inputs import named_folder, names_nothing, order_from
-    from eyechart.recording.run import carry_out, seal_as_it_is
-
-    folder = named_folder(args)
-    # To resume a finished study is to score it, which needs no key.
-    if folder and (args.seal or (args.resume and names_nothing(args) and (folder / MANIFEST).exists())):
-        seal_as_it_is(folder)
-        return _score(args, folder, [])
-    order, scorers = order_from(args)
-    folder, stopped = carry_out(order, folder, resume=args.resume)
-    if stopped is None:
-        return _score(args, folder, scorers)
-    return _stopped_short(args, folder, scorers, stopped)
-
-
-def _score(args: Namespace, folder: Path, scorers: list[Probe]) -> int:
-    from eyechart.cli.score import print_score
-    from eyechart.scoring.tally import score
-
-    # The scorer knows a probe by the name of its class alone, and a file by its digest.
-    namesakes = len({type(probe).__name__ for probe in scorers}) < len(scorers)
-    return print_score(score(verify(folder), [*args.code, *(_files(scorers) if namesakes else scorers)]))
-
-
-def _files(probes: list[Probe]) -> list[Path]:
-    import inspect
-
-    return list(dict.fromkeys(Path(inspect.getfile(type(probe))) for probe in probes))
-
-
-def _stopped_short(args: Namespace, folder: Path, scorers: list[Probe], stopped: UnfinishedError) -> int:
-    """Show what was had, why there is no more, and the commands that go on."""
-    import shlex
-
-    from eyechart.recording.journal import read_begun
-    from eyechart.recording.resuming import lacks_its_url, last_options
-
-    run = "python3 run.py" if args.launcher else "eyechart run"
-    here = shlex.quote(str(folder))
-    code = "".join(f" --code {shlex.quote(str(file))}" for file in (*args.code, *_files(scorers)))
-    begun = read_begun(folder)
-    replied = begun is not None and begun.replied
-    resume = f"{run} --resume -o {here}{code}"
-    if begun and any(map(lacks_its_url, last_options(begun)["models"])):
-        resume += " --base-url URL"
-    if stopped.over_budget:
-        resume += " --budget MORE"
     try:
-        if replied and not stopped.interrupted:
-            _score(args, folder, scorers)
+        study = api.run(args.config, code=args.code, **settings)
+    except (IncompleteError, KeyboardInterrupt) as error:
+        if isinstance(error.__cause__, UnfinishedError):
+            return _stopped_short(args, error.__cause__)
+        raise
+    return print_score(study.score)
+
+
+def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
+    """Show what was had, why there is no more, and the commands that go on."""
+    run, here = "python3 run.py" if args.launcher else "eyechart run", shlex.quote(str(stopped.folder))
+    files = dict.fromkeys(
+        each if isinstance(each, Path) else sys.modules[type(each).__module__].__file__
+        for each in stopped.code
+        if isinstance(each, Path) or hasattr(each, "score")
+    )
+    here += "".join(f" --code {shlex.quote(str(file))}" for file in files)
+    try:
+        if stopped.replied and not stopped.interrupted:
+            print_score(api.open(stopped.folder, code=stopped.code).score)
     finally:
         complain(stopped)
-        if stopped.never_replied and replied:
+        if stopped.never_replied and stopped.replied:
             failed = ", ".join(stopped.never_replied)
             progress(f"No reply came from {failed}. Resuming cannot change a model's name, URL or settings.")
-            progress(f"If one is wrong, keep the other replies with: {run} --seal -o {here}{code}")
-            progress(
-                f"and ask the right model, in a run of its own, with: {run} --inputs {here}{code} --model M"
-            )
+            progress(f"If one is wrong, keep the other replies with: {run} --seal -o {here}")
+            progress(f"and ask the right model, in a run of its own, with: {run} --inputs {here} --model M")
         elif stopped.never_replied:
             progress(
                 "No reply came. If a model's name, URL or settings are wrong, give the corrected command."
             )
-        progress(f"To go on: {resume}")
+        more = " --base-url URL" * stopped.lacks_url + " --budget MORE" * stopped.over_budget
+        progress(f"To go on: {run} --resume -o {here}{more}")
     return stopped.status
+
+
+def _dry_run(args: Namespace, settings: Json) -> int:
+    plan, estimates = api.estimate(args.config, **settings)
+    schedule = plan.schedule
+    size = f"{counted(schedule.size, 'call')} on {counted(len(schedule.cases), 'case')}"
+    print(printable(f"{schedule.registration.name}: {size}"))
+    if args.resume:
+        print("This is the whole plan, with any calls that have their reply already.")
+    print(f"\n{estimate_table(estimates)}\n\nTokens are estimates.")
+    hosted = {model.name for model in plan.models if "url" in model.settings}
+    if unpriced := [each.model for each in estimates if each.cost is None and each.model in hosted]:
+        print(printable(f"No price for {', '.join(unpriced)}: give --price, or price in the study file."))
+    elif hosted:
+        print(f"Estimated cost: {money(sum(each.cost or 0 for each in estimates))}")
+    print("\nThe smallest difference this plan can detect between two models or prompts, at 80% power:")
+    planned = [
+        case for case in map(schedule.registration.cases.__getitem__, schedule.cases) if not case.control
+    ]
+    rows = [
+        (source, f"{len(cases):,}", f"{100 * smallest_difference(cases):.0f} points")
+        for source in schedule.registration.sources
+        if (cases := [case for case in planned if case.source == source])
+    ]
+    print(f"{table(['Probe', 'Cases', 'Difference'], rows)}\n\nNothing was sent or written.")
+    return 0
+
+
+def _show(args: Namespace, settings: Json) -> int:
+    if not (args.inputs or args.config or args.probes or args.cases or args.datasets):
+        settings["inputs"] = args.output
+    for about, request in api.show(args.show, args.config, **settings).items():
+        progress(about)
+        # Accents stay readable, and whatever could steer a terminal is escaped.
+        text = json.dumps(request, indent=2, ensure_ascii=False)
+        print(
+            "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
+        )
+    return 0

@@ -11,7 +11,7 @@ from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json, Pins
 from eyechart.core.score import require_tally, tally_of
 from eyechart.core.verify import UNPINNED, Study
 from eyechart.errors import EvidenceError, InputError
-from eyechart.hub.pins import Location, PinsFile
+from eyechart.hub.pins import SCHEME, Address, Location, PinsFile
 from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import verify_folder
 from eyechart.store.writing import has_files
@@ -36,6 +36,26 @@ class Pinnable(NamedTuple):
         return [INPUTS, CALLS, MANIFEST] if self.score else [INPUTS]
 
 
+class Pinned(NamedTuple):
+    name: str
+    pins_file: Path
+    item: Pinnable
+    address: Address | None = None  # where it has just been published
+    public: bool = False
+
+    def __repr__(self) -> str:
+        return (
+            f"Pinned({self.name!r} in {self.pins_file}{f', at {self.address.url}' if self.address else ''})"
+        )
+
+
+def name_of(location: Location) -> str:
+    """The name that a study is pinned under unless another is given."""
+    if location.source and location.name.startswith(SCHEME):
+        return Path(location.source["path"] or location.source["dataset"]).name
+    return location.folder.resolve().name
+
+
 def pinnable(study: Study, location: Location, code: Code = ()) -> Pinnable:
     """`study` has been verified against the pins of its location, if it has any."""
     if study.contents.stage == "journal":
@@ -52,16 +72,17 @@ def pinnable(study: Study, location: Location, code: Code = ()) -> Pinnable:
     return Pinnable(study, score, pins)
 
 
-def pin(item: Pinnable, pins: PinsFile, name: str, source: Json | None = None) -> None:
+def pin(item: Pinnable, pins: PinsFile, name: str, source: Json | None = None) -> Pinned:
     """With no source the study ships beside the pins file, so it is copied there."""
     require_free(item, pins, name)
     _move_registration(item, pins, name)
     if not source and not has_files(pins.folder(name)):
         _copy(item, pins.folder(name))
-    write_entry(item, pins, name, {"source": source} if source else {})
+    pinned = write_entry(item, pins, name, {"source": source} if source else {})
     ignore = pins.folder(name) / ".gitignore"
     if "source" not in pins.entries[name] and ignore.is_file() and ignore.read_bytes() == b"*\n":
         ignore.unlink()  # left by a fetch of its registration, and it would keep the study from shipping
+    return pinned
 
 
 def require_free(item: Pinnable, pins: PinsFile, name: str) -> None:
@@ -79,7 +100,7 @@ def require_free(item: Pinnable, pins: PinsFile, name: str) -> None:
         raise InputError(f"{folder} holds something else, or a damaged copy: move it, or use --name")
 
 
-def write_entry(item: Pinnable, pins: PinsFile, name: str, changes: Json) -> None:
+def write_entry(item: Pinnable, pins: PinsFile, name: str, changes: Json) -> Pinned:
     """What the study's entry already says, such as its source, is kept."""
     _move_registration(item, pins, name)
     entry = {**changes, **pins.entries.get(name, {}), **changes}
@@ -87,6 +108,7 @@ def write_entry(item: Pinnable, pins: PinsFile, name: str, changes: Json) -> Non
     if item.score:
         entry["tally"] = tally_of(item.score.scored)
     pins.put(name, entry)
+    return Pinned(name, pins.path, item)
 
 
 def _registration_name(name: str) -> str:

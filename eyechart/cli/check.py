@@ -1,0 +1,115 @@
+"""`fetch`, `verify` and `score`: the commands that check a study with nothing installed."""
+
+from __future__ import annotations
+
+import gc
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+
+from eyechart import api
+from eyechart.cli.common import add_code, add_studies, named_studies, print_score, study_options
+from eyechart.cli.terminal import complain, progress
+from eyechart.errors import EyechartError
+from eyechart.summary.export import call_json, score_json
+from eyechart.summary.score import study_caveats
+from eyechart.summary.scorecard import call_table, heading
+from eyechart.text import counted, printable
+
+
+def fetch_flags(parser: ArgumentParser) -> None:
+    add_studies(parser, "*")
+
+
+def fetch_command(args: Namespace) -> int:
+    return _for_each(args, _fetch, apart=False)
+
+
+def verify_flags(parser: ArgumentParser) -> None:
+    add_studies(parser, "*")
+    about = "look on the Hub for the registration that a study says was published before its run"
+    parser.add_argument("--check-preregistration", action="store_true", help=about)
+
+
+def verify_command(args: Namespace) -> int:
+    return _for_each(args, _verify)
+
+
+def score_flags(parser: ArgumentParser) -> None:
+    verify_flags(parser)
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print a JSON object a study")
+    form.add_argument("--calls", action="store_true", help="print a JSON line a call")
+    parser.add_argument(
+        "--reread", action="store_true", help="use today's rules, and list the calls that move"
+    )
+    add_code(parser)
+
+
+def score_command(args: Namespace) -> int:
+    gc.set_threshold(
+        100_000
+    )  # a large study is many small objects that all stay, so collecting gains nothing
+    return _for_each(args, _score, apart=not (args.json or args.calls))
+
+
+def _for_each(args: Namespace, act: Callable[[Namespace, str], int], *, apart: bool = True) -> int:
+    """Go on past a study that fails, and return the gravest status. `apart` puts a blank line between two."""
+    statuses: list[int] = []
+    for study in named_studies(args):
+        if statuses and apart:
+            print()
+        try:
+            statuses.append(act(args, study))
+        except EyechartError as error:
+            statuses.append(complain(error))
+    return min(filter(None, statuses), default=0)
+
+
+def _fetch(args: Namespace, study: str) -> int:
+    folder, downloaded = api.fetch(study, **study_options(args))
+    print(printable(f"{study}: {'fetched into' if downloaded else 'already in'} {folder}, and it holds"))
+    return 0
+
+
+def _verify(args: Namespace, name: str) -> int:
+    opened = api.verify(name, **study_options(args))
+    study, registration = opened.verified, opened.verified.registration
+    print("\n".join(heading(opened.name, study, study_caveats(study))))
+    cases, images = counted(len(registration.cases), "case"), counted(len(registration.images()), "image")
+    print(f"  {cases} with checks, {images} and {counted(len(study.calls), 'planned call')} hold")
+    if registration.imported:
+        print("  cannot apply, as an import has no requests or images: image digests, and each request's")
+        print("  prompt and image against its case")
+    if unanswered := sum(call.reply is None for call in study.calls):
+        print(f"  incomplete: no reply to {counted(unanswered, 'call')}")
+    return 3 if unanswered and study.contents.stage == "journal" else 0
+
+
+def _score(args: Namespace, name: str) -> int:
+    study = api.open(name, **study_options(args))
+    if not study.verified.calls and not args.studies:
+        progress(f"{study.name} is a registration, with no calls to score")
+        return 0
+    score = study.reread() if args.reread else study.score
+    both = zip(score.scored, study.score.scored) if args.reread else ()
+    moved = [(now, before) for now, before in both if now.outcome != before.outcome]
+    if args.calls:
+        for caveat in score.caveats:
+            progress(f"note: {caveat}")
+        sys.stdout.writelines(json.dumps(call_json(scored)) + "\n" for scored in score.scored)
+    elif args.json:
+        listed = [
+            {**call_json(now), "registered_read": before.read, "registered_outcome": before.outcome}
+            for now, before in moved
+        ]
+        print(json.dumps({**score_json(score), **({"moved": listed} if args.reread else {})}))
+    else:
+        print_score(score)
+        if args.reread:
+            registered = f"{study.score.headline.correct} of {study.score.headline.planned} correct"
+            print(f"\n{counted(len(moved), 'call')} moved from the registered reading ({registered})")
+        if moved:
+            print(call_table(score, *zip(*moved)))
+    return 0 if score.complete else 3

@@ -1,0 +1,118 @@
+"""What several commands share: their flags, how they name studies, and how they print a score."""
+
+from __future__ import annotations
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from eyechart import api
+from eyechart.cli.terminal import complain, progress
+from eyechart.core.files import MANIFEST, Json
+from eyechart.errors import InputError
+from eyechart.hub.pins import PinsFile
+from eyechart.settings import SETTINGS, parse_number
+from eyechart.summary.score import Score
+from eyechart.summary.scorecard import heading, scorecard
+from eyechart.text import table
+
+if TYPE_CHECKING:
+    from eyechart.run.budget import Estimate
+
+__all__ = ["complain", "heading", "progress"]
+positive = partial(parse_number, SETTINGS["n"].schema)
+
+
+def add_output(parser: argparse.ArgumentParser, metavar: str, about: str, *, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", "--out", type=Path, metavar=metavar, required=required, help=about)
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-c", "--config", type=Path, metavar="FILE", help="a study file, which flags override"
+    )
+
+
+def add_manifest(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--manifest", type=Path, metavar="FILE", help="the pins file (default: manifest.json)"
+    )
+
+
+def add_studies(parser: argparse.ArgumentParser, nargs: str | int = "+") -> None:
+    """The STUDY arguments, as the list `args.studies`, and the flags that say how to find and trust them."""
+    add = parser.add_argument
+    add("studies", nargs=nargs, metavar="STUDY", help="a folder, a pinned name or an hf:// address")
+    add("--id", metavar="SHA256", help="the id that the study must have")
+    add("--offline", action="store_true", help="never download a study")
+    add_manifest(parser)
+
+
+def add_code(parser: argparse.ArgumentParser) -> None:
+    about = "your copy of a probe that scores in Python; it is run if its digest is the registered one"
+    parser.add_argument("--code", type=Path, action="append", default=[], metavar="FILE", help=about)
+
+
+def pins_path(args: argparse.Namespace) -> Path | None:
+    """That of --manifest, or else the one beside the launcher. None stands for the working folder's."""
+    beside = args.launcher and args.launcher.with_name(MANIFEST)
+    return args.manifest or (beside if beside and beside.exists() else None)  # type: ignore[no-any-return]
+
+
+def study_options(args: argparse.Namespace) -> Json:
+    """The flags of `add_studies` and `add_code`, as `api.verify` takes them."""
+    flags = {key: value for key, value in vars(args).items() if key in ("code", "check_preregistration")}
+    return {"id": args.id, "offline": args.offline, "manifest": pins_path(args), **flags}
+
+
+def named_studies(args: argparse.Namespace) -> list[str]:
+    """Those named, or else every pinned study that is not on request."""
+    if args.id and len(args.studies) != 1:
+        raise InputError("--id goes with exactly one STUDY")
+    if args.studies:
+        return list(args.studies)
+    pinned = PinsFile(pins_path(args)).locations()
+    if not pinned:
+        raise InputError("no study is pinned here: name a study's folder, or a pins file with --manifest")
+    for location in pinned:
+        if location.on_request:
+            progress(f"{location.name} is on request: {command_line(args, args.command, location.name)}")
+    # By its folder if it is there, since a folder of the same name in the working folder would win.
+    return [
+        str(location.folder) if Path(location.name).exists() and location.folder.exists() else location.name
+        for location in pinned
+        if not location.on_request
+    ]
+
+
+def open_studies(args: argparse.Namespace) -> list[api.ScoredStudy]:
+    return [api.open(study, **study_options(args)) for study in named_studies(args)]
+
+
+def command_line(args: argparse.Namespace, command: str, study: str) -> str:
+    """A command on a study, spelled the way this user starts eyechart."""
+    import shlex
+
+    words = ["python3", f"{command}.py"] if args.launcher else ["eyechart", command]
+    return shlex.join([*words, study, *(["--manifest", str(args.manifest)] if args.manifest else [])])
+
+
+def print_score(score: Score) -> int:
+    """Returns the exit status."""
+    print("\n".join(scorecard(score)))
+    return 0 if score.complete else 3
+
+
+def estimate_table(estimates: list[Estimate]) -> str:
+    def row(each: Estimate) -> list[str]:
+        counts = (each.calls, each.input_tokens, each.output_tokens)
+        return [each.model, *(f"{count:,}" for count in counts), money(each.cost), money(each.cost_at_cap)]
+
+    return table(
+        ["Model", "Calls", "Input tokens", "Output tokens", "Cost", "Cost at the cap"], map(row, estimates)
+    )
+
+
+def money(amount: float | None) -> str:
+    return "-" if amount is None else f"{amount:,.{2 if amount >= 1 else 4}f}"

@@ -1,0 +1,72 @@
+"""The short way to ask one model one probe: `load_probe("counting").evaluate(model)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eyechart.api import ScoredStudy, run
+from eyechart.core.records import Case
+from eyechart.errors import InputError
+from eyechart.probes.base import Probe, Sample
+from eyechart.probes.registry import load_probe
+from eyechart.run.models import load_model
+from eyechart.summary.tally import Tally
+from eyechart.text import unknown
+
+__all__ = ["Probe", "Result", "Sample", "load_model", "load_probe"]
+
+
+@dataclass(frozen=True)
+class Result:
+    """The headline figures of a finished study, without its controls."""
+
+    accuracy: float | None
+    interval: tuple[float, float] | None
+    outcomes: dict[str, int]
+    per_bucket: dict[Any, float | None]  # accuracy at each difficulty, or else for each expected answer
+    pair_consistency: float | None
+    path: Path
+    id: str | None
+    study: ScoredStudy = field(repr=False)
+
+    def by(self, factor: str) -> dict[Any, float | None]:
+        """Accuracy at each level of a factor."""
+        headline = self.study.score.headline
+        known = {name for case in headline.cases for name in case.factors}
+        if factor not in known:
+            raise InputError(unknown("factor", factor, sorted(known)))
+        return _accuracies(headline, lambda case: case.factors.get(factor))
+
+
+def evaluate(
+    probe: Probe, model: Any, n: int | None = None, *, prompt: str | None = None, **settings: Any
+) -> Result:
+    """Ask `model` and score it, leaving a study on disk. The settings are those of `eyechart.run`."""
+    if not isinstance(prompt, (str, type(None))):
+        raise InputError("prompt is the id of one of the probe's prompts; evaluate once for each")
+    study = run(probes=[probe], models=[model], n=n, prompts=prompt, **settings)
+    headline, difficulty = study.score.headline, probe.difficulty
+    return Result(
+        accuracy=headline.accuracy,
+        interval=headline.interval,
+        outcomes=headline.outcomes,
+        per_bucket=_accuracies(
+            headline, lambda case: case.factors.get(difficulty) if difficulty else str(case.answer)
+        ),
+        pair_consistency=headline.pair_consistency,
+        path=study.path,
+        id=study.id,
+        study=study,
+    )
+
+
+def _accuracies(tally: Tally, level_of: Callable[[Case], Any]) -> dict[Any, float | None]:
+    parts = tally.by(lambda call: level_of(call.case))
+    return {level: parts[level].accuracy for level in sorted(parts, key=lambda x: (isinstance(x, str), x))}
+
+
+# It is added from here, since a probe is below the code that runs it and may not import that.
+Probe.evaluate = evaluate  # type: ignore[attr-defined]

@@ -1,0 +1,244 @@
+"""From what a user gives `run` to what is recorded: a new registration, a stored one, or the journal's.
+
+A stored registration needs the standard library alone, for `run --show`.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from eyechart.core.files import Json
+from eyechart.core.records import Registration
+from eyechart.core.schedules import Plan
+from eyechart.core.verify import Study
+from eyechart.errors import InputError
+from eyechart.hub.pins import Location, PinsFile
+from eyechart.run.models import ModelSpec, full_name, load_model, settings_of
+from eyechart.run.plan import Selection, check_plan, make_plan
+from eyechart.run.record import Options, lacks_its_url, stored_options
+from eyechart.settings import check_values, in_group, spelled
+from eyechart.store.layouts import stored_calls, verify_folder
+from eyechart.store.writing import has_files
+from eyechart.text import unknown
+
+if TYPE_CHECKING:
+    from eyechart.probes.base import Probe
+    from eyechart.run.budget import Estimate
+    from eyechart.sources.spec import StudySpec
+
+_NARROWING = {"limit", "prompts", "reps"}  # settings that can also plan a part of a stored registration
+
+
+class Prepared(NamedTuple):
+    options: Options
+    place: Callable[[Path], Registration]  # puts the registration in a folder, unless it is there already
+    folder: Path | None  # None for a new one
+    stored: Registration | None = None  # where the registration can be read now, if anywhere
+    probes: Sequence[Probe] = ()
+
+    def estimate(self) -> tuple[Plan, list[Estimate]]:
+        from eyechart.run.budget import estimate
+
+        with self._plan() as plan:
+            check_plan(plan, self.options.models)
+        return plan, estimate(plan, self.options.models)
+
+    def requests(self, case_id: str) -> dict[str, Json]:
+        """By a line that says whose it is, each request that the case would get."""
+        with self._plan() as plan:
+            name, calls = plan.schedule.registration.name, plan.schedule.calls()
+            return {
+                f"{name}: case {case_id}, prompt {call.prompt}, unsent, for {call.model}": call.request or {}
+                for call in calls
+                if call.case.id == case_id
+            }
+
+    @contextmanager
+    def _plan(self) -> Iterator[Plan]:
+        with tempfile.TemporaryDirectory() as scratch:
+            registration = self.stored or self.place(Path(scratch))
+            yield make_plan(registration, self.options.models, self.options.selection)
+
+
+def prepare(
+    config: Path | None,
+    settings: Json,
+    output: Path | None,
+    resume: bool,
+    inputs: tuple[Study, Location] | None,
+) -> Prepared:
+    """`settings` are the keys of a study file, and `case` and `ray`."""
+    settings = {key: value for key, value in settings.items() if value is not None}
+    cases, ray = _listed(settings.pop("case", ())) or None, settings.pop("ray", None)
+    if "model" in settings:
+        settings["models"] = [*_listed(settings.pop("model")), *_listed(settings.get("models", ()))]
+    check_values(settings)
+    folder, asked = _folder(output, resume, inputs), in_group(settings, "ask")
+    earlier = (stored_options(folder) if folder and resume else None) or {}
+    options = Options((), Selection(cases), ray=ray or earlier.get("ray"))
+    in_file: Json = {}
+    if inputs:
+        prepared = _from_study(*inputs, config, asked, options, folder)
+    elif folder and earlier and not (asked or config):
+        selection = Selection(**{**earlier["selection"], **({"cases": cases} if cases else {})})
+        options = options._replace(selection=selection, preregistration=earlier["preregistration"])
+        registration = verify_folder(folder).registration
+        prepared = Prepared(options, lambda _: registration, folder, registration)
+    elif resume and not (asked or config or "models" in settings):
+        raise InputError(f"{folder} holds no run to resume; give the command that started it again")
+    else:
+        from eyechart.sources.register import register
+        from eyechart.sources.study_file import QUICKSTART, load_study_file
+
+        config = config or (None if names_cases(asked) else QUICKSTART)
+        in_file = load_study_file(config) if config else {}
+        spec, probes = spec_of(config, asked, in_file)
+        prepared = Prepared(options, partial(register, spec), folder, None, probes)
+    merged = {**in_file, **settings}
+    for_models = {key: value for key, value in in_group(merged, "model").items() if key != "models"}
+    models = choose_models(
+        settings.get("models"), in_file.get("models") or earlier.get("models", ()), for_models
+    )
+    concurrency = merged.get("concurrency") or earlier.get("concurrency")
+    options = prepared.options._replace(models=models, concurrency=concurrency, budget=merged.get("budget"))
+    return prepared._replace(options=options)
+
+
+def names_cases(settings: Mapping[str, Any]) -> bool:
+    return any(settings.get(key) is not None for key in ("probes", "cases", "datasets", "blur_sweep"))
+
+
+def spec_of(
+    config: Path | None, settings: Json, in_file: Json | None = None
+) -> tuple[StudySpec, list[Probe]]:
+    """What is to be registered, and its probes. Each is loaded once, since loading runs a user's code."""
+    from dataclasses import replace
+
+    from eyechart.probes.registry import load_probe
+    from eyechart.sources.spec import ProbeSource
+    from eyechart.sources.study_file import load_study_file, study_spec
+
+    check_values({key: value for key, value in settings.items() if key != "model"})
+    if in_file is None and config:
+        in_file = load_study_file(config)
+    spec = study_spec(in_group(settings, "ask"), config, in_file)
+    sources: list[Any] = [
+        replace(each, probe=load_probe(each.probe, each.base, **each.options), options={})
+        if isinstance(each, ProbeSource)
+        else each
+        for each in spec.sources
+    ]
+    return replace(spec, sources=tuple(sources)), [each.probe for each in sources if hasattr(each, "probe")]
+
+
+def choose_models(named: Any, listed: Sequence[Any], settings: Mapping[str, Any]) -> list[ModelSpec]:
+    """Those `named`, or else those `listed` by a study file or a journal. A listed one keeps its settings."""
+
+    def load(entry: Any) -> ModelSpec:
+        own = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+        model = own.pop("name", None)
+        served = "base_url" in settings or "base_url" in own
+        return load_model(full_name(model, served=served) if isinstance(model, str) else model, **own)
+
+    def listed_as(name: str) -> ModelSpec:
+        known = {entry["name"] if isinstance(entry, Mapping) else entry: entry for entry in listed}
+        models = [load(entry) for key, entry in known.items() if not key.startswith("python:")]
+        wanted = load(known.get(name, name))
+        return next((model for model in models if model.name == wanted.name), wanted)
+
+    given = [] if named is None else _listed(named)
+    chosen = [listed_as(each) if isinstance(each, str) else load(each) for each in given] or list(
+        map(load, listed)
+    )
+    if not chosen:
+        raise InputError("no model: name one with --model")
+    for key in settings:
+        if not any(key in settings_of(model) for model in chosen):
+            raise InputError(f"{spelled(key)} does not apply to {', '.join(model.name for model in chosen)}")
+    models = [
+        load_model(each, **{k: settings[k] for k in settings if k in settings_of(each)}) for each in chosen
+    ]
+    for model in models:
+        if lacks_its_url(dict(model.settings)):
+            raise InputError(
+                f"the URL of {model.name} held a secret, which is not kept: give --base-url again"
+            )
+    return models
+
+
+def with_case(case_id: str, pins: PinsFile) -> str:
+    """The name of the first pinned study on disk that has the case."""
+    if not pins.entries:
+        raise InputError("no study is pinned here: name one with --inputs")
+    known: list[str] = []
+    absent = []
+    for location in pins.locations():
+        if not has_files(location.folder):
+            absent.append(f"{location.name} is not fetched yet: python3 fetch.py {location.name}")
+        elif case_id in (cases := verify_folder(location.folder, location.pins).registration.cases):
+            return location.name
+        else:
+            known += cases
+    raise InputError(unknown("case", case_id, known), absent)
+
+
+def recorded_requests(study: Study, name: str, case_id: str, prompts: Any) -> dict[str, Json]:
+    """By a line that says whose it is, one for each model and prompt, since the reps send the same."""
+    if case_id not in study.registration.cases:
+        raise InputError(unknown("case", case_id, study.registration.cases))
+    wanted = _listed(prompts or ())
+    found = {
+        f"{name}: case {case_id}, prompt {call.prompt}, as sent to {call.model}": record.get(
+            "as_recorded", request
+        )
+        for call, record in stored_calls(study)
+        if call.case.id == case_id
+        and (request := record.get("request"))
+        and call.prompt in (wanted or [call.prompt])
+    }
+    if not found:
+        asked = f"case {case_id}" + (f" with prompt {', '.join(wanted)}" if wanted else "")
+        raise InputError(f"no request is recorded for {asked}; --model M shows the one that would be sent")
+    return found
+
+
+def _listed(value: Any) -> list[Any]:
+    """One entry as a list of one. A model with its processor is one entry."""
+    pair = isinstance(value, (list, tuple)) and len(value) == 2 and hasattr(value[1], "image_processor")
+    return list(value) if type(value) in (list, tuple) and not pair else [tuple(value) if pair else value]
+
+
+def _folder(output: Path | None, resume: bool, inputs: tuple[Study, Location] | None) -> Path | None:
+    """Where to record, unless a new folder is wanted. A registration's own folder takes its first run."""
+    if output is None and inputs and Path(inputs[1].name).is_dir() and (resume or inputs[0].id is None):
+        return inputs[1].folder
+    if output is None and resume:
+        raise InputError("resuming needs the run's folder: -o DIR, or in Python output=")
+    return output
+
+
+def _from_study(
+    study: Study, location: Location, config: Path | None, asked: Json, options: Options, folder: Path | None
+) -> Prepared:
+    if config or asked.keys() - _NARROWING:
+        flag = "--config" if config else spelled(min(asked.keys() - _NARROWING))
+        raise InputError(f"--inputs is a registration, which {flag} cannot change")
+    prompts = _listed(asked["prompts"]) if "prompts" in asked else None
+    if not all(isinstance(prompt, str) for prompt in prompts or ()):
+        raise InputError("--inputs is a registration, so a prompt is the id of one that it holds")
+    options = options._replace(
+        selection=Selection(options.selection.cases, prompts, asked.get("limit"), asked.get("reps")),
+        preregistration=location.source if study.contents.stage == "registration" else None,
+    )
+
+    def place(folder: Path) -> Registration:
+        from eyechart.sources.register import place_copy
+
+        return place_copy(study.registration, folder)
+
+    return Prepared(options, place, folder, study.registration)
