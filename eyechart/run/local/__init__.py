@@ -1,10 +1,10 @@
-"""Local Hugging Face models. torch and transformers are imported only when one of these functions is called.
+"""Local Hugging Face models. torch and transformers are imported only when a function here needs them.
 
 Speed never changes what a model is shown, and every job gets its own decoding. Only work that is the same by
 content is shared: a preprocessed image, an encoded tile, the keys and values of a common prefix.
 
-`ray` is None for this process, "local" for a cluster started here, "auto" for the one running here if there
-is one, or a cluster's address.
+`model` is a Hub id, a folder, or a `(model, processor)` pair in memory. `ray` is None for this process,
+"auto" for the cluster that runs on this machine, or a cluster's address.
 """
 
 from __future__ import annotations
@@ -14,58 +14,85 @@ from collections.abc import Generator, Iterable, Mapping
 from contextlib import redirect_stdout
 from typing import Any
 
-from eyechart.errors import require_extra
-from eyechart.recording.local.jobs import Answer, Job
+from eyechart.core.files import Json
+from eyechart.core.records import Conversation
+from eyechart.errors import InputError, require_extra
+from eyechart.run.local.jobs import Answer, Job, LocalModel, label
 
-__all__ = ["Answer", "Job", "answer", "environment", "resolve"]
+__all__ = ["Answer", "Job", "LocalModel", "answer", "check", "environment", "label", "resolve"]
 
-_ray_workers: list[dict[str, Any]] = []
+_ray_workers: list[Json] = []
 
 
-def resolve(name: str, settings: Mapping[str, Any], ray: str | None = None) -> dict[str, Any]:
-    """Everything that decides the answers of the model `name` (a Hub id or a folder). Loads no weights."""
-    _prepare(ray)
-    from eyechart.recording.local import hardware
-    from eyechart.recording.local.settings import resolved_settings
+def resolve(model: LocalModel, settings: Mapping[str, Any], ray: str | None = None) -> Json:
+    """The plan's settings: everything that decides the model's answers. Loads no weights."""
+    _prepare(model, ray)
+    from eyechart.run.local import loading
+    from eyechart.run.local.settings import resolved_settings
 
-    if ray is None:
-        return resolved_settings(name, settings, hardware.choose)
-    from eyechart.recording.local import cluster
+    choose = loading.choose
+    if ray is not None:
+        from eyechart.run.local import cluster
 
-    return resolved_settings(name, settings, cluster.choose)
+        choose = cluster.choose
+    with loading.quiet():
+        return resolved_settings(model, settings, choose)
+
+
+def check(model: LocalModel, resolved: Mapping[str, Any], conversations: Iterable[Conversation]) -> None:
+    """Raise InputError unless the model takes each conversation whole and in order. Loads no weights."""
+    _prepare(model, None)
+    from eyechart.run.local import inputs, loading
+    from eyechart.run.local.settings import planned_preparer
+
+    # `resolve` has tried one question after one image already.
+    outlines = [each for each in dict.fromkeys(map(inputs.outline, conversations)) if each != inputs.SIMPLE]
+    if outlines:
+        with loading.quiet():
+            checkpoint = loading.checkpoint(model, resolved["revision"])
+            with checkpoint.refusing():
+                planned_preparer(resolved, checkpoint).check(outlines, label(model))
 
 
 def answer(
-    name: str, resolved: Mapping[str, Any], jobs: Iterable[Job], ray: str | None = None
+    model: LocalModel, resolved: Mapping[str, Any], jobs: Iterable[Job], ray: str | None = None
 ) -> Generator[Answer, None, None]:
-    """Answer each job once, in any order. Give the jobs of one image next to each other."""
-    _prepare(ray)
-    if ray is not None:
-        from eyechart.recording.local.cluster import Spread
+    """Answer each job once, in any order, as the plan's settings say. Keep an image's jobs together.
 
-        with redirect_stdout(sys.stderr):  # Ray prints its notices where results belong.
-            yield from Spread(name, resolved, _ray_workers).answer(jobs)
+    A model in memory is as it was once the generator has ended, failed or been closed.
+    """
+    _prepare(model, ray)
+    if ray is not None:
+        from eyechart.run.local.cluster import Spread
+
+        with redirect_stdout(sys.stderr):  # Ray prints its notices to standard output.
+            yield from Spread(str(model), resolved, _ray_workers).answer(jobs)
         return
-    from eyechart.recording.local.engine import Engine
-    from eyechart.recording.local.hardware import release_memory
+    from eyechart.run.local.engine import Engine, release_memory
+    from eyechart.run.local.loading import quiet
 
     try:
-        yield from Engine(name, resolved).answer(jobs)
+        with quiet():
+            yield from Engine(model, resolved).answer(jobs)
     finally:
         release_memory()
 
 
-def environment() -> dict[str, Any]:
+def environment() -> Json:
     """Library versions and hardware, for the manifest: of this machine, and of any Ray workers so far."""
-    from eyechart.recording.local.hardware import describe
+    from eyechart.run.local.loading import describe
 
     return {**describe(), **({"workers": list(_ray_workers)} if _ray_workers else {})}
 
 
-def _prepare(ray: str | None) -> None:
-    require_extra("local", "torch", "transformers")
+def _prepare(model: LocalModel, ray: str | None) -> None:
+    require_extra("local", "torch", "torchvision", "transformers")
     if ray is not None:
+        if not isinstance(model, str):
+            raise InputError(
+                "Ray cannot take a model in memory; save it with save_pretrained, and name the folder"
+            )
         require_extra("ray", "ray")
-        from eyechart.recording.local.cluster import connect
+        from eyechart.run.local.cluster import connect
 
         connect(ray)

@@ -1,7 +1,7 @@
 """Spread jobs over a Ray cluster: a worker for each GPU, or for each node when the model runs on CPUs.
 
 Nodes share no disk: eyechart's code and the images travel through Ray, and answers stream back one by one
-to this process, which alone writes. A job is in the hands of one worker at a time, and is handed on only once
+to this process, which alone writes. One worker has a job at a time, and it goes to another only after
 that worker has failed, so it is answered exactly once.
 """
 
@@ -17,47 +17,45 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from eyechart.core.files import Json
 from eyechart.errors import IncompleteError, InputError
-from eyechart.recording.local import hardware
-from eyechart.recording.local.engine import Engine
-from eyechart.recording.local.jobs import Answer, Job, by_length, windows
-from eyechart.recording.local.loading import reason
+from eyechart.run.local import loading
+from eyechart.run.local.engine import Engine
+from eyechart.run.local.jobs import Answer, Job, by_length, reason, windows
 
 log = logging.getLogger(__name__)
 
 # A place is given up once this many workers in a row have failed there without an answer.
 FAILURES = 3
+# Ray's head node asks cloud metadata services where it runs, and no public option stops that. So starting a
+# cluster is left to the user.
+START_ONE = (
+    "start one with `ray start --head --disable-usage-stats`, then join it with --ray or --ray HOST:PORT"
+)
 
 
 def connect(address: str) -> None:
-    """Join the cluster at `address`; "local" starts one, and "auto" does so unless one is running here."""
+    """Join the cluster at `address`, or for "auto" the one that runs on this machine. Never starts one."""
     if ray.is_initialized():
         return
-    if address not in ("auto", "local"):
+    if address == "auto":  # Ray would read this variable too, and start a cluster if it says "local".
+        address = os.environ.get("RAY_ADDRESS") or address
+    if address == "local":
+        raise InputError(f"eyechart does not start a Ray cluster; {START_ONE}")
+    if address != "auto":
         _require_listener(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     package = sys.modules["eyechart"]  # sent to every node
-    options = {"runtime_env": {"py_modules": [package]}, "log_to_driver": False, "logging_level": "ERROR"}
-    if address != "local":
-        try:
-            ray.init(address, **options)
-            return
-        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            if address != "auto":
-                raise InputError(f"cannot join the Ray cluster at {address!a}: {reason(error)}") from error
-    # Whoever reaches Ray's ports can run code, so a cluster of our own stays on loopback. Its API server is
-    # left out: even with the dashboard and usage reports off, it asks cloud metadata services where it runs.
-    with (
-        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch("ray._private.node.Node.start_api_server"),
-    ):
-        ray.init("local", include_dashboard=False, **options)
+    try:
+        ray.init(address, runtime_env={"py_modules": [package]}, log_to_driver=False, logging_level="ERROR")
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        if address == "auto" and isinstance(error, ConnectionError):
+            raise InputError(f"no Ray cluster runs on this machine; {START_ONE}") from error
+        raise InputError(f"cannot join the Ray cluster at {address!a}: {reason(error)}") from error
 
 
 def _require_listener(address: str) -> None:
@@ -74,12 +72,12 @@ def _require_listener(address: str) -> None:
 
 
 def choose(device: str | None, dtype: str | None) -> tuple[str, str]:
-    """The device and dtype as a worker finds them: this machine may well have no GPU."""
+    """The device and dtype as a worker finds them: this machine may have no GPU."""
     if device not in (None, "auto", "cpu", "cuda"):
         raise InputError(f"with Ray the device is cuda or cpu, not {device!a}")
     gpu = device != "cpu" and "GPU" in ray.cluster_resources()
     try:
-        task = ray.remote(hardware.choose).options(num_gpus=int(gpu))
+        task = ray.remote(loading.choose).options(num_gpus=int(gpu))
         chosen: tuple[str, str] = ray.get(task.remote("cuda" if gpu or device == "cuda" else "cpu", dtype))
     except ray.exceptions.RayError as error:
         raise InputError(f"on the Ray cluster: {_cause(error)}") from error
@@ -93,22 +91,21 @@ class Worker:
         self._model = name, resolved
         self._engine: Engine | None = None
 
-    def answer(self, jobs: list[Job], images: Mapping[str, bytes]) -> Iterator[Answer | dict[str, Any]]:
+    def answer(self, jobs: list[Job], images: Mapping[str, bytes]) -> Iterator[Answer | Json]:
         if self._engine is None:
             self._engine = Engine(*self._model)
-            yield hardware.describe()
+            yield loading.describe()
         with tempfile.TemporaryDirectory(prefix="eyechart-") as folder:
             for name, content in images.items():
                 Path(folder, name).write_bytes(content)
-            here = [job._replace(image=Path(folder, job.image.name)) if job.image else job for job in jobs]
-            yield from self._engine.answer(here)
+            yield from self._engine.answer(job._replace(images=Path(folder)) for job in jobs)
 
 
 @dataclass
 class _Place:
     """A GPU or a node, with its present worker and the jobs that worker has yet to answer."""
 
-    resources: dict[str, Any]
+    resources: Json
     worker: Any = None
     jobs: dict[int, Job] = field(default_factory=dict)
     failures: int = 0
@@ -117,7 +114,7 @@ class _Place:
 class Spread:
     """One model on every place in the cluster. `workers` gains a description of each kind of worker seen."""
 
-    def __init__(self, name: str, resolved: Mapping[str, Any], workers: list[dict[str, Any]]) -> None:
+    def __init__(self, name: str, resolved: Mapping[str, Any], workers: list[Json]) -> None:
         self._model = str(Path(name).resolve()) if Path(name).is_dir() else name, dict(resolved)
         self._workers = workers
         on_gpu = resolved["device"] != "cpu"
@@ -152,7 +149,7 @@ class Spread:
     def _send(self, place: _Place, jobs: list[Job]) -> None:
         place.jobs = {job.key: job for job in jobs}
         # A missing file is the worker's to report, as an error of its jobs alone.
-        paths = {job.image for job in jobs if job.image and job.image.is_file()}
+        paths = {path for job in jobs for path in job.files if path.is_file()}
         images = {path.name: path.read_bytes() for path in paths}
         self._streams[place.worker.answer.remote(jobs, images)] = place
 
@@ -192,7 +189,7 @@ class Spread:
             self._start(place)
 
 
-def _resources(on_gpu: bool) -> list[dict[str, Any]]:
+def _resources(on_gpu: bool) -> list[Json]:
     """What to ask of Ray for each worker. A node's cores are divided among its workers."""
     wanted = []
     for node in ray.nodes():

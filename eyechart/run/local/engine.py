@@ -2,56 +2,64 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from eyechart.recording.local import greedy, hardware, plain
-from eyechart.recording.local.inputs import Preparer, Row
-from eyechart.recording.local.jobs import Answer, Job, by_length
-from eyechart.recording.local.loading import Source, reason
-from eyechart.recording.local.tiles import TileCache
+from eyechart.core.files import Json
+from eyechart.run.local import decoding, loading, settings
+from eyechart.run.local.inputs import Row
+from eyechart.run.local.jobs import Answer, Job, LocalModel, by_length, label, reason
+from eyechart.run.local.tiles import TileCache
 
 log = logging.getLogger(__name__)
 
-# A batch closes at this many prompt tokens, counting one row for each image. On a CPU more would gain
+# A batch closes at this many prompt tokens, counting the rows of an image once. On a CPU more would gain
 # little, and would keep answers from the journal for minutes.
 CPU_TOKENS = 1024
 GPU_TOKENS = 32_768
 
 
 class Engine:
-    def __init__(self, name: str, resolved: Mapping[str, Any]) -> None:
-        device, dtype = hardware.choose(resolved["device"], resolved["dtype"])
-        source = Source(name, resolved["revision"])
-        with source.refusing():
-            processor = source.processor(resolved["image_processor"]["backend"])
-            self._model = source.model(device, dtype)
-        self._identity = {"model": source.label, "revision": source.revision}
-        self._tokenizer = processor.tokenizer
-        self._preparer = Preparer(processor, source.config, resolved["preprocessing"])
+    """It takes every setting from the plan, and refuses a model that is no longer what the plan describes."""
+
+    def __init__(self, model: LocalModel, resolved: Mapping[str, Any]) -> None:
+        checkpoint = loading.checkpoint(model, resolved["revision"])
+        with checkpoint.refusing():
+            device, dtype = checkpoint.placement(resolved["device"], resolved["dtype"], loading.choose)
+            self._identity = {"model": label(model), "revision": checkpoint.revision()}
+            self._changes = settings.planned_changes(resolved, checkpoint.config)
+            self._preparer = settings.planned_preparer(resolved, checkpoint)
+            self._model = checkpoint.model(device, dtype)
+        self._tokenizer = self._preparer.tokenizer
         self._options = {**resolved["generation"], "max_new_tokens": resolved["max_tokens"]}
         if "stop_strings" in self._options:
             self._options["tokenizer"] = self._tokenizer
-        self._decode = (
-            greedy.decoded if greedy.suits(source.config, resolved["generation"]) else plain.generated
-        )
-        self._ends = plain.end_tokens(self._model)
+        quick = decoding.suits_greedy(self._model, resolved["generation"])
+        self._decode = decoding.greedy if quick else decoding.plain
+        self._ends = decoding.end_tokens(self._model)
         self._batch_size: int = resolved["batch_size"]
         self._on_cpu = device == "cpu"
-        if self._on_cpu and dtype == "float32":
-            hardware.speed_up_gelu(self._model)
-        encoder = self._model.get_encoder("image")
-        self._tiles = TileCache(encoder)
-        if encoder is not self._model:  # transformers returns the model itself when it finds no encoder.
-            encoder.forward = self._tiles
+        self._encoder = self._model.get_encoder("image")
+        self._tiles = TileCache(self._encoder)
 
     def answer(self, jobs: Iterable[Job]) -> Iterator[Answer]:
+        with _restoring(self._model):
+            self._model.eval()
+            for name in self._changes:
+                settings.CHANGES[name](self._model)
+            if self._encoder is not self._model:  # transformers returns the model when it finds no encoder.
+                self._encoder.forward = self._tiles
+            yield from self._in_batches(jobs)
+
+    def _in_batches(self, jobs: Iterable[Job]) -> Iterator[Answer]:
         batch: list[Row] = []
         for job, prepared in self._ahead(by_length(jobs)):
             error = prepared.exception()
@@ -59,9 +67,9 @@ class Engine:
                 yield _failed(job, error, time.time())
                 continue
             batch.append(prepared.result())
-            tokens = sum({row.job.image: row.length for row in batch}.values())
-            same_image = len(batch) > 1 and batch[-2].job.image == job.image
-            if len(batch) > 1 and not same_image and tokens > (CPU_TOKENS if self._on_cpu else GPU_TOKENS):
+            tokens = sum({row.job.files: row.length for row in batch}.values())
+            same_images = len(batch) > 1 and batch[-2].job.files == job.files
+            if len(batch) > 1 and not same_images and tokens > (CPU_TOKENS if self._on_cpu else GPU_TOKENS):
                 yield from self._answered(batch[:-1])
                 del batch[:-1]
             if len(batch) >= self._batch_size:
@@ -101,11 +109,11 @@ class Engine:
         except Exception as error:
             log.debug("a batch of %d failed", len(rows), exc_info=True)
             failures = [_failed(row.job, error, started) for row in left.values()]
-            short_of_memory = hardware.out_of_memory(error)
-        # Only now has the traceback let go of the batch's tensors.
+            short_of_memory = _out_of_memory(error)
+        # Retry outside the handler, where the traceback no longer holds the batch's tensors.
         if short_of_memory:
             self._tiles.clear()
-            hardware.release_memory()
+            release_memory()
             self._batch_size = max(1, len(rows) // 2)
         if len(rows) == 1:
             yield from failures
@@ -115,10 +123,10 @@ class Engine:
             yield from self._answered(rest[len(rest) // 2 :])
 
     @torch.inference_mode()  # type: ignore[untyped-decorator]
-    def _decoded(self, rows: list[Row]) -> Iterator[plain.Decoded]:
+    def _decoded(self, rows: list[Row]) -> Iterator[decoding.Decoded]:
         yield from self._decode(self._model, rows, self._options, self._ends)
 
-    def _body(self, row: Row, tokens: list[int]) -> dict[str, Any]:
+    def _body(self, row: Row, tokens: list[int]) -> Json:
         ended = tokens[-1] in self._ends
         cut_off = not ended and len(tokens) >= self._options["max_new_tokens"]
         return {
@@ -131,3 +139,29 @@ class Engine:
 
 def _failed(job: Job, error: BaseException, started: float) -> Answer:
     return Answer(job, None, reason(error), started, time.time() - started)
+
+
+@contextmanager
+def _restoring(model: Any) -> Iterator[None]:
+    """Put back each module's attributes: its mode, its `forward`, and what generating leaves behind in it."""
+    saved = [(each, dict(vars(each)), dict(each.named_buffers(recurse=False))) for each in model.modules()]
+    try:
+        yield
+    finally:
+        for module, attributes, buffers in saved:
+            for added in vars(module).keys() - attributes.keys():
+                del vars(module)[added]
+            vars(module).update(attributes)
+            for name, buffer in buffers.items():  # A long prompt can replace a table of rotary positions.
+                setattr(module, name, buffer)
+
+
+def _out_of_memory(error: Exception) -> bool:
+    """Only CUDA has an exception of its own for this; the other allocators raise RuntimeError."""
+    said = str(error)
+    return isinstance(error, MemoryError) or "out of memory" in said or "can't allocate memory" in said
+
+
+def release_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()

@@ -2,31 +2,55 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple, Union
 
+from eyechart.core.files import Json
+from eyechart.core.records import Conversation, text_of
+from eyechart.text import printable
+
+LocalModel = Union[str, tuple[Any, Any]]  # a Hub id, a folder, or a model and its processor
 WINDOW = 1024
 
 
 class Job(NamedTuple):
-    """One planned call. An image's file is named by its sha256, so equal paths mean equal content."""
+    """One planned call. `images` is the folder that holds its image files under their `Image.name`."""
 
     key: int
-    prompt: str
-    image: Path | None
-    reasoning: bool = False
+    conversation: Conversation
+    images: Path
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """A file is named by its sha256, so equal paths mean equal content."""
+        return tuple(self.images / image.name for image in self.conversation.images)
 
 
 class Answer(NamedTuple):
     """The body of a reply, or else why there is none. `started` and `seconds` run from the batch's start."""
 
     job: Job
-    body: dict[str, Any] | None
+    body: Json | None
     error: str | None
     started: float
     seconds: float
+
+
+def label(model: LocalModel) -> str:
+    """The model's name in the plan, after `hf:`. It is never a path, because evidence is published."""
+    if isinstance(model, str):
+        return Path(model).resolve().name if os.path.isdir(model) else model
+    # A model in memory may have been trained since it was loaded, so it does not keep its publisher's name.
+    loaded_from = PureWindowsPath(getattr(model[0], "name_or_path", None) or "")  # splits at / and at \
+    return loaded_from.name or type(model[0]).__name__
+
+
+def reason(error: BaseException) -> str:
+    """The start of an exception's message, on one line."""
+    return printable(" ".join(str(error).split()) or type(error).__name__, 300)
 
 
 def windows(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
@@ -39,10 +63,10 @@ def windows(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
 def by_length(jobs: Iterable[Job]) -> Iterator[Job]:
     """Short prompts first in a window, so batches need little padding. An image's jobs stay together."""
     for window in windows(jobs, WINDOW):
-        runs = [sorted(run, key=_length) for _, run in groupby(window, key=lambda job: job.image)]
+        runs = [sorted(run, key=_length) for _, run in groupby(window, key=lambda job: job.files)]
         for run in sorted(runs, key=lambda run: _length(run[-1])):
             yield from run
 
 
 def _length(job: Job) -> int:
-    return len(job.prompt)
+    return len(job.conversation.system or "") + sum(map(len, map(text_of, job.conversation.messages)))

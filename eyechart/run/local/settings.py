@@ -1,32 +1,29 @@
 """From the few settings a user gives to all those that decide a model's answers, as the plan records them.
 
-The result is plain JSON, the same for the same model and machine, and holds no path or token.
+The result is plain JSON, the same for the same model and machine, and holds no path or token. A change to
+the model's computation is one of those settings, and is made only where the plan names it.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import transformers
 from PIL import Image
 
+from eyechart.core.files import Json
 from eyechart.errors import InputError
-from eyechart.recording.local.inputs import prompt_wrapper
-from eyechart.recording.local.loading import Source
+from eyechart.run.local import loading
+from eyechart.run.local.inputs import Preparer
+from eyechart.run.local.jobs import LocalModel
 from eyechart.text import unknown
 
-TYPES: dict[str, tuple[type, str]] = {
-    "batch_size": (int, "a whole number above 0"),
-    "device": (str, "text"),
-    "dtype": (str, "text"),
-    "fields": (Mapping, "a mapping"),
-    "max_tokens": (int, "a whole number above 0"),
-    "preprocessing": (Mapping, "a mapping"),
-    "revision": (str, "text"),
-    "tiling": (bool, "true or false"),
-}
+# The two backends resize slightly differently, and this one does not depend on torchvision's release.
+BACKEND = "pil"
+SIGMOID_GELU = "sigmoid-gelu/1"
 MAX_TOKENS = 256
 TILING_SWITCHES = ("crop_to_patches", "do_image_splitting", "do_pan_and_scan", "do_split_image")
 SAMPLING = ("epsilon_cutoff", "eta_cutoff", "min_p", "temperature", "top_k", "top_p", "typical_p")
@@ -35,44 +32,69 @@ FRACTIONS = ("length_penalty", "min_p", "repetition_penalty", "temperature", "to
 NOT_FIELDS = ("_", "max_length", "max_new_tokens", "num_return_", "output_", "return_", "transformers_")
 
 
-def resolved_settings(
-    name: str, settings: Mapping[str, Any], choose: Callable[[str | None, str | None], tuple[str, str]]
-) -> dict[str, Any]:
+def resolved_settings(model: LocalModel, given: Mapping[str, Any], choose: loading.Choose) -> Json:
     """`choose` settles the device and the dtype, on the machine that will run the model."""
-    given = _checked(settings)
-    device, dtype = choose(given.get("device"), given.get("dtype"))
-    source = Source(name, given.get("revision"))
-    with source.refusing():
-        processor = source.processor()
-        preprocessing = _preprocessing(processor, given.get("preprocessing", {}), given.get("tiling"))
-        own = json.loads(processor.image_processor.to_json_string())
+    checkpoint = loading.checkpoint(model, given.get("revision"))
+    with checkpoint.refusing():
+        device, dtype = checkpoint.placement(given.get("device"), given.get("dtype"), choose)
+        processor = checkpoint.processor(BACKEND)
+        preprocessing = _preprocessing(processor, given.get("preprocessing") or {}, given.get("tiling"))
+        image_settings = _image_settings(processor, preprocessing)  # before the Preparer changes it
         resolved = {
-            "revision": source.revision,
+            "revision": checkpoint.revision(),
             "device": device,
             "dtype": dtype,
-            "batch_size": given.get("batch_size", 16 if device == "cpu" else 32),
-            "max_tokens": given.get("max_tokens", MAX_TOKENS),
-            "prompt_wrapper": prompt_wrapper(processor, source.config),
-            "generation": _generation(source.generation_config(), given.get("fields", {})),
+            "batch_size": given.get("batch_size") or (16 if device == "cpu" else 32),
+            "max_tokens": given.get("max_tokens") or MAX_TOKENS,
+            "changes": _default_changes(checkpoint.config, device, dtype),
+            "prompt_wrapper": Preparer(processor, checkpoint.config, preprocessing).wrapper(),
+            "generation": _generation(checkpoint.generation_config(), given.get("fields") or {}),
             "preprocessing": preprocessing,
-            "image_processor": {
-                **{key: value for key, value in own.items() if not key.endswith("name_or_path")},
-                **getattr(processor, "images_kwargs", {}),
-                **preprocessing,
-                "backend": processor.image_processor.backend,
-            },
+            "image_processor": image_settings,
         }
         return dict(json.loads(json.dumps(resolved, allow_nan=False)))
 
 
-def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
-    given = {key: value for key, value in settings.items() if value is not None}
-    _refuse_unknown("local model setting", given, TYPES)
-    for key, value in given.items():
-        kind, wanted = TYPES[key]
-        if not isinstance(value, kind) or (kind is int and (value is True or value < 1)):  # type: ignore[operator]
-            raise InputError(f"{key} must be {wanted}, not {value!a:.80}")
-    return given
+def planned_preparer(resolved: Mapping[str, Any], checkpoint: loading.Checkpoint) -> Preparer:
+    """Refuses a processor that would show the model something else than the plan says."""
+    processor = checkpoint.processor(resolved["image_processor"]["backend"])
+    found = _image_settings(processor, resolved["preprocessing"])
+    preparer = Preparer(processor, checkpoint.config, resolved["preprocessing"])
+    found["prompt_wrapper"] = preparer.wrapper()
+    for key, value in {**resolved["image_processor"], "prompt_wrapper": resolved["prompt_wrapper"]}.items():
+        if found.get(key) != value:
+            raise ValueError(f"its processor's {key} is {found.get(key)!a}, and the plan has {value!a}")
+    return preparer
+
+
+def planned_changes(resolved: Mapping[str, Any], config: Any) -> list[str]:
+    """The names of the changes to make. A format 1 plan lists none, although the same were made for it."""
+    names = resolved.get("changes", _default_changes(config, resolved["device"], resolved["dtype"]))
+    _refuse_unknown("change to the model", names, CHANGES)
+    return list(names)
+
+
+def _default_changes(config: Any, device: str, dtype: str) -> list[str]:
+    has_tanh_gelu = '"gelu_pytorch_tanh"' in config.to_json_string(use_diff=False)
+    return [SIGMOID_GELU] if has_tanh_gelu and (device, dtype) == ("cpu", "float32") else []
+
+
+def _use_sigmoid_gelu(model: Any) -> None:
+    """torch's tanh is slow on a CPU. (1 + tanh(u)) / 2 is sigmoid(2u), so only the rounding differs."""
+    scale = 2 * math.sqrt(2 / math.pi)
+    for module in model.modules():
+        if type(module) is transformers.activations.GELUTanh and "forward" not in vars(module):
+            module.forward = lambda x: (x * x).mul_(0.044715 * scale).add_(scale).mul_(x).sigmoid_().mul_(x)
+
+
+CHANGES = {SIGMOID_GELU: _use_sigmoid_gelu}
+
+
+def _image_settings(processor: Any, preprocessing: Mapping[str, Any]) -> Json:
+    images = processor.image_processor
+    own = loading.without_provenance(json.loads(images.to_json_string()))
+    merged = {**own, **getattr(processor, "images_kwargs", {}), **preprocessing, "backend": images.backend}
+    return dict(json.loads(json.dumps(merged)))  # as a stored plan has it, with lists for tuples
 
 
 def _refuse_unknown(what: str, names: Iterable[str], valid: Iterable[str]) -> None:
@@ -80,7 +102,7 @@ def _refuse_unknown(what: str, names: Iterable[str], valid: Iterable[str]) -> No
         raise InputError(unknown(what, str(name), sorted(valid)))
 
 
-def _preprocessing(processor: Any, given: Mapping[str, Any], tiling: bool | None) -> dict[str, Any]:
+def _preprocessing(processor: Any, given: Mapping[str, Any], tiling: bool | None) -> Json:
     """The arguments that depart from the model's own preprocessing."""
     images = processor.image_processor
     valid = set(images.valid_kwargs.__annotations__) - {"return_tensors"}
@@ -94,7 +116,7 @@ def _preprocessing(processor: Any, given: Mapping[str, Any], tiling: bool | None
     return {**given, **{switch: False for switch in TILING_SWITCHES if switch in valid}}
 
 
-def _generation(own: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
+def _generation(own: Any, fields: Mapping[str, Any]) -> Json:
     """The model's own settings, made greedy unless the fields ask for sampling or beams."""
     valid = [
         key

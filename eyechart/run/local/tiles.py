@@ -1,18 +1,19 @@
 """Encode each distinct tile once.
 
-The cache wraps a model's vision encoder and is addressed by the content of its arguments. An encoder that
-takes a stack of pictures is cached picture by picture; any other, such as Qwen-VL's with its flat list of
-patches, call by call.
+The cache wraps a model's vision encoder and is addressed by the content of its arguments. A stack of pictures
+is cached picture by picture, Qwen-VL's flat list of patches image by image, and anything else call by call.
 """
 
 from __future__ import annotations
 
-import hashlib
 from collections import OrderedDict
+from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+from eyechart.run.local.loading import tensor_digest
 
 CAPACITY = 1 << 30
 
@@ -22,19 +23,19 @@ class TileCache:
 
     def __init__(self, encoder: Any, capacity: int = CAPACITY) -> None:
         self._encode = encoder.forward
-        self._outputs: OrderedDict[bytes, Any] = OrderedDict()
+        self._outputs: OrderedDict[str, Any] = OrderedDict()
         self._free = capacity
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         call = (args, kwargs)
-        tiles = _split(call) if _is_stack(call) else [call]
-        keys = [_key(tile) for tile in tiles]
+        tiles = _split(call) if _is_stack(call) else _images_of_patches(call)
+        keys = [repr(_mapped(tensor_digest, tile)) for tile in tiles]
         found = {key: self._outputs[key] for key in keys if key in self._outputs}
         missing = {key: tile for key, tile in zip(keys, tiles) if key not in found}
         found.update(zip(missing, self._encoded(list(missing.values()))))
         for key, output in found.items():
             self._keep(key, output)
-        # Joining copies, so a model that writes into its encoder's output cannot spoil the cache.
+        # Joining copies, so a model that writes into its encoder's output cannot change the cache.
         return _joined([found[key] for key in keys])
 
     def clear(self) -> None:
@@ -42,15 +43,13 @@ class TileCache:
         self._outputs.clear()
 
     def _encoded(self, tiles: list[Any]) -> list[Any]:
-        if len(tiles) > 1 and together(_tensors(tiles[0])[0].device):
+        if len(tiles) > 1 and _is_stack(tiles[0]) and together(_tensors(tiles[0])[0].device):
             args, kwargs = _joined(tiles)
             # A slice would keep its whole batch in memory.
-            return [
-                tree_map_only(torch.Tensor, torch.clone, one) for one in _split(self._encode(*args, **kwargs))
-            ]
+            return [_mapped(torch.clone, one) for one in _split(self._encode(*args, **kwargs))]
         return [self._encode(*args, **kwargs) for args, kwargs in tiles]
 
-    def _keep(self, key: bytes, output: Any) -> None:
+    def _keep(self, key: str, output: Any) -> None:
         if key not in self._outputs:
             self._outputs[key] = output
             self._free -= _size(output)
@@ -64,8 +63,20 @@ def together(device: Any) -> bool:
     return bool(device.type != "cpu")
 
 
+def _mapped(function: Callable[..., Any], *trees: Any) -> Any:
+    """The first of several alike nests of tuples, lists and dicts, with `function` of their tensors in it."""
+    first = trees[0]
+    if isinstance(first, dict):  # which a model's output is
+        return type(first)(**{key: _mapped(function, *(tree[key] for tree in trees)) for key in first})
+    if isinstance(first, (list, tuple)):
+        return type(first)(_mapped(function, *parts) for parts in zip(*trees))
+    return function(*trees) if torch.is_tensor(first) else first
+
+
 def _tensors(tree: Any) -> list[Any]:
-    return [leaf for leaf in tree_leaves(tree) if torch.is_tensor(leaf)]
+    found: list[Any] = []
+    _mapped(found.append, tree)
+    return found
 
 
 def _size(tree: Any) -> int:
@@ -76,21 +87,24 @@ def _is_stack(call: Any) -> bool:
     """Whether the call holds pictures (batch, colour, height, width), and at most a mask for each besides."""
     pixels, *others = sorted(_tensors(call), key=lambda tensor: -tensor.ndim)
     masks = all(len(other) == len(pixels) and other.dtype == torch.bool for other in others)
-    plain = all(leaf is None or isinstance(leaf, bool) or torch.is_tensor(leaf) for leaf in tree_leaves(call))
+    arguments = (*call[0], *call[1].values())
+    plain = all(each is None or isinstance(each, bool) or torch.is_tensor(each) for each in arguments)
     return pixels.ndim == 4 and masks and plain
 
 
+def _images_of_patches(call: Any) -> list[Any]:
+    """A call for each image, if the call holds only a flat list of patches and each image's grid of them."""
+    args, kwargs = call
+    grids = kwargs.get("grid_thw")
+    if grids is None or len(args) != 1 or len(_tensors(call)) != 2:
+        return [call]
+    images = args[0].split(grids.prod(-1).tolist())
+    return [((patches,), {**kwargs, "grid_thw": grid}) for patches, grid in zip(images, grids.split(1))]
+
+
 def _split(tree: Any) -> list[Any]:
-    count = len(_tensors(tree)[0])
-    return [tree_map_only(torch.Tensor, lambda all_, at=at: all_[at : at + 1], tree) for at in range(count)]
+    return [_mapped(itemgetter(slice(at, at + 1)), tree) for at in range(len(_tensors(tree)[0]))]
 
 
 def _joined(trees: list[Any]) -> Any:
-    return tree_map(lambda *parts: torch.cat(parts) if torch.is_tensor(parts[0]) else parts[0], *trees)
-
-
-def _key(call: Any) -> bytes:
-    digest = hashlib.sha256(repr(tree_map_only(torch.Tensor, lambda t: (t.dtype, t.shape), call)).encode())
-    for tensor in _tensors(call):
-        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
-    return digest.digest()
+    return _mapped(lambda *parts: torch.cat(parts), *trees)

@@ -1,0 +1,244 @@
+"""Two ways to decode a batch: the model's own `generate`, and a quicker greedy loop for known models.
+
+In the greedy loop, `generate` runs only until it calls its text decoder, so images are merged and positions
+numbered by the model's own code. From there:
+
+1. A system prompt and worked examples that all rows share are run once.
+2. What follows, up to each row's last image token, is run once for neighbours with equal embeddings.
+3. Each row gets its own copy of those keys and values, and the rest of its prompt is run.
+4. Tokens are chosen a step at a time, and a row leaves the batch when it ends.
+
+Each part is padded on the left. The mask hides the padding and the positions skip it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+from torch.nn.functional import pad
+
+from eyechart.run.local.inputs import Row
+
+# Models that give their decoder only embeddings and positions, and put only a linear layer after it.
+MODELS = {"idefics3", "llava", "llava_next", "qwen2_5_vl", "qwen2_vl", "smolvlm"}
+# Causal decoders in which padding between two tokens changes nothing, unless they have a sliding window.
+DECODERS = {"llama", "mistral", "qwen2", "qwen2_5_vl_text", "qwen2_vl_text", "qwen3"}
+SETTINGS = {"do_sample", "num_beams", "repetition_penalty", "use_cache"}
+
+
+class Decoded(NamedTuple):
+    """A row's new tokens, with the end token if the model wrote one."""
+
+    row: Row
+    tokens: list[int]
+
+
+def end_tokens(model: Any) -> set[int]:
+    if model.config.model_type == "blip":
+        return {model.config.text_config.sep_token_id}
+    # BLIP-2 and InstructBLIP hand generation over to the language model inside them.
+    writer = model.language_model if "blip" in model.config.model_type else model
+    ends = writer.generation_config.eos_token_id
+    return {ends} if isinstance(ends, int) else set(ends or ())
+
+
+def plain(model: Any, rows: list[Row], options: Mapping[str, Any], ends: set[int]) -> Iterator[Decoded]:
+    """Only rows of one shape share a batch, since some models (BLIP among them) attend to padding."""
+    # In a batch, a row that met a stop string would be filled up with padding and seem cut off.
+    for group in [[row] for row in rows] if "stop_strings" in options else _alike(rows):
+        start = _Start()
+        sequences = model.generate(**_stacked(group, model), **options, logits_processor=[start])
+        for row, tokens in zip(group, sequences[:, start.length :].tolist()):
+            last = next((at for at, token in enumerate(tokens) if token in ends), len(tokens))
+            yield Decoded(row, tokens[: last + 1])
+
+
+class _Start:
+    """Notes where new tokens begin: a model may put its prompt, part of it or a start token before them."""
+
+    length: int | None = None
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        if self.length is None:
+            self.length = input_ids.shape[1]
+        return scores
+
+
+class Span(NamedTuple):
+    """Part of a prompt: embeddings (token, width) and positions (token), or (axis, token) in Qwen-VL."""
+
+    embeddings: Any
+    positions: Any
+
+    def part(self, tokens: slice) -> Span:
+        return Span(self.embeddings[tokens], self.positions[..., tokens])
+
+    def equals(self, other: Span) -> bool:
+        return all(map(torch.equal, self, other))
+
+
+def suits_greedy(model: Any, generation: Mapping[str, Any]) -> bool:
+    text = model.config.get_text_config()
+    known = model.config.model_type in MODELS and text.model_type in DECODERS
+    # The loop calls the decoder directly, and would skip the code of a user's subclass or replaced method.
+    stock = type(model).__module__.startswith("transformers.") and not any(
+        {"forward", "generate"} & vars(part).keys() for part in (model, model.base_model)
+    )
+    simple = set(generation) <= SETTINGS and not generation["do_sample"] and generation["num_beams"] == 1
+    return known and stock and simple and not getattr(text, "sliding_window", None)
+
+
+def greedy(model: Any, rows: list[Row], options: Mapping[str, Any], ends: set[int]) -> Iterator[Decoded]:
+    """Yield each row at the step where it ends."""
+    batch = _Batch(model)
+    logits = batch.start(rows)
+    penalty = transformers.RepetitionPenaltyLogitsProcessor(float(options.get("repetition_penalty") or 1))
+    live = [Decoded(row, []) for row in rows]
+    # The penalty looks at the set of tokens so far, which padding with a row's first token leaves as it is.
+    width = max(row.length for row in rows)
+    prompts = [row.tensors["input_ids"][0] for row in rows]
+    seen = torch.stack([pad(ids, (width - len(ids), 0), value=int(ids[0])) for ids in prompts]).to(
+        model.device
+    )
+    while True:
+        chosen = penalty(seen, logits).argmax(-1, keepdim=True)
+        going = []
+        for at, (one, [token]) in enumerate(zip(live, chosen.tolist())):
+            one.tokens.append(token)
+            if token in ends or len(one.tokens) == options["max_new_tokens"]:
+                yield one
+            else:
+                going.append(at)
+        if not going:
+            return
+        if len(going) < len(live):
+            live, seen, chosen = [live[at] for at in going], seen[going], chosen[going]
+            batch.select(going)
+        seen = torch.cat([seen, chosen], dim=1)
+        logits = batch.step(chosen)
+
+
+class _Batch:
+    """The keys, values, mask and latest positions of the rows being decoded."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._cache = transformers.DynamicCache()
+        self._mask: Any = None
+        self._positions: Any = None
+
+    def start(self, rows: list[Row]) -> Any:
+        """Run the prompts; the logits of each row's first new token."""
+        embedded = {
+            id(row): span for group in _alike(rows) for row, span in zip(group, _embedded(self._model, group))
+        }
+        spans = [embedded[id(row)] for row in rows]
+        cuts = [_image_end(row, self._model.config.image_token_id) for row in rows]
+        first = rows[0].job.conversation
+        if len(rows) > 1 and (first.system or len(first.messages) > 1) and (common := _common_length(spans)):
+            self._run(*_padded([spans[0].part(slice(common))]))
+            spans = [span.part(slice(common, None)) for span in spans]
+            cuts = [max(0, cut - common) for cut in cuts]
+        prefixes: list[Span] = []
+        owners = []
+        for span, cut in zip(spans, cuts):
+            prefix = span.part(slice(cut))
+            if not prefixes or not prefix.equals(prefixes[-1]):
+                prefixes.append(prefix)
+            owners.append(len(prefixes) - 1)
+        if len(prefixes) < len(rows) and all(cuts):
+            self._run(*_padded(prefixes))
+            self.select(owners)
+            spans = [span.part(slice(cut, None)) for span, cut in zip(spans, cuts)]
+        return self._run(*_padded(spans))
+
+    def step(self, tokens: Any) -> Any:
+        embeddings = self._model.get_input_embeddings()(tokens)
+        return self._run(embeddings, self._positions + 1, torch.ones_like(tokens))
+
+    def select(self, rows: list[int]) -> None:
+        index = torch.tensor(rows, device=self._mask.device)
+        self._cache.batch_select_indices(index)
+        self._mask, self._positions = self._mask[index], self._positions[..., index, :]
+
+    def _run(self, embeddings: Any, positions: Any, mask: Any) -> Any:
+        if self._mask is not None and len(self._mask) < len(mask):  # only the common opening has been run
+            self.select([0] * len(mask))
+        self._mask = mask if self._mask is None else torch.cat([self._mask, mask], dim=1)
+        self._positions = positions[..., -1:]
+        hidden = self._model.get_decoder()(
+            inputs_embeds=embeddings,
+            position_ids=positions,
+            attention_mask=self._mask,
+            cache=self._cache,
+            use_cache=True,
+        ).last_hidden_state
+        return self._model.get_output_embeddings()(hidden[:, -1]).float()
+
+
+class _Reached(Exception):
+    """Carries the decoder's arguments out of `generate`."""
+
+
+def _embedded(model: Any, group: list[Row]) -> list[Span]:
+    def stop(_decoder: Any, _args: Any, arguments: dict[str, Any]) -> None:
+        raise _Reached(arguments["inputs_embeds"], arguments["position_ids"])
+
+    try:
+        with model.get_decoder().register_forward_pre_hook(stop, with_kwargs=True):
+            model.generate(**_stacked(group, model), max_new_tokens=1, do_sample=False, num_beams=1)
+    except _Reached as reached:
+        embeddings, positions = reached.args
+        return list(map(Span, embeddings, positions.unbind(-2)))
+    raise AssertionError("the model generated without its decoder")
+
+
+def _image_end(row: Row, image_token: int) -> int:
+    """The length of the prompt up to its last image token, leaving at least one token; 0 without an image."""
+    places = (row.tensors["input_ids"][0, :-1] == image_token).nonzero()
+    return int(places[-1]) + 1 if len(places) else 0
+
+
+def _common_length(spans: list[Span]) -> int:
+    """How many tokens all the spans start with, leaving at least one token of each."""
+    length = min(len(span.embeddings) for span in spans) - 1
+    for span in spans[1:]:
+        one, other = spans[0].part(slice(length)), span.part(slice(length))
+        moved = torch.atleast_2d(one.positions != other.positions).any(0)
+        differing = ((one.embeddings != other.embeddings).any(-1) | moved).nonzero()
+        length = int(differing[0]) if len(differing) else length
+    return length
+
+
+def _padded(spans: list[Span]) -> tuple[Any, Any, Any]:
+    """Embeddings, positions and mask of a batch padded on the left."""
+    width = max(len(span.embeddings) for span in spans)
+    gaps = [width - len(span.embeddings) for span in spans]
+    embeddings = torch.stack([pad(span.embeddings, (0, 0, gap, 0)) for span, gap in zip(spans, gaps)])
+    positions = torch.stack([pad(span.positions, (gap, 0)) for span, gap in zip(spans, gaps)], dim=-2)
+    mask = torch.arange(width) >= torch.tensor(gaps)[:, None]
+    return embeddings, positions, mask.to(embeddings.device, torch.long)
+
+
+def _alike(rows: list[Row]) -> list[list[Row]]:
+    """Groups of rows whose tensors have the same shapes, which any model takes together without padding."""
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
+        shapes = tuple(
+            (key, value.shape if torch.is_tensor(value) else id(row)) for key, value in row.tensors.items()
+        )
+        groups.setdefault(shapes, []).append(row)
+    return list(groups.values())
+
+
+def _stacked(group: list[Row], model: Any) -> dict[str, Any]:
+    """A group of alike rows as one batch on the model's device."""
+    batch = dict(group[0].tensors)
+    for key, value in batch.items():
+        if torch.is_tensor(value):
+            dtype = model.dtype if value.is_floating_point() else value.dtype
+            batch[key] = torch.cat([row.tensors[key].to(model.device, dtype) for row in group])
+    return batch
