@@ -1,1 +1,1 @@
-"""Asking: the plan, the journal, and the calls to hosted and local models."""
+"""Running a study: the plan, the budget, and the calls to hosted models, local models and functions."""

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime, timezone
 from pathlib import Path
 
-from eyechart.errors import InputError
-from eyechart.evidence.layout import CALLS, INPUTS, JOURNAL, MANIFEST
-from eyechart.recording.journal import read_begun
-from eyechart.recording.lock import locked
+from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files
+from eyechart.core.records import Call, Registration
+from eyechart.core.verify import read_registration, verify
+from eyechart.errors import EvidenceError, InputError
+from eyechart.store.journal import JOURNAL, Journal
 
 RUNS = Path("runs")
+LOCK = ".lock"
 
 
 def refuse_overwriting(folder: Path, *, resume: bool) -> None:
@@ -26,11 +29,80 @@ def refuse_overwriting(folder: Path, *, resume: bool) -> None:
     if (folder / MANIFEST).exists():
         found = "a finished study, which never changes" if (folder / INPUTS).exists() else f"a {MANIFEST}"
         raise InputError(f"{folder} holds {found}; record into another folder")
-    begun = read_begun(folder)
-    if begun and begun.replied:
+    if (folder / JOURNAL).exists() and _may_hold_a_reply(folder):
         raise InputError(
             f"{folder} holds an unfinished run; go on with --resume, or record into another folder"
         )
+
+
+def _may_hold_a_reply(folder: Path) -> bool:
+    try:
+        journal = read_journal(stored_registration(folder))
+    except EvidenceError:  # a line that cannot be read may hold one
+        return True
+    return journal.missing < journal.plan.schedule.size
+
+
+def stored_registration(folder: Path) -> Registration:
+    """As its file has it. Its cases and images are checked when the journal is verified."""
+    files = Files(folder)
+    try:
+        registration = read_registration(files)
+    except ValueError as error:
+        files.refuse(str(error))
+    files.require_sound()
+    return registration
+
+
+def read_journal(
+    registration: Registration, on_attempt: Callable[[Call], object] = lambda call: None
+) -> Journal:
+    try:
+        return Journal(registration, on_attempt)
+    except ValueError as error:
+        raise _damaged(registration.folder, [str(error)]) from None
+
+
+def verify_journal(journal: Journal) -> None:
+    """Raises EvidenceError unless its calls would verify once they were sealed."""
+    folder = journal.registration.folder
+    try:
+        verify(folder, read=lambda files: journal.contents())
+    except EvidenceError as error:
+        if any(problem.startswith("call ") for problem in error.problems):
+            raise _damaged(folder, error.problems) from None
+        raise
+
+
+def _damaged(folder: Path, problems: Iterable[str]) -> EvidenceError:
+    remedy = (
+        f"to keep the replies before the damage, delete the first damaged line of {JOURNAL} and every line "
+        "after it, and resume; the calls that were on those lines are sent again"
+    )
+    return EvidenceError(f"{folder}: the journal is damaged", [*problems, remedy])
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """One process to a folder. The lock is the operating system's, so it ends with the process that holds it."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another process is recording into {folder}") from None
+    try:
+        yield
+    finally:
+        # A study keeps no lock file. Windows refuses this, and there the release removes the file.
+        with suppress(OSError):
+            (folder / LOCK).unlink()
+        lock.release()
 
 
 @contextmanager
@@ -60,7 +132,7 @@ def _holds_a_run(folder: Path) -> bool:
 
 
 def _fresh_folder() -> Path:
-    """Making it is the test that it is free, since other runs may start in the same second."""
+    """A name counts as free only once its folder is made, since other runs may start in the same second."""
     RUNS.mkdir(exist_ok=True)
     now = time.strftime("%Y-%m-%d-%H%M%S")
     folder, number = RUNS / now, 1

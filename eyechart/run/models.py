@@ -1,31 +1,25 @@
-"""A model as a user names it: a provider, a name and a few settings. Nothing here does any I/O."""
+"""A model as a user gives it: a provider, a name and a few settings. Standard library only."""
 
 from __future__ import annotations
 
-import json
-import math
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from eyechart.errors import InputError
-from eyechart.protocols.openai_chat import OWN_MODELS
-from eyechart.recording.providers import PROVIDERS
+from eyechart.run import local
+from eyechart.run.providers import PROVIDERS, Server
+from eyechart.settings import check_values, model_keys, provider_of
 from eyechart.text import printable, unknown
-
-MAX_CONCURRENCY = 1024
-
-_BOTH = ("max_tokens", "fields")
-HOSTED_SETTINGS = (*_BOTH, "base_url", "api_key_env", "concurrency", "timeout", "reasoning_fields", "price")
-LOCAL_SETTINGS = (*_BOTH, "device", "dtype", "revision", "batch_size", "tiling", "preprocessing")
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelSpec:
     name: str  # `provider:name`
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)  # a URL among them can hold a key
-    function: Callable[[Any, str], str] | None = field(default=None, repr=False)
+    function: Callable[..., str] | None = field(default=None, repr=False)
+    loaded: tuple[Any, Any] | None = field(default=None, repr=False)  # a transformers model and its processor
 
     @property
     def provider(self) -> str:
@@ -39,29 +33,74 @@ class Model:
     def hosted(self) -> bool:
         return self.provider in PROVIDERS
 
+    @property
+    def planned_name(self) -> str:
+        """Its name in a study, where a local model's folder is named without its path."""
+        return f"hf:{local.label(self.bare_name)}" if self.provider == "hf" and not self.loaded else self.name
 
-def load_model(name_or_callable: str | Callable[[Any, str], str], **settings: Any) -> Model:
-    """A model by name, with settings as in a study file; or any `f(image, prompt) -> str`, and a `name`."""
+    def server(self) -> Server:
+        """Of a hosted model."""
+        return Server(self.name, self.settings)
+
+
+def load_model(model: object, **settings: Any) -> ModelSpec:
+    """A model, with settings as in a study file.
+
+    It is a name, a function `f(image, prompt) -> str`, a `(model, processor)` pair from transformers, or such
+    a model with `processor=`. All but a name may be given a `name`.
+    """
     settings = {key: value for key, value in settings.items() if value is not None}
-    if isinstance(name_or_callable, str):
-        model = Model(full_name(name_or_callable, served="base_url" in settings), settings)
-    elif callable(name_or_callable):
-        own = getattr(name_or_callable, "__name__", type(name_or_callable).__name__)
-        model = Model(f"python:{settings.pop('name', own)}", settings, name_or_callable)
+    if _is_transformers_model(model):
+        model = model, settings.pop("processor", None)
+    if isinstance(model, ModelSpec):
+        spec = model
+    elif isinstance(model, str):
+        spec = ModelSpec(full_name(model, served="base_url" in settings))
+    elif isinstance(model, (tuple, list)) and len(model) == 2 and _is_transformers_model(model[0]):
+        if not callable(model[1]):
+            raise InputError("a transformers model needs its processor: give (model, processor)")
+        pair = model[0], model[1]
+        spec = ModelSpec(f"hf:{local.label(pair)}", loaded=pair)
+    elif callable(model):
+        spec = ModelSpec(f"python:{getattr(model, '__name__', type(model).__name__)}", function=model)
     else:
-        raise InputError("a model is a name, or a function of an image and a prompt that returns text")
-    for key, value in settings.items():
-        if key not in settings_of(model):
-            raise InputError(f"{model.name}: {unknown('setting', key, settings_of(model) or ['name'])}")
-        if key in _CHECKS and not _CHECKS[key][0](value):
-            raise InputError(f"{model.name}: {key} must be {_CHECKS[key][1]}")
-    return model
+        raise InputError(
+            "a model is a name, a function of an image and a prompt that returns text, "
+            "or a transformers model with its processor"
+        )
+    if "name" in settings and (spec.function is not None or spec.loaded):
+        spec = replace(spec, name=f"{spec.provider}:{settings.pop('name')}")
+    for key in settings:
+        if key not in settings_of(spec):
+            raise InputError(f"{spec.name}: {unknown('setting', key, settings_of(spec) or ['name'])}")
+    check_values(settings, spec.name)
+    return replace(spec, settings={**spec.settings, **settings})
 
 
-def settings_of(model: Model) -> tuple[str, ...]:
-    if model.hosted:
-        return (*HOSTED_SETTINGS, "api") if model.provider == "openai" else HOSTED_SETTINGS
-    return LOCAL_SETTINGS if model.provider == "hf" else ()
+def _is_transformers_model(model: object) -> bool:
+    """By its classes' modules, so that neither torch nor transformers is imported. PEFT wraps such a model."""
+    packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
+    return (
+        bool(packages & {"torch", "transformers"}) and hasattr(model, "generate") and hasattr(model, "config")
+    )
+
+
+def settings_of(spec: ModelSpec) -> tuple[str, ...]:
+    if spec.hosted:
+        return model_keys("openai" if spec.provider == "openai" else "hosted")
+    return model_keys("local") if spec.provider == "hf" else ()
+
+
+def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:
+    """Raises InputError if there is none, or if two would have the same name in the study."""
+    named: dict[str, ModelSpec] = {}
+    for spec in models:
+        if (name := spec.planned_name) in named:
+            raise InputError(f"{name} is given twice; to compare two settings of it, make two runs")
+        named[name] = spec
+    if not named:
+        raise InputError("no model: name one with --model")
+    return named
 
 
 def full_name(name: str, *, served: bool = False) -> str:
@@ -82,58 +121,18 @@ def full_name(name: str, *, served: bool = False) -> str:
 def _provider_of(name: str, served: bool) -> str:
     if name.startswith("python:"):
         raise InputError(f"{printable(name, 80)} is a Python function, so only Python can run or resume it")
-    if "/" not in name and (family := re.match(r"(claude|gemini)-", name)):
-        return "anthropic" if family[1] == "claude" else "gemini"
-    if served or ("/" not in name and OWN_MODELS.match(name)):
+    shown = provider_of(name)
+    if shown and shown != "hf":
+        return shown
+    if served:
         return "openai"
     if prefix := re.match(r"(\w{2,}):", name):
         raise InputError(unknown("provider", prefix[1], [*PROVIDERS, "hf"]))
     # Other tools spell hosted models so, and the Hub has none of them.
     if hosted := re.match(r"(?:openai|anthropic|google|gemini)/((?:gpt-(?!oss)|claude-|gemini-).*)", name):
         raise InputError(f"'{printable(name, 80)}' is a hosted model: write {full_name(hosted[1])}")
-    if "/" in name or "\\" in name:
-        return "hf"
+    if shown:
+        return shown
     raise InputError(
         f"which provider serves '{printable(name, 80)}'? Write PROVIDER:NAME ({', '.join(PROVIDERS)}, hf)"
     )
-
-
-def is_amount(value: object) -> bool:
-    return isinstance(value, (int, float)) and not isinstance(value, bool) and 0 <= value < math.inf
-
-
-def is_count(value: object, most: float = math.inf) -> bool:
-    return type(value) is int and 1 <= value <= most
-
-
-def _is_json_object(value: object) -> bool:
-    try:
-        return (
-            isinstance(value, dict) and json.loads(json.dumps(value, allow_nan=False)).keys() == value.keys()
-        )
-    except (TypeError, ValueError, RecursionError):
-        return False
-
-
-_CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
-    "api": (lambda value: value in ("chat", "responses"), "chat or responses"),
-    "api_key_env": (
-        lambda value: isinstance(value, str) and re.fullmatch(r"[A-Za-z_]\w*", value),
-        "the name of an environment variable, and not the key itself",
-    ),
-    "base_url": (lambda value: isinstance(value, str), "a URL"),
-    "concurrency": (lambda value: is_count(value, MAX_CONCURRENCY), f"from 1 to {MAX_CONCURRENCY}"),
-    "fields": (_is_json_object, "a mapping of JSON values"),
-    "max_tokens": (is_count, "a whole number above 0"),
-    "preprocessing": (_is_json_object, "a mapping of JSON values"),
-    "price": (
-        lambda value: (
-            isinstance(value, dict)
-            and value.keys() == {"input", "output"}
-            and all(map(is_amount, value.values()))
-        ),
-        "an input and an output price, each for a million tokens",
-    ),
-    "reasoning_fields": (_is_json_object, "a mapping of JSON values"),
-    "timeout": (lambda value: is_amount(value) and 0 < value <= 86_400, "seconds, above 0 and up to a day"),
-}

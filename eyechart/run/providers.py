@@ -1,14 +1,52 @@
-"""The hosted providers: where each is, and which key may be sent where."""
+"""The hosted providers: where each is, which key may be sent where, and what a plan says of its models.
+
+Unlike a protocol, all of this may change between releases, since a plan stores what came of it.
+Standard library only, for `run --show`.
+"""
 
 from __future__ import annotations
 
+import math
 import os
 import re
+from collections.abc import Mapping
 from ipaddress import ip_address
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
+from eyechart.core.files import Json
+from eyechart.core.protocols import PROTOCOLS, at
+from eyechart.core.records import Model
 from eyechart.errors import InputError
+from eyechart.run.secrets import Secrets, public_url, url_secrets
+from eyechart.settings import OPENAI_MODELS
+from eyechart.store.writing import encode
+
+# Many models reason unasked, and the cap covers the reasoning too. Only tokens that are used are paid for.
+MAX_TOKENS = 8192
+MAX_TOKENS_REASONING = 16_384
+# Other servers refuse a cap that does not fit in the model's context, which can be as small as 4,096.
+MAX_TOKENS_COMPATIBLE = 2048
+MAX_TOKENS_COMPATIBLE_REASONING = 8192
+
+_CLAUDE_VERSION = re.compile(r"(?<!\d)(\d)(?:[-.](\d))?(?!\d)")  # of claude-opus-4-6 or claude-3-7-sonnet
+_LEAST_THINKING_BUDGET = 1024
+_CREDENTIALS = ("api_key", "api-key", "apikey", "authorization")
+_ONE_WHOLE_REPLY = {
+    ("stream",): False,
+    ("background",): False,
+    ("n",): 1,
+    ("generationConfig", "candidateCount"): 1,
+}
+
+
+class ImageLimits(NamedTuple):
+    images: float = math.inf  # in one request
+    image_bytes: float = math.inf
+    request_bytes: float = math.inf  # of all the images in one request
+    side: float = math.inf  # in pixels
+    side_among_many: float = math.inf  # in a request with more than `many` images
+    many: int = 20
 
 
 class Provider(NamedTuple):
@@ -16,24 +54,188 @@ class Provider(NamedTuple):
     url_variable: str  # as its own SDK reads it
     key_variables: tuple[str, ...]
     protocol: str
+    limits: ImageLimits
+    key_header: str = "authorization"
 
     def configured_url(self) -> str:
         return os.environ.get(self.url_variable) or self.url
 
+    def authorization(self, key: str) -> dict[str, str]:
+        return {self.key_header: f"Bearer {key}" if self.key_header == "authorization" else key}
 
+
+# Anthropic and Gemini limit the base64, which is a third larger than the image.
 PROVIDERS = {
-    "openai": Provider("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), "openai-chat/1"),
+    "openai": Provider(
+        "https://api.openai.com/v1",
+        "OPENAI_BASE_URL",
+        ("OPENAI_API_KEY",),
+        "openai-chat/2",
+        ImageLimits(1500, 20 << 20),
+    ),
     "anthropic": Provider(
-        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), "anthropic-messages/1"
+        "https://api.anthropic.com",
+        "ANTHROPIC_BASE_URL",
+        ("ANTHROPIC_API_KEY",),
+        "anthropic-messages/2",
+        ImageLimits(600, (10 << 20) * 3 // 4, side=8000, side_among_many=2000),
+        "x-api-key",
     ),
     "gemini": Provider(
         "https://generativelanguage.googleapis.com",
         "GOOGLE_GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        "gemini/1",
+        "gemini/2",
+        ImageLimits(3600, request_bytes=(20 << 20) * 3 // 4),
+        "x-goog-api-key",
     ),
-    "sie": Provider("https://api.superlinked.com", "SIE_BASE_URL", ("SIE_API_KEY",), "sie/1"),
+    "sie": Provider(
+        "https://api.superlinked.com", "SIE_BASE_URL", ("SIE_API_KEY",), "sie/2", ImageLimits(16)
+    ),
 }
+
+
+class Server:
+    """Where the hosted model `provider:name` is asked, and the secrets that must not be recorded."""
+
+    def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
+        self.name, self.settings = name, settings
+        self.provider_name, _, self.bare_name = name.partition(":")
+        self.provider = PROVIDERS[self.provider_name]
+        self.url = split_url(settings.get("base_url") or self.provider.configured_url())
+        self.own = is_own(self.provider, self.url)
+        # Another maker's model, on a server that only speaks OpenAI's protocol.
+        self.compatible = self.provider_name == "openai" and not (
+            self.own or OPENAI_MODELS.match(self.bare_name)
+        )
+        named = os.environ.get(settings.get("api_key_env", ""), "").strip()
+        self.secrets = Secrets([named, *usual_keys(self.provider), *url_secrets(self.url)])
+        self.public_url = public_url(self.url, self.secrets)
+
+    def key(self) -> str | None:
+        """Raises InputError if one is needed and missing."""
+        try:
+            return key_for(self.provider, self.url, self.settings.get("api_key_env"))
+        except InputError as error:
+            raise InputError(f"{self.name}: {error.message}") from None
+
+    def address(self, planned_url: str) -> str | None:
+        """A plan's URL with the secrets of the base URL put back; None if it is not under the base URL."""
+        base, planned = urlsplit(self.public_url), split_url(planned_url)
+        prefix = base.path.rstrip("/")
+        if (
+            origin(planned) != origin(base)
+            or planned.query != base.query
+            or not planned.path.startswith(prefix)
+        ):
+            return None
+        path = self.url.path.rstrip("/") + planned.path.removeprefix(prefix)
+        return self.url._replace(netloc=base.netloc, path=path, fragment="").geturl()
+
+    def planned(self, reasoning: bool) -> Model:
+        """The model as a new plan holds it, for prompts that do or do not turn its reasoning on."""
+        summaries = self.provider_name == "openai" and self.own and "reasoning_fields" not in self.settings
+        responses = (
+            self.settings.get("api", "responses" if summaries and reasoning else "chat") == "responses"
+        )
+        protocol = "openai-responses/2" if responses else self.provider.protocol
+        caps = (
+            (MAX_TOKENS_COMPATIBLE, MAX_TOKENS_COMPATIBLE_REASONING)
+            if self.compatible
+            else (MAX_TOKENS, MAX_TOKENS_REASONING)
+        )
+        api, max_tokens = protocol.partition("/")[0], self.settings.get("max_tokens", caps[reasoning])
+        try:
+            fields = self._fields(api, max_tokens, reasoning)
+        except ValueError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        url = self.url._replace(path=_path(api, self.url.path.rstrip("/"), self.bare_name))
+        settings = {"url": public_url(url, self.secrets), "max_tokens": max_tokens, "fields": fields}
+        return Model(self.name, PROTOCOLS[protocol], settings)
+
+    def _fields(self, api: str, max_tokens: int, reasoning: bool) -> Json:
+        """All of a request's body but the conversation."""
+        given, switch = self.settings.get("fields", {}), self.settings.get("reasoning_fields")
+        # Chat Completions has two names for the cap, which may not both be sent.
+        own_cap = api == "openai-chat" and given.keys() & {"max_tokens", "max_completion_tokens"}
+        fields = _merged({} if own_cap else _cap(api, self.bare_name, max_tokens), given)
+        if reasoning:
+            fields = _merged(
+                fields, _reasoning(api, self.bare_name, max_tokens) if switch is None else switch
+            )
+        for path, usual in _ONE_WHOLE_REPLY.items():
+            if at(fields, *path) not in (None, usual):
+                raise ValueError(
+                    f"the field '{path[-1]}' cannot be used: a call has one reply, in one response"
+                )
+        if self.secrets.without_keys(encode(fields)) != encode(fields) or fields.keys() & _CREDENTIALS:
+            raise ValueError("its fields hold a key, and fields are recorded; use api_key_env")
+        return fields
+
+
+def _path(api: str, base: str, model: str) -> str:
+    """The path to post to, from that of the base URL."""
+    if api.startswith("openai"):
+        method = "/responses" if api == "openai-responses" else "/chat/completions"
+        return base.removesuffix(method) + method
+    base = base.removesuffix("/messages") if api == "anthropic-messages" else base
+    # These SDKs take a base URL without the version, which people often add.
+    versioned = base if re.search(r"/v\d\w*$", base) else f"{base}/v1"
+    return (
+        versioned
+        + {
+            "anthropic-messages": "/messages",
+            "gemini": f"/{model if '/' in model else 'models/' + model}:generateContent",
+            "sie": "/generate/" + model.replace("/", "__"),
+        }[api]
+    )
+
+
+def _cap(api: str, model: str, max_tokens: int) -> Json:
+    if api == "gemini":
+        return {"generationConfig": {"maxOutputTokens": max_tokens}}
+    # OpenAI's reasoning models reject the old name, and Ollama ignores the new one.
+    chat = "max_completion_tokens" if OPENAI_MODELS.match(model) else "max_tokens"
+    names = {"openai-chat": chat, "openai-responses": "max_output_tokens", "sie": "max_new_tokens"}
+    return {names.get(api, "max_tokens"): max_tokens}
+
+
+def _reasoning(api: str, model: str, max_tokens: int) -> Json:
+    """The fields that turn reasoning on. Raises ValueError if the cap leaves it no room."""
+    if api == "anthropic-messages":
+        return {"thinking": _thinking(model, max_tokens)}
+    depth: Json = {"thinkingBudget": -1} if "gemini-2" in model else {"thinkingLevel": "HIGH"}
+    switches: dict[str, Json] = {
+        "openai-chat": {"reasoning_effort": "medium"},
+        "openai-responses": {"reasoning": {"effort": "medium", "summary": "auto"}},
+        "gemini": {"generationConfig": {"thinkingConfig": {"includeThoughts": True, **depth}}},
+        "sie": {},
+    }
+    return switches[api]
+
+
+def _thinking(model: str, max_tokens: int) -> Json:
+    found = _CLAUDE_VERSION.search(model)
+    version = (int(found[1]), int(found[2] or 0)) if found else None
+    if version is None or version > (4, 6):
+        return {"type": "adaptive", "display": "summarized"}
+    if version == (4, 6):
+        return {"type": "adaptive"}
+    if max_tokens <= _LEAST_THINKING_BUDGET:
+        raise ValueError(f"its reasoning needs max_tokens above {_LEAST_THINKING_BUDGET}")
+    return {"type": "enabled", "budget_tokens": max(_LEAST_THINKING_BUDGET, max_tokens // 2)}
+
+
+def _merged(base: Json, changes: Json) -> Json:
+    """Mappings merge at every depth, unless their `type` differs, and a null takes a field out."""
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.pop(key, None)
+        if isinstance(value, dict) and isinstance(old, dict) and value.get("type") in (None, old.get("type")):
+            merged[key] = _merged(old, value)
+        elif value is not None:
+            merged[key] = value
+    return merged
 
 
 def split_url(url: str) -> SplitResult:
@@ -72,7 +274,7 @@ def usual_keys(provider: Provider) -> list[str]:
 
 
 def key_for(provider: Provider, url: SplitResult, variable: str | None) -> str | None:
-    """The key to send to `url`. A provider's key goes to no stranger unless the user names its variable."""
+    """The key to send to `url`. A provider's key goes to no other host unless the user names its variable."""
     if variable:
         key = os.environ.get(variable, "").strip()
         if not key:

@@ -1,0 +1,451 @@
+"""Asking the planned calls that have no reply, and writing each attempt to the journal.
+
+Each provider has its own threads and its own limit, so a slow one holds up no other. Local models and
+functions run beside them, one after another. A thread keeps its call until the reply is in the journal, so a
+kill repeats no more calls than there are threads.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import random
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from itertools import chain
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from eyechart.core.files import IMAGES, Json, sha256
+from eyechart.core.records import Call, Case, Image
+from eyechart.errors import EvidenceError, InputError
+from eyechart.run import local
+from eyechart.run.budget import Budget
+from eyechart.run.faults import Fault
+from eyechart.run.folder import timestamp
+from eyechart.run.function import Function
+from eyechart.run.http import CONNECT_TIMEOUT, THREAD, Client, Result
+from eyechart.run.models import ModelSpec
+from eyechart.run.providers import Server, origin
+from eyechart.store.journal import Journal
+from eyechart.store.writing import call_record
+from eyechart.text import counted, printable
+
+log = logging.getLogger(__name__)
+
+CONCURRENCY = 10
+FIRST_WAIT = 0.5  # seconds before the second attempt; it doubles up to the next
+LONGEST_WAIT = 30.0
+LONGEST_RETRY_AFTER = 900.0
+FAILED_CALLS = 20  # in a row, which stop a model
+OUTAGE_CALLS = 3  # in a row that ran out of attempts, which stop it too
+SILENCE = (
+    20.0  # seconds without a response before the server is asked for a sign of life, and again to give it
+)
+GRACE = 60.0  # seconds that an interrupted run waits for the replies in flight
+
+
+class Pending(NamedTuple):
+    slot: int
+    call: Call
+
+
+def pending_calls(
+    journal: Journal, models: Container[str], together: Callable[[Case], Hashable] = lambda case: case.id
+) -> Iterator[Pending]:
+    """The calls of these models that have no reply.
+
+    Blocks of cases that go `together` come in a seeded order, each with all its models, prompts and reps in a
+    seeded order, so that drift or an early stop falls on every condition alike. Calls that have failed come
+    last, or a few that always fail could stop every start before it reached the others.
+    """
+    schedule, shuffler = journal.plan.schedule, random.Random(journal.plan.stored["seed"])
+    grouped: dict[Hashable, list[Case]] = {}
+    for case in map(schedule.registration.cases.__getitem__, schedule.cases):
+        grouped.setdefault(together(case), []).append(case)
+    blocks, failed = list(grouped.values()), []
+    del grouped
+    shuffler.shuffle(blocks)
+    for cases in blocks:
+        block = [
+            (schedule.cases[case.id][0] + offset + rep, case, arm, rep)
+            for case in cases
+            for offset, arm in schedule.cases[case.id][1].values()
+            if arm.model.name in models
+            for rep in range(arm.reps)
+        ]
+        shuffler.shuffle(block)
+        for slot, case, arm, rep in block:
+            if journal.has_reply(slot):
+                continue
+            if slot in journal.failed:
+                failed.append(Pending(slot, Call(case, arm, rep)))
+            else:
+                yield Pending(slot, Call(case, arm, rep))
+    yield from sorted(failed, key=lambda pending: len(journal.failed[pending.slot]))
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    monitor_interval = 0
+
+
+_Bar.set_lock(threading.RLock())  # its own lock is between processes, and is left behind by a kill
+
+
+class Dispatcher:
+    """What the threads of one start share: the journal, the budget, the progress bar and the reasons to stop."""
+
+    def __init__(self, journal: Journal, budget: Budget, replied: set[str]) -> None:
+        """It adds each model that gives a reply to `replied`."""
+        self.journal = journal
+        self.halted = threading.Event()
+        self._budget, self._replied = budget, replied
+        self._models = {model.name for model in journal.plan.models}
+        self._reasons: list[str] = []  # why the whole run halted
+        self._stopped: dict[str, str] = {}  # by model, why it alone stopped
+        self._given_up: Counter[str] = Counter()
+        self._last_errors: dict[str, str] = {}
+        self._in_flight = 0
+        self._changed = threading.Condition()
+        planned = journal.plan.schedule.size
+        self._bar = _Bar(
+            total=planned,
+            initial=planned - journal.missing,
+            unit="call",
+            miniters=1,
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            dynamic_ncols=True,
+        )
+
+    def ask(self, specs: Mapping[str, ModelSpec], concurrency: int | None, ray: str | None) -> None:
+        """Returns, or raises, only once the replies in flight are in the journal or have been given up."""
+        providers: dict[Hashable, list[Server]] = {}
+        for server in (spec.server() for spec in specs.values() if spec.hosted):
+            providers.setdefault((server.provider_name, origin(server.url)), []).append(server)
+        with self._bar, ExitStack() as stack:
+            pools = [
+                stack.enter_context(closing(Pool(self, each, concurrency))) for each in providers.values()
+            ]
+            try:
+                for pool in pools:
+                    pool.start()
+                for name, spec in specs.items():
+                    if not spec.hosted and not self.halted.is_set():
+                        self._ask_here(name, spec, ray)
+                for pool in pools:
+                    while not pool.finished.wait(
+                        0.5
+                    ):  # on Windows, Ctrl-C does not end a wait without a limit
+                        pass
+            except BaseException:
+                self.halt("interrupted")
+                self._drain()
+                raise
+        for pool in pools:
+            if pool.error:
+                raise pool.error
+
+    def _ask_here(self, name: str, spec: ModelSpec, ray: str | None) -> None:
+        # The engine encodes an image once for the calls that are next to each other.
+        calls = pending_calls(
+            self.journal, [name], lambda case: tuple(i.name for i in case.images) or case.id
+        )
+        first = next(calls, None)
+        if first is None:  # a resumed run loads no weights for a model that is done
+            return
+        asked: dict[int, Call] = {}
+        images = self.journal.registration.folder / IMAGES
+
+        def jobs() -> Iterator[local.Job]:
+            for slot, call in chain([first], calls):
+                if not self.wants(call):
+                    return
+                asked[slot] = call
+                yield local.Job(slot, call.conversation, images)
+
+        if spec.function is None:
+            answers = local.answer(
+                spec.loaded or spec.bare_name, first.call.arm.model.settings, jobs(), ray=ray
+            )
+        else:
+            function = Function(spec.function)
+            answers = (function.answer(job, self.read_image) for job in jobs())
+        failures = 0  # in a row
+        try:
+            for job, body, error, started, seconds in answers:
+                pending = Pending(job.key, asked.pop(job.key))
+                response = None if body is None else {"status": 200, "headers": {}, "body": body}
+                self.keep(pending, response, error, started, seconds)
+                if error is not None:
+                    self.give_up(pending.call, error)
+                failures = 0 if error is None else failures + 1
+                if spec.function and failures == FAILED_CALLS:  # it may pay for each reply that it then loses
+                    self.stop(name, f"{failures} calls in a row failed ({error})")
+                if self.halted.is_set():
+                    break
+        except InputError as refusal:  # its weights cannot be loaded, which is no reason to stop the others
+            self.stop(name, refusal.message)
+        finally:
+            answers.close()
+
+    def _drain(self) -> None:
+        if self._in_flight:
+            self._warn(f"waiting for {counted(self._in_flight, 'call')} in flight; Ctrl-C again gives up")
+        until = time.monotonic() + GRACE
+        while self._in_flight and time.monotonic() < until:
+            time.sleep(0.02)
+
+    def _warn(self, line: str) -> None:
+        with _Bar.external_write_mode(file=sys.stderr):
+            log.warning("%s", printable(line))
+
+    def halt(self, reason: str) -> None:
+        with self._changed:
+            if reason not in self._reasons:
+                self._reasons.append(reason)
+            self.halted.set()
+            self._changed.notify_all()
+
+    def stop(self, model: str, reason: str) -> None:
+        with self._changed:
+            if model in self._stopped:
+                return
+            self._stopped[model] = reason
+            others_go_on = len(self._stopped) < len(self._models)
+        if others_go_on:
+            self._warn(f"{model} is stopped: {reason}")
+
+    def wants(self, call: Call) -> bool:
+        return not self.halted.is_set() and call.model not in self._stopped
+
+    def admit(self, call: Call) -> bool:
+        """Wait for room in the budget. After True, the caller makes one attempt and then calls `settle`."""
+        with self._changed:
+            while self.wants(call):
+                if self._budget.reached:
+                    limit, spent = self._budget.limit, self._budget.spent
+                    self.halt(f"the budget of {limit:g} is reached: {spent:.6g} is spent")
+                elif self._budget.reserve(call):
+                    self._in_flight += 1
+                    return True
+                else:
+                    self._changed.wait()
+        return False
+
+    def settle(self, call: Call, result: Result | None) -> None:
+        with self._changed:
+            self._in_flight -= 1
+            self._budget.release(call)
+            if result:
+                self._budget.pay(call._replace(response=result.read))
+            self._changed.notify_all()
+
+    def keep(
+        self, pending: Pending, response: Json | None, error: str | None, started: float, seconds: float
+    ) -> None:
+        """Write an attempt to the journal. `error` says why it has no reply."""
+        (slot, call), requested_at = pending, timestamp(started)
+        timing = {"requested_at": requested_at, "duration_ms": round(seconds * 1000)}
+        record = call_record(call, response, attempts=1, timing=timing)
+        if error is not None:
+            record["failures"] = [{"requested_at": requested_at, "error": error, "response": response}]
+            log.debug("%s, case %s: %s", call.model, printable(call.case.id), printable(error))
+        try:
+            self.journal.add(slot, record, replied=error is None)
+        except OSError as failure:
+            self.halt(f"the journal cannot be written: {failure.strerror}")
+            return
+        if error is None:
+            with self._changed:
+                self._replied.add(call.model)
+                self._bar.update()
+
+    def give_up(self, call: Call, error: str) -> None:
+        with self._changed:
+            self._given_up[call.model] += 1
+            self._last_errors[call.model] = f"case {call.case.id}: {error}"
+            self._bar.set_postfix(errors=sum(self._given_up.values()), refresh=False)
+            self._bar.update()
+
+    def read_image(self, image: Image) -> bytes:
+        """A call names its images by digest, so the very bytes that are sent are checked against it."""
+        registration = self.journal.registration
+        with open(f"{registration.folder}/{registration.image_file(image)}", "rb") as file:
+            data = file.read()
+        if sha256(data) != image.digest:
+            raise EvidenceError(f"{file.name}: the image has changed since it was registered")
+        return data
+
+    def problems(self) -> list[str]:
+        """Why calls were left without a reply."""
+        stopped = [f"{model}: {reason}" for model, reason in self._stopped.items()]
+        failed = [
+            f"{model}: {counted(count, 'call')} failed; the last was {self._last_errors[model]}"
+            for model, count in self._given_up.items()
+            if model not in self._stopped
+        ]
+        return [*self._reasons, *stopped, *failed]
+
+    def never_replied(self) -> list[str]:
+        """The models that were asked, and have only failed."""
+        return sorted({*self._stopped, *self._given_up} - self._replied)
+
+
+class Limiter:
+    """How many attempts may be in flight: halved by a rate limit, and one more for each round of replies."""
+
+    def __init__(self, most: int) -> None:
+        self.limit = float(most)
+        self._most = most
+        self._inside = 0
+        self._lowerings = 0
+        self._changed = threading.Condition()
+
+    def enter(self) -> int:
+        """Returns the ticket to leave with."""
+        with self._changed:
+            while self._inside >= int(self.limit):
+                self._changed.wait()
+            self._inside += 1
+            return self._lowerings
+
+    def leave(self, ticket: int, result: Result | None) -> None:
+        with self._changed:
+            self._inside -= 1
+            if result and not result.fault:
+                self.limit = min(self._most, self.limit + 1 / self.limit)
+            # Halve the limit once for a burst of 429s, not once for each.
+            elif result and result.fault and result.fault.action == "slow" and ticket == self._lowerings:
+                self.limit = max(1.0, self.limit / 2)
+                self._lowerings += 1
+            self._changed.notify(max(0, int(self.limit) - self._inside))
+
+
+class Pool:
+    """The threads that send the calls of the models at one provider and origin, which share its limit."""
+
+    def __init__(self, dispatcher: Dispatcher, servers: list[Server], concurrency: int | None) -> None:
+        own = [server.settings["concurrency"] for server in servers if "concurrency" in server.settings]
+        width = min(own, default=concurrency or CONCURRENCY)
+        self.finished = threading.Event()
+        self.error: Exception | None = None
+        self._run = dispatcher
+        self._clients = {server.name: Client(server, width) for server in servers}
+        self._calls = pending_calls(dispatcher.journal, self._clients)
+        self._limiter = Limiter(width)
+        self._lock = threading.Lock()
+        self._working = width
+        self._heard = time.monotonic()  # when an attempt last ended, however it did
+        self._replied = -math.inf
+        # By model, the calls that were given up since its last reply.
+        self._streaks: dict[str, list[Fault]] = {name: [] for name in self._clients}
+
+    def start(self) -> None:
+        # Daemons, so that a second Ctrl-C can leave them behind.
+        for _ in range(self._working):
+            threading.Thread(target=self._work, name=THREAD, daemon=True).start()
+        if not any("timeout" in client.server.settings for client in self._clients.values()):
+            threading.Thread(target=self._watch, daemon=True).start()
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def _work(self) -> None:
+        try:
+            while pending := self._next():
+                self._ask(pending)
+        except Exception as error:  # raised again by the thread that started the run
+            self.error = error
+            self._run.halt("an error")
+        finally:
+            with self._lock:
+                self._working -= 1
+                if not self._working:
+                    self.finished.set()
+
+    def _next(self) -> Pending | None:
+        if self._run.halted.is_set():
+            return None
+        with self._lock:
+            return next((pending for pending in self._calls if self._run.wants(pending.call)), None)
+
+    def _ask(self, pending: Pending) -> None:
+        call, attempts = pending.call, 0
+        while result := self._attempt(pending):
+            attempts += 1
+            if (fault := result.fault) is None:
+                self._replied = time.monotonic()
+                self._streaks[call.model].clear()
+                return
+            if fault.action == "skip" or attempts >= fault.attempts:
+                self._give_up(call, fault)
+                return
+            backoff = min(LONGEST_WAIT, FIRST_WAIT * 2 ** (attempts - 1)) * random.uniform(0.5, 1)
+            self._wait(call, max(backoff, fault.retry_after + FIRST_WAIT * random.random() / 2))
+
+    def _attempt(self, pending: Pending) -> Result | None:
+        """None if the run or the model has stopped."""
+        result = None
+        ticket = self._limiter.enter()
+        admitted = self._run.admit(pending.call)
+        try:
+            if admitted:
+                result = self._send(pending)
+        finally:
+            if admitted:
+                self._run.settle(pending.call, result)
+            self._limiter.leave(ticket, result)
+        return result
+
+    def _send(self, pending: Pending) -> Result:
+        """Post the call once, journal what comes of it, and stop the model if the fault will last."""
+        call = pending.call
+        client = self._clients[call.model]
+        headers, body = client.payload(call, self._run.read_image)
+        started, clock = time.time(), time.monotonic()
+        result = client.post(call.arm.model, headers, body)
+        self._heard = ended = time.monotonic()
+        fault = result.fault
+        self._run.keep(pending, result.response, fault.message if fault else None, started, ended - clock)
+        if fault and fault.action == "stop":
+            self._run.stop(call.model, fault.message)
+        elif fault and fault.retry_after > LONGEST_RETRY_AFTER:
+            self._run.stop(call.model, f"it asks for a wait of {fault.retry_after:,.0f} s ({fault.message})")
+        return result
+
+    def _wait(self, call: Call, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while self._run.wants(call) and (left := until - time.monotonic()) > 0:
+            self._run.halted.wait(min(left, 0.5))
+
+    def _give_up(self, call: Call, fault: Fault) -> None:
+        self._run.give_up(call, fault.message)
+        streak = self._streaks[call.model]
+        streak.append(fault)
+        exhausted = sum(earlier.action != "skip" for earlier in streak)
+        if fault.unreachable and time.monotonic() - self._replied > CONNECT_TIMEOUT:
+            self._stop_all(fault.message)
+        elif len(streak) >= FAILED_CALLS or exhausted >= OUTAGE_CALLS:
+            self._run.stop(call.model, f"{len(streak)} calls in a row failed ({fault.message})")
+
+    def _stop_all(self, reason: str) -> None:
+        for name in self._clients:
+            self._run.stop(name, reason)
+
+    def _watch(self) -> None:
+        """Tell a server that hangs from a model that thinks: only the second answers another request."""
+        while not self.finished.wait(SILENCE / 10):
+            heard = self._heard
+            if time.monotonic() - heard < SILENCE:
+                continue
+            if next(iter(self._clients.values())).is_alive(SILENCE):
+                self._heard = time.monotonic()
+            elif self._heard == heard:
+                self._stop_all("the server has gone silent; if it is only slow, give --timeout")
+                self.finished.set()

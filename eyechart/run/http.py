@@ -1,0 +1,257 @@
+"""One attempt at one call over HTTP, within a time and a size, and its response made safe to store.
+
+It follows no redirect to another origin and keeps no cookie. Requests go straight to a requests adapter: the
+proxy and the certificates are looked up once, since doing so for each call costs more than recording it.
+"""
+
+from __future__ import annotations
+
+import logging
+import re
+import socket
+import time
+from base64 import b64encode
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urljoin, urlsplit
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from eyechart.core.files import Json, decode
+from eyechart.core.protocols import shallow
+from eyechart.core.records import Call, Image, Model, Response
+from eyechart.run.faults import Fault, fault_of
+from eyechart.run.providers import Server, is_this_machine, origin
+from eyechart.run.secrets import Secrets, url_secrets
+from eyechart.store.writing import encode
+from eyechart.text import printable
+from eyechart.version import VERSION
+
+TIMEOUT = 600.0
+CONNECT_TIMEOUT = 5.0
+MAX_RESPONSE_BYTES = 8 << 20
+MAX_FAILURE_BYTES = 64 << 10  # all of a call's failures share its line in the study
+MAX_HOPS = 20
+THREAD = "eyechart-http"  # the name of the threads that send
+
+_BROKEN = (OSError, urllib3.exceptions.HTTPError)  # requests' own errors are OSErrors
+_NOT_SENT = (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.ProxyError)  # a refusal is the first
+# Others can hold cookies, account names and signed links.
+_KEPT_HEADERS = re.compile(
+    r"content-type|date|server|retry-after(-ms)?|x-should-retry|(x-|x-sie-)?request-id|openai-version"
+    r"|x-sie-(error-code|model-revision)"
+)
+# Routers drop a connection that is silent while a model thinks for minutes, and its reply with it.
+_SOCKET_OPTIONS = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
+if hasattr(socket, "TCP_KEEPIDLE"):
+    _SOCKET_OPTIONS.append((socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 30))
+
+# urllib3 logs whole URLs, and a URL can hold a key.
+for _logger in ("urllib3.connection", "urllib3.connectionpool"):
+    logging.getLogger(_logger).addFilter(lambda line: line.threadName != THREAD)
+
+
+class Result(NamedTuple):
+    """It has a fault unless `read` has a reply."""
+
+    response: Json | None  # as it is recorded
+    read: Response = Response()
+    fault: Fault | None = None
+
+
+class _Received(NamedTuple):
+    status: int
+    headers: dict[str, str]  # by their names in lower case
+    data: bytes
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+class _KeepAliveAdapter(HTTPAdapter):
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        super().init_poolmanager(*args, **options, socket_options=_SOCKET_OPTIONS)
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        return super().proxy_manager_for(proxy, **options, socket_options=_SOCKET_OPTIONS)
+
+
+class Client:
+    """The connections to one model's server. Safe to share between threads."""
+
+    def __init__(self, server: Server, connections: int) -> None:
+        self.server, self._key, url = server, server.key(), server.url
+        self._root = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        self._timeout: float = server.settings.get("timeout", TIMEOUT)
+        self._connect_timeout = CONNECT_TIMEOUT
+        self._headers = server.provider.authorization(self._key) if self._key else {}
+        self._headers["user-agent"] = f"eyechart/{VERSION}"
+        if url.username:
+            login = f"{unquote(url.username)}:{unquote(url.password or '')}"
+            self._headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+        self._adapter = _KeepAliveAdapter(pool_maxsize=connections + 1)
+        with requests.Session() as environment:
+            found = environment.merge_environment_settings(self._root, {}, None, None, None)
+        # A proxy cannot reach this machine's loopback, and would see its key.
+        proxy = None if is_this_machine(url) else requests.utils.select_proxy(self._root, found["proxies"])
+        self._verify: Any = found["verify"]
+        self._proxies = {"all": proxy} if proxy else {}
+        self._proxy_secrets = Secrets(
+            url_secrets(urlsplit("//" + proxy.rpartition("//")[2])) if proxy else []
+        )
+        self._prepared: dict[str, requests.PreparedRequest] = {}  # by planned URL
+
+    def close(self) -> None:
+        self._adapter.close()
+
+    def is_alive(self, seconds: float) -> bool:
+        """Whether the server answers anything at all, asked without a key."""
+        try:
+            self._send(requests.Request("GET", self._root).prepare(), seconds)
+        except (*_BROKEN, _TooLargeError) as error:
+            return not isinstance(_causes(error)[-1], TimeoutError)
+        return True
+
+    def payload(self, call: Call, read_image: Callable[[Image], bytes]) -> tuple[Json, bytes]:
+        """The headers and the body that the call's protocol writes, with the images in place of their digests."""
+        model = call.arm.model
+        request = model.protocol.request(
+            model, call.conversation, lambda image: b64encode(read_image(image)).decode()
+        )
+        assert request
+        return request["headers"], encode(request["body"])
+
+    def post(self, model: Model, headers: Json, body: bytes) -> Result:
+        try:
+            received = self._exchange(model.settings["url"], {**headers, **self._headers}, body)
+        except _TooLargeError:
+            limit = MAX_RESPONSE_BYTES >> 20
+            return Result(None, fault=Fault("skip", f"a response is past the limit of {limit} MB"))
+        except _BROKEN as error:
+            return Result(None, fault=self._safe(self._lost(error)))
+        secrets = self.server.secrets
+        kept = {
+            name: secrets.scrub(value)[:1000]
+            for name, value in received.headers.items()
+            if _KEPT_HEADERS.fullmatch(name)
+        }
+        head = {"status": received.status, "headers": kept}
+        data = self._proxy_secrets.without_keys(secrets.without_keys(received.data))
+        response, cleaner = {**head, **_stored(data)}, secrets.without_words(data)
+        read = model.protocol.read(response, model.settings)
+        if read.reply is None:
+            fault = self._safe(fault_of(self.server.provider_name, response))
+            return Result({**head, **_stored(cleaner[:MAX_FAILURE_BYTES])}, read, fault)
+        # A placeholder key is taken out too, unless that would change the reply.
+        if cleaner != data:
+            scrubbed = {**head, **_stored(cleaner)}
+            response = scrubbed if model.protocol.read(scrubbed, model.settings) == read else response
+        return Result(response, read)
+
+    def _exchange(self, planned_url: str, headers: Json, body: bytes) -> _Received:
+        if planned_url not in self._prepared:
+            url = self.server.address(planned_url)
+            self._prepared[planned_url] = requests.Request("POST", url).prepare()
+        request = self._prepared[planned_url].copy()
+        request.headers.update(headers)
+        request.prepare_body(body, None)
+        received = self._send(request, self._timeout)
+        for _ in range(MAX_HOPS):
+            onward = self._continuation(request.url or "", received)
+            if not onward:
+                break
+            received = self._send(requests.Request("GET", onward, headers).prepare(), self._timeout)
+        return received
+
+    def _continuation(self, url: str, received: _Received) -> str | None:
+        """Where SIE keeps the result of a long call, if it redirects there within its origin."""
+        location = received.headers.get("location", "")
+        if self.server.provider_name != "sie" or received.status != 303:
+            return None
+        try:
+            target = urljoin(url, location)
+            here = "\\" not in location and origin(urlsplit(target)) == origin(self.server.url)
+        except ValueError:
+            return None
+        return target if here and "__modal_attempt_token" in location else None
+
+    def _send(self, request: requests.PreparedRequest, seconds: float) -> _Received:
+        """Raises one of _BROKEN, or _TooLargeError."""
+        deadline = time.monotonic() + seconds
+        response = self._open(request, seconds)
+        data, raw = bytearray(), response.raw
+        try:
+            while chunk := raw.read1(1 << 16, decode_content=True):
+                data += chunk
+                if len(data) > MAX_RESPONSE_BYTES:
+                    raise _TooLargeError
+                # The socket's timeout is for each read, which a server that trickles spaces never reaches.
+                if time.monotonic() > deadline and not raw.closed:
+                    raise TimeoutError
+        except BaseException:
+            raw.close()
+            raise
+        finally:
+            raw.release_conn()
+        return _Received(response.status_code, dict(response.headers.lower_items()), bytes(data))
+
+    def _open(self, request: requests.PreparedRequest, seconds: float) -> requests.Response:
+        """requests holds the upload to the connect timeout too, which a large image on a slow line outlasts.
+
+        The server never had the whole of such a request, so it is sent again, and it and all later requests
+        get the full time.
+        """
+        connect = min(self._connect_timeout, seconds)
+        try:
+            return self._adapter.send(request, True, (connect, seconds), self._verify, proxies=self._proxies)
+        except requests.ConnectionError as error:
+            cause = error.args[0]
+            stalled = isinstance(cause, urllib3.exceptions.ProtocolError) and isinstance(
+                cause.args[-1], TimeoutError
+            )
+            if not stalled or connect == seconds:
+                raise
+        self._connect_timeout = max(seconds, self._timeout)
+        return self._open(request, seconds)
+
+    def _lost(self, error: BaseException) -> Fault:
+        causes = _causes(error)
+        # The first cause is the plainest, and unlike the last does not quote the URL.
+        said = str(causes[-1]) or type(causes[-1]).__name__
+        if any(isinstance(cause, _NOT_SENT) for cause in causes):
+            return Fault("retry", f"cannot connect to {self._root}: {said}", unreachable=True)
+        if "CERTIFICATE_VERIFY_FAILED" in said or "CA certificate bundle" in said:
+            return Fault("stop", f"the certificate of {self._root} is not trusted: {said}")
+        if isinstance(causes[-1], TimeoutError):
+            said = f"no reply within {self._timeout:g} s"
+        # SIE may have gone on generating, and would bill the call twice.
+        return Fault("skip" if self.server.provider_name == "sie" else "retry", f"the call was lost: {said}")
+
+    def _safe(self, fault: Fault) -> Fault:
+        message = self._proxy_secrets.scrub(self.server.secrets.scrub(fault.message[:MAX_FAILURE_BYTES]))
+        if fault.action == "stop" and not self._key and message.startswith("the key"):
+            variable, here = self.server.provider.key_variables[0], is_this_machine(self.server.url)
+            hint = f"set {variable}" if here else "name its variable with --api-key-env"
+            message = f"no key was sent: {hint}{message.removeprefix('the key was refused')}"
+        return fault._replace(message=printable(message, 400))
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    causes = [error]
+    while cause := causes[-1].__cause__ or causes[-1].__context__:
+        causes.append(cause)
+    return causes
+
+
+def _stored(data: bytes) -> Json:
+    """Strict JSON as it is. Anything else, or nested deeper than every Python can parse, as base64."""
+    try:
+        text = data.decode("utf-8")
+        if shallow(text) == text:
+            return {"body": decode(data)}
+    except ValueError:
+        pass
+    return {"body_base64": b64encode(data).decode()}

@@ -1,0 +1,153 @@
+"""Going on with a run: what the journal keeps of the user's options, and which changes to them are refused.
+
+The stored plan decides what is sent. What today's defaults would plan is worked out only for a model whose
+settings the user has changed, to tell whether the change matters.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from eyechart.core.files import Json, decode, get
+from eyechart.core.protocols import PROTOCOLS
+from eyechart.core.records import Arm, Model, Registration
+from eyechart.core.schedules import Plan
+from eyechart.errors import EvidenceError, InputError
+from eyechart.run import local
+from eyechart.run.folder import read_journal, stored_registration
+from eyechart.run.models import ModelSpec
+from eyechart.run.plan import Selection, planned_model, selected_arms
+from eyechart.run.secrets import REDACTED
+from eyechart.store.journal import JOURNAL, Journal
+from eyechart.store.writing import encode
+
+# The settings that are not in a request. The base URL is compared with the plan's URL instead.
+_FREE_TO_CHANGE = ("name", "base_url", "api_key_env", "concurrency", "timeout", "price")
+
+
+def stored_entry(spec: ModelSpec) -> Json:
+    """A model as in a study file, without a secret."""
+    entry = {"name": spec.name, **spec.settings}
+    if "base_url" in entry:
+        server = spec.server()
+        entry["base_url"] = REDACTED if server.url.username else server.public_url
+    if spec.provider == "hf" and not spec.loaded and os.path.isdir(spec.bare_name):
+        entry["name"] = f"hf:{os.path.abspath(spec.bare_name)}"
+    return entry
+
+
+def lacks_its_url(entry: Json) -> bool:
+    """Whether a stored model's base URL held a secret, and so has to be given again."""
+    return REDACTED in entry.get("base_url", "")
+
+
+def stored_options(folder: Path) -> Json | None:
+    """The options of the last start of the run in this folder, or None if no run has started there."""
+    return last_options(read_journal(stored_registration(folder))) if (folder / JOURNAL).exists() else None
+
+
+def last_options(journal: Journal) -> Json | None:
+    """None if the run was killed between writing its plan and its first start."""
+    if not journal.starts and not journal.failed and journal.missing == journal.plan.schedule.size:
+        return None
+    try:
+        options = get(journal.starts[-1], "options", dict)
+        models = get(options, "models", list)
+        for entry in models:
+            get(entry, "name", str)
+            get(entry, "base_url", str, None)
+        selection = get(options, "part" if "part" in options else "selection", dict)  # the first in format 1
+        kinds = {"cases": list, "prompts": list, "limit": int, "reps": int}
+        return {
+            "models": models,
+            "selection": {key: get(selection, key, kind, None) for key, kind in kinds.items()},
+            "concurrency": get(options, "concurrency", int, None),
+            "budget": get(options, "budget", (int, float), None),
+            "ray": get(options, "ray", str, None),
+            "preregistration": get(options, "preregistration", dict, None),
+        }
+    except (IndexError, ValueError):
+        raise EvidenceError(f"{JOURNAL} is damaged: it does not say how its run was started") from None
+
+
+def require_unchanged(
+    plan: Plan,
+    registration: Registration,
+    specs: Mapping[str, ModelSpec],
+    selection: Selection,
+    ray: str | None,
+    entries: Sequence[Json] = (),
+) -> None:
+    """Raises InputError unless this asks for the stored plan. `entries` are the last start's models."""
+    planned = list(dict.fromkeys(model.name for model in plan.models))
+    if plan.stored["registration"] != registration.pin:
+        changes = [f"the registration was {plan.stored['registration']}, and is {registration.pin}"]
+    elif set(planned) != set(specs):
+        changes = [f"the models were {', '.join(planned)}, and are {', '.join(specs)}"]
+    else:
+        given = {ModelSpec(entry["name"]).planned_name: entry for entry in entries}
+        changes = list(_selection_changes(plan, registration, planned, selection))
+        for name, spec in specs.items():
+            arms = [arm for arm in plan.schedule.arms if arm.model.name == name]
+            changes += (f"{name}: {change}" for change in _model_changes(arms, spec, given.get(name), ray))
+    if changes:
+        raise InputError("cannot resume: the inputs or settings have changed", dict.fromkeys(changes))
+
+
+def _selection_changes(
+    plan: Plan, registration: Registration, names: list[str], selection: Selection
+) -> Iterator[str]:
+    stored = plan.schedule.arms
+    asked = selected_arms(
+        registration, names, selection, lambda name, _: Model(name, PROTOCOLS["local/2"], {})
+    )
+    for what, key in (("probes", lambda arm: arm.source), ("prompts", lambda arm: arm.prompt.id)):
+        was, now = (", ".join(dict.fromkeys(map(key, arms))) for arms in (stored, asked))
+        if was != now:
+            yield f"the {what} were {was}, and are {now}"
+            return
+    for old, new in zip(stored, asked):
+        yield from _differences(*({"cases": arm.cases or "all", "reps": arm.reps} for arm in (old, new)))
+
+
+def _model_changes(arms: list[Arm], spec: ModelSpec, entry: Json | None, ray: str | None) -> Iterator[str]:
+    models = {arm.prompt.reasoning: arm.model for arm in arms}
+    resolved = _resolved_again(spec, arms[0].model.settings, ray) if spec.provider == "hf" else {}
+    edited = entry is None or _shaping(entry) != _shaping(spec.settings)
+    for reasoning, model in models.items():
+        if spec.hosted and not spec.server().address(url := model.settings["url"]):
+            yield f"url was {url}, and the base URL is now {spec.server().public_url}"
+        elif edited:
+            now = planned_model(spec, reasoning, resolved)
+            yield from _differences(_terms(model), _terms(now))
+
+
+def _resolved_again(spec: ModelSpec, stored: Json, ray: str | None) -> Json:
+    """At the stored revision, though the Hub may have moved on. Raises InputError if the weights changed."""
+    kept = {"revision": stored["revision"]} if "revision" in stored else {}
+    by_digest = str(stored.get("revision")).startswith("sha256:")
+    if by_digest and not spec.loaded and not os.path.isdir(spec.bare_name):
+        raise InputError(
+            f"{spec.name} was a folder or a model in memory; to resume, give it in that way again"
+        )
+    return local.resolve(spec.loaded or spec.bare_name, {**kept, **spec.settings}, ray)
+
+
+def _shaping(settings: Mapping[str, object]) -> object:
+    """The settings that shape a call, as a journal holds them."""
+    return decode(encode({key: value for key, value in settings.items() if key not in _FREE_TO_CHANGE}))
+
+
+def _terms(model: Model) -> Json:
+    settings = {key: value for key, value in model.settings.items() if key != "url"}
+    return {"api": model.protocol.name.partition("/")[0], **decode(encode(settings))}
+
+
+def _differences(before: Json, after: Json) -> Iterator[str]:
+    """Only in the keys of `before`, since a later release may plan more."""
+    for key in sorted(before):
+        if before[key] != after.get(key):
+            was, now = (encode(each.get(key)).decode()[:200] for each in (before, after))
+            yield f"{key} was {was}, and is {now}"
