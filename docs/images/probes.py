@@ -7,8 +7,8 @@ from pathlib import Path
 from PIL import Image
 
 from eyechart.probes.base import Sample
-from eyechart.probes.registry import BUILT_IN, find_probe
-from eyechart.probes.sheet import Tile, contact_sheet
+from eyechart.probes.drawing import Tile, contact_sheet
+from eyechart.probes.registry import BUILT_IN, load_probe
 
 HERE = Path(__file__).parent
 # The factors of the case that stands for each probe on the sheet of all.
@@ -38,14 +38,14 @@ def picture(sample: Sample) -> Image.Image:
 
 
 def example(name: str) -> Tile:
-    cases = find_probe(name).generate(500, 0)
+    cases = load_probe(name).generate(500, 0)
     sample = next(case for case in cases if SHOWN[name].items() <= case.factors.items())
     return Tile(picture(sample), name, f"{sample.question}\nAnswer: {sample.answer}")
 
 
 def easy_to_hard(name: str) -> list[Tile]:
     """Four cases across the probe's levels, or the halves of two pairs."""
-    probe = find_probe(name, blur_sweep=True) if name == "occlusion" else find_probe(name)
+    probe = load_probe(name, blur_sweep=True) if name == "occlusion" else load_probe(name)
     levels = [level for level in probe.levels if level or name != "counting"]
     places = (0, 2) if probe.paired else (0, 1, 2, 3)
     cases = list(probe.generate(200, 0))

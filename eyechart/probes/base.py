@@ -8,25 +8,26 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from eyechart.core.records import Prompt as Prompt
 from eyechart.errors import InputError
 from eyechart.text import printable, unknown
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from eyechart.api import Result
+    Drawing = Image | Callable[[], Image | Sequence[Image]]
 
 
 @dataclass(frozen=True)
 class Sample:
     """One case as a probe makes it.
 
-    `image` is a picture, or a `functools.partial` that draws one, so that drawing can use every core; it is
-    None when a reply is scored. The halves of a pair are adjacent and share `pair`. `lures` names the
-    tempting wrong answers, for the error taxonomy.
+    `image` is a picture, or a `functools.partial` that draws one, so that drawing can use every core. It may
+    be a list of them, or None for a question without one, and it is None when a reply is scored. The halves
+    of a pair are adjacent and share `pair`. `lures` names the tempting wrong answers, for the error taxonomy.
     """
 
-    image: Image | Callable[[], Image] | None
+    image: Drawing | Sequence[Drawing] | None
     question: str
     answer: str | int | float
     kind: str | None = None
@@ -35,24 +36,20 @@ class Sample:
     factors: dict[str, str | int | float | bool] = field(default_factory=dict)
     pair: str | None = None
     lures: dict[str, list[Any]] = field(default_factory=dict)
+    system: str | None = None  # sent after the prompt's own system prompt
+    cluster: str | None = None  # shared by samples that are not independent of each other
 
     def __post_init__(self) -> None:
         if not isinstance(self.factors, Mapping):
             raise TypeError('factors must be like {"size": 3}')
+        if not isinstance(self.system, (str, type(None))):
+            raise TypeError("system must be text")
         if not isinstance(self.options, (list, tuple)):
             raise TypeError('options must be like ("red", "blue")')
         if not isinstance(self.lures, Mapping) or not all(
             isinstance(answers, (list, tuple)) for answers in self.lures.values()
         ):
             raise TypeError('lures must be like {"familiar answer": [8]}')
-
-
-@dataclass(frozen=True)
-class Prompt:
-    """A wording, in which `{question}` stands for the question. `reasoning` turns the provider's on."""
-
-    template: str
-    reasoning: bool = False
 
 
 def asking(answer_format: str) -> dict[str, Prompt]:
@@ -104,14 +101,8 @@ class Probe:
         """`n` samples, or pairs of them; the same for the same seed."""
         raise InputError(f"probe {type(self).__name__} has no generate(n, seed) method")
 
-    def evaluate(self, model: Any, n: int | None = None, **settings: Any) -> Result:
-        """Ask `model` and score it, leaving a study on disk. The settings are those of `api.evaluate`."""
-        from eyechart.api import evaluate
-
-        return evaluate(self, model, n, **settings)
-
     def random(self, seed: int) -> random.Random:
-        """A source of chance that no other probe shares."""
+        """A random generator whose sequence differs from every other probe's."""
         return random.Random(f"{self.name}/{seed}")
 
     def _option_names(self) -> list[str]:

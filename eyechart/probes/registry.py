@@ -44,15 +44,30 @@ def probe_names() -> list[str]:
     return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names - {*BUILT_IN, *ALIASES})]
 
 
-def find_probe(name: str, base: Path | None = None, **options: Any) -> Probe:
-    """The probe called `name`, set up with `options`. A file's path is relative to `base`."""
-    found = _find_class(ALIASES.get(name, name), base or Path())
-    if not (isinstance(found, type) and issubclass(found, Probe)):
-        raise InputError(f"{printable(name)} is not a subclass of eyechart.Probe")
-    return make_probe(found, options)
+def load_probe(probe: str | Probe | type[Probe], base: Path | None = None, **options: Any) -> Probe:
+    """A probe by name, as `file.py:Class` relative to `base`, or as a class or instance."""
+    return make_probe(probe, options, base)
 
 
-def make_probe(made_by: type[Probe], options: Mapping[str, Any]) -> Probe:
+def is_built_in(probe: Probe) -> bool:
+    return type(probe).__module__ in (f"eyechart.probes.{name}" for name in BUILT_IN)
+
+
+def make_probe(probe: object, options: Mapping[str, Any], base: Path | None = None) -> Probe:
+    """`load_probe`, for options that may have any name."""
+    if isinstance(probe, Probe):
+        if options:
+            raise InputError(f"probe {probe.name} is set up already; give its options to its class")
+        return probe
+    found = _find_class(ALIASES.get(probe, probe), base or Path()) if isinstance(probe, str) else probe
+    if isinstance(found, type) and issubclass(found, Probe):
+        return _instance(found, options)
+    if isinstance(probe, str):
+        raise InputError(f"{printable(probe)} is not a subclass of eyechart.Probe")
+    raise InputError("a probe is a name, or a subclass of eyechart.Probe or an instance of one")
+
+
+def _instance(made_by: type[Probe], options: Mapping[str, Any]) -> Probe:
     try:
         probe = made_by(**options)
     except EyechartError:

@@ -1,31 +1,55 @@
-"""What every source of cases shares: its result, a case's id, the cut at a limit, and the check of a case."""
+"""What all sources share: placing images in a question, cutting at a limit, and checking a case."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from eyechart.probes.base import Prompt
-from eyechart.protocols.base import Json
-from eyechart.registration.patterns import pattern_problem
-from eyechart.scoring.checks import check_problem
+from eyechart.core.kinds import KINDS
+from eyechart.core.records import Case, Image, Part, Source
+from eyechart.sources.patterns import pattern_problem
+from eyechart.text import counted, printable, unknown
 
 T = TypeVar("T")
 LONGEST_QUESTION = 100_000
+IMAGE_MARK = re.compile(r"<image[ _]?([0-9]{1,4})>", re.IGNORECASE)
 
 
-class Part(NamedTuple):
-    """One source, opened. The slow work waits for `cases`, which takes the name to register them under."""
+class OpenSource(NamedTuple):
+    """A source whose cases are not made yet, since that is slow."""
 
-    name: str
-    prompts: Mapping[str, Prompt]  # the first is the default
-    facts: Json  # its entry in the header's `probes`, less the prompts
-    cases: Callable[[str], list[Json]]
+    source: Source  # with every prompt that it offers, as its author wrote them; the first is the default
+    cases: Callable[[str], list[Case]]  # takes the name to register them under
+    built_in: bool = False  # a probe that each release may draw differently
 
 
-def case_id(probe: str, number: int) -> str:
-    return f"{probe}-{number:04}"
+def case_id(source: str, number: int) -> str:
+    return f"{source}-{number:04}"
+
+
+def parts_of(images: Sequence[Image], question: object) -> tuple[Part, ...]:
+    """Each image goes where the question says `<image N>`, or else in front. Raises ValueError."""
+    pieces = IMAGE_MARK.split(question) if isinstance(question, str) else []
+    if not "".join(pieces[::2]).strip():
+        raise ValueError("it has no question")
+    if sum(map(len, pieces)) > LONGEST_QUESTION:
+        raise ValueError(f"its question is past the limit of {LONGEST_QUESTION:,} characters")
+    placed = set(map(int, pieces[1::2]))
+    for number in sorted(placed):
+        if not 1 <= number <= len(images):
+            has = f"it has {counted(len(images), 'image')}" if number else "images are numbered from 1"
+            raise ValueError(f"its question says <image {number}>, and {has}")
+    front = [image for number, image in enumerate(images, 1) if number not in placed]
+    return (
+        *front,
+        *(images[int(piece) - 1] if at % 2 else piece for at, piece in enumerate(pieces) if piece),
+    )
+
+
+def with_images(case: Case, replacement: Callable[[Image], Image]) -> Case:
+    return case._replace(parts=tuple(p if isinstance(p, str) else replacement(p) for p in case.parts))
 
 
 def first(limit: int | None, items: Iterable[T], pair_of: Callable[[T], object]) -> Iterator[T]:
@@ -46,18 +70,23 @@ def first(limit: int | None, items: Iterable[T], pair_of: Callable[[T], object])
             return
 
 
-def case_problem(case: Json) -> str | None:
-    question = case["question"]
-    if not isinstance(question, str) or not question.strip():
-        return "it has no question"
-    if len(question) > LONGEST_QUESTION:
-        return f"its question is past the limit of {LONGEST_QUESTION:,} characters"
-    if problem := check_problem(case):
-        return problem
-    for check in case.get("checks", ()):
-        if problem := pattern_problem(check["pattern"]):
-            return f"pattern {check['pattern'][:80]}: {problem}"
-    return None
+def checked(case: Case) -> Case:
+    """Raises ValueError, with the reason, unless the case can be sent and a reply to it checked."""
+    if len(case.system or "") > LONGEST_QUESTION:
+        raise ValueError(f"its system prompt is past the limit of {LONGEST_QUESTION:,} characters")
+    for target in case.targets:
+        if target.kind not in KINDS:
+            raise ValueError(unknown("kind", target.kind, KINDS))
+        try:
+            KINDS[target.kind].validate(target)
+        except ValueError as error:  # the core's messages quote nothing, and here the options help
+            if str(error).endswith("one of the options"):
+                raise ValueError(f"{error}: {printable(', '.join(target.options), 120)}") from None
+            raise
+        for check in target.checks:
+            if problem := pattern_problem(check["pattern"]):
+                raise ValueError(f"pattern {check['pattern'][:80]}: {problem}")
+    return case
 
 
 def broken_pairs(pairs: Iterable[str | None]) -> dict[str, int]:

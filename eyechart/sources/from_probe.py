@@ -1,46 +1,53 @@
-"""Cases from a probe: draw its samples, keep the pictures, and hold each sample to the format."""
+"""Cases from a probe: its samples drawn and checked, and any Python scorer of its own pinned and tried."""
 
 from __future__ import annotations
 
-import io
+import ast
+import inspect
+import logging
 import math
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
+from eyechart.core.files import Json, decode, sha256
+from eyechart.core.records import Case, Prompt, Source, Target
+from eyechart.core.score import Scorer
 from eyechart.errors import InputError
-from eyechart.probes.base import Probe, Prompt, Sample
-from eyechart.probes.encoding import Drawn, draw_probe
-from eyechart.probes.registry import find_probe
-from eyechart.protocols.base import Json
-from eyechart.registration.cases import Part, broken_pairs, case_id, case_problem, first
-from eyechart.registration.images import load_image
-from eyechart.registration.probe_code import registered_code, require_unchanged
-from eyechart.registration.spec import ProbeSource, StudySpec
-from eyechart.registration.store import ImageStore, progress
+from eyechart.probes.base import Probe, Sample
+from eyechart.probes.drawing import Drawn, draw_probe
+from eyechart.probes.registry import is_built_in, make_probe
+from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of
+from eyechart.sources.images import ImageStore, progress
+from eyechart.sources.spec import ProbeSource, StudySpec
+from eyechart.store.writing import encode
+from eyechart.summary.scorers import find_scorer
 from eyechart.text import counted, unknown
 
+log = logging.getLogger(__name__)
+_TRIAL_CASES = 10
+_TRIAL_REPLIES = ("", "I am not sure what the picture shows.", "3")
 
-def open_probe(source: ProbeSource, spec: StudySpec, store: ImageStore) -> Part:
-    probe = source.probe
-    if isinstance(probe, str):
-        probe = find_probe(probe, source.base, **source.options)
-    if not probe.prompts or not all(isinstance(prompt, Prompt) for prompt in probe.prompts.values()):
+
+def open_probe(given: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSource:
+    probe = make_probe(given.probe, given.options, given.base)
+    prompts = probe.prompts if isinstance(probe.prompts, Mapping) else {}
+    if not prompts or not all(isinstance(prompt, Prompt) for prompt in prompts.values()):
         raise InputError(f'probe {probe.name}: prompts must be like {{"default": Prompt("{{question}}")}}')
     if probe.harder not in ("higher", "lower"):
         raise InputError(f'probe {probe.name}: harder must be "higher" or "lower"')
-    facts: Json = {}
-    if probe.difficulty:
-        facts.update(difficulty=probe.difficulty, harder=probe.harder)
-    if probe.design:
-        facts["design"] = probe.design
-    if hasattr(probe, "score"):
-        facts["code"] = registered_code(probe)
-    cases = partial(_cases, probe, source.n or probe.default_n, spec, store)
-    return Part(probe.name, probe.prompts, facts, cases)
+    source = Source(
+        probe.name,
+        prompts,
+        probe.difficulty or None,
+        probe.harder if probe.difficulty else "higher",
+        probe.design or {},
+        _registered_code(probe) if hasattr(probe, "score") else {},
+    )
+    cases = partial(_cases, probe, source, given.n or probe.default_n, spec, store)
+    return OpenSource(source, cases, is_built_in(probe))
 
 
 def draw_samples(probe: Probe, n: int, seed: int, limit: int | None = None) -> Iterator[Drawn]:
@@ -49,41 +56,36 @@ def draw_samples(probe: Probe, n: int, seed: int, limit: int | None = None) -> I
     return draw_probe(probe, lambda: first(most, islice(probe.generate(n, seed), 2 * n), _pair))
 
 
-def _cases(probe: Probe, n: int, spec: StudySpec, store: ImageStore, name: str) -> list[Json]:
-    cases, problems = [], []
+def _cases(probe: Probe, source: Source, n: int, spec: StudySpec, store: ImageStore, name: str) -> list[Case]:
     total = min(n, spec.limit or n) * (2 if probe.paired else 1)
+    keep = lru_cache(maxsize=16)(store.keep_drawing)  # neighbours often share a picture
+    cases, problems, pairs = [], [], []
     drawn = progress(draw_samples(probe, n, spec.seed, spec.limit), name, total)
-    previous = None
-    image: Json = {}
-    for number, (sample, png, size) in enumerate(drawn):
-        if png is not previous:
-            previous, image = png, _keep(png, store)
-        case = {"id": case_id(name, number), "probe": name, "size": list(size), **image}
+    for number, (sample, pngs) in enumerate(drawn):
+        pairs.append(pair := _text(sample.pair))
         try:
-            case.update(_content(probe, sample))
-            problem = case_problem(case)
+            case = Case(
+                case_id(name, number),
+                name,
+                parts_of(list(map(keep, pngs)), sample.question),
+                (_target(probe, sample),),
+                {str(factor): _scalar(level) for factor, level in sample.factors.items()},
+                cluster=_text(sample.cluster),
+                pair=pair,
+                system=sample.system or None,
+            )
+            cases.append(checked(case))
         except ValueError as error:
-            problem = str(error)
-        if problem:
-            problems.append(f"{case['id']}: {problem}")
-        cases.append(case)
-    for pair, halves in broken_pairs(case.get("pair") for case in cases).items():
-        problems.append(f"{name}: pair {pair} has {counted(halves, 'sample')}, not 2")
+            problems.append(f"{case_id(name, number)}: {error}")
+    for broken, halves in broken_pairs(pairs).items():
+        problems.append(f"{name}: pair {broken} has {counted(halves, 'sample')}, not 2")
     if problems:
         raise InputError(f"probe {name} gives samples that cannot be registered", problems)
-    _require_factors(probe, {factor for case in cases for factor in case["factors"]})
-    if hasattr(probe, "score"):
-        require_unchanged(probe)
+    _require_factors(probe, {factor for case in cases for factor in case.factors})
+    if source.code:
+        _require_unchanged(probe)
+        _try_scorer(find_scorer(source._replace(name=name), [probe]), cases)
     return cases
-
-
-def _keep(png: bytes, store: ImageStore) -> Json:
-    """Servers differ on transparency and on 16 bits, so those go the way of any photograph."""
-    with Image.open(io.BytesIO(png)) as image:
-        if not image.has_transparency_data and image.mode in ("RGB", "L", "P", "1"):
-            return {"image": store.keep(png, "png")}
-    loaded = load_image(png)
-    return {"image": store.keep(loaded.data, loaded.extension), "image_changes": loaded.changes}
 
 
 def _require_factors(probe: Probe, factors: set[str]) -> None:
@@ -99,30 +101,23 @@ def _pair(sample: object) -> object:
     return getattr(sample, "pair", None)  # drawing refuses what is not a Sample
 
 
-def _content(probe: Probe, sample: Sample) -> Json:
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _target(probe: Probe, sample: Sample) -> Target:
     kind = "code" if hasattr(probe, "score") else sample.kind or probe.kind
-    if not kind:
+    if not kind or not isinstance(kind, str):
         raise ValueError('it has no kind; give the probe one, such as kind = "count"')
-    answer = _plain(sample.answer)
-    content: Json = {
-        "question": sample.question,
-        "kind": kind,
-        "answer": answer,
-        "factors": {str(name): _scalar(level) for name, level in sample.factors.items()},
-    }
+    if kind == "code" and not hasattr(probe, "score"):
+        raise ValueError("its kind is code, and the probe has no score(sample, reply) method")
+    answer, checks = _plain(sample.answer), []
     if kind == "yes_no" and isinstance(answer, bool):
-        content["answer"] = "yes" if answer else "no"
+        answer = "yes" if answer else "no"
     if kind == "regex":
-        content["checks"] = [{"label": "answer", "pattern": content.pop("answer"), "must": True}]
-    if sample.options:
-        content["options"] = _plain(sample.options)
-    if sample.tolerance is not None:
-        content["tolerance"] = str(sample.tolerance)
-    if sample.pair is not None:
-        content["pair"] = str(sample.pair)
-    if sample.lures:
-        content["lures"] = {str(name): _plain(values) for name, values in sample.lures.items()}
-    return content
+        answer, checks = None, [{"label": "answer", "pattern": answer, "must": True}]
+    lures = {str(name): _plain(values) for name, values in sample.lures.items()}
+    return Target(kind, answer, tuple(_plain(sample.options)), _text(sample.tolerance), checks, lures)
 
 
 def _plain(value: Any) -> Any:
@@ -135,3 +130,76 @@ def _scalar(value: Any) -> Any:
     if isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
         return value
     raise ValueError(f"an answer or factor must be text, a finite number or a flag, not {value!r:.60}")
+
+
+def _registered_code(probe: Probe) -> Json:
+    """Enough for a reader to make the same scorer: {class, file, sha256}, and `options` if it has any.
+
+    Every tally comes from a new object made of the class and its options, so whatever else `score` could
+    depend on is refused before any call is paid for.
+    """
+    made_by = type(probe)
+    try:
+        path = Path(inspect.getfile(made_by))
+        source = path.read_bytes()
+    except (OSError, TypeError):
+        raise _code_refusal(probe, "its class must be in a .py file") from None
+    if made_by.__qualname__ != made_by.__name__:
+        raise _code_refusal(probe, "its class must be at the top level of its file")
+    if any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(ast.parse(source))):
+        raise _code_refusal(probe, "its file must run by itself, with no relative import")
+    code: Json = {"class": made_by.__name__, "file": path.name, "sha256": sha256(source)}
+    if options := _options(probe):
+        code["options"] = options
+    return code
+
+
+def _require_unchanged(probe: Probe) -> None:
+    """Refuse a probe that holds data which a reader's copy would lack. Call it after `generate` has run."""
+    copy = make_probe(type(probe), _options(probe))
+    for name, value in vars(probe).items():
+        if hasattr(Probe, name):  # such as `prompts`, which are registered in their own right
+            continue
+        if _as_json(value) != _as_json(getattr(copy, name, None)):
+            raise _code_refusal(
+                probe, f"'{name}' must be set in __init__ alone, or else be kept in the samples"
+            )
+
+
+def _try_scorer(scorer: Scorer, cases: list[Case]) -> None:
+    """The scorer raises InputError for a mistake in `score`, which would otherwise be met after the run."""
+    verdicts = [scorer(case, str(case.answer)) for case in cases]
+    for case in cases[:: len(cases) // _TRIAL_CASES + 1]:
+        for reply in _TRIAL_REPLIES:
+            try:
+                scorer(case, reply)
+            except InputError as error:
+                raise InputError(f"{error.message}, given the trial reply {reply!r}") from error
+    if cases and not any(verdicts):
+        log.warning("probe %s: score() gives True for no case's own answer", cases[0].source)
+
+
+def _options(probe: Probe) -> Json:
+    positional, named = probe.made_with
+    parameters = list(inspect.signature(type(probe).__init__).parameters.values())[1:]
+    names = [each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD]
+    if len(positional) > len(names):
+        raise _code_refusal(probe, "each argument of its __init__ must have a name")
+    options = {}
+    for name, value in {**dict(zip(names, positional)), **named}.items():
+        written = _as_json(value)
+        if written is None or (isinstance(value, Mapping) and not all(isinstance(key, str) for key in value)):
+            raise _code_refusal(probe, f"its option '{name}' must be something that JSON can hold")
+        options[name] = decode(written)
+    return options
+
+
+def _as_json(value: Any) -> bytes | None:
+    try:
+        return encode(list(value) if isinstance(value, range) else value)
+    except (TypeError, ValueError):
+        return None
+
+
+def _code_refusal(probe: Probe, need: str) -> InputError:
+    return InputError(f"probe {probe.name} scores in Python, so {need}, for readers to get the same tally")

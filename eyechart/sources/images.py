@@ -1,4 +1,4 @@
-"""The one image loader: any photograph or scan in, an upright RGB or greyscale JPEG or PNG out.
+"""Registering images: any photograph or scan in, an upright RGB or greyscale JPEG or PNG out.
 
 Servers differ on rotation, transparency and colour models, so those are settled here and the change is
 recorded. A file that needs no change goes through byte for byte, and is checked without being decoded.
@@ -7,15 +7,27 @@ recorded. A file that needs no change goes through byte for byte, and is checked
 from __future__ import annotations
 
 import io
+import logging
+import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+from tqdm import tqdm
 
-from eyechart.evidence.layout import MAX_FILE_BYTES
-from eyechart.registration.location import has_location
+from eyechart.core import records
+from eyechart.core.files import IMAGES, MAX_FILE_BYTES, sha256
+from eyechart.probes.drawing import PNG_LEVEL
+from eyechart.store.writing import write_image
+from eyechart.text import counted
+from eyechart.threads import on_all_cores
+
+log = logging.getLogger(__name__)
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
 
 MOST_PIXELS = 120_000_000
 MOST_MEGABYTES = MAX_FILE_BYTES >> 20
@@ -33,6 +45,8 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _MODE_NAMES = {"P": "a palette", "1": "1-bit"}
+_XMP_POSITION = re.compile(rb"(?i)gps_?(?:latitude|coordinates)")
+_LOCATED = "a GPS position is in the file, and goes wherever it does"
 _TOO_LARGE = f"past the limit of {MOST_PIXELS // 10**6} million pixels"
 
 
@@ -44,12 +58,76 @@ class Loaded(NamedTuple):
     has_location: bool = False
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hide Pillow's warnings on odd metadata and size. Filters are global: enter this outside any threads."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"PIL\.")
-        yield
+class ImageStore:
+    """Where a registration's images go while it is made. Those whose names are in `held` are not written."""
+
+    def __init__(self, folder: Path, held: Collection[str] = ()) -> None:
+        self._folder, self._held = folder, held
+        (folder / IMAGES).mkdir(parents=True)
+
+    def keep(self, loaded: Loaded) -> records.Image:
+        name = f"{sha256(loaded.data)}.{loaded.extension}" if self._held else None
+        if name is None or name not in self._held:
+            name = write_image(self._folder, loaded.data, loaded.extension)
+        return records.Image(name, loaded.size, loaded.changes)
+
+    def keep_drawing(self, png: bytes) -> records.Image:
+        """A palette is kept, since it makes a drawing small. Raises ValueError if it cannot be used."""
+        with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
+            plain = not image.has_transparency_data and image.mode in ("RGB", "L", "P", "1")
+            return self.keep(Loaded(png, "png", image.size, []) if plain else load_image(png))
+
+    def keep_files(
+        self, name: str, files: Iterable[tuple[K, Callable[[], bytes]]], total: int
+    ) -> tuple[dict[K, records.Image], dict[K, str]]:
+        """By key: each usable image, and why each other one cannot be used. What was done is logged once."""
+
+        def keep(file: tuple[K, Callable[[], bytes]]) -> tuple[K, records.Image | str, bool]:
+            key, read = file
+            try:
+                loaded = load_image(data := read())
+            except ValueError as error:
+                return key, str(error), False
+            original = sha256(data) if loaded.changes else None
+            return key, self.keep(loaded)._replace(original=original), loaded.has_location
+
+        kept: dict[K, records.Image] = {}
+        refused: dict[K, str] = {}
+        notes: Counter[str] = Counter()
+        with warnings.catch_warnings():  # filters are global, so this is entered outside the threads
+            warnings.filterwarnings("ignore", module=r"PIL\.")  # on odd metadata and large sizes
+            for key, result, located in progress(on_all_cores(keep, files), name, total):
+                if isinstance(result, str):
+                    refused[key] = result
+                else:
+                    kept[key] = result
+                    notes.update([*result.changes, *[_LOCATED] * located])
+        for note, count in notes.items():
+            log.warning("%s: %s: %s", name, counted(count, "image"), note)
+        return kept, refused
+
+
+def progress(items: Iterable[T], name: str, total: int | None) -> Iterable[T]:
+    return tqdm(items, name, total, leave=False, unit="image", disable=None, delay=1)
+
+
+def images_with_location(registration: records.Registration) -> list[records.Image]:
+    """The registered images whose EXIF or XMP holds a GPS position. No JPEG is read past its header."""
+    found = []
+    for registered in registration.images():
+        path = registration.folder / registration.image_file(registered)
+        with Image.open(path, formats=("JPEG", "PNG")) as image:
+            if image.format == "PNG" and b"eXIf" in path.read_bytes():  # it may lie after the pixels
+                image.load()
+            if has_location(image):
+                found.append(registered)
+    return found
+
+
+def has_location(image: Image.Image) -> bool:
+    latitude = Image.Image.getexif(image).get_ifd(ExifTags.IFD.GPSInfo).get(ExifTags.GPS.GPSLatitude)
+    segments = [image.info.get("xmp", b""), *(content for _, content in getattr(image, "applist", ()))]
+    return bool(latitude) or any(_XMP_POSITION.search(segment) for segment in segments if b"xmlns" in segment)
 
 
 def load_image(data: bytes) -> Loaded:
@@ -125,7 +203,7 @@ def _converted(image: Image.Image, data: bytes) -> Loaded:
     subsampling = "4:2:0" if is_jpeg and JpegImagePlugin.get_sampling(image) == 2 else "4:4:4"
     before = _orientation(image)
     if is_jpeg and image.info.get("adobe_transform") != 0:  # 0 marks a JPEG that is stored as RGB
-        image.draft("YCbCr", None)  # spares a photograph the trip to RGB and back
+        image.draft("YCbCr", None)  # avoids converting to RGB and back
     image.load()
     turn = _TURNS.get(_orientation(image))  # type: ignore[call-overload]
     if turn is not None or before in _TURNS:  # loading a TIFF turns it
@@ -142,7 +220,7 @@ def _converted(image: Image.Image, data: bytes) -> Loaded:
     if is_jpeg:
         plain.save(file, "JPEG", quality=JPEG_QUALITY, subsampling=subsampling, icc_profile=profile)
     else:
-        plain.save(file, "PNG", compress_level=3, icc_profile=profile)
+        plain.save(file, "PNG", compress_level=PNG_LEVEL, icc_profile=profile)
     return Loaded(file.getvalue(), "jpg" if is_jpeg else "png", plain.size, changes or ["converted to 8-bit"])
 
 
@@ -169,7 +247,7 @@ def _plain(image: Image.Image, changes: list[str]) -> Image.Image:
 
 
 def _by_profile(image: Image.Image) -> Image.Image:
-    """The inks' real colours. Without its profile, CMYK comes out garish."""
+    """CMYK that is converted without its colour profile comes out oversaturated."""
     from PIL import ImageCms
 
     profile = io.BytesIO(image.info["icc_profile"])

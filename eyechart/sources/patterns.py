@@ -6,16 +6,16 @@ mistakes and proves nothing, so the scorer keeps a guard of its own.
 
 from __future__ import annotations
 
+import json
 import re
 import string
+import subprocess
+import sys
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
 
-from eyechart.errors import EvidenceError
-from eyechart.evidence import caption_vqa
-from eyechart.scoring.guard import Item, judge_replies
 from eyechart.text import printable
 
 LONGEST_PATTERN = 10_000
@@ -26,6 +26,17 @@ FEW_WAYS = 10 * LINE_LENGTH
 RUNS_AWAY = (
     "it runs away on some replies; avoid a repeat inside a repeat, such as (a+)+, and a leading or third .*"
 )
+
+# A running pattern can be stopped only from outside. The timer counts processor time, so a busy machine does
+# not change the verdict; where there is no such timer, the time-out of the whole process applies.
+_TRIAL = """
+import json, re, signal, sys
+pattern, *lines = json.load(sys.stdin)
+for line in lines:
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_VIRTUAL, 2)
+    re.search(pattern, line, re.IGNORECASE)
+"""
 
 TOKEN = re.compile(
     r"(?P<comment>\(\?#[^)]*\)|\(\?[a-zA-Z]+\))"
@@ -127,26 +138,12 @@ def _outline(tokens: list[Token]) -> str:
 
 @lru_cache(maxsize=4096)
 def _runs_away(pattern: str) -> bool:
-    import regex
-
     lines = list(dict.fromkeys(_hard_lines(pattern)))[:MOST_LINES]
-    case = {"kind": "regex", "checks": [{"pattern": pattern}]}
+    command, given = [sys.executable, "-I", "-S", "-c", _TRIAL], json.dumps([pattern, *lines]).encode()
     try:
-        # `regex` unrolls counted repeats as it compiles, which no timeout covers.
-        if not re.search(r"\{[0-9]{2}", pattern):
-            compiled = regex.compile(pattern, regex.IGNORECASE)
-            for line in lines:
-                compiled.search(line, timeout=1)
-    except TimeoutError:
+        return subprocess.run(command, input=given, capture_output=True, timeout=30).returncode != 0
+    except subprocess.TimeoutExpired:
         return True
-    except regex.error:
-        pass  # The scorer's engine takes it, and has the last word.
-    try:
-        # `regex` sees through some patterns on which `re` backtracks for ever.
-        list(judge_replies(caption_vqa.RULES, [Item(case, "", line, False) for line in lines]))
-    except EvidenceError:
-        return True
-    return False
 
 
 def _hard_lines(pattern: str) -> Iterator[str]:
@@ -176,9 +173,8 @@ def _hard_lines(pattern: str) -> Iterator[str]:
 
 
 def _endings(line: str) -> Iterator[str]:
-    # The scorer trims a line, so spaces are kept behind a mark.
-    line = "!" * line[:1].isspace() + line[:LINE_LENGTH]
-    return (line + ending for ending in ("\0", ",\"'<>/"))
+    line = "!" * line[:1].isspace() + line  # a reply is trimmed, so it never starts with a space
+    return (line[:LINE_LENGTH] + ending for ending in ("\0", ",\"'<>/"))
 
 
 def _sample(atom: str) -> str:

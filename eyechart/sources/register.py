@@ -1,4 +1,4 @@
-"""From a study's spec to its `inputs/` folder.
+"""From a study's spec to its `inputs/` folder, and finding the same registration in a folder that has one.
 
 The folder is made under a hidden name and renamed when whole, so a failure or a kill leaves no half of one.
 Nothing that was there is ever replaced. The bytes depend on the inputs and the seed alone.
@@ -11,29 +11,38 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from eyechart.errors import InputError
-from eyechart.evidence.encoding import decode, encode
-from eyechart.evidence.files import Files, UnreadableError
-from eyechart.evidence.layout import CALLS, INPUTS, JOURNAL, MANIFEST, MAX_CALLS
-from eyechart.evidence.registration import Registration
-from eyechart.evidence.writing import write_registration
-from eyechart.protocols.base import Json
-from eyechart.registration.cases import Part
-from eyechart.registration.controls import blind_controls
-from eyechart.registration.from_probe import open_probe
-from eyechart.registration.header import choose_prompts, hypothesis_problems, prompt_problems
-from eyechart.registration.rules import current_rules
-from eyechart.registration.spec import MOST_CASES, ProbeSource, Source, StudySpec, TableSource
-from eyechart.registration.store import ImageStore
-from eyechart.text import counted
+import PIL.Image
 
+from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json, sha256
+from eyechart.core.records import EMPTY, Case, Derived, Image, Part, Registration, Source
+from eyechart.core.schedules import MAX_CALLS
+from eyechart.core.verify import Contents, read_registration, verify
+from eyechart.errors import InputError
+from eyechart.probes.drawing import encode_png
+from eyechart.rules import name_of, released_rules
+from eyechart.sources.cases import IMAGE_MARK, OpenSource, with_images
+from eyechart.sources.datasets import open_dataset
+from eyechart.sources.from_probe import open_probe
+from eyechart.sources.images import ImageStore, Loaded
+from eyechart.sources.prompts import registered_prompts
+from eyechart.sources.spec import MOST_CASES, ProbeSource, StudySpec, TableSource
+from eyechart.sources.tables.columns import image_number
+from eyechart.sources.tables.source import open_table
+from eyechart.store.journal import JOURNAL
+from eyechart.store.layouts import verify_folder
+from eyechart.store.writing import as_json, copy_registration, plan_of, write_registration
+from eyechart.text import counted, unknown
+from eyechart.threads import on_all_cores
+
+GREY = (128, 128, 128)
 _FOLDER = Path(INPUTS).parent
 _STAGING = ".registering-"
+_NOT_FACTORS = ("model", "prompt", "chance")  # what else a hypothesis can be about
 
 
 def register(spec: StudySpec, folder: Path) -> Registration:
@@ -47,26 +56,102 @@ def register(spec: StudySpec, folder: Path) -> Registration:
         if os.path.lexists(folder / name):
             raise InputError(f"{folder} already has {name}, and no registration; give -o another folder")
     with _staging(folder) as staging:
-        registration = write_registration(staging, *_contents(spec, ImageStore(staging)))
+        registration, _ = _write(spec, staging)
         (staging / _FOLDER).rename(folder / _FOLDER)
     for stale in folder.glob(f"{_STAGING}*"):  # left by an attempt that was killed
         shutil.rmtree(stale, ignore_errors=True)
     return registration._replace(folder=folder)
 
 
+def stored_registration(folder: Path) -> Registration:
+    """Raises EvidenceError unless it holds. A journal beside it is not read: a run may be writing it."""
+
+    def registration_alone(files: Files) -> Contents:
+        found = read_registration(files)
+        return Contents("registration", found, plan_of(found, []), lambda _: iter(()), (INPUTS,), {})
+
+    unsealed = os.path.lexists(folder / INPUTS) and not os.path.lexists(folder / MANIFEST)
+    return (verify(folder, read=registration_alone) if unsealed else verify_folder(folder)).registration
+
+
+def place_copy(registration: Registration, folder: Path) -> Registration:
+    """The registration in `folder`: copied there, unless the folder holds the same one already."""
+    if not (folder / INPUTS).exists():
+        return copy_registration(registration, folder)
+    if folder.resolve() == registration.folder.resolve():
+        return registration
+    there = stored_registration(folder)
+    # The copy of another project's layout has other bytes, so the records are compared.
+    if there.pin != registration.pin and _records(there) != _records(registration):
+        raise InputError(f"{folder} holds a different registration; give -o a new folder")
+    return there
+
+
+def _records(registration: Registration) -> object:
+    return as_json(registration._replace(folder=Path(), pin="", image_files=EMPTY))
+
+
 def _register_again(spec: StudySpec, folder: Path) -> Registration:
+    stored = stored_registration(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        registration = write_registration(Path(scratch), *_contents(spec, ImageStore(None)))
-    files = Files(folder)
-    with suppress(UnreadableError):
-        for _ in files.lines(INPUTS):
-            pass
-    if files.digests.get(INPUTS) != registration.pin:
-        raise InputError(
-            f"{folder} holds a different registration: the cases, images, prompts, seed or eyechart's "
-            f"reading rules have changed. Give -o a new folder, or ask what it holds with --inputs {folder}"
-        )
-    return registration._replace(folder=folder)
+        made, built_in = _write(spec, Path(scratch), {image.name for image in stored.images()})
+        # Format 1 held only a part of the rules, so its registrations count as an earlier release's here.
+        earlier = stored.rules != made.rules and name_of(stored.rules) is not None
+        if made.pin == stored.pin or (earlier and _asks_the_same(stored, made, built_in)):
+            return stored
+    raise InputError(
+        f"{folder} holds a different registration: the cases, images, prompts, seed or eyechart's "
+        f"reading rules have changed. Give -o a new folder, or ask what it holds with --inputs {folder}"
+    )
+
+
+def _asks_the_same(stored: Registration, made: Registration, built_in: Collection[str]) -> bool:
+    """Compares what the user chose, and not what a release decides: rules, encoding, its probes' drawings."""
+
+    def outline(registration: Registration) -> object:
+        sources = {
+            name: (source.prompts, source.difficulty, source.code, source.dataset)
+            for name, source in registration.sources.items()
+        }
+        levels = {
+            (case.source, case.factors.get(registration.sources[case.source].difficulty or ""))
+            for case in registration.cases.values()
+            if case.source in built_in
+        }
+        chosen = registration.name, registration.seed, registration.reps, registration.hypotheses
+        return chosen, sources, list(registration.cases), levels
+
+    def same_part(old: Part, new: Part) -> bool:
+        if isinstance(old, str) or isinstance(new, str):
+            return old == new
+        # An image that the stored registration has too was not written again.
+        holder = made if (made.folder / made.image_file(new)).exists() else stored
+        return old.name == new.name or _pixels(stored, old) == _pixels(holder, new)
+
+    def same_case(old: Case, new: Case) -> bool:
+        if old.targets != new.targets:
+            return False
+        # Format 1 sent `<image 1>` as text, and took the columns `system` and `image_2` for factors.
+        if IMAGE_MARK.search(old.question) or any(
+            name == "system" or image_number(name) for name in old.factors
+        ):
+            same_images = all(any(same_part(image, each) for each in new.images) for image in old.images)
+            return same_images and IMAGE_MARK.sub("", old.question) == new.question
+        alike = old.system == new.system and len(old.parts) == len(new.parts)
+        return alike and all(map(same_part, old.parts, new.parts))
+
+    return outline(stored) == outline(made) and all(
+        same_case(stored.cases[case.id], case)
+        for case in made.cases.values()
+        if case.source not in built_in and not case.derived
+    )
+
+
+def _pixels(registration: Registration, image: Image) -> tuple[tuple[int, int], str]:
+    with PIL.Image.open(
+        registration.folder / registration.image_file(image), formats=("JPEG", "PNG")
+    ) as file:
+        return file.size, sha256(file.convert("RGB").tobytes())
 
 
 @contextmanager
@@ -97,68 +182,74 @@ def _check_spec(spec: StudySpec) -> None:
         raise InputError(f"the only control is 'blind', not {spec.control!r}")
 
 
-def _contents(spec: StudySpec, store: ImageStore) -> tuple[Json, list[Json]]:
-    parts = _open_sources(spec, store)
-    prompts = choose_prompts(spec, parts)
-    by_source = _gather(parts)
+def _write(spec: StudySpec, folder: Path, held: Collection[str] = ()) -> tuple[Registration, set[str]]:
+    """The registration as a reader will find it, and the names of its sources that are built-in probes."""
+    store = ImageStore(folder, held)
+    opened = _open_sources(spec, store)
+    sources = {name: each.source for name, each in opened.items()}
+    by_source = _make_cases(opened)
     cases = [case for own in by_source.values() for case in own]
     if spec.control:
-        cases += blind_controls(cases, store)
+        cases += _blind_controls(cases, store)
 
-    problems = prompt_problems(prompts, by_source) + hypothesis_problems(spec.hypotheses, by_source)
-    ids = Counter(case["id"] for case in cases)
+    problems = [*_prompt_problems(sources, by_source), *_hypothesis_problems(spec.hypotheses, by_source)]
+    ids = Counter(case.id for case in cases)
     problems += [f"{count} cases have the id {id_}" for id_, count in ids.items() if count > 1]
-    calls = spec.reps * sum(len(prompts[case["probe"]]) for case in cases)
+    calls = spec.reps * sum(len(sources[case.source].prompts) for case in cases)
     if calls > MAX_CALLS:
         problems.append(f"{calls:,} calls a model are past the limit of {MAX_CALLS:,}")
     if problems:
         raise _refusal(problems)
 
-    header = {
-        "name": spec.name or "+".join(parts),
-        "seed": spec.seed,
-        "reps": spec.reps,
-        "probes": {name: {**part.facts, "prompts": prompts[name]} for name, (_, part) in parts.items()},
-        "rules": current_rules(sorted({case["kind"] for case in cases} - {"code"})),
-        **({"hypotheses": spec.hypotheses} if spec.hypotheses else {}),
-    }
-    # In the order that a reader of the file meets it, so that a plan made now equals one made from the file.
-    return decode(encode(header)), cases
+    name, by_id = spec.name or "+".join(sources), {case.id: case for case in cases}
+    made = Registration(name, sources, by_id, released_rules(), spec.seed, spec.reps, spec.hypotheses)
+    files = Files(folder)
+    try:
+        write_registration(folder, made)
+        registration = read_registration(files)
+    except (TypeError, ValueError) as error:  # a name or a design, given in Python, that JSON cannot hold
+        raise _refusal([str(error)]) from None
+    if files.problems:
+        raise _refusal(files.problems)
+    return registration, {name for name, each in opened.items() if each.built_in}
 
 
-def _open_sources(spec: StudySpec, store: ImageStore) -> dict[str, tuple[Source, Part]]:
-    parts: dict[str, tuple[Source, Part]] = {}
+def _open_sources(spec: StudySpec, store: ImageStore) -> dict[str, OpenSource]:
+    """By name, each with the prompts to register."""
+    opened: dict[str, OpenSource] = {}
+    prompt_ids = ["default", *spec.wordings]
     for given in spec.sources:
-        source = replace(given, n=given.n or spec.n)
-        if isinstance(source, ProbeSource):
-            part = open_probe(source, spec, store)
-        elif isinstance(source, TableSource):
-            from eyechart.registration.tables.source import open_table
-
-            part = open_table(source, spec, store)
+        given = replace(given, n=given.n or spec.n)
+        if isinstance(given, ProbeSource):
+            each = open_probe(given, spec, store)
+        elif isinstance(given, TableSource):
+            each = open_table(given, spec, store)
         else:
-            from eyechart.registration.datasets.source import open_dataset
-
-            part = open_dataset(source, spec, store)
-        name = source.name or part.name
+            each = open_dataset(given, spec, store)
+        name = given.name or each.source.name
         if not re.fullmatch(r"\w[\w .+-]{0,79}", name):
             raise InputError(
                 f"'{name}' cannot name a probe: use up to 80 letters, digits, spaces and _ . + -"
             )
-        if name in parts:
+        if name in opened:
             raise InputError(
                 f"two sources are called {name}; in a study file, give one another name with 'as'"
             )
-        parts[name] = source, part
-    return parts
+        prompt_ids += [*each.source.prompts, *given.wordings]
+        prompts = registered_prompts(name, each.source.prompts, given, spec, store)
+        opened[name] = each._replace(source=each.source._replace(name=name, prompts=prompts))
+    for id_ in spec.prompts:
+        if id_ not in prompt_ids:
+            raise InputError(unknown("prompt", id_, dict.fromkeys(prompt_ids)))
+    return opened
 
 
-def _gather(parts: dict[str, tuple[Source, Part]]) -> dict[str, list[Json]]:
+def _make_cases(opened: Mapping[str, OpenSource]) -> dict[str, list[Case]]:
     """Every source is tried, so that one attempt shows all that needs mending."""
     cases, errors = {}, []
-    for name, (_, part) in parts.items():
+    for name, each in opened.items():
         try:
-            cases[name] = part.cases(name)
+            cases[name] = each.cases(name)
             if not cases[name]:
                 raise InputError(f"{name} has no cases")
         except InputError as error:
@@ -168,6 +259,48 @@ def _gather(parts: dict[str, tuple[Source, Part]]) -> dict[str, list[Json]]:
     if errors:
         raise errors[0]
     return cases
+
+
+def _blind_controls(cases: Sequence[Case], store: ImageStore) -> list[Case]:
+    """Each case that has images again, with all of them grey, to show what the question alone gives away."""
+
+    def keep_grey(size: tuple[int, int] | None) -> Image:
+        assert size
+        return store.keep(Loaded(encode_png(PIL.Image.new("RGB", size, GREY)), "png", size, []))
+
+    cases = [case for case in cases if case.images]
+    sizes = list({image.size for case in cases for image in case.images})
+    greys = dict(zip(sizes, on_all_cores(keep_grey, sizes)))
+    halves = Counter((case.source, case.pair) for case in cases)
+    return [
+        with_images(case, lambda image: greys[image.size])._replace(
+            id=f"{case.id}-blind",
+            derived=Derived(case.id, "blind"),
+            pair=case.pair if halves[case.source, case.pair] == 2 else None,
+            credit=EMPTY,
+        )
+        for case in cases
+    ]
+
+
+def _prompt_problems(sources: Mapping[str, Source], cases: Mapping[str, Sequence[Case]]) -> Iterator[str]:
+    """A prompt may leave out `{question}` only where every case asks the same."""
+    for name, source in sources.items():
+        for id_, prompt in source.prompts.items():
+            if "{question}" not in prompt.template and len({case.question for case in cases[name]}) > 1:
+                lost = "so the cases' questions would not be sent"
+                yield f"{name}: the prompt {id_} has no {{question}}, {lost}"
+
+
+def _hypothesis_problems(hypotheses: Sequence[Json], cases: Mapping[str, Sequence[Case]]) -> Iterator[str]:
+    for number, hypothesis in enumerate(hypotheses, 1):
+        probe, factor = hypothesis.get("probe", ""), hypothesis.get("factor", "")
+        if probe not in cases:
+            yield f"hypothesis {number}: {unknown('probe', probe, cases)}"
+            continue
+        factors = [*dict.fromkeys(name for case in cases[probe] for name in case.factors), *_NOT_FACTORS]
+        if factor not in factors:
+            yield f"hypothesis {number}, on {probe}: {unknown('factor', factor, factors)}"
 
 
 def _refusal(problems: list[str]) -> InputError:

@@ -10,14 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from eyechart.probes.base import Probe, Prompt
+from eyechart.core.records import Prompt
+from eyechart.probes.base import Probe
 
 MOST_CASES = 1_000_000  # of one source
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
-    """Where cases come from. Each source becomes one key of the registration's `probes`."""
+class SourceSpec:
+    """Where cases come from. Each source becomes one key of the registration's `sources`."""
 
     name: str | None = None  # that key, if not the source's own name
     prompts: tuple[str, ...] = ()  # in place of the study's
@@ -25,22 +26,22 @@ class Source:
 
 
 @dataclass(frozen=True)
-class ProbeSource(Source):
-    probe: Probe | str
+class ProbeSource(SourceSpec):
+    probe: Probe | type[Probe] | str
     n: int | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)  # for a probe that is given by name
+    options: Mapping[str, Any] = field(default_factory=dict)  # for a probe that is given by name or class
     base: Path | None = None  # the folder that `file.py:Class` is relative to
 
 
 @dataclass(frozen=True)
-class TableSource(Source):
+class TableSource(SourceSpec):
     path: Path
     n: int | None = None
     sheet: str | None = None
 
 
 @dataclass(frozen=True)
-class DatasetSource(Source):
+class DatasetSource(SourceSpec):
     dataset: str
     n: int | None = None
     revision: str | None = None
@@ -59,8 +60,4 @@ class StudySpec:
     prompts: tuple[str, ...] = ()  # the ids to register; by default, each source's first
     wordings: Mapping[str, Prompt] = field(default_factory=dict)
     hypotheses: tuple[dict[str, str], ...] = ()
-
-    # For the run. None of these is registered.
-    models: tuple[dict[str, Any], ...] = ()
-    budget: float | None = None
-    concurrency: int | None = None
+    system: str | None = None  # in place of the system prompt of every registered prompt

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from eyechart.probes.registry import BUILT_IN
+from eyechart.sources.register import stored_registration
 
 ODD_PROBE = """
 from PIL import Image
@@ -24,10 +25,6 @@ def table(folder):
         return list(csv.DictReader(file))
 
 
-def registered(folder):
-    return json.loads((folder / "inputs" / "inputs.json").read_bytes())["cases"]
-
-
 def test_list_probes(eyechart):
     assert [line.split()[0] for line in eyechart("list-probes").out.splitlines()[1:]] == list(BUILT_IN)
     listed = {probe["name"]: probe for probe in json.loads(eyechart("list-probes", "--json").out)}
@@ -43,14 +40,11 @@ def test_the_case_table_registers_the_same_cases_as_the_probes(eyechart, tmp_pat
     )
 
     def facts(study):
-        for case in registered(tmp_path / study):
-            with Image.open(tmp_path / study / "inputs" / "images" / case["image"]) as image:
+        registration = stored_registration(tmp_path / study)
+        for case in registration.cases.values():
+            with Image.open(tmp_path / study / registration.image_file(case.images[0])) as image:
                 pixels = hash(image.convert("RGB").tobytes())
-            yield (
-                pixels,
-                "pair" in case,
-                *map(case.get, ("question", "kind", "answer", "options", "tolerance")),
-            )
+            yield pixels, case.pair is None, case.question, case.targets[0]._replace(lures={})
 
     assert list(facts("table")) == list(facts("direct"))
 

@@ -5,14 +5,14 @@ import math
 import numpy as np
 import pytest
 
-from eyechart.probes.registry import find_probe
+from eyechart.probes.registry import load_probe
 
 HUES = {"red": 30, "yellow": 90, "green": 150, "cyan": 210, "blue": 270, "magenta": 330}
 CENTRES = {"left": (181, 256), "right": (331, 256)}
 
 
 def whole_design(**options):
-    probe = find_probe("occlusion", **options)
+    probe = load_probe("occlusion", **options)
     return list(probe.generate(probe.default_n, 0))
 
 
@@ -60,7 +60,7 @@ def test_geometry_and_colours():
 
 
 def test_six_prompts_and_only_thinking_reasons():
-    prompts = find_probe("occlusion").prompts
+    prompts = load_probe("occlusion").prompts
     assert list(prompts) == ["neutral", "minimal", "foreground", "psychophysics", "cot", "thinking"]
     assert [name for name, prompt in prompts.items() if prompt.reasoning] == ["thinking"]
     assert prompts["thinking"].template == prompts["neutral"].template

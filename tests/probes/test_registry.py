@@ -1,7 +1,7 @@
 import pytest
 
 from eyechart.errors import InputError
-from eyechart.probes.registry import BUILT_IN, find_probe, probe_names
+from eyechart.probes.registry import BUILT_IN, load_probe, probe_names
 
 SOURCE = """
 from eyechart.probes.base import Probe
@@ -28,12 +28,12 @@ def folder(tmp_path):
 
 
 def test_built_in_probes_answer_to_their_names():
-    assert [find_probe(name).name for name in BUILT_IN] == list(BUILT_IN)
-    assert find_probe("spatial_rel").name == "spatial"
+    assert [load_probe(name).name for name in BUILT_IN] == list(BUILT_IN)
+    assert load_probe("spatial_rel").name == "spatial"
 
 
 def test_a_file_is_found_beside_the_study_file(folder):
-    assert find_probe("my_probes.py:Sized", folder, size=3).size == 3
+    assert load_probe("my_probes.py:Sized", folder, size=3).size == 3
 
 
 def test_a_module_and_an_entry_point_are_found(folder, monkeypatch):
@@ -43,11 +43,11 @@ def test_a_module_and_an_entry_point_are_found(folder, monkeypatch):
     (info / "entry_points.txt").write_text("[eyechart.probes]\nmine = my_probes:Mine\n", encoding="utf-8")
     monkeypatch.syspath_prepend(folder)
     assert probe_names()[-1] == "mine"
-    assert type(find_probe("mine")) is type(find_probe("my_probes:Mine"))
+    assert type(load_probe("mine")) is type(load_probe("my_probes:Mine"))
 
 
 def test_levels_may_be_typed_as_text():
-    assert find_probe("size_compare", levels=["2", "1.5", 2.0]).levels == (2, 1.5)
+    assert load_probe("size_compare", levels=["2", "1.5", 2.0]).levels == (2, 1.5)
 
 
 @pytest.mark.parametrize(
@@ -76,5 +76,15 @@ def test_levels_may_be_typed_as_text():
 )
 def test_mistakes_get_one_line(folder, name, options, message):
     with pytest.raises(InputError, match=message) as refusal:
-        find_probe(name, folder, **options)
+        load_probe(name, folder, **options)
     assert "\n" not in str(refusal.value)
+
+
+def test_a_class_or_an_instance_is_taken_too():
+    probe = load_probe("counting")
+    assert load_probe(probe) is probe
+    assert load_probe(type(probe), levels=[3]).levels == (3,)
+    with pytest.raises(InputError, match="set up already"):
+        load_probe(probe, levels=[3])
+    with pytest.raises(InputError, match="a probe is a name"):
+        load_probe(print)

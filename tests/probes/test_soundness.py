@@ -7,8 +7,8 @@ from itertools import combinations
 
 import pytest
 
-from eyechart.probes.encoding import encode_png
-from eyechart.probes.registry import BUILT_IN, find_probe
+from eyechart.probes.drawing import encode_png
+from eyechart.probes.registry import BUILT_IN, load_probe
 
 every_probe = pytest.mark.parametrize("name", BUILT_IN)
 # The share that a guess gets right, where the answers are not a list of options.
@@ -24,13 +24,13 @@ CHANCE = {
 
 @cache
 def samples(name, n=None, seed=0):
-    probe = find_probe(name)
+    probe = load_probe(name)
     return list(probe.generate(n or probe.default_n, seed))
 
 
 def units(name, n=None, seed=0):
     """One sample for each case or pair."""
-    return samples(name, n, seed)[:: 1 + find_probe(name).paired]
+    return samples(name, n, seed)[:: 1 + load_probe(name).paired]
 
 
 def spread(values, levels):
@@ -51,7 +51,7 @@ def is_right(sample, guess):
 @every_probe
 def test_the_same_seed_gives_the_same_cases_whatever_n(name):
     def facts(seed, n):
-        made = list(find_probe(name).generate(n, seed))[:2]
+        made = list(load_probe(name).generate(n, seed))[:2]
         return [(s.question, s.answer, s.factors, encode_png(s.image())) for s in made]
 
     assert facts(1, 2) == facts(1, 7) != facts(2, 2)
@@ -59,7 +59,7 @@ def test_the_same_seed_gives_the_same_cases_whatever_n(name):
 
 @every_probe
 def test_samples_are_well_formed(name):
-    probe = find_probe(name)
+    probe = load_probe(name)
     assert len(units(name)) == probe.default_n
     assert {sample.factors[probe.difficulty] for sample in samples(name)} == set(probe.levels)
     for sample in samples(name):
@@ -71,7 +71,7 @@ def test_samples_are_well_formed(name):
 @pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"ocr", "clock", "gauge", "altered_pattern"}))
 def test_every_prefix_is_balanced_over_answers(name):
     answers = [str(sample.answer).lower() for sample in samples(name)]
-    step = 1 + find_probe(name).paired
+    step = 1 + load_probe(name).paired
     assert max(spread(answers[:end], set(answers)) for end in range(step, len(answers), step)) <= 1
 
 
@@ -129,8 +129,8 @@ def test_halves_of_a_pair_are_adjacent_with_opposite_answers(name):
 
 @every_probe
 def test_both_ends_of_the_allowed_difficulty_can_be_drawn(name):
-    ends = find_probe(name).level_range
-    probe = find_probe(name, levels=ends)
+    ends = load_probe(name).level_range
+    probe = load_probe(name, levels=ends)
     by_level = {sample.factors[probe.difficulty]: sample for sample in probe.generate(24, 0)}
     assert set(by_level) == set(ends)
     assert all(sample.image().size for sample in by_level.values())

@@ -10,11 +10,11 @@ from scipy import ndimage
 
 from eyechart.probes.kit.pen import font
 from eyechart.probes.kit.scene import COLOURS
-from eyechart.probes.registry import find_probe
+from eyechart.probes.registry import load_probe
 
 
 def cases(name, n, **options):
-    for sample in find_probe(name, **options).generate(n, 5):
+    for sample in load_probe(name, **options).generate(n, 5):
         yield sample, np.asarray(sample.image().convert("RGB")).astype(int)
 
 
@@ -45,7 +45,7 @@ def written(text, size):
 
 
 def test_ocr_shows_its_whole_answer():
-    for sample in find_probe("ocr").generate(45, 5):
+    for sample in load_probe("ocr").generate(45, 5):
         shown = ImageOps.invert(sample.image())
         expected = written(sample.answer, sample.factors["font_px"])
         expected = expected.point(lambda value: round(value * sample.factors["contrast"]))  # noqa: B023
@@ -132,7 +132,7 @@ def crossing_angles(one, other):
 
 
 def test_lines_cross_as_often_as_recorded_and_never_at_a_glancing_angle():
-    for sample in find_probe("path_tracing").generate(60, 5):
+    for sample in load_probe("path_tracing").generate(60, 5):
         lines, followed = sample.image.args[0], sample.factors["line"] - 1
         met = {pair: crossing_angles(*(lines[i] for i in pair)) for pair in combinations(range(4), 2)}
         assert (

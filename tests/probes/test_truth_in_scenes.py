@@ -8,7 +8,7 @@ import pytest
 from scipy import ndimage
 
 from eyechart.probes.kit.scene import COLOURS
-from eyechart.probes.registry import find_probe
+from eyechart.probes.registry import load_probe
 
 Seen = namedtuple("Seen", "colour form area x y")
 # The share of its bounding box that each form fills.
@@ -39,7 +39,7 @@ def named(sample):
 
 
 def cases(name, n=40):
-    return list(find_probe(name).generate(n, 5))
+    return list(load_probe(name).generate(n, 5))
 
 
 def test_counting():

@@ -5,8 +5,8 @@ from itertools import count
 import pytest
 from PIL import Image
 
-from eyechart.registration.register import register
-from eyechart.registration.spec import StudySpec, TableSource
+from eyechart.sources.register import register
+from eyechart.sources.spec import StudySpec, TableSource
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from eyechart.errors import InputError
-from eyechart.registration.datasets import source as loader
-from eyechart.registration.spec import DatasetSource
+from eyechart.sources import datasets as loader
+from eyechart.sources.spec import DatasetSource
 
 COMMIT = "c" * 40
 
@@ -66,13 +66,13 @@ def vqav2(tmp_path):
 def test_a_sample_is_balanced_seeded_and_has_the_right_images(vqav2, registered):
     source = DatasetSource("vqav2", 8, path=vqav2)
     cases = registered(source).cases
-    assert Counter(case["factors"]["answer_type"] for case in cases.values()) == {
+    assert Counter(case.factors["answer_type"] for case in cases.values()) == {
         "yes/no": 4,
         "number": 2,
         "other": 2,
     }
     assert all(
-        id_ == f"vqav2-{case['size'][0] - 1}" and len(case["answer"]) == 10 for id_, case in cases.items()
+        id_ == f"vqav2-{case.images[0].size[0] - 1}" and len(case.answer) == 10 for id_, case in cases.items()
     )
     assert list(registered(source, limit=5).cases) == list(cases)[:5]
     assert list(registered(source, seed=1).cases) != list(cases)
@@ -80,8 +80,8 @@ def test_a_sample_is_balanced_seeded_and_has_the_right_images(vqav2, registered)
 
 def test_the_counting_slice_is_balanced_over_counts(vqav2, registered):
     made = registered(DatasetSource("vqav2_counting", 4, path=vqav2))
-    assert sorted(case["factors"]["count"] for case in made.cases.values()) == [1, 1, 2, 2]
-    assert str(vqav2) not in json.dumps(made.header)
+    assert sorted(case.factors["count"] for case in made.cases.values()) == [1, 1, 2, 2]
+    assert str(vqav2) not in (made.folder / "inputs" / "inputs.json").read_text(encoding="utf-8")
 
 
 def test_a_branch_is_resolved_and_read_at_its_commit(vqav2, registered, monkeypatch):
@@ -98,7 +98,7 @@ def test_a_branch_is_resolved_and_read_at_its_commit(vqav2, registered, monkeypa
     monkeypatch.setattr("huggingface_hub.HfApi.dataset_info", info)
     monkeypatch.setattr(loader, "split_files", files)
     made = registered(DatasetSource("VQAv2", 1, "main"))
-    assert (asked, made.header["probes"]["vqav2"]["dataset"]["revision"]) == (["main", COMMIT], COMMIT)
+    assert (asked, made.sources["vqav2"].dataset["revision"]) == (["main", COMMIT], COMMIT)
 
 
 def test_textvqa_and_its_words_for_ocr_read_only_sampled_images(tmp_path, registered):
@@ -116,7 +116,7 @@ def test_textvqa_and_its_words_for_ocr_read_only_sampled_images(tmp_path, regist
     ]
     folder = repository(tmp_path / "textvqa", "validation", default=rows)
     [case] = registered(DatasetSource("textvqa_ocr", path=folder)).cases.values()
-    assert (case["kind"], case["answer"]) == ("text", "nokia")
+    assert (case.targets[0].kind, case.answer) == ("text", "nokia")
     with pytest.raises(InputError, match="textvqa-1: image i1: not a JPEG"):
         registered(DatasetSource("textvqa", path=folder))
 
@@ -131,7 +131,9 @@ def test_gqa_joins_its_questions_to_their_images(tmp_path, registered):
         testdev_balanced_images=[{"id": f"n{n}", "image": picture(n)} for n in range(5)],
     )
     cases = registered(DatasetSource("gqa", path=folder)).cases
-    assert {id_: case["size"][0] for id_, case in cases.items()} == {f"gqa-{n}": n // 2 + 1 for n in range(6)}
+    assert {id_: case.images[0].size[0] for id_, case in cases.items()} == {
+        f"gqa-{n}": n // 2 + 1 for n in range(6)
+    }
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import zlib
 import pytest
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
-from eyechart.registration.images import load_image
-from eyechart.registration.location import images_with_location
-from eyechart.registration.spec import TableSource
+from eyechart.core.files import sha256
+from eyechart.sources.images import images_with_location, load_image
+from eyechart.sources.spec import TableSource
 
 RED, WHITE = (255, 0, 0), (255, 255, 255)
 
@@ -153,7 +153,9 @@ def test_images_that_keep_a_location_are_found(tmp_path, registered, caplog):
     made = registered(TableSource(tmp_path / "t.csv"))
     assert images_with_location(made) == made.images()[:3]
     assert "3 images: a GPS position" in caplog.text
-    assert made.cases["cases-0003"]["image_changes"] == ["EXIF rotation applied"]
+    turned, unchanged = made.images()[3:]
+    assert (turned.changes, turned.original) == (["EXIF rotation applied"], sha256(files["turned.jpg"]))
+    assert (unchanged.digest, unchanged.changes, unchanged.original) == (sha256(files["none.jpg"]), (), None)
 
 
 def test_a_jpeg_stored_as_rgb_is_turned_too():

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 import pytest
 
-from eyechart.registration import patterns
-from eyechart.registration.patterns import pattern_problem
+from eyechart.sources import patterns
+from eyechart.sources.patterns import pattern_problem
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_pattern_that_some_python_refuses_or_reads_differently(pattern, proble
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("pattern", ["(a|aa)+b", r"^\d{3}-([a-z]+)*$"], ids=["in regex", "only in re"])
+@pytest.mark.parametrize("pattern", ["(a|aa)+b", r"^\d{3}-([a-z]+)*$"], ids=["alternatives", "nested"])
 def test_a_pattern_that_runs_away(pattern):
     assert "runs away" in pattern_problem(pattern)
 

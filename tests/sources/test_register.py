@@ -1,18 +1,24 @@
 from __future__ import annotations
 
 import hashlib
+import shutil
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from eyechart.errors import InputError
-from eyechart.evidence.files import Files
-from eyechart.evidence.registration import check_images, read_registration
+from eyechart.core.records import Derived, Example
+from eyechart.errors import EvidenceError, InputError
 from eyechart.probes.base import Probe, Prompt, Sample
-from eyechart.registration.register import register
-from eyechart.registration.spec import ProbeSource, StudySpec
+from eyechart.rules import released_rules
+from eyechart.sources.generate import generate
+from eyechart.sources.register import place_copy, register, stored_registration
+from eyechart.sources.spec import ProbeSource, StudySpec, TableSource
+from eyechart.store.writing import write_registration
 
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 COUNTING, NEGATION = ProbeSource("counting", 3), ProbeSource("negation", 3)
 
 
@@ -33,18 +39,14 @@ class Given(Probe):
 
 def test_what_is_returned_is_what_a_reader_finds(registered):
     made = registered(COUNTING, NEGATION, control="blind", prompts=("default", "cot"))
-    files = Files(made.folder)
-    read = read_registration(files)
-    check_images(files, read)
-    assert (read, files.problems) == (made, [])
-    assert list(read.prompts("counting")) == list(made.prompts("counting"))
+    assert stored_registration(made.folder) == made
     assert [path.name for path in made.folder.iterdir()] == ["inputs"]
-    assert set(made.header["rules"]["kinds"]) == {"count", "yes_no"}
+    assert made.rules == released_rules()
 
 
-def test_the_digest_depends_on_the_seed_and_not_on_folder_or_model(registered):
+def test_the_digest_depends_on_the_seed_and_not_on_the_folder(registered):
     pin = registered(COUNTING).pin
-    assert registered(COUNTING, models=({"name": "hf:a/b"},), budget=3).pin == pin
+    assert registered(COUNTING).pin == pin
     assert registered(COUNTING, seed=1).pin != pin
 
 
@@ -82,22 +84,19 @@ def test_what_a_killed_attempt_left_is_cleared(tmp_path):
 
 def test_a_limit_keeps_the_first_cases_and_whole_pairs(registered):
     whole, cut = registered(COUNTING, NEGATION).cases, registered(COUNTING, NEGATION, limit=2).cases
-    assert Counter(case["probe"] for case in cut.values()) == {"counting": 2, "negation": 4}
+    assert Counter(case.source for case in cut.values()) == {"counting": 2, "negation": 4}
     assert all(whole[id_] == case for id_, case in cut.items())
 
 
 def test_a_blind_control_differs_only_in_its_grey_image(registered):
     made = registered(NEGATION, control="blind")
     case, control = made.cases["negation-0001"], made.cases["negation-0001-blind"]
-    assert control == {
-        **case,
-        "id": control["id"],
-        "image": control["image"],
-        "control": "blind",
-        "of": case["id"],
-    }
-    with Image.open(made.image_path(control["image"])) as image:
-        assert (list(image.size), image.getextrema()) == (case["size"], ((128, 128),) * 3)
+    [grey] = control.images
+    assert control == case._replace(
+        id=control.id, parts=(grey, case.question), derived=Derived(case.id, "blind")
+    )
+    with Image.open(made.folder / made.image_file(grey)) as image:
+        assert (image.size, image.getextrema()) == (case.images[0].size, ((128, 128),) * 3)
 
 
 def test_each_source_takes_the_prompts_that_it_has(registered):
@@ -107,9 +106,9 @@ def test_each_source_takes_the_prompts_that_it_has(registered):
         prompts=("default", "minimal", "terse"),
         wordings={"terse": Prompt("{question} One word.", reasoning=True)},
     )
-    assert list(made.prompts("counting")) == ["default", "terse"]
-    assert list(made.prompts("occlusion")) == ["minimal", "neutral", "terse"]
-    assert made.prompts("counting")["terse"] == {"template": "{question} One word.", "reasoning": True}
+    assert list(made.sources["counting"].prompts) == ["default", "terse"]
+    assert list(made.sources["occlusion"].prompts) == ["neutral", "minimal", "terse"]
+    assert made.sources["counting"].prompts["terse"] == Prompt("{question} One word.", True, id="terse")
 
 
 @pytest.mark.parametrize(
@@ -138,7 +137,7 @@ def test_hypotheses_are_registered(registered):
         {"probe": "counting", "factor": "layout", "claim": "x"},
         {"probe": "counting", "factor": "chance"},
     ]
-    assert registered(COUNTING, hypotheses=tuple(hypotheses)).header["hypotheses"] == hypotheses
+    assert registered(COUNTING, hypotheses=tuple(hypotheses)).hypotheses == hypotheses
 
 
 def test_one_probe_twice_needs_two_names(registered):
@@ -166,6 +165,10 @@ def test_every_bad_sample_is_listed(registered):
         ({"lures": {"near": 2}}, {}, "lures must be like"),
         ({"factors": {"size": 1}}, {"difficulty": "sise"}, "did you mean 'size'"),
         ({}, {"design": {"effect": "side"}}, "unknown factor 'side'"),
+        ({"system": 3}, {}, "system must be text"),
+        ({"kind": "cuont"}, {}, "did you mean 'count'"),
+        ({"kind": "code"}, {}, "has no score"),
+        ({}, {"design": {"note": {1}}}, "not JSON serializable"),
         ({}, {"harder": "smaller"}, "harder must be"),
     ],
 )
@@ -183,9 +186,9 @@ def test_a_probe_that_ignores_n_is_cut_to_it(registered):
 def test_a_probe_s_transparent_picture_is_flattened(registered):
     made = registered(ProbeSource(Given({"image": Image.new("RGBA", (4, 4))})))
     [case] = made.cases.values()
-    with Image.open(made.image_path(case["image"])) as image:
+    with Image.open(made.folder / made.image_file(case.images[0])) as image:
         assert image.getpixel((0, 0)) == (255, 255, 255)
-    assert case["image_changes"] == ["transparency flattened on white"]
+    assert case.images[0].changes == ["transparency flattened on white"]
 
 
 def test_a_probe_that_scores_in_python_registers_its_source(tmp_path, registered):
@@ -197,6 +200,187 @@ def test_a_probe_that_scores_in_python_registers_its_source(tmp_path, registered
     )
     (tmp_path / "mine.py").write_bytes(source)
     made = registered(ProbeSource("mine.py:Mine", base=tmp_path))
-    assert made.cases["mine-0000"]["kind"] == "code"
+    assert made.cases["mine-0000"].targets[0].kind == "code"
     digest = hashlib.sha256(source).hexdigest()
-    assert made.header["probes"]["mine"]["code"] == {"class": "Mine", "file": "mine.py", "sha256": digest}
+    assert made.sources["mine"].code == {"class": "Mine", "file": "mine.py", "sha256": digest}
+
+
+SCORED = """
+from eyechart.probes.base import Probe, Sample
+
+class Mine(Probe):
+    name = "mine"
+
+    def generate(self, n, seed):
+        return [Sample(None, "Which?", str(number), factors={"size": number}) for number in range(n)]
+
+    def score(self, sample, reply):
+        return %s
+"""
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("int(reply) == 3", "ValueError.*given the trial reply ''"),
+        ("sample.image.width > 0", "AttributeError"),
+        ("1 / (sample.factors['size'] - 37) > 0", "mine-0037: ZeroDivisionError"),
+        ("reply", "must give True, False or None"),
+    ],
+)
+def test_a_mistake_in_score_is_met_at_registration(tmp_path, registered, expression, message):
+    (tmp_path / "mine.py").write_text(SCORED % expression, encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        registered(ProbeSource("mine.py:Mine", base=tmp_path))
+
+
+def test_a_score_that_passes_no_answer_is_pointed_out(tmp_path, registered, caplog):
+    (tmp_path / "mine.py").write_text(SCORED % "None", encoding="utf-8")
+    registered(ProbeSource("mine.py:Mine", base=tmp_path))
+    assert "True for no case's own answer" in caplog.text
+
+
+def conversations():
+    red, blue = Image.new("RGB", (4, 4), "red"), Image.new("RGB", (6, 2), "blue")
+    return Given(
+        {"image": [red, blue], "question": "How many in <image 2>?", "system": "Count.", "cluster": "scene"},
+        {"image": None, "question": "How many in this picture?", "pair": "p", "factors": {"image2": "x"}},
+        {"image": red, "pair": "p"},
+    )
+
+
+def test_a_blind_control_greys_every_image_and_needs_one(registered):
+    cases = registered(ProbeSource(conversations()), control="blind").cases
+    assert list(cases)[3:] == ["given-0000-blind", "given-0002-blind"]
+    case, control = cases["given-0000"], cases["given-0000-blind"]
+    for each in (case, control):
+        assert [getattr(part, "size", part) for part in each.parts] == [(4, 4), "How many in ", (6, 2), "?"]
+        assert (each.system, each.cluster) == ("Count.", "scene")
+    assert not {image.name for image in case.images} & {image.name for image in control.images}
+    assert cases["given-0002-blind"].pair is None
+
+
+def test_generated_conversations_register_to_the_same_cases(tmp_path, registered):
+    assert generate([conversations()], None, 0, tmp_path / "out") == {"given": 3}
+    from_table, direct = (
+        [(case.id, case.parts, case.targets, case.system, case.cluster) for case in made.cases.values()]
+        for made in (
+            registered(TableSource(tmp_path / "out" / "cases.csv")),
+            registered(ProbeSource(conversations())),
+        )
+    )
+    assert from_table == direct
+
+
+def test_a_prompt_registers_its_system_examples_and_schema(tmp_path, registered):
+    Image.new("RGBA", (5, 5)).save(tmp_path / "a.png")
+    schema = {"type": "object", "properties": {"why": {"type": "string"}, "count": {"type": "integer"}}}
+    examples = [
+        {"image": [tmp_path / "a.png", Image.new("L", (2, 2))], "question": "In <image 2>?", "answer": 3},
+        {"question": "2 + 2?", "answer": {"why": "é", "count": 4}},
+    ]
+    wordings = {"default": Prompt("{question}", system="Own.", examples=examples, schema=schema)}
+    made = registered(COUNTING, wordings=wordings)
+    prompt = made.sources["counting"].prompts["default"]
+    brought, drawn = made.images()[-2:]
+    assert prompt.examples == (
+        Example((brought, "In ", drawn, "?"), "3"),
+        Example(("2 + 2?",), '{"why": "é", "count": 4}'),
+    )
+    assert brought.original == hashlib.sha256((tmp_path / "a.png").read_bytes()).hexdigest()
+    assert (prompt.system, list(prompt.schema["properties"])) == ("Own.", ["why", "count"])
+    assert stored_registration(made.folder) == made
+    made = registered(COUNTING, wordings=wordings, prompts=("default", "cot"), system="Flag.")
+    assert [prompt.system for prompt in made.sources["counting"].prompts.values()] == ["Flag.", "Flag."]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"system": ["a"]}, "must be text"),
+        ({"reasoning": "Be brief."}, "give a system prompt as system="),
+        ({"examples": {"question": "Q", "answer": "a"}}, "must be a list"),
+        ({"examples": [("Q", "a")]}, "example 1: it must be like"),
+        ({"examples": [{"question": "Q"}]}, "example 1: it has no answer"),
+        ({"examples": [{"answer": "a"}]}, "example 1: it has no question"),
+        ({"examples": [{"imgae": "a.png", "question": "Q", "answer": "a"}]}, "did you mean 'image'"),
+        ({"examples": [{"image": "absent.png", "question": "Q", "answer": "a"}]}, "absent.png: no such file"),
+        ({"examples": [{"image": 3, "question": "Q", "answer": "a"}]}, "a path or a PIL image"),
+        ({"schema": {"type": "array"}}, "at its root"),
+        ({"schema": int}, "that JSON can hold"),
+        ({"schema": {"type": "object", "properties": {"n": {"type": "int"}}}}, "not valid at ..properties.n"),
+        ({"schema": {"type": "object", "$schema": 3}}, "not valid"),
+    ],
+)
+def test_a_bad_prompt_gets_one_line(registered, fields, message):
+    with pytest.raises(InputError, match=f"^counting: prompt default: .*{message}") as refusal:
+        registered(COUNTING, wordings={"default": Prompt("{question}", **fields)})
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_copy_is_placed_once_and_never_over_another(tmp_path, registered):
+    made = registered(COUNTING)
+    copy = place_copy(made, tmp_path / "copy")
+    assert copy == place_copy(made, copy.folder) == made._replace(folder=copy.folder)
+    with pytest.raises(InputError, match="holds a different registration"):
+        place_copy(registered(NEGATION), copy.folder)
+    (copy.folder / copy.image_file(copy.images()[0])).write_bytes(b"another")
+    with pytest.raises(EvidenceError, match="changed"):
+        stored_registration(copy.folder)
+
+
+def test_a_built_in_probe_that_the_first_release_registered_is_found_the_same(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "journal-function" / "study", tmp_path / "old")
+    stored = stored_registration(folder)
+    source = ProbeSource("counting", len(stored.cases))
+    assert register(StudySpec((source,)), folder) == stored
+    for spec in (
+        StudySpec((source,), seed=1),
+        StudySpec((source,), reps=2),
+        StudySpec((source,), limit=2),
+        StudySpec((source,), control="blind"),
+        StudySpec((source,), prompts=("cot",)),
+        StudySpec((source,), system="Be brief."),
+        StudySpec((replace(source, options={"levels": [30, 40]}),)),
+    ):
+        with pytest.raises(InputError, match="holds a different registration"):
+            register(spec, folder)
+
+
+def as_an_earlier_release_wrote_it(made, **changes):
+    """With only a part of the rules, as in format 1."""
+    rules = {**made.rules, "kinds": {"count": made.rules["kinds"]["count"]}}
+    return write_registration(made.folder, made._replace(rules=rules, **changes)).pin
+
+
+def test_an_earlier_release_s_images_are_compared_by_their_pixels(registered, monkeypatch):
+    def spec(**sample):
+        return StudySpec((ProbeSource(Given(sample)),), control="blind")
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr("eyechart.probes.drawing.PNG_LEVEL", 0)
+        made = registered(*spec().sources, control="blind")
+    assert made.images() != registered(*spec().sources, control="blind").images()
+    pin = as_an_earlier_release_wrote_it(made)
+    assert register(spec(), made.folder).pin == pin
+    for change in (
+        {"answer": 2},
+        {"question": "Count."},
+        {"image": Image.new("RGB", (4, 4), "red")},
+        {"system": "S"},
+    ):
+        with pytest.raises(InputError, match="holds a different registration"):
+            register(spec(**change), made.folder)
+
+
+def test_what_the_first_release_never_sent_is_not_a_change(registered):
+    made = registered(ProbeSource(Given({"factors": {"system": "Count."}})))
+    pin = as_an_earlier_release_wrote_it(made)
+    assert register(StudySpec((ProbeSource(Given({"system": "Count."})),)), made.folder).pin == pin
+
+
+def test_custom_rules_are_a_different_registration(registered):
+    made = registered(COUNTING)
+    write_registration(made.folder, made._replace(rules={**made.rules, "kinds": {"count": {"read": []}}}))
+    with pytest.raises(InputError, match="holds a different registration"):
+        register(StudySpec((COUNTING,)), made.folder)

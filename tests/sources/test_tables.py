@@ -3,12 +3,14 @@ from __future__ import annotations
 import datetime
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from eyechart.core.records import Case, Image, Target
 from eyechart.errors import InputError
 
 CLEAN = """image,question,answer,tolerance,light,metres
@@ -62,22 +64,14 @@ def one(table, **cells):
 
 def test_a_clean_table(table):
     reading, serial = table(CLEAN)
-    assert {**reading, "image": None} == {
-        "id": "cases-0000",
-        "probe": "cases",
-        "image": None,
-        "size": [8, 6],
-        "question": "Reading, in °C?",
-        "kind": "number",
-        "answer": 3.5,
-        "tolerance": "2%",
-        "factors": {"light": "dim", "metres": 1.5},
-    }
-    assert (serial["kind"], serial["answer"], serial["factors"]) == (
-        "text",
-        "007",
-        {"light": "None", "metres": 2},
+    assert reading == Case(
+        "cases-0000",
+        "cases",
+        (Image(reading.images[0].name, (8, 6)), "Reading, in °C?"),
+        (Target("number", 3.5, tolerance="2%"),),
+        {"light": "dim", "metres": 1.5},
     )
+    assert (serial.targets, serial.factors) == ((Target("text", "007"),), {"light": "None", "metres": 2})
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -113,7 +107,7 @@ def test_a_merged_cell_holds_for_each_of_its_rows(table, tmp_path):
     row = ["photos/a.png", "Reading?", 3]
     rows = [["Gauges"], ["image", "question", "answer", "tolerance"], [*row, 0.5], row, row]
     save_workbook(tmp_path / "t.xlsx", rows, merged=["A1:D1", "D3:D4"])
-    assert [case.get("tolerance") for case in table(None, "t.xlsx")] == ["0.5", "0.5", None]
+    assert [case.targets[0].tolerance for case in table(None, "t.xlsx")] == ["0.5", "0.5", None]
 
 
 def test_a_formula_without_a_value_is_not_taken_for_an_empty_cell(table, tmp_path):
@@ -160,7 +154,7 @@ def test_a_workbook_that_could_mislead_is_refused(table, tmp_path):
 )
 def test_kinds_and_answers(table, cells, kind, answer):
     case = one(table, **cells)
-    assert (case["kind"], case["answer"]) == (kind, answer)
+    assert (case.targets[0].kind, case.answer) == (kind, answer)
 
 
 @pytest.mark.parametrize("nothing", ["NA", "n/a", "-"])
@@ -176,25 +170,28 @@ def test_inferred_kinds_are_reported(table, caplog):
 
 def test_a_number_among_codes_is_a_code(table):
     cases = table("image,question,answer\nphotos/a.png,Serial?,007\nphotos/b.png,Serial?,120\n")
-    assert [case["answer"] for case in cases] == ["007", "120"]
+    assert [case.answer for case in cases] == ["007", "120"]
 
 
 def test_only_a_letter_question_is_added_to(table):
-    assert one(table, answer="red", options="red|blue")["question"] == "What?"
-    assert one(table, answer="A", options="red|blue")["question"] == "What?\nA. red\nB. blue"
+    assert one(table, answer="red", options="red|blue").question == "What?"
+    assert one(table, answer="A", options="red|blue").question == "What?\nA. red\nB. blue"
 
 
 def test_checks_and_credit(table):
     case = one(table, pattern="cat", checks='[{"pattern": "dog", "must": false}]', license="CC0")
-    assert [(check["pattern"], check["must"]) for check in case["checks"]] == [("cat", True), ("dog", False)]
-    assert (case["credit"], case["factors"]) == ({"licence": "CC0"}, {})
+    assert [(check["pattern"], check["must"]) for check in case.targets[0].checks] == [
+        ("cat", True),
+        ("dog", False),
+    ]
+    assert (case.credit, case.factors) == ({"licence": "CC0"}, {})
 
 
 def test_a_factor_is_typed_by_its_whole_column(table):
     cases = table(
         "image,question,answer,wet,site,version\nphotos/a.png,Q,x,TRUE,007,1.1\nphotos/a.png,Q,x,false,12,1.10\n"
     )
-    assert [case["factors"] for case in cases] == [
+    assert [case.factors for case in cases] == [
         {"wet": True, "site": "007", "version": "1.1"},
         {"wet": False, "site": "12", "version": "1.10"},
     ]
@@ -203,13 +200,13 @@ def test_a_factor_is_typed_by_its_whole_column(table):
 def test_levels_that_look_the_same_are_one_and_near_twins_are_pointed_out(table, caplog):
     sites = ("Zürich Ost", "Zu\u0308rich\xa0Ost", "zürich ost")
     cases = table("image,question,answer,site\n" + "".join(f"photos/a.png,Q,x,{site}\n" for site in sites))
-    assert [case["factors"]["site"] for case in cases] == ["Zürich Ost", "Zürich Ost", "zürich ost"]
+    assert [case.factors["site"] for case in cases] == ["Zürich Ost", "Zürich Ost", "zürich ost"]
     assert "as two levels" in caplog.text
 
 
 def test_a_missing_number_leaves_its_factor_numeric(table):
     cases = table("image,question,answer,metres\nphotos/a.png,Q,x,１．５\nphotos/a.png,Q,x,n/a\n")
-    assert [case["factors"] for case in cases] == [{"metres": 1.5}, {}]
+    assert [case.factors for case in cases] == [{"metres": 1.5}, {}]
 
 
 def test_accented_paths_in_a_locale_that_is_not_utf_8(table, tmp_path):
@@ -236,7 +233,7 @@ def test_accented_paths_in_a_locale_that_is_not_utf_8(table, tmp_path):
 
 
 def test_only_filled_rows_count_towards_the_limit_on_rows(table, monkeypatch):
-    monkeypatch.setattr("eyechart.registration.tables.formats.MOST_CASES", 2)
+    monkeypatch.setattr("eyechart.sources.tables.formats.MOST_CASES", 2)
     assert len(table(CLEAN + ",,,\n" * 5)) == 2
     with pytest.raises(InputError, match="past the limit of 2 rows"):
         table(CLEAN + "photos/a.png,Q,1\n")
@@ -244,7 +241,7 @@ def test_only_filled_rows_count_towards_the_limit_on_rows(table, monkeypatch):
 
 def test_a_limit_keeps_pairs_whose_halves_lie_apart(table):
     rows = "".join(f"{id_},photos/a.png,Q,yes,{id_[0]}\n" for id_ in ("a1", "b1", "a2", "b2"))
-    assert [case["id"] for case in table("id,image,question,answer,pair\n" + rows, limit=1)] == ["a1", "a2"]
+    assert [case.id for case in table("id,image,question,answer,pair\n" + rows, limit=1)] == ["a1", "a2"]
 
 
 def test_every_bad_row_and_image_is_listed_and_nothing_is_left(table, tmp_path):
@@ -259,6 +256,7 @@ def test_every_bad_row_and_image_is_listed_and_nothing_is_left(table, tmp_path):
         "h,photos/a.png,Q,1,,(": "pattern (",
         "i,photos/a.png,Red, green, or blue?,red,text,": "under no header",
         "j,C:\\photos\\a.png,Q,1,,": "another computer",
+        "l,,Q,1,,": "no image path, and line",
         'k,photos/a.png,Q,"1,234",,': "could be 1.234 or 1234",
     }
     with pytest.raises(InputError) as refusal:
@@ -295,3 +293,88 @@ def test_every_bad_row_and_image_is_listed_and_nothing_is_left(table, tmp_path):
 def test_a_file_that_cannot_be_read_names_the_cause(table, content, name, message):
     with pytest.raises(InputError, match=message):
         table(content, name)
+
+
+def test_an_answer_outside_its_options_is_shown_them(table):
+    with pytest.raises(InputError, match="one of the options: red, blue"):
+        one(table, answer="green", options="red|blue")
+
+
+A, B, BOTH = "photos/a.png", "photos/b.png", '"[""photos/a.png"", ""photos/b.png""]"'
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("image", f"{A} | {B}"),
+        ("image", BOTH),
+        ("image", BOTH.replace('""', "'")),
+        ("image_1,image_2,image_3", f"{A},{B},"),
+        ("image,image2,image3", f"{A},{B},NA"),
+        ("Image 2,Image 1", f"{B},{A}"),
+    ],
+)
+def test_several_images_however_they_are_listed(table, header, cells):
+    [case] = table(f"{header},question,answer\n{cells},Same?,no")
+    assert case.parts == (*(one(table, image=path, answer="x").images[0] for path in (A, B)), "Same?")
+    assert not case.factors
+    assert [case] == table(json.dumps({"image": [A, B], "question": "Same?", "answer": "no"}), "t.jsonl")
+
+
+def test_a_file_with_a_bar_in_its_name_is_one_image(table, tmp_path):
+    (tmp_path / A).rename(tmp_path / "photos" / "a|b.png")
+    assert len(one(table, image="photos/a|b.png", answer="x").images) == 1
+
+
+def test_an_image_goes_where_the_question_names_it(table):
+    a, b = one(table, image=f"{A}|{B}", answer="x").images
+    case = one(table, image=f"{A}|{B}", question="Is <image 2> like <Image 1>?", answer="no")
+    assert case.parts == ("Is ", b, " like ", a, "?")
+    case = one(table, image=f"{A}|{B}", question="Which?", options="<image 2>|neither", answer="A")
+    assert case.parts == (a, "Which?\nA. ", b, "\nB. neither")
+
+
+def test_system_and_cluster_are_not_factors(table):
+    case = one(table, answer="x", system="Be brief.", cluster="7")
+    assert (case.system, case.cluster, case.factors) == ("Be brief.", "7", {})
+
+
+def test_a_row_without_an_image_is_pointed_out_unless_it_says_so(table, caplog):
+    cases = table(f"image,question,answer\n{A},Red?,yes\nnone,Red?,no\n[],Is the picture red?,no\n,2 + 2?,4")
+    assert [len(case.images) for case in cases] == [1, 0, 0, 0]
+    assert "1 row will be asked without an image: line 5" in caplog.text
+    assert table("question,answer,site\n2 + 2?,4,north")[0].parts == ("2 + 2?",)
+    assert "1 row will be asked without an image: line 2" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "message"),
+    [
+        ("imgae", "a,Q", "if 'imgae' holds the images"),
+        ("Image path", "a,Q", "if 'image_path' holds the images"),
+        ("bild", f"{A},Q", "if 'bild' holds the images"),
+        ("image,imgae_2", f"{A},{B},Q", "did you mean 'image_2'"),
+        ("image,img2", f"{A},{B},Q", "did you mean 'image_2'"),
+        ("image,image_1", f"{A},{B},Q", "two columns for image 1"),
+        ("image_0,image_1", f"{A},{B},Q", "from 1"),
+        ("image_1,image_2", f",{B},Q", "has image 2, and no image 1"),
+        ("image_1,image_2", f"{A}|{B},{B},Q", "each must hold one path"),
+        ("image", f"{A}|,Q", "an empty path"),
+        ("image", f"{A}|photos/c.png,Q", "image photos/c.png: no such file"),
+        ("image", f"{A},Is <image 2> red?", "says <image 2>, and it has 1 image"),
+        ("image", ",Is <image 1> red?", "it has 0 images"),
+        ("image", f"{A},<image 1>", "no question"),
+        ("image", "NA,What is in this photo?", "no image path, and its question says 'this photo'"),
+    ],
+)
+def test_an_image_cannot_be_lost_without_a_word(table, header, cells, message):
+    with pytest.raises(InputError, match=message):
+        table(f"{header},question,answer\n{cells},x")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"), [("mask", B), ("system_prompt", "Be brief."), ("cluster_id", "x")]
+)
+def test_a_factor_that_may_be_meant_as_more_is_pointed_out(table, caplog, column, cell):
+    assert one(table, answer="x", clutter="4", **{column: cell}).factors == {column: cell, "clutter": 4}
+    assert re.findall(r"the column (\w+) is a factor", caplog.text) == [column]

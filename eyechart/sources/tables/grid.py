@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from eyechart.evidence.layout import MAX_LINE_BYTES
+from eyechart.core.files import MAX_LINE_BYTES
 
 TITLE_ROWS = 50  # how far down the header may be
 

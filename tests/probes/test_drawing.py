@@ -1,4 +1,5 @@
 import io
+from functools import partial
 from itertools import count, islice
 
 import pytest
@@ -6,7 +7,7 @@ from PIL import Image
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Sample
-from eyechart.probes.encoding import draw, encode_png
+from eyechart.probes.drawing import draw, encode_png
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "1", "CMYK"])
@@ -23,7 +24,7 @@ def test_drawing_keeps_order_and_takes_images_or_closures():
         return Image.new("RGB", (width, 2))
 
     samples = [Sample(picture(n) if n % 2 else lambda n=n: picture(n), "?", n) for n in range(1, 300)]
-    assert [(sample.answer, size) for sample, _, size in draw(samples)] == [
+    assert [(sample.answer, Image.open(io.BytesIO(png)).size) for sample, (png,) in draw(samples)] == [
         (n, (n, 2)) for n in range(1, 300)
     ]
 
@@ -42,7 +43,7 @@ def test_a_probe_may_redraw_one_image_object():
             canvas.putpixel((0, 0), shade)
             yield Sample(canvas, "?", shade)
 
-    assert [Image.open(io.BytesIO(png)).getpixel((0, 0)) for _, png, _ in draw(samples())] == list(range(20))
+    assert [Image.open(io.BytesIO(png)).getpixel((0, 0)) for _, (png,) in draw(samples())] == list(range(20))
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,8 @@ def test_a_probe_may_redraw_one_image_object():
         {"question": "?"},
         Sample("cat.png", "?", 1),
         Sample(lambda: None, "?", 1),
+        Sample(partial(print, end=""), "?", 1),
+        Sample([Image.new("L", (1, 1)), None], "?", 1),
         Sample(Image.new("L", (0, 0)), "?", 1),
     ],
 )
@@ -64,4 +67,14 @@ def test_a_lambda_draws_what_its_variables_held_when_it_was_given():
         for shade in range(20):
             yield Sample(lambda: Image.new("L", (1, 1), shade), "?", shade)  # noqa: B023
 
-    assert [Image.open(io.BytesIO(png)).getpixel((0, 0)) for _, png, _ in draw(samples())] == list(range(20))
+    assert [Image.open(io.BytesIO(png)).getpixel((0, 0)) for _, (png,) in draw(samples())] == list(range(20))
+
+
+def test_a_sample_has_any_number_of_pictures():
+    def picture(width):
+        return Image.new("L", (width, 1))
+
+    given = [None, [], [picture(1), partial(picture, 2), lambda: picture(3)], partial(list, [picture(4)])]
+    drawn = draw(Sample(image, "?", 1) for image in given)
+    widths = [[Image.open(io.BytesIO(png)).width for png in pngs] for _, pngs in drawn]
+    assert widths == [[], [], [1, 2, 3], [4]]

@@ -1,1 +1,0 @@
-"""Public VQA datasets as sources of cases."""

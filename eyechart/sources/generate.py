@@ -1,0 +1,111 @@
+"""Writing probes out to be looked at: their images, a contact sheet each, and one case table for all."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from eyechart.errors import InputError
+from eyechart.probes.base import Probe, Sample
+from eyechart.probes.drawing import Tile, contact_sheet
+from eyechart.sources.cases import case_id
+from eyechart.sources.from_probe import draw_samples
+from eyechart.sources.spec import MOST_CASES
+from eyechart.sources.tables.columns import NO_IMAGE, is_factor
+from eyechart.sources.tables.grid import column_name
+from eyechart.store.writing import has_files
+from eyechart.text import printable
+
+TABLE = "cases.csv"
+SHEET_CASES = 40
+_COLUMNS = ("id", "image", "question", "answer", "kind", "options", "tolerance", "pair", "probe")
+
+_Cells = dict[str, object]
+
+
+def generate(probes: Sequence[Probe], n: int | None, seed: int, folder: Path) -> dict[str, int]:
+    """Write `STEM/*.png` and the sheet `STEM.png` for each probe, and the table. Gives the cases by stem."""
+    if n is not None and (type(n) is not int or not 1 <= n <= MOST_CASES):
+        raise InputError(f"n must be a whole number from 1 to {MOST_CASES:,}, not {n!r}")
+    if not probes:
+        raise InputError("nothing to draw: name a probe")
+    if folder.is_file() or has_files(folder):
+        raise InputError(f"{printable(str(folder))} is in use; give -o a new or empty folder")
+    by_stem = {re.sub(r"[^\w-]", "_", probe.name): probe for probe in probes}
+    rows = {
+        stem: list(_write_images(probe, n or probe.default_n, seed, folder, stem))
+        for stem, probe in by_stem.items()
+    }
+    _write_table([row for own in rows.values() for row in own], folder / TABLE)
+    return {stem: len(own) for stem, own in rows.items()}
+
+
+def _write_images(probe: Probe, n: int, seed: int, folder: Path, stem: str) -> Iterator[_Cells]:
+    """Gives each case's row of the table."""
+    tiles = []
+    for number, (sample, pngs) in enumerate(draw_samples(probe, n, seed)):
+        if not number:  # only now, so that a probe that fails at once leaves nothing to clear away
+            (folder / stem).mkdir(parents=True)
+        endings = [""] if len(pngs) == 1 else [f"-{place + 1}" for place in range(len(pngs))]
+        paths = [f"{stem}/{number:04}{ending}.png" for ending in endings]
+        for path, png in zip(paths, pngs):
+            (folder / path).write_bytes(png)
+        if number < SHEET_CASES:
+            factors = ", ".join(f"{name} {level}" for name, level in sample.factors.items())
+            tiles.append(
+                Tile(_side_by_side(pngs), f"{number}: {sample.answer}", f"{sample.question}\n{factors}")
+            )
+        yield {"id": case_id(stem, number), "image": "|".join(paths) or NO_IMAGE, **_cells(probe, sample)}
+    if not tiles:
+        raise InputError(f"probe {probe.name} gives no samples")
+    contact_sheet(tiles, columns=8, side=240).save(folder / f"{stem}.png")
+
+
+def _side_by_side(pngs: Sequence[bytes]) -> Image.Image:
+    images = [Image.open(io.BytesIO(png)).convert("RGBA") for png in pngs] or [Image.new("RGBA", (1, 1))]
+    height = max(image.height for image in images)
+    gap, left = height // 20, 0
+    strip = Image.new("RGB", (sum(image.width + gap for image in images) - gap, height), "white")
+    for image in images:
+        strip.paste(image, (left, 0), image)
+        left += image.width + gap
+    return strip
+
+
+def _cells(probe: Probe, sample: Sample) -> _Cells:
+    kind = sample.kind or probe.kind
+    optional = {"system": sample.system, "cluster": sample.cluster}
+    return {
+        "question": sample.question,
+        "pattern" if kind == "regex" else "answer": sample.answer,
+        "kind": kind,
+        "options": "|".join(map(str, sample.options)),
+        "tolerance": sample.tolerance,
+        "pair": None if sample.pair is None else f"{probe.name}-{sample.pair}",
+        "probe": probe.name,
+        **{column: cell for column, cell in optional.items() if cell is not None},
+        **{_factor_column(str(name)): level for name, level in sample.factors.items()},
+    }
+
+
+def _factor_column(name: str) -> str:
+    taken = not is_factor(column_name(name)) or name.lower() == "probe"
+    return f"factor_{name}" if taken or not name[:1].isalpha() else name
+
+
+def _write_table(rows: Sequence[_Cells], path: Path) -> None:
+    columns = list(dict.fromkeys([*_COLUMNS, *(column for row in rows for column in row)]))
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # without the mark, Excel misreads UTF-8
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        writer.writerows({column: _as_text(cell) for column, cell in row.items()} for row in rows)
+
+
+def _as_text(cell: object) -> object:
+    """A leading space stops a spreadsheet from seeing a formula, and a case table's reader drops it."""
+    return f" {cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
