@@ -11,7 +11,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import product
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -19,24 +18,25 @@ import numpy as np
 from scipy.special import expit
 
 from eyechart.analysis.acuity import acuity
+from eyechart.analysis.calls import Calls
 from eyechart.analysis.diagnosis import diagnose
-from eyechart.analysis.paired import difference
+from eyechart.analysis.inference import difference
 from eyechart.analysis.results import ALPHA, Finding
-from eyechart.evidence.calls import Call
-from eyechart.evidence.plan import Plan
-from eyechart.evidence.registration import Registration
-from eyechart.evidence.study import Study
+from eyechart.core import records
+from eyechart.core.files import Json
+from eyechart.core.protocols import PROTOCOLS
+from eyechart.core.records import Arm, Case, Mark, Prompt, Registration, Scored, Source, Target
+from eyechart.core.verify import Contents, Study
 from eyechart.probes.registry import BUILT_IN, find_probe
-from eyechart.protocols.base import Json
-from eyechart.registration.rules import current_rules
-from eyechart.scoring.checks import matches
-from eyechart.scoring.intervals import clusters, interval
-from eyechart.scoring.marks import Mark
-from eyechart.scoring.tally import Score, Tally
+from eyechart.rules import released_rules
+from eyechart.store.writing import plan_of
+from eyechart.summary.baselines import matches
+from eyechart.summary.intervals import interval
+from eyechart.summary.score import Score
 from eyechart.text import percent, table
 
-Model = Callable[[Random, Json], Any]  # what it is read as answering to a case
-RULES = current_rules()
+Model = Callable[[Random, Case], Any]  # what it is read as answering to a case
+RULES = released_rules()
 SHARES = (0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98, 0.995)
 # The sizes that a cluster can have, and the correlation of its calls.
 CLUSTERINGS = {
@@ -88,73 +88,84 @@ def difference_coverage(clustering: str, count: int, a: float, b: float, runs: i
 
 
 @cache
-def probe_cases(name: str, count: int) -> tuple[Json, list[Json]]:
+def probe_cases(name: str, count: int) -> tuple[Source, list[Case]]:
     """A built-in probe as it would be registered. No image is drawn."""
-    probe = find_probe(name)
-    entry = {"prompts": {"default": {}}, "difficulty": probe.difficulty, "harder": probe.harder}
-    cases = [
-        {
-            "id": f"{name}-{number}",
-            "probe": name,
-            "image": None,
-            "kind": sample.kind or probe.kind,
-            **{key: getattr(sample, key) for key in ("question", "answer", "factors")},
-            **{key: getattr(sample, key) for key in ("tolerance", "pair", "lures") if getattr(sample, key)},
-            **({"options": list(sample.options)} if sample.options else {}),
-        }
-        for number, sample in enumerate(probe.generate(count // (1 + probe.paired), 0))
-    ]
-    return {**entry, **({"design": probe.design} if probe.design else {})}, cases
+    probe, cases = find_probe(name), []
+    for number, sample in enumerate(probe.generate(count // (1 + probe.paired), 0)):
+        kind, options = sample.kind or probe.kind, tuple(sample.options or ())
+        target = Target(kind, sample.answer, options, sample.tolerance or None, lures=sample.lures or {})
+        cases.append(
+            Case(
+                f"{name}-{number}",
+                name,
+                (sample.question,),
+                (target,),
+                sample.factors,
+                pair=sample.pair or None,
+            )
+        )
+    return Source(
+        name, {"default": Prompt("{question}")}, probe.difficulty, probe.harder, probe.design
+    ), cases
+
+
+class Simulated(Score):
+    """A score whose outcomes are given, so that no reply has to be written and read."""
+
+    def __init__(self, study: Study, scored: list[Scored]) -> None:
+        self.given = scored
+        super().__init__(study, "simulated")
+
+    def _scored(self) -> list[Scored]:
+        return self.given
 
 
 def simulate(
     rng: Random, models: Sequence[Model], probes: Sequence[str], count: int, reps: int = 1, **header: Any
 ) -> Score:
     """Repeats are identical, as at temperature 0: the hardest case for a test."""
-    entries = {name: probe_cases(name, count)[0] for name in probes}
-    cases = {case["id"]: case for name in probes for case in probe_cases(name, count)[1]}
-    registration = Registration(Path(), "", {"probes": entries, "reps": reps, **header}, cases)
+    sources = {name: probe_cases(name, count)[0] for name in probes}
+    cases = {case.id: case for name in probes for case in probe_cases(name, count)[1]}
+    registration = Registration("simulated", sources, cases, RULES, reps=reps, **header)
     named = {f"model-{number}": model for number, model in enumerate(models)}
-    fixed = {"prompt": "default", "protocol": "local/1", "settings": {}, "cases": "all", "reps": reps}
-    arms = [{"model": model, "probe": probe, **fixed} for model, probe in product(named, probes)]
-    plan = Plan(registration, {"registration": "", "arms": arms})
-    calls, marks = [], []
-    for case, arm, rep in plan.slots():
-        if not rep:
-            read = named[arm.model](rng, case)
-            mark = Mark("correct" if matches(RULES, case, read) else "wrong", read)
-        calls.append(Call(case, arm, rep, "", "stop"))
-        marks.append(mark)
-    study = Study("simulated", "sealed", None, False, {}, plan, calls, {}, lambda: iter(()))
-    return Score(study, Tally(calls, marks, RULES, clusters(cases.values())), reread=False)
+    arms = [
+        Arm(records.Model(model, PROTOCOLS["local/2"], {}), probe, sources[probe].prompts["default"], reps)
+        for model, probe in product(named, probes)
+    ]
+    plan, scored = plan_of(registration, arms), []
+    for call in plan.schedule.calls():
+        if not call.rep:
+            read = named[call.model](rng, call.case)
+            mark = Mark("correct" if matches(RULES, call.case.targets[0], read) else "wrong", read)
+        scored.append(Scored(call, mark.outcome, (mark,)))
+    contents = Contents("sealed", registration, plan, lambda _: iter(()), (), {})
+    return Simulated(Study(contents, None, False, [each.call for each in scored], [], {}), scored)
 
 
-def guess(rng: Random, case: Json) -> Any:
-    if case["kind"] in ("count", "number"):
+def guess(rng: Random, case: Case) -> Any:
+    if case.targets[0].kind in ("count", "number"):
         return rng.randint(0, 9)
-    if case["kind"] == "time":
+    if case.targets[0].kind == "time":
         return f"{rng.randint(1, 12)}:{5 * rng.randrange(12):02}"
-    if case["kind"] == "text":
+    if case.targets[0].kind == "text":
         return "".join(rng.choices("abcdefgh", k=5))
-    return rng.choice(case.get("options", ("yes", "no")))
+    return rng.choice(case.targets[0].options or ("yes", "no"))
 
 
 def seeing(share: Callable[[Json], float]) -> Model:
     """It knows the answer so often, and otherwise guesses. A count that it does not know is a little out."""
 
-    def model(rng: Random, case: Json) -> Any:
-        if rng.random() < share(case["factors"]):
-            return case["answer"]
-        if case["kind"] == "count":
-            return case["answer"] + rng.choice(
-                [step for step in (-2, -1, 1, 2) if case["answer"] + step >= 0]
-            )
+    def model(rng: Random, case: Case) -> Any:
+        if rng.random() < share(case.factors):
+            return case.answer
+        if case.targets[0].kind == "count":
+            return case.answer + rng.choice([step for step in (-2, -1, 1, 2) if case.answer + step >= 0])
         return guess(rng, case)
 
     return model
 
 
-def biased(answer: Callable[[Json], Any], share: float = 0.9) -> Model:
+def biased(answer: Callable[[Case], Any], share: float = 0.9) -> Model:
     return lambda rng, case: answer(case) if rng.random() < share else guess(rng, case)
 
 
@@ -174,16 +185,16 @@ CURVES = {
 PLANTED = {
     "counting fails past 6": ("counting", falling("count", 6.2, -1.5), "cliff"),
     "text fails under 17 px": ("ocr", falling("font_px", 17, 0.6), "cliff"),
-    "takes crisp for near": ("occlusion", biased(lambda case: case["factors"]["crisp_side"]), "bias"),
+    "takes crisp for near": ("occlusion", biased(lambda case: case.factors["crisp_side"]), "bias"),
     "says yes": ("presence", biased(lambda case: "yes"), "one-sided"),
     "ignores negation": (
         "negation",
-        biased(lambda case: "yes" if case["factors"]["present"] else "no", 0.98),
+        biased(lambda case: "yes" if case.factors["present"] else "no", 0.98),
         "same answer",
     ),
     "gives the familiar answer": (
         "altered_pattern",
-        biased(lambda case: case["lures"]["familiar answer"][0], 0.7),
+        biased(lambda case: case.targets[0].lures["familiar answer"][0], 0.7),
         "lure",
     ),
 }
@@ -194,8 +205,8 @@ def threshold_coverage(curve: str, count: int, reps: int, runs: int) -> tuple[fl
     probe, factor, truth, slope, lapse = CURVES[curve]
     rng, model, intervals = Random(0), falling(factor, truth, slope, lapse), []
     for _ in range(runs):
-        tally = simulate(rng, [model], [probe], count, reps).headline
-        intervals.append(acuity(tally, factor, "higher" if slope < 0 else "lower").interval)
+        calls = Calls.of(simulate(rng, [model], [probe], count, reps).headline)
+        intervals.append(acuity(calls, factor, "higher" if slope < 0 else "lower").interval)
     given = [ends for ends in intervals if ends]
     covered = sum((low is None or low <= truth) and (high is None or truth <= high) for low, high in given)
     return len(given) / runs, covered / len(given)

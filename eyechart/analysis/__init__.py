@@ -1,1 +1,1 @@
-"""From a tally to a diagnosis: tests, fits, figures, the report and the judge."""
+"""Findings, figures, the report and the judge, from one flat table of calls (`table`)."""

@@ -17,10 +17,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from eyechart.analysis.factors import band_starts, is_number
+from eyechart.analysis.calls import Calls, band_starts, is_number
 from eyechart.analysis.results import Acuity, Curve
-from eyechart.scoring.intervals import effective_size
-from eyechart.scoring.tally import Tally
+from eyechart.summary.intervals import effective_size
 
 RELIABLE = 0.9
 MOST_LEVELS = 64
@@ -43,13 +42,13 @@ class Fit(NamedTuple):
     interval: tuple[float | None, float | None]
 
 
-def acuity(tally: Tally, factor: str, harder: str) -> Acuity | None:
-    levels = _levels(tally, factor)
+def acuity(calls: Calls, factor: str, harder: str) -> Acuity | None:
+    levels = _levels(calls, factor)
     if not levels:
         return None
-    floor = tally.chance or 0.0
+    floor = calls.chance or 0.0
     found = Acuity(factor, harder, levels, (1 + floor) / 2)
-    if not tally.complete:
+    if not calls.complete:
         return replace(found, reason="some calls have no reply")
     if len(levels) < 2:
         return replace(found, reason="only one level was tried")
@@ -58,12 +57,11 @@ def acuity(tally: Tally, factor: str, harder: str) -> Acuity | None:
     reliable = list(takewhile(lambda part: part.correct >= RELIABLE * part.planned, parts))
     found = replace(found, reliable_to=easiest_first[len(reliable) - 1] if reliable else None)
     shares = [part.correct / part.planned for part in parts]
-    sizes = [
-        effective_size(part.counts(lambda call: tally.cluster[call.case["id"]]).values()) for part in parts
-    ]
+    sizes = [effective_size(part.counts(lambda call: calls.cluster[call.case.id]).values()) for part in parts]
     curve, threshold, interval = fit(easiest_first, shares, sizes, floor)
     if threshold is None or interval == (None, None) or not min(shares) < found.criterion <= max(shares):
-        return replace(found, curve=curve, reason=_reason(shares, found.criterion, curve(easiest_first[0])))
+        reason, beyond = _no_threshold(shares, found.criterion, curve(easiest_first[0]))
+        return replace(found, curve=curve, reason=reason, beyond=beyond)
     return replace(found, curve=curve, threshold=threshold, interval=interval)
 
 
@@ -106,8 +104,8 @@ def fit(levels: Sequence[float], shares: Sequence[float], sizes: Sequence[float]
     return Fit(curve, threshold, (ends[0], ends[1]) if span > 0 else (ends[1], ends[0]))
 
 
-def _levels(tally: Tally, factor: str) -> dict[float, Tally]:
-    values = {case["id"]: case["factors"].get(factor) for case in tally.cases}
+def _levels(calls: Calls, factor: str) -> dict[float, Calls]:
+    values: dict[str, Any] = {case.id: case.factors.get(factor) for case in calls.cases}
     values = {case_id: value for case_id, value in values.items() if is_number(value)}
     if len(set(values.values())) > MOST_LEVELS:
         starts = band_starts(list(values.values()), BANDS)
@@ -116,7 +114,7 @@ def _levels(tally: Tally, factor: str) -> dict[float, Tally]:
             bands.setdefault(bisect_right(starts, value), []).append(value)
         middles = {place: band[len(band) // 2] for place, band in bands.items()}
         values = {case_id: middles[bisect_right(starts, value)] for case_id, value in values.items()}
-    parts = tally.by(lambda call: values.get(call.case["id"]))
+    parts = calls.split(calls.by_case(values))
     return {level: parts[level] for level in sorted(parts)}
 
 
@@ -124,11 +122,12 @@ def _widest_gap(places: Any) -> float:
     return float(np.abs(np.diff(places)).max() / np.ptp(places))
 
 
-def _reason(shares: Sequence[float], criterion: float, fitted_easiest: float) -> str:
+def _no_threshold(shares: Sequence[float], criterion: float, fitted_easiest: float) -> tuple[str, str | None]:
+    """Why there is none, and which end of the levels it lies beyond, if either."""
     if min(shares) >= criterion:
-        return f"accuracy is {criterion:.0%} or more at every level"
+        return f"accuracy is {criterion:.0%} or more at every level", "hardest"
     if max(shares) < criterion:
-        return f"accuracy is under {criterion:.0%} at every level"
+        return f"accuracy is under {criterion:.0%} at every level", "easiest"
     if max(fitted_easiest, shares[0]) < criterion:
-        return f"accuracy is under {criterion:.0%} even at the easiest level"
-    return f"accuracy does not clearly cross {criterion:.0%}"
+        return f"accuracy is under {criterion:.0%} even at the easiest level", "easiest"
+    return f"accuracy does not clearly cross {criterion:.0%}", None

@@ -2,113 +2,152 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from eyechart.analysis.acuity import acuity
-from eyechart.analysis.claims import Claim, Placed
-from eyechart.analysis.effects import factor_claim, miscount_claim, paired_claims
+from eyechart.analysis.calls import CLOSED, MOST_LEVELS, Calls, Factor, factors_of
+from eyechart.analysis.claims import (
+    Claim,
+    blind_claim,
+    factor_claim,
+    habit_claims,
+    miscount_claim,
+    paired_claims,
+)
 from eyechart.analysis.factorial import factorial
-from eyechart.analysis.factors import Factor, factors_of
-from eyechart.analysis.findings import Findings, findings_of
-from eyechart.analysis.habits import blind_claim, habit_claims
-from eyechart.analysis.results import Factorial, Group
-from eyechart.analysis.taxonomy import confusion, taxonomy
-from eyechart.analysis.wording import level_text, odds_text, short_names
-from eyechart.protocols.base import Json
-from eyechart.scoring.tally import Score, Tally
+from eyechart.analysis.findings import Findings, Placed, findings_of, observations
+from eyechart.analysis.results import Acuity, Factorial, Group
+from eyechart.analysis.table import kind_of
+from eyechart.analysis.wording import level_text, short_names
+from eyechart.core.files import Json
+from eyechart.core.records import Case
+from eyechart.summary.baselines import error_rate, lures_taken
+from eyechart.summary.score import Score
 
-_BETTER_WITH_CRISP_ON_TOP = ("crisp_on_top", (0,), True)  # the detail of a factor's claim
+# Biases with an established name, by a design's `effect` and the level at which the model does better.
+_NAMED_BIASES: dict[tuple[str, object], str] = {
+    ("crisp_on_top", True): "has a depth-order bias, and tends to put the crisp circle in front",
+}
 
 
 class Diagnosis(NamedTuple):
     groups: list[Group]
     factorials: list[Factorial]
     findings: Findings
+    observations: list[str]
 
 
 def diagnose(score: Score) -> Diagnosis:
-    study = score.study
     names = short_names(model for model, _, _ in score.groups)
     groups, factorials, claims = [], [], []
-    for probe, whole in score.headline.by(lambda call: call.arm.probe).items():
-        entry = study.registration.header["probes"][probe]
-        factors = factors_of(whole.cases)
-        own = [_group(score, key, entry, factors) for key in score.groups if key[1] == probe]
-        groups += own
-        claims += [
-            Placed(claim, group.model, probe, group.prompt)
-            for group in own
-            for claim in _group_claims(group, factors, entry.get("design", {}).get("effect"))
-        ]
-        claims += _between(probe, whole, names)
-        if "design" in entry and whole.complete:
-            factorials.append(factorial(study.name, probe, entry["design"], whole, factors))
-            claims += _overall(factorials[-1], factors, own)
-    return Diagnosis(groups, factorials, findings_of(score, claims))
+    for probe, whole in Calls.of(score.headline).split("probe").items():
+        source, factors = score.study.registration.sources[probe], factors_of(whole.cases)
+        models = whole.split("model")
+        prompts = {model: part.split("prompt") for model, part in models.items()}
+        keys = [key for key in score.groups if key[1] == probe]
+        for model, _, prompt in keys:
+            calls, control = prompts[model][prompt], score.controls.get((model, probe, prompt))
+            levels = {name: factor.split(calls) for name, factor in factors.items()}
+            fitted = acuity(calls, source.difficulty or "", source.harder)
+            errors = _taxonomy(calls), _confusion(calls)
+            groups.append(
+                Group(score.name, model, probe, prompt, calls, control, dict(levels), fitted, *errors)
+            )
+            own = [blind_claim(Calls.of(control))] if control and control.complete else []
+            own += (
+                _group_claims(calls, factors, fitted, source.design.get("effect")) if calls.complete else ()
+            )
+            claims += [Placed(claim, model, probe, prompt) for claim in own]
+        complete = [model for model, part in models.items() if part.complete]
+        named = {names[model]: models[model] for model in complete}
+        between = paired_claims("model", named, lambda call: (call.case.id, call.prompt))
+        claims += [Placed(claim, None, probe, None) for claim in between]
+        for model in complete:
+            between = paired_claims("prompt", prompts[model], lambda call: call.case.id)
+            claims += [Placed(claim, model, probe, None) for claim in between]
+        if source.design and whole.complete:
+            factorials.append(factorial(score.name, source, whole, factors))
+            only = next(iter(models)) if len(models) == 1 else None
+            overall = _overall(factorials[-1], whole, factors, several=len(keys) > 1)
+            claims += [Placed(claim, only, probe, None) for claim in overall]
+    return Diagnosis(groups, factorials, findings_of(score, claims), list(observations(groups)))
 
 
-def _group(score: Score, key: tuple[str, str, str], entry: Json, factors: Mapping[str, Factor]) -> Group:
-    tally = score.groups[key]
-    return Group(
-        score.study.name,
-        *key,
-        tally,
-        score.controls.get(key),
-        {name: factor.split(tally) for name, factor in factors.items()},
-        acuity(tally, entry.get("difficulty", ""), entry.get("harder", "higher")),
-        taxonomy(tally),
-        confusion(tally),
-    )
-
-
-def _group_claims(group: Group, factors: Mapping[str, Factor], effect: str | None) -> Iterator[Claim]:
-    tally, fitted = group.tally, group.acuity
-    if group.control and group.control.complete:
-        yield blind_claim(group.control)
-    if not tally.complete:
-        return
-    yield from habit_claims(tally, factors)
+def _group_claims(
+    calls: Calls, factors: Mapping[str, Factor], fitted: Acuity | None, effect: str | None
+) -> Iterator[Claim]:
+    yield from habit_claims(calls, factors)
     for name, factor in factors.items():
         swept = fitted if fitted and fitted.factor == name else None
-        claim = factor_claim(tally, factor, swept, main=swept is not None)
-        yield _as_bias(claim) if name == effect else claim
-    if all(case["kind"] == "count" for case in tally.cases):
-        yield miscount_claim(tally)
+        claim = factor_claim(calls, factor, swept, main=swept is not None)
+        yield _as_bias(claim, factor) if name == effect else claim
+    if list(calls.kinds) == ["count"]:
+        yield miscount_claim(calls)
 
 
-def _between(probe: str, whole: Tally, names: Mapping[str, str]) -> Iterator[Placed]:
-    models = {model: part for model, part in whole.by(lambda call: call.arm.model).items() if part.complete}
-    named = {names[model]: part for model, part in models.items()}
-    for claim in paired_claims("model", named, lambda call: (call.case["id"], call.arm.prompt)):
-        yield Placed(claim, None, probe, None)
-    for model, part in models.items():
-        prompts = part.by(lambda call: call.arm.prompt)
-        for claim in paired_claims("prompt", prompts, lambda call: call.case["id"]):
-            yield Placed(claim, model, probe, None)
-
-
-def _overall(design: Factorial, factors: Mapping[str, Factor], groups: Sequence[Group]) -> Iterator[Placed]:
+def _overall(
+    design: Factorial, calls: Calls, factors: Mapping[str, Factor], *, several: bool
+) -> Iterator[Claim]:
     """What a factorial probe was designed to show, over all models and prompts."""
     if not design.effect:
         return
-    effect = design.effects[0]
-    model = next(iter(design.models)) if len(design.models) == 1 else None
-    if len(groups) > 1:
-        claim = _as_bias(factor_claim(design.tally, factors[design.effect]))
-        says = f"{claim.says}; pooled odds ratio {odds_text(effect)}"
-        yield Placed(claim._replace(says=says), model, design.probe, None)
+    effect = factors[design.effect]
+    if several:
+        claim = _as_bias(factor_claim(calls, effect), effect)
+        yield claim._replace(says=f"{claim.says}; pooled odds ratio {design.effects[0].odds_text}")
     # The dose can help at one level as it harms at the other, and so cancel over both.
-    for level, half in effect.levels.items():
-        if design.dose and design.dose in factors:
+    if design.dose and design.dose in factors:
+        for level, half in effect.split(calls).items():
             claim = factor_claim(half, factors[design.dose], main=True)
             says = f"with {design.effect} {level_text(level)}, {claim.says}"
-            claim = claim._replace(kind="dose", says=says, topic=None, detail=level)
-            yield Placed(claim, model, design.probe, None)
+            yield claim._replace(kind="dose", says=says, topic=None, detail=level)
 
 
-def _as_bias(claim: Claim) -> Claim:
-    says = claim.says
-    if claim.detail == _BETTER_WITH_CRISP_ON_TOP:
-        says = f"has a depth-order bias, and tends to put the crisp circle in front: it {says}"
-    return claim._replace(kind="bias", says=says, main=True)
+def _as_bias(claim: Claim, effect: Factor) -> Claim:
+    better_at_first = claim.detail == (effect.name, (0,), True)
+    named = better_at_first and _NAMED_BIASES.get((effect.name, effect.levels[0]))
+    return claim._replace(kind="bias", says=f"{named}: it {claim.says}" if named else claim.says, main=True)
+
+
+def _taxonomy(calls: Calls) -> dict[str, int]:
+    """Each miss is counted once: by its outcome, else by the lure that it took, else by how it differs."""
+    names: dict[tuple[str, str], str] = {}
+    counts: Counter[str] = Counter()
+    for (call, outcome, _), read in zip(calls, calls["read"]):
+        if outcome == "wrong":
+            key = call.case.id, repr(read)
+            counts[names.get(key) or names.setdefault(key, _name_of_miss(calls.rules, call.case, read))] += 1
+        elif outcome != "correct":
+            counts["no reply" if outcome == "error" else outcome] += 1
+    return dict(counts.most_common())
+
+
+def _confusion(calls: Calls) -> dict[Any, dict[Any, int]]:
+    """Empty unless the cases are of one kind, with few enough expected answers to tabulate."""
+    kind, *others = calls.kinds
+    if others or kind not in (*CLOSED, "count") or len(answers := set(calls["expected"])) > MOST_LEVELS:
+        return {}
+    table: dict[Any, dict[Any, int]] = {answer: {} for answer in sorted(answers)}
+    for (answer, read), count in Counter(zip(calls["expected"], calls["read"])).items():
+        table[answer][read] = count
+    return table
+
+
+def _name_of_miss(rules: Json, case: Case, read: Any) -> str:
+    kind, target = kind_of(case), case.targets[0]
+    if lures := lures_taken(rules, target, read):
+        return lures[0]
+    if kind == "count":
+        error = read - target.answer
+        if abs(error) == 1:
+            return "off by one, under" if error < 0 else "off by one, over"
+        return "under-count by 2 or more" if error < 0 else "over-count by 2 or more"
+    if kind == "number":
+        return "too low" if read < target.answer else "too high"
+    if kind == "yes_no":
+        return f"false {read}"
+    if kind == "text":
+        return "a few characters wrong" if (error_rate(rules, target, read) or 0) <= 1 / 3 else "other text"
+    return "another option" if kind in CLOSED else "other wrong answer"

@@ -12,29 +12,30 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from eyechart.analysis.factors import Factor, is_number
+from eyechart.analysis.calls import Calls, Factor, is_number
 from eyechart.analysis.inference import holm
 from eyechart.analysis.results import Dose, Effect, Factorial, Level, PooledTest
 from eyechart.analysis.wording import short_names
-from eyechart.protocols.base import Json
-from eyechart.scoring.tally import Tally
+from eyechart.core.records import Source
+from eyechart.summary.tally import Tally
 
 LARGE_CELL = 500  # calls; with all four cells larger, the two odds ratios and intervals agree to about 0.5%
 
 
-def factorial(study: str, probe: str, design: Json, tally: Tally, factors: Mapping[str, Factor]) -> Factorial:
+def factorial(study: str, source: Source, calls: Calls, factors: Mapping[str, Factor]) -> Factorial:
+    design = source.design
     effect = factors.get(str(design.get("effect")))
     effect = effect if effect and len(effect.levels) == 2 else None
     dose = design["dose"] if isinstance(design.get("dose"), str) else None
-    models, prompts = tally.by(lambda call: call.arm.model), tally.by(lambda call: call.arm.prompt)
-    subjects: list[tuple[str | None, Tally]] = [(None, tally), *(models.items() if len(models) > 1 else ())]
+    models, prompts = calls.split("model"), calls.split("prompt")
+    subjects: list[tuple[str | None, Calls]] = [(None, calls), *(models.items() if len(models) > 1 else ())]
     names = short_names(models)
     effects, doses = [], []
     tests: list[PooledTest] = []
     for model, part in subjects:
-        halves: Mapping[Any, Tally] = effect.split(part) if effect else {None: part}
+        halves: Mapping[Any, Calls] = effect.split(part) if effect else {None: part}
         if len(halves) == 2:
-            effects.append(_effect(model, dict(halves)))
+            effects.append(_effect(model, halves))
         if dose:
             doses += [_dose(model, level, half, dose) for level, half in halves.items()]
             tests += _zero_dose(names[model] if model else "all", part, dose)
@@ -45,14 +46,14 @@ def factorial(study: str, probe: str, design: Json, tally: Tally, factors: Mappi
     nuisance = design["nuisance"] if isinstance(design.get("nuisance"), list) else []
     for name in map(str, nuisance):
         if name in factors:
-            tests += _chi_square("nuisance", name, factors[name].split(tally))
-    cells = tally.counts(lambda call: (call.arm.model, call.arm.prompt, call.case["id"]))
+            tests += _chi_square("nuisance", name, factors[name].split(calls))
+    cells = calls.counts(lambda call: (call.model, call.prompt, call.case.id))
     return Factorial(
         study,
-        probe,
+        source.name,
         effect.name if effect else None,
         dose,
-        tally,
+        calls,
         models,
         prompts,
         tuple(effects),
@@ -86,17 +87,19 @@ def _varies(parts: Mapping[Any, Tally]) -> bool:
     return len(parts) > 1 and all(map(any, zip(*_table(parts))))
 
 
-def _effect(model: str | None, halves: dict[Level, Tally]) -> Effect:
+def _effect(model: str | None, halves: Mapping[Level, Tally]) -> Effect:
     table = _table(halves)
     return Effect(model, halves, *odds_ratio(table), float(stats.fisher_exact(table).pvalue))
 
 
-def _dose(model: str | None, level: Level | None, tally: Tally, name: str) -> Dose:
-    parts = tally.by(lambda call: dose if is_number(dose := call.case["factors"].get(name)) else None)
+def _dose(model: str | None, level: Level | None, calls: Calls, name: str) -> Dose:
+    parts = calls.split(
+        calls.by_case({case.id: dose for case in calls.cases if is_number(dose := case.factors.get(name))})
+    )
     doses = {dose: parts[dose] for dose in sorted(parts)}
     if not _varies(doses):
         return Dose(model, level, doses, None)
-    # It brings pandas with it, so only a study with several doses pays for the import.
+    # The import is slow, and only a study with several doses needs it.
     from statsmodels.stats.contingency_tables import Table
 
     table = Table(_table(doses), shift_zeros=False)
@@ -106,8 +109,10 @@ def _dose(model: str | None, level: Level | None, tally: Tally, name: str) -> Do
     )
 
 
-def _zero_dose(model: str, tally: Tally, name: str) -> Iterator[PooledTest]:
-    zero = tally.by(lambda call: call.case["factors"].get(name) == 0).get(True)
+def _zero_dose(model: str, calls: Calls, name: str) -> Iterator[PooledTest]:
+    zero = calls.split(calls.by_case({case.id: case.factors.get(name) == 0 for case in calls.cases})).get(
+        True
+    )
     if zero and zero.chance:
         subject = f"{model}: {zero.correct:,} of {zero.planned:,} at {name} 0, chance {zero.chance:.0%}"
         p = stats.binomtest(zero.correct, zero.planned, zero.chance).pvalue

@@ -1,6 +1,7 @@
 """From claims to findings: correct across the study, drop restatements, fold repeats, and put in order.
 
 Registered hypotheses and everything else are two families. If there are both, each gets half of the 5%.
+Observations are plain descriptions beside them. They rest on counts or uncorrected intervals.
 """
 
 from __future__ import annotations
@@ -8,13 +9,27 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from eyechart.analysis.claims import Placed
-from eyechart.analysis.inference import holm
-from eyechart.analysis.results import ALPHA, Finding
+from eyechart.analysis.acuity import RELIABLE
+from eyechart.analysis.calls import Calls
+from eyechart.analysis.claims import Claim
+from eyechart.analysis.inference import by_case, difference, holm
+from eyechart.analysis.results import (
+    ALPHA,
+    MANY_UNREAD,
+    UNREAD,
+    Finding,
+    Group,
+    by_probe,
+    by_task,
+    unread_share,
+)
 from eyechart.analysis.wording import short_names
-from eyechart.scoring.tally import Score
+from eyechart.core.files import Json
+from eyechart.summary.intervals import interval
+from eyechart.summary.score import Score
+from eyechart.text import counted
 
 MOST_NAMED = 8  # of one probe's groups, when they are summed up under one finding
 # Added to an effect's size to rank it: a named way of failing tells more than a bare difference.
@@ -22,6 +37,15 @@ _RANK = {"bias": 1.5, "same answer": 0.6, "cliff": 0.5, "lure": 0.5, "blind": 0.
 # What the probes were built to test gets this many times the share of the 5% that an incidental test gets.
 MAIN_WEIGHT = 5.0
 _NOT_OF_A_FACTOR = ("model", "prompt", "above chance", "below chance")
+
+
+class Placed(NamedTuple):
+    """A claim, and whom it is about."""
+
+    claim: Claim
+    model: str | None
+    probe: str
+    prompt: str | None
 
 
 class Tested(NamedTuple):
@@ -42,9 +66,7 @@ class Findings(NamedTuple):
 
 def findings_of(score: Score, claims: Sequence[Placed]) -> Findings:
     writer = _Writer(score)
-    hypotheses = [
-        entry for entry in score.study.registration.header.get("hypotheses", ()) if isinstance(entry, dict)
-    ]
+    hypotheses = [entry for entry in score.study.registration.hypotheses if isinstance(entry, dict)]
     registered: dict[tuple[str, str], list[Placed]] = {_target(entry): [] for entry in hypotheses}
     others = []
     for placed in claims:
@@ -70,7 +92,7 @@ def findings_of(score: Score, claims: Sequence[Placed]) -> Findings:
     return Findings(ranked, len(confirmed) + len(explored))
 
 
-def _target(hypothesis: dict[str, Any]) -> tuple[str, str]:
+def _target(hypothesis: Json) -> tuple[str, str]:
     return str(hypothesis.get("probe")), str(hypothesis.get("factor"))
 
 
@@ -96,10 +118,10 @@ def _folded(holding: Sequence[Tested]) -> Iterator[list[Tested]]:
 
 class _Writer:
     def __init__(self, score: Score) -> None:
-        self.study = score.study.name
+        self.study = score.name
         self.complete = score.complete
         self.names = short_names(model for model, _, _ in score.groups)
-        self.columns = {(case["probe"], name) for case in score.headline.cases for name in case["factors"]}
+        self.columns = {(case.source, name) for case in score.headline.cases for name in case.factors}
         self.groups = Counter(probe for _, probe, _ in score.groups)
         self.prompts: dict[str, set[str]] = {}
         for _, probe, prompt in score.groups:
@@ -123,7 +145,7 @@ class _Writer:
             text, claim.kind, self.study, model, probe, prompt, claim.p, adjusted, confirmatory, holds, also
         )
 
-    def hypothesis(self, entry: dict[str, Any], tests: Sequence[Tested]) -> Finding:
+    def hypothesis(self, entry: Json, tests: Sequence[Tested]) -> Finding:
         probe, factor = _target(entry)
         default = f"accuracy depends on {factor}"
         if factor == "chance" and (probe, factor) not in self.columns:
@@ -155,3 +177,73 @@ class _Writer:
         if prompt and len(self.prompts[probe]) > 1:
             words.append(f"prompt {prompt}")
         return ", ".join(words) or probe
+
+
+FEW = 3  # probes; more are counted, or summed up if they are all
+
+# Each statement, in the order shown, and the word for all of a model's probes.
+_INCOMPLETE = "has calls with no reply, so nothing is tested, on", "every"
+_RELIABLE = f"is right in {RELIABLE:.0%} or more on", "every"
+_ABOVE = f"scores above guessing, but under {RELIABLE:.0%}, on", "every"
+_GUESSING = "is not distinguishably better than guessing on", "any"
+_BLIND = "is not distinguishably better than blind on", "any"
+_SAME = "mostly gives both halves of a pair one answer on", "every"
+_UNREAD = "often gives no answer that can be read on", "every"
+_Statement = tuple[str, str]
+
+
+def observations(groups: Sequence[Group]) -> Iterator[str]:
+    """Of one study's groups."""
+    prompts = len(by_task(groups)) > len(by_probe(groups))
+    for model, name in short_names(group.model for group in groups).items():
+        own = [group for group in groups if group.model == model]
+        lists: dict[_Statement, list[str]] = {
+            statement: [] for statement in (_INCOMPLETE, _RELIABLE, _ABOVE, _GUESSING, _BLIND, _SAME, _UNREAD)
+        }
+        for group in own:
+            label = f"{group.probe} with {group.prompt}" if prompts else group.probe
+            for statement, figures in _statements(group):
+                lists[statement].append(f"{label} ({figures})")
+        for (says, every), listed in lists.items():
+            if len(listed) == len(own) > FEW:
+                yield f"{name} {says} {every} probe{f', with {every} prompt' if prompts else ''}."
+            elif len(listed) > FEW:
+                yield f"{name} {says} {len(listed)} of {len(own)}: {', '.join(listed)}."
+            elif listed:
+                yield f"{name} {says} {', '.join(listed)}."
+
+
+def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
+    tally = group.tally
+    assert isinstance(tally, Calls)
+    if tally.accuracy is None:
+        yield _INCOMPLETE, counted(tally.outcomes["error"], "call")
+        return
+    level, weighted = tally.guessing, tally.equal_weight_accuracy
+    accuracy = f"{tally.accuracy:.0%}" if weighted is None else f"{weighted:.0%} with equal weights"
+    # The hits are weighted, since unequal trials can lift a pooled accuracy over chance by themselves.
+    if level is not None and interval(tally.correct_hits.counts)[0] <= level:
+        yield _GUESSING, f"{accuracy} against {level:.0%}"
+    else:
+        if (weighted or tally.accuracy) >= RELIABLE:
+            yield _RELIABLE, accuracy
+        elif level is not None:
+            yield _ABOVE, f"{accuracy} against {level:.0%}"
+        yield from _against_blind(group)
+    # Where a pair's halves have one right answer, that is no fault, and both are then often right.
+    unchanged = tally.pair_unchanged or 0
+    if unchanged - (tally.pair_consistency or 0) > 0.5:
+        yield _SAME, f"{round(unchanged * len(tally.pairs)):,} of {counted(len(tally.pairs), 'pair')}"
+    if unread_share(tally) > MANY_UNREAD:
+        shares = {outcome: tally.outcomes[outcome] / tally.planned for outcome in UNREAD}
+        yield _UNREAD, ", ".join(f"{share:.0%} {outcome}" for outcome, share in shares.items() if share)
+
+
+def _against_blind(group: Group) -> Iterator[tuple[_Statement, str]]:
+    if group.control and group.control.complete:
+        sighted = by_case(group.tally, lambda call: call.case.id)
+        gain = difference(
+            sighted, by_case(group.control, lambda call: call.case.derived and call.case.derived.of)
+        )
+        if gain and gain.interval[0] <= 0:
+            yield _BLIND, f"{gain.accuracy_a:.0%} against {gain.accuracy_b:.0%}"

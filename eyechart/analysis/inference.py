@@ -8,16 +8,20 @@ a cluster, those are the plain counts.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betainc, expit, logit, ndtr, stdtrit
 
-from eyechart.scoring.intervals import effective_size
+from eyechart.core.records import Call
+from eyechart.summary.intervals import effective_size
+from eyechart.summary.tally import Tally
 
 Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
+Cases = dict[Hashable, tuple[str, float]]  # by what pairs them, each case's cluster and accuracy
 
 
 def above(counts: Counts, null: float) -> float:
@@ -51,6 +55,51 @@ def mean_interval(clusters: Collection[Sequence[float]]) -> tuple[float, float]:
     freedom = max(1, sizes.sum() ** 2 / (sizes @ sizes) - 1)
     margin = stdtrit(freedom, 0.975) * np.linalg.norm(sums - centre * sizes) / sizes.sum()
     return max(-1.0, float(centre - margin)), min(1.0, float(centre + margin))
+
+
+@dataclass(frozen=True)
+class Difference:
+    """In accuracy, between two sets of calls on the same cases. Each case counts equally."""
+
+    cases: int
+    accuracy_a: float
+    accuracy_b: float
+    difference: float  # A less B
+    interval: tuple[float, float]
+    p: float
+    a_better: int  # cases
+    b_better: int
+
+
+def by_case(tally: Tally, key: Callable[[Call], Hashable]) -> Cases:
+    cluster = {key(call): tally.cluster[call.case.id] for call, _, _ in tally}
+    return {
+        case: (cluster[case], correct / planned) for case, (correct, planned) in tally.counts(key).items()
+    }
+
+
+def difference(a: Cases, b: Cases) -> Difference | None:
+    """None if they have no case in common."""
+    shared = [(*a[case], b[case][1]) for case in a if case in b]
+    if not shared:
+        return None
+    clusters: dict[str, list[float]] = {}
+    for cluster, first, second in shared:
+        total = clusters.setdefault(cluster, [0.0, 0])
+        total[0] += first - second
+        total[1] += 1
+    accuracy_a = math.fsum(first for _, first, _ in shared) / len(shared)
+    accuracy_b = math.fsum(second for _, _, second in shared) / len(shared)
+    return Difference(
+        len(shared),
+        accuracy_a,
+        accuracy_b,
+        accuracy_a - accuracy_b,
+        mean_interval(clusters.values()),
+        sign_test([total for total, _ in clusters.values()]),
+        sum(first > second for _, first, second in shared),
+        sum(first < second for _, first, second in shared),
+    )
 
 
 class Trend(NamedTuple):

@@ -6,24 +6,28 @@ Shares are from 0 to 1. An incomplete group has a tally, and no figure that its 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from eyechart.scoring.tally import Score, Tally
+from eyechart.analysis.wording import (
+    NO_FINDINGS,
+    OBSERVATIONS_NOTE,
+    all_notes,
+    estimate,
+    html_list,
+    html_text,
+    level_text,
+    p_equals,
+)
+from eyechart.summary.score import Score
+from eyechart.summary.tally import Tally
+from eyechart.text import counted, printable
 
 Level = str | int | float | bool
 ALPHA = 0.05
-SMALLEST_P = 1e-12  # below it, the approximations mean no more than "very small"
-
-
-class Table(NamedTuple):
-    """A titled table of finished text, for any medium. The first `left` columns are labels."""
-
-    title: str
-    header: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
-    left: int = 1
-    note: str = ""
+UNREAD = ("unreadable", "truncated", "refused")
+MANY_UNREAD = 0.1  # a greater share of a model's replies is worth a mention
 
 
 @dataclass(frozen=True)
@@ -71,13 +75,25 @@ class Curve:
 class Acuity:
     factor: str
     harder: str  # "higher" or "lower"
-    levels: dict[float, Tally]  # in rising order
+    levels: Mapping[float, Tally]  # in rising order
     criterion: float  # the accuracy that defines the threshold: halfway from chance to 100%
     curve: Curve | None = None
     threshold: float | None = None
     interval: tuple[float | None, float | None] | None = None  # an end is None if it is past the levels tried
     reason: str | None = None  # why there is no threshold
     reliable_to: float | None = None  # the hardest level up to which every level has 90% or more
+    beyond: str | None = None  # "easiest" or "hardest", if the threshold is off that end of the levels
+
+    @property
+    def threshold_text(self) -> str:
+        if self.curve is None:
+            return f"not fitted: {self.reason}"
+        if self.threshold is None or self.interval is None:
+            return f"none in the range tried: {self.reason}"
+        low, high = self.interval
+        start = f"below {level_text(min(self.levels))}" if low is None else estimate(low)
+        end = f"above {level_text(max(self.levels))}" if high is None else estimate(high)
+        return f"{estimate(self.threshold)} ({start} to {end})"
 
 
 @dataclass(frozen=True)
@@ -90,7 +106,7 @@ class Group:
     prompt: str
     tally: Tally
     control: Tally | None  # the blind one
-    factors: dict[str, dict[Level, Tally]]  # a factor with many values is put in bands
+    factors: dict[str, Mapping[Level, Tally]]  # a factor with many values is put in bands
     acuity: Acuity | None  # None if the probe has no difficulty
     taxonomy: dict[str, int]  # each miss under one name, commonest first
     confusion: dict[Any, dict[Any, int]]  # expected, then read (None if nothing was); empty for open answers
@@ -113,10 +129,18 @@ class Effect:
     """Of the two-level factor. The odds ratio is the conditional one, of the first level over the second."""
 
     model: str | None  # None for all of them
-    levels: dict[Level, Tally]
+    levels: Mapping[Level, Tally]
     odds_ratio: float | None  # may be infinite; None if every call is right, or none
     interval: tuple[float, float]
     p: float  # Fisher's exact, pooled
+
+    @property
+    def odds_text(self) -> str:
+        if self.odds_ratio is None:
+            return "undefined"
+        values = self.odds_ratio, *self.interval
+        ratio, low, high = (f"{value:,.1f}" if value >= 10 else f"{value:.3g}" for value in values)
+        return f"{ratio} ({low} to {high})".replace("inf", "infinity")
 
 
 @dataclass(frozen=True)
@@ -125,7 +149,7 @@ class Dose:
 
     model: str | None  # None for all of them
     level: Level | None  # None if the design has no such factor
-    doses: dict[float, Tally]  # in rising order
+    doses: Mapping[float, Tally]  # in rising order
     trend: PooledTest | None  # Cochran-Armitage
 
 
@@ -138,15 +162,15 @@ class Factorial:
     effect: str | None  # the names of the factors
     dose: str | None
     tally: Tally
-    models: dict[str, Tally]
-    prompts: dict[str, Tally]
+    models: Mapping[str, Tally]
+    prompts: Mapping[str, Tally]
     effects: tuple[Effect, ...]
     doses: tuple[Dose, ...]
     tests: tuple[PooledTest, ...]  # zero dose, model, prompt, their pairs, nuisance factors
     cells: dict[int, int]  # how many (model, prompt, case) cells have each number of trials
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Analysis:
     scores: tuple[Score, ...]
     findings: tuple[Finding, ...]  # the most important first
@@ -159,10 +183,51 @@ class Analysis:
     def complete(self) -> bool:
         return all(score.complete for score in self.scores)
 
+    @property
+    def caveats(self) -> list[str]:
+        return all_notes(self.scores)
 
-def p_text(p: float) -> str:
-    return f"< {SMALLEST_P:g}" if p < SMALLEST_P else f"{p:.2g}"
+    @property
+    def findings_note(self) -> str:
+        return f"corrected for {counted(self.tests, 'test')}, repeats and pairs; intervals are 95%"
+
+    def __repr__(self) -> str:
+        counts = (self.findings, "finding"), (self.observations, "observation"), (self.caveats, "caveat")
+        sizes = ", ".join(counted(len(items), noun) for items, noun in counts)
+        return printable(f"<Analysis of {', '.join(score.name for score in self.scores)}: {sizes}>")
+
+    def _repr_html_(self) -> str:
+        findings = [f"{finding.text} [{finding.standing}]" for finding in self.findings]
+        return (
+            html_text("h4", f"Analysis of {', '.join(score.name for score in self.scores)}")
+            + html_list("Caveats", self.caveats)
+            + html_list(
+                f"Findings ({self.findings_note})", findings or [NO_FINDINGS], "ol" if findings else "ul"
+            )
+            + html_list(f"Observations ({OBSERVATIONS_NOTE})", self.observations)
+        )
 
 
-def p_equals(p: float) -> str:
-    return f"p {p_text(p)}" if p < SMALLEST_P else f"p = {p_text(p)}"
+def unread_share(tally: Tally) -> float:
+    return sum(tally.outcomes[outcome] for outcome in UNREAD) / tally.planned
+
+
+def grouped(groups: Iterable[Group], key: Callable[[Group], str]) -> dict[str, list[Group]]:
+    parts: dict[str, list[Group]] = {}
+    for group in groups:
+        parts.setdefault(key(group), []).append(group)
+    return parts
+
+
+def by_probe(groups: Iterable[Group]) -> dict[str, list[Group]]:
+    return grouped(groups, lambda group: group.probe)
+
+
+def by_task(groups: Iterable[Group]) -> dict[str, list[Group]]:
+    """By probe, and by prompt where a probe has several."""
+    tasks = {}
+    for probe, members in by_probe(groups).items():
+        prompts = grouped(members, lambda group: group.prompt)
+        for prompt, part in prompts.items():
+            tasks[f"{probe}, {prompt}" if len(prompts) > 1 else probe] = part
+    return tasks

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from eyechart.evidence.encoding import digest
+from eyechart.core.files import digest
 
 T = TypeVar("T")
 

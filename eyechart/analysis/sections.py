@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from eyechart.analysis.grouping import by_probe, by_task, grouped
-from eyechart.analysis.results import Analysis, Factorial, Group, Table, p_text
-from eyechart.analysis.taxonomy import MISS_NOTE, answer_order
+from eyechart.analysis.results import Analysis, Factorial, Group, by_probe, by_task, grouped
 from eyechart.analysis.wording import (
+    MISS_NOTE,
+    Table,
     accuracy_text,
     level_text,
-    odds_text,
     out_of,
+    p_text,
     short_names,
-    threshold_text,
 )
-from eyechart.scoring.tally import Tally
+from eyechart.summary.tally import Tally
 from eyechart.text import percent, printable, span
 
 MOST_COLUMNS = 16  # of a confusion table
@@ -111,7 +110,7 @@ def _acuity(groups: Sequence[Group]) -> Table:
         levels = list(map(level_text, acuity.levels))[:: -1 if acuity.harder == "lower" else 1]
         reliable = "-" if acuity.reliable_to is None else level_text(acuity.reliable_to)
         tried = f"{acuity.factor} {levels[0]} to {levels[-1]}"
-        return [tried, reliable, f"{acuity.criterion:.0%}", threshold_text(acuity)]
+        return [tried, reliable, f"{acuity.criterion:.0%}", acuity.threshold_text]
 
     header = ["Easy to hard", "Reliable to", "Criterion", "Threshold (95% interval)"]
     note = (
@@ -157,7 +156,9 @@ def _confusion(title: str, groups: Sequence[Group]) -> Table:
     for group in groups:
         for row in group.confusion.values():
             reads.update(row)
-    columns = sorted((read for read, _ in reads.most_common(MOST_COLUMNS)), key=answer_order)
+    columns = sorted(
+        (read for read, _ in reads.most_common(MOST_COLUMNS)), key=lambda read: (read is None, read)
+    )
     rows = []
     for group in groups:
         for answer, row in group.confusion.items():
@@ -203,7 +204,7 @@ def _factorial_summary(design: Factorial, names: _Names) -> Table:
 
 def _effects(design: Factorial, names: _Names) -> Table:
     rows = (
-        [names[effect.model], *map(_cell, effect.levels.values()), odds_text(effect), p_text(effect.p)]
+        [names[effect.model], *map(_cell, effect.levels.values()), effect.odds_text, p_text(effect.p)]
         for effect in design.effects
     )
     header = ["Model", *map(level_text, design.effects[0].levels), "Odds ratio (95% interval)", "Fisher p"]

@@ -1,20 +1,49 @@
-"""How figures, levels and models are written, wherever an analysis puts them into words."""
+"""How figures, levels, models and users' text are written, in a terminal, a notebook or a file."""
 
 from __future__ import annotations
 
+import json
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import NamedTuple
 
-from eyechart.analysis.results import Acuity, Analysis, Effect
-from eyechart.scoring.tally import Tally
-from eyechart.text import counted, percent, printable, span
+from eyechart.core.records import Case
+from eyechart.summary.score import Score
+from eyechart.summary.tally import Tally
+from eyechart.text import percent, printable, span
 
+SMALLEST_P = 1e-12  # below it, the approximations mean no more than "very small"
 NO_FINDINGS = "None. That does not show that there is no effect: a small study can find only large ones."
 OBSERVATIONS_NOTE = "descriptive and uncorrected; guessing is the better of chance and a constant answer"
+MISS_NOTE = "Each miss is counted once, and named for the answer, not the cause: a guess can take a lure."
+# Control characters, lone surrogates, non-characters, and the marks that reorder the text around them.
+_HIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def findings_note(analysis: Analysis) -> str:
-    return f"corrected for {counted(analysis.tests, 'test')}, repeats and pairs; intervals are 95%"
+class Table(NamedTuple):
+    """A titled table of finished text, for any medium. The first `left` columns are labels."""
+
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    left: int = 1
+    note: str = ""
+
+
+def notes(score: Score) -> list[str]:
+    """The caveats, and first whatever keeps the study from having a single accuracy."""
+    if score.failure:
+        return [f"some replies are unscored: {score.failure.message}", *score.caveats]
+    calls = score.everything
+    missing = f"incomplete: {calls.outcomes['error']:,} of {calls.planned:,} calls have no reply"
+    return [*[missing] * (not score.complete), *score.caveats]
+
+
+def all_notes(scores: Sequence[Score]) -> list[str]:
+    """Each note names its study if there are several."""
+    return [f"{score.name}: " * (len(scores) > 1) + note for score in scores for note in notes(score)]
 
 
 def short_names(models: Iterable[str]) -> dict[str, str]:
@@ -56,21 +85,62 @@ def estimate(value: float) -> str:
     return f"{value:.3g}" if abs(value) >= 1 else f"{value:.2g}"
 
 
-def odds_text(effect: Effect) -> str:
-    if effect.odds_ratio is None:
-        return "undefined"
-    values = effect.odds_ratio, *effect.interval
-    ratio, low, high = (f"{value:,.1f}" if value >= 10 else f"{value:.3g}" for value in values)
-    return f"{ratio} ({low} to {high})".replace("inf", "infinity")
+def p_text(p: float) -> str:
+    return f"< {SMALLEST_P:g}" if p < SMALLEST_P else f"{p:.2g}"
 
 
-def threshold_text(acuity: Acuity) -> str:
-    if acuity.curve is None:
-        return f"not fitted: {acuity.reason}"
-    if acuity.threshold is None or acuity.interval is None:
-        return f"none in the range tried: {acuity.reason}"
-    low, high = acuity.interval
-    levels = list(acuity.levels)
-    start = f"below {level_text(levels[0])}" if low is None else estimate(low)
-    end = f"above {level_text(levels[-1])}" if high is None else estimate(high)
-    return f"{estimate(acuity.threshold)} ({start} to {end})"
+def p_equals(p: float) -> str:
+    return f"p {p_text(p)}" if p < SMALLEST_P else f"p = {p_text(p)}"
+
+
+def visible(text: str) -> str:
+    """Line breaks and every script are kept; what would hide or reorder text is spelled out."""
+    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut from the middle, since an answer tends to stand at one end."""
+    if len(text) <= most:
+        return text
+    half = most // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
+
+
+def spelled(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, list):
+        return " | ".join(dict.fromkeys(map(spelled, value)))
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return str(value) if type(value) is int else json.dumps(value, ensure_ascii=False)
+
+
+def expected(case: Case) -> str:
+    """The answer, or what each check asks for."""
+    if case.answer is not None:
+        return spelled(case.answer)
+    return "; ".join(
+        check.get("label")
+        or f"{'matches' if check.get('must', True) else 'does not match'} {check['pattern']}"
+        for target in case.targets
+        for check in target.checks
+    )
+
+
+def html_text(tag: str, text: str) -> str:
+    """An element for a notebook. The class, and a span around each dollar, keep MathJax out of it."""
+    safe = escape(visible(text)).replace("$", "<span>$</span>")
+    return f'<{tag} class="tex2jax_ignore mathjax_ignore">{safe}</{tag}>'
+
+
+def html_list(title: str, texts: Sequence[str], tag: str = "ul") -> str:
+    items = "".join(html_text("li", text) for text in texts)
+    return f"{html_text('p', title)}<{tag}>{items}</{tag}>" if texts else ""
+
+
+def html_table(table: Table) -> str:
+    rows = [("th", table.header), *(("td", row) for row in table.rows)]
+    cells = "".join(f"<tr>{''.join(html_text(tag, cell) for cell in row)}</tr>" for tag, row in rows)
+    note = html_text("p", table.note) if table.note else ""
+    return f"<table>{html_text('caption', table.title)}{cells}</table>{note}"

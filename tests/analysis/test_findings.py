@@ -16,11 +16,11 @@ def kinds(analysis):
 
 
 def ignores_negation(rng, case):
-    return "yes" if case["factors"]["present"] else "no"
+    return "yes" if case.factors["present"] else "no"
 
 
 def test_a_counting_cliff_is_put_in_plain_words():
-    analysis = analysed(lambda rng, case: min(case["answer"], 6), "counting")
+    analysis = analysed(lambda rng, case: min(case.answer, 6), "counting")
     assert (
         "counting: counts reliably up to 6 and falls under 50% at 6.5 (6 to 7)" in analysis.findings[0].text
     )
@@ -66,13 +66,11 @@ def test_guessing_small_numbers_is_no_cliff_and_no_under_count():
 
 
 def test_a_rough_count_is_not_taken_for_the_familiar_answer():
-    assert (
-        kinds(analysed(lambda rng, case: case["answer"] + rng.choice((-1, 1)), "altered_pattern", 300)) == []
-    )
+    assert kinds(analysed(lambda rng, case: case.answer + rng.choice((-1, 1)), "altered_pattern", 300)) == []
 
 
 def test_one_answer_taken_for_another_is_named():
-    analysis = analysed(lambda rng, case: {"red": "blue"}.get(case["answer"], case["answer"]), "color")
+    analysis = analysed(lambda rng, case: {"red": "blue"}.get(case.answer, case.answer), "color")
     assert any(
         'answers "blue" in 100.0% (20 of 20) of the calls whose answer is "red"' in f.text
         for f in analysis.findings
@@ -93,7 +91,7 @@ def test_hypotheses_come_first_whether_or_not_they_hold():
         {"probe": "occlusion", "factor": "crisp_on_top"},
         {"probe": "occlusion", "factor": "model"},
     ]
-    analysis = analysed(lambda rng, case: case["factors"]["crisp_side"], "occlusion", hypotheses=stated)
+    analysis = analysed(lambda rng, case: case.factors["crisp_side"], "occlusion", hypotheses=stated)
     colour, depth, model = analysis.findings[:3]
     assert [(f.confirmatory, f.holds) for f in (colour, depth, model)] == [
         (True, False),
@@ -130,8 +128,8 @@ def test_a_dose_that_cuts_both_ways_is_found(tmp_path):
     ]
 
     def reply(case, arm, rep):
-        right = (case["factors"]["dose"] > 1) == case["factors"]["on_top"]
-        return "yes" if right == (case["answer"] == "yes") else "no"
+        right = (case.factors["dose"] > 1) == case.factors["on_top"]
+        return "yes" if right == (case.answer == "yes") else "no"
 
     design = {"toy": {"design": {"effect": "on_top", "dose": "dose"}}}
     analysis = analyse([make_score(tmp_path, cases, reply, probes=design)])
@@ -143,7 +141,7 @@ def test_a_dose_that_cuts_both_ways_is_found(tmp_path):
 
 def test_questions_that_give_the_answer_away_are_found_by_the_blind_control(tmp_path):
     cases = [{"kind": "yes_no", "answer": answer} for answer in ("yes", "no") * 15]
-    blind = [{**case, "image": 0, "control": "blind", "of": f"case-{n}"} for n, case in enumerate(cases)]
+    blind = [{**case, "image": 0, "of": f"case-{n}"} for n, case in enumerate(cases)]
     analysis = analyse([make_score(tmp_path, cases + blind)])
     assert kinds(analysis) == ["blind"]
     assert "toy is not distinguishably better than blind on toy (100% against 100%)." in analysis.observations
@@ -152,7 +150,7 @@ def test_questions_that_give_the_answer_away_are_found_by_the_blind_control(tmp_
 def test_each_miss_has_one_name(tmp_path):
     replies = ["5", "4", "6", "9", "1", "8", "I cannot tell"]
     cases = [{"kind": "count", "answer": 5, "question": said, "lures": {"familiar": [8]}} for said in replies]
-    (group,) = analyse([make_score(tmp_path, cases, lambda case, arm, rep: case["question"])]).groups
+    (group,) = analyse([make_score(tmp_path, cases, lambda case, arm, rep: case.question)]).groups
     assert set(group.taxonomy.values()) == {1}
     assert list(group.taxonomy) == [
         "off by one, under",
@@ -175,9 +173,7 @@ def test_a_tables_factors_may_be_numbers_free_text_or_unique(tmp_path):
         }
 
     cases = [{"kind": "text", "answer": f"word{row}", "factors": factors(row)} for row in range(100)]
-    score = make_score(
-        tmp_path, cases, lambda case, arm, rep: case["answer"] + "x" * (case["factors"]["lux"] < 60)
-    )
+    score = make_score(tmp_path, cases, lambda case, arm, rep: case.answer + "x" * (case.factors["lux"] < 60))
     analysis = analyse([score])
     levels = {name: list(split) for name, split in analysis.groups[0].factors.items()}
     assert levels == {
@@ -202,7 +198,7 @@ def test_a_factor_that_goes_with_the_number_of_options_is_no_effect(tmp_path):
         for many in (2, 6)
         for row in range(150)
     ]
-    score = make_score(tmp_path, cases, lambda case, *_: rng.choice("ABCDEF"[: len(case["options"])]))
+    score = make_score(tmp_path, cases, lambda case, *_: rng.choice("ABCDEF"[: len(case.targets[0].options)]))
     assert analyse([score]).findings == ()
 
 
@@ -215,7 +211,7 @@ def test_a_factor_that_goes_with_the_number_of_options_is_no_effect(tmp_path):
 )
 def test_a_common_right_answer_spelled_otherwise_is_not_one_sided(tmp_path, usual, rare, said):
     cases = [usual] * 50 + [{**usual, "answer": rare}] * 10
-    score = make_score(tmp_path, cases, lambda case, *_: str(rare) if case["answer"] == rare else said)
+    score = make_score(tmp_path, cases, lambda case, *_: str(rare) if case.answer == rare else said)
     assert score.headline.accuracy == 1
     assert analyse([score]).findings == ()
 
@@ -223,8 +219,10 @@ def test_a_common_right_answer_spelled_otherwise_is_not_one_sided(tmp_path, usua
 def test_a_constant_answer_to_each_kind_of_question_is_guessing(tmp_path):
     cases = [{"kind": "yes_no", "answer": answer} for answer in ("yes", "no") * 30]
     cases += [{"kind": "count", "answer": answer} for answer in (1, 2) * 30]
-    blind = [{**case, "image": 0, "control": "blind", "of": f"case-{n}"} for n, case in enumerate(cases)]
-    score = make_score(tmp_path, cases + blind, lambda case, *_: "1" if case["kind"] == "count" else "yes")
+    blind = [{**case, "image": 0, "of": f"case-{n}"} for n, case in enumerate(cases)]
+    score = make_score(
+        tmp_path, cases + blind, lambda case, *_: "1" if case.targets[0].kind == "count" else "yes"
+    )
     analysis = analyse([score])
     assert "blind" not in kinds(analysis)
     assert "not distinguishably better than guessing on toy (50% against 50%)" in analysis.observations[0]
@@ -239,7 +237,7 @@ def test_a_hypothesis_on_a_tables_own_factor_is_about_that_factor(tmp_path, name
     ]
 
     def reply(case, arm, rep):
-        return case["answer"] if arm.model == "python:good" and arm.prompt == "default" else "no"
+        return case.answer if arm.model.name == "python:good" and arm.prompt.id == "default" else "no"
 
     design = {"models": ["python:good", "python:poor"], "prompts": ["default", "cot"]}
     score = make_score(tmp_path, cases, reply, hypotheses=[{"probe": "toy", "factor": name}], **design)
@@ -256,7 +254,7 @@ def test_one_answer_to_everything_is_not_passed_off_as_ignored_negation():
 
 def test_a_difference_says_if_unread_replies_are_behind_it(tmp_path):
     def reply(case, arm, rep):
-        return "I cannot tell" if "mute" in arm.model else case["answer"]
+        return "I cannot tell" if "mute" in arm.model.name else case.answer
 
     cases = [{"kind": "yes_no", "answer": answer} for answer in ("yes", "no") * 10]
     models = ["python:good", "python:mute", "python:other"]
@@ -273,3 +271,9 @@ def test_too_few_pairs_for_a_finding_are_still_described():
 def test_what_a_model_can_do_is_observed_too():
     (observation,) = analysed(seeing(lambda factors: 0.6), "color").observations
     assert observation.startswith("model-0 scores above guessing, but under 90%, on color")
+
+
+def test_names_that_differ_only_after_a_nul_or_a_lone_surrogate_stay_apart(tmp_path):
+    probes = ["a\0b", "a\0c", "a\ud800"]
+    cases = [{"kind": "text", "answer": "x", "probe": probe} for probe in probes]
+    assert [group.probe for group in analyse([make_score(tmp_path, cases)]).groups] == probes

@@ -9,7 +9,7 @@ SWEPT = {"toy": {"difficulty": "count"}}
 
 
 def up_to_four(case, arm, rep):
-    return str(min(case["answer"], 4))
+    return str(min(case.answer, 4))
 
 
 def strict(text):
@@ -60,9 +60,7 @@ def test_replies_that_cannot_be_read_are_described(eyechart, tmp_path, said):
 def test_an_infinite_odds_ratio_is_null_in_json(eyechart, tmp_path):
     cases = [{"kind": "yes_no", "answer": "yes", "factors": {"lit": n < 5}} for n in range(10)]
     design = {"toy": {"design": {"effect": "lit"}}}
-    make_study(
-        tmp_path / "s", cases, lambda case, *_: "yes" if case["factors"]["lit"] else "no", probes=design
-    )
+    make_study(tmp_path / "s", cases, lambda case, *_: "yes" if case.factors["lit"] else "no", probes=design)
     (effect,) = strict(eyechart("analyse", "s", "--json").out)["factorials"][0]["effects"]
     assert (effect["odds_ratio"], effect["interval"][1]) == (None, None)
     assert "infinity (2.3 to infinity)" in eyechart("analyse", "s").out
@@ -70,7 +68,7 @@ def test_an_infinite_odds_ratio_is_null_in_json(eyechart, tmp_path):
 
 def test_an_incomplete_study_gets_ranges_and_no_tests(eyechart, tmp_path):
     def reply(case, arm, rep):
-        return None if case["id"] == "case-0" else up_to_four(case, arm, rep)
+        return None if case.id == "case-0" else up_to_four(case, arm, rep)
 
     make_study(
         tmp_path / "s", COUNTS, reply, probes={"toy": {"difficulty": "count", "design": {"dose": "count"}}}
@@ -96,9 +94,7 @@ def test_changed_evidence_is_not_analysed(eyechart, tmp_path):
 
 def test_a_users_text_cannot_drive_the_terminal(eyechart, tmp_path):
     cases = [{"kind": "text", "answer": f"w{n}", "factors": {"a\x1b[2J": f"\x1b{n % 2}"}} for n in range(40)]
-    make_study(
-        tmp_path / "s", cases, lambda case, *_: case["answer"] if int(case["answer"][1:]) % 2 else "no"
-    )
+    make_study(tmp_path / "s", cases, lambda case, *_: case.answer if int(case.answer[1:]) % 2 else "no")
     out = eyechart("analyse", "s").out
     assert "when a\\x1b[2J is" in out
     assert "\x1b" not in out

@@ -1,8 +1,10 @@
 import json
+from copy import deepcopy
 
 import pytest
 
-from eyechart.registration.rules import current_rules
+from eyechart.core.records import Example, Prompt
+from eyechart.rules import released_rules
 from tests.support.studies import make_study, right_answer
 
 CASES = [{"kind": "count", "answer": n % 5, "image": n} for n in range(40)]
@@ -10,11 +12,11 @@ TWO = ("python:org/good", "python:org/poor")
 
 
 def poor(case, arm, rep):
-    return "9" if case["answer"] == 0 else str(case["answer"])
+    return "9" if case.answer == 0 else str(case.answer)
 
 
 def by_name(case, arm, rep):
-    return (poor if "poor" in arm.model + arm.prompt else right_answer)(case, arm, rep)
+    return (poor if "poor" in arm.model.name + arm.prompt.id else right_answer)(case, arm, rep)
 
 
 @pytest.fixture
@@ -75,7 +77,7 @@ def test_two_runs_are_paired_model_for_model(eyechart, tmp_path):
 
 def test_other_rules_reps_and_tolerances_are_named(compared, tmp_path):
     cases = [{"kind": "number", "answer": 3}]
-    rules = current_rules(["number"])
+    rules = deepcopy(released_rules())
     rules["kinds"]["number"]["read"].pop()
     make_study(tmp_path / "a", cases)
     make_study(tmp_path / "b", [{**cases[0], "tolerance": "1"}], reps=2, rules=rules)
@@ -84,14 +86,14 @@ def test_other_rules_reps_and_tolerances_are_named(compared, tmp_path):
 
 
 def test_probes_are_corrected_for_their_number(compared, tmp_path):
-    cases = [{**case, "probe": "ab"[case["answer"] > 0]} for case in CASES]
+    cases = [{**case, "probe": "ab"[case.answer > 0]} for case in CASES]
     make_study(tmp_path / "s", cases, by_name, models=TWO)
     assert [probe["adjusted_p"] for probe in compared("s")["probes"]] == pytest.approx([4 / 2**8, 1])
 
 
 def test_calls_with_no_reply_leave_no_difference(eyechart, compared, tmp_path):
     make_study(tmp_path / "a", CASES)
-    make_study(tmp_path / "b", CASES, lambda case, *_: str(case["answer"]) if case["answer"] else None)
+    make_study(tmp_path / "b", CASES, lambda case, *_: str(case.answer) if case.answer else None)
     status, out, _ = eyechart("compare", "a", "b")
     assert (status, "B in 80.0% to 100.0%" in out) == (3, True)
     assert compared("a", "b")["difference"] is None
@@ -110,3 +112,20 @@ def test_unclear_sides_are_refused(eyechart, tmp_path, argv, message):
     make_study(tmp_path / "s", models=(*TWO, "python:third"))
     status, _, err = eyechart("compare", *argv)
     assert (status, message in err) == (2, True)
+
+
+def test_a_system_prompt_and_worked_examples_are_named(compared, tmp_path):
+    make_study(tmp_path / "a", CASES)
+    prompt = Prompt("{question}", system="Be brief.", examples=[Example(("1 + 1?",), "2")])
+    make_study(tmp_path / "b", CASES, prompts=[prompt])
+    assert [change["what"] for change in compared("a", "b")["changes"]] == [
+        "prompt.system",
+        "prompt.examples",
+    ]
+
+
+def test_cases_are_paired_by_all_of_their_images_in_order(compared, tmp_path):
+    for name, images in ("a", [[1, 2], [1, 3], None]), ("b", [[1, 2], [3, 1], None]):
+        make_study(tmp_path / name, [{"kind": "count", "answer": 1, "image": each} for each in images])
+    result = compared("a", "b")
+    assert (result["cases"], result["a"]["unpaired"]) == (2, 1)

@@ -51,7 +51,7 @@ function matcher() {
   const wanted = fields.map((name) => [name, byId(name).value]).filter(([, value]) => value);
   const [factor, level] = [byId("factor").value, byId("level").value];
   const words = byId("search").value.trim().toLowerCase();
-  const texts = (call) => [call.id, call.asked, call.reply ?? "", call.reasoning];
+  const texts = (call) => [call.id, call.system, call.asked, call.reply ?? "", call.reasoning];
   return (call) =>
     wanted.every(([name, value]) => call[name] === value.slice(1)) &&
     (!factor || call.factors.has(factor.slice(1))) &&
@@ -59,13 +59,14 @@ function matcher() {
     (!words || texts(call).some((text) => text.toLowerCase().includes(words)));
 }
 
-function picture(call) {
-  if (call.image === null) return null;
-  if (!images[call.image]) return element("p", "quiet", "The image could not be decoded.");
-  const image = element("img");
-  image.src = images[call.image];
-  image.alt = `The image of case ${call.id}`;
-  return element("figure", "", image, call.credit && element("figcaption", "", call.credit));
+function pictures(call) {
+  const shown = call.images.map((place, at) => {
+    if (!images[place]) return element("p", "quiet", "The image could not be decoded.");
+    const which = call.images.length > 1 ? `Image ${at + 1} of ${call.images.length}` : "The image";
+    return Object.assign(element("img"), { src: images[place], alt: `${which} of case ${call.id}` });
+  });
+  const credit = call.credit && element("figcaption", "", call.credit);
+  return shown.length > 0 && element("figure", "", element("div", "pictures", ...shown), credit);
 }
 
 // Long text is folded, so that one reply cannot push the others off the screen.
@@ -87,6 +88,8 @@ function half(call) {
   const facts = element(
     "dl",
     "",
+    row("System", call.system),
+    row("Examples", call.examples > 0 && `${count(call.examples, "worked example")} came first`),
     row("Prompt", call.asked),
     row("Reasoning", call.reasoning),
     row("Reply", call.reply, call.reply === null ? "none was had" : "empty"),
@@ -94,7 +97,7 @@ function half(call) {
     row("Expected", call.expected),
   );
   const title = element("h3", "", outcome, element("bdi", "", call.id));
-  return element("div", "call", title, picture(call), facts, element("ul", "factors", ...factors));
+  return element("div", "call", title, pictures(call), facts, element("ul", "factors", ...factors));
 }
 
 function card(halves) {

@@ -4,8 +4,11 @@ import sys
 
 import pytest
 
+from eyechart.analysis.output import write_figures, write_report
+from eyechart.core.records import Example, Prompt
+from eyechart.errors import EvidenceError, InputError
 from tests.conftest import ROOT
-from tests.support.studies import make_study
+from tests.support.studies import make_score, make_study
 
 COUNT = {"kind": "count", "answer": 3}
 
@@ -54,7 +57,7 @@ def test_a_factor_cannot_take_a_columns_name(eyechart, tmp_path):
 
 def test_it_needs_no_extra(tmp_path):
     script = (
-        "import sys; sys.modules.update(dict.fromkeys(['jinja2', 'matplotlib', 'numpy', 'scipy']));"
+        "import sys; sys.modules.update(dict.fromkeys(['jinja2', 'matplotlib', 'numpy', 'pandas', 'scipy']));"
         "from eyechart.cli import main; sys.exit(main())"
     )
     command = [sys.executable, "-c", script, "report", make_study(tmp_path / "s"), "-o"]
@@ -80,3 +83,42 @@ def test_nothing_is_written_from_evidence_that_does_not_hold(eyechart, tmp_path)
     calls.write_bytes(calls.read_bytes().replace(b'"text":"3"', b'"text":"4"'))
     assert eyechart("report", "s", "-o", "calls.csv").status == 1
     assert not (tmp_path / "calls.csv").exists()
+
+
+def test_a_row_holds_the_whole_conversation(eyechart, tmp_path):
+    prompt = Prompt("{question}", system="Be brief.", examples=[Example(("1 + 1?",), "2")])
+    cases = [{**COUNT, "image": [1, 2], "system": "Count."}, {**COUNT, "image": None}]
+    two, none = exported(eyechart, make_study(tmp_path / "s", cases, prompts=[prompt]))
+    assert [(tmp_path / "s" / path).is_file() for path in two["image"].split("|")] == [True, True]
+    assert (two["system"], two["examples"]) == ("Be brief.\n\nCount.", "1")
+    assert (none["image"], none["system"]) == ("", "Be brief.")
+
+
+def test_a_factor_named_system_keeps_its_column_where_no_system_prompt_was_sent(eyechart, tmp_path):
+    (row,) = exported(eyechart, make_study(tmp_path / "s", [{**COUNT, "factors": {"system": "metric"}}]))
+    assert list(row.items())[-1] == ("system", "metric")
+
+
+def test_replies_that_cannot_be_scored_are_exported_and_the_failure_is_reported(eyechart, tmp_path):
+    code = {"toy": {"code": {"class": "Toy", "file": "toy.py", "sha256": "0" * 64}}}
+    make_study(tmp_path / "s", [{"kind": "code", "answer": "dog"}], probes=code)
+    status, out, err = eyechart("report", "s", "-o", "calls.csv")
+    assert (status, out, "--code FILE" in err) == (2, "calls.csv\n", True)
+    (row,) = csv.DictReader((tmp_path / "calls.csv").read_text("utf-8-sig").splitlines())
+    assert (row["outcome"], row["reply"]) == ("unscored", "dog")
+    assert eyechart("report", "s", "-o", "page.html").status == 2
+    assert not (tmp_path / "page.html").exists()
+
+
+def test_calls_that_change_after_they_were_verified_are_not_exported(tmp_path):
+    score, calls = make_score(tmp_path / "s"), tmp_path / "s" / "calls.json"
+    calls.write_bytes(calls.read_bytes().replace(b'"text":"3"', b'"text":"4"'))
+    with pytest.raises(EvidenceError):
+        write_report([score], tmp_path / "calls.csv")
+    assert not (tmp_path / "calls.csv").exists()
+
+
+def test_an_unknown_format_is_refused_before_anything_is_written(tmp_path):
+    with pytest.raises(InputError, match="unknown format 'tiff'"):
+        write_figures([make_score(tmp_path / "s")], tmp_path / "figures", ["pdf", "tiff"])
+    assert not (tmp_path / "figures").exists()

@@ -7,9 +7,9 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
+from eyechart.analysis import figures as draw
 from eyechart.analysis.analyse import analyse
-from eyechart.analysis.figures import draw
-from eyechart.analysis.figures.labels import model_names
+from eyechart.analysis.figures import model_names
 from tests.support.studies import make_score, make_study
 
 MATH = r"$\nope{ 5$ _x"
@@ -23,7 +23,7 @@ CASES = [
 
 
 def biased(case, arm, rep):
-    return "yes" if case["factors"]["crisp"] or case["factors"]["blur"] == 0 else "no"
+    return "yes" if case.factors["crisp"] or case.factors["blur"] == 0 else "no"
 
 
 def drawn(monkeypatch, *scores):
@@ -72,7 +72,7 @@ def test_the_points_are_the_tallies(crowded):
 
 def test_a_threshold_has_its_interval_and_a_curve_without_one_is_not_drawn(tmp_path, monkeypatch):
     def reply(case, arm, rep):
-        return "yes" if arm.model == "python:sharp" and case["factors"]["blur"] < 8 else "unsure"
+        return "yes" if arm.model.name == "python:sharp" and case.factors["blur"] < 8 else "unsure"
 
     options = {"models": ["python:sharp", "python:mute"], "probes": {MATH: {"difficulty": "blur"}}}
     (panel,) = drawn(monkeypatch, make_score(tmp_path, CASES, reply, **options))["difficulty"].axes
@@ -83,7 +83,7 @@ def test_a_threshold_has_its_interval_and_a_curve_without_one_is_not_drawn(tmp_p
 
 def test_a_curve_that_could_be_noise_is_dashed(tmp_path, monkeypatch):
     def reply(case, arm, rep):
-        return "yes" if case["factors"]["blur"] < 8 else "no"
+        return "yes" if case.factors["blur"] < 8 else "no"
 
     few = [{**case, "kind": "text"} for case in CASES[:12:2]]
     score = make_score(tmp_path, few, reply, probes={MATH: {"difficulty": "blur"}})
@@ -92,7 +92,7 @@ def test_a_curve_that_could_be_noise_is_dashed(tmp_path, monkeypatch):
 
 def test_an_incomplete_or_imported_study_is_marked_and_gets_no_single_figure(tmp_path, monkeypatch):
     def reply(case, arm, rep):
-        return None if case["id"] == "case-0" else "yes"
+        return None if case.id == "case-0" else "yes"
 
     figures = drawn(monkeypatch, make_score(tmp_path, CASES[:4], reply, imported={"source": "elsewhere"}))
     assert [text.get_text() for text in figures["accuracy"].axes[0].texts][-1] == "75–100%"
@@ -122,3 +122,10 @@ def test_the_bytes_are_the_same_twice_whatever_the_users_settings(eyechart, tmp_
 def test_figures_never_go_among_the_evidence(eyechart, tmp_path, place):
     assert eyechart("plot", make_study(tmp_path / "s"), "-o", place).status == 2
     assert not list(tmp_path.rglob("*.pdf"))
+
+
+def test_no_caveat_is_cut_from_a_footnote(tmp_path):
+    score = make_score(tmp_path)
+    score.study.caveats.extend(f"caveat number {number} " + "x" * 80 for number in range(20))
+    (plate,) = draw.draw_figures(analyse([score]), "svg")
+    assert all(caveat in plate.footnotes[-1] for caveat in score.study.caveats)

@@ -1,21 +1,29 @@
+import base64
+import io
 import json
 import os
 import shutil
+from collections import Counter
 
 import pytest
+from PIL import Image
 
-from eyechart.analysis.report import gallery
+from eyechart.analysis import report
+from eyechart.analysis.report import build_gallery
 from eyechart.cli import main
-from eyechart.evidence.verify import verify
-from eyechart.recording.models import load_model
-from eyechart.recording.run import record
-from tests.analysis.report.browser import Browser
-from tests.support.providers import StandIn
-from tests.support.studies import make_registration, make_study
+from eyechart.core.protocols import PROTOCOLS
+from eyechart.core.records import Example, Model, Prompt
+from eyechart.store.layouts import verify_folder
+from tests.analysis.browser import Browser
+from tests.support import studies
+from tests.support.studies import make_score, make_study
 
 MARKUP = '</script><!--<script>window.ran=1</script><img src=x onerror="window.ran=1">{{ 7*7 }}'
 AWKWARD = f"{MARKUP}\ud800\u202e\0"
 SHOWN = MARKUP + r"\ud800\u202e\x00"
+SERVED = Model(
+    "openai:m", PROTOCOLS["openai-chat/2"], {"url": "http://127.0.0.1/v1", "model": "m", "fields": {}}
+)
 CASES = [
     {
         "id": AWKWARD,
@@ -38,11 +46,14 @@ CASES = [
 def page(tmp_path_factory):
     folder = tmp_path_factory.mktemp("private") / "étude 1"
 
-    def answer(call):
-        return call.reply(AWKWARD if MARKUP in call.prompt else "yes", reasoning="Let me look closely.")
+    def answer(case, arm, rep):
+        message = {
+            "content": AWKWARD if MARKUP in case.question else "yes",
+            "reasoning": "Let me look closely.",
+        }
+        return {"choices": [{"message": message, "finish_reason": "stop"}]}
 
-    with StandIn(answer) as server:
-        record(make_registration(folder, CASES), [load_model("openai:m", base_url=server.url + "/v1")])
+    make_study(folder, CASES, answer, models=[SERVED])
     assert main(["report", str(folder), "-o", str(folder / "report.html")]) == 0
     return folder / "report.html"
 
@@ -74,7 +85,14 @@ def choose(browser, name, text):
 
 def test_findings_come_first_then_the_evidence(page):
     html = page.read_text("utf-8")
-    marks = ["<h2>Findings", "exploratory", verify(page.parent).id, "<h2>Figures", "<table>", "<h2>Calls"]
+    marks = [
+        "<h2>Findings",
+        "exploratory",
+        verify_folder(page.parent).id,
+        "<h2>Figures",
+        "<table>",
+        "<h2>Calls",
+    ]
     assert sorted(marks, key=html.index) == marks
     assert "verified, unpinned" in html
 
@@ -93,8 +111,10 @@ def test_the_same_study_gives_the_same_bytes_wherever_it_lies(eyechart, page, tm
 
 
 def test_it_says_what_is_missing_and_what_it_leaves_out(eyechart, tmp_path, monkeypatch):
-    monkeypatch.setattr(gallery, "MOST_CALLS", 2)
-    study = make_study(tmp_path / "s", reply=lambda case, *_: None if case["kind"] == "count" else "yes")
+    monkeypatch.setattr(report, "MOST_CALLS", 2)
+    study = make_study(
+        tmp_path / "s", reply=lambda case, *_: None if case.targets[0].kind == "count" else "yes"
+    )
     done = eyechart("report", study, "-o", "page.html", "--json")
     assert (done.status, json.loads(done.out)["calls_shown"]) == (3, 2)
     html = (tmp_path / "page.html").read_text("utf-8")
@@ -155,3 +175,65 @@ def test_on_a_phone_nothing_overflows_and_pairs_are_side_by_side(browser, page):
     )
     assert first[0] == second[0]
     assert first[1] < second[1]
+
+
+PAIRS = [{"kind": "yes_no", "answer": "yes", "pair": f"p{number // 2}"} for number in range(40)]
+
+
+def one_miss(case, arm, rep):
+    return "no" if case.id == "case-31" else "yes"
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_CALLS", 13), ("MOST_IMAGES", 7), ("MOST_BYTES", 6000)])
+def test_a_selection_keeps_pairs_whole_and_every_model_and_outcome(tmp_path, monkeypatch, limit, value):
+    monkeypatch.setattr(report, limit, value)
+    found = build_gallery([make_score(tmp_path, PAIRS, one_miss, models=["python:a", "python:b"])])
+    assert found.shown < found.planned == 80
+    assert {len(card) for card in found.cards} == {2}
+    seen = Counter((call["model"], call["outcome"]) for card in found.cards for call in card)
+    assert len(seen) == 4
+    assert abs(seen["python:a", "correct"] - seen["python:b", "correct"]) <= 2
+
+
+def test_controls_come_last_and_apart_from_the_pair_that_they_repeat(tmp_path):
+    controls = [{**PAIRS[at], "of": f"case-{at}"} for at in range(2)]
+    found = build_gallery([make_score(tmp_path, [*PAIRS[:4], *controls])])
+    kinds = [[found.cases[call["case"]]["control"] for call in card] for card in found.cards]
+    assert kinds == [["", ""], ["", ""], ["blind", "blind"]]
+
+
+def test_a_photograph_is_made_small_and_loses_its_metadata(tmp_path, monkeypatch):
+    file, exif = io.BytesIO(), Image.Exif()
+    exif[0x010F] = "private make"
+    Image.new("RGB", (4000, 3000), "red").save(file, "JPEG", exif=exif, comment="private comment")
+    monkeypatch.setattr(studies, "tiny_png", lambda _: file.getvalue())
+    (address,) = build_gallery([make_score(tmp_path)]).images
+    data = base64.b64decode(address.partition(",")[2])
+    assert Image.open(io.BytesIO(data)).size == (512, 384)
+    assert b"private" not in data
+
+
+def test_bytes_that_are_no_picture_do_not_stop_the_page(tmp_path, monkeypatch):
+    monkeypatch.setattr(studies, "tiny_png", lambda _: b"not a picture")
+    assert build_gallery([make_score(tmp_path)]).images == [None]
+
+
+def test_every_caveat_stands_under_the_headline_figure(eyechart, tmp_path):
+    score = make_score(tmp_path / "s", imported={"source": "elsewhere"})
+    eyechart("report", "s", "-o", "page.html")
+    header = (tmp_path / "page.html").read_text("utf-8").partition("</header>")[0]
+    assert len(score.caveats) == 2
+    assert all(caveat in header for caveat in score.caveats)
+
+
+def test_a_call_shows_its_whole_conversation(eyechart, browser, tmp_path):
+    prompt = Prompt("{question}", system="Be brief.", examples=[Example(("1 + 1?",), "2")])
+    cases = [{"kind": "count", "answer": 1, "image": images} for images in ([1, 2, 1], [3, 2], None)]
+    eyechart("report", make_study(tmp_path / "s", cases, prompts=[prompt]), "-o", "page.html")
+    browser.open(tmp_path / "page.html")
+    shown = browser.run(
+        "[...document.querySelectorAll('.call')].map(call => [call.querySelector('bdi').textContent,"
+        "[...call.querySelectorAll('img')].map(image => image.naturalWidth), call.textContent])"
+    )
+    assert [widths for _, widths, _ in sorted(shown)] == [[4, 4, 4], [4, 4], []]
+    assert all("Be brief." in text and "1 worked example came first" in text for _, _, text in shown)

@@ -1,0 +1,188 @@
+"""Selecting and grouping rows of the table of calls, and the factors by which they are grouped."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from eyechart.analysis.results import Level
+from eyechart.analysis.table import COLUMNS
+from eyechart.analysis.wording import level_text
+from eyechart.core.records import Case
+from eyechart.summary.baselines import mean_chance
+from eyechart.summary.tally import Tally
+
+CLOSED = ("yes_no", "choice", "letter")  # the kinds whose answers can be listed
+NUMERIC = ("count", "number")
+MOST_LEVELS = 20
+BANDS = 5
+RARE = "(rarer values)"
+
+
+class Hits(NamedTuple):
+    counts: list[list[float]]  # (hits, calls) of each cluster, with every case weighted equally
+    hits: int
+    calls: int
+
+    @property
+    def share(self) -> float:
+        return self.hits / self.calls if self.calls else 0.0
+
+
+class Calls(Tally):
+    """Some rows of a study's table. As a Tally, it gets its figures from the same code as `score`."""
+
+    def __init__(self, whole: Tally, table: pd.DataFrame, rows: Any) -> None:
+        super().__init__([whole.scored[row] for row in rows.tolist()], whole.rules, whole.cluster)
+        self.whole, self.table, self.rows = whole, table, rows
+
+    @classmethod
+    def of(cls, whole: Tally) -> Calls:
+        def values(name: str) -> list[Any]:
+            return list(map(COLUMNS[name].of, whole.scored))
+
+        columns = {name: _categories(values(name)) for name in ("probe", "model", "prompt", "kind")}
+        for name in ("case", "rep", "outcome", "read", "expected"):
+            columns[name] = pd.Series(values(name), dtype=object)
+        columns["cluster"] = _categories([whole.cluster[case] for case in columns["case"].tolist()]).codes
+        columns["readable"] = columns["read"].notna()
+        columns["reps"] = np.array([each.call.arm.reps for each in whole])
+        return cls(whole, pd.DataFrame(columns), np.arange(whole.planned))
+
+    def __getitem__(self, column: str) -> Any:
+        return self.table[column].values[self.rows]
+
+    def by_case(self, values: Mapping[str, Any]) -> Any:
+        """For each row, the value that its case has in `values`, or None."""
+        return np.fromiter(map(values.get, self["case"]), object, self.planned)
+
+    def split(self, keys: Any) -> dict[Any, Calls]:
+        """By a column, or by a number for each row, in order of appearance. Rows with None are left out."""
+        codes, values = pd.factorize(self[keys] if isinstance(keys, str) else keys)
+        if len(values) == 1 and codes.min() == 0:
+            return {values[0]: self}
+        return {
+            value: Calls(self.whole, self.table, self.rows[codes == at]) for at, value in enumerate(values)
+        }
+
+    def hits(self, hit: Any, among: Any = slice(None)) -> Hits:
+        """Both are masks over the rows. Rows outside `among` are not counted."""
+        reps, hit = self["reps"], np.asarray(hit, dtype=bool)[among]
+        weights, clusters = (reps.min() / reps)[among], pd.factorize(self["cluster"][among])[0]
+        counts = np.column_stack([np.bincount(clusters, hit * weights), np.bincount(clusters, weights)])
+        return Hits(counts.tolist(), int(hit.sum()), len(hit))
+
+    @cached_property
+    def correct_hits(self) -> Hits:
+        return self.hits(self["outcome"] == "correct")
+
+    @cached_property
+    def kinds(self) -> dict[str, Calls]:
+        return self.split("kind")
+
+    @cached_property
+    def chance(self) -> float | None:
+        return mean_chance(self.cases)
+
+    @cached_property
+    def guessing(self) -> float | None:
+        """The best to be had without looking: by chance, or by one constant answer to each kind of case."""
+        if len(self.kinds) == 1:
+            return max(self.chance or 0, self.best_constant[1] if self.best_constant else 0) or None
+        expected = [part.guessing * len(part.cases) for part in self.kinds.values() if part.guessing]
+        return math.fsum(expected) / len(self.cases) if len(expected) == len(self.kinds) else None
+
+
+def _categories(texts: Sequence[str]) -> pd.Categorical:
+    """Numbered here, since pandas' own hash of a string ends at a NUL and fails on a lone surrogate."""
+    codes = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    return pd.Categorical.from_codes([codes[text] for text in texts], pd.Index(list(codes), dtype=object))
+
+
+@dataclass(frozen=True)
+class Factor:
+    """With levels few enough to tabulate and test. Replies play no part in choosing them."""
+
+    name: str
+    levels: tuple[Level, ...]
+    ordered: bool
+    place: dict[str, int]  # by case id, its index in `levels`; a case without the factor is left out
+    restates_answer: bool
+
+    def split(self, calls: Calls) -> dict[Level, Calls]:
+        parts = calls.split(calls.by_case(self.place))
+        return {self.levels[place]: parts[place] for place in sorted(parts)}
+
+
+def factors_of(cases: Sequence[Case]) -> dict[str, Factor]:
+    """Those that divide the cases. A constant does not, nor does text that differs in every case."""
+    values: dict[str, dict[str, Level]] = {}
+    for case in cases:
+        for name, value in case.factors.items():
+            values.setdefault(name, {})[case.id] = value
+    answers = {case.id: answer_of(case) for case in cases}
+    factors = {}
+    for name, by_case in values.items():
+        ordered = all(map(is_number, by_case.values()))
+        levels, place = _numeric(by_case) if ordered else _named(by_case)
+        if len(levels) > 1:
+            factors[name] = Factor(name, levels, ordered, place, _restates(by_case, answers))
+    return factors
+
+
+def answer_of(case: Case) -> Hashable:
+    """The expected answer, if it is one value."""
+    answer = case.answer
+    return None if isinstance(answer, (list, dict)) else answer
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and abs(value) < 1e100
+
+
+def band_starts(values: Sequence[float], bands: int) -> list[float]:
+    """The lowest value of each of at most so many bands, which hold about equal shares of the values."""
+    rising = sorted(values)
+    starts = {rising[len(rising) * band // bands] for band in range(bands)}
+    # One value can fill every band, as 0 does in a column that is mostly 0.
+    return sorted(starts if len(starts) > 1 else {*starts, *rising[bisect_right(rising, rising[0]) :][:1]})
+
+
+def _numeric(by_case: dict[str, Level]) -> tuple[tuple[Level, ...], dict[str, int]]:
+    numbers = {case_id: value for case_id, value in by_case.items() if not isinstance(value, str)}
+    starts = distinct = sorted(set(numbers.values()))
+    levels: Sequence[Level] = distinct
+    if len(distinct) > MOST_LEVELS:
+        starts = band_starts(list(numbers.values()), BANDS)
+        ends = {bisect_right(starts, value): value for value in distinct}.values()
+        levels = [" to ".join(dict.fromkeys(map(level_text, band))) for band in zip(starts, ends)]
+    return tuple(levels), {case_id: bisect_right(starts, value) - 1 for case_id, value in numbers.items()}
+
+
+def _named(by_case: dict[str, Level]) -> tuple[tuple[Level, ...], dict[str, int]]:
+    flags = all(isinstance(value, bool) for value in by_case.values())
+    named = by_case if flags else {case_id: level_text(value) for case_id, value in by_case.items()}
+    sizes = Counter(named.values())
+    kept = list(sizes)
+    if len(sizes) > MOST_LEVELS or len(sizes) == len(named) > BANDS:
+        kept = [level for level, size in sizes.most_common(MOST_LEVELS - 1) if size > 1]
+    places = {level: place for place, level in enumerate(sorted(kept, reverse=flags))}
+    levels = (*places, RARE) if len(places) < len(sizes) else tuple(places)
+    return levels, {case_id: places.get(level, len(places)) for case_id, level in named.items()}
+
+
+def _restates(by_case: dict[str, Level], answers: dict[str, Hashable]) -> bool:
+    """Whether the expected answer tells the level, other than by each answer being used only once."""
+    if all(value == answers[case_id] for case_id, value in by_case.items()):
+        return True
+    distinct = len({answers[case_id] for case_id in by_case})
+    together = len({(answers[case_id], value) for case_id, value in by_case.items()})
+    return together == distinct <= len(by_case) / 2

@@ -1,0 +1,399 @@
+"""Figures fit for a paper. They draw what the analysis found, and work out no statistic of their own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from eyechart.analysis.canvas import (
+    GREY,
+    LINE,
+    WIDTH,
+    Drawing,
+    Look,
+    accuracy_axis,
+    add_legend,
+    category_axis,
+    draw_points,
+    grid,
+    house_style,
+    level_axis,
+    line_count,
+    looks,
+    nudge,
+    pages,
+    render,
+    wrapped,
+)
+from eyechart.analysis.results import Acuity, Analysis, Dose, Factorial, Group, by_probe, by_task
+from eyechart.analysis.wording import MISS_NOTE, level_text, notes, short_names
+from eyechart.summary.tally import Tally
+from eyechart.text import printable
+
+KEY = "Bars are 95% intervals; a dotted line marks chance."
+INCOMPLETE_KEY = " A thick bar with no point spans the accuracy still possible where calls have no reply."
+DIFFICULTY_KEY = (
+    f"{KEY} A ring is a threshold, halfway from chance to 100%, with its 95% interval across. Its fitted "
+    "curve is solid if the fall is among the findings, and dashed if it could be noise. Arrows point to the "
+    "harder end."
+)
+MOST_JOINED = 8  # levels; a line through more would be a tangle
+MOST_KINDS = 6  # of miss in one panel
+_SHADES = colormaps["Blues"]  # one hue, so it needs no colour vision and prints in grey
+_Point = tuple[float, float]
+_Rows = dict[str, dict[str, Tally]]  # by series, then by place along the axis
+
+
+class Plate(NamedTuple):
+    name: str  # for its file; made of no text from a study
+    caption: str
+    footnotes: list[str]
+    inches: float  # its width
+    data: bytes
+
+
+def draw_figures(analysis: Analysis, form: str) -> list[Plate]:
+    """Every figure that the analysis has the data for. `form` is pdf, png or svg."""
+    plates = []
+    uses: Counter[str] = Counter()
+    with house_style():
+        for kind in (heat_maps, effects, dose_responses, prompt_invariance, difficulty_curves, error_bars):
+            for drawing in kind(analysis):
+                uses[drawing.name] += 1
+                name = drawing.name if uses[drawing.name] == 1 else f"{drawing.name}-{uses[drawing.name]}"
+                footnotes = list(_footnotes(drawing, analysis))
+                data = render(drawing.figure, footnotes, form)
+                plates.append(Plate(name, drawing.caption, footnotes, drawing.figure.get_figwidth(), data))
+    return plates
+
+
+def _footnotes(drawing: Drawing, analysis: Analysis) -> Iterator[str]:
+    """Its key, and each study that it shows with every caveat. Only a single overlong caveat is cut."""
+    scores = [score for score in analysis.scores if score.name in drawing.studies]
+    has_ranges = KEY in drawing.key and not all(score.complete for score in scores)
+    yield drawing.key + INCOMPLETE_KEY if has_ranges else drawing.key
+    for score in scores:
+        name = f"Study {score.name}, id {score.study.id[:12]}" if score.study.id else f"Study {score.name}"
+        said = notes(score)
+        if not score.complete:
+            said[0] = said[0].replace("incomplete", "INCOMPLETE")
+        yield "; ".join(printable(part, 400) for part in (name, *said)) + "."
+
+
+def model_names(groups: Sequence[Group]) -> dict[tuple[str, str], str]:
+    """By (study, model). The study is named only where two of them asked a model the same probe."""
+    short = short_names(group.model for group in groups)
+    runs = Counter((model, probe) for _, model, probe in {(g.study, g.model, g.probe) for g in groups})
+    repeated = {model for (model, _), studies in runs.items() if studies > 1}
+    return {
+        (study, model): f"{short[model]} ({study})" if model in repeated else short[model]
+        for study, model in ((group.study, group.model) for group in groups)
+    }
+
+
+def shared_chance(tallies: Iterable[Tally]) -> float | None:
+    """None where studies that are drawn together differ in it."""
+    chance, *others = {tally.chance and round(tally.chance, 3) for tally in tallies}
+    return None if others else chance
+
+
+def heat_maps(analysis: Analysis) -> Iterator[Drawing]:
+    names = model_names(analysis.groups)
+    for models in pages(list(dict.fromkeys(names.values())), 7):
+        groups = [group for group in analysis.groups if names[group.study, group.model] in models]
+        for rows in pages(list(by_task(groups).items()), 24):
+            figure, panel = _heat_map_axes(models, rows)
+            for row, (_, members) in enumerate(rows):
+                for group in members:
+                    _heat_map_cell(panel, models.index(names[group.study, group.model]), row, group.tally)
+            key = "Accuracy, with its 95% interval below."
+            if not all(group.tally.complete for group in groups):
+                key += " A hatched cell has calls with no reply, and gives the accuracy still possible."
+            studies = {group.study for _, members in rows for group in members}
+            yield Drawing("accuracy", "Accuracy of each model on each probe.", figure, key, studies)
+
+
+def _heat_map_axes(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]]) -> tuple[Figure, Axes]:
+    width = min(WIDTH, 2.6 + 1.1 * len(models))
+    room = int((width - 2.6) / len(models) * 16)
+    across, down = [wrapped(model, room, 6) for model in models], [wrapped(task, 28) for task, _ in rows]
+    height = 0.35 + LINE * line_count(across) + (0.05 + LINE * max(line_count(down), 2)) * max(len(rows), 3)
+    figure = Figure((width, height), layout="constrained")
+    panel = figure.add_subplot(xlim=(-0.5, len(models) - 0.5), ylim=(len(rows) - 0.5, -0.5))
+    panel.set_xticks(range(len(models)), across)
+    chances = [shared_chance(group.tally for group in members) for _, members in rows]
+    panel.set_yticks(range(len(rows)), down)
+    if any(chances):
+        _annotate(panel, "Chance", (len(models) - 0.5, -0.5), (18, 7), 7, GREY)
+    for row, chance in enumerate(chances):
+        if chance:
+            _annotate(panel, f"{chance:.0%}", (len(models) - 0.5, row), (18, 0), 7, GREY)
+    panel.xaxis.tick_top()
+    panel.tick_params(length=0)
+    panel.spines[:].set_visible(False)
+    scale = ScalarMappable(Normalize(0, 100), _SHADES)
+    bar = figure.colorbar(scale, ax=panel, label="Accuracy (%)", ticks=[0, 50, 100], pad=0.02, fraction=0.04)
+    bar.outline.set_visible(False)
+    return figure, panel
+
+
+def _heat_map_cell(panel: Axes, column: int, row: int, tally: Tally) -> None:
+    box = Rectangle((column - 0.5, row - 0.5), 1, 1, edgecolor="white", linewidth=1)
+    panel.add_patch(box)
+    if tally.accuracy is None or tally.interval is None:
+        box.set(facecolor="#dddddd", hatch="////")
+        low, high = tally.accuracy_range
+        panel.text(column, row, f"{100 * low:.0f}–{high:.0%}", ha="center", va="center")
+        return
+    box.set_facecolor(_SHADES(tally.accuracy))
+    ink = "white" if tally.accuracy > 0.65 else "black"
+    low, high = tally.interval
+    # Rounding must not make a score with a miss look perfect, nor one with a hit look empty.
+    share = min(max(tally.accuracy, 0.01), 0.99) if 0 < tally.accuracy < 1 else tally.accuracy
+    _annotate(panel, f"{share:.0%}", (column, row), (0, 3.5), 8, ink)
+    _annotate(panel, f"{100 * low:.0f}–{100 * high:.0f}", (column, row), (0, -5), 6, ink)
+
+
+def _annotate(panel: Axes, text: str, cell: _Point, points_aside: _Point, size: int, ink: str) -> None:
+    panel.annotate(
+        text,
+        cell,
+        points_aside,
+        textcoords="offset points",
+        ha="center",
+        va="center",
+        size=size,
+        color=ink,
+        annotation_clip=False,
+    )
+
+
+def effects(analysis: Analysis) -> Iterator[Drawing]:
+    names = model_names(analysis.groups)
+    for factorial in analysis.factorials:
+        rows: _Rows = {}
+        for effect in factorial.effects:
+            for level, tally in effect.levels.items():
+                if model := _model(factorial, effect.model):
+                    rows.setdefault(_condition(factorial, level), {})[names[factorial.study, model]] = tally
+        if rows:
+            figure, (panel,) = grid([factorial.probe], 1, [1.3])
+            _categories(panel, rows, looks(list(rows)), factorial.tally.chance, room=66)
+            add_legend(figure, looks(list(rows)))
+            caption = (
+                f"The effect of {factorial.effect} on {factorial.probe}, for each model over all prompts."
+            )
+            yield Drawing("effect", caption, figure, KEY, {factorial.study})
+
+
+def dose_responses(analysis: Analysis) -> Iterator[Drawing]:
+    names = model_names(analysis.groups)
+    for factorial in analysis.factorials:
+        by_model: dict[str, list[Dose]] = {}
+        for dose in factorial.doses:
+            if (model := _model(factorial, dose.model)) and len(dose.doses) > 1:
+                by_model.setdefault(names[factorial.study, model], []).append(dose)
+        series = looks(list(dict.fromkeys(_condition(factorial, dose.level) for dose in factorial.doses)))
+        for page in pages(list(by_model), 12):
+            figure, panels = grid(page, 2 if len(page) == 4 else 3, [1.2] * len(page))
+            for panel, model in zip(panels, page):
+                for dose in by_model[model]:
+                    draw_points(panel, dose.doses, series[_condition(factorial, dose.level)], joined=True)
+                doses = sorted({level for dose in by_model[model] for level in dose.doses})
+                level_axis(panel, str(factorial.dose), doses)
+                accuracy_axis(panel, factorial.tally.chance)
+            add_legend(figure, series)
+            caption = (
+                f"Dose-response: accuracy on {factorial.probe} against {factorial.dose}, over all prompts."
+            )
+            yield Drawing("dose-response", caption, figure, KEY, {factorial.study})
+
+
+def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
+    names = model_names(analysis.groups)
+    series = looks(list(dict.fromkeys(names.values())))
+    found: dict[str, list[tuple[Group, Tally]]] = {}
+    for probe, groups in by_probe(analysis.groups).items():
+        if len({group.prompt for group in groups}) > 1:
+            for group in groups:
+                for condition, tally in _halves(group, analysis.factorials).items():
+                    found.setdefault(f"{probe}, {condition}" if condition else probe, []).append(
+                        (group, tally)
+                    )
+    for page in pages(list(found), 8):
+        figure, panels = grid(page, 2, [1.4] * len(page))
+        used: dict[str, Look] = {}
+        for panel, title in zip(panels, page):
+            rows: _Rows = {}
+            for group, tally in found[title]:
+                rows.setdefault(names[group.study, group.model], {})[group.prompt] = tally
+            chance = shared_chance(tally for _, tally in found[title])
+            _categories(panel, rows, series, chance, room=48 if len(page) > 1 else 66)
+            used.update((model, series[model]) for model in rows)
+        add_legend(figure, used)
+        studies = {group.study for title in page for group, _ in found[title]}
+        yield Drawing("prompts", "Prompt invariance: accuracy with each prompt.", figure, KEY, studies)
+
+
+def _model(factorial: Factorial, model: str | None) -> str | None:
+    """A result for all models is that of the only one, or else is not drawn."""
+    return next(iter(factorial.models)) if len(factorial.models) == 1 else model
+
+
+def _condition(factorial: Factorial, level: object) -> str:
+    return factorial.probe if level is None else f"{factorial.effect} = {level_text(level)}"
+
+
+def _halves(group: Group, factorials: Sequence[Factorial]) -> dict[str, Tally]:
+    """Apart for each level of an effect: pooled, a bias that no prompt mends would look like guessing."""
+    for factorial in factorials:
+        if (factorial.study, factorial.probe) == (group.study, group.probe) and factorial.effect:
+            halves = group.factors[factorial.effect]
+            return {_condition(factorial, level): tally for level, tally in halves.items()}
+    return {"": group.tally}
+
+
+def _categories(
+    panel: Axes, rows: _Rows, series: Mapping[str, Look], chance: float | None, room: int
+) -> None:
+    places = list(dict.fromkeys(place for tallies in rows.values() for place in tallies))
+    for at, (name, tallies) in enumerate(rows.items()):
+        aside = nudge(at, len(rows)) * min(0.75, 0.13 * len(rows))
+        points = {places.index(place) + aside: tally for place, tally in tallies.items()}
+        draw_points(panel, points, series[name], joined=False)
+    for place in range(1, len(places), 2):
+        panel.axvspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=-1)
+    category_axis(panel, places, room)
+    accuracy_axis(panel, chance)
+
+
+def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
+    names = model_names(analysis.groups)
+    series = looks(list(dict.fromkeys(names.values())))
+    cliffs = {
+        (each.study, each.model, each.probe, each.prompt)
+        for finding in analysis.findings
+        for each in (finding, *finding.also)
+        if each.kind == "cliff" and each.holds
+    }
+    graded = [group for group in analysis.groups if group.acuity and len(group.acuity.levels) > 1]
+    for page in pages(list(by_task(graded).items())):
+        columns = 4 if len(page) > 9 else 2 if len(page) == 4 else 3
+        figure, panels = grid([task for task, _ in page], columns, [1.2] * len(page))
+        used: dict[str, Look] = {}
+        for panel, (_, groups) in zip(panels, page):
+            sweeps = []
+            for group in groups:
+                name = names[group.study, group.model]
+                used[name] = series[name]
+                found = (group.study, group.model, group.probe, group.prompt) in cliffs
+                if group.acuity:
+                    sweeps.append(_Sweep(group.acuity, series[name], found))
+            _draw_sweeps(panel, sweeps)
+            accuracy_axis(panel, shared_chance(group.tally for group in groups))
+        add_legend(figure, used)
+        studies = {group.study for _, groups in page for group in groups}
+        yield Drawing("difficulty", "Accuracy against difficulty.", figure, DIFFICULTY_KEY, studies)
+
+
+class _Sweep(NamedTuple):
+    acuity: Acuity
+    look: Look
+    is_finding: bool
+
+
+def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
+    acuities = [sweep.acuity for sweep in sweeps]
+    levels = sorted({level for acuity in acuities for level in acuity.levels})
+    log_scale = levels[0] > 0 and any(acuity.curve and acuity.curve.log_scale for acuity in acuities)
+    for place, sweep in enumerate(sweeps):
+        acuity = sweep.acuity
+        aside = nudge(place, len(sweeps)) * min(0.08, 0.4 / len(levels))  # as a share of the axis
+        if log_scale:
+            moved = [level * (levels[-1] / levels[0]) ** aside for level in acuity.levels]
+        else:
+            moved = [level + aside * (levels[-1] - levels[0]) for level in acuity.levels]
+        points = dict(zip(moved, acuity.levels.values()))
+        joined = acuity.threshold is None and len(points) <= MOST_JOINED
+        draw_points(panel, points, {**sweep.look, "markersize": 3, "linewidth": 0.5}, joined=joined)
+        _draw_fit(panel, sweep, log_scale=log_scale)
+    factor = acuities[0].factor
+    name = f"← {factor}" if acuities[0].harder == "lower" else f"{factor} →"
+    level_axis(panel, name, levels, log_scale=log_scale)
+
+
+def _draw_fit(panel: Axes, sweep: _Sweep, *, log_scale: bool) -> None:
+    """A curve with no threshold is left out: it can only fall towards chance, whatever the points do."""
+    acuity, colour = sweep.acuity, sweep.look["color"]
+    if acuity.curve is None or acuity.threshold is None or acuity.interval is None:
+        return
+    lowest, highest = min(acuity.levels), max(acuity.levels)
+    between = np.geomspace(lowest, highest, 120) if log_scale else np.linspace(lowest, highest, 120)
+    style = "solid" if sweep.is_finding else "dashed"
+    panel.plot(between, list(map(acuity.curve, between)), color=colour, linestyle=style, linewidth=1.4)
+    low, high = acuity.interval
+    ends = [lowest if low is None else low, highest if high is None else high]
+    panel.plot(ends, [acuity.criterion] * 2, color=colour, linewidth=2.5, alpha=0.35, solid_capstyle="butt")
+    ring: Look = {"color": colour, "markerfacecolor": "white", "markersize": 5.5, "zorder": 4}
+    panel.plot([acuity.threshold], [acuity.criterion], "o", **ring)
+
+
+def error_bars(analysis: Analysis) -> Iterator[Drawing]:
+    names = model_names(analysis.groups)
+    series = looks(list(dict.fromkeys(names.values())))
+    probes = [item for item in by_probe(analysis.groups).items() if any(g.taxonomy for g in item[1])]
+    for page in pages(probes, 18):
+        shares = [_miss_shares(groups, names) for _, groups in page]
+        heights = [max(map(len, found.values())) * max(0.21, 0.075 * len(found)) for found in shares]
+        figure, panels = grid([probe for probe, _ in page], 3 if len(page) > 4 else 2, heights)
+        longest = max(share for found in shares for kinds in found.values() for share in kinds.values())
+        for panel, found in zip(panels, shares):
+            _miss_bars(panel, found, series)
+            panel.set_xlim(0, max(5, 1.08 * longest))
+        groups = [group for _, members in page for group in members]
+        used = {names[group.study, group.model] for group in groups}
+        add_legend(figure, {name: look for name, look in series.items() if name in used})
+        key = f"Shares of a model's calls, over all prompts. {MISS_NOTE}"
+        caption = "The kinds of miss on each probe."
+        yield Drawing("errors", caption, figure, key, {group.study for group in groups})
+
+
+def _miss_shares(groups: list[Group], names: Mapping[tuple[str, str], str]) -> dict[str, dict[str, float]]:
+    """By model, then by kind of miss, commonest first. The rarest kinds are put together."""
+    misses: dict[str, Counter[str]] = {}
+    calls: Counter[str] = Counter()
+    for group in groups:
+        misses.setdefault(names[group.study, group.model], Counter()).update(group.taxonomy)
+        calls[names[group.study, group.model]] += group.tally.planned
+    kinds = [kind for kind, _ in sum(misses.values(), Counter[str]()).most_common()]
+    rows = {kind: [kind] for kind in kinds}
+    if len(kinds) > MOST_KINDS:
+        rows = {**{kind: [kind] for kind in kinds[: MOST_KINDS - 1]}, "all others": kinds[MOST_KINDS - 1 :]}
+    return {
+        model: {row: 100 * sum(counts[kind] for kind in rows[row]) / calls[model] for row in rows}
+        for model, counts in misses.items()
+    }
+
+
+def _miss_bars(panel: Axes, shares: dict[str, dict[str, float]], series: Mapping[str, Look]) -> None:
+    """Each bar ends in its model's marker, so that colour is not all that tells them apart."""
+    kinds = list(next(iter(shares.values())))
+    for place, (model, found) in enumerate(shares.items()):
+        heights = [row + 0.8 * nudge(place, len(shares)) for row in range(len(kinds))]
+        panel.hlines(heights, 0, list(found.values()), color=series[model]["color"], linewidth=1.6)
+        panel.plot(list(found.values()), heights, linestyle="none", clip_on=False, **series[model])
+    panel.set_yticks(range(len(kinds)), [wrapped(kind, 19) for kind in kinds], size=6.5, linespacing=0.95)
+    panel.set_ylim(len(kinds) - 0.45, -0.55)
+    panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
+    panel.xaxis.set_major_formatter(PercentFormatter(decimals=0))
+    panel.tick_params(axis="y", length=0)

@@ -1,0 +1,125 @@
+"""Writing files to pass on: the report, the figures, and every call as CSV, which needs no extra.
+
+No cell and no header of the CSV file can become a formula when a spreadsheet opens it.
+"""
+
+from __future__ import annotations
+
+import codecs
+import copy
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from eyechart.analysis.analyse import analyse
+from eyechart.analysis.table import call_rows, factor_columns
+from eyechart.analysis.wording import expected, shortened, spelled, visible
+from eyechart.core.files import CALLS, INPUTS, MANIFEST
+from eyechart.errors import InputError, require_extra
+from eyechart.store.journal import JOURNAL
+from eyechart.store.writing import write_atomically
+from eyechart.summary.score import Score
+from eyechart.text import unknown
+
+FORMATS = ("pdf", "png", "svg")
+CSV_COLUMNS = (
+    *("study", "study_id", "case", "probe", "pair", "control", "model", "prompt", "rep"),
+    *("outcome", "read", "expected", "tolerance", "asked", "reply", "reasoning", "image"),
+)
+MOST_CHARACTERS = 16_000  # Excel's cell holds 32,767 UTF-16 units, and a character can take two
+# Spreadsheets skip leading blanks, and some take the full-width signs for the plain ones.
+_FORMULA = re.compile(r"[\t\r\n]|[\s\u200b-\u200f\ufeff]*[-=+@－＝＋＠]")
+_NEGATIVE = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
+
+
+def write_report(scores: Sequence[Score], path: Path | str) -> int:
+    """A page or a CSV file, by the path's ending. Returns how many calls it shows."""
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in (".html", ".htm", ".csv") or path.is_dir():
+        raise InputError(f"{path}: give -o a file whose name ends in .html or .csv")
+    keep_out_of_evidence(path)
+    if path.suffix.lower() == ".csv":
+        write_atomically(path, _csv_lines(_without_paths(scores)))
+        return sum(len(score.scored) for score in scores)
+    require_extra("report", "jinja2", "matplotlib")
+    analysis = analyse(_without_paths(scores))
+    from eyechart.analysis.report import build_gallery, render_page
+
+    gallery = build_gallery(analysis.scores)
+    write_atomically(path, [render_page(analysis, gallery)])
+    return gallery.shown
+
+
+def write_figures(scores: Sequence[Score], folder: Path | str, formats: Sequence[str] = ()) -> list[Path]:
+    """In PDF unless `formats` are given. Returns the files."""
+    folder = Path(folder).expanduser()
+    forms = dict.fromkeys(map(str.lower, [formats] if isinstance(formats, str) else formats or ["pdf"]))
+    for form in forms:
+        if form not in FORMATS:
+            raise InputError(unknown("format", form, FORMATS))
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; give -o a folder")
+    keep_out_of_evidence(folder)
+    require_extra("report", "matplotlib")
+    analysis = analyse(_without_paths(scores))
+    from eyechart.analysis.figures import draw_figures
+
+    files = []
+    for form in forms:
+        for plate in draw_figures(analysis, form):
+            files.append(folder / f"{plate.name}.{form}")
+            write_atomically(files[-1], [plate.data])
+    return files
+
+
+def keep_out_of_evidence(path: Path) -> None:
+    """Beside a study's files is fine. Among them, or in the place of one still to be written, is not."""
+    resolved = path.resolve()
+    own = (Path(INPUTS).parent.name, CALLS, JOURNAL, MANIFEST)
+    for part in (resolved, *resolved.parents):
+        if part.name.lower() in own and (part.parent / INPUTS).is_file():
+            raise InputError(
+                f"{path} is among a study's own files, which never change; give -o another place"
+            )
+
+
+def _without_paths(scores: Sequence[Score]) -> list[Score]:
+    """The same scores, each named by its folder alone, and numbered where two folders have one name."""
+    names = [
+        score.name if score.name.startswith("hf://") else score.study.registration.folder.resolve().name
+        for score in scores
+    ]
+    renamed = list(map(copy.copy, scores))
+    for place, (score, name) in enumerate(zip(renamed, names)):
+        score.name = f"{name} #{names[: place + 1].count(name)}" if names.count(name) > 1 else name
+    return renamed
+
+
+def _csv_lines(scores: Sequence[Score]) -> Iterator[bytes]:
+    columns = list(CSV_COLUMNS)
+    calls = (call for score in scores for call in score.study.calls)
+    if any(call.case.system or call.arm.prompt.system or call.arm.prompt.examples for call in calls):
+        columns += ["system", "examples"]
+    factors = factor_columns(scores, columns)
+    yield codecs.BOM_UTF8  # without it, Excel misreads UTF-8
+    yield _line([*columns, *factors.values()])
+    answer = columns.index("expected")
+    for score in scores:
+        for row, call in zip(call_rows(score, columns, list(factors)), score.study.calls):
+            row[answer] = expected(call.case)  # a case without an answer shows its checks
+            yield _line(row)
+
+
+def _line(values: Iterable[object]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerow(map(_cell, map(spelled, values)))
+    return text.getvalue().encode()
+
+
+@lru_cache(maxsize=256)  # most cells repeat the row above
+def _cell(text: str) -> str:
+    text = shortened(text if text.isprintable() else visible(text), MOST_CHARACTERS)
+    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text

@@ -1,1 +1,0 @@
-"""A study for people to read: one HTML page, or every call as a spreadsheet."""

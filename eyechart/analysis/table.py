@@ -1,0 +1,187 @@
+"""The flat table of calls, and the other results as DataFrames.
+
+A column is defined here once, for the analysis, the CSV export and Python users. Only `data_frame` imports
+pandas, so the export can stream its rows without it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from eyechart.analysis.results import Analysis
+from eyechart.analysis.wording import all_notes
+from eyechart.core.files import Json
+from eyechart.core.records import Case, Scored
+from eyechart.errors import InputError, require_extra
+from eyechart.store.layouts import stored_calls
+from eyechart.summary.export import tally_json
+from eyechart.summary.score import Score
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+TEXT = "string[python]"  # Arrow's strings cannot hold a lone surrogate, and a reply can
+
+
+class Column(NamedTuple):
+    dtype: str
+    of: Callable[[Scored], Any]
+
+
+def kind_of(case: Case) -> str:
+    """A case whose targets are the fields of a reply has no single kind."""
+    return "fields" if case.targets[0].field else case.targets[0].kind
+
+
+def _column(dtype: str, path: str) -> Column:
+    return Column(dtype, attrgetter(path))
+
+
+COLUMNS = {
+    "case": _column(TEXT, "call.case.id"),
+    "probe": _column(TEXT, "call.case.source"),
+    "pair": _column(TEXT, "call.case.pair"),
+    "control": _column(TEXT, "call.case.control"),
+    "model": _column(TEXT, "call.arm.model.name"),
+    "prompt": _column(TEXT, "call.arm.prompt.id"),
+    "rep": _column("int64", "call.rep"),
+    "outcome": _column(TEXT, "outcome"),
+    "correct": Column("bool", lambda each: each.outcome == "correct"),
+    "kind": Column(TEXT, lambda each: kind_of(each.call.case)),
+    "read": _column("object", "read"),
+    "expected": _column("object", "call.case.answer"),
+    "tolerance": Column(TEXT, lambda each: each.call.case.targets[0].tolerance),
+    "system": _column(TEXT, "call.conversation.system"),
+    "examples": Column("int64", lambda each: len(each.call.arm.prompt.examples)),
+    "asked": _column(TEXT, "call.conversation.text"),
+    "reply": _column(TEXT, "call.response.reply"),
+    "input_tokens": _column("int64", "call.response.input_tokens"),
+    "output_tokens": _column("int64", "call.response.output_tokens"),
+    "duration_ms": _column("float64", "call.duration_ms"),
+}
+# These need the study as well as the call.
+_STUDY_COLUMNS = ("study", "study_id", "reasoning", "image")
+_GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
+
+
+def call_rows(score: Score, columns: Sequence[str], factors: Sequence[str]) -> Iterator[list[Any]]:
+    """For each call, its values in these columns and then its levels of these factors. It reads from disk."""
+    study = score.study
+    # `strict` runs `stored_calls` to its end, where it checks that the file is still the verified one.
+    for each, (stored, _) in zip(score.scored, stored_calls(study), strict=True):
+        image = "|".join(map(study.registration.image_file, stored.case.images))
+        own = dict(
+            zip(_STUDY_COLUMNS, (score.name, study.id, stored.response.reasoning or None, image or None))
+        )
+        row = [own[name] if name in own else COLUMNS[name].of(each) for name in columns]
+        yield [*row, *map(stored.case.factors.get, factors)]
+
+
+def factor_columns(scores: Sequence[Score], columns: Sequence[str]) -> dict[str, str]:
+    """By factor, the name of its column: its own, or with `factor_` in front if that is among `columns`."""
+    names = {name: name for score in scores for call in score.study.calls for name in call.case.factors}
+    for factor in names:
+        if factor in columns:
+            name = factor
+            while name in columns or name in names or name in names.values():
+                name = f"factor_{name}"
+            names[factor] = name
+    return names
+
+
+def calls_table(scores: Sequence[Score]) -> DataFrame:
+    """A row for each planned call, controls included. A reply that could not be scored is `unscored`."""
+    types = {"study": TEXT, **{name: column.dtype for name, column in COLUMNS.items()}}
+    types.update(dict.fromkeys(_STUDY_COLUMNS, TEXT))
+    factors = factor_columns(scores, list(types))
+    rows = [row for score in scores for row in call_rows(score, list(types), list(factors))]
+    for place, name in enumerate(factors.values(), len(types)):
+        types[name] = _factor_dtype([row[place] for row in rows])
+    return data_frame(types, rows, scores)
+
+
+def summary_table(scores: Sequence[Score]) -> DataFrame:
+    """A row for each model, probe and prompt, with the keys of the groups of `score --json`."""
+    refuse_judgments(scores)
+    groups = [(score.name, key, tally_json(tally)) for score in scores for key, tally in score.groups.items()]
+    types = {**_GROUP, "planned": "int64", "outcomes": "object", "accuracy": "float64", "interval": "object"}
+    for name in groups[0][2] if groups else ():
+        nested = name in ("accuracy_range", "best_constant", "lure_rates", "fields")
+        types.setdefault(name, "object" if nested else "float64")
+    records = [{"study": study, **dict(zip(_GROUP, key)), **figures} for study, key, figures in groups]
+    return _of_records(types, records, scores)
+
+
+def thresholds_table(analysis: Analysis) -> DataFrame:
+    """A row for each model, prompt and probe that has a difficulty."""
+    types = {
+        **_GROUP,
+        "difficulty": TEXT,
+        "threshold": "float64",
+        "interval": "object",
+        "calls": "int64",
+        "beyond": TEXT,
+    }
+    records = [
+        {
+            **vars(group),
+            **vars(acuity),
+            "difficulty": acuity.factor,
+            "calls": sum(part.planned for part in acuity.levels.values()),
+        }
+        for group in analysis.groups
+        if (acuity := group.acuity)
+    ]
+    return _of_records(types, records, analysis.scores)
+
+
+def findings_table(analysis: Analysis) -> DataFrame:
+    """A row for each finding, the most important first."""
+    types = {
+        "text": TEXT,
+        "kind": TEXT,
+        **_GROUP,
+        "p": "float64",
+        "adjusted_p": "float64",
+        "confirmatory": "bool",
+        "holds": "bool",
+    }
+    return _of_records(types, list(map(vars, analysis.findings)), analysis.scores)
+
+
+def data_frame(types: Mapping[str, str], rows: Sequence[Sequence[Any]], scores: Sequence[Score]) -> DataFrame:
+    """With the studies' caveats in `attrs`."""
+    require_extra("report", "pandas")
+    import pandas as pd
+
+    columns = enumerate(types.items())
+    frame = pd.DataFrame(
+        {at: pd.Series([row[at] for row in rows], dtype=dtype) for at, (_, dtype) in columns}
+    )
+    frame.columns = pd.Index(list(types), dtype=object)
+    frame.attrs["caveats"] = all_notes(scores)
+    return frame
+
+
+def refuse_judgments(scores: Sequence[Score]) -> None:
+    """In a judgment, `correct` means only that the judge gave every label."""
+    for score in scores:
+        if all(kind_of(case) == "labels" for case in score.study.registration.cases.values()):
+            raise InputError(f"{score.name} is a judgment, which has no accuracy; use analyse-judgments")
+
+
+def _of_records(types: Mapping[str, str], records: Sequence[Json], scores: Sequence[Score]) -> DataFrame:
+    types = {"study": TEXT, **types} if len(scores) > 1 else types
+    return data_frame(types, [[record[name] for name in types] for record in records], scores)
+
+
+def _factor_dtype(levels: Sequence[Any]) -> str:
+    """Levels of mixed types stay as they are, and so do numbers too large for 64 bits."""
+    types = {type(level) for level in levels} - {type(None)}
+    if types <= {int, float} and all(level is None or abs(level) < 2**53 for level in levels):
+        return "float64" if float in types else "Int64" if None in levels else "int64"
+    if types == {bool}:
+        return "boolean" if None in levels else "bool"
+    return TEXT if types == {str} else "object"

@@ -1,0 +1,141 @@
+"""`eyechart analyse`, `compare`, `plot` and `report`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from eyechart import api
+from eyechart.analysis.analyse import analysis_json
+from eyechart.analysis.compare import comparison_json
+from eyechart.analysis.output import FORMATS
+from eyechart.analysis.sections import sections
+from eyechart.analysis.wording import NO_FINDINGS, OBSERVATIONS_NOTE, Table, notes
+from eyechart.cli.common import add_code, add_output, add_studies, complain, heading, open_studies
+from eyechart.core.files import Json
+from eyechart.summary.export import study_json
+from eyechart.summary.score import Score
+from eyechart.text import printable, table
+
+WIDTH = 110
+
+
+def analyse_flags(parser: argparse.ArgumentParser) -> None:
+    add_studies(parser)
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print one JSON object")
+    form.add_argument("--brief", action="store_true", help="print the findings without the tables")
+    add_code(parser)
+
+
+def analyse_command(args: argparse.Namespace) -> int:
+    analysis = api.analyse(*open_studies(args))
+    if args.json:
+        print(json.dumps(analysis_json(analysis), allow_nan=False))
+        return _status(analysis.scores)
+    print(_headings(analysis.scores))
+    print(f"\nFindings ({analysis.findings_note})")
+    for number, finding in enumerate(analysis.findings, 1):
+        print(_wrapped(f"{number:3}. ", f"{finding.text} [{finding.standing}]"))
+    if not analysis.findings:
+        print(_wrapped("  ", NO_FINDINGS))
+    if analysis.observations:
+        print(f"\nObservations ({OBSERVATIONS_NOTE})")
+        print("\n".join(_wrapped("  - ", text) for text in analysis.observations))
+    if not args.brief:
+        _print_sections(sections(analysis))
+    return _status(analysis.scores)
+
+
+def compare_flags(parser: argparse.ArgumentParser) -> None:
+    add_studies(parser)
+    for flag, metavar in (("model", "M"), ("prompt", "ID")):
+        about = f"keep only this {flag}; given twice, the first is side A's and the second side B's"
+        parser.add_argument(f"--{flag}", action="append", default=[], metavar=metavar, help=about)
+    parser.add_argument(
+        "--json", action="store_true", help="print one JSON object, with every call that differs"
+    )
+    add_code(parser)
+
+
+def compare_command(args: argparse.Namespace) -> int:
+    result = api.compare(*open_studies(args), models=args.model, prompts=args.prompt)
+    if args.json:
+        print(json.dumps(comparison_json(result), allow_nan=False))
+    else:
+        print(_headings(result.scores), end="\n\n")
+        print("\n".join(map(_wrapped, ("A: ", "B: "), result.sides)))
+        _print_sections([result.verdict, *result.sections()])
+    return _status(result.scores)
+
+
+def plot_flags(parser: argparse.ArgumentParser) -> None:
+    add_studies(parser)
+    add_output(parser, "DIR", "the folder to write the figures in")
+    parser.add_argument(
+        "--format", choices=FORMATS, type=str.lower, action="append", help="repeatable (default: pdf)"
+    )
+    parser.add_argument("--json", action="store_true", help="print what was written as a JSON object")
+    add_code(parser)
+
+
+def plot_command(args: argparse.Namespace) -> int:
+    studies = open_studies(args)
+    files = api.plot(*studies, output=args.output, formats=args.format or ["pdf"])
+    return _print_written([study.score for study in studies], files, {}, as_json=args.json)
+
+
+def report_flags(parser: argparse.ArgumentParser) -> None:
+    add_studies(parser)
+    add_output(parser, "FILE", "NAME.html for the page, or NAME.csv for every call as a spreadsheet")
+    parser.add_argument("--json", action="store_true", help="print what was written as a JSON object")
+    add_code(parser)
+
+
+def report_command(args: argparse.Namespace) -> int:
+    studies = open_studies(args)
+    scores = [study.score for study in studies]
+    shown = api.report(*studies, output=args.output)
+    calls = {"calls": sum(len(score.scored) for score in scores), "calls_shown": shown}
+    return _print_written(scores, [args.output], calls, as_json=args.json)
+
+
+def _print_written(scores: Sequence[Score], files: Sequence[Path], facts: Json, *, as_json: bool) -> int:
+    """Text has the paths alone on standard output. Returns the exit status."""
+    if as_json:
+        print(json.dumps({"files": list(map(str, files)), **facts, "studies": list(map(study_json, scores))}))
+    else:
+        print(_headings(scores), file=sys.stderr)
+        print("\n".join(printable(str(file)) for file in files))
+    failures = [complain(score.failure) for score in scores if score.failure]
+    return failures[0] if failures else _status(scores)
+
+
+def _status(scores: Sequence[Score]) -> int:
+    return 0 if all(score.complete for score in scores) else 3
+
+
+def _headings(scores: Sequence[Score]) -> str:
+    said = ((score, score.caveats if score.failure else notes(score)) for score in scores)
+    return "\n".join(line for score, caveats in said for line in heading(score.name, score.study, caveats))
+
+
+def _print_sections(parts: Iterable[Table | str]) -> None:
+    for part in parts:
+        if isinstance(part, str):
+            print(f"\n{_wrapped('', part)}")
+            continue
+        print(f"\n{printable(part.title)}\n{table(part.header, part.rows, part.left)}")
+        if part.note:
+            print(_wrapped("  ", part.note))
+
+
+def _wrapped(bullet: str, text: str) -> str:
+    indent = " " * len(bullet)
+    return textwrap.fill(
+        printable(text), WIDTH, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
+    )
