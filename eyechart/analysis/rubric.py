@@ -7,14 +7,12 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from eyechart.core.records import Call, Case
 from eyechart.errors import InputError
-from eyechart.evidence.calls import Call
-from eyechart.protocols.base import Json
-from eyechart.registration.typed_yaml import load_yaml
+from eyechart.sources.typed_yaml import load_yaml
 from eyechart.text import unknown
 
 _HERE = Path(__file__).parent
-_BUILT_IN = {"occlusion": _HERE / "occlusion.yaml"}
 _KEY = re.compile(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*")
 _FIELD = re.compile(r"\{(\w[\w .-]*)\}")
 
@@ -26,15 +24,14 @@ class Rubric(NamedTuple):
     truth: str  # names in braces stand for the case's answer, question and factors
     probes: list[str]  # empty for all, as are the next two
     prompts: list[str]
-    where: Json
+    where: dict[str, list[object]]  # by factor, the levels to take
 
     def takes(self, call: Call) -> bool:
-        factors = call.case["factors"]
         return (
-            "control" not in call.case
-            and (not self.probes or call.arm.probe in self.probes)
-            and (not self.prompts or call.arm.prompt in self.prompts)
-            and all(factors.get(name) in levels for name, levels in self.where.items())
+            not call.case.control
+            and (not self.probes or call.case.source in self.probes)
+            and (not self.prompts or call.prompt in self.prompts)
+            and all(call.case.factors.get(name) in levels for name, levels in self.where.items())
         )
 
     def scope(self) -> str:
@@ -52,25 +49,27 @@ class Rubric(NamedTuple):
             f"Reply with this JSON object and nothing else: {{{form}}}"
         )
 
-    def question(self, case: Json, reasoning: str, reply: str) -> str:
+    def question(self, case: Case, reasoning: str, reply: str) -> str:
         """The truth about one case, then the trace, which cannot close its own tag."""
         trace = f"Reasoning:\n{reasoning}\n\nReply:\n{reply}" if reasoning.strip() else reply
         trace = re.sub(r"(?i)<(?=/?\s*trace)", "&lt;", trace)
-        facts = {**case["factors"], "question": case["question"], "answer": case.get("answer", "not stated")}
+        answer = "not stated" if case.answer is None else case.answer
+        facts = {**case.factors, "question": case.question, "answer": answer}
 
         def fill(field: re.Match[str]) -> str:
             if field[1] not in facts:
-                raise InputError(f"rubric {self.name}, case {case['id']}: {unknown('name', field[1], facts)}")
+                raise InputError(f"rubric {self.name}, case {case.id}: {unknown('name', field[1], facts)}")
             return _spelled(facts[field[1]])
 
         return f"{_FIELD.sub(fill, self.truth).strip()}\n\n<trace>\n{trace}\n</trace>".lstrip()
 
 
-def load_rubric(name: str) -> Rubric:
-    """A built-in rubric by name, or a YAML file."""
-    path = _BUILT_IN.get(name, Path(name))
+def load_rubric(name: str | Path) -> Rubric:
+    """One of the files in `rubrics/` by its name, or any YAML file by its path."""
+    built_in = {path.stem: path for path in sorted((_HERE / "rubrics").glob("*.yaml"))}
+    path = built_in.get(name, Path(name)) if isinstance(name, str) else name
     if not path.exists():
-        raise InputError(f"no such file, and {unknown('built-in rubric', name, _BUILT_IN)}")
+        raise InputError(f"no such file, and {unknown('built-in rubric', str(name), built_in)}")
     found = load_yaml(path, json.loads((_HERE / "rubric.schema.json").read_bytes()))
     for key, meaning in found["labels"].items():
         if not _KEY.fullmatch(key) or len(key) > 80:

@@ -1,14 +1,14 @@
 import csv
 import json
+import shutil
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from eyechart.evidence.verify import verify
-from eyechart.recording.importing.study import disagreements, import_study
-from eyechart.registration.rules import current_rules
-from eyechart.scoring.tally import score
+from eyechart.sources.logs import disagreements, import_study
+from eyechart.store.layouts import stored_calls, verify_folder
+from eyechart.summary.score import Score
 
 CONDITION = {
     "model": "gpt-5.4",
@@ -57,8 +57,8 @@ def test_an_import_says_so_and_makes_up_no_request_or_image(eyechart):
     assert (imported.status, imported.out.splitlines()[-1]) == (0, "1 of 2 answers matched")
     assert "imported, and not pre-registered" in imported.out
     assert "cannot apply" in eyechart("verify", "s").out
-    study = verify(Path("s"))
-    stored = [(record.stored["request"], record.stored["response"]) for record in study.records()]
+    study = verify_folder(Path("s"))
+    stored = [(record["request"], record["response"]) for _, record in stored_calls(study)]
     assert (stored, study.registration.images()) == ([(None, {"row": TRIAL}), (None, {"row": UNDER})], [])
 
 
@@ -81,7 +81,7 @@ def test_a_failed_call_is_an_error_and_an_empty_reply_is_unreadable(eyechart):
 
 def test_a_trace_is_kept_and_never_read_as_the_answer(eyechart):
     eyechart("import", write_jsonl([{**TRIAL, "reasoning_trace": '"answer": "right"'}]), "-o", "s")
-    assert next(verify(Path("s")).records()).reply.reasoning == '"answer": "right"'
+    assert next(stored_calls(verify_folder(Path("s"))))[0].response.reasoning == '"answer": "right"'
     assert calls(eyechart)[0]["outcome"] == "correct"
 
 
@@ -92,8 +92,8 @@ def test_the_files_own_verdict_is_not_trusted(eyechart):
 
 def test_a_prompt_whose_text_changed_is_two_prompts(eyechart):
     eyechart("import", write_jsonl([TRIAL, {**TRIAL, "prompt": "Which?"}]), "-o", "s")
-    prompts = verify(Path("s")).registration.prompts("occlusion")
-    assert prompts == {"neutral": {"template": TRIAL["prompt"]}, "neutral#2": {"template": "Which?"}}
+    prompts = verify_folder(Path("s")).registration.sources["occlusion"].prompts.values()
+    assert {each.id: each.template for each in prompts} == {"neutral": TRIAL["prompt"], "neutral#2": "Which?"}
 
 
 def test_repeated_rows_are_pointed_out(eyechart, caplog):
@@ -116,7 +116,7 @@ def test_the_same_file_gives_the_same_id_and_another_study_is_not_replaced(eyech
         renamed = Path(write_csv([TRIAL, UNDER])).rename(f"results ({number}).csv")
         assert eyechart("import", renamed, "-o", folder).status == 0
     assert eyechart("import", write_csv([TRIAL]), "-o", "a").status == 2
-    assert verify(Path("a")).id == verify(Path("b")).id
+    assert verify_folder(Path("a")).id == verify_folder(Path("b")).id
 
 
 @pytest.mark.parametrize(
@@ -161,33 +161,59 @@ def test_another_encoding_is_named(eyechart):
 def test_judgments_are_a_study_of_their_own(eyechart):
     failed = {**JUDGED, "error": "rate limit", "judgment": None}
     assert eyechart("import", write_jsonl([JUDGED, failed]), "-o", "s").status == 3
-    assert "parent" not in verify(Path("s")).registration.header
+    assert verify_folder(Path("s")).registration.parent is None
     labelled, lost = calls(eyechart)
     assert (labelled["model"], labelled["read"]) == ("anthropic:claude-sonnet-4-6", {"a_b": True})
     assert (labelled["factors"]["model"], labelled["factors"]["prompt"]) == ("openai:gpt-5.4", "neutral")
     assert lost["outcome"] == "error"
 
 
+def test_a_judges_row_says_nothing_of_its_own_outcome(eyechart):
+    import_study(Path(write_jsonl([{**JUDGED, "correct": False}])), Path("s"))
+    assert disagreements(Score(verify_folder(Path("s")))) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "full"),
+    [
+        ("claude-x", "anthropic:claude-x"),
+        ("sie:a/b", "sie:a/b"),
+        ("Qwen/Qwen3-VL", "hf:Qwen/Qwen3-VL"),
+        ("llava:7b", "unknown:llava:7b"),
+    ],
+)
+def test_no_provider_is_made_up(eyechart, name, full):
+    import_study(Path(write_jsonl([{**TRIAL, "model": name}])), Path("s"))
+    assert verify_folder(Path("s")).calls[0].model == full
+
+
+def test_importing_again_leaves_an_import_of_format_1_as_it_is(tmp_path):
+    frozen = Path(__file__).parents[1] / "fixtures/imported-trials"
+    shutil.copytree(frozen / "study", tmp_path / "s")
+    import_study(frozen / "trials.csv", tmp_path / "s")
+    assert verify_folder(tmp_path / "s").id == verify_folder(frozen / "study").id
+
+
 def test_the_published_results_give_the_published_figures(shared_data, tmp_path):
     import_study(shared_data / "vlm-perception/results.csv", tmp_path)
-    study = verify(tmp_path)
-    result = score(study)
+    study = verify_folder(tmp_path)
+    result = Score(study)
     tally = result.headline
     assert (tally.correct, tally.planned, disagreements(result)) == (5131, 9000, 0)
     assert (round(tally.accuracy, 3), round(tally.equal_weight_accuracy, 3)) == (0.570, 0.525)
-    by_top = tally.counts(lambda call: call.case["factors"]["crisp_on_top"])
+    by_top = tally.counts(lambda call: call.case.factors["crisp_on_top"])
     assert by_top == {True: [4745, 4969], False: [386, 4031]}
-    cells = tally.counts(lambda call: (call.arm.model, call.arm.prompt, call.case["id"]))
+    cells = tally.counts(lambda call: (call.model, call.prompt, call.case.id))
     assert Counter(trials for _, trials in cells.values()) == {2: 469, 3: 2062, 4: 469}
-    reread = score(study, rules=current_rules(["choice"])).headline
-    moved = sum(new.outcome != old.outcome for new, old in zip(reread.marks, tally.marks))
+    reread = Score(study, reread=True).headline
+    moved = sum(new.outcome != old.outcome for new, old in zip(reread, tally))
     assert (reread.correct, moved) == (5136, 5)
 
 
 def test_the_published_judgments_give_the_published_counts(shared_data, tmp_path):
     import_study(shared_data / "vlm-perception/judgments.jsonl", tmp_path)
     counts = {"cot": Counter(), "thinking": Counter()}
-    for call, mark in score(verify(tmp_path)).headline:
-        counts[call.case["factors"]["prompt"]].update({"traces": 1, **mark.read})
+    for scored in Score(verify_folder(tmp_path)).headline:
+        counts[scored.call.case.factors["prompt"]].update({"traces": 1, **scored.read})
     assert list(counts["cot"].values()) == [1943, 367, 198, 0, 1411, 113, 39, 13]
     assert list(counts["thinking"].values()) == [850, 227, 112, 2, 815, 174, 165, 58]

@@ -1,0 +1,165 @@
+"""The results and judgments of the vlm-perception experiments, as a registration and its calls. No I/O.
+
+Each function raises ValueError for a cell or a file that makes no sense.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from eyechart.core.files import Json
+from eyechart.core.protocols import IMPORT
+from eyechart.core.records import Arm, Call, Case, Model, Prompt, Registration, Source, Target
+from eyechart.rules import released_rules
+from eyechart.settings import provider_of
+from eyechart.sources.tables.grid import Header, tidy
+
+NAME = "vlm-perception"
+HEADER = Header("model and prompt_id, as vlm-perception's files do", {"model", "prompt_id"}.issubset)
+JUDGE = "anthropic:claude-sonnet-4-6"  # the only one that project used; its file does not name it
+EARLY_BLUR_PX = 20  # the only blur there was before the column
+
+_PROBE = "occlusion"
+_DESIGN = {
+    "effect": "crisp_on_top",
+    "dose": "blur_px",
+    "nuisance": ["crisp_side", "colour_crisp", "colour_blurred"],
+}
+# The settings of the `import/1` protocol: which column of a row holds each part of the response.
+_RESULT_COLUMNS = {"reply": "raw_response", "reasoning": "reasoning_trace", "error": "error"}
+_JUDGMENT_COLUMNS = {"reply": "judgment", "error": "error"}
+_OTHER_SIDE = {"left": "right", "right": "left"}
+_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+
+
+class Trial(NamedTuple):
+    """What one row says: which model was asked, with which prompt, under which condition."""
+
+    model: str
+    prompt: str
+    factors: Json
+    row: Json
+
+
+def read_result(row: Json) -> Trial:
+    crisp = _side(row, "crisp_side")
+    trial = _trial(row)
+    front = crisp if trial.factors["crisp_on_top"] else _OTHER_SIDE[crisp]
+    if _side(row, "correct_answer") != front:
+        raise ValueError(f"correct_answer is not {front}, which crisp_on_top and crisp_side make it")
+    _text(row, "prompt")
+    if not isinstance(row.get("raw_response", ()), (str, type(None))):
+        raise ValueError("it has no raw_response, or one that is not text")
+    return trial
+
+
+def results(trials: Sequence[Trial]) -> tuple[Registration, list[tuple[Call, Json]]]:
+    """The cases are the conditions."""
+    cases: dict[str, Case] = {}
+    wordings: dict[str, dict[str, Prompt]] = {}  # by their id, then by text
+    logged = []
+    for model, prompt_id, factors, row in trials:
+        known, template = wordings.setdefault(prompt_id, {}), _text(row, "prompt")
+        if template not in known:  # an id whose text changed during the experiment is two prompts
+            own_id = f"{prompt_id}#{len(known) + 1}" if known else prompt_id
+            known[template] = Prompt(template, reasoning=prompt_id == "thinking", id=own_id)
+        case = _condition(factors, _side(row, "correct_answer"))
+        arm = Arm(Model(model, IMPORT, _RESULT_COLUMNS), _PROBE, known[template])
+        logged.append((Call(cases.setdefault(case.id, case), arm), row))
+    prompts = {prompt.id: prompt for known in wordings.values() for prompt in known.values()}
+    source = Source(_PROBE, prompts, difficulty="blur_px", design=_DESIGN)
+    ordered = dict(sorted(cases.items(), key=lambda item: (item[1].factors["blur_px"], item[0])))
+    return Registration(NAME, {_PROBE: source}, ordered, released_rules("vlm-perception/1")), logged
+
+
+def _condition(factors: Json, answer: str) -> Case:
+    order = "over" if factors["crisp_on_top"] else "under"
+    case_id = "{colour_crisp}-{crisp_side}-{}-{colour_blurred}-{blur_px}px".format(order, **factors)
+    tempting = factors["blur_px"] and not factors["crisp_on_top"]
+    lures = {"the crisp circle": [factors["crisp_side"]]} if tempting else {}
+    target = Target("choice", answer, tuple(_OTHER_SIDE), lures=lures)
+    return Case(case_id, _PROBE, ("Which circle is in front?",), (target,), factors)
+
+
+def read_judgment(row: Json) -> Trial:
+    _text(row, "trace_text")
+    labels = row.get("judgment", ())
+    flags = isinstance(labels, dict) and all(isinstance(value, bool) for value in labels.values())
+    if labels is not None and not flags:
+        raise ValueError("its judgment is not null, or a JSON object of labels that are true or false")
+    return _trial(row)
+
+
+def judgments(trials: Sequence[Trial]) -> tuple[Registration, list[tuple[Call, Json]]]:
+    """One case a trace. The judge's instructions are not in the file, so the prompt is the trace alone."""
+    labels = tuple(dict.fromkeys(label for trial in trials for label in trial.row["judgment"] or ()))
+    if not labels:
+        raise ValueError("has no labels: every judgment failed")
+    arm = Arm(Model(JUDGE, IMPORT, _JUDGMENT_COLUMNS), "judgment", Prompt("{question}", id=NAME))
+    targets, digits = (Target("labels", options=labels),), len(str(len(trials)))
+    logged = []
+    for number, (model, prompt, factors, row) in enumerate(trials, 1):
+        factors = {**factors, "model": model, "prompt": prompt}
+        case = Case(f"trace-{number:0{digits}}", arm.source, (str(row["trace_text"]),), targets, factors)
+        logged.append((Call(case, arm), row))
+    sources = {arm.source: Source(arm.source, {NAME: arm.prompt})}
+    cases = {call.case.id: call.case for call, _ in logged}
+    return Registration(f"{NAME}-judgment", sources, cases, released_rules()), logged
+
+
+def flag(value: object) -> bool | None:
+    return _FLAGS.get(str(value).strip().lower())
+
+
+def _trial(row: Json) -> Trial:
+    on_top = flag(row.get("crisp_on_top"))
+    if on_top is None:
+        raise ValueError(f"crisp_on_top is '{_text(row, 'crisp_on_top')[:40]}', and must be true or false")
+    factors = {
+        "blur_px": _blur(row),
+        "crisp_on_top": on_top,
+        **{key: _colour(row, key) for key in ("colour_crisp", "colour_blurred")},
+        **({"crisp_side": _side(row, "crisp_side")} if "crisp_side" in row else {}),
+    }
+    return Trial(_model(_text(row, "model")), _text(row, "prompt_id"), factors, row)
+
+
+def _text(row: Json, key: str) -> str:
+    value = row.get(key)
+    if not isinstance(value, (str, int, float)) or not tidy(str(value)):
+        raise ValueError(f"it has no {key}")
+    return tidy(str(value))
+
+
+def _matching(row: Json, key: str, pattern: str, wanted: str) -> str:
+    value = _text(row, key).lower()
+    if not re.fullmatch(pattern, value):
+        raise ValueError(f"{key} is '{value[:40]}', and must be {wanted}")
+    return value
+
+
+def _side(row: Json, key: str) -> str:
+    return _matching(row, key, "left|right", "left or right")
+
+
+def _colour(row: Json, key: str) -> str:
+    # A stray mark would otherwise make a condition of its own.
+    return _matching(row, key, "[a-z]{1,40}", "a colour in plain letters")
+
+
+def _blur(row: Json) -> float:
+    if "blur_px" not in row:
+        return EARLY_BLUR_PX
+    value = _matching(row, "blur_px", r"[0-9]{1,4}(?:[.,](?:[0-9]{1,2}|0+))?", "a number of pixels")
+    number = float(value.replace(",", "."))
+    return int(number) if number.is_integer() else number
+
+
+@lru_cache(maxsize=256)
+def _model(name: str) -> str:
+    """`provider:name`. Where the name does not tell the provider, none is made up."""
+    provider = provider_of(name) or "unknown"
+    return f"{provider}:{name.removeprefix(f'{provider}:')}"
