@@ -14,7 +14,7 @@ from eyechart.text import counted, printable, unknown
 
 T = TypeVar("T")
 LONGEST_QUESTION = 100_000
-IMAGE_MARK = re.compile(r"<image[ _]?([0-9]{1,4})>", re.IGNORECASE)
+IMAGE_MARK = re.compile(r"<\s?image[\s_]?([0-9]{1,4})\s?>", re.IGNORECASE)
 
 
 class OpenSource(NamedTuple):

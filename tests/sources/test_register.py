@@ -332,7 +332,7 @@ def test_a_copy_is_placed_once_and_never_over_another(tmp_path, registered):
 def test_a_built_in_probe_that_the_first_release_registered_is_found_the_same(tmp_path):
     folder = shutil.copytree(FORMAT_1 / "journal-function" / "study", tmp_path / "old")
     stored = stored_registration(folder)
-    source = ProbeSource("counting", len(stored.cases))
+    source = ProbeSource("counting", len(stored.cases), {"levels": [2, 3]})
     assert register(StudySpec((source,)), folder) == stored
     for spec in (
         StudySpec((source,), seed=1),

@@ -328,7 +328,7 @@ def test_a_file_with_a_bar_in_its_name_is_one_image(table, tmp_path):
 
 def test_an_image_goes_where_the_question_names_it(table):
     a, b = one(table, image=f"{A}|{B}", answer="x").images
-    case = one(table, image=f"{A}|{B}", question="Is <image 2> like <Image 1>?", answer="no")
+    case = one(table, image=f"{A}|{B}", question="Is <image\xa02> like <Image 1>?", answer="no")
     assert case.parts == ("Is ", b, " like ", a, "?")
     case = one(table, image=f"{A}|{B}", question="Which?", options="<image 2>|neither", answer="A")
     assert case.parts == (a, "Which?\nA. ", b, "\nB. neither")
