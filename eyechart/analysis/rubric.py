@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eyechart.core.records import Call, Case
 from eyechart.errors import InputError
@@ -24,7 +24,7 @@ class Rubric(NamedTuple):
     truth: str  # names in braces stand for the case's answer, question and factors
     probes: list[str]  # empty for all, as are the next two
     prompts: list[str]
-    where: dict[str, list[object]]  # by factor, the levels to take
+    where: dict[str, list[Any]]  # by factor, the levels to take
 
     def takes(self, call: Call) -> bool:
         return (

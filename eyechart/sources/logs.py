@@ -155,13 +155,15 @@ def _cell(call: Call) -> tuple[str, str, str]:
     return call.case.id, call.model, call.prompt
 
 
-def _same_import(*folders: Path) -> bool:
+def _same_import(first: Path, second: Path) -> bool:
     """Goes by the contents, since an import that is stored in format 1 has another id."""
+
+    def contents(folder: Path) -> object:
+        study = verify_folder(folder)
+        calls = [(call.case, call.arm, record.get("response")) for call, record in stored_calls(study)]
+        return study.registration.imported, name_of(study.registration.rules), calls
+
     try:
-        first, second = (
-            (study.registration.imported, name_of(study.registration.rules), study.calls)
-            for study in map(verify_folder, folders)
-        )
+        return contents(first) == contents(second)
     except EyechartError:
         return False
-    return first == second
