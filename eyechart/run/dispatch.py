@@ -98,7 +98,7 @@ _Bar.set_lock(threading.RLock())  # its own lock is between processes, and is le
 
 
 class Dispatcher:
-    """What the threads of one start share: the journal, the budget, the progress bar and the reasons to stop."""
+    """What one start's threads share: the journal, the budget, the progress bar and the reasons to stop."""
 
     def __init__(self, journal: Journal, budget: Budget, replied: set[str]) -> None:
         """It adds each model that gives a reply to `replied`."""

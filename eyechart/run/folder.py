@@ -88,7 +88,7 @@ def timestamp(seconds: float) -> str:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """One process to a folder. The lock is the operating system's, so it ends with the process that holds it."""
+    """One process to a folder. The lock is the operating system's, so it ends with its process."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / LOCK)

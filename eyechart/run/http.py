@@ -116,7 +116,7 @@ class Client:
         return True
 
     def payload(self, call: Call, read_image: Callable[[Image], bytes]) -> tuple[Json, bytes]:
-        """The headers and the body that the call's protocol writes, with the images in place of their digests."""
+        """The headers and the body that the call's protocol writes, with the images themselves in it."""
         model = call.arm.model
         request = model.protocol.request(
             model, call.conversation, lambda image: b64encode(read_image(image)).decode()

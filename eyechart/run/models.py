@@ -78,7 +78,7 @@ def load_model(model: object, **settings: Any) -> ModelSpec:
 
 
 def _is_transformers_model(model: object) -> bool:
-    """By its classes' modules, so that neither torch nor transformers is imported. PEFT wraps such a model."""
+    """Told by its classes' modules, so that neither torch nor transformers is imported."""
     packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
     return (
         bool(packages & {"torch", "transformers"}) and hasattr(model, "generate") and hasattr(model, "config")

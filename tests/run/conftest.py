@@ -1,7 +1,7 @@
 import pytest
 
-from eyechart.recording import lane
-from eyechart.recording.providers import PROVIDERS
+from eyechart.run import dispatch
+from eyechart.run.providers import PROVIDERS
 from tests.support.providers import StandIn
 from tests.support.recording import rightly
 
@@ -11,7 +11,7 @@ def _no_keys_and_short_waits(monkeypatch):
     for provider in PROVIDERS.values():
         for variable in (provider.url_variable, *provider.key_variables):
             monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr(lane, "FIRST_WAIT", 0.0005)
+    monkeypatch.setattr(dispatch, "FIRST_WAIT", 0.0005)
 
 
 @pytest.fixture

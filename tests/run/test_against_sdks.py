@@ -2,19 +2,47 @@
 
 import base64
 import warnings
+from typing import NamedTuple
 
 import pytest
 
-from eyechart.recording.endpoint import Server, endpoint_for
-from eyechart.recording.models import load_model
-from eyechart.recording.transport import Client
+from eyechart.run.models import load_model
+from eyechart.store.layouts import stored_calls
 from tests.support.providers import StandIn
+from tests.support.recording import SCHEMA, conversation, record
+from tests.support.studies import tiny_png
 
 KEY = "key-0123456789"
-PROMPT = "How many “dots”?"
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
-DATA = base64.b64encode(PNG).decode()
-URL = f"data:image/png;base64,{DATA}"
+PROMPT = "Which? #3"
+
+
+class Shape(NamedTuple):
+    images: tuple = (1,)
+    system: str = None
+    examples: bool = False
+    schema: dict = None
+
+    def turns(self, image, text):
+        """Each turn's role and content, as OpenAI's and Anthropic's SDKs take them."""
+        example = [("user", [image(9), text("Example?")]), ("assistant", "7")] * self.examples
+        turns = [*example, ("user", [*map(image, self.images), text(PROMPT)])]
+        return [{"role": role, "content": content} for role, content in turns]
+
+
+SHAPES = {"one image": Shape(), "no image": Shape(()), "whole": Shape((1, 2), "Be “brief”.", True, SCHEMA)}
+every_shape = pytest.mark.parametrize("shape", SHAPES.values(), ids=list(SHAPES))
+
+
+def data(number):
+    return base64.b64encode(tiny_png(number)).decode()
+
+
+def url(number):
+    return f"data:image/png;base64,{data(number)}"
+
+
+def given(**keywords):
+    return {key: value for key, value in keywords.items() if value}
 
 
 @pytest.fixture
@@ -24,13 +52,18 @@ def server(monkeypatch):
         yield running
 
 
-def ask(server, name, path="", reasoning=True, **settings):
-    model = load_model(name, base_url=server.url + path, api_key_env="TEST_KEY", max_tokens=4000, **settings)
-    where = Server(model)
-    endpoint, client = endpoint_for(model, where, reasoning), Client(model, where, 1)
-    reply = client.post(endpoint, endpoint.payload(PROMPT, "0" * 64 + ".png", PNG)).reply
-    client.close()
-    return reply
+@pytest.fixture
+def ask(folder, server):
+    def ask(shape, name, path="", reasoning=True, **settings):
+        model = load_model(
+            name, base_url=server.url + path, api_key_env="TEST_KEY", max_tokens=4000, **settings
+        )
+        ((call, _),) = stored_calls(
+            record(conversation(folder, reasoning=reasoning, **shape._asdict()), [model])
+        )
+        return call.response
+
+    return ask
 
 
 def assert_same_request(server, *headers):
@@ -40,105 +73,145 @@ def assert_same_request(server, *headers):
         assert ours.headers[name] == theirs.headers[name]
 
 
-def test_openai_chat(server):
+def assert_typed(kind, value):
+    """These SDKs send whatever they are given, so the value is also held to the type that they declare."""
+    adapter = pytest.importorskip("pydantic").TypeAdapter(kind)
+    assert adapter.dump_python(adapter.validate_python(value), mode="json", warnings=False) == value
+
+
+@every_shape
+def test_openai_chat(server, ask, shape):
     openai = pytest.importorskip("openai")
     client = openai.OpenAI(api_key=KEY, base_url=server.url + "/v1", _strict_response_validation=True)
-    content = [{"type": "image_url", "image_url": {"url": URL}}, {"type": "text", "text": PROMPT}]
+    turns = shape.turns(
+        lambda n: {"type": "image_url", "image_url": {"url": url(n)}},
+        lambda text: {"type": "text", "text": text},
+    )
+    form = {"type": "json_schema", "json_schema": {"name": "answer", "schema": SCHEMA, "strict": True}}
+    assert_typed(openai.types.shared_params.ResponseFormatJSONSchema, form)
     theirs = client.chat.completions.create(
         model="gpt-5.4",
-        messages=[{"role": "user", "content": content}],
+        messages=[{"role": "system", "content": shape.system}] * bool(shape.system) + turns,
         max_completion_tokens=4000,
         reasoning_effort="medium",
+        **given(response_format=shape.schema and form),
     )
-    ours = ask(server, "gpt-5.4", "/v1")
+    ours = ask(shape, "gpt-5.4", "/v1")
     assert_same_request(server, "authorization")
-    assert (ours.text, ours.served) == (theirs.choices[0].message.content, theirs.model)
-    assert (ours.input_tokens, ours.output_tokens) == (
-        theirs.usage.prompt_tokens,
-        theirs.usage.completion_tokens,
-    )
+    assert (ours.reply, ours.served) == (theirs.choices[0].message.content, theirs.model)
+    usage = theirs.usage
+    assert (ours.input_tokens, ours.output_tokens) == (usage.prompt_tokens, usage.completion_tokens)
 
 
-def test_openai_responses(server):
+@every_shape
+def test_openai_responses(server, ask, shape):
     openai = pytest.importorskip("openai")
     client = openai.OpenAI(api_key=KEY, base_url=server.url + "/v1", _strict_response_validation=True)
-    content = [
-        {"type": "input_image", "image_url": URL, "detail": "auto"},
-        {"type": "input_text", "text": PROMPT},
-    ]
+    turns = shape.turns(
+        lambda n: {"type": "input_image", "image_url": url(n), "detail": "auto"},
+        lambda text: {"type": "input_text", "text": text},
+    )
+    form = {"format": {"type": "json_schema", "name": "answer", "schema": SCHEMA, "strict": True}}
+    assert_typed(openai.types.responses.ResponseTextConfigParam, form)
+    assert_typed(list[openai.types.responses.EasyInputMessageParam], turns)
     theirs = client.responses.create(
         model="gpt-5.4",
-        input=[{"role": "user", "content": content}],
+        input=turns,
         max_output_tokens=4000,
         reasoning={"effort": "medium", "summary": "auto"},
+        **given(instructions=shape.system, text=shape.schema and form),
     )
-    ours = ask(server, "gpt-5.4", "/v1", api="responses")
+    ours = ask(shape, "gpt-5.4", "/v1", api="responses")
     assert_same_request(server, "authorization")
-    assert (ours.text, ours.reasoning) == (theirs.output_text, theirs.output[0].summary[0].text)
+    assert (ours.reply, ours.reasoning) == (theirs.output_text, theirs.output[0].summary[0].text)
     assert (ours.input_tokens, ours.output_tokens) == (theirs.usage.input_tokens, theirs.usage.output_tokens)
 
 
 @pytest.mark.parametrize(
-    ("model", "thinking"),
+    ("model", "thinking", "shape"),
     [
-        ("claude-haiku-4-5", {"type": "enabled", "budget_tokens": 2000}),
-        ("claude-3-7-sonnet-20250219", {"type": "enabled", "budget_tokens": 2000}),
-        ("claude-sonnet-4-20250514", {"type": "enabled", "budget_tokens": 2000}),
-        ("claude-opus-4-6", {"type": "adaptive"}),
-        ("claude-opus-4-7", {"type": "adaptive", "display": "summarized"}),
-        ("claude-sonnet-5", {"type": "adaptive", "display": "summarized"}),
+        ("claude-haiku-4-5", {"type": "enabled", "budget_tokens": 2000}, Shape()),
+        ("claude-3-7-sonnet-20250219", {"type": "enabled", "budget_tokens": 2000}, Shape()),
+        ("claude-sonnet-4-20250514", {"type": "enabled", "budget_tokens": 2000}, Shape()),
+        ("claude-opus-4-6", {"type": "adaptive"}, Shape()),
+        ("claude-opus-4-7", {"type": "adaptive", "display": "summarized"}, SHAPES["no image"]),
+        ("claude-sonnet-5", {"type": "adaptive", "display": "summarized"}, SHAPES["whole"]),
     ],
 )
-def test_anthropic(server, model, thinking):
+def test_anthropic(server, ask, model, thinking, shape):
     anthropic = pytest.importorskip("anthropic")
     client = anthropic.Anthropic(api_key=KEY, base_url=server.url, _strict_response_validation=True)
-    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": DATA}}
-    messages = [{"role": "user", "content": [image, {"type": "text", "text": PROMPT}]}]
+    turns = shape.turns(
+        lambda n: {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data(n)}},
+        lambda text: {"type": "text", "text": text},
+    )
+    form = {"format": {"type": "json_schema", "schema": SCHEMA}}
+    assert_typed(anthropic.types.OutputConfigParam, form)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a model is retired
-        theirs = client.messages.create(model=model, max_tokens=4000, thinking=thinking, messages=messages)
-    ours = ask(server, model)
+        theirs = client.messages.create(
+            model=model,
+            max_tokens=4000,
+            thinking=thinking,
+            messages=turns,
+            **given(system=shape.system, output_config=shape.schema and form),
+        )
+    ours = ask(shape, model)
     assert_same_request(server, "anthropic-version")
     assert server.calls[1].headers["x-api-key"] == KEY
-    assert (ours.text, ours.reasoning) == (theirs.content[1].text, theirs.content[0].thinking)
+    assert (ours.reply, ours.reasoning) == (theirs.content[1].text, theirs.content[0].thinking)
     assert (ours.input_tokens, ours.output_tokens) == (theirs.usage.input_tokens, theirs.usage.output_tokens)
 
 
+@every_shape
 @pytest.mark.parametrize(
     ("model", "depth"),
     [("gemini-2.5-pro", {"thinking_budget": -1}), ("gemini-3-pro", {"thinking_level": "HIGH"})],
 )
-def test_gemini(server, model, depth):
+def test_gemini(server, ask, model, depth, shape):
     genai = pytest.importorskip("google.genai")
-    client = genai.Client(api_key=KEY, http_options={"base_url": server.url})
+    types, client = genai.types, genai.Client(api_key=KEY, http_options={"base_url": server.url})
+    turns = shape.turns(lambda n: types.Part.from_bytes(data=tiny_png(n), mime_type="image/png"), str)
+    kinds = {"user": types.UserContent, "assistant": types.ModelContent}
     theirs = client.models.generate_content(
         model=model,
-        contents=[genai.types.Part.from_bytes(data=PNG, mime_type="image/png"), PROMPT],
-        config={"max_output_tokens": 4000, "thinking_config": {"include_thoughts": True, **depth}},
+        contents=[kinds[turn["role"]](turn["content"]) for turn in turns],
+        config=given(
+            max_output_tokens=4000,
+            thinking_config={"include_thoughts": True, **depth},
+            system_instruction=shape.system,
+            response_mime_type=shape.schema and "application/json",
+            response_json_schema=shape.schema,
+        ),
     )
-    ours = ask(server, model)
-    # Protobuf's JSON takes either spelling of a name and either base64 alphabet, and the SDK mixes them.
-    sdk, own = (call.body for call in server.calls)
-    for parse, part in (
-        (genai.types.Content.model_validate, lambda body: body["contents"][0]),
-        (genai.types.GenerationConfig.model_validate, lambda body: body["generationConfig"]),
-    ):
-        assert parse(part(own)) == parse(part(sdk))
-    assert own.keys() == sdk.keys()
+    ours = ask(shape, model)
+
+    def parsed(body):
+        """Protobuf's JSON takes either spelling of a name and either base64 alphabet. The SDK mixes them."""
+        system = types.Content.model_validate(body.get("systemInstruction", {})).parts  # its role is ignored
+        contents = list(map(types.Content.model_validate, body["contents"]))
+        return body.keys(), system, contents, types.GenerationConfig.model_validate(body["generationConfig"])
+
+    assert parsed(server.calls[1].body) == parsed(server.calls[0].body)
     assert len({(call.path, call.headers["x-goog-api-key"]) for call in server.calls}) == 1
-    assert (ours.text, ours.served, ours.reasoning) == (theirs.text, theirs.model_version, "1, 2, 3")
+    assert (ours.reply, ours.served, ours.reasoning) == (theirs.text, theirs.model_version, "1, 2, 3")
     usage = theirs.usage_metadata
     assert ours.output_tokens == usage.candidates_token_count + usage.thoughts_token_count
 
 
-def test_sie(server):
+@pytest.mark.parametrize("shape", [Shape(), Shape(()), Shape((1, 2), schema=SCHEMA)])
+def test_sie(server, ask, shape):
     sie_sdk = pytest.importorskip("sie_sdk")
     server.handler = lambda call: call.reply("3", served="m-1")
     client = sie_sdk.SIEClient(server.url, api_key=KEY)
+    images = [{"data": tiny_png(number), "format": "png"} for number in shape.images]
     theirs = client.generate(
-        "Qwen/Qwen3.8-27B-FP8", PROMPT, max_new_tokens=4000, images=[{"data": PNG, "format": "png"}]
+        "Qwen/Qwen3.8-27B-FP8",
+        PROMPT,
+        max_new_tokens=4000,
+        **given(images=images, grammar=shape.schema and {"json_schema": shape.schema}),
     )
-    ours = ask(server, "sie:Qwen/Qwen3.8-27B-FP8", reasoning=False)
+    ours = ask(shape, "sie:Qwen/Qwen3.8-27B-FP8", reasoning=False)
     assert_same_request(server, "authorization", "accept")
-    assert (ours.text, ours.served) == (theirs["text"], theirs["model"])
+    assert (ours.reply, ours.served) == (theirs["text"], theirs["model"])
     assert ours.output_tokens == theirs["usage"]["completion_tokens"]

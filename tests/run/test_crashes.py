@@ -11,19 +11,18 @@ from pathlib import Path
 
 import pytest
 
-from eyechart.evidence.verify import verify
-from eyechart.recording.models import load_model
-from eyechart.recording.run import record
-from eyechart.scoring.tally import score
+from eyechart.run.models import load_model
+from eyechart.store.layouts import verify_folder
+from eyechart.summary.score import Score
 from tests.support.providers import DROP, Response, error
-from tests.support.recording import counting, number_of, rightly
+from tests.support.recording import correct, counting, number_of, record, rightly
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = """
 import sys
 from eyechart.cli import main
-from eyechart.recording import lane
-lane.FIRST_WAIT = 0.002
+from eyechart.run import dispatch
+dispatch.FIRST_WAIT = 0.002
 {}
 sys.exit(main(sys.argv[1:]))
 """
@@ -79,7 +78,7 @@ def test_a_full_disk_stops_the_run_and_loses_only_the_calls_in_flight(folder, se
     assert "the journal cannot be written" in said
     assert finish(start(folder, server, "--resume"))[0] == 0
     assert 60 < len(server.calls) <= 64
-    assert score(verify(folder)).headline.correct == 60
+    assert correct(folder) == 60
 
 
 def reply_to(number):
@@ -133,9 +132,11 @@ def test_5000_calls_through_faults_and_kills_tally_as_a_clean_run(tmp_path, serv
         assert (status == 0) == (troubled.kill_at not in kills)
     troubled.over.set()
 
-    study = verify(folder)
-    assert study.stage == "sealed"
-    assert score(study).pinned_form() == score(verify(clean)).pinned_form()
+    study = verify_folder(folder)
+    assert study.contents.stage == "sealed"
+    outcomes = [[each.outcome for each in Score(run).everything] for run in (study, verify_folder(clean))]
+    assert outcomes[0] == outcomes[1]
+    assert "the run was resumed 4 times" in study.caveats
     assert [call.reply for call in study.calls] == list(map(reply_to, range(5000)))
     assert sum(troubled.answered.values()) - 5000 <= len(kills) * width
     assert all(troubled.faults[fault] for fault in (*range(7), "time-out"))

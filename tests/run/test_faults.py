@@ -1,21 +1,21 @@
 import itertools
 import json
+import socket
 import threading
 import time
 from email.utils import formatdate
 
 import pytest
 
+from eyechart.core.records import Response as Read
 from eyechart.errors import IncompleteError, InputError
-from eyechart.evidence.verify import verify
-from eyechart.protocols.base import Reply
-from eyechart.protocols.hosted import Fault
-from eyechart.recording import lane, transport
-from eyechart.recording.run import record
-from eyechart.recording.transport import Result
-from eyechart.scoring.tally import score
+from eyechart.run import dispatch, http
+from eyechart.run.faults import Fault
+from eyechart.run.http import Result
+from eyechart.store.layouts import verify_folder
 from tests.support.providers import DROP, Response, StandIn, error, reply_body
-from tests.support.recording import counting, number_of, records, rightly, served_by
+from tests.support.recording import correct, counting, number_of, record, records, rightly, served_by
+from tests.support.studies import make_registration
 
 PRICE = {"input": 1000, "output": 10_000}  # 0.2 a call
 
@@ -45,7 +45,7 @@ def test_a_passing_fault_is_retried_and_stays_on_record(folder, server, response
     first_then_right(server, response)
     record(counting(folder, 1), [served_by(server)])
     (call,) = records(folder)
-    assert (call["status"], call["attempts"], len(call["failures"])) == ("replied", 2, 1)
+    assert (correct(folder), call["attempts"], len(call["failures"])) == (1, 2, 1)
 
 
 def test_the_timeout_covers_a_response_that_trickles(folder, server):
@@ -74,7 +74,7 @@ def test_retries_are_bounded(folder, server):
 )
 def test_retry_after_is_honoured(folder, server, monkeypatch, headers, least):
     waits = []
-    monkeypatch.setattr(lane.Lane, "_wait", lambda self, call, seconds: waits.append(seconds))
+    monkeypatch.setattr(dispatch.Pool, "_wait", lambda self, call, seconds: waits.append(seconds))
     first_then_right(
         server, error(429, headers=headers or {"retry-after": formatdate(time.time() + 200, usegmt=True)})
     )
@@ -103,23 +103,40 @@ def test_a_lasting_fault_stops_that_model_alone(folder, server, response, said, 
     assert len(server.calls) == 30 + calls
 
 
+def test_an_upload_that_outlasts_the_connect_timeout_is_one_attempt(folder, server, monkeypatch):
+    monkeypatch.setattr(http, "CONNECT_TIMEOUT", 0.1)
+    server.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    serve, connections = server.finish_request, []
+    server.finish_request = lambda *args: (connections.append(1), time.sleep(0.5), serve(*args))
+    case = {"kind": "count", "question": "." * 8_000_000 + "#3", "answer": 3}
+    record(make_registration(folder, [case]), [served_by(server, "sie:o/m")])
+    assert (len(connections), len(server.calls), records(folder)[0]["attempts"]) == (2, 1, 1)
+
+
+def test_a_connection_is_used_again(folder, server):
+    serve, connections = server.finish_request, []
+    server.finish_request = lambda *args: (connections.append(1), serve(*args))
+    record(counting(folder), [served_by(server)], concurrency=1)
+    assert len(connections) == 1
+
+
 def test_a_server_that_is_gone_stops_the_run(folder):
     with StandIn() as gone:
         model = served_by(gone)
     with pytest.raises(IncompleteError, match="cannot connect"):
         record(counting(folder, 100), [model], concurrency=1)
-    assert len(records(folder)) == 6
+    assert [call["attempts"] for call in records(folder)] == [6]
 
 
 def test_a_server_that_hangs_stops_the_run_and_one_that_thinks_does_not(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(lane, "SILENCE", 0.3)
+    monkeypatch.setattr(dispatch, "SILENCE", 0.3)
     probed, released = threading.Event(), threading.Event()
     server.handler = lambda call: (
         (probed.set(), error(404))[1] if call.method == "GET" else probed.wait(20) and rightly(call)
     )
     with monkeypatch.context() as patch:
-        alive = transport.Client.is_alive
-        patch.setattr(transport.Client, "is_alive", lambda self, seconds: alive(self, 20))
+        alive = http.Client.is_alive
+        patch.setattr(http.Client, "is_alive", lambda self, seconds: alive(self, 20))
         record(counting(tmp_path / "thinks", 2), [served_by(server)])
     server.handler = lambda call: released.wait(20) and DROP
     with pytest.raises(IncompleteError, match="gone silent"):
@@ -146,7 +163,7 @@ def test_a_paid_reply_in_a_flawed_body_is_kept_and_scored(folder, server, flaw):
     server.handler = lambda call: Response(b"{" + flaw + b"," + json.dumps(rightly(call).body).encode()[1:])
     record(counting(folder, 1), [served_by(server)])
     assert "body_base64" in records(folder)[0]["response"]
-    assert score(verify(folder)).headline.correct == len(server.calls) == 1
+    assert correct(folder) == len(server.calls) == 1
 
 
 def test_a_response_without_end_is_an_error(folder, server):
@@ -158,17 +175,17 @@ def test_a_response_without_end_is_an_error(folder, server):
 def test_a_reply_too_long_to_read_does_not_spoil_the_study(folder, server):
     server.handler = lambda call: rightly(call) if number_of(call) else call.reply("a " * 600_000)
     record(counting(folder, 2), [served_by(server)])
-    assert score(verify(folder)).headline.correct == 1
+    assert correct(folder) == 1
 
 
 def test_the_limit_halves_once_for_a_burst_and_comes_back():
-    gate = lane.Gate(8)
-    for ticket in [gate.enter() for _ in range(8)]:
-        gate.leave(ticket, Result(None, fault=Fault("slow", "")))
-    assert gate.limit == 4
+    limiter = dispatch.Limiter(8)
+    for ticket in [limiter.enter() for _ in range(8)]:
+        limiter.leave(ticket, Result(None, fault=Fault("slow", "")))
+    assert limiter.limit == 4
     for _ in range(40):
-        gate.leave(gate.enter(), Result({}, Reply("")))
-    assert gate.limit == 8
+        limiter.leave(limiter.enter(), Result({}, Read("")))
+    assert limiter.limit == 8
 
 
 def test_each_provider_has_its_own_limit_and_a_stuck_one_holds_up_no_other(folder, server):
@@ -190,14 +207,24 @@ def test_each_provider_has_its_own_limit_and_a_stuck_one_holds_up_no_other(folde
     assert inside.count(False) <= 3
 
 
-def test_a_budget_stops_the_run_within_one_call_and_counts_every_sitting(folder, server):
+def test_a_budget_stops_the_run_within_one_call_and_counts_every_start(folder, server):
     registration, models = counting(folder, 30), [served_by(server, price=PRICE)]
     for budget, calls in ((0.9, 5), (0.9, 5), (1.9, 10)):
         with pytest.raises(IncompleteError, match=f"budget of {budget} is reached"):
             record(registration, models, budget=budget, resume=True)
         assert len(server.calls) == calls
     record(registration, models, budget=5.9, resume=True)
-    assert verify(folder).usage["openai:m"].input_tokens == 3000
+    study = verify_folder(folder)
+    assert sum(call.response.input_tokens for call in study.calls) == 3000
+    assert study.contents.run["prices"] == {"openai:m": PRICE}
+
+
+def test_a_budget_that_is_left_out_on_resuming_is_not_lifted(folder, server):
+    registration, models = counting(folder, 30), [served_by(server, price=PRICE)]
+    for budget in (0.9, None):
+        with pytest.raises(IncompleteError, match=r"budget of 0\.9") as stopped:
+            record(registration, models, budget=budget, resume=True)
+    assert (stopped.value.over_budget, len(server.calls)) == (True, 5)
 
 
 def test_a_server_that_reports_no_usage_does_not_escape_the_budget(folder, server):

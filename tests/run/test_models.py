@@ -1,13 +1,17 @@
 import pytest
 
+from eyechart.core.records import Conversation, by_digest
 from eyechart.errors import InputError
-from eyechart.recording.endpoint import Server, endpoint_for
-from eyechart.recording.models import load_model
+from eyechart.run import local
+from eyechart.run.models import load_model
 
 
-def endpoint(name, reasoning=False, **settings):
-    model = load_model(name, **settings)
-    return endpoint_for(model, Server(model), reasoning)
+def planned(name, reasoning=False, **settings):
+    return load_model(name, **settings).server().planned(reasoning)
+
+
+def fields_of(*args, **settings):
+    return planned(*args, **settings).settings["fields"]
 
 
 @pytest.mark.parametrize(
@@ -58,20 +62,39 @@ def test_a_callable_is_named_after_itself_unless_told():
     assert load_model(len, name="mine").name == "python:mine"
 
 
+def test_settings_are_merged_into_a_loaded_model():
+    model = load_model(load_model("gpt-5.4", timeout=5, max_tokens=1), max_tokens=2)
+    assert (model.name, model.settings) == ("openai:gpt-5.4", {"timeout": 5, "max_tokens": 2})
+
+
+def test_a_model_in_memory_is_taken_with_its_processor(monkeypatch):
+    monkeypatch.setattr(local, "label", lambda pair: "o/m")
+    traits = {"__module__": "transformers.models", "generate": None, "config": None, "__call__": None}
+    model, processor = type("Model", (), traits)(), len
+    for spec in (
+        load_model((model, processor), max_tokens=5),
+        load_model(model, processor=len, max_tokens=5),
+    ):
+        assert (spec.name, spec.loaded, spec.settings) == ("hf:o/m", (model, processor), {"max_tokens": 5})
+    assert load_model((model, processor), name="tuned").planned_name == "hf:tuned"
+    with pytest.raises(InputError, match="needs its processor"):
+        load_model(model)
+
+
 def test_nothing_but_the_cap_is_sent_unasked():
-    assert endpoint("gpt-5.4").fields == {"max_completion_tokens": 8192}
-    assert endpoint("openai:llava", base_url="http://localhost:1/v1").fields == {"max_tokens": 2048}
+    assert fields_of("gpt-5.4") == {"max_completion_tokens": 8192}
+    assert fields_of("openai:llava", base_url="http://localhost:1/v1") == {"max_tokens": 2048}
 
 
 def test_openai_is_asked_through_responses_only_for_its_summaries():
-    assert endpoint("gpt-5.4", True).url == "https://api.openai.com/v1/responses"
-    assert endpoint("gpt-5.4", False).protocol.name == "openai-chat/1"
-    assert endpoint("gpt-5.4", True, base_url="http://localhost:1/v1").protocol.name == "openai-chat/1"
+    assert planned("gpt-5.4", True).settings["url"] == "https://api.openai.com/v1/responses"
+    assert planned("gpt-5.4", False).protocol.name == "openai-chat/2"
+    assert planned("gpt-5.4", True, base_url="http://localhost:1/v1").protocol.name == "openai-chat/2"
 
 
 def test_fields_merge_at_depth_and_null_removes():
     fields = {"generationConfig": {"temperature": 0, "maxOutputTokens": None}}
-    assert endpoint("gemini-3-pro", fields=fields).fields == {"generationConfig": {"temperature": 0}}
+    assert fields_of("gemini-3-pro", fields=fields) == {"generationConfig": {"temperature": 0}}
 
 
 def test_reasoning_fields_replace_the_usual_switch_and_only_where_a_prompt_asks():
@@ -83,31 +106,31 @@ def test_reasoning_fields_replace_the_usual_switch_and_only_where_a_prompt_asks(
     }
     for on in (False, True):
         expected = {"max_tokens": 9, "chat_template_kwargs": {"enable_thinking": on}}
-        assert endpoint("openai:qwen", on, **settings).fields == expected
+        assert fields_of("openai:qwen", on, **settings) == expected
 
 
 def test_a_field_that_turns_thinking_off_does_not_reach_a_prompt_that_turns_it_on():
     off = {"thinking": {"type": "disabled"}}
-    assert endpoint("claude-sonnet-5", False, fields=off).fields["thinking"] == {"type": "disabled"}
-    assert endpoint("claude-sonnet-5", True, fields=off).fields["thinking"]["type"] == "adaptive"
+    assert fields_of("claude-sonnet-5", False, fields=off)["thinking"] == {"type": "disabled"}
+    assert fields_of("claude-sonnet-5", True, fields=off)["thinking"]["type"] == "adaptive"
     assert (
-        endpoint("gpt-5.4", True, api="chat", fields={"reasoning_effort": "none"}).fields["reasoning_effort"]
+        fields_of("gpt-5.4", True, api="chat", fields={"reasoning_effort": "none"})["reasoning_effort"]
         == "medium"
     )
 
 
 def test_sampling_at_anthropic_takes_the_version_that_has_it():
-    assert (
-        endpoint("claude-haiku-4-5", fields={"temperature": 0}).headers["anthropic-version"] == "2023-06-01"
-    )
+    model = planned("claude-haiku-4-5", fields={"temperature": 0})
+    request = model.protocol.request(model, Conversation((("?",),)), by_digest)
+    assert request["headers"]["anthropic-version"] == "2023-06-01"
 
 
-@pytest.mark.parametrize("field", ["messages", "model", "system", "stream", "n", "api_key"])
+@pytest.mark.parametrize("field", ["stream", "background", "n", "api_key"])
 def test_fields_that_would_spoil_the_record_are_refused(field):
     with pytest.raises(InputError, match="field"):
-        endpoint("gpt-5.4", fields={field: 2})
+        planned("gpt-5.4", fields={field: 2})
 
 
 def test_a_cap_with_no_room_for_thinking_is_refused():
     with pytest.raises(InputError, match="above 1024"):
-        endpoint("claude-haiku-4-5", True, max_tokens=1024)
+        planned("claude-haiku-4-5", True, max_tokens=1024)

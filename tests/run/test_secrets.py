@@ -6,14 +6,13 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 from eyechart.errors import IncompleteError, InputError
-from eyechart.evidence.verify import verify
-from eyechart.recording import providers, wire
-from eyechart.recording.models import load_model
-from eyechart.recording.providers import PROVIDERS, key_for
-from eyechart.recording.redaction import Secrets
-from eyechart.recording.run import record
+from eyechart.run import http, providers
+from eyechart.run.models import load_model
+from eyechart.run.providers import PROVIDERS, key_for
+from eyechart.run.secrets import Secrets
+from eyechart.store.layouts import verify_folder
 from tests.support.providers import Response, StandIn, error
-from tests.support.recording import all_text, counting, number_of, rightly, served_by
+from tests.support.recording import all_text, counting, number_of, record, rightly, served_by
 
 KEY = "sk-Zq9/x+Wv7Lm3Tt5Rr1="
 CORE = "Wv7Lm3Tt5Rr1"
@@ -58,7 +57,7 @@ def test_an_echoed_key_reaches_no_file_log_or_message(folder, server, monkeypatc
     with pytest.raises(IncompleteError, match="4 of 5") as stopped:
         record(counting(folder, 5), [served_by(server)])
     assert "Zq9" not in all_text(folder) + caplog.text + str(stopped.value) + capsys.readouterr().err
-    assert verify(folder).calls[0].reply == "you sent Bearer [redacted]"
+    assert verify_folder(folder).calls[0].reply == "you sent Bearer [redacted]"
 
 
 @pytest.mark.parametrize(
@@ -79,6 +78,12 @@ def test_a_key_in_the_url_is_sent_and_not_kept(folder, server, url, caplog):
     kept = all_text(folder) + str(stopped.value) + caplog.text
     assert CORE not in kept
     assert basic not in kept
+    assert stopped.value.lacks_url
+    server.handler, sent = rightly, server.calls[0]
+    model = load_model("openai:m", base_url=url.format(host=server.url[7:], key=CORE))
+    record(verify_folder(folder).registration, [model], resume=True)
+    assert server.calls[-1].path == sent.path
+    assert server.calls[-1].headers.get("authorization") == sent.headers.get("authorization")
 
 
 @pytest.mark.parametrize("key", ["x", "EMPTY", "anything", "stop", "1234", "content"])
@@ -86,7 +91,7 @@ def test_a_placeholder_key_mangles_no_reply(folder, server, monkeypatch, key):
     monkeypatch.setenv("OPENAI_API_KEY", key)
     server.handler = lambda call: call.reply(f"The box is {key}")
     record(counting(folder, 1), [served_by(server)])
-    assert verify(folder).calls[0].reply == f"The box is {key}"
+    assert verify_folder(folder).calls[0].reply == f"The box is {key}"
 
 
 def test_a_short_key_is_still_kept_out_of_everything_but_the_reply(folder, server, monkeypatch):
@@ -142,7 +147,7 @@ def test_a_proxy_is_used_for_any_server_but_this_machine(folder, server, monkeyp
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     for variable in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(variable, raising=False)
-    for module in (providers, wire):
+    for module in (providers, http):
         monkeypatch.setattr(module, "is_this_machine", lambda url: not remote)
     with StandIn(rightly) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)

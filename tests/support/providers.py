@@ -48,13 +48,19 @@ class Call(NamedTuple):
     def prompt(self):
         if self.api == "sie":
             return self.body["prompt"]
-        message = (self.body.get("messages") or self.body.get("input") or self.body["contents"])[0]
+        message = (self.body.get("messages") or self.body.get("input") or self.body["contents"])[-1]
         return (message.get("content") or message["parts"])[-1]["text"]
 
     @property
+    def images(self):
+        return list(
+            map(base64.b64decode, re.findall(r'(?:"data": "|;base64,)([^"]+)', json.dumps(self.body)))
+        )
+
+    @property
     def image(self):
-        found = re.search(r'(?:"data": "|;base64,)([^"]+)', json.dumps(self.body))
-        return found and base64.b64decode(found[1])
+        """The last, which is the case's own where worked examples have images too."""
+        return next(reversed(self.images), None)
 
     def reply(self, text, **options):
         return Response(reply_body(self.api, text, **{"served": self.model, **options}))
@@ -199,8 +205,8 @@ class _Handler(BaseHTTPRequestHandler):
 class StandIn(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, handler=lambda call: call.reply("yes")):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, handler=lambda call: call.reply("yes"), port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.handler = handler
         self.calls = []
         self.url = f"http://127.0.0.1:{self.server_port}"

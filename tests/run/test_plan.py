@@ -1,0 +1,121 @@
+from itertools import groupby
+
+import pytest
+
+from eyechart.core.records import Example, Image, Prompt
+from eyechart.errors import InputError
+from eyechart.run.budget import estimate
+from eyechart.run.dispatch import pending_calls
+from eyechart.run.models import load_model
+from eyechart.run.plan import Selection, check_plan, make_plan
+from eyechart.store.journal import Journal, begin_journal
+from tests.support.recording import counting
+from tests.support.studies import make_registration
+
+YES = {"kind": "yes_no", "answer": "yes"}
+PAIRED = [
+    *({**YES, "id": f"{pair}{half}", "pair": pair} for pair in "ab" for half in "12"),
+    *({**YES, "id": f"{of}-blind", "of": of} for of in ("a1", "a2", "b1", "b2")),
+]
+
+
+def plan_of(registration, *models, **selection):
+    return make_plan(
+        registration, [load_model(name) for name in models or ["gpt-5.4"]], Selection(**selection)
+    )
+
+
+def resized(registration, *sizes):
+    """Its cases, with images that claim these sizes."""
+    cases = {
+        case.id: case._replace(parts=(*(image._replace(size=size) for image in case.images), case.question))
+        for case, size in zip(registration.cases.values(), sizes)
+    }
+    return registration._replace(cases=cases)
+
+
+@pytest.mark.parametrize(
+    ("selection", "pair"), [({"limit": 1}, "a"), ({"cases": ["b2"]}, "b"), ({"cases": ["b1-blind"]}, "b")]
+)
+def test_a_selection_keeps_pairs_whole_with_their_controls(folder, selection, pair):
+    (arm,) = plan_of(make_registration(folder, PAIRED), **selection).schedule.arms
+    assert arm.cases == [f"{pair}1", f"{pair}2", f"{pair}1-blind", f"{pair}2-blind"]
+
+
+def test_a_limit_that_leaves_nothing_out_plans_all(folder):
+    assert plan_of(counting(folder), limit=6).schedule.arms[0].cases is None
+
+
+@pytest.mark.parametrize(
+    ("selection", "said"),
+    [
+        ({"cases": ["case-9"]}, "unknown case"),
+        ({"prompts": ["defalt"]}, "'default'"),
+        ({"reps": 0}, "reps must"),
+    ],
+)
+def test_a_bad_selection_is_named(folder, selection, said):
+    with pytest.raises(InputError, match=said):
+        plan_of(counting(folder), **selection)
+
+
+def test_one_model_twice_is_refused(folder):
+    with pytest.raises(InputError, match="twice"):
+        plan_of(counting(folder), "gpt-5.4", "openai:gpt-5.4")
+
+
+def test_a_local_folder_is_planned_without_its_path(folder, tmp_path):
+    (tmp_path / "tuned").mkdir()
+    assert plan_of(counting(folder), str(tmp_path / "tuned")).models[0].name == "hf:tuned"
+
+
+def test_every_image_past_a_limit_is_listed(folder):
+    cases = [YES, YES, YES, {**YES, "image": list(range(21))}, {**YES, "image": list(range(20))}]
+    registration = resized(
+        make_registration(folder, cases), (8001, 4), (4, 4), (4, 9000), (2001, 4), (2001, 4)
+    )
+    models = [load_model("claude-haiku-4-5"), load_model("gpt-5.4")]
+    with pytest.raises(InputError) as refusal:
+        check_plan(make_plan(registration, models), models)
+    assert [problem.split(":")[0] for problem in refusal.value.problems] == [
+        f"case case-{n}" for n in (0, 2, 3)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("gemini-3-pro", "together are 16.0 MB"), ("claude-5", "is 8.0 MB")]
+)
+def test_the_bytes_of_each_image_and_of_all_are_limited(folder, name, said):
+    registration, models = make_registration(folder, [{**YES, "image": [1, 2]}]), [load_model(name)]
+    for image in registration.images():
+        (folder / registration.image_file(image)).write_bytes(bytes(8 << 20))
+    with pytest.raises(InputError, match=said):
+        check_plan(make_plan(registration, models), models)
+
+
+def test_an_estimate_counts_the_whole_conversation(folder):
+    example = Example((Image("0" * 64 + ".png", (750, 10)), "q" * 40), "a" * 40)
+    prompt = Prompt("{question}", system="s" * 400, examples=[example])
+    case = {**YES, "image": [1, 2], "question": "q" * 40}
+    registration = resized(make_registration(folder, [case], prompts=[prompt], reps=2), (750, 100))
+    models = [load_model("gpt-5.4", price={"input": 1e6, "output": 0})]
+    (found,) = estimate(make_plan(registration, models), models)
+    assert (found.calls, found.input_tokens, found.cost) == (2, 2 * (131 + 210), 2 * (131 + 210))
+
+
+def test_the_order_is_seeded_and_any_early_stop_falls_on_each_condition_alike(folder):
+    registration = counting(folder, 20, prompts=("a", "b"), reps=2)
+    begin_journal(plan := plan_of(registration, "gpt-1", "gpt-2"))
+    journal = Journal(registration)
+
+    def order():
+        return list(pending_calls(journal, ["openai:gpt-1", "openai:gpt-2"]))
+
+    first, planned = order(), list(plan.schedule.calls())
+    assert first == order()
+    assert [slot for slot, _ in first] != sorted(slot for slot, _ in first) == list(range(160))
+    assert all(call == planned[slot] for slot, call in first)
+    assert {len(list(block)) for _, block in groupby(first, lambda each: each.call.case.id)} == {8}
+    assert len({(call.model, call.prompt) for _, call in first[::8]}) == 4
+    journal.failed[first[0].slot] = [1]
+    assert order()[-1] == first[0]
