@@ -26,9 +26,10 @@ from huggingface_hub import snapshot_download
 from PIL import Image
 
 from benchmarks.measure import EYECHART, scratch, timed
-from eyechart.evidence.verify import verify
+from eyechart.core.records import Response
+from eyechart.core.score import score
+from eyechart.core.verify import verify
 from eyechart.probes.registry import find_probe
-from eyechart.scoring.guard import Item, judge_replies
 from eyechart.text import percent, table
 
 HERE = Path(__file__).resolve().parent
@@ -90,12 +91,9 @@ def measure(work: Work, folder: Path, loop_python: str) -> list[object]:
 
     study = verify(folder / "study")
     registration = study.registration
-    items = [
-        Item(call.case, registration.prompt(call.case, call.arm.prompt), call.reply, call.ending == "length")
-        for call in study.calls
-    ]
-    calls = [[item.prompt, str(registration.image_path(item.case["image"]))] for item in items]
-    task = {**study.plan.data["arms"][0]["settings"], "model": work.model, "calls": calls}
+    images = [registration.folder / registration.image_file(call.case.images[0]) for call in study.calls]
+    calls = [[call.conversation.text, str(image)] for call, image in zip(study.calls, images)]
+    task = {**study.calls[0].arm.model.settings, "model": work.model, "calls": calls}
     task_file.write_text(json.dumps(task), encoding="utf-8")
     loop, batch = min(
         (
@@ -108,15 +106,15 @@ def measure(work: Work, folder: Path, loop_python: str) -> list[object]:
     )
 
     replies = json.loads((folder / f"loop-{batch}.json").read_text(encoding="utf-8"))
-    theirs = [item._replace(reply=reply, cut_off=cut_off) for item, (reply, cut_off) in zip(items, replies)]
-    readings = [
-        [verdict[0] for verdict in judge_replies(registration.header["rules"], side)]
-        for side in (items, theirs)
+    theirs = [
+        call._replace(response=Response(reply, "length" if cut_off else "stop"))
+        for call, (reply, cut_off) in zip(study.calls, replies)
     ]
-    texts = [[item.reply.strip() for item in side] for side in (items, theirs)]
+    readings = [[each.read for each in score(side, registration.rules)] for side in (study.calls, theirs)]
+    texts = [[call.reply.strip() for call in side] for side in (study.calls, theirs)]
     gains = [f"{slow / quick:.2f}x" for slow, quick in zip(loop[:2], ours[:2])]
     return [
-        len(items),
+        len(calls),
         f"{ours.wall:.1f}",
         f"{loop.wall:.1f}",
         batch,

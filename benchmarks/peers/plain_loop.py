@@ -2,7 +2,7 @@
 
     python plain_loop.py TASK.json REPLIES.json BATCH_SIZE
 
-It imports nothing of eyechart, so it runs in any environment with torch, transformers and pillow.
+It imports nothing of eyechart, so it runs in any environment with torch, torchvision and transformers.
 """
 
 from __future__ import annotations
@@ -13,12 +13,14 @@ from pathlib import Path
 
 import torch
 from PIL import Image
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoImageProcessor, AutoModelForImageTextToText, AutoProcessor
 
 
 def main(task_file: str, replies_file: str, batch_size: str) -> None:
     task = json.loads(Path(task_file).read_text(encoding="utf-8"))
-    processor = AutoProcessor.from_pretrained(task["model"])
+    # The same backend as eyechart's, so that both sides show the model the same pixels.
+    images = AutoImageProcessor.from_pretrained(task["model"], backend=task["image_processor"]["backend"])
+    processor = AutoProcessor.from_pretrained(task["model"], image_processor=images)
     processor.tokenizer.padding_side = "left"
     model = AutoModelForImageTextToText.from_pretrained(task["model"], dtype=task["dtype"]).to(task["device"])
     replies = []

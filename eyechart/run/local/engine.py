@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -143,17 +143,23 @@ def _failed(job: Job, error: BaseException, started: float) -> Answer:
 
 @contextmanager
 def _restoring(model: Any) -> Iterator[None]:
-    """Put back each module's attributes: its mode, its `forward`, and what generating leaves behind in it."""
-    saved = [(each, dict(vars(each)), dict(each.named_buffers(recurse=False))) for each in model.modules()]
+    """Put back each module's attributes, and the contents of the dicts in which it keeps hooks and buffers.
+
+    Besides the engine's own changes, generating installs hooks and caches positions in a model.
+    """
+    attributes = [vars(module) for module in model.modules()]
+    tables = [
+        *attributes,
+        *(value for each in attributes for value in each.values() if type(value) in (dict, OrderedDict)),
+    ]
+    saved = [(table, dict(table)) for table in tables]
     try:
         yield
     finally:
-        for module, attributes, buffers in saved:
-            for added in vars(module).keys() - attributes.keys():
-                del vars(module)[added]
-            vars(module).update(attributes)
-            for name, buffer in buffers.items():  # A long prompt can replace a table of rotary positions.
-                setattr(module, name, buffer)
+        for table, contents in saved:
+            for added in table.keys() - contents.keys():
+                del table[added]
+            table.update(contents)
 
 
 def _out_of_memory(error: Exception) -> bool:

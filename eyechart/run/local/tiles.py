@@ -87,7 +87,8 @@ def _is_stack(call: Any) -> bool:
     """Whether the call holds pictures (batch, colour, height, width), and at most a mask for each besides."""
     pixels, *others = sorted(_tensors(call), key=lambda tensor: -tensor.ndim)
     masks = all(len(other) == len(pixels) and other.dtype == torch.bool for other in others)
-    arguments = (*call[0], *call[1].values())
+    # Any other list might hold something for each picture. `output_hidden_states` lists layers.
+    arguments = (*call[0], *(value for key, value in call[1].items() if key != "output_hidden_states"))
     plain = all(each is None or isinstance(each, bool) or torch.is_tensor(each) for each in arguments)
     return pixels.ndim == 4 and masks and plain
 

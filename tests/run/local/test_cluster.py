@@ -1,7 +1,7 @@
-"""`eyechart run --ray` on real clusters.
+"""Ray: real clusters, and a stand-in in which workers fail on cue.
 
-Each runs in Linux namespaces of its own: it has no network but loopback (Ray listens on every interface and
-asks cloud metadata services where it is), and all its processes end with the test.
+A real cluster runs in Linux namespaces of its own: it has no network but loopback (Ray listens on every
+interface and asks cloud metadata services where it is), and all its processes end with the test.
 """
 
 from __future__ import annotations
@@ -13,17 +13,23 @@ import socket
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from eyechart.errors import InputError
-from eyechart.evidence.verify import verify
-from eyechart.recording.local import Job, answer, resolve
+from eyechart.core.files import IMAGES
+from eyechart.core.records import Conversation
+from eyechart.core.verify import verify
+from eyechart.errors import IncompleteError, InputError
+from eyechart.run.local import Answer, Job, answer, resolve
 
-pytest.importorskip("ray")
+ray = pytest.importorskip("ray")
+from eyechart.run.local import cluster  # noqa: E402
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 REPS = 40
+JOBS = [Job(key, Conversation((("how many",),)), Path()) for key in range(50)]
 
 
 @pytest.fixture
@@ -46,16 +52,13 @@ def isolated(pytestconfig):
 @pytest.mark.slow
 def test_two_nodes_with_no_shared_disk_and_a_worker_killed(isolated, tiny, jobs, tmp_path):
     name = tiny("llava")
-    for job in jobs:
-        shutil.copy(job.image, tmp_path)
-    cases = [
-        {"image": job.image.name, "question": job.prompt, "answer": "one", "id": f"c{job.key}"}
-        for job in jobs
-    ]
+    for path in {path for job in jobs for path in job.files}:
+        shutil.copy(path, tmp_path)
+    cases = [{"image": job.files[0].name, "question": job.conversation.text, "answer": "one"} for job in jobs]
     (tmp_path / "cases.json").write_text(json.dumps(cases), encoding="utf-8")
 
     asked = ["--cases", tmp_path / "cases.json", "--reps", REPS, "--model", f"hf:{name}", "--max-tokens", 6]
-    done = isolated("tests.recording.local.two_nodes", tmp_path, *asked, "--dtype", "float32")
+    done = isolated("tests.run.local.two_nodes", tmp_path, *asked, "--dtype", "float32", "--system", "yes")
 
     assert done.returncode == 0, done.stderr
     assert "a Ray worker failed" in done.stderr
@@ -64,14 +67,27 @@ def test_two_nodes_with_no_shared_disk_and_a_worker_killed(isolated, tiny, jobs,
     study = verify(tmp_path / "study")
     assert len(study.calls) == len(jobs) * REPS
     assert '"workers"' in (tmp_path / "study" / "manifest.json").read_text(encoding="utf-8")
-    asked_here = [
-        Job(key, study.registration.prompt(case, study.calls[0].arm.prompt), jobs[int(case["id"][1:])].image)
-        for key, case in enumerate(study.registration.cases.values())
-    ]
+    folder = tmp_path / "study" / IMAGES
+    asked_here = [Job(key, call.conversation, folder) for key, call in enumerate(study.calls) if not call.rep]
     here = answer(name, resolve(name, {"max_tokens": 6, "dtype": "float32"}), asked_here)
-    case_ids = list(study.registration.cases)
-    expected = {(case_ids[one.job.key], one.body["text"]) for one in here}
-    assert {(call.case["id"], call.reply) for call in study.calls} == expected
+    expected = {(study.calls[one.job.key].case.id, one.body["text"]) for one in here}
+    assert {(call.case.id, call.reply) for call in study.calls} == expected
+
+
+@pytest.mark.slow
+def test_with_no_cluster_running_none_is_started(isolated, tiny, tmp_path):
+    asked = ["--probe", "counting", "--n", 1, "--model", f"hf:{tiny('llava')}", "-o", tmp_path / "study"]
+    done = isolated("eyechart", "run", *asked, "--ray")
+    assert done.returncode == 2
+    assert "no Ray cluster runs on this machine; start one with `ray start --head" in done.stderr
+
+
+@pytest.mark.parametrize(("address", "variable"), [("local", ""), ("auto", "local")])
+def test_asking_for_a_new_cluster_says_how_to_start_one(monkeypatch, address, variable):
+    monkeypatch.setenv("RAY_ADDRESS", variable)
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started"))
+    with pytest.raises(InputError, match=r"ray start --head.*then join it with --ray"):
+        resolve("any/model", {}, ray=address)
 
 
 def test_an_address_where_nothing_listens_is_refused():
@@ -84,3 +100,56 @@ def test_an_address_where_nothing_listens_is_refused():
 def test_ray_client_is_refused_before_any_connection():
     with pytest.raises(InputError, match="run on a node of the cluster"):
         resolve("any/model", {}, ray="ray://127.0.0.1:1")
+
+
+def node(alive=True, **resources):
+    return {"NodeID": "ab" * 28, "Alive": alive, "Resources": resources}
+
+
+def spread(monkeypatch, nodes, lifetimes, device="cpu"):
+    """Each new worker gives as many answers as the next of `lifetimes`, and dies."""
+    asked, turns = [], iter(range(10**6))
+
+    def options(**resources):
+        asked.append(resources)
+        life = iter(range(next(lifetimes)))
+
+        def answer(jobs, images):
+            yield {"gpus": []}
+            for job in jobs:
+                if next(life, None) is None:
+                    raise ray.exceptions.RayActorError
+                yield Answer(job, {}, None, 0, 0)
+
+        return SimpleNamespace(remote=lambda *model: SimpleNamespace(answer=SimpleNamespace(remote=answer)))
+
+    stand_in = SimpleNamespace(
+        exceptions=ray.exceptions,
+        nodes=lambda: nodes,
+        remote=lambda worker: SimpleNamespace(options=options),
+        wait=lambda streams: ([streams[next(turns) % len(streams)]], []),
+        get=lambda item: item,
+        kill=lambda worker: None,
+    )
+    monkeypatch.setattr(cluster, "ray", stand_in)
+    return cluster.Spread("any/model", {"device": device, "batch_size": 4}, []).answer(JOBS), asked
+
+
+def test_each_job_is_answered_once_however_often_workers_die(monkeypatch):
+    answers, _ = spread(monkeypatch, [node(CPU=2), node(CPU=2)], iter([0, 3, 1, 0, 7, 4] * 20))
+    assert sorted(one.job for one in answers) == JOBS
+
+
+def test_a_worker_for_each_gpu_of_each_live_node(monkeypatch):
+    nodes = [node(CPU=8, GPU=2), node(CPU=4), node(CPU=4, GPU=1, alive=False)]
+    answers, asked = spread(monkeypatch, nodes, iter([99, 99]), "cuda")
+    assert len(list(answers)) == len(JOBS)
+    assert [(one["num_cpus"], one["num_gpus"]) for one in asked] == [(4, 1), (4, 1)]
+
+
+def test_the_run_stops_short_when_no_worker_survives(monkeypatch):
+    answers, _ = spread(monkeypatch, [node(CPU=1)], iter([5, 0, 0]))
+    kept = []
+    with pytest.raises(IncompleteError, match="no Ray worker is left"):
+        kept.extend(answers)
+    assert len(kept) == 5

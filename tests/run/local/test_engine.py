@@ -3,14 +3,16 @@ from __future__ import annotations
 import gc
 import itertools
 import weakref
+from unittest.mock import Mock
 
 import pytest
 import torch
 import transformers
 
-from eyechart.recording.local import Job, answer, environment, greedy, hardware, resolve
-from eyechart.recording.local.engine import Engine
-from eyechart.recording.local.jobs import WINDOW, by_length
+from eyechart.core.records import Image
+from eyechart.run.local import answer, decoding, environment, resolve
+from eyechart.run.local.engine import Engine
+from eyechart.run.local.jobs import WINDOW, by_length
 
 
 def load(name, **settings):
@@ -63,6 +65,24 @@ def test_a_prefix_is_run_once_and_each_job_is_still_decoded(tiny, jobs):
     assert [rows for rows, *_ in runs] == [2, 8]
 
 
+def test_a_system_prompt_and_examples_are_run_once_for_a_batch(tiny, taught):
+    engine = load(tiny("llava"), max_tokens=1)
+    runs = watch(engine._model.get_decoder().norm)
+    list(engine.answer(taught))
+    assert [rows for rows, *_ in runs] == [1, 2, 4]
+
+
+@pytest.mark.parametrize("architecture", ["llava", "qwen2_vl"])
+def test_an_examples_image_is_encoded_once_and_a_jobs_images_are_preprocessed_once(
+    architecture, tiny, taught
+):
+    engine = load(tiny(architecture), max_tokens=1)
+    engine._tiles._encode = encode = Mock(wraps=engine._tiles._encode)
+    engine._preparer._preprocess = preprocess = Mock(wraps=engine._preparer._preprocess)
+    assert [one.error for one in engine.answer(taught)] == [None] * 4
+    assert (encode.call_count, preprocess.call_count) == (3, 2)
+
+
 def test_finished_rows_leave_the_batch_and_are_yielded_at_once(tiny, jobs):
     engine = load(tiny("llava"))
     first_word = texts(engine.answer(jobs[:1]))[0][1].split()[0]
@@ -85,11 +105,11 @@ def test_batches_shrink_when_memory_runs_out(tiny, jobs):
 
     def cramped(model, rows, *rest):
         tried.append(len(rows))
-        decoding = greedy.decoded(model, rows, *rest)
-        yield next(decoding)
+        decoded = decoding.greedy(model, rows, *rest)
+        yield next(decoded)
         if len(rows) > 3:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        yield from decoding
+        yield from decoded
 
     engine._decode = cramped
     assert texts(engine.answer(jobs)) == expected
@@ -111,7 +131,7 @@ def test_a_job_that_breaks_the_model_fails_alone(tiny, jobs):
     def fragile(model, rows, *rest):
         if any(row.job.key == 5 for row in rows):
             raise RuntimeError("no\ngood")
-        return greedy.decoded(model, rows, *rest)
+        return decoding.greedy(model, rows, *rest)
 
     engine._decode = fragile
     answers = list(engine.answer(jobs))
@@ -119,11 +139,12 @@ def test_a_job_that_breaks_the_model_fails_alone(tiny, jobs):
     assert [(one.job.key, one.error) for one in answers if one.body is None] == [(5, "no good")]
 
 
-def test_bad_jobs_are_errors_that_name_no_path(tiny, jobs, tmp_path):
+def test_bad_jobs_are_errors_that_name_no_path(tiny, jobs, images, ask):
     bad = [
-        Job(20, "how many", tmp_path / "gone.png", False),
-        Job(21, "dots " * 600, jobs[0].image, False),
-        Job(22, "<image> how many", jobs[0].image, False),
+        ask(20, Image("gone.png"), "how many"),
+        ask(21, images[0], "dots " * 600),
+        ask(22, images[0], "<image> how many"),
+        ask(23, images[0], "how many", system="<image>"),
     ]
     errors = {one.job.key: one.error for one in load(tiny("llava")).answer([jobs[0], *bad, jobs[1]])}
     assert errors == {
@@ -132,12 +153,13 @@ def test_bad_jobs_are_errors_that_name_no_path(tiny, jobs, tmp_path):
         20: "cannot read image gone.png",
         21: "the prompt is 621 tokens long; the model takes 512",
         22: "the prompt holds <image>, which this model reserves for the image",
+        23: "the prompt holds <image>, which this model reserves for the image",
     }
 
 
-def test_blip_needs_an_image(tiny):
-    [one] = load(tiny("blip")).answer([Job(0, "how many", None, False)])
-    assert one.error == "this model cannot answer without an image"
+def test_a_job_that_was_not_checked_fails_and_is_not_cut_down(tiny, images, ask):
+    [one] = load(tiny("blip")).answer([ask(0, images[0], "how many", system="yes")])
+    assert one.error == "it takes only one image and then one question, not a system prompt"
 
 
 def test_repeats_are_sampled_apart(tiny, jobs):
@@ -165,15 +187,6 @@ def test_the_model_is_freed(tiny, jobs):
     [model] = [weakref.ref(one._model) for one in gc.get_objects() if type(one) is Engine]
     list(answers)
     assert model() is None
-
-
-def test_the_quicker_gelu_is_the_same_function():
-    values = torch.linspace(-30, 30, 2001)
-    module = transformers.activations.ACT2FN["gelu_pytorch_tanh"]
-    expected = module(values)
-    hardware.speed_up_gelu(module)
-    assert "forward" in vars(module)
-    assert module(values).tolist() == pytest.approx(expected.tolist(), abs=1e-6, rel=1e-6)
 
 
 def test_environment_names_the_libraries():

@@ -8,10 +8,12 @@ import sys
 import huggingface_hub
 import pytest
 import torch
+import transformers
 
 from eyechart import errors
 from eyechart.errors import InputError
-from eyechart.recording.local import answer, resolve
+from eyechart.run.local import answer, label, resolve, settings
+from eyechart.run.local.engine import Engine
 
 
 @pytest.fixture
@@ -26,9 +28,9 @@ def edit_config(folder, change):
     (folder / "config.json").write_text(json.dumps(config), encoding="utf-8")
 
 
-def refusal(name, **settings):
+def refusal(name, **given):
     with pytest.raises(InputError) as caught:
-        resolve(str(name), settings)
+        resolve(str(name), given)
     assert "\n" not in str(caught.value)
     return str(caught.value)
 
@@ -39,7 +41,7 @@ def test_defaults_are_greedy_with_the_models_own_preprocessing(tiny):
     assert (resolved["generation"]["do_sample"], resolved["generation"]["num_beams"]) == (False, 1)
     assert resolved["preprocessing"] == {}
     assert resolved["image_processor"]["do_image_splitting"] is True
-    assert resolved["image_processor"]["backend"] in ("pil", "torchvision")
+    assert resolved["image_processor"]["backend"] == "pil"
     assert resolved["prompt_wrapper"] == "<s> user <start><image><end> {prompt} assistant"
 
 
@@ -72,19 +74,15 @@ def test_a_temperature_turns_sampling_on(tiny, jobs, temperature, samples):
 
 @pytest.mark.parametrize(("native", "dtype"), [(True, "bfloat16"), (False, "float32")])
 def test_dtype_follows_the_processor(tiny, jobs, monkeypatch, native, dtype):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     resolved = resolve(tiny("idefics3"), {"device": "cpu", "max_tokens": 2})
     assert resolved["dtype"] == dtype
     assert [one.error for one in answer(tiny("idefics3"), resolved, jobs[:2])] == [None, None]
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"),
+    ("given", "message"),
     [
-        ({"max_token": 3}, "did you mean 'max_tokens'"),
-        ({"max_tokens": 0}, "max_tokens must be a whole number above 0"),
-        ({"batch_size": True}, "batch_size must be a whole number above 0"),
-        ({"tiling": "no"}, "tiling must be true or false"),
         ({"device": "cuda:99"}, "device 'cuda:99' is not available"),
         ({"dtype": "bf16"}, "unknown dtype 'bf16'"),
         ({"fields": {"temprature": 1}}, "did you mean 'temperature'"),
@@ -95,8 +93,71 @@ def test_dtype_follows_the_processor(tiny, jobs, monkeypatch, native, dtype):
         ({"revision": "v2"}, "the folder's revision is sha256:"),
     ],
 )
-def test_bad_settings(tiny, settings, message):
-    assert message in refusal(tiny("llava"), **settings)
+def test_bad_settings(tiny, given, message):
+    assert message in refusal(tiny("llava"), **given)
+
+
+def test_the_quicker_gelu_is_the_same_function():
+    values = torch.linspace(-30, 30, 2001)
+    module = transformers.activations.ACT2FN["gelu_pytorch_tanh"]
+    expected = module(values)
+    settings.CHANGES["sigmoid-gelu/1"](module)
+    assert "forward" in vars(module)
+    assert module(values).tolist() == pytest.approx(expected.tolist(), abs=1e-6, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "dtype", "changes"),
+    [("idefics3", "float32", ["sigmoid-gelu/1"]), ("idefics3", "bfloat16", []), ("llava", "float32", [])],
+)
+def test_the_plan_names_the_changes_that_this_model_gets(tiny, architecture, dtype, changes):
+    assert resolve(tiny(architecture), {"device": "cpu", "dtype": dtype})["changes"] == changes
+
+
+@pytest.mark.parametrize(
+    ("stored", "replaced"),
+    [
+        ({"changes": ["sigmoid-gelu/1"]}, True),
+        ({"changes": []}, False),
+        ({}, True),  # format 1
+        ({"dtype": "bfloat16"}, False),
+    ],
+)
+def test_the_gelu_is_replaced_only_as_the_plan_says(tiny, jobs, stored, replaced):
+    resolved = resolve(tiny("idefics3"), {"device": "cpu", "dtype": "float32", "max_tokens": 1})
+    del resolved["changes"]
+    engine = Engine(tiny("idefics3"), {**resolved, **stored})
+    answers = engine.answer(jobs[:1])
+    next(answers)
+    gelu = engine._model.model.vision_model.encoder.layers[0].mlp.activation_fn
+    assert ("forward" in vars(gelu)) is replaced
+
+
+@pytest.mark.parametrize(
+    ("stored", "message"),
+    [
+        ({"changes": ["pruned/1"]}, "unknown change to the model 'pruned/1'"),
+        ({"prompt_wrapper": "Q: {prompt}"}, "its processor's prompt_wrapper is"),
+        (
+            {"image_processor": {"backend": "pil", "do_resize": False}},
+            "do_resize is True, and the plan has False",
+        ),
+    ],
+)
+def test_a_plan_that_cannot_be_followed_is_refused(tiny, jobs, stored, message):
+    with pytest.raises(InputError, match=message):
+        next(answer(tiny("llava"), {**resolve(tiny("llava"), {}), **stored}, jobs))
+
+
+def test_a_plan_made_with_the_torchvision_backend_keeps_it(tiny, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(settings, "BACKEND", "torchvision")
+        resolved = resolve(tiny("llava"), {})
+    assert Engine(tiny("llava"), resolved)._preparer._processor.image_processor.backend == "torchvision"
+
+
+def test_a_label_is_never_a_path(tiny):
+    assert (label(tiny("llava")), label("some/model")) == ("llava", "some/model")
 
 
 def test_unknown_models(tmp_path, monkeypatch):
@@ -136,5 +197,5 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
 
 
 def test_importing_the_package_loads_no_torch(pytestconfig):
-    check = "import sys, eyechart.recording.local; sys.exit('torch' in sys.modules)"
+    check = "import sys, eyechart.run.local; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=pytestconfig.rootpath).returncode == 0

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import torch
 
-from eyechart.recording.local.tiles import TileCache
+from eyechart.run.local.tiles import TileCache
 
 TILE_BYTES = 3 * 2 * 2 * 4
 

@@ -12,8 +12,8 @@ SPECIAL = ["<pad>", "<s>", "</s>", "<unk>", "<image>", "<video>", "<start>", "<e
 VOCABULARY = {token: number for number, token in enumerate([*SPECIAL, *WORDS.split(), "abcdef"])}
 PAD, BOS, EOS, _, IMAGE, VIDEO, START, END = range(len(SPECIAL))
 TEMPLATE = (
-    "<s> user {% for part in messages[0].content %}"
-    "{{ '<start><image><end>' if part.type == 'image' else part.text }} {% endfor %}assistant"
+    "<s> {% for message in messages %}{{ message.role }} {% for part in message.content %}"
+    "{{ '<start><image><end>' if part.type == 'image' else part.text }} {% endfor %}{% endfor %}assistant"
 )
 # With the usual small initial weights every prompt would get the same reply, and no test could fail.
 LAYERS = {
@@ -38,13 +38,22 @@ def tokenizer(**named):
     return hf.TokenizersBackend(tokenizer_object=words, **ends, **named)
 
 
-def idefics3():
-    images = hf.Idefics3ImageProcessorPil(size={"longest_edge": 32}, max_image_size={"longest_edge": 16})
-    processor = hf.Idefics3Processor(images, tokenizer(), image_seq_len=4, chat_template=TEMPLATE)
-    config = hf.Idefics3Config(
+def _tiled(family, *video):
+    sizes = {"size": {"longest_edge": 32}, "max_image_size": {"longest_edge": 16}}
+    parts = getattr(hf, f"{family}ImageProcessorPil")(**sizes), tokenizer(), *video
+    processor = getattr(hf, f"{family}Processor")(*parts, image_seq_len=4, chat_template=TEMPLATE)
+    config = getattr(hf, f"{family}Config")(
         vision_config=VISION, text_config=TEXT, image_token_id=IMAGE, pad_token_id=PAD, initializer_range=0.3
     )
-    return hf.Idefics3ForConditionalGeneration(config), processor
+    return getattr(hf, f"{family}ForConditionalGeneration")(config), processor
+
+
+def idefics3():
+    return _tiled("Idefics3")
+
+
+def smolvlm():
+    return _tiled("SmolVLM", hf.SmolVLMVideoProcessor())
 
 
 def llava(**text):
@@ -74,13 +83,6 @@ def llava_next():
 
 
 def _qwen(family, vision):
-    class Processor(getattr(hf, f"{family}Processor")):
-        """Without the video processor, which needs torchvision."""
-
-        def __init__(self, image_processor, tokenizer, chat_template):
-            hf.ProcessorMixin.__init__(self, image_processor, tokenizer, chat_template=chat_template)
-
-    Processor.__name__ = f"{family}Processor"
     images = hf.Qwen2VLImageProcessorPil(patch_size=4, size={"shortest_edge": 64, "longest_edge": 1024})
     named = {"image_token": "<image>", "video_token": "<video>"}
     rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 3, 3]}
@@ -95,7 +97,8 @@ def _qwen(family, vision):
     model = getattr(hf, f"{family}ForConditionalGeneration")(config)
     # As the published models have it.
     model.generation_config.update(do_sample=True, temperature=0.1, repetition_penalty=1.3)
-    return model, Processor(images, tokenizer(extra_special_tokens=named), TEMPLATE)
+    parts = images, tokenizer(extra_special_tokens=named), hf.Qwen2VLVideoProcessor()
+    return model, getattr(hf, f"{family}Processor")(*parts, chat_template=TEMPLATE)
 
 
 def qwen2_vl():
@@ -143,6 +146,7 @@ BUILDERS = {
     build.__name__: build
     for build in (
         idefics3,
+        smolvlm,
         llava,
         llava_next,
         sliding_window,
@@ -166,3 +170,11 @@ def save(architecture, folder):
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return str(folder)
+
+
+def loaded(name):
+    """A model and its processor, as a user would load them."""
+    architecture = hf.AutoConfig.from_pretrained(name).architectures[0]
+    images = hf.AutoImageProcessor.from_pretrained(name, backend="pil")
+    processor = hf.AutoProcessor.from_pretrained(name, image_processor=images)
+    return getattr(hf, architecture).from_pretrained(name, dtype="float32"), processor

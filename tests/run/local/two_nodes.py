@@ -1,6 +1,6 @@
 """Start two Ray nodes, record FOLDER/study on them, and kill a worker in mid-run.
 
-    python -m tests.recording.local.two_nodes FOLDER RUN_FLAGS...
+    python -m tests.run.local.two_nodes FOLDER RUN_FLAGS...
 
 test_cluster.py runs this as the first process of new namespaces, where every other process is its own.
 """
@@ -21,7 +21,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from eyechart.evidence.layout import JOURNAL
+from eyechart.store.journal import JOURNAL
 
 ADDRESS = "127.0.0.1:6379"
 SET_INTERFACE_FLAGS, UP = 0x8914, 1
