@@ -27,7 +27,7 @@ from eyechart.core.files import Json
 from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import Arm, Case, Mark, Prompt, Registration, Scored, Source, Target
 from eyechart.core.verify import Contents, Study
-from eyechart.probes.registry import BUILT_IN, find_probe
+from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.rules import released_rules
 from eyechart.store.writing import plan_of
 from eyechart.summary.baselines import matches
@@ -90,7 +90,7 @@ def difference_coverage(clustering: str, count: int, a: float, b: float, runs: i
 @cache
 def probe_cases(name: str, count: int) -> tuple[Source, list[Case]]:
     """A built-in probe as it would be registered. No image is drawn."""
-    probe, cases = find_probe(name), []
+    probe, cases = load_probe(name), []
     for number, sample in enumerate(probe.generate(count // (1 + probe.paired), 0)):
         kind, options = sample.kind or probe.kind, tuple(sample.options or ())
         target = Target(kind, sample.answer, options, sample.tolerance or None, lures=sample.lures or {})

@@ -114,7 +114,7 @@ def _levels(calls: Calls, factor: str) -> dict[float, Calls]:
             bands.setdefault(bisect_right(starts, value), []).append(value)
         middles = {place: band[len(band) // 2] for place, band in bands.items()}
         values = {case_id: middles[bisect_right(starts, value)] for case_id, value in values.items()}
-    parts = calls.split(calls.by_case(values))
+    parts = calls.split(calls.per_row(values))
     return {level: parts[level] for level in sorted(parts)}
 
 

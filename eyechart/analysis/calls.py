@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from eyechart.analysis.inference import Counts
 from eyechart.analysis.results import Level
 from eyechart.analysis.table import COLUMNS
 from eyechart.analysis.wording import level_text
 from eyechart.core.records import Case
-from eyechart.summary.baselines import mean_chance
+from eyechart.summary.baselines import best_constant, mean_chance
 from eyechart.summary.tally import Tally
 
 CLOSED = ("yes_no", "choice", "letter")  # the kinds whose answers can be listed
@@ -28,7 +29,7 @@ RARE = "(rarer values)"
 
 
 class Hits(NamedTuple):
-    counts: list[list[float]]  # (hits, calls) of each cluster, with every case weighted equally
+    counts: Counts  # (hits, calls) of each cluster, with every case weighted equally
     hits: int
     calls: int
 
@@ -37,30 +38,41 @@ class Hits(NamedTuple):
         return self.hits / self.calls if self.calls else 0.0
 
 
-class Calls(Tally):
-    """Some rows of a study's table. As a Tally, it gets its figures from the same code as `score`."""
+class CallTable:
+    """The columns that the tests need, for a study's calls. Many selections of rows share one."""
 
-    def __init__(self, whole: Tally, table: pd.DataFrame, rows: Any) -> None:
-        super().__init__([whole.scored[row] for row in rows.tolist()], whole.rules, whole.cluster)
-        self.whole, self.table, self.rows = whole, table, rows
-
-    @classmethod
-    def of(cls, whole: Tally) -> Calls:
+    def __init__(self, whole: Tally) -> None:
         def values(name: str) -> list[Any]:
             return list(map(COLUMNS[name].of, whole.scored))
 
         columns = {name: _categories(values(name)) for name in ("probe", "model", "prompt", "kind")}
         for name in ("case", "rep", "outcome", "read", "expected"):
-            columns[name] = pd.Series(values(name), dtype=object)
-        columns["cluster"] = _categories([whole.cluster[case] for case in columns["case"].tolist()]).codes
-        columns["readable"] = columns["read"].notna()
+            columns[name] = pd.Series(values(name), dtype=object).to_numpy()
+        columns["cluster"] = _categories([whole.cluster[case] for case in columns["case"]]).codes
+        columns["readable"] = pd.notna(columns["read"])
+        columns["is_control"] = np.array([bool(each.call.case.control) for each in whole])
         columns["reps"] = np.array([each.call.arm.reps for each in whole])
-        return cls(whole, pd.DataFrame(columns), np.arange(whole.planned))
+        self.whole, self.columns = whole, columns
+        # By the ids of the cases. The search is slow, and its result is the same for each model and prompt.
+        self.best_constants: dict[tuple[str, ...], tuple[Any, float] | None] = {}
+
+
+class Calls(Tally):
+    """Some rows of a study's table. As a Tally, it gets its figures from the same code as `score`."""
+
+    def __init__(self, table: CallTable, rows: Any) -> None:
+        whole = table.whole
+        super().__init__([whole.scored[row] for row in rows.tolist()], whole.rules, whole.cluster)
+        self.table, self.rows = table, rows
+
+    @classmethod
+    def of(cls, whole: Tally) -> Calls:
+        return cls(CallTable(whole), np.arange(whole.planned))
 
     def __getitem__(self, column: str) -> Any:
-        return self.table[column].values[self.rows]
+        return self.table.columns[column][self.rows]
 
-    def by_case(self, values: Mapping[str, Any]) -> Any:
+    def per_row(self, values: Mapping[str, Any]) -> Any:
         """For each row, the value that its case has in `values`, or None."""
         return np.fromiter(map(values.get, self["case"]), object, self.planned)
 
@@ -69,8 +81,15 @@ class Calls(Tally):
         codes, values = pd.factorize(self[keys] if isinstance(keys, str) else keys)
         if len(values) == 1 and codes.min() == 0:
             return {values[0]: self}
+        return {value: Calls(self.table, self.rows[codes == at]) for at, value in enumerate(values)}
+
+    def groups(self) -> dict[tuple[str, str, str], Calls]:
+        """By model, probe and prompt, in order of appearance."""
+        keys = [self[name] for name in ("model", "probe", "prompt")]
+        places = pd.Series(self.rows).groupby([key.codes for key in keys]).indices.values()
         return {
-            value: Calls(self.whole, self.table, self.rows[codes == at]) for at, value in enumerate(values)
+            tuple(key[own[0]] for key in keys): Calls(self.table, self.rows[own])
+            for own in sorted(places, key=min)
         }
 
     def hits(self, hit: Any, among: Any = slice(None)) -> Hits:
@@ -91,6 +110,13 @@ class Calls(Tally):
     @cached_property
     def chance(self) -> float | None:
         return mean_chance(self.cases)
+
+    @cached_property
+    def best_constant(self) -> tuple[Any, float] | None:
+        known, ids = self.table.best_constants, tuple(case.id for case in self.cases)
+        if ids not in known:
+            known[ids] = best_constant(self.rules, self.cases)
+        return known[ids]
 
     @cached_property
     def guessing(self) -> float | None:
@@ -118,7 +144,7 @@ class Factor:
     restates_answer: bool
 
     def split(self, calls: Calls) -> dict[Level, Calls]:
-        parts = calls.split(calls.by_case(self.place))
+        parts = calls.split(calls.per_row(self.place))
         return {self.levels[place]: parts[place] for place in sorted(parts)}
 
 

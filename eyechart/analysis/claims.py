@@ -99,7 +99,7 @@ def _one_sided(calls: Calls, reads: Counter[Any]) -> Claim:
     answers = Counter(np.where(calls["outcome"] == "correct", read, calls["expected"])[readable])
     answer = max(reads, key=lambda read: reads[read] - answers[read])
     given = calls.hits(_equal(read, answer), readable)
-    fitting = calls.by_case({case.id: matches(calls.rules, case.targets[0], answer) for case in calls.cases})
+    fitting = calls.per_row({case.id: matches(calls.rules, case.targets[0], answer) for case in calls.cases})
     due = sum(fitting[readable]) / given.calls
     uniform = max(chance(case) or OPEN_SHARE for case in calls.cases)
     candidates = max(len(reads) if calls.chance else 0, round(1 / (calls.chance or OPEN_SHARE)))
@@ -148,7 +148,7 @@ def _same_answer(calls: Calls, factors: Mapping[str, Factor]) -> Iterator[Claim]
         return
     read = calls["read"]
     reads = dict(zip(zip(calls["case"], calls["rep"]), read))
-    other_read = np.fromiter(map(reads.get, zip(calls.by_case(other), calls["rep"])), object)
+    other_read = np.fromiter(map(reads.get, zip(calls.per_row(other), calls["rep"])), object)
     both = calls["readable"] & ~_equal(other_read, None)
     same = calls.hits(read == other_read, both)
     flipped = (
@@ -180,7 +180,7 @@ def _lure(calls: Calls, name: str, reads: Counter[Any], factors: Mapping[str, Fa
     }
     if not lures or not reads:
         return Claim("lure", 1.0, main=True)
-    cases, offered = [case for case in calls.cases if case.id in lures], calls.by_case(lures).astype(bool)
+    cases, offered = [case for case in calls.cases if case.id in lures], calls.per_row(lures).astype(bool)
     # With two answers every miss takes the lure, so there it is counted among all replies.
     binary = all(chance(case) == 0.5 for case in cases)
     took = [
@@ -221,7 +221,7 @@ def _lure_chances(
 
 def _against_mirror(calls: Calls, lures: Mapping[str, list[Any]]) -> float:
     """A rough count also lands on a lure that is near the truth, but as often on the other side of it."""
-    columns = calls.by_case(lures), calls["outcome"] == "wrong", calls["read"], calls["expected"]
+    columns = calls.per_row(lures), calls["outcome"] == "wrong", calls["read"], calls["expected"]
     towards, away = np.array(
         [
             (read in lure, 2 * answer - read in lure) if lure and wrong else (False, False)
@@ -296,6 +296,7 @@ def paired_claims(role: str, parts: Mapping[str, Tally], key: Callable[[Call], H
     yield Claim(role, p, says, brief, gap.difference, factor=role, detail=(a, b), main=True)
 
 
+@lru_cache(maxsize=1)  # each of a group's factors asks in turn
 def _strata(calls: Calls) -> dict[str, Hashable]:
     answers = {case.id: answer_of(case) for case in calls.cases}
     sizes = Counter(answers.values())

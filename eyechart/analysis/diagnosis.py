@@ -16,7 +16,6 @@ from eyechart.analysis.claims import (
     miscount_claim,
     paired_claims,
 )
-from eyechart.analysis.factorial import factorial
 from eyechart.analysis.findings import Findings, Placed, findings_of, observations
 from eyechart.analysis.results import Acuity, Factorial, Group
 from eyechart.analysis.table import kind_of
@@ -40,22 +39,22 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(score: Score) -> Diagnosis:
-    names = short_names(model for model, _, _ in score.groups)
+    parts = Calls.of(score.everything).split("is_control")
+    sighted, blind = parts[False].groups(), parts[True].groups() if True in parts else {}
+    names = short_names(model for model, _, _ in sighted)
     groups, factorials, claims = [], [], []
-    for probe, whole in Calls.of(score.headline).split("probe").items():
+    for probe, whole in parts[False].split("probe").items():
         source, factors = score.study.registration.sources[probe], factors_of(whole.cases)
-        models = whole.split("model")
-        prompts = {model: part.split("prompt") for model, part in models.items()}
-        keys = [key for key in score.groups if key[1] == probe]
+        models, keys = whole.split("model"), [key for key in sighted if key[1] == probe]
         for model, _, prompt in keys:
-            calls, control = prompts[model][prompt], score.controls.get((model, probe, prompt))
+            calls, control = sighted[model, probe, prompt], blind.get((model, probe, prompt))
             levels = {name: factor.split(calls) for name, factor in factors.items()}
             fitted = acuity(calls, source.difficulty or "", source.harder)
             errors = _taxonomy(calls), _confusion(calls)
             groups.append(
                 Group(score.name, model, probe, prompt, calls, control, dict(levels), fitted, *errors)
             )
-            own = [blind_claim(Calls.of(control))] if control and control.complete else []
+            own = [blind_claim(control)] if control and control.complete else []
             own += (
                 _group_claims(calls, factors, fitted, source.design.get("effect")) if calls.complete else ()
             )
@@ -65,9 +64,12 @@ def diagnose(score: Score) -> Diagnosis:
         between = paired_claims("model", named, lambda call: (call.case.id, call.prompt))
         claims += [Placed(claim, None, probe, None) for claim in between]
         for model in complete:
-            between = paired_claims("prompt", prompts[model], lambda call: call.case.id)
+            prompts = {key[2]: sighted[key] for key in keys if key[0] == model}
+            between = paired_claims("prompt", prompts, lambda call: call.case.id)
             claims += [Placed(claim, model, probe, None) for claim in between]
         if source.design and whole.complete:
+            from eyechart.analysis.factorial import factorial  # scipy.stats is slow to import
+
             factorials.append(factorial(score.name, source, whole, factors))
             only = next(iter(models)) if len(models) == 1 else None
             overall = _overall(factorials[-1], whole, factors, several=len(keys) > 1)

@@ -94,7 +94,7 @@ def _effect(model: str | None, halves: Mapping[Level, Tally]) -> Effect:
 
 def _dose(model: str | None, level: Level | None, calls: Calls, name: str) -> Dose:
     parts = calls.split(
-        calls.by_case({case.id: dose for case in calls.cases if is_number(dose := case.factors.get(name))})
+        calls.per_row({case.id: dose for case in calls.cases if is_number(dose := case.factors.get(name))})
     )
     doses = {dose: parts[dose] for dose in sorted(parts)}
     if not _varies(doses):
@@ -110,7 +110,7 @@ def _dose(model: str | None, level: Level | None, calls: Calls, name: str) -> Do
 
 
 def _zero_dose(model: str, calls: Calls, name: str) -> Iterator[PooledTest]:
-    zero = calls.split(calls.by_case({case.id: case.factors.get(name) == 0 for case in calls.cases})).get(
+    zero = calls.split(calls.per_row({case.id: case.factors.get(name) == 0 for case in calls.cases})).get(
         True
     )
     if zero and zero.chance:

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import betainc, expit, logit, ndtr, stdtrit
 
 from eyechart.core.records import Call
@@ -162,6 +161,8 @@ def _upper_tail(hits: float, size: float, null: float) -> float:
 
 def _saddlepoint(scores: Any, share: Any, calls: Any, excess: float) -> float:
     """The chance that the sum of score × (hit - share) reaches `excess`, by Barndorff-Nielsen's formula."""
+    from scipy.optimize import brentq  # slow to import, and `compare` does without it
+
     odds, weights = logit(share), calls * scores
 
     def gap(tilt: float) -> float:

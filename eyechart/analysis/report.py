@@ -165,10 +165,10 @@ def _grouped_cards(at: int, score: Score) -> Iterator[tuple[Sequence[Hashable], 
         key = call.rep, pair_of(case) or case.id, case.source, call.model, call.prompt, bool(case.control)
         together.setdefault(key, []).append(slot)
     place = cache(shuffled_place)
-    for key in sorted(together, key=lambda key: (key[0], place(key[1]))):
-        _, _, probe, model, prompt, is_control = key
-        outcomes = is_control or frozenset(score.scored[slot].outcome for slot in together[key])
-        yield ((at, probe), (model, prompt), outcomes), _Card(at, together[key])
+    for card in sorted(together, key=lambda key: (key[0], place(key[1]))):
+        _, _, probe, model, prompt, is_control = card
+        outcomes = is_control or frozenset(score.scored[slot].outcome for slot in together[card])
+        yield ((at, probe), (model, prompt), outcomes), _Card(at, together[card])
 
 
 def _reasonings(score: Score, slots: set[int]) -> dict[int, str]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Union
 
 from eyechart.analysis.wording import (
     NO_FINDINGS,
@@ -24,7 +24,7 @@ from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
 from eyechart.text import counted, printable
 
-Level = str | int | float | bool
+Level = Union[str, int, float, bool]
 ALPHA = 0.05
 UNREAD = ("unreadable", "truncated", "refused")
 MANY_UNREAD = 0.1  # a greater share of a model's replies is worth a mention

@@ -43,7 +43,7 @@ COLUMNS = {
     "case": _column(TEXT, "call.case.id"),
     "probe": _column(TEXT, "call.case.source"),
     "pair": _column(TEXT, "call.case.pair"),
-    "control": _column(TEXT, "call.case.control"),
+    "control": _column("object", "call.case.control"),  # with pandas' NA, `!= "blind"` would select no row
     "model": _column(TEXT, "call.arm.model.name"),
     "prompt": _column(TEXT, "call.arm.prompt.id"),
     "rep": _column("int64", "call.rep"),
@@ -122,7 +122,7 @@ def thresholds_table(analysis: Analysis) -> DataFrame:
         "threshold": "float64",
         "interval": "object",
         "calls": "int64",
-        "beyond": TEXT,
+        "beyond": "object",
     }
     records = [
         {

@@ -33,6 +33,7 @@ def test_the_calls_group_into_the_tallies(swept):
         "int64",
         "float64",
     ]
+    assert len(calls[calls.control != "blind"]) == 180
     assert calls.attrs["caveats"] == ["unpinned: checked only against itself"]
 
 

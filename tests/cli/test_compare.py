@@ -86,7 +86,7 @@ def test_other_rules_reps_and_tolerances_are_named(compared, tmp_path):
 
 
 def test_probes_are_corrected_for_their_number(compared, tmp_path):
-    cases = [{**case, "probe": "ab"[case.answer > 0]} for case in CASES]
+    cases = [{**case, "probe": "ab"[case["answer"] > 0]} for case in CASES]
     make_study(tmp_path / "s", cases, by_name, models=TWO)
     assert [probe["adjusted_p"] for probe in compared("s")["probes"]] == pytest.approx([4 / 2**8, 1])
 
