@@ -59,7 +59,7 @@ __all__ = [
     "verify",
 ]
 PathLike = Union[str, "os.PathLike[str]"]
-StudyLike = Union[PathLike, "ScoredStudy"]
+StudyLike = Union[PathLike, Location, "ScoredStudy"]
 _log = logging.getLogger(__name__)
 
 
@@ -136,8 +136,8 @@ def verify(
 ) -> ScoredStudy:
     """Check a study's evidence, and fetch it first if it is published and not on disk.
 
-    `id` is the id that it must have, and `manifest` the pins file. `code` is your copy of each probe that scores
-    in Python, as a file or a probe. `check_preregistration` holds the author's claim against the Hub.
+    `id` is the id that it must have, and `manifest` the pins file. `code` is your copy of each probe that
+    scores in Python, as a file or a probe. `check_preregistration` holds the author's claim against the Hub.
     """
     if isinstance(study, ScoredStudy) and not (id or manifest or code or check_preregistration):
         return study
@@ -190,7 +190,7 @@ def list_probes() -> dict[str, Probe]:
 
 
 def generate(output: PathLike, **settings: Any) -> dict[str, int]:
-    """Write probes' images, contact sheets and a case table. It takes `probes` (by default all), `n`, `seed`."""
+    """Write probes' images, contact sheets and a case table. It takes `probes`, `n` and `seed`."""
     from eyechart.probes.registry import probe_names
     from eyechart.run.prepare import spec_of
     from eyechart.sources.generate import generate
@@ -220,8 +220,8 @@ def run(
     """Register, ask the models, record every call, seal and score.
 
     It takes a study file, its keys as keywords, or both, with objects wherever a name or a path can stand. It
-    also takes `inputs` (a STUDY whose registration is to be asked), `case`, `ray` and `manifest`. The study goes
-    to `output`, or else to a new folder under runs/. If it stops short, call again with `resume=True`.
+    also takes `inputs` (a STUDY whose registration is to be asked), `case`, `ray` and `manifest`. The study
+    goes to `output`, or else to a new folder under runs/. If it stops short, call again with `resume=True`.
     """
     from eyechart.run.record import UnfinishedError, record
 
@@ -245,12 +245,12 @@ def run(
 def estimate(
     config: PathLike | None = None, *, output: PathLike | None = None, resume: bool = False, **settings: Any
 ) -> tuple[Plan, list[Estimate]]:
-    """The plan that `run` would follow, and what it would cost. It needs no key, and sends and writes nothing."""
+    """The plan that `run` would follow, and what it would cost. It needs no key, and leaves nothing."""
     return _prepare(config, output, resume, settings).estimate()
 
 
 def show(case: str, config: PathLike | None = None, **settings: Any) -> dict[str, Json]:
-    """A case's request for each model and prompt: as recorded in `inputs`, or as it would be sent to `models`.
+    """A case's request for each model and prompt: as recorded in `inputs`, or as `models` would get it.
 
     Without `inputs` or a source of cases, it looks in the pinned studies that are on disk.
     """
@@ -289,7 +289,7 @@ def import_study(file: PathLike, output: PathLike) -> ScoredStudy:
 def pin(
     study: StudyLike, *, name: str | None = None, manifest: PathLike | None = None, **options: Any
 ) -> Pinned:
-    """Write a study's id and tally into the pins file, and keep the study beside it unless it is published."""
+    """Write a study's id and tally into the pins file, and keep an unpublished study beside it."""
     from eyechart.hub.pin import pin
 
     item, pins, name, location = _pinnable(study, name, manifest, options)
@@ -384,13 +384,17 @@ def _listed(names: Sequence[str]) -> list[str]:
 
 
 def _locate(study: StudyLike, study_id: str | None, manifest: PathLike | None) -> Location:
+    if isinstance(study, Location):
+        return study
     name = study if isinstance(study, str) and study.startswith(SCHEME) else str(_path(study))
     return PinsFile(_optional(manifest)).locate(name, study_id)
 
 
 def _download(location: Location, offline: bool) -> None:
     if offline:
-        raise IncompleteError(f"{location.name} is not on disk; fetch it, or leave out --offline")
+        raise IncompleteError(
+            f"{location.name} is not on disk; leave out --offline, or first: fetch {location.name}"
+        )
     from eyechart.hub.fetch import fetch
 
     fetch(location)

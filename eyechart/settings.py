@@ -263,7 +263,7 @@ def parse_number(schema: Json, text: str) -> float:
 
 
 def provider_of(name: str) -> str | None:
-    """The provider that a model's name shows: by its prefix, by its family, or `hf` for a Hub id or a path."""
+    """The provider that a model's name shows: by its prefix, by its family, or `hf` for an id or a path."""
     if (prefix := name.partition(":")[0]) in PROVIDERS and ":" in name:
         return prefix
     if "/" in name or "\\" in name:

@@ -1,3 +1,4 @@
+import inspect
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -6,8 +7,10 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+import eyechart
 from eyechart import EyechartError, Probe, Sample, load_model, load_probe
-from eyechart.evidence.verify import verify
+from eyechart.cli import COMMANDS
+from eyechart.core.verify import verify
 from tests.support.providers import StandIn
 
 
@@ -102,7 +105,7 @@ def test_resuming_without_the_budget_does_not_lift_it():
         (lambda: Width().evaluate(measure, prompt=["default"]), "once for each"),
         (lambda: Width().evaluate(measure, prompt="cot"), "prompt"),
         (lambda: Width().evaluate(measure, n=0), "n must be"),
-        (lambda: Width().evaluate(None), "a model is"),
+        (lambda: Width().evaluate(3), "a model is"),
         (lambda: load_probe(Width(), levels=[1]), "set up already"),
         (lambda: load_probe(dict), "a probe is"),
     ],
@@ -111,3 +114,58 @@ def test_a_mistake_is_refused_and_leaves_nothing(tmp_path, mistake, said):
     with pytest.raises(EyechartError, match=said):
         mistake()
     assert not list(tmp_path.iterdir())
+
+
+def three(image, prompt):
+    return "3"
+
+
+@pytest.fixture
+def week(tmp_path):
+    """Two probes and a table, asked of a function and a hosted model, as one study."""
+    Image.new("RGB", (3, 1)).save("a.png")
+    Path("mine.csv").write_text("image,question,answer\na.png,How many <b>pixels</b>?,3\n")
+    with StandIn(lambda call: call.reply("1")) as server:
+        return eyechart.run(
+            probes=[{"name": "counting", "levels": [2, 3], "n": 4}, Width()],
+            cases=Path("mine.csv"),
+            n=3,
+            models=[three, "openai:<m>"],
+            base_url=server.url,
+            output="week-1",
+        )
+
+
+def test_one_call_runs_several_sources_and_models_as_one_study(week, capsys):
+    study = eyechart.open("week-1", id=week.id)
+    summary = study.summary().set_index(["model", "probe"])
+    assert summary["accuracy"]["python:three"].to_dict() == {"counting": 0.5, "width": 1 / 3, "cases": 1.0}
+    assert (len(study.calls()), study.calls()["reply"].unique().tolist()) == (16, ["3", "1"])
+    assert {"threshold", "interval", "beyond"} <= set(study.thresholds().columns)
+    assert study.findings().empty
+    assert "pixels" in study.report("week-1.html").read_text(encoding="utf-8")
+    assert capsys.readouterr().out == ""
+
+
+def test_results_show_in_a_notebook_with_their_text_kept_as_text(week):
+    for shown in (week, eyechart.analyse(week), eyechart.compare(week)):
+        assert "<m>" not in shown._repr_html_()
+        assert len(repr(shown)) < 2000
+    assert "&lt;m&gt;" in week._repr_html_()
+    assert "of 16 answers matched" in repr(week)
+
+
+def test_a_registration_is_estimated_shown_asked_and_pinned():
+    registered = eyechart.register(probes=Width, n=2, output="plan")
+    plan, [estimate] = eyechart.estimate(inputs=registered, models="gpt-5.4", price={"input": 1, "output": 1})
+    assert (plan.schedule.size, estimate.cost > 0) == (2, True)
+    assert "How wide?" in str(eyechart.show("width-0000", inputs=registered, models="gpt-5.4"))
+    study = eyechart.run(inputs=registered, models=measure, output="run")
+    assert eyechart.pin(study).name == "run"
+    assert eyechart.open("evidence/run").caveats == []
+
+
+def test_every_command_has_its_function():
+    names = {"import": "import_study", "score": "open"}
+    assert all(callable(getattr(eyechart, names.get(name, name.replace("-", "_")))) for name in COMMANDS)
+    assert "output" in inspect.signature(eyechart.run.__wrapped__).parameters

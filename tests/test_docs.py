@@ -1,16 +1,13 @@
 """The manual is true: its examples run, its commands parse and its links lead somewhere."""
 
-import os
 import re
 import shlex
-import shutil
-import subprocess
-import sys
 
 import pytest
 
 from eyechart.cli import COMMANDS, parser_for
 from tests.conftest import ROOT
+from tests.support.shell import run_script
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -30,22 +27,7 @@ def each(pages):
 @pytest.mark.slow
 @each([page for page in PAGES if blocks(page, "sh")])
 def test_the_examples_run_from_top_to_bottom(page, tmp_path):
-    for name in ("inputs", "evidence"):
-        shutil.copytree(ROOT / name, tmp_path / name)
-    for name in ("manifest.json", "fetch.py", "run.py", "score.py", "verify.py"):
-        shutil.copy(ROOT / name, tmp_path)
-    commands = f"""
-        python() {{ {shlex.quote(sys.executable)} "$@"; }}
-        python3() {{ python "$@"; }}
-        eyechart() {{ python -m eyechart "$@"; }}
-    """
-    finished = subprocess.run(
-        ["sh", "-ec", commands + "".join(blocks(page, "sh"))],
-        cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": str(ROOT)},
-        capture_output=True,
-        encoding="utf-8",
-    )
+    finished = run_script("".join(blocks(page, "sh")), tmp_path)
     assert finished.returncode == 0, finished.stderr
 
 

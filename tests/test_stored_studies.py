@@ -1,58 +1,86 @@
 """A study stored by any release opens whole, and with the same tally, in every later one.
 
-fixtures/format-1 holds every kind of case and every protocol that eyechart sends, with a stand-in's replies.
-It is never made again: if a test here fails, the change broke stored studies.
+fixtures/format-1 was made by release 0.1.0, with a stand-in's replies. It is never made again: if a test here
+fails, the change broke stored studies, or programs that follow that release's manual.
 """
 
+import hashlib
 import json
 
 import pytest
 from jsonschema import Draft202012Validator
 from referencing import Registry, Resource
 
+from eyechart import EyechartError, load_probe, seal
 from tests.conftest import ROOT
+from tests.support.shell import run_script
 
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
-FORMAT_1_ID = "5a98c43ec09c825ae98bed9f173f92b0c5988e4d2cd57e5f8aaa9576af2d9380"
-STUDIES = [FORMAT_1 / "study", ROOT / "evidence/quickstart", ROOT / "evidence/three-small-models"]
+IDS = {
+    ".": "5a98c43ec09c825ae98bed9f173f92b0c5988e4d2cd57e5f8aaa9576af2d9380",
+    "caption-vqa": "5102c1906fa249457e59864da630484028fe0384cc4262d7c720dc9c2e22a6f7",
+    "import": "197402b7beb27ebd9cafb35d440499f5da1b803be01d7caf550d047d489d68a3",
+    "judgment": "f79bf868627126ec92d525380b6487ad263e37519288247f2dd10a4afd28d906",
+    "python-scored": "036caaa3fd6aef1ad4d59842a558ad62bac6aa06e248f36d2873b4994bc44edd",
+    **dict.fromkeys(["journal-function", "journal-hosted", "journal-local"]),
+}
+# The sha256 of what release 0.1.0 printed for `score NAME --calls`.
+SHIPPED = {
+    "quickstart": "41da34c9ea40b0da4bd2341f80b542836e5194ebe07ba41ccbae0f75de9eb29c",
+    "three-small-models": "9178fb45a998dce4ab683149dfb8391a14e2577b99f0b166efd8f5543aafe516",
+}
 
 
-def test_format_1_gives_every_call_the_same_reading_and_outcome(eyechart):
-    status, out, _ = eyechart("score", FORMAT_1 / "study", "--id", FORMAT_1_ID, "--calls")
-    stored = [json.loads(line) for line in (FORMAT_1 / "calls.jsonl").read_bytes().splitlines()]
-    scored = [json.loads(line) for line in out.splitlines()]
-    assert (status, len(scored)) == (0, len(stored))
-    assert [{key: now[key] for key in then} for now, then in zip(scored, stored)] == stored
+@pytest.mark.parametrize("name", IDS)
+def test_format_1_keeps_its_id_and_every_line_of_its_calls(eyechart, name):
+    flags = ["--code", FORMAT_1 / "python-scored/digits.py", *(["--id", IDS[name]] if IDS[name] else [])]
+    scored = eyechart("score", FORMAT_1 / name / "study", "--calls", *flags)
+    assert scored.out == (FORMAT_1 / name / "calls.jsonl").read_text(encoding="utf-8")
 
 
-def schema_problems(name, document):
-    schemas = [json.loads(path.read_bytes()) for path in (ROOT / "eyechart/evidence/schemas").iterdir()]
+@pytest.mark.parametrize("name", SHIPPED)
+def test_the_shipped_studies_keep_every_line_of_their_calls(eyechart, name):
+    scored = eyechart("score", name, "--manifest", ROOT / "manifest.json", "--calls")
+    assert hashlib.sha256(scored.out.encode()).hexdigest() == SHIPPED[name]
+    assert "custom" not in scored.err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", sorted((FORMAT_1 / "manual").iterdir()), ids=lambda page: page.stem)
+def test_the_released_manual_s_examples_run(page, tmp_path):
+    finished = run_script(page.read_text(encoding="utf-8"), tmp_path)
+    assert finished.returncode == 0, finished.stderr
+
+
+def schema_problems(reference, document):
+    schemas = [json.loads(path.read_bytes()) for path in (ROOT / "docs/schemas").rglob("*.json")]
     registry = Registry().with_resources((each["$id"], Resource.from_contents(each)) for each in schemas)
-    validator = Draft202012Validator(registry.contents(name), registry=registry)
+    validator = Draft202012Validator({"$ref": reference}, registry=registry)
     return [error.message[:200] for error in validator.iter_errors(document)]
 
 
-@pytest.mark.parametrize("study", STUDIES, ids=lambda study: study.name)
-@pytest.mark.parametrize("file", ["inputs/inputs.json", "calls.json", "manifest.json"])
-def test_each_file_fits_its_schema(study, file):
-    assert schema_problems(file.removeprefix("inputs/"), json.loads((study / file).read_bytes())) == []
+FILES = {"inputs": "inputs/inputs.json", "calls": "calls.json", "manifest": "manifest.json"}
 
 
-def test_the_pins_file_fits_its_schema():
+def test_format_1_and_the_pins_file_fit_their_schemas():
+    for name, file in FILES.items():
+        assert schema_problems(f"{name}.json", json.loads((FORMAT_1 / "study" / file).read_bytes())) == []
     assert schema_problems("pins.json", json.loads((ROOT / "manifest.json").read_bytes())) == []
 
 
-def test_a_journal_fits_its_schema(tmp_path):
-    from eyechart import EyechartError, load_probe
-
+def test_a_new_run_fits_the_schema_of_format_2(tmp_path):
+    replies = iter(["red"])
     with pytest.raises(EyechartError):
-        load_probe("color").evaluate(lambda image, prompt: 1 / 0, n=2, output=tmp_path)
-    lines = (tmp_path / "journal.jsonl").read_bytes().splitlines()
-    assert len(lines) > 2
-    assert [problem for line in lines for problem in schema_problems("journal.json", json.loads(line))] == []
-
-
-def test_the_schemas_refuse_a_case_without_its_question():
-    inputs = json.loads((FORMAT_1 / "study/inputs/inputs.json").read_bytes())
-    del inputs["cases"][0]["question"]
-    assert schema_problems("inputs.json", inputs) == ["'question' is a required property"]
+        load_probe("color").evaluate(
+            lambda image, prompt: next(replies), n=2, control="blind", output=tmp_path
+        )
+    documents = [
+        ("journal", json.loads(line)) for line in (tmp_path / "journal.jsonl").read_bytes().splitlines()
+    ]
+    seal(tmp_path)
+    documents += [(name, json.loads((tmp_path / file).read_bytes())) for name, file in FILES.items()]
+    assert [schema_problems(f"format-2.json#/$defs/{name}", each) for name, each in documents] == [[]] * 10
+    del documents[-3][1]["cases"][0]["parts"]
+    assert schema_problems("format-2.json#/$defs/inputs", documents[-3][1]) == [
+        "'parts' is a required property"
+    ]

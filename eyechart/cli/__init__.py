@@ -1,7 +1,7 @@
 """The command line: it parses, calls `api` and prints.
 
-For a command NAME, its module has `NAME_flags(parser)` and `NAME_command(args)`, which returns the exit status.
-Only the module in use is imported.
+For a command NAME, its module has `NAME_flags(parser)` and `NAME_command(args)`, which returns the exit
+status. Only the module in use is imported.
 """
 
 from __future__ import annotations

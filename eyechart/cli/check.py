@@ -54,7 +54,7 @@ def score_command(args: Namespace) -> int:
     return _for_each(args, _score, apart=not (args.json or args.calls))
 
 
-def _for_each(args: Namespace, act: Callable[[Namespace, str], int], *, apart: bool = True) -> int:
+def _for_each(args: Namespace, act: Callable[[Namespace, api.StudyLike], int], *, apart: bool = True) -> int:
     """Go on past a study that fails, and return the gravest status. `apart` puts a blank line between two."""
     statuses: list[int] = []
     for study in named_studies(args):
@@ -67,13 +67,14 @@ def _for_each(args: Namespace, act: Callable[[Namespace, str], int], *, apart: b
     return min(filter(None, statuses), default=0)
 
 
-def _fetch(args: Namespace, study: str) -> int:
+def _fetch(args: Namespace, study: api.StudyLike) -> int:
     folder, downloaded = api.fetch(study, **study_options(args))
-    print(printable(f"{study}: {'fetched into' if downloaded else 'already in'} {folder}, and it holds"))
+    name = getattr(study, "name", study)
+    print(printable(f"{name}: {'fetched into' if downloaded else 'already in'} {folder}, and it holds"))
     return 0
 
 
-def _verify(args: Namespace, name: str) -> int:
+def _verify(args: Namespace, name: api.StudyLike) -> int:
     opened = api.verify(name, **study_options(args))
     study, registration = opened.verified, opened.verified.registration
     print("\n".join(heading(opened.name, study, study_caveats(study))))
@@ -87,7 +88,7 @@ def _verify(args: Namespace, name: str) -> int:
     return 3 if unanswered and study.contents.stage == "journal" else 0
 
 
-def _score(args: Namespace, name: str) -> int:
+def _score(args: Namespace, name: api.StudyLike) -> int:
     study = api.open(name, **study_options(args))
     if not study.verified.calls and not args.studies:
         progress(f"{study.name} is a registration, with no calls to score")

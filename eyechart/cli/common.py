@@ -11,7 +11,7 @@ from eyechart import api
 from eyechart.cli.terminal import complain, progress
 from eyechart.core.files import MANIFEST, Json
 from eyechart.errors import InputError
-from eyechart.hub.pins import PinsFile
+from eyechart.hub.pins import Location, PinsFile
 from eyechart.settings import SETTINGS, parse_number
 from eyechart.summary.score import Score
 from eyechart.summary.scorecard import heading, scorecard
@@ -66,7 +66,7 @@ def study_options(args: argparse.Namespace) -> Json:
     return {"id": args.id, "offline": args.offline, "manifest": pins_path(args), **flags}
 
 
-def named_studies(args: argparse.Namespace) -> list[str]:
+def named_studies(args: argparse.Namespace) -> list[str] | list[Location]:
     """Those named, or else every pinned study that is not on request."""
     if args.id and len(args.studies) != 1:
         raise InputError("--id goes with exactly one STUDY")
@@ -78,12 +78,7 @@ def named_studies(args: argparse.Namespace) -> list[str]:
     for location in pinned:
         if location.on_request:
             progress(f"{location.name} is on request: {command_line(args, args.command, location.name)}")
-    # By its folder if it is there, since a folder of the same name in the working folder would win.
-    return [
-        str(location.folder) if Path(location.name).exists() and location.folder.exists() else location.name
-        for location in pinned
-        if not location.on_request
-    ]
+    return [location for location in pinned if not location.on_request]
 
 
 def open_studies(args: argparse.Namespace) -> list[api.ScoredStudy]:

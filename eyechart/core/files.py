@@ -1,4 +1,4 @@
-"""A study's files as strict JSON. Each is hashed and parsed from one read, so it cannot be swapped between."""
+"""A study's files as strict JSON. Each is hashed and parsed from one read, so it cannot be swapped."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ _STRICT = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_finite, pa
 
 
 class Files:
-    """A study's folder, and the problems found in it. Trust nothing read here until `require_sound` returns."""
+    """A study's folder, and the problems found in it. Trust nothing until `require_sound` returns."""
 
     def __init__(self, folder: Path, pins: Pins = ()) -> None:
         self.folder = folder

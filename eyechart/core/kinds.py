@@ -23,19 +23,21 @@ def _is_text(value: object) -> bool:
 
 class Kind:
     expects = "text of 1 to 10,000 characters"
-    tolerance: ClassVar[tuple[str, str] | None] = None  # its pattern, and an example
+    tolerance = ""  # the pattern of one, if the kind takes any
     settings: ClassVar[Json] = {}  # the types of what `check` takes from the rules
 
     def validate(self, target: Target) -> None:
         """Raises ValueError, with the reason, unless a reply can be checked against the target."""
         require(all(isinstance(option, str) for option in target.options), "options must be a list of texts")
-        require(self.is_answer(target.answer, target.options), f"the answer must be {self.expects}")
-        require(bool(target.checks) == (target.kind == "regex"), "a regex case, and no other, needs checks")
+        if not self.is_answer(target.answer, target.options):
+            raise ValueError(f"the answer must be {self.expects.format(', '.join(target.options)[:120])}")
+        require(target.kind == "regex" or not target.checks, "only a regex case takes checks")
         if target.tolerance is not None:
-            pattern, example = self.tolerance or ("(?!)", "")
-            wanted = f"the tolerance must be written like {example}" if example else ""
-            fits = isinstance(target.tolerance, str) and re.fullmatch(pattern, target.tolerance)
-            require(fits, wanted or "only a number or time case takes a tolerance")
+            require(self.tolerance, "only a number or time case takes a tolerance")
+            fits = isinstance(target.tolerance, str) and re.fullmatch(self.tolerance, target.tolerance)
+            require(
+                fits, "the tolerance must be written like 5 or 2% for a number, and in minutes for a time"
+            )
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
         return _is_text(value)
@@ -71,7 +73,7 @@ class Count(Kind):
 
 class Number(Kind):
     expects = "a finite number"
-    tolerance = TOLERANCE + "%?", "5 or 2%"
+    tolerance = TOLERANCE + "%?"
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
         return isinstance(value, (int, float)) and not isinstance(value, bool) and abs(value) < 1e100
@@ -90,7 +92,7 @@ class Number(Kind):
 
 class Time(Kind):
     expects = "a time such as 3:45"
-    tolerance = TOLERANCE, "5, in minutes"
+    tolerance = TOLERANCE
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
         return isinstance(value, str) and bool(re.fullmatch(r"([01]?[0-9]|2[0-4]):[0-5][0-9]", value))
@@ -124,7 +126,7 @@ class YesNo(Kind):
 
 
 class Choice(Kind):
-    expects = "one of the options"
+    expects = "one of {}"
     fewest, most, distinct = 2, MAX_OPTIONS, True
 
     def validate(self, target: Target) -> None:
@@ -146,7 +148,7 @@ class Choice(Kind):
 
 
 class Letter(Choice):
-    expects = "the capital letter of one of the options"
+    expects = "the capital letter of one of the options, from A on"
     most, distinct = len(LETTERS), False
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
@@ -200,7 +202,7 @@ class Vqa(Kind):
         return bool(self.credit(target, read, settings) >= settings["threshold"])
 
     def credit(self, target: Target, read: Any, settings: Json) -> float:
-        """The mean of min(1, matches / 3) with each person left out in turn. With under four, any match is 1."""
+        """The mean of min(1, matches / 3) with each person left out in turn. Under four, any match is 1."""
         said = self._normalised(read, settings) if read and len(read) <= MAX_ANSWER else ""
         people, agree = len(target.answer), sum(self._normalised(a, settings) == said for a in target.answer)
         if people < 4 or not said:
@@ -224,16 +226,17 @@ class Regex(Kind):
 
     def validate(self, target: Target) -> None:
         super().validate(target)
+        require(target.checks, "a regex case needs at least one check")
         for check in target.checks:
-            require(get(check, "pattern", str), "each check needs a pattern")
-            get(check, "must", bool, True)
+            require(get(check, "pattern", str, ""), "each check needs a pattern")
+            require(isinstance(check.get("must", True), bool), "a check's must is either true or false")
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
         return value is None or isinstance(value, str)
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:
         return all(
-            bool(re.search(check["pattern"], read, re.IGNORECASE)) == (check.get("must") is not False)
+            bool(re.search(check["pattern"], read, re.IGNORECASE)) == check.get("must", True)
             for check in target.checks
         )
 
@@ -241,8 +244,8 @@ class Regex(Kind):
 class Code(Kind):
     """Scored by a probe's own Python, which never comes with the evidence. It has no rules."""
 
-    def is_answer(self, value: Any, options: Sequence[str]) -> bool:
-        return True
+    def validate(self, target: Target) -> None:
+        """Its answer, options and tolerance mean whatever that Python takes them to."""
 
 
 KINDS: dict[str, Kind] = {

@@ -294,7 +294,7 @@ def _read_local(new: bool, response: Json, settings: Json) -> Response:
 
 def _read_row(response: Json, columns: Json) -> Response:
     """An import keeps a row of another tool's results as the response, and its settings name the columns."""
-    row = {role: at(response, "row", text_at(columns, role)) for role in Response._fields + ("error",)}
+    row = {role: at(response, "row", text_at(columns, role)) for role in (*Response._fields, "error")}
     reply = json.dumps(row["reply"], ensure_ascii=False) if isinstance(row["reply"], dict) else row["reply"]
     return Response(
         reply if isinstance(reply, str) and not row["error"] else None,

@@ -121,7 +121,7 @@ class Prompt(NamedTuple):
 
 
 class Conversation(NamedTuple):
-    """All that a model is shown. The messages are the user's and the model's in turn, ending with the user's."""
+    """All that a model is shown. The messages are the user's and the model's in turn."""
 
     messages: tuple[tuple[Part, ...], ...]
     system: str | None = None
@@ -228,7 +228,7 @@ class Arm(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A planned call, and what came back. Its request is not held, since it was verified to equal `request`."""
+    """A planned call, and what came back. The recorded request was verified to equal `request`."""
 
     case: Case
     arm: Arm

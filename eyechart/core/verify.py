@@ -245,20 +245,26 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
         yield f"{count:,} of the calls were taken from the study {origin}"
     yield from _coverage(contents)
     # A hint, a list of allowed answers or a system prompt that is sent as a setting.
-    for name, fields in {(m.name, _unregistered(m.settings)): None for m in contents.plan.models}:
-        yield from [f"{name} was sent text that the registration lacks, in: {fields}"] * bool(fields)
-    # Another model under this one's name.
-    served: dict[str, Counter[str]] = {model.name: Counter() for model in contents.plan.models}
-    for call in calls:
-        served[call.model].update(
-            [call.response.served] if call.response.served and call.reply is not None else []
-        )
-    for name, counts in served.items():
-        listed = ", ".join(f"{said} ({count:,})" for said, count in counts.most_common(10))
-        if len(counts) > 1:
-            yield f"the served model changed during the run of {name}: {listed}"
-        elif not all(_is_same_model(name, said) for said in counts):
-            yield f"{name} was answered by a server that calls its model {next(iter(counts))}"
+    for name, fields in dict.fromkeys((m.name, _unregistered(m.settings)) for m in contents.plan.models):
+        if fields:
+            yield f"{name} was sent text that the registration lacks, in: {fields}"
+    yield from _other_models(calls)
+
+
+def _other_models(calls: list[Call]) -> Iterator[str]:
+    """Another model under this one's name. A server may add a date or a revision, and SIE writes __ for /."""
+    served: dict[str, list[tuple[str, int]]] = {}
+    counts = Counter((call.model, call.response.served) for call in calls if call.reply is not None)
+    for (model, said), count in counts.most_common():
+        served.setdefault(model, []).extend([(said, count)] if said else [])
+    for model, names in served.items():
+        stem = re.escape(model.partition(":")[2].removeprefix("models/").removesuffix("-latest"))
+        same = re.compile(rf"(models/)?{stem.replace('/', '(/|__)')}{_DATED}(@.*)?", re.IGNORECASE)
+        if len(names) > 1:
+            listed = ", ".join(f"{said} ({count:,})" for said, count in names[:10])
+            yield f"the served model changed during the run of {model}: {listed}"
+        elif names and not same.fullmatch(names[0][0]):
+            yield f"{model} was answered by a server that calls its model {names[0][0]}"
 
 
 def preregistration_claim(source: Json) -> str:
@@ -286,14 +292,16 @@ def _coverage(contents: Contents) -> Iterator[str]:
             )
             for prompt, ids in lists.items():
                 if ids is not None and len(ids) < taken[source]:
-                    yield f"{whose}{len(ids):,} of {sizes[source]:,} cases of {source} with the prompt {prompt}"
+                    yield f"{whose}{len(ids):,} of {sizes[source]:,} cases of {source} with prompt {prompt}"
         if (cases := sum(taken.values())) < len(registration.cases):
             yield f"{whose}{cases:,} of {len(registration.cases):,} registered cases"
         prompts = sum(len(registration.sources[source].prompts) for source in taken)
         if len(cells) < prompts and not registration.imported:
             yield f"{whose}{len(cells)} of {prompts} registered prompts"
-    for reps in sorted({arm.reps for arm in schedule.arms} - {registration.reps}):
-        yield from [f"reps: {reps} planned, {registration.reps} registered"] * (not registration.imported)
+    for reps in (
+        () if registration.imported else sorted({a.reps for a in schedule.arms} - {registration.reps})
+    ):
+        yield f"reps: {reps} planned, {registration.reps} registered"
 
 
 def _unregistered(settings: Json) -> str:
@@ -307,10 +315,3 @@ def _unregistered(settings: Json) -> str:
 
     groups = (group for key in ("fields", "generation") if isinstance(group := settings.get(key), dict))
     return ", ".join(key for group in groups for key, value in group.items() if not plain(key, {key: value}))
-
-
-def _is_same_model(planned: str, served: str) -> bool:
-    """A server may add a date, a tag or a revision to the name, and SIE writes `__` for a slash."""
-    name, said = (text.lower().replace("__", "/") for text in (planned.partition(":")[2], served))
-    stem = re.escape(name.removeprefix("models/").removesuffix("-latest"))
-    return bool(re.fullmatch(rf"(models/)?{stem}{_DATED}(@.*)?", said))

@@ -1,7 +1,7 @@
 """Fetching a published study. It is gathered beside its place, and moved there only when all of it holds.
 
-Only the study's fixed file names, its registered images and the archives are ever written. The archives let any
-number of images take a few requests. They are plain ZIP files with nothing compressed, and no part of the id.
+Only the study's fixed file names, its registered images and the archives are ever written. The archives let
+any number of images take a few requests. They are uncompressed ZIP files, and no part of the study's id.
 """
 
 from __future__ import annotations

@@ -103,7 +103,7 @@ class PinsFile:
         by_name = [location for location in pinned if location.name == study]
         if study.startswith(SCHEME):
             location = address_location(study)
-        # A folder of that name wins, or a new run could be shown the tally of the study that it is named after.
+        # A folder of that name wins, or a new run could be shown the tally of its pinned namesake.
         elif (folder / INPUTS).exists() or (folder.is_dir() and not by_name):
             here = [location for location in pinned if location.folder.resolve() == folder.resolve()]
             location = here[0] if here else self._published(study) or Location(study, folder)

@@ -160,7 +160,7 @@ def _beside(path: Path | None, typed: str) -> Path:
 
 
 def _with_option(sources: list[Any], option: str, value: object) -> list[Any]:
-    """Set an option of every probe that takes it. With no source at all, those built-in probes are the study."""
+    """Set an option of every probe that takes it. With no source, those built-in probes are the study."""
 
     def takes(source: object) -> bool:
         if not isinstance(source, ProbeSource):

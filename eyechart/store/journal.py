@@ -2,7 +2,7 @@
 
 Line 1 holds the plan. Each later line holds the digest of the line before it, and a `call`, or the facts of a
 `start` or a `stop`. So no line can be deleted unnoticed, except from the end, and every start is counted. A
-last line without its LF was torn by a crash, and does not count. Only where each line starts is kept in memory.
+last line without its LF was torn by a crash, and does not count. Memory holds only where each line starts.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ def begin_journal(plan: Plan) -> None:
 
 
 class Journal:
-    """A journal as it was read. The holder of the folder's lock may `open` it, and then any thread may add."""
+    """A journal as it was read. The holder of the folder's lock may `open` it; then any thread may add."""
 
     def __init__(
         self, registration: Registration, on_attempt: Callable[[Call], object] = lambda call: None
@@ -107,7 +107,7 @@ class Journal:
                 os.close(descriptor)
 
     def close(self) -> None:
-        """The closing line makes the last call as hard to delete as any other. A full disk may not take it."""
+        """The closing line makes the last call as hard to delete as any other. A full disk may refuse it."""
         with self._lock:
             if self._file is not None:
                 with self._file as file:

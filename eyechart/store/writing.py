@@ -118,7 +118,7 @@ def copy_registration(registration: Registration, folder: Path) -> Registration:
 
 
 def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
-    """The plan of these arms, as a reader will find it. Raises ValueError if it does not fit the registration."""
+    """The plan of these arms, as a reader will find it. Raises ValueError if they do not fit."""
     models: list[Json] = []
     listed = []
     for arm in arms:

@@ -27,7 +27,7 @@ def mean_chance(cases: Sequence[Case]) -> float | None:
 
 
 def matches(rules: Json, target: Target, value: Any) -> bool:
-    """Whether a reply that read as `value` would be correct. Never for `regex`, `labels` and `code` targets."""
+    """Whether a reply that read as `value` would be correct. Never for `regex`, `labels` and `code`."""
     kind = KINDS[target.kind]
     if target.kind in _WITHOUT_AN_ANSWER:
         return False
@@ -75,7 +75,7 @@ def lures_taken(rules: Json, target: Target, read: Any) -> list[str]:
 
 
 def error_rate(rules: Json, target: Target, read: str | None) -> float | None:
-    """For a text: the edits that turn what was read into the answer, for each of its characters; at most 1."""
+    """For a text: the edits that turn what was read into the answer, per character of it; at most 1."""
     kind = KINDS[target.kind]
     if not isinstance(kind, Text):
         return None

@@ -1,4 +1,4 @@
-"""From outcomes to figures. Accuracy is correct over planned; with any error there is a range and no figure."""
+"""From outcomes to figures. Accuracy is correct over planned; any error leaves only a range."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from eyechart.core.score import tally_of
 from tests.support.studies import make_score, make_study
 
 CASES = [{"kind": "count", "answer": 3}, {"kind": "count", "answer": 5}]
@@ -15,7 +16,7 @@ def pin(tmp_path):
     def write(**tally):
         entry = {
             "pins": {"manifest.json": f"sha256:{result.study.id}"},
-            "tally": result.pinned_form() | tally,
+            "tally": tally_of(result.scored) | tally,
         }
         (tmp_path / "manifest.json").write_text(json.dumps({"format": 1, "studies": {"toy": entry}}))
 
@@ -76,7 +77,7 @@ def test_a_study_scores_from_inside_its_own_folder(eyechart, tmp_path):
 
 def test_an_incomplete_study_shows_a_range_and_exits_3(eyechart, tmp_path):
     status, out, _ = eyechart(
-        "score", make_study(tmp_path / "s", CASES, lambda c, *_: "3" * (c["answer"] == 3) or None)
+        "score", make_study(tmp_path / "s", CASES, lambda c, *_: "3" * (c.answer == 3) or None)
     )
     assert status == 3
     assert "50.0% to 100.0%" in out

@@ -2,16 +2,19 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from eyechart.core.score import require_tally, score, tally_of
+from eyechart.core.verify import verify
 from eyechart.errors import EvidenceError, EyechartError
-from eyechart.evidence.verify import verify
-from eyechart.scoring.export import score_json
-from eyechart.scoring.tally import score
+from eyechart.store.layouts import stored_calls
+from eyechart.summary.export import score_json
+from eyechart.summary.score import Score
 from tests.support.studies import make_study
 from tests.support.tampering import (
     edit_calls,
@@ -43,7 +46,7 @@ def refusal(eyechart, study):
 
 def image_of(study, number):
     case = json.loads((study / "inputs/inputs.json").read_bytes())["cases"][number]
-    return study / "inputs/images" / case["image"]
+    return study / "inputs/images" / case["parts"][0]["name"]
 
 
 def edit_reply(study):
@@ -78,7 +81,7 @@ def test_reply_edited_and_every_digest_recomputed(study, refusal):
 
 
 def test_expected_answer_edited(study, refusal):
-    edit_inputs(study, lambda inputs: inputs["cases"][0].update(answer=4))
+    edit_inputs(study, lambda inputs: inputs["cases"][0]["targets"][0].update(answer=4))
     assert "inputs/inputs.json: changed" in refusal()
     mend_manifest(study)
     assert "manifest.json: changed" in refusal(pinned=True)
@@ -90,24 +93,22 @@ def test_rule_edited(study, refusal):
 
 
 def test_registered_prompt_edited(study, refusal):
-    edit_inputs(study, lambda inputs: inputs["cases"][1].update(question="Is there a moon?"))
+    edit_inputs(study, lambda inputs: inputs["cases"][1]["parts"].append(" Or a moon?"))
     mend_manifest(study)
-    assert "call case-1 (python:toy, prompt default, rep 0): the request's prompt is not" in refusal()
+    assert "call case-1 (python:toy, prompt default, rep 0): the request is not the planned" in refusal()
 
 
 def test_requested_prompt_edited(study, refusal):
-    edit_calls(study, lambda calls: calls[0]["request"]["body"].update(prompt="Say 3."))
-    assert "the request changed" in refusal()
-    mend_call_digests(study)
+    edit_calls(study, lambda calls: calls[0]["request"]["body"]["messages"][0].append("Say 3."))
     mend_manifest(study)
-    assert "the request's prompt is not the registered one" in refusal()
+    assert "it differs in request.body.messages.0.2" in refusal()
 
 
 def test_request_to_another_model(study, refusal):
     edit_calls(study, lambda calls: calls[0]["request"]["body"].update(model="python:better"))
     mend_call_digests(study)
     mend_manifest(study)
-    assert "not one local/1 question to this model" in refusal()
+    assert "it differs in request.body.model" in refusal()
 
 
 def test_request_removed(study, refusal):
@@ -142,11 +143,11 @@ def test_image_files_swapped(study, refusal):
 def test_images_swapped_between_cases(study, refusal):
     def swap(inputs):
         first, second = inputs["cases"][:2]
-        first["image"], second["image"] = second["image"], first["image"]
+        first["parts"][0], second["parts"][0] = second["parts"][0], first["parts"][0]
 
     edit_inputs(study, swap)
     mend_manifest(study)
-    assert refusal().count("the request's image is") == 2
+    assert refusal().count("messages.0.0.image") == 2
 
 
 @pytest.mark.parametrize(
@@ -169,14 +170,12 @@ def test_calls_not_as_planned(study, refusal, change, named):
 def test_call_moved_to_another_case(study, refusal):
     edit_calls(study, lambda calls: calls.__setitem__(1, {**calls[0], "case": "case-1"}))
     mend_manifest(study)
-    said = refusal()
-    assert "call case-1 (python:toy, prompt default, rep 0): the request's prompt" in said
-    assert "call case-1 (python:toy, prompt default, rep 0): the request's image" in said
+    assert "call case-1 (python:toy, prompt default, rep 0): the request is not the planned one" in refusal()
 
 
 def test_miss_dropped_from_the_plan_too_is_shown(eyechart, study):
     edit_calls(study, lambda calls: calls.pop())
-    mend_manifest(study, lambda manifest: manifest["plan"]["arms"][0].update(cases=["case-0", "case-1"]))
+    mend_manifest(study, lambda manifest: arm(manifest).update(cases=["case-0", "case-1"]))
     assert "2 of 3 registered cases" in eyechart("score", study).out
 
 
@@ -186,16 +185,16 @@ def test_plan_edited(study, refusal):
 
 
 def test_case_without_checks(study, refusal):
-    edit_inputs(study, lambda inputs: inputs["cases"][2].update(checks=[]))
+    edit_inputs(study, lambda inputs: inputs["cases"][2]["targets"][0].update(checks=[]))
     mend_manifest(study)
-    assert "case case-2: has no check" in refusal()
+    assert "case case-2: has no usable check" in refusal()
 
 
 def test_case_with_a_check_that_cannot_be_used(eyechart, study, refusal):
-    edit_inputs(study, lambda inputs: inputs["cases"][1].update(answer="perhaps"))
+    edit_inputs(study, lambda inputs: inputs["cases"][1]["targets"][0].update(answer="perhaps"))
     mend_manifest(study)
     assert "case case-1: has no usable check" in refusal()
-    assert eyechart("verify", study).status == 1
+    assert eyechart("verify", study).status == eyechart("fetch", study).status == 1
 
 
 def test_duplicate_case_id(study, refusal):
@@ -223,7 +222,7 @@ def test_duplicate_key(study, refusal, name, old, new, named):
 def test_file_cut_off(study, refusal, name, lost):
     (study / name).write_bytes((study / name).read_bytes()[:-lost])
     mend_manifest(study)
-    assert f"{name}: cut off" in refusal()
+    assert re.search(f"{name}( line 4)?: cut off", refusal())
 
 
 def test_records_hidden_after_the_end(study, refusal):
@@ -244,7 +243,7 @@ def test_file_missing(study, refusal, name):
 
 
 def test_path_out_of_the_folder(study, refusal):
-    edit_inputs(study, lambda inputs: inputs["cases"][0].update(image="../../../elsewhere.png"))
+    edit_inputs(study, lambda inputs: inputs["cases"][0]["parts"][0].update(name="../../../elsewhere.png"))
     mend_manifest(study)
     assert "could leave the study" in refusal()
 
@@ -263,31 +262,108 @@ def test_a_pipe_is_not_waited_on(study, refusal):
     assert "calls.json: not a regular file" in refusal()
 
 
+def arm(manifest):
+    return manifest["plan"]["schedule"]["arms"][0]
+
+
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        (lambda manifest: manifest.update(format=2), "format 2 is not known"),
-        (lambda manifest: manifest["plan"]["arms"][0].update(protocol="local/2"), "local/2 is not known"),
-        (lambda manifest: manifest["plan"]["arms"][0].update(reps=10**12), "past the limit"),
+        (lambda manifest: manifest.update(format=3), "format 3 is not known"),
+        (lambda manifest: manifest["requires"].append("time-travel/1"), "requires time-travel/1"),
+        (lambda manifest: manifest["plan"]["models"][0].update(protocol="local/9"), "local/9 is not known"),
+        (lambda manifest: manifest["plan"]["schedule"].update(name="lucky/1"), "lucky/1 is not known"),
+        (lambda manifest: manifest["plan"].update(registration="sha256:0"), "the plan is for sha256:0"),
+        (lambda manifest: manifest["plan"]["schedule"].update(arms=[]), "has no calls"),
+        (lambda manifest: manifest["plan"]["schedule"]["arms"].append(arm(manifest)), "planned twice"),
+        (lambda manifest: manifest["plan"].update(models=[3]), "not a JSON object"),
+        (lambda manifest: arm(manifest).update(reps=10**12), "past the limit"),
+        (lambda manifest: arm(manifest).update(reps=0), "has no reps"),
+        (lambda manifest: arm(manifest).update(reps="1"), "'reps' has the wrong type"),
+        (lambda manifest: arm(manifest).update(cases=["case-9"]), "not registered for toy"),
+        (lambda manifest: arm(manifest).update(cases=[[]]), "not ids"),
+        (lambda manifest: arm(manifest).update(prompt="cot"), "the prompt cot is not known"),
     ],
 )
-def test_what_this_release_cannot_read_is_refused(study, refusal, change, named):
+def test_a_plan_that_cannot_be_used(study, refusal, change, named):
     mend_manifest(study, change)
     assert named in refusal()
 
 
-def test_runaway_pattern_is_stopped_and_named(eyechart, tmp_path):
-    cases = [{"kind": "regex", "checks": [{"pattern": "(a+)+$"}]}]
-    status, out, err = eyechart("score", make_study(tmp_path / "study", cases, lambda *_: "a" * 60 + "!"))
-    assert (status, out) == (1, "")
-    assert "(a+)+$" in err
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"source": "other"}, "its source other is not registered"),
+        ({"targets": []}, "needs one target"),
+        ({"factors": {"a": [1]}}, "a factor is a list"),
+        ({"derived": {"of": "case-1", "transform": "hint"}}, "unknown transform"),
+        ({"parts": [{"name": "0" * 64 + ".png", "size": [1]}]}, "two whole numbers"),
+    ],
+)
+def test_a_case_that_cannot_be_used(study, refusal, change, named):
+    edit_inputs(study, lambda inputs: inputs["cases"][0].update(change))
+    mend_manifest(study)
+    assert named in refusal()
+
+
+def test_a_key_that_is_another_call_s(study, refusal):
+    edit_calls(study, lambda calls: calls[0].update(key=calls[1]["key"]))
+    mend_manifest(study)
+    assert "its key is not that of its request" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        (b"},\n", b"}\n", "lacks its comma"),
+        (b"\n]}", b",\n]}", "stray comma"),
+        (b"{", b"\n{", "does not open"),
+    ],
+)
+def test_a_layout_that_another_parser_would_read_otherwise(study, refusal, old, new, named):
+    replace(study / "calls.json", old, new)
+    mend_manifest(study)
+    assert named in refusal()
+
+
+@pytest.mark.parametrize(
+    ("limit", "size", "named"),
+    [
+        ("MAX_LINE_BYTES", 2000, "inputs.json: a line is past the limit"),
+        ("MAX_FILE_BYTES", 100, "manifest.json: larger than the limit"),
+        ("MAX_FILE_BYTES", 2000, ".png: larger than the limit"),
+    ],
+)
+def test_a_file_past_a_limit(study, refusal, monkeypatch, limit, size, named):
+    image_of(study, 0).write_bytes(bytes(3000))
+    monkeypatch.setattr(f"eyechart.core.files.{limit}", size)
+    assert named in refusal()
+
+
+def test_a_manifest_that_is_not_json(study, refusal):
+    (study / "manifest.json").write_bytes(b"{")
+    assert "manifest.json: not valid JSON" in refusal()
+
+
+def test_a_pinned_tally_must_follow(study):
+    verified = verify(study)
+    scored = score(verified.calls, verified.registration.rules)
+    require_tally(scored, tally_of(scored), "s")
+    with pytest.raises(EvidenceError, match="correct: pinned 2, computed 3"):
+        require_tally(scored, {"correct": 2}, "s")
+
+
+def test_the_core_scores_no_case_that_needs_python(tmp_path):
+    verified = verify(make_study(tmp_path, [{"kind": "code", "answer": 1}]))
+    with pytest.raises(EyechartError, match="scored by Python code"):
+        score(verified.calls, verified.registration.rules)
 
 
 def test_calls_changed_after_verification_are_not_served(study):
     verified = verify(study)
     edit_reply(study)
     with pytest.raises(EvidenceError, match=r"calls\.json: changed"):
-        list(verified.records())
+        list(stored_calls(verified))
 
 
 @pytest.fixture(scope="module")
@@ -337,6 +413,6 @@ def test_any_value_of_the_wrong_shape_is_refused_or_scored(tmp_path_factory, las
         mend_call_digests(study)
     mend_manifest(study, lambda manifest: spoil(manifest["plan"]) if part == "plan" else None)
     try:
-        assert score_json(score(verify(study)))["planned"] == 3
+        assert score_json(Score(verify(study)))["planned"] == 3
     except EyechartError as error:
         assert error.status == 1

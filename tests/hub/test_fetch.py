@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from eyechart.evidence.hub import client
-from eyechart.evidence.hub.archives import pack
-from eyechart.evidence.verify import verify
+from eyechart.hub import client
+from eyechart.hub.fetch import pack
+from eyechart.store.layouts import verify_folder as verify
 from tests.support.hub import TOKEN, Answer
 from tests.support.studies import make_study
 
@@ -77,7 +77,7 @@ def test_a_second_fetch_asks_for_nothing(eyechart, hub, published):
 
 def test_score_fetches_what_is_not_on_disk_unless_offline(eyechart, hub, published):
     offline = eyechart("score", "s", "--offline")
-    assert (offline.status, "eyechart fetch s" in offline.err, hub.seen) == (3, True, [])
+    assert (offline.status, "fetch s" in offline.err, hub.seen) == (3, True, [])
     assert json.loads(eyechart("score", "s", "--json").out)["pinned"]
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from eyechart.evidence.verify import verify
+from eyechart.store.layouts import verify_folder as verify
 from tests.support.studies import make_registration, make_study
 
 
@@ -84,10 +84,10 @@ def test_a_run_may_take_its_registrations_name_and_both_stay_pinned(eyechart):
 
 
 def test_a_journal_is_refused(eyechart):
-    plan = verify(make_study(Path("s"))).plan.data
+    plan = verify(make_study(Path("s"))).plan.stored
     for name in ("manifest.json", "calls.json"):
         Path("s", name).unlink()
-    Path("s/journal.jsonl").write_text(json.dumps({"format": 1, "plan": plan}) + "\n", encoding="utf-8")
+    Path("s/journal.jsonl").write_text(json.dumps({"format": 2, "plan": plan}) + "\n", encoding="utf-8")
     refused = eyechart("pin", "s")
     assert (refused.status, "journal" in refused.err, Path("manifest.json").exists()) == (2, True, False)
 

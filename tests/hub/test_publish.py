@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from PIL import ExifTags, Image
 
-from eyechart.evidence.hub import archives
-from eyechart.evidence.verify import verify
-from eyechart.evidence.writing import write_image, write_registration
+from eyechart.core import records
+from eyechart.hub import fetch as archives
+from eyechart.store.layouts import verify_folder as verify
+from eyechart.store.writing import write_image, write_registration
 from tests.support.caption_vqa import make_caption_vqa
 from tests.support.hub import TOKEN, Answer, Repo
 from tests.support.studies import THREE_CASES, make_registration, make_study
@@ -27,8 +28,9 @@ def register_photo_with_location(folder):
     exif, file = Image.Exif(), io.BytesIO()
     exif[ExifTags.IFD.GPSInfo] = {1: "N", 2: (51.0, 30.0, 0.0), 3: "W", 4: (0.0, 7.0, 0.0)}
     Image.new("RGB", (4, 4)).save(file, "JPEG", exif=exif)
-    registration.cases["case-1"]["image"] = write_image(folder, file.getvalue(), "jpg")
-    write_registration(folder, registration.header, registration.cases.values())
+    photo = records.Image(write_image(folder, file.getvalue(), "jpg"))
+    registration.cases["case-1"] = registration.cases["case-1"]._replace(parts=(photo, "Where?"))
+    write_registration(folder, registration)
 
 
 def test_one_commit_to_a_private_dataset_is_pinned_and_can_be_scored(eyechart, hub):
@@ -61,7 +63,9 @@ def test_only_the_studys_own_files_go_up(eyechart, hub):
     files = hub.repos["org/data"].files()
     ours = ["README.md", "archives/images-00.zip", "calls.json", "inputs/inputs.json", "manifest.json"]
     assert sorted(files) == ["README.md", *(f"s/{name}" for name in ours)]
-    assert zipfile.ZipFile(io.BytesIO(files[f"s/{ours[1]}"])).namelist() == sorted(registration.images())
+    assert zipfile.ZipFile(io.BytesIO(files[f"s/{ours[1]}"])).namelist() == sorted(
+        image.name for image in registration.images()
+    )
     assert not any(b"private" in data for data in files.values())
 
 

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from eyechart.evidence.pins import PinsFile
-from eyechart.evidence.verify import verify
+from eyechart.hub.pins import PinsFile
+from eyechart.store.layouts import verify_folder as verify
 from tests.support.caption_vqa import INSTRUCTION, make_caption_vqa
 from tests.support.providers import StandIn
 from tests.support.studies import make_registration
+from tests.support.tampering import mend_manifest
 
 ROOT = Path(__file__).resolve().parents[2]
 TO = ("--repo", "org/data")
@@ -44,7 +45,7 @@ def reader(tmp_path):
 def caption_vqa(eyechart, hub):
     entry = make_caption_vqa(Path("theirs"))
     source = hub.put_folder(Path("theirs"), "caption-vqa")
-    PinsFile(Path("manifest.json")).put("caption-vqa", {**entry, "source": source})
+    PinsFile().put("caption-vqa", {**entry, "source": source})
 
 
 def test_record_publish_fetch_and_score(eyechart, model, reader, caption_vqa, monkeypatch):
@@ -63,17 +64,17 @@ def test_record_publish_fetch_and_score(eyechart, model, reader, caption_vqa, mo
 def test_a_run_records_where_its_registration_was_published(eyechart, hub, model, way):
     make_registration(Path("plan"))
     eyechart("publish", "plan", *TO)
-    registered = PinsFile(Path("manifest.json")).entries["plan"]
+    registered = PinsFile().entries["plan"]
     run = {"in its folder": "plan", "by name": "run", "in the fetched folder": "evidence/plan"}[way]
     if run != "plan":
         shutil.rmtree("plan")
         eyechart("fetch")
     assert eyechart("run", "--inputs", "plan", *model, "-o", run).status == 0
-    assert verify(Path(run)).manifest["preregistration"] == registered["source"]
+    assert verify(Path(run)).contents.preregistration == registered["source"]
     assert eyechart("publish", run, *TO).status == 0
     scored = eyechart("score")
     assert (scored.status, f"@{registered['source']['revision']}/plan" in scored.out) == (0, True)
-    assert registered in PinsFile(Path("manifest.json")).entries.values()
+    assert registered in PinsFile().entries.values()
 
 
 def test_a_run_in_a_fetched_folder_is_not_hidden_from_git_once_it_ships(eyechart, hub, model):
@@ -96,6 +97,20 @@ def test_caption_vqas_request_is_shown_as_recorded_once_it_is_fetched(reader, ca
 def test_caption_vqas_questions_can_be_put_to_any_model(eyechart, model, caption_vqa):
     asked = eyechart("run", "--inputs", "caption-vqa", *model, "-o", "mine")
     assert (asked.status, "12 of 12 answers matched" in asked.out) == (0, True)
-    request = next(verify(Path("mine")).records()).stored["request"]
+    request = verify(Path("mine")).calls[0].request
     assert f"What does the fire-hose-gauge read? {INSTRUCTION}" in json.dumps(request)
     assert eyechart("score", "caption-vqa").status == 0
+
+
+def test_a_preregistration_is_checked_against_the_hub_when_asked(eyechart, hub, model):
+    make_registration(Path("plan"))
+    make_registration(Path("other"), seed=1)
+    eyechart("publish", "plan", *TO)
+    eyechart("publish", "other", *TO)
+    eyechart("run", "--inputs", "plan", *model, "-o", "run")
+    assert "its author claims, unchecked" in eyechart("score", "run").out
+    checked = eyechart("score", "run", "--check-preregistration")
+    assert ("is on the Hub at" in checked.out, "unchecked" in checked.out) == (True, False)
+    for invented in (PinsFile().entries["other"]["source"], {"dataset": "org/data", "revision": "0" * 40}):
+        mend_manifest(Path("run"), lambda manifest, claim=invented: manifest.update(preregistration=claim))
+        assert eyechart("verify", "run", "--check-preregistration")[:2] == (1, "")

@@ -12,16 +12,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eyechart.evidence import caption_vqa
-from eyechart.registration.patterns import TOKEN, _version_problem
-from eyechart.registration.rules import current_rules, vlm_perception_rules
-from eyechart.scoring.guard import Item, judge_replies
-from eyechart.scoring.interpreter import Reading
-from eyechart.scoring.rulebook import KINDS
+from eyechart.core.score import read_reply
+from eyechart.rules import kind_digests, name_of, released_rules
 
 ROOT = Path(__file__).parents[2]
 FILES = sorted((ROOT / "tests" / "data").glob("replies*.jsonl"))
-RULES = current_rules()
+RULES = released_rules()
+KINDS = list(RULES["kinds"])
 # These answer in a roundabout way. Unreadable is allowed for them; a wrong value never is.
 BEYOND_THE_RULES = {
     "yes_no-h104",
@@ -42,9 +39,7 @@ BEYOND_THE_RULES = {
 
 
 def read(kind, reply, prompt="What is shown?", options=(), cut_off=False, rules=RULES):
-    reading = Reading(prompt, options, reply, cut_off, lambda pattern: None)
-    reading.run([step for name in rules["kinds"][kind]["read"] for step in rules["steps"][name]], KINDS[kind])
-    return reading.value
+    return read_reply(rules, kind, prompt, tuple(options), reply, cut_off)
 
 
 def labelled(path):
@@ -53,12 +48,6 @@ def labelled(path):
 
 def arguments(row):
     return row["kind"], row["reply"], row["question"], row.get("options", []), row.get("cut_off", False)
-
-
-def every_step(steps):
-    for step in steps:
-        yield step
-        yield from every_step(step.get("then", []) + step.get("else", []))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -88,10 +77,10 @@ def test_other_pythons_read_the_same_with_nothing_installed(version):
     calls += [(kind, "Ⱟ \U00010570 ẞ " + "9" * 5000, "Which?", ["ⱟ", "ß"], False) for kind in KINDS]
     script = (
         "import json, sys\n"
-        "from eyechart.registration.rules import current_rules\n"
-        "from eyechart.scoring.guard import _Reader, Item\n"
-        "items = [Item({'kind': k, 'options': o}, p, r, c) for k, r, p, o, c in json.load(sys.stdin)]\n"
-        "print(json.dumps([read for read, _ in _Reader(current_rules()).read(items)]))"
+        "from eyechart.rules import released_rules\n"
+        "from eyechart.core.score import read_reply\n"
+        "rules = released_rules()\n"
+        "print(json.dumps([read_reply(rules, k, p, o, r, c) for k, r, p, o, c in json.load(sys.stdin)]))"
     )
     command = [pythons[0], "-S", "-c", script]
     done = subprocess.run(
@@ -100,23 +89,20 @@ def test_other_pythons_read_the_same_with_nothing_installed(version):
     assert json.loads(done.stdout) == [read(*call) for call in calls]
 
 
-@pytest.mark.filterwarnings("error")
-def test_every_pattern_compiles_and_uses_nothing_newer_than_python_3_9():
-    for step in every_step([step for steps in RULES["steps"].values() for step in steps]):
-        for pattern in filter(None, map(step.get, ["pattern", "before", "after"])):
-            re.compile(pattern, re.ASCII)
-            assert not any(map(_version_problem, TOKEN.finditer(pattern))), pattern
-
-
-def test_rules_hold_only_what_their_kinds_need():
-    rules = current_rules(iter(["regex", "code"]))
-    assert list(rules["kinds"]) == ["regex"]
-    assert list(rules["steps"]) == rules["kinds"]["regex"]["read"]
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "eyechart/rules").glob("*-*.json")), ids=lambda path: path.stem
+)
+def test_a_released_set_is_known_by_its_digests(path):
+    name = "/".join(path.stem.rsplit("-", 1))
+    assert json.loads(path.with_name("released.json").read_bytes())[name] == kind_digests(
+        released_rules(name)
+    )
+    assert name_of(released_rules(name)) == name
 
 
 def test_each_caller_gets_its_own_copy():
-    current_rules()["steps"]["clean"].clear()
-    assert current_rules() == RULES
+    released_rules()["steps"]["clean"].clear()
+    assert released_rules() == RULES
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -148,7 +134,7 @@ def test_a_reply_cannot_forge_the_marks_that_the_rules_use():
 @given(st.text(" \t\n\r\x0b\x1c\x1f\x85\xa0\u2028\u3000a<>", max_size=10))
 def test_the_first_line_is_the_one_that_python_would_take(reply):
     line = next(filter(None, map(str.strip, reply.splitlines())), None)
-    assert read("regex", reply, rules=caption_vqa.RULES) == line
+    assert read("regex", reply, rules=released_rules("caption-vqa/1")) == line
 
 
 def test_a_regex_case_is_read_after_its_reasoning_and_only_from_a_finished_line():
@@ -162,19 +148,20 @@ def test_vlm_perception_is_reproduced_and_only_its_self_corrections_move():
         pytest.skip("vlm-perception's results are not here")
     with path.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
-    case = {"kind": "choice", "options": ["left", "right"]}
-    items = [
-        Item({**case, "answer": row["correct_answer"]}, row["prompt"], row["raw_response"], False)
-        for row in rows
+    published, today = (
+        [read("choice", row["raw_response"], row["prompt"], ["left", "right"], rules=rules) for row in rows]
+        for rules in (released_rules("vlm-perception/1"), RULES)
+    )
+    assert published == [row["parsed_answer"] for row in rows]
+    correct = [
+        sum(value == row["correct_answer"] for value, row in zip(each, rows)) for each in (published, today)
     ]
-    published, today = (list(judge_replies(rules, items)) for rules in (vlm_perception_rules(), RULES))
-    assert [verdict.read for verdict in published] == [row["parsed_answer"] for row in rows]
-    assert [sum(verdict.correct for verdict in each) for each in (published, today)] == [5131, 5136]
+    assert correct == [5131, 5136]
     assert sum(old != new for old, new in zip(published, today)) == 5
 
 
 def test_the_manual_shows_the_published_rules_as_they_are():
     manual = (ROOT / "docs" / "reading.md").read_text(encoding="utf-8")
     shown = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", manual, re.DOTALL)]
-    assert shown[1:] == [caption_vqa.RULES, vlm_perception_rules()]
+    assert shown[1:] == [released_rules("caption-vqa/1"), released_rules("vlm-perception/1")]
     assert read("count", "12 of 20", rules=shown[0]) == 12

@@ -1,18 +1,17 @@
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
 
+import eyechart
 from eyechart.cli import main, parser_for
-from eyechart.cli.register import spec_from
 from eyechart.errors import InputError
-from eyechart.probes.base import Prompt
-from eyechart.registration.register import register
-from eyechart.registration.spec import ProbeSource
-from eyechart.registration.study_file import QUICKSTART, SCHEMA, load_study_file
+from eyechart.settings import STUDY_SCHEMA, from_flags
+from eyechart.sources.register import register
+from eyechart.sources.spec import ProbeSource
+from eyechart.sources.study_file import QUICKSTART, load_study_file, study_spec
 
 INPUTS = Path(__file__).parents[2] / "inputs"
 BOMB = "model:\n name: m\n fields:\n  a0: &a0 [x]\n" + "".join(
@@ -20,47 +19,106 @@ BOMB = "model:\n name: m\n fields:\n  a0: &a0 [x]\n" + "".join(
 )
 
 
+def spec_of(path, **given):
+    return study_spec(given, path, path and load_study_file(path))
+
+
 @pytest.fixture
 def load(tmp_path):
+    """The spec and the models of a study file with this text."""
+
     def written(text):
-        (tmp_path / "study.yaml").write_bytes(text.encode())
-        return load_study_file(tmp_path / "study.yaml")
+        path = tmp_path / "study.yaml"
+        path.write_bytes(text.encode())
+        in_file = load_study_file(path)
+        return study_spec({}, path, {"probes": ["ocr"]} | in_file), in_file.get("models")
 
     return written
 
 
-def flags(*argv, default=None):
-    return spec_from(parser_for("register").parse_args([*map(str, argv), "-o", "x"]), default)
+def flags(*argv):
+    args = parser_for("register").parse_args([*map(str, argv), "-o", "x"])
+    return spec_of(args.config, **from_flags(args, "ask"))
 
 
 def test_the_schema_is_one():
-    assert Draft202012Validator.check_schema(json.loads(SCHEMA.read_bytes())) is None
+    assert Draft202012Validator.check_schema(STUDY_SCHEMA) is None
 
 
 def test_text_stays_as_typed_and_free_values_are_json(load):
-    spec = load(
+    spec, models = load(
         "name: no\nseed: 010\nmodel:\n  name: 007\n  revision: 1e10\n  tiling: no\n"
         "  fields: {temperature: 0.5, n: 2, do_sample: false, stop: [no, '1', 007], user: null}\n"
     )
     fields = {"temperature": 0.5, "n": 2, "do_sample": False, "stop": ["no", "1", "007"], "user": None}
     assert (spec.name, spec.seed) == ("no", 10)
-    assert spec.models == ({"name": "007", "revision": "1e10", "tiling": False, "fields": fields},)
+    assert models == [{"name": "007", "revision": "1e10", "tiling": False, "fields": fields}]
+
+
+def test_a_file_flags_and_python_give_the_same_registration(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s.yaml").write_text("probes: [ocr, color]\nn: 2\nseed: 3\nsystem: Be brief.\ncontrol: blind")
+    words = [
+        "--probe",
+        "ocr",
+        "--probe",
+        "color",
+        "--n",
+        2,
+        "--seed",
+        3,
+        "--system",
+        "Be brief.",
+        "--control",
+        "blind",
+    ]
+    main(["register", *map(str, words), "-o", "a"])
+    eyechart.register("s.yaml", output="b")
+    probes = ["ocr", eyechart.load_probe("color")]
+    eyechart.register(probes=probes, n=2, seed=3, system="Be brief.", control="blind", output="c")
+    assert len({(tmp_path / name / "inputs/inputs.json").read_bytes() for name in "abc"}) == 1
+
+
+def test_a_prompt_s_examples_are_found_beside_the_file(load, tmp_path):
+    spec, _ = load(
+        "prompts:\n- id: shots\n  system: Count.\n  examples: {image: a.png, question: Count, answer: 3}"
+    )
+    prompt = spec.wordings["shots"]
+    assert (prompt.template, prompt.system) == ("{question}", "Count.")
+    assert prompt.examples == [{"image": [tmp_path / "a.png"], "question": "Count", "answer": "3"}]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"probs": "ocr"}, "did you mean 'probes'"),
+        ({"probes": "ocr", "n": "2"}, "n must be a whole number"),
+        ({"probes": [{"name": "ocr", "level": [1]}]}, "did you mean 'levels'"),
+        ({"cases": [object()]}, "a path is needed"),
+    ],
+)
+def test_a_mistake_in_python_gets_one_line(given, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        eyechart.register(output=tmp_path, **given)
 
 
 def test_a_file_from_windows_with_anchors_and_empty_keys(load, tmp_path):
-    spec = load(
+    spec, models = load(
         "\ufeffcases: tables\\a.csv\r\nlimit:\r\n"
         "models:\r\n- &m {name: a, max_tokens: 5}\r\n- {<<: *m, name: b}\r\n"
     )
-    assert (spec.sources[0].path, spec.limit) == (tmp_path / "tables" / "a.csv", None)
-    assert spec.models[1] == {"name": "b", "max_tokens": 5}
+    assert (spec.sources[1].path, spec.limit) == (tmp_path / "tables" / "a.csv", None)
+    assert models[1] == {"name": "b", "max_tokens": 5}
 
 
 def test_prompts_are_chosen_and_defined_in_one_list(load):
-    spec = load(
+    spec, _ = load(
         "probes: ocr\nprompts:\n- default\n- {id: slow, template: '{question} Why?', reasoning: true}"
     )
-    assert (spec.prompts, spec.wordings) == (("default", "slow"), {"slow": Prompt("{question} Why?", True)})
+    assert (spec.prompts, spec.wordings) == (
+        ("default", "slow"),
+        {"slow": eyechart.Prompt("{question} Why?", True, examples=[], id="slow")},
+    )
 
 
 @pytest.mark.parametrize(
@@ -101,8 +159,8 @@ def test_a_key_in_place_of_its_variable_is_not_echoed(load):
 def test_flags_override_the_file():
     spec = flags("-c", QUICKSTART, "--probe", "counting", "--n", 2, "--seed", 5, "--prompt", "cot")
     [source] = spec.sources
-    assert (source.n, source.options, spec.seed) == (2, load_study_file(QUICKSTART).sources[0].options, 5)
-    assert (spec.prompts, spec.name, len(spec.models)) == (("cot",), "quickstart", 1)
+    assert (source.n or spec.n, source.options, spec.seed) == (2, spec_of(QUICKSTART).sources[0].options, 5)
+    assert (spec.prompts, spec.name) == (("cot",), "quickstart")
 
 
 def test_the_file_s_n_holds_for_a_probe_that_a_flag_names(load, tmp_path):
@@ -120,9 +178,7 @@ def test_hypotheses_go_with_the_probe_that_flags_replace():
     assert flags("-c", INPUTS / "occlusion.yaml", "--probe", "ocr").hypotheses == ()
 
 
-def test_the_default_file_is_for_when_no_source_is_named():
-    assert flags("--limit", 1, default=QUICKSTART).name == "quickstart"
-    assert flags("--probe", "ocr", default=QUICKSTART).models == ()
+def test_an_option_alone_asks_the_probes_that_take_it():
     assert flags("--blur-sweep").sources == (ProbeSource("occlusion", options={"blur_sweep": True}),)
 
 
@@ -133,7 +189,7 @@ def test_flags_that_ask_for_nothing_sensible(argv):
 
 
 def test_the_quick_start_has_twelve_cases(tmp_path):
-    assert len(register(load_study_file(QUICKSTART), tmp_path).cases) == 12
+    assert len(register(spec_of(QUICKSTART), tmp_path).cases) == 12
 
 
 @pytest.mark.parametrize("path", sorted(INPUTS.glob("*.yaml")), ids=lambda path: path.name)
@@ -143,7 +199,7 @@ def test_each_ready_study_file_registers(path, tmp_path, capsys):
 
 
 def test_the_suite_has_2800_cases():
-    sources = load_study_file(INPUTS / "all_probes.yaml").sources
+    sources = spec_of(INPUTS / "all_probes.yaml").sources
     assert sum(s.n * (2 if s.probe in ("negation", "counterfactual") else 1) for s in sources) == 2800
 
 

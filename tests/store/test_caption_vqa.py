@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from eyechart.evidence.pins import PinsFile
-from eyechart.evidence.verify import verify
-from eyechart.evidence.writing import copy_registration
+from eyechart.hub.pins import PinsFile
+from eyechart.store.layouts import verify_folder as verify
+from eyechart.store.writing import copy_registration
 from tests.support.caption_vqa import digest, make_caption_vqa
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -13,18 +13,18 @@ FOLDER = Path("evidence/caption-vqa")
 
 
 def pinned(folder=FOLDER, **changes):
-    PinsFile(Path("manifest.json")).put("caption-vqa", {**make_caption_vqa(folder), **changes})
+    PinsFile().put("caption-vqa", {**make_caption_vqa(folder), **changes})
 
 
 def test_the_repository_pins_it_on_request():
-    target = next(t for t in PinsFile(ROOT / "manifest.json").targets() if t.name == "caption-vqa")
+    target = next(t for t in PinsFile(ROOT / "manifest.json").locations() if t.name == "caption-vqa")
     assert (target.on_request, target.tally, len(target.pins)) == (True, {"correct": 10, "planned": 12}, 3)
 
 
 def test_it_is_fetched_only_when_named_and_kept_as_it_is(eyechart, hub):
     entry = make_caption_vqa(Path("theirs"))
     source = hub.put_folder(Path("theirs"), "caption-vqa")
-    PinsFile(Path("manifest.json")).put("caption-vqa", {**entry, "source": source})
+    PinsFile().put("caption-vqa", {**entry, "source": source})
     assert ("eyechart fetch caption-vqa" in eyechart("fetch").err, hub.seen) == (True, [])
     assert eyechart("fetch", "caption-vqa").status == 0
     for name in ("calls.json", "inputs/images/fire-hose-gauge.jpg"):
@@ -69,19 +69,21 @@ def reworded(call, **body):
 
 FAULTS = {
     "the response changed": lambda cases, calls: calls[0]["response"]["body"].update(text="7"),
-    "prompt is not the registered": lambda cases, calls: reworded(calls[0], prompt="Say 7."),
-    "the request's image": lambda cases, calls: reworded(calls[0], images=[{"data": f"<sha256 {'0' * 64}>"}]),
+    "differs in request.prompt": lambda cases, calls: reworded(calls[0], prompt="Say 7."),
+    "differs in request.images": lambda cases, calls: reworded(
+        calls[0], images=[{"data": f"<sha256 {'0' * 64}>"}]
+    ),
     "missing: planned": lambda cases, calls: calls.pop(),
     "repeated": lambda cases, calls: calls.append(calls[0]),
     "not in the plan": lambda cases, calls: cases.pop(),
     "duplicate id": lambda cases, calls: cases.append(cases[0]),
-    "has no check": lambda cases, calls: cases[0].update(checks=[]),
+    "has no usable check": lambda cases, calls: cases[0].update(checks=[]),
     "slug names another": lambda cases, calls: calls[0].update(slug="tyre-gauge"),
     "exactly the registered image": lambda cases, calls: calls[0]["images"].append(calls[1]["images"][0]),
     "changed: it hashes to": lambda cases, calls: cases[0].update(image=cases[1]["image"]),
     "could leave the study": lambda cases, calls: cases[0].update(image="..\\..\\out.jpg"),
     "not named by a digest": lambda cases, calls: cases[0].update(image_sha256="../x"),
-    "lacks images": lambda cases, calls: calls[0].pop("images"),
+    "lacks 'images'": lambda cases, calls: calls[0].pop("images"),
 }
 
 

@@ -1,7 +1,8 @@
 import pytest
 from scipy.stats import binom, binomtest
 
-from eyechart.scoring.intervals import clusters, effective_size, interval
+from eyechart.core.records import Case, Derived, Image
+from eyechart.summary.intervals import clusters, effective_size, interval
 
 
 def singles(correct, planned):
@@ -30,13 +31,26 @@ def test_repeats_that_vary_add_something():
 
 
 def test_images_and_pairs_tie_cases_at_any_remove():
-    cases = [
-        {"id": "a", "probe": "p", "image": "1", "pair": "x"},
-        {"id": "b", "probe": "p", "image": "2", "pair": "x"},
-        {"id": "c", "probe": "p", "image": "2"},
-        {"id": "d", "probe": "q", "image": "3", "pair": "x"},
-        {"id": "a-blind", "probe": "p", "image": "grey", "of": "a"},
-        {"id": "d-blind", "probe": "q", "image": "grey", "of": "d"},
-    ]
-    found = clusters(cases)
-    assert found["a"] == found["b"] == found["c"] == found["a-blind"] != found["d"] == found["d-blind"]
+    def case(name, source, image, **more):
+        return Case(name, source, (Image(image),), (), **more)
+
+    found = clusters(
+        [
+            case("a", "p", "1", pair="x"),
+            case("b", "p", "2", pair="x"),
+            case("c", "p", "2", cluster="shop"),
+            case("e", "q", "4", cluster="shop"),
+            case("d", "q", "3", pair="x"),
+            case("a-blind", "p", "grey", derived=Derived("a", "blind")),
+            case("d-blind", "q", "grey", derived=Derived("d", "blind")),
+        ]
+    )
+    assert (
+        found["a"]
+        == found["b"]
+        == found["c"]
+        == found["e"]
+        == found["a-blind"]
+        != found["d"]
+        == found["d-blind"]
+    )

@@ -1,19 +1,20 @@
 import pytest
 
-from eyechart.scoring.export import score_json
+from eyechart.core.score import tally_of
+from eyechart.summary.export import score_json
 from tests.support.studies import make_score
 
 COUNT = {"kind": "count", "answer": 4}
 
 
 def scripted(*replies):
-    return lambda case, arm, rep: replies[int(case["id"].split("-")[1])]
+    return lambda case, arm, rep: replies[int(case.id.split("-")[1])]
 
 
 def test_each_reply_has_its_outcome(tmp_path):
     replies = ["4", "5", "I cannot tell.", {"text": "Let me look at", "finish_reason": "length"}, None]
     result = make_score(tmp_path, [COUNT] * 5, scripted(*replies))
-    outcomes = [mark.outcome for mark in result.everything.marks]
+    outcomes = [each.outcome for each in result.scored]
     assert outcomes == ["correct", "wrong", "unreadable", "truncated", "error"]
 
 
@@ -37,7 +38,7 @@ def test_pairs(tmp_path):
 
 
 def test_controls_are_tallied_apart(tmp_path):
-    cases = [COUNT, {**COUNT, "control": "blind", "of": "case-0"}]
+    cases = [COUNT, {**COUNT, "of": "case-0"}]
     shown = score_json(make_score(tmp_path, cases, scripted("4", "0")))
     assert (shown["planned"], shown["accuracy"]) == (1, 1.0)
     assert shown["controls"][0]["accuracy"] == 0.0
@@ -65,7 +66,12 @@ def test_the_familiar_answer_has_a_rate(tmp_path):
 
 
 def test_two_changes_that_cancel_change_the_pinned_form(tmp_path):
-    first = make_score(tmp_path / "a", [COUNT] * 2, scripted("4", "5")).pinned_form()
-    second = make_score(tmp_path / "b", [COUNT] * 2, scripted("5", "4")).pinned_form()
+    first = tally_of(make_score(tmp_path / "a", [COUNT] * 2, scripted("4", "5")).scored)
+    second = tally_of(make_score(tmp_path / "b", [COUNT] * 2, scripted("5", "4")).scored)
     assert first["correct"] == second["correct"]
     assert first["outcomes_sha256"] != second["outcomes_sha256"]
+
+
+def test_a_mixed_table_keeps_each_kind_s_partial_score_apart(tmp_path, eyechart):
+    make_score(tmp_path / "s", [{"kind": "vqa", "answer": ["red"]}, COUNT, COUNT], scripted("blue", "4", "3"))
+    assert "VQA accuracy 0.0%; soft score 87.5%" in eyechart("score", "s").out

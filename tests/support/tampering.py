@@ -9,7 +9,13 @@ def sha256(data):
 
 
 def canonical(value):
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode(
+        "utf-8", "backslashreplace"
+    )
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
 def study_id(folder):
@@ -20,8 +26,8 @@ def edit(path, key, change):
     """Apply `change` to the whole document, and write it back with a record a line."""
     document = json.loads(path.read_bytes())
     change(document)
-    records = b",\n".join(map(canonical, document.pop(key)))
-    path.write_bytes(canonical(document)[:-1] + b',"%s":[\n%s\n]}\n' % (key.encode(), records))
+    records = b",\n".join(map(compact, document.pop(key)))
+    path.write_bytes(compact(document)[:-1] + b',"%s":[\n%s\n]}\n' % (key.encode(), records))
 
 
 def edit_calls(folder, change):
@@ -40,7 +46,7 @@ def replace(path, old, new):
 def mend_call_digests(folder):
     def mend(calls):
         for call in calls:
-            for part in ("request", "response"):
+            for part in ("request", "response") if "request_sha256" in call else ("response",):
                 call[f"{part}_sha256"] = sha256(canonical(call[part]))
 
     edit_calls(folder, mend)

@@ -4,16 +4,23 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eyechart.registration.rules import current_rules
-from eyechart.scoring.checks import chance, check_problem, checker, matches
-from eyechart.scoring.rulebook import KINDS
-from eyechart.scoring.similarity import edit_distance
+from eyechart.core.kinds import KINDS
+from eyechart.core.records import Case, Target
+from eyechart.rules import released_rules
+from eyechart.summary.baselines import chance, edit_distance, error_rate, matches
 
-RULES = current_rules()
+RULES = released_rules()
 
 
-def verdict(kind, answer, read):
-    return checker(RULES, kind)({"kind": kind, "answer": answer}, read, False)
+def credit_of(kind, answer, read):
+    return KINDS[kind].credit(Target(kind, answer), read, RULES["kinds"][kind])
+
+
+def check_problem(given):
+    try:
+        KINDS[given["kind"]].validate(Target(**given))
+    except ValueError as error:
+        return str(error)
 
 
 @pytest.mark.parametrize(
@@ -40,25 +47,28 @@ def verdict(kind, answer, read):
     ],
 )
 def test_matches(kind, answer, tolerance, value, correct):
-    assert matches(RULES, {"kind": kind, "answer": answer, "tolerance": tolerance}, value) is correct
+    assert matches(RULES, Target(kind, answer, tolerance=tolerance), value) is correct
 
 
 @pytest.mark.parametrize(
     ("answer", "read", "credit"), [(4, 4, 1), (4, 3, 0.75), (4, 9, 0), (0, 1, 0), (0, 0, 1), (4, None, 0)]
 )
 def test_a_near_count_earns_part_credit(answer, read, credit):
-    assert verdict("count", answer, read).credit == credit
+    assert credit_of("count", answer, read) == credit
 
 
 @pytest.mark.parametrize(("people", "credit"), [(0, 0), (1, 0.3), (2, 0.6), (3, 0.9), (4, 1), (10, 1)])
 def test_vqa_accuracy_leaves_each_person_out_in_turn(people, credit):
-    result = verdict("vqa", ["red"] * people + ["blue"] * (10 - people), "Red")
-    assert (result.credit, result.correct) == (credit, people >= 3)
+    answers = ["red"] * people + ["blue"] * (10 - people)
+    assert (credit_of("vqa", answers, "Red"), matches(RULES, Target("vqa", answers), "Red")) == (
+        credit,
+        people >= 3,
+    )
 
 
 @pytest.mark.parametrize(("read", "rate"), [("form", 0), ("FARM", 0.25), ("x" * 99, 1), (None, 1)])
 def test_character_error_rate(read, rate):
-    assert verdict("text", "Form", read).error_rate == rate
+    assert error_rate(RULES, Target("text", "Form"), read) == rate
 
 
 @settings(derandomize=True, deadline=None)
@@ -73,16 +83,15 @@ def test_edit_distance_agrees_with_the_full_table(text, target):
 
 
 def test_chance():
-    assert chance({"kind": "letter", "options": list("wxyz")}) == 0.25
-    assert chance({"kind": "yes_no"}) == 0.5
-    assert chance({"kind": "count"}) is None
+    targets = Target("letter", "A", tuple("wxyz")), Target("yes_no", "no"), Target("count", 1)
+    assert [chance(Case("a", "b", (), (target,))) for target in targets] == [0.25, 0.5, None]
 
 
 @pytest.mark.parametrize(
     ("case", "problem"),
     [
-        ({}, "no kind"),
-        ({"kind": "cuont"}, "did you mean 'count'"),
+        ({"kind": "count", "answer": 3, "options": [3]}, "list of texts"),
+        ({"kind": "choice", "answer": "a", "options": ["a", " "]}, "each option"),
         ({"kind": "count", "answer": "3"}, "whole number"),
         ({"kind": "count", "answer": 3, "tolerance": "1"}, "takes a tolerance"),
         ({"kind": "count", "answer": 3, "checks": [{"pattern": "3"}]}, "only a regex case"),
@@ -95,7 +104,7 @@ def test_chance():
         ({"kind": "choice", "answer": "a", "options": ["a"]}, "needs 2 to"),
         ({"kind": "choice", "answer": "a", "options": ["a", "a"]}, "twice"),
         ({"kind": "choice", "answer": "c", "options": ["a", "b"]}, "one of a, b"),
-        ({"kind": "letter", "answer": "C", "options": ["a", "b"]}, "one of A, B"),
+        ({"kind": "letter", "answer": "C", "options": ["a", "b"]}, "capital letter"),
         ({"kind": "text", "answer": " "}, "text of"),
         ({"kind": "vqa", "answer": "red"}, "a list"),
         ({"kind": "regex", "checks": []}, "at least one check"),
@@ -122,10 +131,13 @@ def test_usable_cases(case):
 
 PLAIN = st.sampled_from([None, True, 0, 3, -1.5, "", "A", "yes", "3:45", "5", "2%", {}, {"pattern": "a"}])
 ANY = PLAIN | st.lists(PLAIN, max_size=3)
-KEYS = dict.fromkeys(["answer", "options", "tolerance", "checks"], ANY)
+KEYS = {
+    **dict.fromkeys(["answer", "tolerance"], ANY),
+    **dict.fromkeys(["options", "checks"], st.lists(PLAIN)),
+}
 
 
 @settings(derandomize=True, deadline=None, max_examples=400)
 @given(st.fixed_dictionaries({"kind": st.sampled_from(list(KINDS))}, optional=KEYS), PLAIN)
 def test_a_case_that_passes_can_be_checked_against_anything(case, value):
-    assert check_problem(case) or matches(RULES, case, value) in (True, False)
+    assert check_problem(case) or matches(RULES, Target(**case), value) in (True, False)

@@ -5,17 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eyechart.protocols import find_protocol
-from eyechart.protocols.base import Reply
-from eyechart.protocols.parts import shallow, split_thinking
+from eyechart.core.protocols import PROTOCOLS, shallow
+from eyechart.core.records import Response
 from tests.support.providers import reply_body
 
 NAMES = {
-    "chat": "openai-chat/1",
-    "responses": "openai-responses/1",
-    "anthropic": "anthropic-messages/1",
-    "gemini": "gemini/1",
-    "sie": "sie/1",
+    "chat": "openai-chat",
+    "responses": "openai-responses",
+    "anthropic": "anthropic-messages",
+    "gemini": "gemini",
+    "sie": "sie",
 }
 
 
@@ -25,7 +24,10 @@ def response(body, status=200, **headers):
 
 
 def read(api, body, status=200, **headers):
-    return find_protocol(NAMES[api]).read_reply(response(body, status, **headers))
+    """What both versions of the protocol read, or None for no reply."""
+    old, new = (PROTOCOLS[f"{NAMES[api]}/{n}"].read(response(body, status, **headers), {}) for n in (1, 2))
+    assert old == new
+    return None if new.reply is None else new
 
 
 def choice(finish="stop", **message):
@@ -34,7 +36,9 @@ def choice(finish="stop", **message):
 
 @pytest.mark.parametrize("api", NAMES)
 def test_a_reply_is_read_apart_from_its_reasoning(api):
-    assert read(api, reply_body(api, "3", reasoning="maybe 4")) == Reply("3", "stop", "maybe 4", "m", 100, 10)
+    assert read(api, reply_body(api, "3", reasoning="maybe 4")) == Response(
+        "3", "stop", "maybe 4", "m", 100, 10
+    )
     assert read(api, reply_body(api, "I count", cut_off=True)).ending == "length"
 
 
@@ -109,7 +113,7 @@ def test_a_generation_that_broke_off_is_no_reply(api, body):
 )
 def test_a_reply_is_found_in_a_body_that_is_not_strict_json(flaw):
     body = b"\xef\xbb\xbf{" + flaw + b"," + json.dumps(reply_body("chat", "3")).encode()[1:]
-    assert read("chat", body).text == "3"
+    assert read("chat", body).reply == "3"
 
 
 def test_brackets_in_a_string_are_not_nesting():
@@ -128,13 +132,13 @@ def test_brackets_in_a_string_are_not_nesting():
     ],
 )
 def test_inline_thinking(text, answer, trace):
-    assert split_thinking(text) == (answer, trace)
+    assert read("chat", choice(content=text))[:3:2] == (answer, trace)
 
 
 def test_sie_and_local_replies_name_their_revision():
     assert read("sie", reply_body("sie", "3"), x_sie_model_revision="ab").served == "m@ab"
     body = {"text": "3", "model": "m", "revision": "ab", "usage": {"input_tokens": 7, "output_tokens": 1}}
-    assert find_protocol("local/1").read_reply(response(body)) == Reply("3", "stop", "", "m@ab", 7, 1)
+    assert PROTOCOLS["local/1"].read(response(body), {}) == Response("3", "stop", "", "m@ab", 7, 1)
 
 
 JUNK = st.sampled_from([None, True, -1, 1.5, 10**30, "", "x", [], [None], [[]], [{}], {}, {"type": []}])
@@ -152,49 +156,60 @@ def mutated(data, value):
 @settings(max_examples=300)
 @given(st.data(), st.sampled_from(list(NAMES)), st.sampled_from([200, 400, 503]))
 def test_no_shape_of_response_raises(data, api, status):
-    protocol = find_protocol(NAMES[api])
+    protocol = PROTOCOLS[f"{NAMES[api]}/2"]
     body = reply_body(api, "3", reasoning="r") if status == 200 else {"error": {"message": "m", "code": "c"}}
     odd = response(mutated(data, body), status)
-    reply = protocol.read_reply(odd)
-    assert isinstance(reply.text if reply else protocol.fault(odd).message, str)
+    assert isinstance(protocol.read(odd, {}).reply, (str, type(None)))
     for key in ("status", "headers", "body_base64"):
-        protocol.read_reply({**odd, key: data.draw(JUNK)})
+        protocol.read({**odd, key: data.draw(JUNK)}, {})
+
+
+def finished(reason):
+    return {"candidates": [{"finishReason": reason}]}
+
+
+FLAGGED = {"error": {"code": 403, "metadata": {"reasons": ["violence"], "flagged_input": "…"}}}
+THOUGHT = "<|channel>thought\n4?<channel|>3"
 
 
 @pytest.mark.parametrize(
-    ("api", "status", "body", "headers", "action"),
+    ("api", "body", "status", "first", "second"),
     [
-        ("chat", 429, {"error": {"code": "rate_limit_exceeded"}}, {}, "slow"),
-        ("chat", 429, {"error": {"type": "insufficient_quota"}}, {}, "stop"),
-        ("chat", 429, {"error": {"code": "project_spend_limit_exceeded"}}, {}, "stop"),
-        ("chat", 401, b"<html>", {}, "stop"),
-        ("chat", 404, {"detail": "Not Found"}, {}, "stop"),
-        ("chat", 402, {}, {}, "stop"),
-        ("chat", 402, {}, {"retry_after": "1"}, "slow"),
-        ("chat", 200, {"error": {"code": 429}}, {}, "slow"),
-        ("chat", 200, {"error": {"code": 402}}, {}, "stop"),
-        ("chat", 200, {"error": "out of memory"}, {}, "retry"),
-        ("chat", 200, b"{broken", {}, "retry"),
-        ("chat", 422, {"detail": [{"msg": "extra"}]}, {}, "skip"),
-        ("chat", 409, {}, {}, "retry"),
-        ("chat", 500, {}, {"x_should_retry": "false"}, "skip"),
-        ("chat", 400, {}, {"x_should_retry": "true"}, "retry"),
-        ("chat", 400, [{"error": {"message": "API key not valid."}}], {}, "stop"),
-        ("anthropic", 529, {"error": {"type": "overloaded_error"}}, {}, "retry"),
+        ("gemini", finished("ESCALATION"), 200, ("", "stop"), ("", "refused")),
+        ("gemini", finished("PUP_LIMITED_DISABLED"), 200, ("", "stop"), (None, "stop")),
+        ("gemini", finished("MALFORMED_RESPONSE"), 200, ("", "stop"), (None, "stop")),
+        ("gemini", finished("OTHER"), 200, ("", "stop"), (None, "stop")),
+        ("chat", {"error": {"code": "image_content_policy_violation"}}, 400, (None, "stop"), ("", "refused")),
+        (
+            "responses",
+            {"error": {"code": "image_content_policy_violation"}},
+            200,
+            (None, "stop"),
+            ("", "refused"),
+        ),
+        ("chat", FLAGGED, 403, (None, "stop"), ("", "refused")),
+        ("chat", {"error": {"code": 403}}, 403, (None, "stop"), (None, "stop")),
+        ("chat", choice(content=THOUGHT), 200, (THOUGHT, "stop"), ("3", "stop")),
         (
             "anthropic",
-            429,
-            {"error": {"details": {"error_code": "enforced_spend_limit_reached"}}},
-            {},
-            "stop",
+            {"content": [], "stop_reason": "schema_enforcement_failed"},
+            200,
+            ("", "stop"),
+            (None, "stop"),
         ),
-        ("sie", 503, {"detail": {"code": "MODEL_LOADING"}}, {}, "slow"),
-        ("sie", 503, {}, {"x_sie_error_code": "PROVISIONING"}, "slow"),
-        ("sie", 503, {"error": {"code": "QUEUE_UNAVAILABLE"}}, {}, "skip"),
-        ("sie", 502, {"error": {"code": "MODEL_LOAD_FAILED"}}, {}, "stop"),
-        ("sie", 504, {}, {}, "skip"),
-        ("sie", 402, {}, {"retry_after": "1"}, "stop"),
     ],
 )
-def test_what_follows_from_a_fault(api, status, body, headers, action):
-    assert find_protocol(NAMES[api]).fault(response(body, status, **headers)).action == action
+def test_a_changed_reading_has_a_new_name(api, body, status, first, second):
+    found = [PROTOCOLS[f"{NAMES[api]}/{n}"].read(response(body, status), {})[:2] for n in (1, 2)]
+    assert found == [first, second]
+
+
+def test_reasoning_that_a_server_leaves_out_of_its_completion_tokens_is_counted():
+    body = {
+        **choice(content="3"),
+        "usage": {"prompt_tokens": 9, "completion_tokens": 8, "total_tokens": 20_017},
+    }
+    assert [PROTOCOLS[f"openai-chat/{n}"].read(response(body), {}).output_tokens for n in (1, 2)] == [
+        8,
+        20_008,
+    ]

@@ -71,7 +71,7 @@ class Near(Probe):
         return [Sample(Image.new("L", (4, 4)), "How many?", answer) for answer in range(n)]
 
     def score(self, sample, reply):
-        return abs(int(reply) - sample.answer) <= self.slack
+        return None if reply != "one" and not reply.isdigit() else abs(int(reply) - sample.answer) <= self.slack
 """
 
 
@@ -97,3 +97,22 @@ def test_what_a_reader_could_not_rebuild_is_refused_before_any_call(near, tmp_pa
     for probe, cause in ((changed, "'slack'"), (near(extra=print), "'extra'"), (Local(), "top level")):
         with pytest.raises(InputError, match=cause):
             probe.evaluate(lambda image, prompt: pytest.fail("asked"), n=1, output=tmp_path / "s")
+
+
+def test_a_reply_that_breaks_the_scorer_can_still_be_exported(eyechart, tmp_path):
+    (tmp_path / "near.py").write_bytes(NEAR)
+    code = {"class": "Near", "file": "near.py", "sha256": sha256(NEAR)}
+    replies = iter(["1", "one"])
+    make_study(
+        tmp_path / "s",
+        [{"kind": "code", "answer": 1}] * 2,
+        lambda *_: next(replies),
+        probes={"toy": {"code": code}},
+    )
+    for flags, outcomes in ((["--code", "near.py"], ["correct", "unscored"]), ([], ["unscored"] * 2)):
+        status, out, _ = eyechart("score", "s", "--calls", *flags)
+        calls = [json.loads(line) for line in out.splitlines()]
+        assert (status, [(call["reply"], call["outcome"]) for call in calls]) == (
+            2,
+            list(zip(["1", "one"], outcomes)),
+        )

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from eyechart.evidence.verify import verify
-from eyechart.protocols.anthropic import Messages
+from eyechart.run.providers import PROVIDERS, ImageLimits
+from eyechart.store.layouts import verify_folder as verify
 from tests.support.providers import error
 from tests.support.recording import all_text, counting
 
@@ -92,7 +92,7 @@ def test_seal_closes_a_run_with_its_errors(eyechart, server, model):
     fail_after(server, 1)
     eyechart("run", *PROBE, *model, "--concurrency", "1", "-o", "run")
     assert eyechart("run", "--seal", "-o", "run").status == 3
-    assert verify(Path("run")).stage == "sealed"
+    assert verify(Path("run")).contents.stage == "sealed"
 
 
 def test_an_unknown_model_does_not_block_the_corrected_command(eyechart, server, model):
@@ -107,7 +107,7 @@ def test_a_typo_in_one_model_is_told_how_to_keep_the_replies_of_the_others(eyech
     assert "No reply came from openai:typo." in said
     seal, ask = (shlex.split(command) for command in re.findall(r"with: eyechart (.*)", said))
     eyechart(*seal)
-    assert [call.reply for call in verify(Path("my run")).calls if call.arm.model == "openai:m"] == ["3"] * 4
+    assert [call.reply for call in verify(Path("my run")).calls if call.model == "openai:m"] == ["3"] * 4
     assert eyechart(*ask[:-1], "openai:right", *model[2:]).status == 0
     assert [call.model for call in server.calls].count("m") == 4
 
@@ -157,7 +157,7 @@ def test_a_probe_that_the_command_names_scores_without_code(eyechart, server, mo
 def test_a_refused_run_leaves_nothing(eyechart, server, monkeypatch, tmp_path, output, flags, said):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setattr(Messages, "max_image_side", 10)
+    monkeypatch.setitem(PROVIDERS, "anthropic", PROVIDERS["anthropic"]._replace(limits=ImageLimits(side=10)))
     refused = eyechart("run", *PROBE, *flags, *output)
     assert (refused.status, list(tmp_path.iterdir()), server.calls) == (2, [], [])
     assert said in refused.err
@@ -166,7 +166,7 @@ def test_a_refused_run_leaves_nothing(eyechart, server, monkeypatch, tmp_path, o
 def test_a_registration_takes_its_first_run_and_is_copied_for_the_next(eyechart, model, folder):
     pin = counting(folder).pin
     assert eyechart("run", "--inputs", folder, *model).status == 0
-    assert verify(folder).stage == "sealed"
+    assert verify(folder).contents.stage == "sealed"
     part = eyechart("run", "--inputs", folder, *model, "--limit", "2", "-o", "part")
     assert "2 of 6 registered cases" in part.out
     assert verify(Path("part")).registration.pin == pin
@@ -215,7 +215,7 @@ def test_show_searches_the_pinned_studies_and_names_those_not_fetched(eyechart, 
     Path("pins.json").write_text(
         json.dumps({"format": 1, "studies": {"away": away, "here": {"pins": pins}}}), "utf-8"
     )
-    assert "eyechart fetch away" in eyechart("run", "--show", "other", "--manifest", "pins.json").err
+    assert "fetch.py away" in eyechart("run", "--show", "other", "--manifest", "pins.json").err
     for flags in ((), model, ("--model", "o/m")):
         command = [
             sys.executable,

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eyechart.evidence.encoding import decode, digest, encode
-from eyechart.evidence.verify import verify
+from eyechart.core.files import decode, digest
+from eyechart.core.verify import verify
+from eyechart.store.writing import encode
 from tests.support.studies import make_study
 from tests.support.tampering import sha256
 
