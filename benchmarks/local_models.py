@@ -29,7 +29,7 @@ from benchmarks.measure import EYECHART, scratch, timed
 from eyechart.core.records import Response
 from eyechart.core.score import score
 from eyechart.core.verify import verify
-from eyechart.probes.registry import find_probe
+from eyechart.probes.registry import load_probe
 from eyechart.text import percent, table
 
 HERE = Path(__file__).resolve().parent
@@ -60,7 +60,7 @@ def prompts(options: argparse.Namespace, folder: Path) -> Work:
 
 def distinct(options: argparse.Namespace, folder: Path) -> Work:
     cases = []
-    for number, sample in enumerate(find_probe("counting").generate(options.distinct, 0)):
+    for number, sample in enumerate(load_probe("counting").generate(options.distinct, 0)):
         image = sample.image() if callable(sample.image) else sample.image
         noise = Image.frombytes("RGB", image.size, Random(number).randbytes(3 * image.width * image.height))
         Image.blend(image.convert("RGB"), noise, 0.1).save(folder / f"{number}.png")

@@ -270,7 +270,7 @@ def choose(device: str | None, dtype: str | None) -> tuple[str, str]:
 def _native_dtype(device: str) -> str:
     if device == "cpu":
         # Emulated bfloat16 is several times slower than float32. An older torch has no public way to ask.
-        capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+        capabilities: Json = getattr(torch.cpu, "get_capabilities", dict)()
         return "bfloat16" if capabilities.get("avx512_bf16") else "float32"
     if device == "mps":
         return "float16"

@@ -12,6 +12,8 @@ import torch
 import transformers
 from PIL import Image
 
+import eyechart
+from eyechart.core.verify import verify
 from eyechart.errors import InputError
 from eyechart.run.local import answer, check, decoding, label, resolve
 from tests.run.local.tiny import loaded
@@ -174,3 +176,15 @@ def test_a_pair_that_cannot_be_used(tiny):
 )
 def test_its_label_is_never_a_path(loaded_from, expected):
     assert label((SimpleNamespace(name_or_path=loaded_from), None)) == expected
+
+
+def test_a_study_of_a_model_in_memory(tiny, tmp_path):
+    pair = loaded(tiny("idefics3"))
+    eyechart.run(
+        probes=["counting"], n=2, system="yes", models=[pair], max_tokens=2, output=tmp_path / "study"
+    )
+    study = verify(tmp_path / "study")
+    revision = resolve(pair, {})["revision"]
+    assert {(call.model, call.response.served) for call in study.calls} == {
+        ("hf:idefics3", f"idefics3@{revision}")
+    }
