@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.measure import COLUMNS, EYECHART, ROOT, Timing, median, scratch, timed
 from benchmarks.server import calls_served, serving
-from eyechart.evidence.verify import verify
+from eyechart.store.layouts import stored_registration
 from eyechart.text import table
 
 PEERS = ROOT / "benchmarks/peers"
@@ -42,12 +42,12 @@ def recording(url: str) -> list[object]:
 def prepare(folder: Path, calls: int) -> None:
     """One registration, and the same images and prompts as a table that every side can read."""
     timed(*EYECHART, "register", "--probe", "counting", "--n", calls, "-o", folder / "registration")
-    registration = verify(folder / "registration").registration
+    registration = stored_registration(folder / "registration")
     rows = (
         {
-            "image": str(registration.image_path(case["image"])),
-            "question": registration.prompt(case, "default"),
-            "answer": str(case["answer"]),
+            "image": str(registration.folder / registration.image_file(case.images[0])),
+            "question": registration.sources[case.source].prompts["default"].conversation(case).text,
+            "answer": str(case.answer),
         }
         for case in registration.cases.values()
     )

@@ -18,7 +18,7 @@ from eyechart.core.score import require_tally
 from eyechart.core.verify import Study
 from eyechart.errors import EvidenceError, IncompleteError, InputError, require_extra
 from eyechart.hub.pins import SCHEME, Location, PinsFile
-from eyechart.settings import GROUPS, in_group
+from eyechart.settings import in_group
 from eyechart.store.layouts import verify_folder
 from eyechart.store.writing import has_files
 from eyechart.summary.score import Score, study_caveats
@@ -350,7 +350,7 @@ def judge(*studies: StudyLike, output: PathLike, **settings: Any) -> list[Scored
     """Have a model label reasoning traces by a rubric. Each judgment is a study of its own."""
     from eyechart.analysis.judge import judge
 
-    return list(map(_own, judge(_scores(studies), _optional(output), **_judging(settings))))
+    return list(map(_own, judge(_scores(studies), _optional(output), **settings)))
 
 
 def estimate_judging(
@@ -359,7 +359,7 @@ def estimate_judging(
     """What `judge` would cost. It sends and writes nothing."""
     from eyechart.analysis.judge import estimate_judging
 
-    return estimate_judging(_scores(studies), _optional(output), **_judging(settings))
+    return estimate_judging(_scores(studies), _optional(output), **settings)
 
 
 def analyse_judgments(study: StudyLike) -> Any:
@@ -424,7 +424,11 @@ def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, set
     inputs, manifest = settings.pop("inputs", None), settings.pop("manifest", None)
     stored = None if inputs is None else verify(inputs, manifest=manifest)
     return prepare(
-        _optional(config), settings, _optional(output), resume, stored and (stored.verified, stored.location)
+        _optional(config),
+        settings,
+        _optional(output),
+        resume,
+        (stored.verified, stored.location) if stored else None,
     )
 
 
@@ -435,15 +439,3 @@ def _pinnable(study: StudyLike, name: str | None, manifest: PathLike | None, opt
     opened = verify(study, manifest=manifest if pins.path.exists() else None, **options)
     item = pinnable(opened.verified, opened.location, opened.code)
     return item, pins, name_of(opened.location) if name is None else name, opened.location
-
-
-def _judging(settings: Json) -> Json:
-    """The judge's own keywords, with the models loaded and their settings set apart."""
-    from eyechart.run.prepare import choose_models
-
-    given = in_group(settings, "model")
-    named = given.pop("models", None)
-    rest = {
-        key: value for key, value in settings.items() if key not in {each.key for each in GROUPS["model"]}
-    }
-    return {**rest, "models": choose_models(named, (), given) if named else (), "model_settings": given}

@@ -173,7 +173,7 @@ GROUPS = {
     ),
 }
 SETTINGS = {each.key: each for group in GROUPS.values() for each in group}
-STUDY_SCHEMA = _mapping(model=_MODELS, **{key: each.schema for key, each in SETTINGS.items()})
+STUDY_SCHEMA = _mapping(short=False, model=_MODELS, **{key: each.schema for key, each in SETTINGS.items()})
 _TITLES = {"ask": "what to ask", "model": "whom to ask", "run": "how to run"}
 
 

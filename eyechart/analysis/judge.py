@@ -18,13 +18,12 @@ from eyechart.analysis.output import keep_out_of_evidence
 from eyechart.analysis.rubric import Rubric, load_rubric
 from eyechart.analysis.sampling import in_turns, shuffled_place
 from eyechart.core.files import INPUTS, MANIFEST
-from eyechart.core.records import EMPTY, Call, Case, Prompt, Registration, Source, Target
+from eyechart.core.records import Call, Case, Prompt, Registration, Source, Target
 from eyechart.core.schedules import Plan
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.rules import released_rules
 from eyechart.run.budget import Estimate
-from eyechart.run.models import ModelSpec
 from eyechart.run.prepare import Prepared, choose_models
 from eyechart.run.record import (
     Options,
@@ -79,7 +78,7 @@ def judge(scores: Sequence[Score], output: Path | None, *, resume: bool = False,
         try:
             record(judgment.place, judgment.options, folder, resume=resume)
         except UnfinishedError as error:
-            error.done = folders[: folders.index(folder) + 1]  # type: ignore[attr-defined]
+            error.done = folders[: folders.index(folder) + 1]
             raise
     return folders
 
@@ -96,21 +95,19 @@ def _prepare(
     output: Path | None,
     *,
     dry_run: bool,
-    models: Sequence[ModelSpec] = (),
-    model_settings: Mapping[str, Any] = EMPTY,
+    models: Any = None,
     rubric: str | Path | None = None,
     include_bias_congruent: bool = False,
     limit: int | None = None,
     concurrency: int | None = None,
     budget: float | None = None,
     resume: bool = False,
+    **model_settings: Any,
 ) -> dict[Path, Prepared]:
     """By folder. Several studies each get a folder under `output`, and an equal share of the budget."""
     if not scores:
         raise InputError("name a study to judge")
-    check_values({"limit": limit, "concurrency": concurrency, "budget": budget})
-    # One that is only named goes by its name, so that it keeps the settings that a journal has for it.
-    named = [m.name if m.hosted and m.settings.items() <= model_settings.items() else m for m in models]
+    check_values({"limit": limit, "concurrency": concurrency, "budget": budget, **model_settings})
     judgments = {}
     for score in scores:
         for caveat in score.caveats:
@@ -120,7 +117,7 @@ def _prepare(
         earlier = _earlier(folder, score, resume=resume or dry_run) if output else None
         stored = (stored_options(folder) if earlier and resume else None) or {}
         options = Options(
-            choose_models(named, stored.get("models") or [{"name": DEFAULT_JUDGE}], model_settings),
+            choose_models(models, stored.get("models") or [{"name": DEFAULT_JUDGE}], model_settings),
             concurrency=concurrency or stored.get("concurrency"),
             budget=stored.get("budget") if budget is None else budget / len(scores),
         )

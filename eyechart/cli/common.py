@@ -57,7 +57,7 @@ def add_code(parser: argparse.ArgumentParser) -> None:
 def pins_path(args: argparse.Namespace) -> Path | None:
     """That of --manifest, or else the one beside the launcher. None stands for the working folder's."""
     beside = args.launcher and args.launcher.with_name(MANIFEST)
-    return args.manifest or (beside if beside and beside.exists() else None)  # type: ignore[no-any-return]
+    return args.manifest or (beside if beside and beside.exists() else None)
 
 
 def study_options(args: argparse.Namespace) -> Json:

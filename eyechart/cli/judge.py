@@ -59,7 +59,7 @@ def judge_command(args: Namespace) -> int:
     try:
         return _print_labels(api.judge(*studies, **asked), as_json=args.json)
     except UnfinishedError as stopped:
-        done = [api.open(folder) for folder in stopped.done]  # type: ignore[attr-defined]
+        done = [api.open(folder) for folder in stopped.done]
         _print_labels(done, as_json=args.json)
         status = complain(stopped)
         progress("To go on, give the same command with --resume")

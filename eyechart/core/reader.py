@@ -107,7 +107,7 @@ class Reading:
                 if op == "stop" or self._read(step, text):
                     return True
             elif (changed := self._rewrite(step, text)) is not text or "out" in step:
-                self.texts[step.get("out", name)] = changed
+                self.texts[str(step.get("out", name))] = changed
                 self._allow(sum(map(len, self.texts.values())))
         return False
 

@@ -180,7 +180,7 @@ class Registration(NamedTuple):
 
     def images(self) -> list[Image]:
         prompts = (prompt for source in self.sources.values() for prompt in source.prompts.values())
-        holders = (*self.cases.values(), *(example for prompt in prompts for example in prompt.examples))
+        holders: list[Case | Example] = [*self.cases.values(), *(e for p in prompts for e in p.examples)]
         return list({p.name: p for each in holders for p in each.parts if isinstance(p, Image)}.values())
 
     def image_file(self, image: Image) -> str:

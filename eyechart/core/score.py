@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, Optional
@@ -36,7 +37,8 @@ def score(
     """`scorers` are by source. `read` lets a caller put a cache in front of `read_reply`."""
     read = read or (lambda *asked: read_reply(rules, *asked))
     scored = []
-    with _time_limit() as allow:
+    with _time_limit() as allow, warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # from `re`, about a stored pattern
         for call in calls:
             allow(0 if call.case.targets[0].kind == "code" else MAX_SECONDS)
             marks = tuple(_mark(call, target, rules, scorers, read) for target in call.case.targets)

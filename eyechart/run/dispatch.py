@@ -44,9 +44,8 @@ LONGEST_WAIT = 30.0
 LONGEST_RETRY_AFTER = 900.0
 FAILED_CALLS = 20  # in a row, which stop a model
 OUTAGE_CALLS = 3  # in a row that ran out of attempts, which stop it too
-SILENCE = (
-    20.0  # seconds without a response before the server is asked for a sign of life, and again to give it
-)
+# Seconds without a response before the server is asked for a sign of life, and again to give it.
+SILENCE = 20.0
 GRACE = 60.0  # seconds that an interrupted run waits for the replies in flight
 
 
@@ -138,9 +137,7 @@ class Dispatcher:
                     if not spec.hosted and not self.halted.is_set():
                         self._ask_here(name, spec, ray)
                 for pool in pools:
-                    while not pool.finished.wait(
-                        0.5
-                    ):  # on Windows, Ctrl-C does not end a wait without a limit
+                    while not pool.finished.wait(0.5):  # on Windows, Ctrl-C ends no wait without a limit
                         pass
             except BaseException:
                 self.halt("interrupted")
@@ -179,6 +176,8 @@ class Dispatcher:
         try:
             for job, body, error, started, seconds in answers:
                 pending = Pending(job.key, asked.pop(job.key))
+                if body and spec.loaded:  # a model in memory goes by the name that its user gave it
+                    body = {**body, "model": spec.bare_name}
                 response = None if body is None else {"status": 200, "headers": {}, "body": body}
                 self.keep(pending, response, error, started, seconds)
                 if error is not None:

@@ -9,11 +9,12 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files
+from eyechart.core.files import CALLS, INPUTS, MANIFEST
 from eyechart.core.records import Call, Registration
-from eyechart.core.verify import read_registration, verify
+from eyechart.core.verify import verify
 from eyechart.errors import EvidenceError, InputError
 from eyechart.store.journal import JOURNAL, Journal
+from eyechart.store.layouts import stored_registration
 
 RUNS = Path("runs")
 LOCK = ".lock"
@@ -41,17 +42,6 @@ def _may_hold_a_reply(folder: Path) -> bool:
     except EvidenceError:  # a line that cannot be read may hold one
         return True
     return journal.missing < journal.plan.schedule.size
-
-
-def stored_registration(folder: Path) -> Registration:
-    """As its file has it. Its cases and images are checked when the journal is verified."""
-    files = Files(folder)
-    try:
-        registration = read_registration(files)
-    except ValueError as error:
-        files.refuse(str(error))
-    files.require_sound()
-    return registration
 
 
 def read_journal(

@@ -22,7 +22,7 @@ from eyechart.run.models import ModelSpec, full_name, load_model, settings_of
 from eyechart.run.plan import Selection, check_plan, make_plan
 from eyechart.run.record import Options, lacks_its_url, stored_options
 from eyechart.settings import check_values, in_group, spelled
-from eyechart.store.layouts import stored_calls, verify_folder
+from eyechart.store.layouts import stored_calls, stored_registration, verify_folder
 from eyechart.store.writing import has_files
 from eyechart.text import unknown
 
@@ -87,7 +87,7 @@ def prepare(
     elif folder and earlier and not (asked or config):
         selection = Selection(**{**earlier["selection"], **({"cases": cases} if cases else {})})
         options = options._replace(selection=selection, preregistration=earlier["preregistration"])
-        registration = verify_folder(folder).registration
+        registration = stored_registration(folder)
         prepared = Prepared(options, lambda _: registration, folder, registration)
     elif resume and not (asked or config or "models" in settings):
         raise InputError(f"{folder} holds no run to resume; give the command that started it again")
@@ -151,7 +151,7 @@ def choose_models(named: Any, listed: Sequence[Any], settings: Mapping[str, Any]
         wanted = load(known.get(name, name))
         return next((model for model in models if model.name == wanted.name), wanted)
 
-    given = [] if named is None else _listed(named)
+    given = _listed(() if named is None else named)
     chosen = [listed_as(each) if isinstance(each, str) else load(each) for each in given] or list(
         map(load, listed)
     )
@@ -192,7 +192,7 @@ def recorded_requests(study: Study, name: str, case_id: str, prompts: Any) -> di
     if case_id not in study.registration.cases:
         raise InputError(unknown("case", case_id, study.registration.cases))
     wanted = _listed(prompts or ())
-    found = {
+    found: Json = {
         f"{name}: case {case_id}, prompt {call.prompt}, as sent to {call.model}": record.get(
             "as_recorded", request
         )

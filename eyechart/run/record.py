@@ -27,7 +27,6 @@ from eyechart.run.folder import (
     locked,
     read_journal,
     refuse_overwriting,
-    stored_registration,
     timestamp,
     verify_journal,
 )
@@ -36,6 +35,7 @@ from eyechart.run.plan import EVERYTHING, Selection, check_plan, first_reps, mak
 from eyechart.run.resume import lacks_its_url, last_options, require_unchanged, stored_entry, stored_options
 from eyechart.settings import check_values
 from eyechart.store.journal import JOURNAL, Journal, begin_journal
+from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import seal
 from eyechart.text import counted, printable
 from eyechart.version import VERSION
@@ -74,6 +74,8 @@ class UnfinishedError(IncompleteError):
     never_replied: Sequence[str] = ()  # the models that were asked, and have only failed
     replied = False  # whether the journal holds any reply
     lacks_url = False  # whether a base URL held a secret, and so has to be given again
+    code: Sequence[object] = ()  # the probes, or their files, that score its calls in Python
+    done: Sequence[Path] = ()  # of several runs in a row, the folders of those before it, and its own
 
 
 def record(

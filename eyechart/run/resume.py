@@ -16,11 +16,12 @@ from eyechart.core.records import Arm, Model, Registration
 from eyechart.core.schedules import Plan
 from eyechart.errors import EvidenceError, InputError
 from eyechart.run import local
-from eyechart.run.folder import read_journal, stored_registration
+from eyechart.run.folder import read_journal
 from eyechart.run.models import ModelSpec
 from eyechart.run.plan import Selection, planned_model, selected_arms
 from eyechart.run.secrets import REDACTED
 from eyechart.store.journal import JOURNAL, Journal
+from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import encode
 
 # The settings that are not in a request. The base URL is compared with the plan's URL instead.

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from eyechart.core.kinds import KINDS
 from eyechart.core.records import Case, Image, Part, Source
 from eyechart.sources.patterns import pattern_problem
-from eyechart.text import counted, printable, unknown
+from eyechart.text import counted, unknown
 
 T = TypeVar("T")
 LONGEST_QUESTION = 100_000
@@ -77,12 +77,7 @@ def checked(case: Case) -> Case:
     for target in case.targets:
         if target.kind not in KINDS:
             raise ValueError(unknown("kind", target.kind, KINDS))
-        try:
-            KINDS[target.kind].validate(target)
-        except ValueError as error:  # the core's messages quote nothing, and here the options help
-            if str(error).endswith("one of the options"):
-                raise ValueError(f"{error}: {printable(', '.join(target.options), 120)}") from None
-            raise
+        KINDS[target.kind].validate(target)
         for check in target.checks:
             if problem := pattern_problem(check["pattern"]):
                 raise ValueError(f"pattern {check['pattern'][:80]}: {problem}")

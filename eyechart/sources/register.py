@@ -21,7 +21,7 @@ import PIL.Image
 from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json, sha256
 from eyechart.core.records import EMPTY, Case, Derived, Image, Part, Registration, Source
 from eyechart.core.schedules import MAX_CALLS
-from eyechart.core.verify import Contents, read_registration, verify
+from eyechart.core.verify import read_registration
 from eyechart.errors import InputError
 from eyechart.probes.drawing import encode_png
 from eyechart.rules import name_of, released_rules
@@ -30,12 +30,12 @@ from eyechart.sources.datasets import open_dataset
 from eyechart.sources.from_probe import open_probe
 from eyechart.sources.images import ImageStore, Loaded
 from eyechart.sources.prompts import registered_prompts
-from eyechart.sources.spec import MOST_CASES, ProbeSource, StudySpec, TableSource
+from eyechart.sources.spec import ProbeSource, StudySpec, TableSource
 from eyechart.sources.tables.columns import image_number
 from eyechart.sources.tables.source import open_table
 from eyechart.store.journal import JOURNAL
-from eyechart.store.layouts import verify_folder
-from eyechart.store.writing import as_json, copy_registration, plan_of, write_registration
+from eyechart.store.layouts import stored_registration
+from eyechart.store.writing import as_json, copy_registration, write_registration
 from eyechart.text import counted, unknown
 from eyechart.threads import on_all_cores
 
@@ -47,7 +47,6 @@ _NOT_FACTORS = ("model", "prompt", "chance")  # what else a hypothesis can be ab
 
 def register(spec: StudySpec, folder: Path) -> Registration:
     """Write `inputs/` in `folder`. If it holds this very registration already, write nothing."""
-    _check_spec(spec)
     if (folder / INPUTS).is_file():
         return _register_again(spec, folder)
     if folder.exists() and not folder.is_dir():
@@ -61,17 +60,6 @@ def register(spec: StudySpec, folder: Path) -> Registration:
     for stale in folder.glob(f"{_STAGING}*"):  # left by an attempt that was killed
         shutil.rmtree(stale, ignore_errors=True)
     return registration._replace(folder=folder)
-
-
-def stored_registration(folder: Path) -> Registration:
-    """Raises EvidenceError unless it holds. A journal beside it is not read: a run may be writing it."""
-
-    def registration_alone(files: Files) -> Contents:
-        found = read_registration(files)
-        return Contents("registration", found, plan_of(found, []), lambda _: iter(()), (INPUTS,), {})
-
-    unsealed = os.path.lexists(folder / INPUTS) and not os.path.lexists(folder / MANIFEST)
-    return (verify(folder, read=registration_alone) if unsealed else verify_folder(folder)).registration
 
 
 def place_copy(registration: Registration, folder: Path) -> Registration:
@@ -166,20 +154,6 @@ def _staging(folder: Path) -> Iterator[Path]:
             for path in made:
                 path.rmdir()
         raise
-
-
-def _check_spec(spec: StudySpec) -> None:
-    if not spec.sources:
-        raise InputError("nothing to ask: name a probe, a case table or a dataset")
-    counts = [("reps", spec.reps), ("limit", spec.limit), ("n", spec.n)]
-    counts += [("n", source.n) for source in spec.sources]
-    for name, count in counts:
-        if count is not None and (type(count) is not int or not 1 <= count <= MOST_CASES):
-            raise InputError(f"{name} must be a whole number from 1 to {MOST_CASES:,}, not {count!r}")
-    if type(spec.seed) is not int or abs(spec.seed) >= 10**15:
-        raise InputError(f"the seed must be a whole number of at most 15 digits, not {spec.seed!r}")
-    if spec.control not in (None, "blind"):
-        raise InputError(f"the only control is 'blind', not {spec.control!r}")
 
 
 def _write(spec: StudySpec, folder: Path, held: Collection[str] = ()) -> tuple[Registration, set[str]]:

@@ -42,6 +42,7 @@ class Journal:
         self.failed: dict[int, list[int]] = {}  # by slot, where its attempts without a reply are
         self._lock = threading.Lock()
         self._file: BinaryIO | None = None
+        self._end, self._previous = 0, ""  # where the last whole line ends, and its digest
         self._read(on_attempt)
 
     def has_reply(self, slot: int) -> bool:

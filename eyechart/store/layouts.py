@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json, Pins
-from eyechart.core.records import Call
+from eyechart.core.records import Call, Registration
 from eyechart.core.verify import Contents, Study, answered, read_registration, read_sealed, verify
 from eyechart.errors import InputError
 from eyechart.store.journal import JOURNAL, Journal
@@ -40,9 +40,17 @@ def read_contents(files: Files) -> Contents:
         from eyechart.store.caption_vqa import read_caption_vqa
 
         return read_caption_vqa(files, manifest)
+    return Journal(read_registration(files)).contents() if has(JOURNAL) else _registration_alone(files)
+
+
+def stored_registration(folder: Path) -> Registration:
+    """Raises EvidenceError unless it holds. A journal beside it is not read: a run may be writing it."""
+    unsealed = os.path.lexists(folder / INPUTS) and not os.path.lexists(folder / MANIFEST)
+    return (verify(folder, read=_registration_alone) if unsealed else verify_folder(folder)).registration
+
+
+def _registration_alone(files: Files) -> Contents:
     registration = read_registration(files)
-    if has(JOURNAL):
-        return Journal(registration).contents()
     return Contents(
         "registration", registration, plan_of(registration, []), lambda _: iter(()), (INPUTS,), {}
     )

@@ -184,7 +184,7 @@ def test_a_judgment_that_stops_names_the_folders_so_far(parent, server, tmp_path
     ]
     server.handler = lambda call: error(400) if "fails" in call.prompt else call.reply(LABELS)
     with pytest.raises(UnfinishedError) as stopped:
-        judge_scores(scores, tmp_path / "labels", model_settings={"base_url": server.url})
+        judge_scores(scores, tmp_path / "labels", base_url=server.url)
     assert stopped.value.done == sorted((tmp_path / "labels").iterdir())
     assert [verify_folder(each).contents.stage for each in stopped.value.done] == ["sealed", "journal"]
 

@@ -1,4 +1,4 @@
-"""A study whose every digest holds can still mislead. Each such claim is refused or named, in both formats."""
+"""A study whose digests all hold can still mislead. Each such claim is refused or named, in both formats."""
 
 import json
 import shutil

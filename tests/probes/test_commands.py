@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from eyechart.probes.registry import BUILT_IN
-from eyechart.sources.register import stored_registration
+from eyechart.store.layouts import stored_registration
 
 ODD_PROBE = """
 from PIL import Image

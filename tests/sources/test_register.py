@@ -14,8 +14,9 @@ from eyechart.errors import EvidenceError, InputError
 from eyechart.probes.base import Probe, Prompt, Sample
 from eyechart.rules import released_rules
 from eyechart.sources.generate import generate
-from eyechart.sources.register import place_copy, register, stored_registration
+from eyechart.sources.register import place_copy, register
 from eyechart.sources.spec import ProbeSource, StudySpec, TableSource
+from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import write_registration
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -117,9 +118,6 @@ def test_each_source_takes_the_prompts_that_it_has(registered):
         ({"prompts": ("default", "thinkng")}, "did you mean 'thinking'"),
         ({"hypotheses": ({"probe": "counting", "factor": "layuot"},)}, "did you mean 'layout'"),
         ({"hypotheses": ({"probe": "ocr", "factor": "model"},)}, "unknown probe 'ocr'"),
-        ({"reps": 0}, "reps must be"),
-        ({"limit": 10**9}, "limit must be"),
-        ({"control": "deaf"}, "only control"),
     ],
 )
 def test_bad_settings_are_named(registered, settings, message):

@@ -94,6 +94,9 @@ def test_a_prompt_s_examples_are_found_beside_the_file(load, tmp_path):
         ({"probs": "ocr"}, "did you mean 'probes'"),
         ({"probes": "ocr", "n": "2"}, "n must be a whole number"),
         ({"probes": [{"name": "ocr", "level": [1]}]}, "did you mean 'levels'"),
+        ({"probes": "ocr", "reps": 0}, "reps must be"),
+        ({"probes": "ocr", "limit": 10**9}, "limit must be"),
+        ({"probes": "ocr", "control": "deaf"}, "control must be blind or none"),
         ({"cases": [object()]}, "a path is needed"),
     ],
 )

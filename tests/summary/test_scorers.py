@@ -71,7 +71,8 @@ class Near(Probe):
         return [Sample(Image.new("L", (4, 4)), "How many?", answer) for answer in range(n)]
 
     def score(self, sample, reply):
-        return None if reply != "one" and not reply.isdigit() else abs(int(reply) - sample.answer) <= self.slack
+        if reply == "one" or reply.isdigit():
+            return abs(int(reply) - sample.answer) <= self.slack
 """
 
 

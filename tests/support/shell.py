@@ -15,6 +15,8 @@ def run_script(script, folder):
         shutil.copytree(ROOT / "evidence", folder / "evidence")
         for name in ("manifest.json", "fetch.py", "run.py", "score.py", "verify.py"):
             shutil.copy(ROOT / name, folder)
+    if "eyechart/core" in script:
+        shutil.copytree(ROOT / "eyechart/core", folder / "eyechart/core")
     commands = f"""
         python() {{ {shlex.quote(sys.executable)} "$@"; }}
         python3() {{ python "$@"; }}
