@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from eyechart.core.files import Json
+from eyechart.core.records import COORDINATES, DEGRADATIONS
 from eyechart.errors import InputError
 from eyechart.text import unknown
 
@@ -66,7 +67,17 @@ _PRICE = {
     **_mapping("input", "output", input=_AMOUNT, output=_AMOUNT),
     "description": "an input and an output price, each for a million tokens",
 }
+_COLUMNS = {"type": "object", "additionalProperties": _NAME, "description": "a mapping of roles to headers"}
 _EXAMPLE = _mapping("question", "answer", image=_list(_NAME), question=_TEXT, answer=_TEXT)
+_HYPOTHESIS = _mapping(
+    "probe",
+    "factor",
+    probe=_NAME,
+    factor=_NAME,
+    claim=_TEXT,
+    direction=_one_of("higher", "lower"),
+    level=_NAME,
+)
 _PROMPTS = _list(
     _mapping(
         "id",
@@ -88,6 +99,24 @@ def _sources(first: str, **keys: Json) -> Json:
 
 # Options of a probe that a study file may give beside its name, without `options:`.
 PROBE_OPTIONS = {"levels": {**_list({"type": "number"}), "minItems": 1}, "blur_sweep": _FLAG}
+# Beside the sources, one of these applies to every table and dataset that does not have its own.
+TABLE = (
+    Setting(
+        "columns",
+        _COLUMNS,
+        "which column has a role, as in answer=label; repeatable",
+        "--column",
+        "ROLE=HEADER",
+    ),
+    Setting(
+        "keep_columns", _list(_NAME), "store this column of free text; repeatable", "--keep-column", "HEADER"
+    ),
+    Setting("encoding", _NAME, "a table's code page, such as windows-1252", "--encoding", "NAME"),
+    Setting("image_root", _NAME, "the folder that a table's images lie in", "--image-root", "DIR"),
+    Setting("max_side", _whole(100_000, 8), "shrink larger images to this many pixels", "--max-side", "PX"),
+    Setting("harder", _one_of("higher", "lower"), "which end of a table's difficulty is harder", "--harder"),
+)
+_TABLE_KEYS = {each.key: each.schema for each in TABLE}
 _HOSTED, _LOCAL = ("openai", "hosted"), ("local",)
 
 ASK = (
@@ -100,10 +129,16 @@ ASK = (
         "--probe",
         "P",
     ),
-    Setting("cases", _sources("path", sheet=_NAME), "your own images and questions", "--cases", "TABLE"),
+    Setting(
+        "cases",
+        _sources("path", sheet=_NAME, **_TABLE_KEYS),
+        "your own images and questions",
+        "--cases",
+        "TABLE",
+    ),
     Setting(
         "datasets",
-        _sources("name", revision=_NAME, path=_NAME),
+        _sources("name", revision=_NAME, path=_NAME, config=_NAME, split=_NAME, **_TABLE_KEYS),
         "a public dataset, or NAME@REVISION; repeatable",
         "--dataset",
         "NAME",
@@ -118,7 +153,20 @@ ASK = (
     Setting("reps", _COUNT, "how often each case is asked (default: 1)", "--reps", "N"),
     Setting("blur_sweep", _FLAG, "sweep the blur, in the probes that have one", "--blur-sweep"),
     Setting("control", _one_of("blind", "none"), "blind: ask each case again with a grey image", "--control"),
-    Setting("hypotheses", _list(_mapping("probe", "factor", probe=_NAME, factor=_NAME, claim=_TEXT))),
+    Setting(
+        "degrade",
+        _list(_one_of(*DEGRADATIONS)),
+        "ask each case again down this ladder; repeatable",
+        "--degrade",
+        "NAME",
+    ),
+    Setting("circular", _FLAG, "ask each lettered case in every rotation of its options", "--circular"),
+    Setting(
+        "adaptive", _FLAG, "choose levels from the outcomes so far; --n is then the most calls", "--adaptive"
+    ),
+    Setting("first_line", _FLAG, "search for patterns in a reply's first line only", "--first-line"),
+    Setting("hypotheses", _list(_HYPOTHESIS)),
+    *TABLE,
 )
 MODEL = (
     Setting("base_url", _NAME, "another server for the hosted models", "--base-url", "URL", _HOSTED),
@@ -135,6 +183,14 @@ MODEL = (
         _HOSTED + _LOCAL,
     ),
     Setting("fields", _OBJECT, models=_HOSTED + _LOCAL),
+    Setting(
+        "coordinates",
+        _one_of(*COORDINATES),
+        "how a model writes boxes and points",
+        "--coordinates",
+        None,
+        (*_HOSTED, *_LOCAL, "function"),
+    ),
     Setting("reasoning_fields", _OBJECT, models=_HOSTED),
     Setting("concurrency", _whole(MAX_CONCURRENCY), models=_HOSTED),
     Setting(
@@ -169,6 +225,13 @@ GROUPS = {
             "--concurrency",
             "N",
         ),
+        Setting(
+            "reuse",
+            _list(_NAME),
+            "take the calls that this study already holds; repeatable",
+            "--reuse",
+            "STUDY",
+        ),
         Setting("budget", _AMOUNT, "the most that the run may cost", "--budget", "AMOUNT"),
     ),
 }
@@ -178,7 +241,7 @@ _TITLES = {"ask": "what to ask", "model": "whom to ask", "run": "how to run"}
 
 
 def model_keys(kind: str) -> tuple[str, ...]:
-    """The settings of a model of this kind: "openai", "hosted" (any other provider) or "local"."""
+    """The settings of a model of this kind: "openai", "hosted" (other providers), "local" or "function"."""
     return tuple(each.key for each in MODEL if kind in each.models)
 
 
@@ -236,7 +299,7 @@ def add_flags(parser: argparse.ArgumentParser, group: str, *only: str) -> None:
         form: Json = {"metavar": metavar, "choices": schema.get("enum")}
         if schema["type"] == "boolean":
             form = {"action": "store_const", "const": not flag.startswith("--no-")}
-        elif schema["type"] == "array":
+        elif schema["type"] == "array" or schema is _COLUMNS:
             form["action"] = "append"
         elif "properties" in schema:
             form.update(nargs=len(schema["properties"]), type=float)
@@ -248,6 +311,10 @@ def add_flags(parser: argparse.ArgumentParser, group: str, *only: str) -> None:
 def from_flags(args: argparse.Namespace, *groups: str) -> Json:
     """The settings of these groups whose flags were given."""
     given = {key: value for group in groups for key, value in in_group(vars(args), group).items()}
+    if "columns" in given:
+        if wrong := [pair for pair in given["columns"] if not re.fullmatch("[^=]+=.+", pair)]:
+            raise InputError(f"--column {wrong[0]}: write ROLE=HEADER, as in answer=label")
+        given["columns"] = dict(pair.split("=", 1) for pair in given["columns"])
     mappings = {key: SETTINGS[key].schema.get("properties") for key in given}
     return {key: dict(zip(keys, given[key])) if (keys := mappings[key]) else given[key] for key in given}
 

@@ -12,6 +12,8 @@ from .kinds import KINDS
 from .protocols import PROTOCOLS
 from .reader import INTERPRETERS
 from .records import (
+    COORDINATES,
+    DEGRADATIONS,
     EMPTY,
     Arm,
     Case,
@@ -29,7 +31,7 @@ from .records import (
 from .schedules import SCHEDULES, Plan
 
 FORMAT = 2
-TRANSFORMS = ("blind",)
+TRANSFORMS = ("blind", "circular", *DEGRADATIONS)
 _KNOWN = (*INTERPRETERS, *KINDS, *PROTOCOLS, *SCHEDULES, *TRANSFORMS)
 _IMPORTS_1 = {  # format 1 had a protocol for each layout of imported row
     "vlm-perception-result/1": {"reply": "raw_response", "reasoning": "reasoning_trace", "error": "error"},

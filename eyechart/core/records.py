@@ -11,6 +11,9 @@ from typing import Any, Literal, NamedTuple, Union
 from .files import IMAGES, Json, digest
 
 OUTCOMES = ("correct", "wrong", "unreadable", "truncated", "refused", "error")
+DEGRADATIONS = ("blur", "jpeg", "resolution", "noise", "contrast", "darkness", "rotation", "occlusion")
+# How a model writes places: whether x or y comes first, and the number that stands for a whole side.
+COORDINATES = ("pixels", "xy-1", "xy-100", "xy-1000", "yx-1000")
 EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -43,6 +46,8 @@ class Target(NamedTuple):
     checks: Sequence[Json] = ()  # each {label, pattern, must}
     lures: Mapping[str, Any] = EMPTY  # by name, lists of tempting wrong answers
     field: str | None = None
+    accepted: Sequence[Any] = ()  # other answers that are correct too
+    coordinates: str | None = None  # for a box or a point, those that the question asks for
 
 
 class Derived(NamedTuple):
@@ -151,6 +156,17 @@ def by_digest(image: Image) -> str:
     return f"sha256:{image.digest}"
 
 
+class Ladder(NamedTuple):
+    """The levels of a source's difficulty, from the easiest to the hardest."""
+
+    levels: Sequence[float]
+    unit: str = ""
+    guess: tuple[int, int] = (0, 1)  # the accuracy of guessing, as a fraction
+    of: str | None = None  # for degraded copies, the source of the clean cases
+    calls: int | None = None  # if the levels are chosen adaptively, the most calls of one model and prompt
+    round_size: int = 16
+
+
 class Source(NamedTuple):
     """Where some of a study's cases came from: a probe, a case table or a dataset."""
 
@@ -161,6 +177,7 @@ class Source(NamedTuple):
     design: Mapping[str, Any] = EMPTY  # {effect, dose, nuisance}, naming factors
     code: Mapping[str, Any] = EMPTY  # {class, file, sha256, options} of the Python that scores its cases
     dataset: Mapping[str, Any] = EMPTY
+    ladder: Ladder | None = None
 
 
 class Registration(NamedTuple):
@@ -196,6 +213,7 @@ class Response(NamedTuple):
     served: str | None = None  # the model and revision that the server says it used
     input_tokens: int = 0
     output_tokens: int = 0  # reasoning included
+    marked: tuple[bool, Any] | None = None  # in an import, its source's verdict and what the source read
 
 
 class Protocol(NamedTuple):
@@ -215,6 +233,7 @@ class Model(NamedTuple):
     name: str  # `provider:name`
     protocol: Protocol
     settings: Json  # all that shapes the request or the generation
+    coordinates: str | None = None  # how it writes boxes and points, in place of a target's
 
 
 class Arm(NamedTuple):
@@ -236,6 +255,7 @@ class Call(NamedTuple):
     response: Response = Response()
     duration_ms: float | None = None
     origin: str | None = None  # the study that it was taken from, if it was not asked anew
+    batch: str | None = None  # the provider's batch that it was sent in
 
     @property
     def model(self) -> str:
@@ -270,6 +290,8 @@ class Mark(NamedTuple):
     outcome: str
     read: Any = None
     credit: float | None = None  # the soft score of a count, or the VQA accuracy
+    reason: str | None = None  # why nothing was read
+    prose: bool = False  # whether it was read from prose, and not from a stated answer
 
 
 class Scored(NamedTuple):

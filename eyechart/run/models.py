@@ -72,7 +72,7 @@ def load_model(model: object, **settings: Any) -> ModelSpec:
         spec = replace(spec, name=f"{spec.provider}:{settings.pop('name')}")
     for key in settings:
         if key not in settings_of(spec):
-            raise InputError(f"{spec.name}: {unknown('setting', key, settings_of(spec) or ['name'])}")
+            raise InputError(f"{spec.name}: {unknown('setting', key, settings_of(spec))}")
     check_values(settings, spec.name)
     return replace(spec, settings={**spec.settings, **settings})
 
@@ -88,7 +88,7 @@ def _is_transformers_model(model: object) -> bool:
 def settings_of(spec: ModelSpec) -> tuple[str, ...]:
     if spec.hosted:
         return model_keys("openai" if spec.provider == "openai" else "hosted")
-    return model_keys("local") if spec.provider == "hf" else ()
+    return model_keys("local" if spec.provider == "hf" else "function")
 
 
 def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:

@@ -5,7 +5,7 @@ StudySpec((ProbeSource(Counting(), n=200),), seed=1)
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,19 +33,33 @@ class ProbeSource(SourceSpec):
     base: Path | None = None  # the folder that `file.py:Class` is relative to
 
 
+@dataclass(frozen=True, kw_only=True)
+class RowsSpec(SourceSpec):
+    """How the rows of a table or a dataset become cases."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)  # by role, its header
+    keep_columns: Sequence[str] = ()  # of free text, which would otherwise be left out
+    encoding: str | None = None
+    image_root: Path | None = None
+    max_side: int | None = None
+    harder: str = "higher"  # of the column that has the role `difficulty`
+
+
 @dataclass(frozen=True)
-class TableSource(SourceSpec):
+class TableSource(RowsSpec):
     path: Path
     n: int | None = None
     sheet: str | None = None
 
 
 @dataclass(frozen=True)
-class DatasetSource(SourceSpec):
+class DatasetSource(RowsSpec):
     dataset: str
     n: int | None = None
     revision: str | None = None
     path: Path | None = None  # a copy of the dataset's repository, in place of the Hub
+    config: str | None = None
+    split: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,3 +75,7 @@ class StudySpec:
     wordings: Mapping[str, Prompt] = field(default_factory=dict)
     hypotheses: tuple[dict[str, str], ...] = ()
     system: str | None = None  # in place of the system prompt of every registered prompt
+    degrade: Sequence[str] = ()
+    circular: bool = False
+    adaptive: bool = False
+    first_line: bool = False

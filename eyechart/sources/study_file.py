@@ -17,13 +17,13 @@ from eyechart.core.files import Json
 from eyechart.core.records import Prompt
 from eyechart.errors import InputError
 from eyechart.probes.registry import BUILT_IN, load_probe
-from eyechart.settings import PROBE_OPTIONS, STUDY_SCHEMA, spelled
+from eyechart.settings import PROBE_OPTIONS, STUDY_SCHEMA, TABLE, spelled
 from eyechart.sources.reading import Finder
-from eyechart.sources.spec import DatasetSource, ProbeSource, StudySpec, TableSource
+from eyechart.sources.spec import DatasetSource, ProbeSource, RowsSpec, StudySpec, TableSource
 from eyechart.sources.typed_yaml import load_yaml, schema_mistakes
 
 QUICKSTART = Path(__file__).with_name("quickstart.yaml")
-SOURCE_KEYS = ("probes", "cases", "datasets")
+_PLAIN = ("name", "seed", "n", "reps", "limit", "system", "degrade", "circular", "adaptive", "first_line")
 
 
 def load_study_file(path: Path) -> Json:
@@ -53,6 +53,7 @@ def study_spec(given: Json, path: Path | None = None, in_file: Json | None = Non
         prompts, more = _prompts(given, None)
         wordings.update(more)
         sources = [replace(source, prompts=()) if source in own else source for source in sources]
+    sources = [_with_rows(source, _rows(in_file, path), _rows(given, None)) for source in sources]
     for option in PROBE_OPTIONS.keys() & merged.keys():
         sources = _with_option(sources, option, merged[option])
     if not sources:
@@ -63,7 +64,7 @@ def study_spec(given: Json, path: Path | None = None, in_file: Json | None = Non
         hypotheses=tuple(merged.get("hypotheses", ())),
         prompts=prompts,
         wordings=wordings,
-        **{key: merged[key] for key in ("name", "seed", "n", "reps", "limit", "system") if key in merged},
+        **{key: merged[key] for key in _PLAIN if key in merged},
     )
 
 
@@ -127,14 +128,39 @@ def _sources(study: Json, path: Path | None) -> list[Any]:
         called = (
             {"as": "_".join(re.findall(r"[\w+-]+", file.stem))} if several else {}
         )  # "site (1)" is site_1
-        sources.append(TableSource(file, sheet=entry.get("sheet"), **shared({**called, **entry})))
+        sources.append(
+            TableSource(file, sheet=entry.get("sheet"), **shared({**called, **entry}), **_rows(entry, path))
+        )
     for entry in _entries(study.get("datasets"), "name"):
         name, _, revision = entry["name"].partition("@")
         copy = _beside(path, entry["path"]) if "path" in entry else None
         sources.append(
-            DatasetSource(name, revision=entry.get("revision", revision or None), path=copy, **shared(entry))
+            DatasetSource(
+                name,
+                revision=entry.get("revision", revision or None),
+                path=copy,
+                config=entry.get("config"),
+                split=entry.get("split"),
+                **shared(entry),
+                **_rows(entry, path),
+            )
         )
     return sources
+
+
+def _rows(entry: Json, path: Path | None) -> Json:
+    """The settings of a table or a dataset that `entry` holds."""
+    found = {each.key: entry[each.key] for each in TABLE if each.key in entry}
+    return {**found, "image_root": _beside(path, found["image_root"])} if "image_root" in found else found
+
+
+def _with_rows(source: Any, in_file: Json, given: Json) -> Any:
+    """A source's own setting counts before the file's, and one that is given before both."""
+    if not isinstance(source, RowsSpec):
+        return source
+    own = {key: getattr(source, key) for key in in_file if getattr(source, key) != getattr(RowsSpec(), key)}
+    columns = {**in_file.get("columns", {}), **source.columns, **given.get("columns", {})}
+    return replace(source, **{**in_file, **own, **given, "columns": columns})
 
 
 def _is_bare_name(source: object) -> bool:

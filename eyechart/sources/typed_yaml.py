@@ -86,7 +86,7 @@ class _Builder:
         built = {}
         for key, (key_node, child) in self._entries(node, len(keys)).items():
             self.lines[(*keys, key)] = key_node.start_mark.line + 1
-            child_schema = schema.get("properties", {}).get(key, {})
+            child_schema = schema.get("properties", {}).get(key) or schema.get("additionalProperties") or {}
             if not (child_schema and _is_null(child)):  # a known key with nothing after it is not set
                 built[key] = self.build(child, child_schema, (*keys, key))
         return built

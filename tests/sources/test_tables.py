@@ -296,7 +296,7 @@ def test_a_file_that_cannot_be_read_names_the_cause(table, content, name, messag
 
 
 def test_an_answer_outside_its_options_is_shown_them(table):
-    with pytest.raises(InputError, match="one of the options: red, blue"):
+    with pytest.raises(InputError, match="one of red, blue"):
         one(table, answer="green", options="red|blue")
 
 
