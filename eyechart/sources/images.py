@@ -21,6 +21,7 @@ from tqdm import tqdm
 from eyechart.core import records
 from eyechart.core.files import IMAGES, MAX_FILE_BYTES, sha256
 from eyechart.probes.drawing import PNG_LEVEL
+from eyechart.sources.reading import read_bytes
 from eyechart.store.writing import write_image
 from eyechart.text import counted
 from eyechart.threads import on_all_cores
@@ -77,8 +78,17 @@ class ImageStore:
             plain = not image.has_transparency_data and image.mode in ("RGB", "L", "P", "1")
             return self.keep(Loaded(png, "png", image.size, []) if plain else load_image(png))
 
+    def brought_size(self, image: records.Image) -> tuple[int, int]:
+        assert image.size
+        return image.size
+
     def keep_files(
-        self, name: str, files: Iterable[tuple[K, Callable[[], bytes]]], total: int
+        self,
+        name: str,
+        files: Iterable[tuple[K, Callable[[], bytes]]],
+        total: int,
+        *,
+        max_side: int | None = None,
     ) -> tuple[dict[K, records.Image], dict[K, str]]:
         """By key: each usable image, and why each other one cannot be used. What was done is logged once."""
 
@@ -105,6 +115,15 @@ class ImageStore:
         for note, count in notes.items():
             log.warning("%s: %s: %s", name, counted(count, "image"), note)
         return kept, refused
+
+
+def split_page(typed: str) -> tuple[str, int | None]:
+    found = re.fullmatch(r"(?is)(.+)#page=([0-9]{1,9})", typed)
+    return (found[1], int(found[2])) if found else (typed, None)
+
+
+def read_image_file(path: Path, page: int | None = None) -> bytes:
+    return read_bytes(path, MOST_MEGABYTES)
 
 
 def progress(items: Iterable[T], name: str, total: int | None) -> Iterable[T]:
