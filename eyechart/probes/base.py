@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from eyechart.core.records import Prompt as Prompt
@@ -79,6 +81,9 @@ class Probe:
     harder: str = "higher"  # or "lower"
     levels: Sequence[Any] = ()  # whole numbers here mean that only whole numbers can be drawn
     level_range: tuple[float, float] = (-math.inf, math.inf)
+    ladder: Sequence[float] = ()  # 12 to 16 levels for adaptive runs, easiest first
+    unit: str = ""  # of the difficulty, such as "px"
+    guess: Fraction | None = None  # the accuracy of guessing, where the options do not show it
 
     # For a factorial analysis: {"effect": a two-level factor, "dose": a numeric one, "nuisance": [others]}.
     design: dict[str, Any] = {}  # noqa: RUF012
@@ -100,6 +105,18 @@ class Probe:
     def generate(self, n: int, seed: int) -> Iterable[Sample]:
         """`n` samples, or pairs of them; the same for the same seed."""
         raise InputError(f"probe {type(self).__name__} has no generate(n, seed) method")
+
+    def on_ladder(self) -> Probe:
+        """The probe that an adaptive run draws its pool from. Its `levels` are the rungs, easiest first."""
+        rungs = self.levels if self.has_own_levels else self.ladder or self.levels
+        probe = copy.copy(self)
+        vars(probe)["levels"] = tuple(sorted(rungs, reverse=self.harder == "lower"))
+        return probe
+
+    @property
+    def has_own_levels(self) -> bool:
+        """Whether it was given levels in place of its class's."""
+        return "levels" in vars(self)
 
     def random(self, seed: int) -> random.Random:
         """A random generator whose sequence differs from every other probe's."""

@@ -36,6 +36,23 @@ BUILT_IN = (
     "path_tracing",
     "altered_pattern",
 )
+EXAM = (
+    "acuity",
+    "contrast",
+    "color_vision",
+    "touching",
+    "intersections",
+    "counting",
+    "size_compare",
+    "ocr",
+    "path_tracing",
+    "gauge",
+    "difference",
+    "maze",
+    "rotation",
+    "chart",
+    "pointing",
+)
 ALIASES = {"spatial_rel": "spatial"}
 
 

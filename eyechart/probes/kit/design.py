@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import combinations_with_replacement
 from operator import itemgetter
 from random import Random
+from string import ascii_uppercase
 from typing import Any
 
 Cell = dict[str, Any]
@@ -46,6 +49,38 @@ def crossed(n: int, rng: Random, /, **factors: Levels) -> Iterator[Cell]:
         used.update(chosen[:end] for end in range(1, len(chosen) + 1))
         together.update(combinations_with_replacement(chosen, 2))
         yield dict(chosen)
+
+
+def laddered(
+    n: int, rng: Random, wordings: Sequence[str], /, **factors: Levels
+) -> Iterator[tuple[Cell, str]]:
+    """`crossed` for a ladder: each cell with one of `wordings`, which the factor `wording` calls A, B and C.
+
+    Give the answer first and the difficulty second, both as lists. The rungs take turns, and each rung's own
+    cases are balanced over every factor wherever they are cut short, since an adaptive run asks only some.
+    """
+    (answer, answers), (difficulty, rungs), *others = factors.items()
+    assert not callable(answers) and not callable(rungs)
+    answers, rungs = rng.sample(answers, len(answers)), rng.sample(rungs, len(rungs))
+    questions = dict(zip(ascii_uppercase, wordings))
+    used: Counter[tuple[Any, str, Any]] = Counter()
+
+    def least_used(name: str, levels: Levels, cell: Cell) -> list[Any]:
+        possible = levels(cell) if callable(levels) else levels
+        counts = [used[cell[difficulty], name, level] for level in possible]
+        return [level for level, count in zip(possible, counts) if count == min(counts)]
+
+    # Answers and rungs both go round. The answers skip one whenever the two would start to repeat together.
+    period, place = math.lcm(len(answers), len(rungs)), 0
+    design: dict[str, Levels] = {
+        answer: lambda _: [answers[(place + place // period) % len(answers)]],
+        difficulty: lambda _: [rungs[place % len(rungs)]],
+        **{name: partial(least_used, name, levels) for name, levels in [*others, ("wording", [*questions])]},
+    }
+    for cell in crossed(n, rng, **design):
+        used.update((cell[difficulty], *choice) for choice in cell.items())
+        place += 1
+        yield cell, questions[cell["wording"]]
 
 
 def without(cell: Cell, *names: str) -> Cell:
