@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from eyechart.core.files import Json
@@ -44,17 +44,26 @@ def input_tokens(asked: Conversation) -> int:
     return characters // CHARACTERS_A_TOKEN + 1 + images
 
 
-def estimate(plan: Plan, models: Sequence[ModelSpec]) -> list[Estimate]:
-    specs = by_planned_name(models)
-    totals = {name: Counter[str]() for name in specs}
+def estimate(
+    plan: Plan, models: Sequence[ModelSpec], skip: Callable[[Call], bool] = lambda call: False
+) -> list[Estimate]:
+    """Without the calls that `skip` names. An adaptive arm counts as its most calls, at their mean cost."""
+    specs, sources = by_planned_name(models), plan.schedule.registration.sources
+    by_arm: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for call in first_reps(plan):
-        arm, total = call.arm, totals[call.model]
+        arm, total = call.arm, by_arm[call.model, call.arm.source, call.prompt]
+        reps = sum(not skip(call._replace(rep=rep)) for rep in range(arm.reps))
         usual = REASONING_TOKENS if arm.prompt.reasoning else REPLY_TOKENS
         cap = arm.model.settings.get("max_tokens", specs[call.model].settings.get("max_tokens", usual))
-        total["calls"] += arm.reps
-        total["input"] += arm.reps * input_tokens(call.conversation)
-        total["output"] += arm.reps * min(usual, cap)
-        total["cap"] += arm.reps * cap
+        total["calls"] += reps
+        total["input"] += reps * input_tokens(call.conversation)
+        total["output"] += reps * min(usual, cap)
+        total["cap"] += reps * cap
+    totals = {name: Counter[str]() for name in specs}
+    for (name, source, _), total in by_arm.items():
+        ladder, pool = sources[source].ladder, total["calls"]
+        asked = min(pool, ladder.calls or pool) if ladder else pool
+        totals[name].update({key: count * asked // (pool or 1) for key, count in total.items()})
     estimates = []
     for name, total in totals.items():
         price = specs[name].settings.get("price")
@@ -109,7 +118,7 @@ class Budget:
     def pay(self, call: Call) -> None:
         """Count an attempt, if it has a reply."""
         price, key, response = self._prices.get(call.model), (call.model, call.prompt), call.response
-        if price is None or response.reply is None:
+        if price is None or response.reply is None or call.origin:
             return
         used = response.input_tokens, response.output_tokens
         if not any(used):  # a server that reports no usage must not get past the budget

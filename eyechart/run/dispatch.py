@@ -2,7 +2,8 @@
 
 Each provider has its own threads and its own limit, so a slow one holds up no other. Local models and
 functions run beside them, one after another. A thread keeps its call until the reply is in the journal, so a
-kill repeats no more calls than there are threads.
+kill repeats no more calls than there are threads. Calls come in rounds, since a round may depend on the
+replies to the one before; no provider or model waits for the rounds of another.
 """
 
 from __future__ import annotations
@@ -14,15 +15,15 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, takewhile
+from typing import Any
 
 from tqdm import tqdm
 
 from eyechart.core.files import IMAGES, Json, sha256
-from eyechart.core.records import Call, Case, Image
+from eyechart.core.records import Call, Image
 from eyechart.errors import EvidenceError, InputError
 from eyechart.run import local
 from eyechart.run.budget import Budget
@@ -32,6 +33,7 @@ from eyechart.run.function import Function
 from eyechart.run.http import CONNECT_TIMEOUT, THREAD, Client, Result
 from eyechart.run.models import ModelSpec
 from eyechart.run.providers import Server, origin
+from eyechart.run.rounds import Pending, rounds
 from eyechart.store.journal import Journal
 from eyechart.store.writing import call_record
 from eyechart.text import counted, printable
@@ -49,46 +51,6 @@ SILENCE = 20.0
 GRACE = 60.0  # seconds that an interrupted run waits for the replies in flight
 
 
-class Pending(NamedTuple):
-    slot: int
-    call: Call
-
-
-def pending_calls(
-    journal: Journal, models: Container[str], together: Callable[[Case], Hashable] = lambda case: case.id
-) -> Iterator[Pending]:
-    """The calls of these models that have no reply.
-
-    Blocks of cases that go `together` come in a seeded order, each with all its models, prompts and reps in a
-    seeded order, so that drift or an early stop falls on every condition alike. Calls that have failed come
-    last, or a few that always fail could stop every start before it reached the others.
-    """
-    schedule, shuffler = journal.plan.schedule, random.Random(journal.plan.stored["seed"])
-    grouped: dict[Hashable, list[Case]] = {}
-    for case in map(schedule.registration.cases.__getitem__, schedule.cases):
-        grouped.setdefault(together(case), []).append(case)
-    blocks, failed = list(grouped.values()), []
-    del grouped
-    shuffler.shuffle(blocks)
-    for cases in blocks:
-        block = [
-            (schedule.cases[case.id][0] + offset + rep, case, arm, rep)
-            for case in cases
-            for offset, arm in schedule.cases[case.id][1].values()
-            if arm.model.name in models
-            for rep in range(arm.reps)
-        ]
-        shuffler.shuffle(block)
-        for slot, case, arm, rep in block:
-            if journal.has_reply(slot):
-                continue
-            if slot in journal.failed:
-                failed.append(Pending(slot, Call(case, arm, rep)))
-            else:
-                yield Pending(slot, Call(case, arm, rep))
-    yield from sorted(failed, key=lambda pending: len(journal.failed[pending.slot]))
-
-
 class _Bar(tqdm):  # type: ignore[type-arg]
     monitor_interval = 0
 
@@ -99,9 +61,9 @@ _Bar.set_lock(threading.RLock())  # its own lock is between processes, and is le
 class Dispatcher:
     """What one start's threads share: the journal, the budget, the progress bar and the reasons to stop."""
 
-    def __init__(self, journal: Journal, budget: Budget, replied: set[str]) -> None:
+    def __init__(self, journal: Journal, budget: Budget, replied: set[str], reuse: Any = None) -> None:
         """It adds each model that gives a reply to `replied`."""
-        self.journal = journal
+        self.journal, self.reuse = journal, reuse
         self.halted = threading.Event()
         self._budget, self._replied = budget, replied
         self._models = {model.name for model in journal.plan.models}
@@ -111,10 +73,9 @@ class Dispatcher:
         self._last_errors: dict[str, str] = {}
         self._in_flight = 0
         self._changed = threading.Condition()
-        planned = journal.plan.schedule.size
         self._bar = _Bar(
-            total=planned,
-            initial=planned - journal.missing,
+            total=journal.most_calls,
+            initial=journal.replies,
             unit="call",
             miniters=1,
             mininterval=0.2 if sys.stderr.isatty() else 10,
@@ -143,35 +104,43 @@ class Dispatcher:
                 self.halt("interrupted")
                 self._drain()
                 raise
+            finally:
+                self.show_progress()
         for pool in pools:
             if pool.error:
                 raise pool.error
 
     def _ask_here(self, name: str, spec: ModelSpec, ray: str | None) -> None:
-        # The engine encodes an image once for the calls that are next to each other.
-        calls = pending_calls(
-            self.journal, [name], lambda case: tuple(i.name for i in case.images) or case.id
-        )
-        first = next(calls, None)
-        if first is None:  # a resumed run loads no weights for a model that is done
-            return
         asked: dict[int, Call] = {}
         images = self.journal.registration.folder / IMAGES
 
-        def jobs() -> Iterator[local.Job]:
-            for slot, call in chain([first], calls):
-                if not self.wants(call):
-                    return
+        def jobs(calls: Iterable[Pending]) -> Iterator[local.Job]:
+            for slot, call in takewhile(lambda _: self.wants(name), calls):
                 asked[slot] = call
                 yield local.Job(slot, call.conversation, images)
 
+        # The engine encodes an image once for the calls that are next to each other.
+        planned = rounds(
+            self.journal, [name], lambda case: tuple(i.name for i in case.images) or case.id, self.reuse
+        )
+        for calls in planned:
+            if first := next(calls, None):
+                break
+        else:  # no weights are loaded for a model that has nothing to answer
+            return
+
+        def later_rounds() -> Iterator[Iterator[local.Job]]:
+            while self.wants(name) and (following := next(planned, None)) is not None:
+                yield jobs(following)
+
+        now, later = jobs(chain([first], calls)), later_rounds()
         if spec.function is None:
             answers = local.answer(
-                spec.loaded or spec.bare_name, first.call.arm.model.settings, jobs(), ray=ray
+                spec.loaded or spec.bare_name, first.call.arm.model.settings, now, ray, later
             )
         else:
             function = Function(spec.function)
-            answers = (function.answer(job, self.read_image) for job in jobs())
+            answers = (function.answer(job, self.read_image) for each in chain([now], later) for job in each)
         failures = 0  # in a row
         try:
             for job, body, error, started, seconds in answers:
@@ -219,13 +188,13 @@ class Dispatcher:
         if others_go_on:
             self._warn(f"{model} is stopped: {reason}")
 
-    def wants(self, call: Call) -> bool:
-        return not self.halted.is_set() and call.model not in self._stopped
+    def wants(self, model: str) -> bool:
+        return not self.halted.is_set() and model not in self._stopped
 
     def admit(self, call: Call) -> bool:
         """Wait for room in the budget. After True, the caller makes one attempt and then calls `settle`."""
         with self._changed:
-            while self.wants(call):
+            while self.wants(call.model):
                 if self._budget.reached:
                     limit, spent = self._budget.limit, self._budget.spent
                     self.halt(f"the budget of {limit:g} is reached: {spent:.6g} is spent")
@@ -260,16 +229,20 @@ class Dispatcher:
             self.halt(f"the journal cannot be written: {failure.strerror}")
             return
         if error is None:
-            with self._changed:
-                self._replied.add(call.model)
-                self._bar.update()
+            self._replied.add(call.model)
+            self.show_progress()
 
     def give_up(self, call: Call, error: str) -> None:
         with self._changed:
             self._given_up[call.model] += 1
             self._last_errors[call.model] = f"case {call.case.id}: {error}"
             self._bar.set_postfix(errors=sum(self._given_up.values()), refresh=False)
-            self._bar.update()
+        self.show_progress()
+
+    def show_progress(self) -> None:
+        """Counted from the journal, to which a round may add replies that it takes from another study."""
+        with self._changed:
+            self._bar.update(self.journal.replies + sum(self._given_up.values()) - self._bar.n)
 
     def read_image(self, image: Image) -> bytes:
         """A call names its images by digest, so the very bytes that are sent are checked against it."""
@@ -335,9 +308,11 @@ class Pool:
         self.error: Exception | None = None
         self._run = dispatcher
         self._clients = {server.name: Client(server, width) for server in servers}
-        self._calls = pending_calls(dispatcher.journal, self._clients)
+        self._rounds = rounds(dispatcher.journal, self._clients, reuse=dispatcher.reuse)
+        self._round: Iterator[Pending] = iter(())
+        self._asking = 0  # calls of this round that a thread has taken and not finished
         self._limiter = Limiter(width)
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._working = width
         self._heard = time.monotonic()  # when an attempt last ended, however it did
         self._replied = -math.inf
@@ -358,7 +333,16 @@ class Pool:
     def _work(self) -> None:
         try:
             while pending := self._next():
-                self._ask(pending)
+                try:
+                    self._ask(pending)
+                except Exception:
+                    self._run.halt("an error")  # before another thread can take the next round
+                    raise
+                finally:
+                    with self._lock:
+                        self._asking -= 1
+                        if not self._asking:
+                            self._lock.notify_all()
         except Exception as error:  # raised again by the thread that started the run
             self.error = error
             self._run.halt("an error")
@@ -369,10 +353,18 @@ class Pool:
                     self.finished.set()
 
     def _next(self) -> Pending | None:
-        if self._run.halted.is_set():
-            return None
         with self._lock:
-            return next((pending for pending in self._calls if self._run.wants(pending.call)), None)
+            while any(map(self._run.wants, self._clients)):
+                if pending := next((each for each in self._round if self._run.wants(each.call.model)), None):
+                    self._asking += 1
+                    return pending
+                if self._asking:
+                    self._lock.wait()
+                elif (following := next(self._rounds, None)) is None:
+                    break
+                else:
+                    self._round = following
+        return None
 
     def _ask(self, pending: Pending) -> None:
         call, attempts = pending.call, 0
@@ -420,7 +412,7 @@ class Pool:
 
     def _wait(self, call: Call, seconds: float) -> None:
         until = time.monotonic() + seconds
-        while self._run.wants(call) and (left := until - time.monotonic()) > 0:
+        while self._run.wants(call.model) and (left := until - time.monotonic()) > 0:
             self._run.halted.wait(min(left, 0.5))
 
     def _give_up(self, call: Call, fault: Fault) -> None:

@@ -41,7 +41,7 @@ def _may_hold_a_reply(folder: Path) -> bool:
         journal = read_journal(stored_registration(folder))
     except EvidenceError:  # a line that cannot be read may hold one
         return True
-    return journal.missing < journal.plan.schedule.size
+    return journal.replies > 0
 
 
 def read_journal(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from eyechart.core.files import Json
 from eyechart.core.protocols import PROTOCOLS
-from eyechart.core.records import EMPTY, Arm, Call, Case, Image, Model, Registration, by_digest
+from eyechart.core.records import COORDINATES, EMPTY, Arm, Call, Case, Image, Model, Registration, by_digest
 from eyechart.core.schedules import Plan
 from eyechart.errors import InputError
 from eyechart.run.function import Function
@@ -62,13 +62,17 @@ def make_plan(
     for call in first_reps(plan):
         if specs[call.model].hosted:
             _check_request(call)
+        places = [target for target in call.case.targets if target.kind in ("box", "point")]
+        if not (call.arm.model.coordinates or all(target.coordinates for target in places)):
+            cause = "nothing says how it writes a box or a point; give --coordinates"
+            raise _refusal(call, f"{cause} ({', '.join(COORDINATES)})")
     return plan
 
 
 def planned_model(spec: ModelSpec, reasoning: bool, resolved: Json) -> Model:
-    if spec.hosted:
-        return spec.server().planned(reasoning)
-    return Model(spec.planned_name, PROTOCOLS["local/2"], resolved)
+    local = Model(spec.planned_name, PROTOCOLS["local/2"], resolved)
+    model = spec.server().planned(reasoning) if spec.hosted else local
+    return model._replace(coordinates=spec.settings.get("coordinates"))
 
 
 def selected_arms(

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eyechart.core.files import MANIFEST, Json
 from eyechart.core.records import Call, Registration
@@ -63,6 +63,7 @@ class Options(NamedTuple):
     budget: float | None = None
     ray: str | None = None
     preregistration: Json | None = None  # where the registration was published
+    reuse: Any = None  # the studies whose calls are taken in place of asking again
 
 
 class UnfinishedError(IncompleteError):
@@ -161,13 +162,13 @@ def _record(
     budget.limit = options.budget
     with closing(journal):
         journal.open(_start(options))
-        dispatcher = Dispatcher(journal, budget, replied)
+        dispatcher = Dispatcher(journal, budget, replied, options.reuse)
         dispatcher.ask(specs, options.concurrency, options.ray)
     if not journal.missing:
         journal.starts[-1].update(_environment(options))  # only now are the workers of a Ray cluster known
         _seal(journal)
         return None
-    left = f"{journal.missing:,} of {counted(journal.plan.schedule.size, 'call')} without a reply"
+    left = f"{journal.missing:,} of {counted(len(list(journal.due())), 'call')} without a reply"
     stopped = UnfinishedError(f"the run is incomplete: {left}", dispatcher.problems())
     stopped.over_budget, stopped.never_replied = budget.reached, dispatcher.never_replied()
     return stopped
@@ -180,6 +181,10 @@ def _begin(registration: Registration, specs: Mapping[str, ModelSpec], options: 
         name: local.resolve(each, specs[name].settings, options.ray) for name, each in weights.items()
     }
     plan = make_plan(registration, options.models, options.selection, resolved)
+    if options.reuse:
+        from eyechart.run.reuse import adopted
+
+        plan = adopted(plan, options)
     check_plan(plan, options.models)
     for name, each in weights.items():
         local.check(
@@ -204,6 +209,7 @@ def _resumed(journal: Journal, specs: Mapping[str, ModelSpec], options: Options)
 def _start(options: Options) -> Json:
     """The facts of this start, for the journal."""
     stored = {**options._asdict(), "selection": options.selection._asdict()}
+    del stored["reuse"]
     published = {"preregistration": options.preregistration} if options.preregistration else {}
     return {
         "started_at": timestamp(time.time()),

@@ -51,7 +51,7 @@ def stored_options(folder: Path) -> Json | None:
 
 def last_options(journal: Journal) -> Json | None:
     """None if the run was killed between writing its plan and its first start."""
-    if not journal.starts and not journal.failed and journal.missing == journal.plan.schedule.size:
+    if not journal.starts and not journal.failed and not journal.replies:
         return None
     try:
         options = get(journal.starts[-1], "options", dict)
@@ -143,7 +143,8 @@ def _shaping(settings: Mapping[str, object]) -> object:
 
 def _terms(model: Model) -> Json:
     settings = {key: value for key, value in model.settings.items() if key != "url"}
-    return {"api": model.protocol.name.partition("/")[0], **decode(encode(settings))}
+    api = model.protocol.name.partition("/")[0]
+    return {"api": api, "coordinates": model.coordinates, **decode(encode(settings))}
 
 
 def _differences(before: Json, after: Json) -> Iterator[str]:

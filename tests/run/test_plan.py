@@ -5,9 +5,9 @@ import pytest
 from eyechart.core.records import Example, Image, Prompt
 from eyechart.errors import InputError
 from eyechart.run.budget import estimate
-from eyechart.run.dispatch import pending_calls
 from eyechart.run.models import load_model
 from eyechart.run.plan import Selection, check_plan, make_plan
+from eyechart.run.rounds import pending_calls
 from eyechart.store.journal import Journal, begin_journal
 from tests.support.recording import counting
 from tests.support.studies import make_registration

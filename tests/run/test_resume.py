@@ -22,7 +22,7 @@ def engine(monkeypatch):
     """Stands in for the local engine. It lists the settings that each loading was given."""
     loads = []
 
-    def answer(model, resolved, jobs, ray):
+    def answer(model, resolved, jobs, ray, later):
         loads.append(resolved)
         yield from (local.Answer(job, {"text": "1"}, None, 0, 0) for job in jobs)
 
@@ -49,7 +49,7 @@ def test_a_local_model_gets_an_images_jobs_together_and_keeps_its_commit_on_resu
 ):
     seen, commits = [], iter(["first", "moved"])
 
-    def answer(name, resolved, jobs, ray):
+    def answer(name, resolved, jobs, ray, later):
         for job in jobs:
             seen.append(job.conversation.images[0].name)
             body = None if len(seen) == 1 else {"text": "1", "model": name, "revision": resolved["revision"]}

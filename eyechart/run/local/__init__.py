@@ -55,10 +55,15 @@ def check(model: LocalModel, resolved: Mapping[str, Any], conversations: Iterabl
 
 
 def answer(
-    model: LocalModel, resolved: Mapping[str, Any], jobs: Iterable[Job], ray: str | None = None
+    model: LocalModel,
+    resolved: Mapping[str, Any],
+    jobs: Iterable[Job],
+    ray: str | None = None,
+    later: Iterable[Iterable[Job]] = (),
 ) -> Generator[Answer, None, None]:
     """Answer each job once, in any order, as the plan's settings say. Keep an image's jobs together.
 
+    Each of the `later` rounds is taken once all the answers before it have been, and loads no weights again.
     A model in memory is as it was once the generator has ended, failed or been closed.
     """
     _prepare(model, ray)
@@ -66,14 +71,14 @@ def answer(
         from eyechart.run.local.cluster import Spread
 
         with redirect_stdout(sys.stderr):  # Ray prints its notices to standard output.
-            yield from Spread(str(model), resolved, _ray_workers).answer(jobs)
+            yield from Spread(str(model), resolved, _ray_workers).answer(jobs, later)
         return
     from eyechart.run.local.engine import Engine, release_memory
     from eyechart.run.local.loading import quiet
 
     try:
         with quiet():
-            yield from Engine(model, resolved).answer(jobs)
+            yield from Engine(model, resolved).answer(jobs, later)
     finally:
         release_memory()
 

@@ -15,6 +15,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -126,16 +127,17 @@ class Spread:
         self._waiting: deque[list[Job]] = deque()
         self._last_failure = f"the cluster has no {'GPU' if on_gpu else 'CPU'}"
 
-    def answer(self, jobs: Iterable[Job]) -> Iterator[Answer]:
-        shares = windows(by_length(jobs), self._share)
+    def answer(self, jobs: Iterable[Job], later: Iterable[Iterable[Job]] = ()) -> Iterator[Answer]:
         try:
             for place in self._places:
                 self._start(place)
-            while self._hand_out(shares):
-                if not self._streams:
-                    raise IncompleteError(f"no Ray worker is left: {self._last_failure}")
-                [stream], _ = ray.wait(list(self._streams))
-                yield from self._take(stream)
+            for each in chain([jobs], later):
+                shares = windows(by_length(each), self._share)
+                while self._hand_out(shares):
+                    if not self._streams:
+                        raise IncompleteError(f"no Ray worker is left: {self._last_failure}")
+                    [stream], _ = ray.wait(list(self._streams))
+                    yield from self._take(stream)
         finally:
             for place in self._places:
                 if place.worker is not None:

@@ -9,6 +9,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import torch
@@ -50,14 +51,15 @@ class Engine:
         self._encoder = self._model.get_encoder("image")
         self._tiles = TileCache(self._encoder)
 
-    def answer(self, jobs: Iterable[Job]) -> Iterator[Answer]:
+    def answer(self, jobs: Iterable[Job], later: Iterable[Iterable[Job]] = ()) -> Iterator[Answer]:
         with _restoring(self._model):
             self._model.eval()
             for name in self._changes:
                 settings.CHANGES[name](self._model)
             if self._encoder is not self._model:  # transformers returns the model when it finds no encoder.
                 self._encoder.forward = self._tiles
-            yield from self._in_batches(jobs)
+            for each in chain([jobs], later):
+                yield from self._in_batches(each)
 
     def _in_batches(self, jobs: Iterable[Job]) -> Iterator[Answer]:
         batch: list[Row] = []

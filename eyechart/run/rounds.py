@@ -1,0 +1,60 @@
+"""Which calls to ask next, and in what order."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Container, Hashable, Iterator
+from typing import Any, NamedTuple
+
+from eyechart.core.records import Call, Case
+from eyechart.store.journal import Journal
+
+
+class Pending(NamedTuple):
+    slot: int
+    call: Call
+
+
+def pending_calls(
+    journal: Journal, models: Container[str], together: Callable[[Case], Hashable] = lambda case: case.id
+) -> Iterator[Pending]:
+    """The calls of these models that have no reply.
+
+    Blocks of cases that go `together` come in a seeded order, each with all its models, prompts and reps in a
+    seeded order, so that drift or an early stop falls on every condition alike. Calls that have failed come
+    last, or a few that always fail could stop every start before it reached the others.
+    """
+    schedule, shuffler = journal.plan.schedule, random.Random(journal.plan.stored["seed"])
+    grouped: dict[Hashable, list[Case]] = {}
+    for case in map(schedule.registration.cases.__getitem__, schedule.cases):
+        grouped.setdefault(together(case), []).append(case)
+    blocks, failed = list(grouped.values()), []
+    del grouped
+    shuffler.shuffle(blocks)
+    for cases in blocks:
+        block = [
+            (schedule.cases[case.id][0] + offset + rep, case, arm, rep)
+            for case in cases
+            for offset, arm in schedule.cases[case.id][1].values()
+            if arm.model.name in models
+            for rep in range(arm.reps)
+        ]
+        shuffler.shuffle(block)
+        for slot, case, arm, rep in block:
+            if journal.has_reply(slot):
+                continue
+            if slot in journal.failed:
+                failed.append(Pending(slot, Call(case, arm, rep)))
+            else:
+                yield Pending(slot, Call(case, arm, rep))
+    yield from sorted(failed, key=lambda pending: len(journal.failed[pending.slot]))
+
+
+def rounds(
+    journal: Journal,
+    models: Container[str],
+    together: Callable[[Case], Hashable] = lambda case: case.id,
+    reuse: Any = None,
+) -> Iterator[Iterator[Pending]]:
+    """The caller takes a round only once every call of the one before is in the journal or given up."""
+    yield pending_calls(journal, models, together)
