@@ -35,6 +35,11 @@ BUILT_IN = (
     "clock",
     "path_tracing",
     "altered_pattern",
+    "difference",
+    "maze",
+    "rotation",
+    "chart",
+    "pointing",
 )
 EXAM = (
     "acuity",

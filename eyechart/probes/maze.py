@@ -1,0 +1,158 @@
+"""Maze: which of four exits can be reached from the middle.
+
+A route runs from the start to each exit, and three are cut by one wall each. Which three has no bearing on
+the routes, so neither an exit's distance nor the way that a route sets out says anything.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import itemgetter
+from random import Random
+
+from PIL import Image, ImageDraw
+
+from eyechart.probes.base import Probe, Sample, asking
+from eyechart.probes.kit.design import laddered
+from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, arranged, canvas
+
+SIZE, EXIT, WIDEST = 432, 24, 368  # in pixels: the picture, an exit's depth, and the maze at most
+SIDES = ("top", "right", "bottom", "left")
+WORDINGS = (
+    f"Without crossing a wall, which exit of the maze can be reached from the black dot: {WHICH}?",
+    f"Only one colored exit is connected to the black dot in the middle of the maze. Is it {WHICH}?",
+    f"Start at the black dot and follow the white corridors. At which color can you get out: {WHICH}?",
+)
+_OPEN, _WALL = INDEX["white"], INDEX["grey"]
+
+
+class Maze(Probe):
+    name = "maze"
+    summary = "which exit of a maze can be reached"
+    kind = "choice"
+    default_n = 312
+    prompts = asking("with one word")
+    difficulty = "width"
+    unit = "cells"
+    levels = ladder = (3, 4, 5, 6, 8, 10, 13, 17, 22, 28, 36, 46, 60)
+    level_range = (3, 90)
+
+    def generate(self, n: int, seed: int) -> Iterator[Sample]:
+        rng = self.random(seed)
+        for cell, question in laddered(n, rng, WORDINGS, colour=NAMED, width=self.levels, side=SIDES):
+            side = SIDES.index(cell["side"])
+            colours = arranged(rng, cell["colour"], side)
+            yield Sample(
+                image=partial(_draw, cell["width"], colours, side, rng.getrandbits(32)),
+                question=question,
+                answer=cell["colour"],
+                options=NAMED,
+                factors=cell,
+            )
+
+
+class _Plan:
+    """A maze as one row of tiles, in which cells and the walls between them alternate.
+
+    A place is an index into `tiles`, so the wall between two cells is halfway between them.
+    """
+
+    def __init__(self, width: int, rng: Random) -> None:
+        self.rng = rng
+        self.span = 2 * width + 1
+        self.steps = (-2 * self.span, 2, 2 * self.span, -2)  # towards each of SIDES
+        self.start = (width // 2 * 2 + 1) * (self.span + 1)
+        self.tiles = bytearray([_WALL]) * self.span**2
+        odd = range(1, self.span, 2)
+        # The cells along each side, less the corners.
+        self.edges = [
+            {self.span + at for at in odd[1:-1]},
+            {(at + 1) * self.span - 2 for at in odd[1:-1]},
+            {(self.span - 2) * self.span + at for at in odd[1:-1]},
+            {at * self.span + 1 for at in odd[1:-1]},
+        ]
+        self.inner = {row * self.span + column for row in odd[1:-1] for column in odd[1:-1]}
+        self.cells = {row * self.span + column for row in odd for column in odd}
+
+    def routes(self) -> list[list[int]]:
+        """Four random walks that never meet, each drifting from the start to its own side."""
+        while True:
+            routes = [[self.start, self.start + step] for step in self.steps]
+            taken = {cell for route in routes for cell in route}
+            while walking := [side for side in range(4) if routes[side][-1] not in self.edges[side]]:
+                if not all(self._extend(routes[side], side, taken) for side in walking):
+                    break
+            else:
+                return routes
+
+    def _extend(self, route: list[int], side: int, taken: set[int]) -> bool:
+        ahead, right, _, left = (route[-1] + self.steps[(side + turn) % 4] for turn in range(4))
+        free = [
+            cell
+            for cell in (ahead, right, left, right, left, ahead, right, left)
+            if cell not in taken and (cell in self.inner or cell in self.edges[side])
+        ]
+        if free:
+            route.append(self.rng.choice(free))
+            taken.add(route[-1])
+        return bool(free)
+
+    def carve(self, routes: Sequence[list[int]], open_side: int) -> None:
+        """Open the routes, grow dead ends from them into every other cell, and cut all but one route."""
+        for route, step in zip(routes, self.steps):
+            for one, other in zip(route, route[1:]):
+                self._join(one, other)
+            self.tiles[route[-1] + step // 2] = _OPEN
+        growing = [cell for route in routes for cell in route[1:]]
+        self.rng.shuffle(growing)
+        unreached, chance = self.cells - {self.start, *growing}, self.rng.random
+        while unreached:
+            at = -1 if chance() < 0.85 else int(chance() * len(growing))  # mostly carry on, sometimes branch
+            growing[at], growing[-1] = growing[-1], growing[at]
+            cell = growing[-1]
+            if free := [cell + step for step in self.steps if cell + step in unreached]:
+                growing.append(free[int(chance() * len(free))])
+                unreached.remove(growing[-1])
+                self._join(cell, growing[-1])
+            else:
+                growing.pop()
+        for side, route in enumerate(routes):
+            gaps = [(one + other) // 2 for one, other in zip(route, route[1:])]
+            if side == open_side:  # one of its dead ends is cut instead, so that it has as many walls
+                beside = [cell + step // 2 for cell in route[1:-1] for step in self.steps]
+                gaps = [gap for gap in beside if self.tiles[gap] == _OPEN and gap not in gaps]
+            if gaps:
+                self.tiles[self.rng.choice(gaps[len(gaps) // 4 : len(gaps) - len(gaps) // 4])] = _WALL
+
+    def _join(self, one: int, other: int) -> None:
+        self.tiles[one] = self.tiles[other] = self.tiles[(one + other) // 2] = _OPEN
+
+
+def _draw(width: int, colours: Sequence[str], open_side: int, seed: int) -> Image.Image:
+    plan = _Plan(width, Random(seed))
+    routes = plan.routes()
+    plan.carve(routes, open_side)
+
+    pitch = min(WIDEST // width, 96)
+    wall = max(2, pitch // 8)
+    tile_of_pixel = [2 * (pixel // pitch) + (pixel % pitch >= wall) for pixel in range(width * pitch + wall)]
+    stretch, extent = itemgetter(*tile_of_pixel), len(tile_of_pixel)
+    rows = [bytes(stretch(plan.tiles[at : at + plan.span])) for at in range(0, len(plan.tiles), plan.span)]
+    image, margin = canvas(SIZE, SIZE), (SIZE - extent) // 2
+    image.paste(Image.frombytes("P", (extent, extent), b"".join(stretch(rows))), (margin, margin))
+
+    def middle(cell: int) -> list[int]:
+        return [margin + tile // 2 * pitch + (pitch + wall) // 2 for tile in divmod(cell, plan.span)[::-1]]
+
+    x, y = middle(plan.start)
+    radius = max(1, (pitch - wall) // 3)
+    ImageDraw.Draw(image).ellipse((x - radius, y - radius, x + radius, y + radius), INDEX["black"])
+    for side, (route, colour) in enumerate(zip(routes, colours)):
+        x, y = middle(route[-1])
+        half = max(EXIT, pitch + wall) // 2  # it fills the doorway, so there is no way round the outside
+        along = (y - half, y + half) if side % 2 else (x - half, x + half)
+        out = (margin + extent, margin + extent + EXIT) if side in (1, 2) else (margin - EXIT, margin)
+        (left, right), (top, bottom) = (out, along) if side % 2 else (along, out)
+        image.paste(INDEX[colour], (left, top, right, bottom))
+    return image
