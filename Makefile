@@ -33,5 +33,5 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[local,report,datasets,ray,dev]"
+	$(INSTALL) --editable ".[local,report,datasets,formats,ray,dev]"
 	@touch $@ $(VENV)/.run
