@@ -1,7 +1,7 @@
-"""Registering images: any photograph or scan in, an upright RGB or greyscale JPEG or PNG out.
+"""Registering images: any photograph, scan or PDF page in, an upright sRGB or greyscale JPEG or PNG out.
 
-Servers differ on rotation, transparency and colour models, so those are settled here and the change is
-recorded. A file that needs no change goes through byte for byte, and is checked without being decoded.
+Servers differ on rotation, transparency and colour, so those are settled here and the change is recorded.
+A file that needs none of that loses its metadata and nothing else, and is checked without being decoded.
 """
 
 from __future__ import annotations
@@ -9,18 +9,23 @@ from __future__ import annotations
 import io
 import logging
 import re
+import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 from tqdm import tqdm
 
 from eyechart.core import records
 from eyechart.core.files import IMAGES, MAX_FILE_BYTES, sha256
+from eyechart.errors import InputError, require_extra
 from eyechart.probes.drawing import PNG_LEVEL
+from eyechart.sources.colours import decoded_to_8_bits, flattened, is_srgb, to_srgb
+from eyechart.sources.metadata import has_location, stripped_jpeg, stripped_png
 from eyechart.sources.reading import read_bytes
 from eyechart.store.writing import write_image
 from eyechart.text import counted
@@ -32,10 +37,11 @@ T = TypeVar("T")
 
 MOST_PIXELS = 120_000_000
 MOST_MEGABYTES = MAX_FILE_BYTES >> 20
-JPEG_QUALITY = 95
+PDF_DPI = 200
 
 # Pillow knows many more, some of which it hands to other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
+_HEIC_BRANDS = re.compile(rb"(?s).{4}ftyp(?:.{4}){0,8}?he[iv][cxms]")
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -45,10 +51,14 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_MODE_NAMES = {"P": "a palette", "1": "1-bit"}
-_XMP_POSITION = re.compile(rb"(?i)gps_?(?:latitude|coordinates)")
-_LOCATED = "a GPS position is in the file, and goes wherever it does"
+_QUALITIES = (95, 90, 85, 78, 70)
+_GROWTH = 1.5  # the most that a conversion may multiply a file's size by
+_SMALL_LOSSY, _SMALL_LOSSLESS = 64 << 10, 1 << 20  # any file may grow to this many bytes
+_PIXELS_AT_ONCE = 62_000_000  # five phone photographs
+_DROPPED = "metadata dropped"
 _TOO_LARGE = f"past the limit of {MOST_PIXELS // 10**6} million pixels"
+_pdfium_lock = threading.Lock()  # PDFium is not thread-safe, even across documents
+_room, _decoded = threading.Condition(), list[int]()
 
 
 class Loaded(NamedTuple):
@@ -56,14 +66,22 @@ class Loaded(NamedTuple):
     extension: str
     size: tuple[int, int]
     changes: list[str]
-    has_location: bool = False
+    brought_size: tuple[int, int] | None = None  # upright, if it was shrunk
+
+
+class _PdfPage(bytes):
+    """A whole PDF file, with the number of the page that is meant."""
+
+    number: int
 
 
 class ImageStore:
-    """Where a registration's images go while it is made. Those whose names are in `held` are not written."""
+    """Where a registration's images go while it is made. `held` gives, by name, files not to write again."""
 
     def __init__(self, folder: Path, held: Collection[str] = ()) -> None:
-        self._folder, self._held = folder, held
+        self._folder = folder
+        self._held: Mapping[str, Path] = held if isinstance(held, Mapping) else {}
+        self._brought_sizes: dict[tuple[str, str | None], tuple[int, int]] = {}
         (folder / IMAGES).mkdir(parents=True)
 
     def keep(self, loaded: Loaded) -> records.Image:
@@ -72,15 +90,19 @@ class ImageStore:
             name = write_image(self._folder, loaded.data, loaded.extension)
         return records.Image(name, loaded.size, loaded.changes)
 
+    def read(self, image: records.Image) -> bytes:
+        return self._held.get(image.name, self._folder / IMAGES / image.name).read_bytes()
+
+    def brought_size(self, image: records.Image) -> tuple[int, int]:
+        """Its upright width and height before any shrinking."""
+        assert image.size
+        return self._brought_sizes.get((image.name, image.original), image.size)
+
     def keep_drawing(self, png: bytes) -> records.Image:
         """A palette is kept, since it makes a drawing small. Raises ValueError if it cannot be used."""
         with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
             plain = not image.has_transparency_data and image.mode in ("RGB", "L", "P", "1")
             return self.keep(Loaded(png, "png", image.size, []) if plain else load_image(png))
-
-    def brought_size(self, image: records.Image) -> tuple[int, int]:
-        assert image.size
-        return image.size
 
     def keep_files(
         self,
@@ -92,46 +114,78 @@ class ImageStore:
     ) -> tuple[dict[K, records.Image], dict[K, str]]:
         """By key: each usable image, and why each other one cannot be used. What was done is logged once."""
 
-        def keep(file: tuple[K, Callable[[], bytes]]) -> tuple[K, records.Image | str, bool]:
+        def keep(file: tuple[K, Callable[[], bytes]]) -> tuple[K, records.Image | str]:
             key, read = file
             try:
-                loaded = load_image(data := read())
+                loaded = load_image(data := read(), max_side)
             except ValueError as error:
-                return key, str(error), False
-            original = sha256(data) if loaded.changes else None
-            return key, self.keep(loaded)._replace(original=original), loaded.has_location
+                return key, str(error)
+            image = self.keep(loaded)._replace(original=sha256(data) if loaded.changes else None)
+            if loaded.brought_size:
+                self._brought_sizes[image.name, image.original] = loaded.brought_size
+            return key, image
 
         kept: dict[K, records.Image] = {}
         refused: dict[K, str] = {}
-        notes: Counter[str] = Counter()
-        with warnings.catch_warnings():  # filters are global, so this is entered outside the threads
-            warnings.filterwarnings("ignore", module=r"PIL\.")  # on odd metadata and large sizes
-            for key, result, located in progress(on_all_cores(keep, files), name, total):
+        with quiet_pillow():
+            for key, result in progress(on_all_cores(keep, files), name, total):
                 if isinstance(result, str):
                     refused[key] = result
                 else:
                     kept[key] = result
-                    notes.update([*result.changes, *[_LOCATED] * located])
+        notes = Counter(change.partition(": ")[0] for image in kept.values() for change in image.changes)
         for note, count in notes.items():
             log.warning("%s: %s: %s", name, counted(count, "image"), note)
         return kept, refused
 
 
 def split_page(typed: str) -> tuple[str, int | None]:
+    """`scan.pdf#page=2` as its path and its page."""
     found = re.fullmatch(r"(?is)(.+)#page=([0-9]{1,9})", typed)
     return (found[1], int(found[2])) if found else (typed, None)
 
 
 def read_image_file(path: Path, page: int | None = None) -> bytes:
-    return read_bytes(path, MOST_MEGABYTES)
+    """What `keep_files` takes for a file, or for a page of a PDF. Raises ValueError with the reason."""
+    data = read_bytes(path, MOST_MEGABYTES)
+    if page is None:
+        return data
+    if not _is_pdf(data):
+        raise ValueError("#page= names a page of a PDF, and this file is not one")
+    marked = _PdfPage(data)
+    marked.number = page
+    return marked
 
 
 def progress(items: Iterable[T], name: str, total: int | None) -> Iterable[T]:
     return tqdm(items, name, total, leave=False, unit="image", disable=None, delay=1)
 
 
+@contextmanager
+def quiet_pillow() -> Iterator[None]:
+    """Pillow warns of odd metadata and large sizes. Filters are global, so enter this outside the threads."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        yield
+
+
+@contextmanager
+def room_for(size: tuple[int, int]) -> Iterator[None]:
+    """Waits while other threads hold too many decoded pixels, so that memory does not grow with the cores."""
+    pixels = size[0] * size[1]
+    with _room:
+        _room.wait_for(lambda: not _decoded or sum(_decoded) + pixels <= _PIXELS_AT_ONCE)
+        _decoded.append(pixels)
+    try:
+        yield
+    finally:
+        with _room:
+            _decoded.remove(pixels)
+            _room.notify_all()
+
+
 def images_with_location(registration: records.Registration) -> list[records.Image]:
-    """The registered images whose EXIF or XMP holds a GPS position. No JPEG is read past its header."""
+    """The images whose EXIF or XMP holds a GPS position, as those of the first release can."""
     found = []
     for registered in registration.images():
         path = registration.folder / registration.image_file(registered)
@@ -143,137 +197,208 @@ def images_with_location(registration: records.Registration) -> list[records.Ima
     return found
 
 
-def has_location(image: Image.Image) -> bool:
-    latitude = Image.Image.getexif(image).get_ifd(ExifTags.IFD.GPSInfo).get(ExifTags.GPS.GPSLatitude)
-    segments = [image.info.get("xmp", b""), *(content for _, content in getattr(image, "applist", ()))]
-    return bool(latitude) or any(_XMP_POSITION.search(segment) for segment in segments if b"xmlns" in segment)
-
-
-def load_image(data: bytes) -> Loaded:
+def load_image(data: bytes, max_side: int | None = None) -> Loaded:
     """Raises ValueError with the reason that it cannot be used."""
+    if _is_pdf(data):
+        return _pdf_page(data, max_side)
+    formats: Sequence[str] = _FORMATS
+    if _HEIC_BRANDS.match(data):
+        _require("pillow_heif")
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+        formats = ["HEIF"]
     try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        image = Image.open(io.BytesIO(data), formats=formats)
         if image.width * image.height > MOST_PIXELS:
             raise Image.DecompressionBombError
-        loaded = _as_it_is(image, data) or _converted(image, data)
+        if shrunk(image.size, max_side) == image.size and (loaded := _not_decoded(image, data)):
+            return loaded
+        with room_for(image.size):
+            return _converted(image, data, max_side)
     except Image.DecompressionBombError:
         raise ValueError(_TOO_LARGE) from None
     except UnidentifiedImageError:
         raise ValueError(_what_it_is(data)) from None
     except Exception as error:  # Pillow's decoders raise a dozen types on a damaged file
-        raise ValueError(f"cannot be decoded: {error}") from None
-    if len(loaded.data) > MAX_FILE_BYTES:
-        raise ValueError(f"as a PNG it is larger than the limit of {MOST_MEGABYTES} MB")
-    return loaded
+        raise ValueError(f"cannot be decoded: {' '.join(str(error).split())}") from None
+
+
+def shrunk(size: tuple[int, int], max_side: int | None) -> tuple[int, int]:
+    scale = min(1, max_side / max(size)) if max_side else 1
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def encoded(image: Image.Image, form: str, **options: Any) -> bytes:
+    image.info = {}  # or Pillow would copy some of the metadata
+    file = io.BytesIO()
+    image.save(file, form, **({"compress_level": PNG_LEVEL} if form == "PNG" else options))
+    return file.getvalue()
+
+
+def jpeg_within(
+    image: Image.Image, most_bytes: float, qualities: Sequence[int], subsampling: str = "4:2:0"
+) -> tuple[bytes, int]:
+    """The file at the first of the qualities that fits, or else at the last; and that quality."""
+    for quality in qualities:
+        if len(data := encoded(image, "JPEG", quality=quality, subsampling=subsampling)) <= most_bytes:
+            break
+    return data, quality
+
+
+def _require(module: str) -> None:
+    try:
+        require_extra("formats", module)
+    except InputError as error:
+        raise ValueError(error.message) from None
 
 
 def _what_it_is(data: bytes) -> str:
     if not data:
         return "the file is empty"
     if data[4:8] == b"ftyp":
-        return "HEIC, AVIF and video are not read; export it as JPEG"
+        damaged = _HEIC_BRANDS.match(data) or data[8:11] == b"avi"
+        return "a damaged HEIC or AVIF image" if damaged else "a video or a raw photograph; export a JPEG"
+    if data.startswith(b"\xff\xd8") and re.search(rb"(?s)\xff[\xc1\xc2]\0[\x0b\x11]\x0c", data):
+        return "a 12-bit JPEG, which Pillow does not read; export it as PNG or TIFF"
     if data.startswith(b"version https://git-lfs"):
         return "a Git LFS pointer, not the image; run git lfs pull"
-    return "not a JPEG, PNG, WebP, TIFF, BMP or GIF image, or damaged at its start"
+    return "not a JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF, HEIC or PDF file, or damaged at its start"
 
 
-def _as_it_is(image: Image.Image, data: bytes) -> Loaded | None:
-    if image.mode not in ("RGB", "L") or "transparency" in image.info:
+def _not_decoded(image: Image.Image, data: bytes) -> Loaded | None:
+    """None if its pixels have to be changed."""
+    if image.mode not in ("RGB", "L") or "transparency" in image.info or not is_srgb(image):
         return None
     if isinstance(image, JpegImagePlugin.JpegImageFile):  # a phone's MPO too: a JPEG with extras at its end
-        if _orientation(image) in _TURNS:
-            return None
-        located = has_location(image)
-        if not _jpeg_is_whole(data):
+        bare, extension = stripped_jpeg(data), "jpg"
+    elif image.format == "PNG" and data[24] == 8 and not _has_more_frames(image):  # byte 24 is the bit depth
+        Image.open(io.BytesIO(data)).verify()  # every chunk's checksum, to the end of the file
+        if b"eXIf" in data:  # it may lie after the pixels
             image.load()
-        return Loaded(data, "jpg", image.size, [], located)
-    if image.format != "PNG" or data[24] != 8 or _has_more_frames(image):  # byte 24 is the bit depth
+        bare, extension = stripped_png(data), "png"
+    else:
         return None
-    Image.open(io.BytesIO(data)).verify()  # every chunk's checksum, to the end of the file
-    if b"eXIf" in data:  # it may lie after the pixels
-        image.load()
-    return None if _orientation(image) in _TURNS else Loaded(data, "png", image.size, [], has_location(image))
+    if bare is None or _orientation(image) in _TURNS:
+        return None
+    return Loaded(bare, extension, image.size, [] if bare == data else [_DROPPED])
 
 
-def _jpeg_is_whole(data: bytes) -> bool:
-    """Whether the end marker follows the start of the pixels. The thumbnail, before them, has its own."""
-    at = 2
-    while data[at : at + 1] == b"\xff":
-        if data[at + 1 : at + 2] == b"\xda":
-            return data.rfind(b"\xff\xd9", at) > 0
-        at += 2 + int.from_bytes(data[at + 2 : at + 4], "big")
-    return False
-
-
-def _orientation(image: Image.Image) -> object:
-    # PNG's own getexif decodes every pixel, in case there is EXIF after them.
-    return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+def _orientation(image: Image.Image) -> Any:
+    try:
+        # PNG's own getexif decodes every pixel, in case there is EXIF after them.
+        return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except SyntaxError:  # EXIF that is not well formed, which viewers ignore too
+        return None
 
 
 def _has_more_frames(image: Image.Image) -> bool:
     return image.format != "MPO" and getattr(image, "is_animated", False)
 
 
-def _converted(image: Image.Image, data: bytes) -> Loaded:
-    is_jpeg = isinstance(image, JpegImagePlugin.JpegImageFile)
-    changes = [] if is_jpeg or image.format == "PNG" else [f"converted from {image.format}"]
+def _converted(image: Image.Image, data: bytes, max_side: int | None) -> Loaded:
+    jpeg = image if isinstance(image, JpegImagePlugin.JpegImageFile) else None
+    changes = [] if jpeg or image.format == "PNG" else [f"converted from {image.format}"]
     if _has_more_frames(image):
         changes.append("first frame taken")
-    subsampling = "4:2:0" if is_jpeg and JpegImagePlugin.get_sampling(image) == 2 else "4:4:4"
-    before = _orientation(image)
-    if is_jpeg and image.info.get("adobe_transform") != 0:  # 0 marks a JPEG that is stored as RGB
-        image.draft("YCbCr", None)  # avoids converting to RGB and back
-    image.load()
-    turn = _TURNS.get(_orientation(image))  # type: ignore[call-overload]
-    if turn is not None or before in _TURNS:  # loading a TIFF turns it
+    before, profile, brought = _orientation(image), image.info.get("icc_profile"), image.size
+    if jpeg:
+        # YCbCr avoids converting to RGB and back. An Adobe transform of 0 marks a JPEG stored as RGB.
+        as_stored = is_srgb(image) and image.info.get("adobe_transform") != 0
+        image.draft("YCbCr" if as_stored else None, shrunk(brought, max_side))
+    plain = flattened(decoded_to_8_bits(image, data, changes), changes)
+    brought = brought if jpeg else plain.size  # loading a TIFF turns it
+    plain = to_srgb(_shrink(plain, brought, max_side, changes), profile, changes)
+
+    turn = _TURNS.get(orientation := _orientation(image))
+    if turn is not None or before in _TURNS:
         changes.append("EXIF rotation applied")
-    if image.format == "PNG" and data[24] == 16 and image.mode in ("RGB", "RGBA"):
-        changes.append("converted from 16-bit")
+    sideways = turn is not None and orientation >= 5
+    same_pixels = jpeg and jpeg.mode != "CMYK" and plain.size == brought
+    plain = plain if turn is None else plain.transpose(turn)
+    if _has_metadata(image, data):
+        changes.append(_DROPPED)
 
-    profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
-    plain = _plain(image, changes)
-    if turn is not None:
-        plain = plain.transpose(turn)
-    plain.info = {}  # or Pillow would copy some of the metadata
-    file = io.BytesIO()
-    if is_jpeg:
-        plain.save(file, "JPEG", quality=JPEG_QUALITY, subsampling=subsampling, icc_profile=profile)
+    if jpeg and same_pixels:
+        saved, extension = _jpeg_like(plain, jpeg, sideways), "jpg"
     else:
-        plain.save(file, "PNG", compress_level=PNG_LEVEL, icc_profile=profile)
-    return Loaded(file.getvalue(), "jpg" if is_jpeg else "png", plain.size, changes or ["converted to 8-bit"])
+        saved, extension = _saved(plain, len(data), changes, _is_lossy(image, data), may_be_png=not jpeg)
+    upright = (brought[1], brought[0]) if sideways else brought
+    changes = changes or ["saved again"]
+    return Loaded(saved, extension, plain.size, changes, None if upright == plain.size else upright)
 
 
-def _plain(image: Image.Image, changes: list[str]) -> Image.Image:
-    """8 bits a channel and no transparency."""
-    if image.mode == "F" or (image.mode == "I" and not all(0 <= v < 2**16 for v in image.getextrema())):  # type: ignore[operator]
-        raise ValueError("its 32-bit values have no set brightness; save it with 8 or 16 bits")
-    if image.mode.startswith("I"):
-        changes.append("converted from 16-bit")
-        return image.convert("I").point(lambda value: value / 257 + 0.5).convert("L")  # convert alone clips
-    if image.has_transparency_data:
-        changes.append("transparency flattened on white")
-        layer, flat = image.convert("RGBA"), Image.new("RGB", image.size, "white")
-        flat.paste(layer, mask=layer)
-        return flat.convert("L") if image.mode in ("1", "L", "LA") else flat
-    if image.mode in ("RGB", "L"):
+def _shrink(
+    image: Image.Image, brought: tuple[int, int], max_side: int | None, changes: list[str]
+) -> Image.Image:
+    if (size := shrunk(brought, max_side)) == brought:
         return image
-    if image.mode == "YCbCr":  # which a JPEG can hold, and a PNG cannot
-        return image if image.format in ("JPEG", "MPO") else image.convert("RGB")
-    changes.append(f"converted from {_MODE_NAMES.get(image.mode, image.mode)}")
-    if image.mode == "CMYK" and image.info.get("icc_profile"):
-        return _by_profile(image)
-    return image.convert("L" if image.mode == "1" else "RGB")
+    changes.append(f"shrunk to {max_side} pixels")
+    return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
 
 
-def _by_profile(image: Image.Image) -> Image.Image:
-    """CMYK that is converted without its colour profile comes out oversaturated."""
-    from PIL import ImageCms
+def _has_metadata(image: Image.Image, data: bytes) -> bool:
+    if image.format in ("JPEG", "MPO", "PNG"):
+        return data != (stripped_png if image.format == "PNG" else stripped_jpeg)(data)
+    return image.format == "TIFF" or any(image.info.get(key) for key in ("exif", "xmp", "comment"))
 
-    profile = io.BytesIO(image.info["icc_profile"])
+
+def _is_lossy(image: Image.Image, data: bytes) -> bool:
+    if image.format == "WEBP":
+        return b"VP8L" not in data[:4096]
+    return image.format in ("JPEG", "MPO", "HEIF", "AVIF") or "jpeg" in str(image.info.get("compression"))
+
+
+def _jpeg_like(image: Image.Image, brought: JpegImagePlugin.JpegImageFile, sideways: bool) -> bytes:
+    """With its own quantisation, turned as the pixels were, a JPEG keeps its size and loses least."""
+    tables = [brought.quantization[component[3]] for component in brought.layer]
+    if sideways:
+        tables = [[table[at % 8 * 8 + at // 8] for at in range(64)] for table in tables]
+    return encoded(image, "JPEG", qtables=tables, subsampling=JpegImagePlugin.get_sampling(brought))
+
+
+def _saved(
+    image: Image.Image, brought_bytes: float, changes: list[str], lossy: bool, may_be_png: bool = True
+) -> tuple[bytes, str]:
+    """The file and its extension: a PNG, unless that would multiply the size and a JPEG is smaller."""
+    most = min(max(_GROWTH * brought_bytes, _SMALL_LOSSY if lossy else _SMALL_LOSSLESS), MAX_FILE_BYTES)
+    worth_trying = may_be_png and (not lossy or image.width * image.height <= 1_000_000)
+    png = encoded(image, "PNG") if worth_trying else None
+    if png and len(png) <= most:
+        return png, "png"
+    jpeg, quality = jpeg_within(image, most, _QUALITIES, "4:2:0" if lossy else "4:4:4")
+    if png and len(png) <= len(jpeg):
+        return png, "png"
+    changes.append(f"saved as JPEG: quality {quality}")
+    return jpeg, "jpg"
+
+
+def _is_pdf(data: bytes) -> bool:
+    return re.match(rb"(?:\xef\xbb\xbf)?\s{0,1000}%PDF-", data) is not None
+
+
+def _pdf_page(data: bytes, max_side: int | None) -> Loaded:
+    _require("pypdfium2")
+    import pypdfium2
+
+    number = data.number if isinstance(data, _PdfPage) else None
     try:
-        converted = ImageCms.profileToProfile(
-            image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB"
-        )
-    except ImageCms.PyCMSError:
-        converted = None
-    return converted or image.convert("RGB")
+        with _pdfium_lock, pypdfium2.PdfDocument(bytes(data)) as document:
+            document.init_forms()  # or what was typed into a form is not drawn
+            pages = len(document)
+            if number is None and pages != 1:
+                raise ValueError(f"a PDF of {pages} pages; name one after the path, as in #page=1")
+            if number is not None and not 1 <= number <= pages:
+                raise ValueError(f"the PDF has {counted(pages, 'page')}, numbered from 1")
+            page, scale = document[(number or 1) - 1], PDF_DPI / 72
+            if page.get_width() * page.get_height() * scale**2 > MOST_PIXELS:
+                raise ValueError(f"at {PDF_DPI} dpi the page is {_TOO_LARGE}")
+            bitmap = page.render(scale)
+            image = bitmap.to_pil().convert("RGB")
+            bitmap.close()
+    except pypdfium2.PdfiumError as error:
+        raise ValueError(f"the PDF cannot be opened: {error}") from None
+    changes = [f"rendered from a PDF: page {number or 1} at {PDF_DPI} dpi"]
+    small = _shrink(image, image.size, max_side, changes)
+    saved, extension = _saved(small, len(data) / pages, changes, lossy=False)
+    return Loaded(saved, extension, small.size, changes, None if small is image else image.size)
