@@ -12,9 +12,13 @@ if not __package__:  # started as a folder, so make the folder a package that th
     import_module(__package__).__path__ = [str(Path(__file__).parent)]
 
 from .files import MANIFEST, EyechartError, digest
-from .records import OUTCOMES
+from .records import OUTCOMES, Case
 from .score import score, tally_of
 from .verify import verify
+
+
+def _heading(case: Case) -> str:
+    return "controls" if case.control else "copies" if case.derived else "outcomes"
 
 
 def main() -> int:
@@ -29,11 +33,10 @@ def main() -> int:
         print(*(ascii(line)[1:-1] for line in [error.message, *error.problems]), sep="\n  ", file=sys.stderr)
         return error.status
     print(f"id {study.id}", *(f"note: {ascii(caveat)[1:-1]}" for caveat in study.caveats), sep="\n")
-    counts = Counter((bool(each.call.case.control), each.outcome) for each in scored)
-    for control in sorted({control for control, _ in counts}):
-        print(
-            "controls:" if control else "outcomes:", ", ".join(f"{counts[control, o]} {o}" for o in OUTCOMES)
-        )
+    counts = Counter((_heading(each.call.case), each.outcome) for each in scored)
+    for heading in ("outcomes", "controls", "copies"):
+        if any(counts[heading, outcome] for outcome in OUTCOMES):
+            print(f"{heading}:", ", ".join(f"{counts[heading, outcome]} {outcome}" for outcome in OUTCOMES))
     print(f"outcomes_sha256 {tally_of(scored)['outcomes_sha256']}")
     print(f"rules_sha256 {digest(study.registration.rules)}")
     return 3 if any(outcome == "error" for _, outcome in counts) else 0

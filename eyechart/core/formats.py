@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from sys import intern
 from typing import Any
 
+from .adaptive import CHECK_EVERY
 from .files import Json, get, require
 from .kinds import KINDS
 from .protocols import PROTOCOLS
@@ -20,6 +21,7 @@ from .records import (
     Derived,
     Example,
     Image,
+    Ladder,
     Model,
     Part,
     Prompt,
@@ -28,7 +30,7 @@ from .records import (
     Source,
     Target,
 )
-from .schedules import SCHEDULES, Plan
+from .schedules import MAX_ADAPTIVE_CALLS, MAX_RUNGS, SCHEDULES, Plan
 
 FORMAT = 2
 TRANSFORMS = ("blind", "circular", *DEGRADATIONS)
@@ -53,7 +55,7 @@ def read_header(header: Json) -> Registration:
     sources = get(header, "probes" if format_of(header) == 1 else "sources", dict)
     return Registration(
         get(header, "name", str),
-        {name: _source(name, entry) for name, entry in sources.items()},
+        {name: _source(name, entry, sources) for name, entry in sources.items()},
         {},
         get(header, "rules", dict),
         get(header, "seed", int, 0),
@@ -64,12 +66,43 @@ def read_header(header: Json) -> Registration:
     )
 
 
-def _source(name: str, entry: Json) -> Source:
+def _source(name: str, entry: Json, sources: Json) -> Source:
     prompts = {id_: _prompt(id_, prompt) for id_, prompt in get(entry, "prompts", dict).items()}
-    facts = (get(entry, key, dict, EMPTY) for key in ("design", "code", "dataset"))
-    return Source(
-        name, prompts, get(entry, "difficulty", str, None), get(entry, "harder", str, "higher"), *facts
+    design, code, dataset = (get(entry, key, dict, EMPTY) for key in ("design", "code", "dataset"))
+    difficulty, harder = get(entry, "difficulty", str, None), get(entry, "harder", str, "higher")
+    ladder = _ladder(entry["ladder"], sources) if "ladder" in entry else None
+    return Source(name, prompts, difficulty, harder, design, code, dataset, ladder)
+
+
+def _ladder(entry: Json, sources: Json) -> Ladder:
+    levels, guess, of = (
+        get(entry, "levels", list),
+        get(entry, "guess", list, [0, 1]),
+        get(entry, "of", str, None),
     )
+    calls, round_size = get(entry, "calls", int, None), get(entry, "round_size", int, 16)
+    numbers = all(type(level) in (int, float) for level in levels)
+    require(
+        numbers and 2 <= len(set(levels)) == len(levels) <= MAX_RUNGS,
+        f"a ladder needs 2 to {MAX_RUNGS} different numbers",
+    )
+    require(
+        list(map(type, guess)) == [int, int] and 0 <= guess[0] < guess[1] <= 10**6,
+        "a ladder's guess is no fraction under 1",
+    )
+    require(of is None or of in sources, f"a ladder is of the source {of}, which is not registered")
+    within = calls is None or (0 < calls <= MAX_ADAPTIVE_CALLS and round_size >= CHECK_EVERY)
+    require(
+        within,
+        f"an adaptive ladder takes 1 to {MAX_ADAPTIVE_CALLS:,} calls, in rounds of {CHECK_EVERY} or more",
+    )
+    return Ladder(levels, get(entry, "unit", str, ""), (guess[0], guess[1]), of, calls, round_size)
+
+
+def _coordinates(entry: Json) -> str | None:
+    name: str | None = get(entry, "coordinates", str, None)
+    require(name in (None, *COORDINATES), f"unknown coordinates '{name}'")
+    return name
 
 
 def _prompt(id_: str, entry: Json) -> Prompt:
@@ -115,8 +148,9 @@ def read_case(entry: Json, format_: int) -> Case:
 def _target(entry: Json) -> Target:
     kind, options = intern(get(entry, "kind", str)), tuple(get(entry, "options", list, ()))
     checks, lures = get(entry, "checks", list, ()), get(entry, "lures", dict, EMPTY)
-    field = get(entry, "field", str, None)
-    return Target(kind, entry.get("answer"), options, entry.get("tolerance"), checks, lures, field)
+    field, accepted = get(entry, "field", str, None), get(entry, "accepted", list, ())
+    answer, tolerance = entry.get("answer"), entry.get("tolerance")
+    return Target(kind, answer, options, tolerance, checks, lures, field, accepted, _coordinates(entry))
 
 
 def _lifted_case(old: Json) -> Json:
@@ -129,7 +163,9 @@ def _lifted_case(old: Json) -> Json:
         **{key: old.get(key) for key in ("id", "factors", "pair", "credit")},
         "source": old.get("probe"),
         "parts": [*[image] * (image["name"] is not None), get(old, "question", str)],
-        "targets": [{key: old.get(key) for key in Target._fields if key != "field"}],
+        "targets": [
+            {key: old.get(key) for key in ("kind", "answer", "options", "tolerance", "checks", "lures")}
+        ],
         "derived": {"of": old.get("of", ""), "transform": "blind"} if "control" in old else None,
     }
 
@@ -142,7 +178,12 @@ def read_plan(
 ) -> Plan:
     stored = _lifted_plan(stored) if format_ == 1 else stored
     models = tuple(
-        Model(get(each, "name", str), _named(protocols, each, "protocol"), get(each, "settings", dict))
+        Model(
+            get(each, "name", str),
+            _named(protocols, each, "protocol"),
+            get(each, "settings", dict),
+            _coordinates(each),
+        )
         for each in get(stored, "models", list)
     )
     schedule, arms = get(stored, "schedule", dict), []

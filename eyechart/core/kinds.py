@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
+from datetime import date
 from fractions import Fraction
 from typing import Any, ClassVar
 
 from .files import Json, get, require
 from .reader import fold
-from .records import Target
+from .records import Call, Target
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 FIRST_OPTION = 0xE000  # rules write the option at each place as the character this far above
@@ -25,19 +27,20 @@ class Kind:
     expects = "text of 1 to 10,000 characters"
     tolerance = ""  # the pattern of one, if the kind takes any
     settings: ClassVar[Json] = {}  # the types of what `check` takes from the rules
+    takes_checks = False
+    verbatim = False  # whether a field of a JSON reply is its value as it stands, with no rule to read it
 
     def validate(self, target: Target) -> None:
         """Raises ValueError, with the reason, unless a reply can be checked against the target."""
         require(all(isinstance(option, str) for option in target.options), "options must be a list of texts")
-        if not self.is_answer(target.answer, target.options):
+        if not all(self.is_answer(each, target.options) for each in (target.answer, *target.accepted)):
             raise ValueError(f"the answer must be {self.expects.format(', '.join(target.options)[:120])}")
-        require(target.kind == "regex" or not target.checks, "only a regex case takes checks")
+        require(self.takes_checks or not target.checks, "only a regex case takes checks")
         if target.tolerance is not None:
-            require(self.tolerance, "only a number or time case takes a tolerance")
+            require(self.tolerance, "only a number, time or box case takes a tolerance")
             fits = isinstance(target.tolerance, str) and re.fullmatch(self.tolerance, target.tolerance)
-            require(
-                fits, "the tolerance must be written like 5 or 2% for a number, and in minutes for a time"
-            )
+            forms = "like 5 or 2% for a number, in minutes for a time, and like 0.5 for a box"
+            require(fits, f"the tolerance must be written {forms}")
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
         return _is_text(value)
@@ -46,8 +49,16 @@ class Kind:
         """What the text that a rule picked out stands for, or None."""
         return text or None
 
+    def located(self, read: Any, target: Target, call: Call) -> Any:
+        """A value that depends on the model and the image, made independent of them. None if it cannot be."""
+        return read
+
     def check(self, target: Target, read: Any, settings: Json) -> bool:
         return bool(read == target.answer)
+
+    def accepts(self, target: Target, read: Any, settings: Json) -> bool:
+        others = (target._replace(answer=answer) for answer in target.accepted)
+        return self.check(target, read, settings) or any(self.check(t, read, settings) for t in others)
 
     def credit(self, target: Target, read: Any, settings: Json) -> float | None:
         """A partial score, for the kinds that have one. `read` is None if nothing was read."""
@@ -110,6 +121,86 @@ class Time(Kind):
 
     def _minutes(self, time: str) -> int:
         return 60 * int(time.partition(":")[0]) + int(time.partition(":")[2])
+
+
+class Date(Kind):
+    """Its options are none, or the order in which the study says that dates are written."""
+
+    expects = "a date such as 2026-03-14"
+    orders = (("day-first",), ("month-first",))
+
+    def is_answer(self, value: Any, options: Sequence[str]) -> bool:
+        known = not options or tuple(options) in self.orders
+        return known and isinstance(value, str) and self.value(value, ()) == value
+
+    def value(self, text: str, options: Sequence[str]) -> Any:
+        """From `Y-M-D`, or from `A/B/Y` where the order is stated or only one date can be meant."""
+        if match := re.fullmatch(r"([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})", text):
+            return self._date(*match.groups())
+        # A year of two digits could also come first, so it needs the order to be stated.
+        match = re.fullmatch(r"([0-9]{1,2})/([0-9]{1,2})/([0-9]{4}" + "|[0-9]{2}" * bool(options) + ")", text)
+        if not match:
+            return None
+        year = ("20" + match[3])[-4:]
+        both = [self._date(year, match[2], match[1]), self._date(year, match[1], match[2])]
+        if options and (stated := both[self.orders.index((options[0],))]):
+            return stated
+        possible = set(filter(None, both))
+        return possible.pop() if len(possible) == 1 else None
+
+    def _date(self, year: str, month: str, day: str) -> str | None:
+        try:
+            return date(int(year), int(month), int(day)).isoformat()
+        except ValueError:
+            return None
+
+
+class Point(Kind):
+    """The answer is a region of the case's first image, and the point must lie in it."""
+
+    expects = "[left, top, right, bottom], as fractions of the image's width and height"
+    numbers = 2
+
+    def is_answer(self, value: Any, options: Sequence[str]) -> bool:
+        four = isinstance(value, list) and [type(each) in (int, float) for each in value] == [True] * 4
+        return four and 0 <= value[0] < value[2] <= 1 and 0 <= value[1] < value[3] <= 1
+
+    def value(self, text: str, options: Sequence[str]) -> Any:
+        """The numbers in the text, as the model wrote them."""
+        found = re.findall(r"-?(?:[0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+)", text)
+        return list(map(float, found)) if len(found) == self.numbers else None
+
+    def located(self, read: Any, target: Target, call: Call) -> Any:
+        order, _, scale = (call.arm.model.coordinates or target.coordinates or "").partition("-")
+        sides = (int(scale),) * 2 if scale else next((image.size for image in call.case.images), None)
+        if not (order and sides and min(sides) > 0):
+            return None
+        swapped = order == "yx"
+        return [round(read[place ^ swapped] / sides[place % 2], 6) for place in range(self.numbers)]
+
+    def check(self, target: Target, read: Any, settings: Json) -> bool:
+        left, top, right, bottom = target.answer
+        return bool(left <= read[0] <= right and top <= read[1] <= bottom)
+
+
+class Box(Point):
+    """Correct if the area that it shares with the answer, over the area of the two, reaches the tolerance."""
+
+    numbers = 4
+    tolerance = r"0?\.0*[1-9][0-9]{0,30}|1(?:\.0*)?"
+
+    def check(self, target: Target, read: Any, settings: Json) -> bool:
+        return self.credit(target, read, settings) >= float(target.tolerance or "0.5")
+
+    def credit(self, target: Target, read: Any, settings: Json) -> float:
+        def area(box: Sequence[float]) -> float:
+            return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
+
+        if read is None:
+            return 0.0
+        answer = target.answer
+        shared = area([*map(max, read[:2], answer[:2]), *map(min, read[2:], answer[2:])])
+        return shared and round(shared / (area(read) + area(answer) - shared), 9)
 
 
 class YesNo(Kind):
@@ -180,6 +271,7 @@ class Labels(Choice):
 
 class Text(Kind):
     settings: ClassVar[Json] = {"ignore_case": bool, "characters": dict, "trim": str}
+    verbatim = True
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:
         return self.folded(read, settings) == self.folded(target.answer, settings)
@@ -188,6 +280,39 @@ class Text(Kind):
         text = fold(text) if settings["ignore_case"] else text
         spaced = " ".join("".join(map(settings["characters"].get, text, text)).split())
         return spaced.strip(settings["trim"]) or spaced
+
+
+class Contains(Text):
+    def check(self, target: Target, read: Any, settings: Json) -> bool:
+        """The answer may not be a part of a longer word or number: 12 is not in 120, or in 12.5."""
+        answer = self.folded(target.answer, settings)
+        edges = (
+            ("[A-Za-z0-9]", "(?<![A-Za-z0-9])", "(?![A-Za-z0-9])"),
+            ("[0-9]", "(?<![0-9][.,])", "(?![.,][0-9])"),
+        )
+        before = "".join(guard for edge, guard, _ in edges if re.match(edge, answer[:1]))
+        after = "".join(guard for edge, _, guard in edges if re.match(edge, answer[-1:]))
+        return bool(re.search(before + re.escape(answer) + after, self.folded(read, settings)))
+
+
+class Constant(Kind):
+    """A field of a JSON reply that must be null, true or false. An absent or empty field counts as null."""
+
+    expects = "null, true or false"
+    verbatim = True
+
+    def validate(self, target: Target) -> None:
+        require(target.field, "the answer of a json case must be an object or a list")
+        super().validate(target)
+
+    def is_answer(self, value: Any, options: Sequence[str]) -> bool:
+        return value is None or isinstance(value, bool)
+
+    def value(self, text: str, options: Sequence[str]) -> Any:
+        return text or "null"
+
+    def check(self, target: Target, read: Any, settings: Json) -> bool:
+        return bool(read == json.dumps(target.answer))
 
 
 class Vqa(Kind):
@@ -223,6 +348,7 @@ class Vqa(Kind):
 
 class Regex(Kind):
     expects = "text"
+    takes_checks = verbatim = True
 
     def validate(self, target: Target) -> None:
         super().validate(target)
@@ -257,7 +383,13 @@ KINDS: dict[str, Kind] = {
     "letter": Letter(),
     "text": Text(),
     "vqa": Vqa(),
+    "contains": Contains(),
+    "date": Date(),
+    "point": Point(),
+    "box": Box(),
+    "json": Constant(),
     "regex": Regex(),
+    "first_line": Regex(),  # its rules give it the first line of the reply alone
     "labels": Labels(),
     "code": Code(),
 }

@@ -20,6 +20,17 @@ Data = Callable[[Image], str]  # gives an image's base64, or what stands for it
 MAX_DEPTH = 64  # of a response; how deep Python's own parser goes depends on its version
 
 _TRACES = {"<think>": "</think>", "<thinking>": "</thinking>", "<thought>": "</thought>"}
+_ROLES = (
+    "reply",
+    "ending",
+    "reasoning",
+    "served",
+    "input_tokens",
+    "output_tokens",
+    "error",
+    "correct",
+    "read",
+)
 _POLICY = ("invalid_prompt", "content_policy_violation", "content_filter")
 _GEMINI_BLOCKS = re.compile(
     "BLOCKLIST|LANGUAGE|MODEL_ARMOR|SPII|(IMAGE_)?(PROHIBITED_CONTENT|RECITATION|SAFETY)"
@@ -294,7 +305,7 @@ def _read_local(new: bool, response: Json, settings: Json) -> Response:
 
 def _read_row(response: Json, columns: Json) -> Response:
     """An import keeps a row of another tool's results as the response, and its settings name the columns."""
-    row = {role: at(response, "row", text_at(columns, role)) for role in (*Response._fields, "error")}
+    row = {role: at(response, "row", text_at(columns, role)) for role in _ROLES}
     reply = json.dumps(row["reply"], ensure_ascii=False) if isinstance(row["reply"], dict) else row["reply"]
     return Response(
         reply if isinstance(reply, str) and not row["error"] else None,
@@ -303,6 +314,7 @@ def _read_row(response: Json, columns: Json) -> Response:
         text_at(row, "served") or None,
         tokens(row, "input_tokens"),
         tokens(row, "output_tokens"),
+        (bool(row["correct"]), row["read"]) if row["correct"] in (0, 1) else None,
     )
 
 

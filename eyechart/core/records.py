@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Union
@@ -86,7 +86,6 @@ class Case(NamedTuple):
 
     @property
     def control(self) -> str | None:
-        """A control is tallied apart from the other cases."""
         return "blind" if self.derived and self.derived.transform == "blind" else None
 
 
@@ -179,6 +178,14 @@ class Source(NamedTuple):
     dataset: Mapping[str, Any] = EMPTY
     ladder: Ladder | None = None
 
+    @property
+    def adaptive(self) -> bool:
+        return bool(self.ladder and self.ladder.calls)
+
+    def level(self, case: Case) -> Any:
+        """How hard one of its cases is, or None."""
+        return case.derived.level if case.derived else case.factors.get(self.difficulty or "")
+
 
 class Registration(NamedTuple):
     name: str
@@ -195,9 +202,11 @@ class Registration(NamedTuple):
     pin: str = ""
     image_files: Mapping[str, str] = EMPTY
 
-    def images(self) -> list[Image]:
+    def images(self, cases: Iterable[Case] | None = None) -> list[Image]:
+        """Those of its prompts, and of these cases or else of all."""
+        cases = self.cases.values() if cases is None else cases
         prompts = (prompt for source in self.sources.values() for prompt in source.prompts.values())
-        holders: list[Case | Example] = [*self.cases.values(), *(e for p in prompts for e in p.examples)]
+        holders: list[Case | Example] = [*cases, *(e for p in prompts for e in p.examples)]
         return list({p.name: p for each in holders for p in each.parts if isinstance(p, Image)}.values())
 
     def image_file(self, image: Image) -> str:
@@ -256,6 +265,7 @@ class Call(NamedTuple):
     duration_ms: float | None = None
     origin: str | None = None  # the study that it was taken from, if it was not asked anew
     batch: str | None = None  # the provider's batch that it was sent in
+    rechecked: bool = False  # whether it has other answers or checks here than in its origin
 
     @property
     def model(self) -> str:

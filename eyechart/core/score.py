@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, Optional
 
+from .fields import fields_of, text_of_field
 from .files import EvidenceError, EyechartError, Json, sha256
 from .kinds import KINDS
 from .reader import Reading, steps_of
@@ -41,38 +42,84 @@ def score(
         warnings.simplefilter("ignore", FutureWarning)  # from `re`, about a stored pattern
         for call in calls:
             allow(0 if call.case.targets[0].kind == "code" else MAX_SECONDS)
-            marks = tuple(_mark(call, target, rules, scorers, read) for target in call.case.targets)
-            outcome = next((mark.outcome for mark in marks if mark.outcome != "correct"), "correct")
-            scored.append(Scored(call, outcome, marks))
+            marks = _marks(call, rules, scorers, read)
+            missed = [mark.outcome for mark in marks if mark.outcome != "correct"]
+            scored.append(Scored(call, "wrong" if "wrong" in missed else (missed or ["correct"])[0], marks))
     return scored
 
 
-def _mark(call: Call, target: Target, rules: Json, scorers: Mapping[str, Scorer], read: Reader) -> Mark:
-    reply, ending = call.reply, call.response.ending
-    kind, settings = KINDS[target.kind], rules["kinds"].get(target.kind, {})
+def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader) -> tuple[Mark, ...]:
+    reply, targets, cut_off = call.reply, call.case.targets, call.response.ending == "length"
+    first = targets[0]
     if reply is None:
-        return Mark("error")
-    if ending == "refused":  # it earns what an unreadable reply earns, so refusing cannot raise a soft score
-        return Mark("refused", None, kind.credit(target, None, settings))
-    if target.kind == "code":
+        return (Mark("error"),) * len(targets)
+    if call.response.marked:
+        correct, value = call.response.marked
+        return (Mark("correct" if correct else "wrong", value),) * len(targets)
+    if call.response.ending == "refused":
+        return tuple(_missed("refused", target, rules) for target in targets)
+    if first.kind == "code":
         if call.case.source not in scorers:
             raise EyechartError(
                 f"{call.case.source} is scored by Python code; use: eyechart score --code FILE"
             )
-        correct = scorers[call.case.source](call.case, reply)
-        value = None if correct is None else reply
-    else:
-        value = read(target.kind, call.conversation.text, target.options, reply, ending == "length")
-        try:
-            correct = value is not None and kind.check(target, value, settings)
-        except Exception as error:  # only the patterns of a regex case can fail
-            patterns = ", ".join(f"'{check['pattern'][:200]}'" for check in target.checks)
-            raise EvidenceError(
-                f"case {call.case.id}: the pattern {patterns} cannot be used: {error}"
-            ) from None
-    unread = "truncated" if ending == "length" else "unreadable"
-    outcome = unread if value is None else "correct" if correct else "wrong"
-    return Mark(outcome, value, kind.credit(target, value, settings))
+        verdict = scorers[call.case.source](call.case, reply)
+        return (
+            _unread(call, first, rules)
+            if verdict is None
+            else Mark("correct" if verdict else "wrong", reply),
+        )
+    if not first.field:
+        return (
+            _mark(
+                call, first, rules, read(first.kind, call.conversation.text, first.options, reply, cut_off)
+            ),
+        )
+    fields = fields_of(reply, list if first.field == "#" else dict)
+    if fields is None:
+        return tuple(_unread(call, target, rules, "it holds no whole JSON") for target in targets)
+    return tuple(_field_mark(call, target, rules, read, fields.get(target.field or "")) for target in targets)
+
+
+def _field_mark(call: Call, target: Target, rules: Json, read: Reader, field: Any) -> Mark:
+    kind, text = KINDS[target.kind], text_of_field(field)
+    if not text and target.kind != "json":
+        return _missed("wrong", target, rules, "the field is missing")
+    if target.kind == "yes_no" and isinstance(field, bool):
+        text = "yes" if field else "no"
+    value = (
+        kind.value(text, target.options)
+        if kind.verbatim
+        else read(target.kind, "", target.options, text, False)
+    )
+    return _mark(call, target, rules, value)
+
+
+def _mark(call: Call, target: Target, rules: Json, value: Any) -> Mark:
+    kind, settings = KINDS[target.kind], rules["kinds"].get(target.kind, {})
+    if value is None:
+        return _unread(call, target, rules)
+    if (value := kind.located(value, target, call)) is None:
+        return _unread(call, target, rules, "the model's coordinates are not registered")
+    try:
+        correct = kind.accepts(target, value, settings)
+    except Exception as error:  # only the patterns of a regex case can fail
+        patterns = ", ".join(f"'{check['pattern'][:200]}'" for check in target.checks)
+        raise EvidenceError(f"case {call.case.id}: the pattern {patterns} cannot be used: {error}") from None
+    credit = kind.credit(target, value, settings)
+    for answer in target.accepted if credit is not None else ():
+        credit = max(credit or 0.0, kind.credit(target._replace(answer=answer), value, settings) or 0.0)
+    return Mark("correct" if correct else "wrong", value, credit)
+
+
+def _unread(call: Call, target: Target, rules: Json, reason: str | None = None) -> Mark:
+    return _missed("truncated" if call.response.ending == "length" else "unreadable", target, rules, reason)
+
+
+def _missed(outcome: str, target: Target, rules: Json, reason: str | None = None) -> Mark:
+    """Every reply without a value earns the same, so that refusing cannot raise a soft score."""
+    credit = KINDS[target.kind].credit(target, None, rules["kinds"].get(target.kind, {}))
+    return Mark(outcome, None, credit, reason)
 
 
 def can_limit_time() -> bool:
@@ -99,8 +146,8 @@ def _time_limit() -> Iterator[Callable[[float], object]]:
 
 
 def tally_of(scored: Sequence[Scored]) -> Json:
-    """What a pins file holds. The digest covers the controls too, and stops two changes that would cancel."""
-    outcomes = [each.outcome for each in scored if not each.call.case.control]
+    """What a pins file holds. The digest covers derived cases too, so that no two changes can cancel."""
+    outcomes = [each.outcome for each in scored if not each.call.case.derived]
     listed = "".join(f"{each.outcome}\n" for each in scored).encode()
     return {"correct": outcomes.count("correct"), "planned": len(outcomes), "outcomes_sha256": sha256(listed)}
 

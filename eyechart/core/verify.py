@@ -6,8 +6,9 @@ What cannot be true is refused. What is possible, and changes what a figure mean
 from __future__ import annotations
 
 import re
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from sys import intern
@@ -18,8 +19,9 @@ from .formats import format_of, read_case, read_header, read_plan
 from .kinds import KINDS
 from .protocols import IMPORT, at
 from .reader import check_keys, check_rules
-from .records import Call, Case, Registration
-from .schedules import Plan
+from .records import Call, Case, Image, Registration
+from .schedules import Adaptive, Outcomes, Plan
+from .score import score
 
 UNPINNED = "unpinned: checked only against itself"
 # The settings whose value is one word from a provider's own list.
@@ -59,6 +61,10 @@ class Study(NamedTuple):
     @property
     def plan(self) -> Plan:
         return self.contents.plan
+
+    def images(self) -> list[Image]:
+        """Those that it must hold."""
+        return _needed_images(self.contents, self.calls)
 
 
 def read_sealed(files: Files, manifest: Json | None = None) -> Contents:
@@ -104,8 +110,13 @@ def verify(folder: Path, pins: Pins = (), read: Callable[[Files], Contents] = re
     try:
         contents = read(files)
         _check_registration(files, contents.registration)
+        _check_images(files, contents.registration, known := _needed_images(contents, []))
         _check_plan(files, contents)
         calls = _checked_calls(files, contents)
+        if isinstance(contents.plan.schedule, Adaptive):
+            names = {image.name for image in known}
+            asked = (image for image in _needed_images(contents, calls) if image.name not in names)
+            _check_images(files, contents.registration, asked)
     except (ValueError, RecursionError) as error:
         files.refuse(str(error))
     files.require_sound()
@@ -127,14 +138,32 @@ def _check_registration(files: Files, registration: Registration) -> None:
         try:
             require(case.source in registration.sources, f"its source {case.source} is not registered")
             # Stops a case that any reply would pass, or that none could.
-            require(len(case.targets) == 1 and not case.targets[0].field, "it needs one target")
+            fields = {target.field for target in case.targets if target.field and target.kind != "code"}
+            whole = len(case.targets) == 1 and not case.targets[0].field
+            require(
+                whole or 0 < len(fields) == len(case.targets), "it needs one target, or one for each field"
+            )
             for target in case.targets:
-                read = target.kind in (*registration.rules["kinds"], "code")
+                read = target.kind in (*registration.rules["kinds"], "code", "json")
                 require(read, f"no rule reads its kind, {target.kind}")
                 KINDS[target.kind].validate(target)
         except ValueError as error:
             files.refuse(f"case {case.id}: has no usable check: {error}")
-    for image in registration.images():
+
+
+def _needed_images(contents: Contents, calls: list[Call]) -> list[Image]:
+    """Of a pool, a sealed study needs only the images that were asked."""
+    registration = contents.registration
+    pools = {name for name, source in registration.sources.items() if source.adaptive}
+    asked = {call.case.id for call in calls if call.case.source in pools}
+    spare = pools if contents.stage == "sealed" else ()
+    return registration.images(
+        c for c in registration.cases.values() if c.source not in spare or c.id in asked
+    )
+
+
+def _check_images(files: Files, registration: Registration, images: Iterable[Image]) -> None:
+    for image in images:
         try:
             # Stops a picture from being swapped for another: a request names it by its digest alone.
             actual = sha256(files.whole(name := registration.image_file(image)))
@@ -158,6 +187,7 @@ def _check_plan(files: Files, contents: Contents) -> None:
 
 def _checked_calls(files: Files, contents: Contents) -> list[Call]:
     schedule, calls, slots, last = contents.plan.schedule, [], bytearray(contents.plan.schedule.size), -1
+    places = array("Q")  # the slot of each of the calls
     for record in contents.records(files):
         try:
             # Stops a call that was added, or given again with a better reply.
@@ -169,17 +199,50 @@ def _checked_calls(files: Files, contents: Contents) -> list[Call]:
             _check_call(call, record)
             served = call.response.served and intern(call.response.served)
             calls.append(call._replace(response=call.response._replace(reasoning="", served=served)))
+            places.append(slot)
         except ValueError as error:
             files.refuse(
                 f"{_label(*(at(record, key) for key in ('case', 'model', 'prompt', 'rep')))}: {error}"
             )
-    # Stops a miss from being dropped.
-    if missing := slots.count(0):
-        absent = (call for call, recorded in zip(schedule.calls(), slots) if not recorded)
-        for place, call in enumerate(islice(absent, 10), 1):
+    due = (
+        _replayed(files, schedule, zip(places, calls))
+        if isinstance(schedule, Adaptive)
+        else b"\1" * len(slots)
+    )
+    # Stops a miss from being dropped, and a case of a pool from being picked by anything but the rule.
+    if differing := sum(map(int.__ne__, due, slots)):
+        odd = ((call, wanted) for call, wanted, has in zip(schedule.calls(), due, slots) if wanted != has)
+        for place, (call, wanted) in enumerate(islice(odd, 10), 1):
+            problem = (
+                "missing: planned, and not recorded" if wanted else "the adaptive rule did not choose it"
+            )
             label = _label(call.case.id, call.model, call.prompt, call.rep)
-            files.refuse(f"{label}: missing: planned, and not recorded", missing - 9 if place == 10 else 1)
+            files.refuse(f"{label}: {problem}", differing - 9 if place == 10 else 1)
     return calls
+
+
+def _replayed(files: Files, schedule: Adaptive, recorded: Iterable[tuple[int, Call]]) -> bytes:
+    """For each slot, whether the rule asks for it, given the recorded replies."""
+    files.require_sound()  # only checked rules and cases are scored
+    replies = {slot: call for slot, call in recorded if call.reply is not None}
+    due = bytearray(schedule.size)
+    rounds = schedule.rounds(outcomes_of(replies.get, schedule.registration.rules))
+    while slots := next(rounds):
+        for slot in slots:
+            due[slot] = True
+    return bytes(due)
+
+
+def outcomes_of(reply_in: Callable[[int], Call | None], rules: Json) -> Outcomes:
+    """For a schedule, from the call that has a reply in each slot. Each is scored once, when it is needed."""
+    known: dict[int, bool] = {}
+
+    def outcome_of(slot: int) -> bool | None:
+        if slot not in known and (call := reply_in(slot)):
+            known[slot] = score([call], rules)[0].outcome == "correct"
+        return known.get(slot)
+
+    return outcome_of
 
 
 def names_of(record: Json) -> tuple[str, str, str, int]:
@@ -195,7 +258,8 @@ def answered(call: Call, record: Json) -> Call:
     """The reply comes out of the recorded response, so there is no second copy to edit."""
     response = call.arm.model.protocol.read(get(record, "response", dict, {}), call.arm.model.settings)
     duration = get(get(record, "timing", dict, {}), "duration_ms", (int, float), None)
-    return Call(call.case, call.arm, call.rep, response, duration, get(record, "origin", str, None))
+    origin, batch = get(record, "origin", str, None), get(record, "batch", str, None)
+    return Call(call.case, call.arm, call.rep, response, duration, origin, batch, "rechecked" in record)
 
 
 def _check_call(call: Call, record: Json) -> None:
@@ -243,6 +307,9 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
     # Replies that were chosen with knowledge of what they say.
     for origin, count in Counter(call.origin for call in calls if call.origin).items():
         yield f"{count:,} of the calls were taken from the study {origin}"
+    if ids := list(dict.fromkeys(call.case.id for call in calls if call.rechecked)):
+        listed = ", ".join(ids[:20]) + f" and {len(ids) - 20:,} more" * (len(ids) > 20)
+        yield f"the answers or checks of these cases were changed after their replies were seen: {listed}"
     yield from _coverage(contents)
     # A hint, a list of allowed answers or a system prompt that is sent as a setting.
     for name, fields in dict.fromkeys((m.name, _unregistered(m.settings)) for m in contents.plan.models):

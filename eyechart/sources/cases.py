@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from eyechart.core.kinds import KINDS
-from eyechart.core.records import Case, Image, Part, Source
+from eyechart.core.records import Case, Image, Part, Source, Target
 from eyechart.sources.patterns import pattern_problem
 from eyechart.text import counted, unknown
 
 T = TypeVar("T")
 LONGEST_QUESTION = 100_000
+DEEPEST_ANSWER = 16
 IMAGE_MARK = re.compile(r"<\s?image[\s_]?([0-9]{1,4})\s?>", re.IGNORECASE)
 
 
@@ -46,6 +47,34 @@ def parts_of(images: Sequence[Image], question: object) -> tuple[Part, ...]:
         *front,
         *(images[int(piece) - 1] if at % 2 else piece for at, piece in enumerate(pieces) if piece),
     )
+
+
+def targets_of(answer: object, kind_of: Callable[[str, Any], Target]) -> tuple[Target, ...]:
+    """A target for each field of an object or a list, and for each list's length. Raises ValueError.
+
+    `kind_of` is given a field's path and its value, unless that is null, empty, true or false.
+    """
+
+    def fields(value: Any, prefix: str, depth: int) -> Iterator[Target]:
+        if depth > DEEPEST_ANSWER:
+            raise ValueError(f"its answer is nested past the limit of {DEEPEST_ANSWER} levels")
+        if not isinstance(value, Mapping):
+            yield Target("count", len(value), field=f"{prefix}#")
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            path = f"{prefix}{key}"
+            if isinstance(item, (Mapping, list, tuple)):
+                yield from fields(item, f"{path}.", depth + 1)
+            elif item is None or item == "" or isinstance(item, bool):
+                yield Target("json", None if item == "" else item, field=path)
+            else:
+                yield kind_of(path, item)._replace(field=path)
+
+    targets = tuple(fields(answer, "", 1)) if isinstance(answer, (Mapping, list, tuple)) else ()
+    if not targets or len({target.field for target in targets} - {""}) < len(targets):
+        raise ValueError(
+            "the answer of a json case must be a list, or an object whose fields have different names"
+        )
+    return targets
 
 
 def with_images(case: Case, replacement: Callable[[Image], Image]) -> Case:

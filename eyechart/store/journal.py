@@ -18,7 +18,7 @@ from eyechart.core.files import Files, Json, decode, get, require, sha256
 from eyechart.core.formats import FORMAT, format_of, read_plan
 from eyechart.core.records import Call, Registration
 from eyechart.core.schedules import Plan
-from eyechart.core.verify import Contents, answered, names_of
+from eyechart.core.verify import Contents, answered, names_of, outcomes_of
 from eyechart.store.writing import call_record, encode, write_atomically
 
 JOURNAL = "journal.jsonl"
@@ -50,8 +50,36 @@ class Journal:
 
     @property
     def missing(self) -> int:
-        """How many planned calls have no reply."""
-        return self._replies.count(0)
+        """How many of the calls that are due have no reply."""
+        return self._advanced().count(1) - self.replies
+
+    @property
+    def replies(self) -> int:
+        return len(self._replies) - self._replies.count(0)
+
+    @property
+    def most_calls(self) -> int:
+        """That the run can make. An adaptive one may stop sooner."""
+        return self.plan.schedule.most
+
+    def due(self) -> Iterator[tuple[int, Call]]:
+        """The slot and the call of each that is due and has no reply. Replies can make more of them due."""
+        calls = zip(enumerate(self.plan.schedule.calls()), self._advanced())
+        return ((slot, call) for (slot, call), due in calls if due and not self._replies[slot])
+
+    def _advanced(self) -> bytearray:
+        """For each slot, whether it is due, given the replies so far."""
+        while slots := next(self._rounds):
+            for slot in slots:
+                self._due[slot] = True
+        return self._due
+
+    def _reply_in(self, slot: int) -> Call | None:
+        if not self._replies[slot]:
+            return None
+        with Files(self.registration.folder).open(JOURNAL) as file:
+            record = decode(self._call_at(file, self._replies[slot]))
+        return answered(self.plan.schedule.find(*names_of(record))[1], record)
 
     def contents(self) -> Contents:
         """For the verifier, which checks the calls as they would be sealed."""
@@ -67,13 +95,16 @@ class Journal:
         )
 
     def calls(self) -> Iterator[bytes]:
-        """Every planned call as it is sealed, in plan order: the attempts of one call become one record."""
+        """Every call as it is sealed, in plan order: the attempts of one call become one record."""
+        due = self._advanced()
         with Files(self.registration.folder).open(JOURNAL) as file:
             for slot, (call, reply) in enumerate(zip(self.plan.schedule.calls(), self._replies)):
                 if reply and slot not in self.failed:
                     yield self._call_at(file, reply)
                     continue
                 places = self.failed.get(slot, []) + ([reply] if reply else [])
+                if not (places or due[slot]):
+                    continue
                 attempts = [decode(self._call_at(file, place)) for place in places]
                 failures = [failure for each in attempts for failure in get(each, "failures", list, ())]
                 last = attempts[-1] if attempts else call_record(call, None, sent=False)
@@ -146,6 +177,8 @@ class Journal:
             self._format = format_of(header)
             self.plan = read_plan(self.registration, get(header, "plan", dict), self._format)
             self._replies = array("Q", [0]) * self.plan.schedule.size  # by slot; line 1 is no reply
+            self._due = bytearray(self.plan.schedule.size)
+            self._rounds = self.plan.schedule.rounds(outcomes_of(self._reply_in, self.registration.rules))
             self._end, self._previous = len(first), sha256(first)
             for line in filter(lambda line: line.endswith(b"\n"), lines):
                 number += 1

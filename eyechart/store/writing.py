@@ -12,8 +12,9 @@ from typing import Any
 
 from eyechart.core.files import CALLS, END, IMAGES, INPUTS, MANIFEST, Json, digest, sha256
 from eyechart.core.formats import FORMAT, read_plan
-from eyechart.core.records import Arm, Call, Registration
-from eyechart.core.schedules import Fixed, Plan
+from eyechart.core.protocols import IMPORT
+from eyechart.core.records import COORDINATES, Arm, Call, Registration
+from eyechart.core.schedules import Adaptive, Fixed, Plan
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 _INDENTED = json.JSONEncoder(indent=1, ensure_ascii=False, allow_nan=False)
@@ -121,8 +122,22 @@ def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
     """The plan of these arms, as a reader will find it. Raises ValueError if they do not fit."""
     models: list[Json] = []
     listed = []
+    unstated = {
+        case.source
+        for case in registration.cases.values()
+        for target in case.targets
+        if target.kind in ("box", "point") and not target.coordinates
+    }
+    adaptive = any(registration.sources[arm.source].adaptive for arm in arms)
     for arm in arms:
         model = {"name": arm.model.name, "protocol": arm.model.protocol.name, "settings": arm.model.settings}
+        if arm.model.coordinates:
+            model["coordinates"] = arm.model.coordinates
+        elif arm.source in unstated and arm.model.protocol is not IMPORT:
+            raise ValueError(
+                f"{arm.source} asks for boxes or points, and eyechart does not guess how {arm.model.name} "
+                f"writes them: give --coordinates, one of {', '.join(COORDINATES)}"
+            )
         if model not in models:
             models.append(model)
         entry = {
@@ -136,7 +151,7 @@ def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
         "registration": registration.pin,
         "seed": registration.seed,
         "models": models,
-        "schedule": {"name": Fixed.name, "arms": listed},
+        "schedule": {"name": (Adaptive if adaptive else Fixed).name, "arms": listed},
     }
     protocols = {arm.model.protocol.name: arm.model.protocol for arm in arms}
     return read_plan(registration, json.loads(encode(stored)), protocols=protocols)
