@@ -124,8 +124,8 @@ class Degradation(NamedTuple):
 
 
 LADDERS = {
-    "blur": Degradation(_blur, (0.05, 0.1, 0.2, 0.35, 0.6, 1, 2, 5), "% of the longer side"),
-    "jpeg": Degradation(_jpeg, (60, 35, 20, 12, 8, 5, 3, 1), "JPEG quality"),
+    "blur": Degradation(_blur, (0.1, 0.2, 0.35, 0.6, 1, 1.6, 2.5, 5), "% of the longer side"),
+    "jpeg": Degradation(_jpeg, (60, 40, 25, 15, 10, 7, 4, 1), "JPEG quality"),
     "resolution": Degradation(_resolution, (1280, 768, 448, 288, 192, 128, 80, 40, 16), "pixels"),
     "noise": Degradation(_noise, (2, 5, 10, 20, 40, 80, 160, 500), "% of white"),
     "contrast": Degradation(_contrast, (70, 40, 20, 10, 5, 2.5, 1.2, 0.5), "% kept"),
