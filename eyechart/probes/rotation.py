@@ -23,7 +23,8 @@ SIZE, HUB = 400, 12
 WIDEST = 28  # degrees of an arm; arms that would be wider have spaces between them
 LENGTHS = (76, 54, 32)
 CENTRES = {"top left": (82, 82), "top right": (318, 82), "bottom left": (82, 318), "bottom right": (318, 318)}
-TURNS = (-1, -0.5, 0.5, 1)  # of the four shapes, as shares of the largest angle
+# Of the four shapes, as shares of the largest angle. Opposite turns would give the answer a twin of one size.
+TURNS = (-1, -0.45, 0.2, 0.75)
 DEGREES_PER_ARM, FURTHEST = 6, 160
 WORDINGS = (
     f"Three colored shapes are mirror images of the black one. Which one is only rotated: {WHICH}?",
