@@ -205,7 +205,7 @@ MODEL = (
     Setting("device", _NAME, "for local models: cpu, cuda, cuda:N or mps", "--device", None, _LOCAL),
     Setting("dtype", _NAME, "for local models: float32, bfloat16 or float16", "--dtype", None, _LOCAL),
     Setting("tiling", _FLAG, "for local models: show images whole", "--no-tiling", None, _LOCAL),
-    Setting("revision", _NAME, models=_LOCAL),
+    Setting("revision", _NAME, models=(*_LOCAL, "function")),
     Setting("batch_size", _COUNT, models=_LOCAL),
     Setting("preprocessing", _OBJECT, models=_LOCAL),
 )
