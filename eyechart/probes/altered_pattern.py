@@ -1,7 +1,8 @@
 """Altered patterns: count in something familiar that has been changed, such as a chessboard with nine rows.
 
-The familiar answer is never right, and the change is as often up as down. The smaller the change, the more
-the picture looks like the thing remembered.
+The change is as often up as down. The smaller it is, the more the picture looks like the thing remembered.
+Unaltered controls, as many as of any one change, show whether a model can count these things at all. They
+have no `change`, so that they stay off the curve.
 """
 
 from __future__ import annotations
@@ -47,15 +48,17 @@ class AlteredPattern(Probe):
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell in crossed(n, rng, direction=("more", "fewer"), change=self.levels, thing=list(PATTERNS)):
-            pattern = PATTERNS[cell["thing"]]
-            count = pattern.familiar + (cell["change"] if cell["direction"] == "more" else -cell["change"])
+        shifts = [0, *self.levels, *(-level for level in self.levels)]
+        for cell in crossed(n, rng, shift=shifts, thing=list(PATTERNS)):
+            pattern, shift = PATTERNS[cell["thing"]], cell["shift"]
+            count = pattern.familiar + shift
+            altered = {"direction": "more" if shift > 0 else "fewer", "change": abs(shift)}
             yield Sample(
                 image=partial(_draw, pattern, count, rng.getrandbits(32)),
                 question=pattern.question,
                 answer=count,
-                factors=cell,
-                lures={"familiar answer": [pattern.familiar]},
+                factors={"thing": cell["thing"], **(altered if shift else {"direction": "unaltered"})},
+                lures={"familiar answer": [pattern.familiar]} if shift else {},
             )
 
 

@@ -1,7 +1,7 @@
 """Colour binding: which shape has a given colour, or which colour a given shape has, among distractors.
 
-Only the target has the feature that the question names. The feature asked for is dealt out in turn, so the
-answer is never the odd one out or the commonest.
+Only the target has the feature that the question names. The feature asked for is dealt out in turn from a
+shuffled deck, so the answer is the commonest, or the rarest, no more often than any other in the picture.
 """
 
 from __future__ import annotations
@@ -42,8 +42,10 @@ class ColorBinding(Probe):
             asks, answer, objects = cell["asks"], cell["answer"], cell["distractors"] + 1
             names = "shape" if asks == "colour" else "colour"
             options, cues, cue = FEATURES[asks], FEATURES[names], cell[names]
-            deck = [answer, *rng.sample([option for option in options if option != answer], 3)]
+            deck = rng.sample([option for option in options if option != answer], 3)
+            deck.insert(rng.randrange(min(4, objects)), answer)
             asked = [deck[place % 4] for place in range(objects)]
+            asked.sort(key=lambda feature: feature != answer)  # the target is the first
             named = [cue, *rng.choices([other for other in cues if other != cue], k=objects - 1)]
             features = zip(asked, named) if asks == "colour" else zip(named, asked)
             shapes = scatter(rng, [Shape(colour, form, radius) for colour, form in features])

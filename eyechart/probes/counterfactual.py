@@ -1,4 +1,7 @@
-"""Counterfactuals: one question, and two pictures that differ only in what flips its answer."""
+"""Counterfactuals: one question, and two pictures that differ only in what flips its answer.
+
+The change is always an exchange between two objects, so both pictures hold the same colours, forms and sizes.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,11 @@ from random import Random
 from typing import NamedTuple
 
 from eyechart.probes.base import Probe, Sample, asking
+from eyechart.probes.kit.conjunction import recoloured
 from eyechart.probes.kit.design import crossed, without
 from eyechart.probes.kit.scene import SIZE, Scene, Shape, any_shape, scatter
 
-RADIUS = 26
-DISTRACTOR_RADIUS = 17
+RADII = (13, 22)  # every object, asked about or not, is as likely to have one as the other
 
 
 class Change(NamedTuple):
@@ -24,50 +27,50 @@ class Change(NamedTuple):
 
 
 def _colour(rng: Random, one: Shape, other: Shape) -> Change:
-    (one,) = scatter(rng, [one])
-    return Change(f"Is the {one.form} {one.colour}?", [one], [one._replace(colour=other.colour)])
+    two = scatter(rng, [one, other])
+    return Change(f"Is the {one.form} {one.colour}?", two, recoloured(*two))
 
 
 def _shape(rng: Random, one: Shape, other: Shape) -> Change:
-    one = one.at(rng.randint(60, SIZE - 60), rng.randint(60, SIZE - 60))
-    return Change(f"Is the {one.colour} shape a {one.form}?", [one], [one._replace(form=other.form)])
+    return Change(f"Is the {one.colour} shape a {one.form}?", *_exchanged(rng, one, other, "form"))
 
 
 def _presence(rng: Random, one: Shape, other: Shape) -> Change:
-    one, other = scatter(rng, [one, other])
-    return Change(f"Is there {one.a_name}?", [one, other], [other])
+    return _colour(rng, one, other)._replace(question=f"Is there {one.a_name}?")
 
 
-def _count(rng: Random, one: Shape, _: Shape) -> Change:
+def _count(rng: Random, one: Shape, other: Shape) -> Change:
     asked = rng.randint(2, 3)
-    shown_instead = asked + rng.choice((-1, 1))
-    shapes = scatter(rng, [one._replace(radius=DISTRACTOR_RADIUS)] * max(asked, shown_instead))
-    return Change(f"Are there exactly {asked} {one.name}s?", shapes[:asked], shapes[:shown_instead])
+    most = asked + rng.randint(0, 1)
+    more = scatter(rng, [one, other, *(one._replace(radius=rng.choice(RADII)) for _ in range(most - 1))])
+    fewer = [*recoloured(*more[:2]), *more[2:]]
+    yes, no = (more, fewer) if most == asked else (fewer, more)
+    return Change(f"Are there exactly {asked} {one.name}s?", yes, no)
 
 
 def _position(rng: Random, one: Shape, other: Shape) -> Change:
     side = rng.choice(("left", "right"))
-    here, there = _side_by_side(rng)[:: 1 if side == "left" else -1]
+    x, y = rng.randint(45, SIZE - 125), rng.randint(45, SIZE - 45)
+    here, there = (x, x + 80) if side == "left" else (x + 80, x)
     return Change(
         f"Is the {one.name} to the {side} of the {other.name}?",
-        [one.at(*here), other.at(*there)],
-        [one.at(*there), other.at(*here)],
+        [one.at(here, y), other.at(there, y)],
+        [one.at(there, y), other.at(here, y)],
     )
 
 
 def _size(rng: Random, one: Shape, other: Shape) -> Change:
-    here, there = rng.sample(_side_by_side(rng), 2)
-    one, other = one.at(*here), other.at(*there)
-    return Change(
-        f"Is the {one.name} larger than the {other.name}?",
-        [one._replace(radius=1.7 * RADIUS), other],
-        [one._replace(radius=RADIUS / 1.7), other],
-    )
+    one, other = one._replace(radius=max(RADII)), other._replace(radius=min(RADII))
+    return Change(f"Is the {one.name} larger than the {other.name}?", *_exchanged(rng, one, other, "radius"))
 
 
-def _side_by_side(rng: Random) -> list[tuple[int, int]]:
-    y = rng.randint(80, SIZE - 80)
-    return [(rng.randint(80, 125), y), (SIZE - rng.randint(80, 125), y)]
+def _exchanged(rng: Random, one: Shape, other: Shape, feature: str) -> tuple[list[Shape], list[Shape]]:
+    """The two, at places with room for any shape, before and after they exchange `feature`."""
+    room = one._replace(form="star", radius=max(RADII) + 2)
+    here, there = scatter(rng, [room, room])
+    one, other = one.at(here.x, here.y), other.at(there.x, there.y)
+    after = [a._replace(**{feature: getattr(b, feature)}) for a, b in ((one, other), (other, one))]
+    return [one, other], after
 
 
 CHANGES: dict[str, Callable[[Random, Shape, Shape], Change]] = {
@@ -95,11 +98,11 @@ class Counterfactual(Probe):
         rng = self.random(seed)
         cells = crossed(n, rng, distractors=self.levels, change=list(CHANGES), first=("yes", "no"))
         for number, cell in enumerate(cells):
-            one = any_shape(rng, RADIUS)
-            other = any_shape(rng, RADIUS, unlike=[one])
+            one = any_shape(rng, rng.choice(RADII))
+            other = any_shape(rng, rng.choice(RADII), unlike=[one])
             change = CHANGES[cell["change"]](rng, one, other)
             rest = [
-                any_shape(rng, DISTRACTOR_RADIUS, unlike=[one, other]) for _ in range(cell["distractors"])
+                any_shape(rng, rng.choice(RADII), unlike=[one, other]) for _ in range(cell["distractors"])
             ]
             rest = scatter(rng, rest, around=change.yes + change.no)
             halves = [("yes", change.yes), ("no", change.no)]

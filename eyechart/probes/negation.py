@@ -1,6 +1,7 @@
 """Negation: one picture, asked about twice, with a question and its negation.
 
-No wording is of the form "Isn't there...?", to which "yes" can mean either thing.
+The colour and the form asked about are in every picture. No wording is of the form "Isn't there...?", to
+which "yes" can mean either thing.
 """
 
 from __future__ import annotations
@@ -8,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from eyechart.probes.base import Probe, Sample, asking
+from eyechart.probes.kit.conjunction import among
 from eyechart.probes.kit.design import crossed, yes_no
-from eyechart.probes.kit.scene import Scene, any_shape, radius_for, scatter
+from eyechart.probes.kit.scene import Scene, any_shape, radius_for
 
 WORDINGS = {
     "no": ("Is it true that there is {a_shape}?", "Is it true that there is no {shape}?"),
@@ -41,18 +43,16 @@ class Negation(Probe):
     paired = True
     prompts = asking("yes or no")
     difficulty = "objects"
-    levels = (1, 2, 4, 8)
-    level_range = (1, 40)
+    levels = (2, 4, 6, 8)
+    level_range = (2, 40)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
         cells = crossed(n, rng, present=(True, False), objects=self.levels, wording=list(WORDINGS))
         for number, cell in enumerate(cells):
             target = any_shape(rng, radius_for(max(self.levels)))
-            shapes = [any_shape(rng, target.radius, unlike=[target]) for _ in range(cell["objects"])]
-            if cell["present"]:
-                shapes[0] = target
-            scene = Scene(scatter(rng, shapes))
+            shapes = [any_shape(rng, target.radius, unlike=[target]) for _ in range(cell["objects"] - 2)]
+            scene = Scene(among(rng, target, shapes, cell["present"]))
             for negated, wording in zip((False, True), WORDINGS[cell["wording"]]):
                 yield Sample(
                     image=scene,

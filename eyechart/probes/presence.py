@@ -1,6 +1,7 @@
 """Presence: whether a shape is there, among distractors that may share its colour or its form.
 
-The number of objects is the same whether it is there or not, and their size is the same at every level.
+Its colour and its form are in every picture, as often whether it is there or not. The objects' size is the
+same at every level.
 """
 
 from __future__ import annotations
@@ -8,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from eyechart.probes.base import Probe, Sample, asking
+from eyechart.probes.kit.conjunction import among
 from eyechart.probes.kit.design import crossed, yes_no
-from eyechart.probes.kit.scene import Scene, any_shape, radius_for, scatter
+from eyechart.probes.kit.scene import Scene, any_shape, radius_for
 
 
 class Presence(Probe):
@@ -20,7 +22,7 @@ class Presence(Probe):
     prompts = asking("yes or no")
     difficulty = "objects"
     levels = (2, 4, 8, 12, 16)
-    level_range = (1, 60)
+    level_range = (2, 60)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
@@ -28,20 +30,17 @@ class Presence(Probe):
             n, rng, present=(True, False), objects=self.levels, near_miss=("none", "colour", "shape", "both")
         ):
             target = any_shape(rng, radius_for(max(self.levels)))
-            shapes = [any_shape(rng, target.radius, unlike=[target]) for _ in range(cell["objects"])]
+            shapes = [any_shape(rng, target.radius, unlike=[target]) for _ in range(cell["objects"] - 2)]
             for place, shape in enumerate(shapes):
                 shared = ("colour", "shape")[place % 2] if cell["near_miss"] == "both" else cell["near_miss"]
                 if shared == "colour":
                     shapes[place] = shape._replace(colour=target.colour)
                 elif shared == "shape":
                     shapes[place] = shape._replace(form=target.form)
-            if cell["present"]:
-                shapes[0] = target
-            tempting = not cell["present"] and cell["near_miss"] != "none"
             yield Sample(
-                image=Scene(scatter(rng, shapes)),
+                image=Scene(among(rng, target, shapes, cell["present"])),
                 question=f"Is there {target.a_name} in the image?",
                 answer=yes_no(cell["present"]),
                 factors=cell,
-                lures={"a near miss taken for it": ["yes"]} if tempting else {},
+                lures={} if cell["present"] else {"a near miss taken for it": ["yes"]},
             )

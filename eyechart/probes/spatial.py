@@ -1,7 +1,8 @@
 """Spatial relations: whether one shape is above, below, left or right of another.
 
-The two are exactly in line, so only one relation holds. The pair is put anywhere in the picture, so the
-place of one shape says as little as it can.
+The two are exactly in line, so only one relation holds. They are one side of a square of four shapes,
+so the outline of the whole does not show whether the pair is upright. The square is put anywhere in the
+picture, so the place of one shape says as little as it can.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from random import Random
 
 from eyechart.probes.base import Probe, Sample, asking
 from eyechart.probes.kit.design import crossed
-from eyechart.probes.kit.scene import MARGIN, SIZE, Scene, Shape, any_shape
+from eyechart.probes.kit.scene import COLOURS, MARGIN, SIZE, Scene, Shape, any_shape
 
 REVERSE = {"above": "below", "below": "above", "left": "right", "right": "left"}
 RADIUS = 32
@@ -36,7 +37,7 @@ class Spatial(Probe):
             landmark = any_shape(rng, RADIUS, unlike=[subject])
             first, second = (subject, landmark) if relation in ("above", "left") else (landmark, subject)
             yield Sample(
-                image=Scene(_in_line(rng, first, second, cell["gap_px"], relation in ("above", "below"))),
+                image=Scene(_square(rng, first, second, cell["gap_px"], relation in ("above", "below"))),
                 question=f"Where is the {subject.name} relative to the {landmark.name}?",
                 answer=relation,
                 options=tuple(REVERSE),
@@ -45,11 +46,18 @@ class Spatial(Probe):
             )
 
 
-def _in_line(rng: Random, first: Shape, second: Shape, gap: int, vertical: bool) -> list[Shape]:
-    before, after = first.half_size[vertical], second.half_size[vertical]
-    step = before + gap + after
-    along = rng.randint(MARGIN + before, SIZE - MARGIN - after - step)
-    beside = rng.randint(2 * RADIUS, SIZE - 2 * RADIUS)
-    if vertical:
-        return [first.at(beside, along), second.at(beside, along + step)]
-    return [first.at(along, beside), second.at(along + step, beside)]
+def _square(rng: Random, first: Shape, second: Shape, gap: int, vertical: bool) -> list[Shape]:
+    """The pair as one side of a square, whose other corners have the same forms in other colours."""
+    colours = rng.sample([colour for colour in COLOURS if colour not in (first.colour, second.colour)], 2)
+    lines = [[first, second], [second._replace(colour=colours[0]), first._replace(colour=colours[1])]]
+    rng.shuffle(lines)
+    halves = list(zip(first.half_size, second.half_size))
+    across, down = (sum(half) + gap for half in halves)
+    left, top = (
+        rng.randint(MARGIN + max(half), SIZE - MARGIN - max(half) - sum(half) - gap) for half in halves
+    )
+    return [
+        shape.at(left + across * (line if vertical else place), top + down * (place if vertical else line))
+        for line, shapes in enumerate(lines)
+        for place, shape in enumerate(shapes)
+    ]

@@ -1,7 +1,7 @@
 """Temporal order: which of two frames of a one-way process came first.
 
 `change` is how much of the process passes between the frames. Where it starts varies, so one frame alone
-settles little. Some things grow and others shrink, so "more is earlier" does not work.
+settles little. As many things grow as shrink, so "more is earlier" does not work.
 """
 
 from __future__ import annotations
@@ -102,12 +102,34 @@ def _pizza(pen: Pen, x: float, progress: float) -> None:
     pen.sector(centre, 100, 0, eaten, "#fafafa")
 
 
+def _glass(pen: Pen, x: float, progress: float) -> None:
+    def inside(height: float) -> list[tuple[float, float]]:
+        half, top = 40 + height / 12, TABLE - height
+        return [(x - half, top), (x + half, top), (x + 40, TABLE), (x - 40, TABLE)]
+
+    pen.polygon(inside(190), "#f8fcff", "#6f8796")
+    pen.polygon(inside(14 + 160 * progress), "#f08a1c")
+    pen.line([(x, 0), (x, TABLE - 4)], "#f08a1c", 7)
+    pen.box((x - 41, TABLE - 2), (x + 41, TABLE + 6), "#9fb3c0", 3)
+
+
+def _balloon(pen: Pen, x: float, progress: float) -> None:
+    radius, neck = 20 + 68 * progress, 226
+    pen.box((x - 7, neck), (x + 7, TABLE), "#74787f")
+    pen.box((x - 40, TABLE - 26), (x + 40, TABLE + 8), "#3f434a", 6)
+    pen.polygon([(x - 11, neck + 6), (x, neck - 14), (x + 11, neck + 6)], "#7d33b8")
+    pen.oval((x, neck - 4 - 1.15 * radius), radius, 1.15 * radius, "#8f45cc")
+    pen.oval((x - 0.4 * radius, neck - 4 - 1.6 * radius), 0.12 * radius, 0.22 * radius, "#d3b2ee")
+
+
 PROCESSES: dict[str, tuple[str, Callable[[Pen, float, float], None]]] = {
     "candle": ("a candle burning", _candle),
     "hourglass": ("an hourglass running", _hourglass),
     "plant": ("a plant growing", _plant),
     "ice": ("an ice cube melting", _ice),
     "pizza": ("a pizza being eaten", _pizza),
+    "glass": ("a glass being filled", _glass),
+    "balloon": ("a balloon being blown up", _balloon),
 }
 
 
