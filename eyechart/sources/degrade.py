@@ -25,10 +25,10 @@ from eyechart.sources.images import (
     ImageStore,
     Loaded,
     encoded,
+    in_bounded_memory,
     jpeg_within,
     progress,
     quiet_pillow,
-    room_for,
     shrunk,
 )
 from eyechart.text import counted
@@ -158,9 +158,12 @@ def degraded(
     for case, level in wanted:
         for image in case.images:
             needed.setdefault(image.name, (image, set()))[1].add(level)
+
+    def make(each: tuple[records.Image, set[float]]) -> dict[float, records.Image]:
+        return in_bounded_memory(each[0].size or (0, 0), lambda: _copies(*each, name, store, seed))
+
     with quiet_pillow():
-        work = on_all_cores(lambda each: _copies(*each, name, store, seed), needed.values())
-        made = dict(zip(needed, list(progress(work, copies, len(needed)))))
+        made = dict(zip(needed, list(progress(on_all_cores(make, needed.values()), copies, len(needed)))))
 
     def copy(case: Case, level: float) -> Case:
         def copy_of(image: records.Image) -> records.Image:
@@ -187,6 +190,8 @@ def _untrue_when_turned(cases: Sequence[Case]) -> Iterator[str]:
             yield f"{case.id}: its answer is a {kinds[0]}, which would move"
         elif found := _DIRECTION_ASKED.search(case.question):
             yield f"{case.id}: its question says '{found[0]}', which would change"
+        elif case.targets[0].kind == "time" and re.search(r"(?i)\b(?:clock|watch)", case.question):
+            yield f"{case.id}: it asks for the time on a dial, which would change where there are no numerals"
         elif words := [t.answer for t in case.targets if _DIRECTION_ANSWERED.fullmatch(str(t.answer))]:
             yield f"{case.id}: its answer is '{words[0]}', which would change"
 
@@ -223,10 +228,9 @@ def _copies(
         saved, _ = jpeg_within(copy, max(len(data), _SMALL_FILE), _QUALITIES)
         return store.keep(Loaded(saved, "jpg", copy.size, []))
 
-    with room_for(clean.size):
-        try:
-            clean.load()
-        except OSError as error:  # registering checked it without decoding it
-            raise InputError(f"image {image.file or image.name}: cannot be decoded: {error}") from None
-        clean = clean if clean.mode in ("L", "RGB") else clean.convert("RGB")
-        return {level: keep(level) for level in levels}
+    try:
+        clean.load()
+    except OSError as error:  # registering checked it without decoding it
+        raise InputError(f"image {image.file or image.name}: cannot be decoded: {error}") from None
+    clean = clean if clean.mode in ("L", "RGB") else clean.convert("RGB")
+    return {level: keep(level) for level in levels}

@@ -13,6 +13,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -54,7 +55,7 @@ _TURNS = {
 _QUALITIES = (95, 90, 85, 78, 70)
 _GROWTH = 1.5  # the most that a conversion may multiply a file's size by
 _SMALL_LOSSY, _SMALL_LOSSLESS = 64 << 10, 1 << 20  # any file may grow to this many bytes
-_PIXELS_AT_ONCE = 62_000_000  # five phone photographs
+_PIXELS_AT_ONCE = 50_000_000  # four phone photographs
 _DROPPED = "metadata dropped"
 _TOO_LARGE = f"past the limit of {MOST_PIXELS // 10**6} million pixels"
 _pdfium_lock = threading.Lock()  # PDFium is not thread-safe, even across documents
@@ -169,15 +170,16 @@ def quiet_pillow() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def room_for(size: tuple[int, int]) -> Iterator[None]:
+def in_bounded_memory(size: tuple[int, int], work: Callable[[], T]) -> T:
     """Waits while other threads hold too many decoded pixels, so that memory does not grow with the cores."""
     pixels = size[0] * size[1]
     with _room:
         _room.wait_for(lambda: not _decoded or sum(_decoded) + pixels <= _PIXELS_AT_ONCE)
         _decoded.append(pixels)
     try:
-        yield
+        # glibc keeps what a thread frees for that thread, and hands it on only when the thread ends.
+        with ThreadPoolExecutor(1) as own_thread:
+            return own_thread.submit(work).result()
     finally:
         with _room:
             _decoded.remove(pixels)
@@ -201,21 +203,20 @@ def load_image(data: bytes, max_side: int | None = None) -> Loaded:
     """Raises ValueError with the reason that it cannot be used."""
     if _is_pdf(data):
         return _pdf_page(data, max_side)
-    formats: Sequence[str] = _FORMATS
+    formats: tuple[str, ...] = _FORMATS
     if _HEIC_BRANDS.match(data):
         _require("pillow_heif")
         from pillow_heif import register_heif_opener
 
         register_heif_opener()
-        formats = ["HEIF"]
+        formats = ("HEIF",)
     try:
         image = Image.open(io.BytesIO(data), formats=formats)
         if image.width * image.height > MOST_PIXELS:
             raise Image.DecompressionBombError
         if shrunk(image.size, max_side) == image.size and (loaded := _not_decoded(image, data)):
             return loaded
-        with room_for(image.size):
-            return _converted(image, data, max_side)
+        return in_bounded_memory(image.size, lambda: _converted(image, data, max_side))
     except Image.DecompressionBombError:
         raise ValueError(_TOO_LARGE) from None
     except UnidentifiedImageError:

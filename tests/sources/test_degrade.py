@@ -125,6 +125,7 @@ def test_a_photograph_saved_as_png_gets_jpeg_copies(store):
         ("Where is the total?", Target("box", [0, 0, 0.5, 0.5]), "a box"),
         ("Point at the total.", Target("point", [0, 0, 0.5, 0.5]), "a point"),
         ("Is the cup to the left of the jug?", Target("yes_no", "yes"), "the left"),
+        ("What time does the clock show?", Target("time", "3:45"), "a dial"),
         ("Which way does it point?", Target("text", "up"), "'up'"),
     ],
 )

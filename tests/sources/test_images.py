@@ -16,9 +16,9 @@ from eyechart.sources.images import (
     ImageStore,
     Loaded,
     images_with_location,
+    in_bounded_memory,
     load_image,
     read_image_file,
-    room_for,
     split_page,
 )
 from tests.support.pictures import exif, p3_profile, saved, srgb_profile, textured
@@ -294,13 +294,11 @@ def test_a_missing_library_is_named_with_its_install_command(form, monkeypatch):
 def test_a_thread_waits_for_room_to_decode():
     entered = threading.Event()
 
-    def decode():
-        with room_for((4000, 3000)):
-            entered.set()
+    def start_another():
+        threading.Thread(target=in_bounded_memory, args=((4000, 3000), entered.set)).start()
+        return entered.wait(0.05)
 
-    with room_for((10_000, 10_000)):
-        threading.Thread(target=decode).start()
-        assert not entered.wait(0.05)
+    assert not in_bounded_memory((10_000, 10_000), start_another)
     assert entered.wait(30)
 
 
