@@ -11,10 +11,12 @@ from eyechart.probes.drawing import encode_png
 from eyechart.probes.registry import BUILT_IN, load_probe
 
 every_probe = pytest.mark.parametrize("name", BUILT_IN)
+# A region is not a reply; test_puzzle_ladders tries constant points instead.
+with_plain_answers = pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "pointing"])
 # The share that a guess gets right, where the answers are not a list of options.
 CHANCE = {
     "counting": 1 / 14,
-    "altered_pattern": 1 / 6,
+    "altered_pattern": 1 / 7,
     "text_read": 1 / 40,
     "ocr": 0,
     "clock": 0,
@@ -61,7 +63,7 @@ def test_the_same_seed_gives_the_same_cases_whatever_n(name):
 def test_samples_are_well_formed(name):
     probe = load_probe(name)
     assert len(units(name)) == probe.default_n
-    assert {sample.factors[probe.difficulty] for sample in samples(name)} == set(probe.levels)
+    assert {sample.factors.get(probe.difficulty) for sample in samples(name)} - {None} == set(probe.levels)
     for sample in samples(name):
         assert (sample.answer in sample.options) == (probe.kind == "choice")
         assert not any(is_right(sample, lure) for lures in sample.lures.values() for lure in lures)
@@ -77,23 +79,26 @@ def test_every_prefix_is_balanced_over_answers(name):
 
 @every_probe
 def test_no_factor_is_confounded_with_another_at_forty_cases(name):
-    cells = [sample.factors for sample in units(name, 40)]
+    # Unaltered controls have no difficulty.
+    cells = [unit.factors for unit in units(name, 40) if load_probe(name).difficulty in unit.factors]
+    # A ladder balances each rung first, which leaves less freedom.
+    most = 3 if load_probe(name).ladder else 2
     counts = {factor: Counter(cell[factor] for cell in cells) for factor in cells[0]}
     for one, other in combinations(counts, 2):
         joint = Counter((cell[one], cell[other]) for cell in cells)
         for a, count_a in counts[one].items():
             for b, count_b in counts[other].items():
-                assert abs(joint[a, b] - count_a * count_b / 40) <= 2, (one, a, other, b)
+                assert abs(joint[a, b] - count_a * count_b / len(cells)) <= most, (one, a, other, b)
 
 
-@every_probe
+@with_plain_answers
 def test_no_constant_answer_beats_chance(name):
     cases = samples(name)
     best = max(sum(is_right(case, guess) for case in cases) for guess in {case.answer for case in cases})
     assert best / len(cases) <= chance(name) + 0.04
 
 
-@every_probe
+@with_plain_answers
 def test_the_question_alone_does_not_beat_chance(name):
     """Learn the commonest answer to each question on one seed, and give it on another."""
     learnt = defaultdict(Counter)
@@ -131,6 +136,6 @@ def test_halves_of_a_pair_are_adjacent_with_opposite_answers(name):
 def test_both_ends_of_the_allowed_difficulty_can_be_drawn(name):
     ends = load_probe(name).level_range
     probe = load_probe(name, levels=ends)
-    by_level = {sample.factors[probe.difficulty]: sample for sample in probe.generate(24, 0)}
-    assert set(by_level) == set(ends)
+    by_level = {sample.factors.get(probe.difficulty): sample for sample in probe.generate(24, 0)}
+    assert set(by_level) - {None} == set(ends)
     assert all(sample.image().size for sample in by_level.values())

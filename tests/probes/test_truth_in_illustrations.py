@@ -75,6 +75,8 @@ def test_temporal_order():
         "plant": ((69, 168, 62), 320, True),
         "ice": ((191, 228, 250), 320, False),
         "pizza": ((246, 207, 92), 320, False),
+        "glass": ((240, 138, 28), 320, True),
+        "balloon": ((143, 69, 204), 320, True),
     }
     for sample, pixels in cases("temporal_order", 40):
         colour, rows, grows = signs[sample.factors["process"]]
@@ -171,4 +173,5 @@ COUNTERS = {
 def test_altered_pattern():
     for sample, pixels in cases("altered_pattern", 30):
         assert COUNTERS[sample.factors["thing"]](pixels) == sample.answer, sample.factors
-        assert abs(sample.answer - sample.lures["familiar answer"][0]) == sample.factors["change"]
+        (familiar,) = sample.lures.get("familiar answer", [sample.answer])
+        assert abs(sample.answer - familiar) == sample.factors.get("change", 0)

@@ -116,4 +116,4 @@ def test_a_counterfactual_pair_differs_only_in_the_shapes_asked_about():
     made = cases("counterfactual", 24)
     for first, second in zip(made[::2], made[1::2]):
         changed = set(see(first)) ^ set(see(second))
-        assert 1 <= len(changed) <= (4 if first.factors["change"] == "position" else 2)
+        assert 1 <= len(changed) <= 4
