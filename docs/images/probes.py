@@ -29,6 +29,11 @@ SHOWN = {
     "clock": {"tilt": 40, "numerals": "arabic", "minute_step": 1},
     "path_tracing": {"crossings": 7},
     "altered_pattern": {"thing": "chessboard", "change": 1, "direction": "more"},
+    "difference": {"size_px": 26},
+    "maze": {"width": 8},
+    "rotation": {"parts": 5},
+    "chart": {"step_px": 20, "bars": 12},
+    "pointing": {"size_px": 31},
 }
 
 
@@ -53,7 +58,7 @@ def easy_to_hard(name: str) -> list[Tile]:
     seen: set[object] = set()
     for place in places:
         level = levels[round(place * (len(levels) - 1) / 3)]
-        at_level = [case for case in cases if case.factors[probe.difficulty or ""] == level]
+        at_level = [case for case in cases if case.factors.get(probe.difficulty or "") == level]
         newest = min(at_level, key=lambda case: len(case.factors.items() & seen))
         seen.update(newest.factors.items())
         for sample in [case for case in at_level if case.pair == newest.pair] if probe.paired else [newest]:
