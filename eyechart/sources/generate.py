@@ -16,7 +16,7 @@ from eyechart.probes.drawing import Tile, contact_sheet
 from eyechart.sources.cases import case_id
 from eyechart.sources.from_probe import draw_samples
 from eyechart.sources.spec import MOST_CASES
-from eyechart.sources.tables.columns import NO_IMAGE, is_factor
+from eyechart.sources.tables.columns import NO_IMAGE, is_role
 from eyechart.sources.tables.grid import column_name
 from eyechart.store.writing import has_files
 from eyechart.text import printable
@@ -94,7 +94,8 @@ def _cells(probe: Probe, sample: Sample) -> _Cells:
 
 
 def _factor_column(name: str) -> str:
-    taken = not is_factor(column_name(name)) or name.lower() == "probe"
+    # One letter could be read as a column of options.
+    taken = is_role(column_name(name)) or name.lower() in ("probe", "a", "b")
     return f"factor_{name}" if taken or not name[:1].isalpha() else name
 
 

@@ -1,4 +1,4 @@
-"""The columns of a case table: which ones have a meaning, which headers are mistakes, and a row's images."""
+"""The columns of a case table: the role that each one has, and which headers are mistakes."""
 
 from __future__ import annotations
 
@@ -6,38 +6,44 @@ import ast
 import json
 import logging
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import islice, takewhile
 from typing import Any
 
-from eyechart.sources.tables.grid import Header, Row, tidy
-from eyechart.text import printable
+from eyechart.core.kinds import LETTERS
+from eyechart.sources.tables.grid import FIELD_COLUMN, Header, column_name
+from eyechart.text import printable, unknown
 
 log = logging.getLogger(__name__)
+Columns = Mapping[str, Sequence[Any]]  # by name, a cell for each row; None where it is empty
 
 CHECKING = ("kind", "options", "tolerance", "pattern", "checks", "pair")
 CREDIT = ("title", "author", "licence", "source")
-_COLUMNS = frozenset({"id", "question", "answer", "system", "cluster", *CHECKING, *CREDIT})
+OPTIONS = tuple(f"option_{letter}" for letter in LETTERS.lower())
+OPTIONAL = frozenset({*CHECKING, "system", "cluster", "hint", "accepted", "coordinates", "date_order"})
+_ROLES = frozenset({"id", "question", "answer", *OPTIONAL, *CREDIT, *OPTIONS})
+REPLY_ROLES = ("reply", "model")  # of a table of replies; they say nothing about a case
 NO_IMAGE = "none"  # in an image column: the question has no image, on purpose
+
+# The headers that fill a role where no column has the role's own name.
+USUAL_HEADERS = {
+    "image": "file_name file filename file_names file_path filepath path images image_path image_file image_name "
+    "image_url img img_path photo picture".split(),
+    "question": "prompt text query".split(),
+    "answer": "label expected __expected answers expected_answer correct_answer ground_truth gt gt_answer "
+    "target".split(),
+}
+_ID_HEADERS = ("question_id", "index", "idx", "pid", "qid")
 
 FORMULA_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 NOTHING = frozenset({"na", "n/a", "nan", "null", "-"})  # what R, pandas and people put for no value
-_IMAGE_FILE = re.compile(r"(?i)\.(?:jpe?g|png|webp|tiff?|bmp|gif|heic|avif)\W{0,4}$|^data:image/")
+FLAG_WORDS = dict.fromkeys(("yes", "y", "true", "1"), "yes") | dict.fromkeys(("no", "n", "false", "0"), "no")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+IMAGE_FILE = re.compile(r"(?i)\.(?:jpe?g|png|webp|tiff?|bmp|gif|hei[cf]|avif|pdf)(?:#page=[0-9]+)?\W{0,4}$")
 _IMAGE_WORD = re.compile(r"(?<![a-z])(?:image|img|photo|picture|pic|file|filename|filepath|path)s?(?![a-z])")
-
-
-class Numeral(str):
-    """A number that the file itself typed as one, so that its point is surely a decimal point."""
-
-    __slots__ = ()
-
-
-class Date(str):
-    """Excel makes a date of `1/2` or `3-4`, and what was typed is gone."""
-
-    __slots__ = ()
 
 
 @lru_cache(maxsize=4096)
@@ -47,36 +53,112 @@ def image_number(column: str) -> int | None:
     return int(found[1] or 1) if found else None
 
 
-def is_factor(column: str) -> bool:
-    return column not in _COLUMNS and image_number(column) is None
+def is_role(name: str) -> bool:
+    return name in _ROLES or image_number(name) is not None or bool(FIELD_COLUMN.fullmatch(name))
 
 
-def _is_header(names: set[str]) -> bool:
-    has_image = any(image_number(name) is not None for name in names)
-    return has_image + ("question" in names) + (not names.isdisjoint(("answer", "pattern", "checks"))) >= 2
+def is_answer(role: str) -> bool:
+    return role in ("answer", "pattern", "checks") or role.startswith("answer.")
 
 
-HEADER = Header("image, question and answer", _is_header)
+def header_with(stated: Mapping[str, str]) -> Header:
+    """A header has two of the three main roles, by their own names, their usual ones or the `stated` ones."""
+    roles = {header: role for role, headers in USUAL_HEADERS.items() for header in headers}
+    roles.update({column_name(header): column_name(role) for role, header in stated.items()})
 
-
-def check_columns(names: Collection[str]) -> None:
-    """Raises ValueError unless these columns can make cases."""
-    has_patterns = "pattern" in names or "checks" in names
-    for needed in ("question", "answer"):
-        if needed not in names and not (needed == "answer" and has_patterns):
-            present = ", ".join(filter(None, names))[:300]
-            raise ValueError(f"has no column '{needed}'; its columns are {present}")
-    spread = [name for name in names if re.fullmatch(r"[ab]|(?:option|choice)_?[ab12]", name)]
-    if len(spread) > 1 and "options" not in names:  # as factors, they would never be shown to the model
-        raise ValueError(
-            f"has the columns '{spread[0]}' and '{spread[1]}'; put options in one column, 'options', "
-            "with | between them. If these are factors, rename them"
+    def fits(names: set[str]) -> bool:
+        found = {roles.get(name, name) for name in names}
+        return (
+            any(image_number(r) is not None for r in found)
+            + ("question" in found)
+            + any(map(is_answer, found))
+            > 1
         )
-    # As a factor, a misspelt `tolerance` would silently change what counts as correct.
-    absent = [known for known in CHECKING if known not in names]
-    for name in names:
-        if is_factor(name) and (meant := _meant(name, absent)):
-            raise ValueError(f"has a column '{name}'; did you mean '{meant}'? If it is a factor, rename it")
+
+    return Header("image, question and answer (--column ROLE=HEADER names others)", fits)
+
+
+HEADER = header_with({})
+
+
+def roles_of(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
+    """By role, its column. `difficulty` is there only if stated. Raises ValueError unless they can make cases."""
+    roles = _stated_roles(columns, stated)
+    displaced = {*roles, *(("image", "image_1") if 1 in map(image_number, roles) else ())}
+    free = [name for name in columns if name not in displaced and name not in roles.values()]
+    own = [name for name in free if is_role(name) and name not in OPTIONS]
+    if "accepted" in own and all(str(cell).lower() in FLAG_WORDS for cell in columns["accepted"] if cell):
+        own.remove("accepted")  # it says whether the thing was accepted, and is a factor
+    roles.update({name: name for name in own})
+    present = {
+        "image": any(image_number(role) is not None for role in roles),
+        "question": "question" in roles,
+        "answer": any(map(is_answer, roles)),
+    }
+    for role, headers in USUAL_HEADERS.items():
+        found = [] if present[role] else [name for name in free if name in headers]
+        if len(found) > 1:
+            raise ValueError(
+                f"the columns {' and '.join(found)} could each be the {role}; choose one, as in "
+                f"--column {role}={found[0]}. {_listing(columns)}"
+            )
+        if not (found or present[role] or role == "image"):
+            raise ValueError(
+                f"has no column '{role}'; name it with --column {role}=HEADER. {_listing(columns)}"
+            )
+        roles.update(dict.fromkeys([role] if found else [], *found))
+    ids = (name for name in _ID_HEADERS if name in free and "id" not in roles and _are_ids(columns[name]))
+    roles.update({"id": name for name in islice(ids, 1)})
+    if roles.keys().isdisjoint(("options", *OPTIONS)):
+        roles.update(_spread_options(free))
+    others = [name for name in free if name not in roles.values()]
+    _check_checking(roles, others)
+    _check_images(roles, {name: columns[name] for name in others})
+    return roles
+
+
+def _listing(names: Collection[str]) -> str:
+    return f"Its columns are {', '.join(names)[:300]}"
+
+
+def _stated_roles(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
+    roles = {}
+    for typed, header in stated.items():
+        role = column_name(typed)
+        role = f"option_{role}" if len(role) == 1 else role
+        if not is_role(role) and role not in ("difficulty", *REPLY_ROLES):
+            known = ["image", "difficulty", *sorted(_ROLES - {*OPTIONS})]
+            raise ValueError(f"--column: {unknown('role', typed, known)}")
+        if column_name(header) not in columns:
+            raise ValueError(f"has no column '{header[:80]}' to be the {role}. {_listing(columns)}")
+        roles[role] = column_name(header)
+    return roles
+
+
+def _are_ids(cells: Sequence[Any]) -> bool:
+    return all(isinstance(cell, str) for cell in cells) and len(set(cells)) == len(cells)
+
+
+def _spread_options(names: Collection[str]) -> dict[str, str]:
+    """The columns `A`, `B` and so on, or `option_a`, or `choice_1`, for as long as they follow each other."""
+    for prefix in ("", "option_", "option", "choice_", "choice"):
+        for marks in (LETTERS.lower(), range(26), range(1, 27)) if prefix else (LETTERS.lower(),):
+            run = list(takewhile(names.__contains__, (f"{prefix}{mark}" for mark in marks)))
+            if len(run) > 1:
+                return dict(zip(OPTIONS, run))
+    return {}
+
+
+def _check_checking(roles: Mapping[str, str], others: Sequence[str]) -> None:
+    """As a factor, a misspelt `tolerance` would silently change what counts as correct."""
+    absent = [known for known in CHECKING if known not in roles]
+    for name in others:
+        stem, dot, field = name.partition(".")
+        meant = _meant(stem, ["answer", "kind", "tolerance", "options", "accepted"] if dot else absent)
+        if meant:
+            raise ValueError(
+                f"has a column '{name}'; did you mean '{meant}{dot}{field}'? If it is a factor, rename it"
+            )
 
 
 def _meant(name: str, known: list[str]) -> str | None:
@@ -85,89 +167,66 @@ def _meant(name: str, known: list[str]) -> str | None:
     return next(iter(get_close_matches(name, known, n=1, cutoff=0.85)), None)
 
 
-def check_conversation_columns(names: Collection[str], rows: Sequence[Row]) -> None:
-    """Raises ValueError where a column that is meant for the model would become a factor, and not be sent."""
+def _check_images(roles: Mapping[str, str], others: Columns) -> None:
+    """Raises ValueError where a column that is meant for the model would not be sent."""
     images: dict[int, str] = {}
-    for name in names:
-        if (number := image_number(name)) == 0:
+    for role, name in roles.items():
+        if (number := image_number(role)) == 0:
             raise ValueError(f"has a column '{name}'; number the image columns from 1")
         if number and images.setdefault(number, name) != name:
             raise ValueError(f"has two columns for image {number}: '{images[number]}' and '{name}'")
-    for name in filter(is_factor, filter(None, names)):
-        has_files = any(_IMAGE_FILE.search(str(row.cells.get(name, ""))[:1000]) for row in rows)
-        is_alike = _IMAGE_WORD.search(name) or get_close_matches(
-            name.rstrip("_0123456789"), ["image"], 1, 0.75
-        )
+    for name, cells in others.items():
+        has_files = any(map(_is_image, islice(filter(None, cells), 1000)))
+        stem = name.rstrip("_0123456789")
+        is_alike = _IMAGE_WORD.search(name) or get_close_matches(stem, ["image"], 1, 0.75)
         if not images and (has_files or is_alike):
             raise ValueError(
-                f"has no column 'image'; if '{name}' holds the images, rename it. "
+                f"has no column 'image'; if '{name}' holds the images, give --column image={name}. "
                 f"If the questions have no images, add a column 'image' with {NO_IMAGE} in it"
             )
         if has_files and is_alike and name[-1].isdigit():
             meant = f"image_{name[len(name.rstrip('0123456789')) :]}"
             raise ValueError(f"has a column '{name}'; did you mean '{meant}'? If it is a factor, rename it")
         if has_files:
-            _warn_of_factor(name, "is not sent; a further image goes in 'image_2'")
-        elif "system" not in names and get_close_matches(name, ["system", "system_prompt"], 1, 0.8):
-            _warn_of_factor(name, "is not sent; a system prompt goes in 'system'")
-        elif "cluster" not in names and re.fullmatch(r"cluster(?:s|_?id)", name):
-            _warn_of_factor(name, "groups nothing; cases that belong together share a 'cluster'")
+            _warn_of_column(name, "is not sent; a further image goes in 'image_2'")
+        elif "system" not in roles and get_close_matches(name, ["system", "system_prompt"], 1, 0.8):
+            _warn_of_column(name, "is not sent; a system prompt goes in 'system'")
+        elif "cluster" not in roles and re.fullmatch(r"cluster(?:s|_?id)", name):
+            _warn_of_column(name, "groups nothing; cases that belong together share a 'cluster'")
 
 
-def _warn_of_factor(name: str, consequence: str) -> None:
-    log.warning("the column %s is a factor, and %s", printable(name, 80), consequence)
+def _is_image(cell: Any) -> bool:
+    first = cell[0] if isinstance(cell, list) else cell
+    return bool(IMAGE_FILE.search(first[:1000])) if isinstance(first, str) else isinstance(first, tuple)
 
 
-def filled(row: Row) -> Row:
-    """With its text tidied, and without the cells that hold nothing. An answer of `NA` is an answer."""
-    cells = {}
-    for name, cell in row.cells.items():
-        value = tidy(cell) if type(cell) is str else cell  # a Numeral or a Date keeps its type
-        is_image = image_number(name) is not None
-        if is_image and value in ([], "[]"):
-            value = NO_IMAGE
-        optional = is_image or name in (*CHECKING, "system", "cluster")
-        stands_for_nothing = optional and isinstance(value, str) and value.lower() in NOTHING
-        if value not in (None, "", []) and not stands_for_nothing:
-            cells[name] = value
-    return row._replace(cells=cells)
+def _warn_of_column(name: str, consequence: str) -> None:
+    log.warning("the column %s %s", printable(name, 80), consequence)
 
 
 def as_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):
-        raise ValueError("a list, an object or a null stands where text or a number should")
+        raise ValueError("a list, an object, an image or a null stands where text or a number should")
     return str(value)  # no longer a Numeral or a Date
 
 
 def listed(cell: Any) -> list[str]:
     """The items of a list, or of text with | between them. An empty item stays."""
-    if isinstance(cell, str) and re.fullmatch(r"""\[\s*['"].*['"]\s*\]""", cell, re.DOTALL):
-        cell = _written_list(cell)
-    return [as_text(item).strip() for item in (cell if isinstance(cell, list) else as_text(cell).split("|"))]
+    items = written_list(cell)
+    if items is None:
+        items = cell if isinstance(cell, list) else as_text(cell).split("|")
+    return [as_text(item).strip() for item in items]
 
 
-def _written_list(cell: str) -> Any:
+def written_list(cell: Any) -> list[Any] | None:
+    """The list of texts that a cell spells out as JSON or Python does; None if it does not."""
+    if not (isinstance(cell, str) and re.fullmatch(r"""\[\s*['"].*['"]\s*\]""", cell, re.DOTALL)):
+        return None
+    # NumPy writes no commas, and Python would join its items into one.
+    texts = re.findall(_QUOTED, cell) if re.fullmatch(rf"\[(?:\s*(?:{_QUOTED}))+\s*\]", cell) else None
     for parse in (json.loads, ast.literal_eval):  # pandas writes a list into a cell as Python does
         with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            return parse(cell)
+            return list(parse(f"[{','.join(texts)}]" if texts else cell))
     raise ValueError(f"cannot read the list {cell[:80]}; put | between its items")
-
-
-def image_paths(row: Row, is_file: Callable[[str], bool]) -> list[str] | None:
-    """A row's images in order, as typed; None if its image cells are empty. Raises ValueError."""
-    cells = {number: cell for name, cell in row.cells.items() if (number := image_number(name))}
-    given = {number: cell for number, cell in cells.items() if str(cell).lower() != NO_IMAGE}
-    paths: list[str] = []
-    for place, number in enumerate(sorted(given), 1):
-        if number != place:
-            raise ValueError(f"it has image {number}, and no image {place}")
-        cell = given[number]
-        own = [cell] if isinstance(cell, str) and "|" in cell and is_file(cell) else listed(cell)
-        if not all(own):
-            raise ValueError("its list of images has an empty path")
-        if len(own) > 1 and len(given) > 1:
-            raise ValueError("it has several image columns, so each must hold one path")
-        paths += own
-    return paths if cells else None

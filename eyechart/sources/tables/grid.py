@@ -6,7 +6,6 @@ Case tables and imports share this. It changes no cell. It raises ValueError, fo
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -16,10 +15,13 @@ from typing import Any, NamedTuple
 from eyechart.core.files import MAX_LINE_BYTES
 
 TITLE_ROWS = 50  # how far down the header may be
+MOST_COLUMNS = 1000
 
 Grid = Iterable[tuple[str, Sequence[str]]]  # the header, then what is below it, each with its place
 
 _SPELLINGS = {"license": "licence", "choices": "options"}
+# A column about one field of a JSON answer, such as `answer.total`.
+FIELD_COLUMN = re.compile(r"(?i)(answer|kind|tolerance|options|accepted)\.(.+)")
 _BLANKS = re.compile(r"\A[\s\ufeff\u200b]+")
 
 
@@ -27,6 +29,19 @@ class Row(NamedTuple):
     place: str  # such as "line 7"
     cells: dict[str, Any]  # by column: text, or from JSON also lists and mappings
     problem: str | None = None
+    semicolons: bool = False  # its delimiter; a sign of a country where 1.234 is more than a thousand
+
+
+class Numeral(str):
+    """A number that the file itself typed as one, so that its point is surely a decimal point."""
+
+    __slots__ = ()
+
+
+class Date(str):
+    """A date that the file itself typed as one. Excel makes one of `1/2` too, and what was typed is gone."""
+
+    __slots__ = ()
 
 
 class Header(NamedTuple):
@@ -41,6 +56,8 @@ class Header(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def column_name(header: str) -> str:
+    if field := FIELD_COLUMN.fullmatch(tidy(header)):  # a key of JSON keeps its spelling
+        return f"{field[1].lower()}.{field[2].strip()}"
     name = "_".join(tidy(header).lower().split())
     return _SPELLINGS.get(name, name)
 
@@ -55,13 +72,13 @@ def tidy(cell: str) -> str:
     return cell.replace("\r\n", "\n")
 
 
-def csv_grid(text: str, header: Header, *, hand_typed: bool) -> tuple[Grid, str]:
+def csv_grid(text: Iterable[str], header: Header, *, hand_typed: bool) -> tuple[Grid, str]:
     """The grid and its delimiter: the one that gives a header. `csv.Sniffer` is misled by commas in cells.
 
     A space after a delimiter is part of the cell, unless the file is `hand_typed` or its header has one too.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))  # a reasoning trace can be long
-    lines = io.StringIO(text, newline="")
+    lines = iter(text)
     start = ""
     for number, line in enumerate(islice(lines, TITLE_ROWS), 1):
         start = start or line.strip()[:100]
@@ -88,8 +105,8 @@ def _csv_lines(lines: Iterable[str], first: int, delimiter: str, padded: bool) -
         ) from None
 
 
-def named_rows(grid: Grid) -> tuple[list[str], Iterator[Row]]:
-    """The columns, and the rows less empty ones, comments and the header's repeats."""
+def named_rows(grid: Grid, semicolons: bool = False) -> Iterator[Row]:
+    """Less empty rows, comments and the header's repeats. A short row has no cells past its end."""
     lines = iter(grid)
     _, header = next(lines)
     names = [column_name(cell) for cell in header]
@@ -98,10 +115,7 @@ def named_rows(grid: Grid) -> tuple[list[str], Iterator[Row]]:
             raise ValueError(f"has two columns called '{name}'")
     if names[0] == "unnamed:_0":  # a first column without a name is the row numbers that pandas and R write
         names[0] = ""
-    return names, _rows(lines, [tidy(cell) for cell in header], names)
-
-
-def _rows(lines: Grid, header: list[str], names: list[str]) -> Iterator[Row]:
+    header = [tidy(cell) for cell in header]
     for place, cells in lines:
         tidied = [tidy(cell) for cell in cells]
         filled = [at for at, cell in enumerate(tidied) if cell]
@@ -110,4 +124,5 @@ def _rows(lines: Grid, header: list[str], names: list[str]) -> Iterator[Row]:
             continue
         stray = [tidied[at] for at in filled if at >= len(names) or (at > 0 and not names[at])]
         problem = f"'{stray[0][:40]}' is under no header; does a cell need quotes?" if stray else None
-        yield Row(place, {name: cell for name, cell in zip(names, cells) if name}, problem)
+        named = {name: cell for name, cell in zip(names, cells) if name}
+        yield Row(place, named, problem, semicolons)

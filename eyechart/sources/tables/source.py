@@ -1,163 +1,386 @@
-"""Cases from a table of the user's own images. Every bad row and image is found before any is reported."""
+"""Cases from the rows of any table. Every bad row and image is found before any is reported."""
 
 from __future__ import annotations
 
 import logging
 import os
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar, Union
 
+from eyechart.core.files import Json, sha256
 from eyechart.core.kinds import LETTERS
-from eyechart.core.records import Case, Image, Source
+from eyechart.core.records import Case, Image, Source, text_of
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe
-from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of, with_images
-from eyechart.sources.images import MOST_MEGABYTES, ImageStore
-from eyechart.sources.reading import Finder, read_bytes
-from eyechart.sources.spec import StudySpec, TableSource
-from eyechart.sources.tables.columns import CREDIT, NO_IMAGE, as_text, image_paths, is_factor
-from eyechart.sources.tables.formats import Table, read_table
+from eyechart.sources.cases import IMAGE_MARK, OpenSource, broken_pairs, case_id, checked, first, parts_of
+from eyechart.sources.images import ImageStore, read_image_file, split_page
+from eyechart.sources.reading import Finder, is_absolute, plain_path
+from eyechart.sources.spec import RowsSpec, StudySpec, TableSource
+from eyechart.sources.tables.answers import AnswerReader, from_assertion
+from eyechart.sources.tables.columns import (
+    CREDIT,
+    NO_IMAGE,
+    REPLY_ROLES,
+    as_text,
+    header_with,
+    image_number,
+    listed,
+)
+from eyechart.sources.tables.formats import read_rows, table_files
 from eyechart.sources.tables.grid import Row
-from eyechart.sources.tables.values import Numbers, factor_levels, questions_about_codes, target_of
+from eyechart.sources.tables.parquet import Embedded, embedded_bytes
+from eyechart.sources.tables.table import Decoded, Table
 from eyechart.text import counted, printable
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
+_Picture = Union[str, Decoded, Embedded]  # an image as a cell gives it; text is a path
+_Problem = tuple[int, str]  # with the number of its row, from 0
+
+DEFAULT_NAME = "cases"
 _LONGEST_ID = 200
+_MOST_LISTED = 1000  # problems
 _ABOUT_AN_IMAGE = re.compile(
     r"(?i)\b(?:the|this|these|both) (?:image|picture|photo|photograph|screenshot)s?\b"
 )
-_Problem = tuple[int, str]  # with the number of its row, from 0
+_UNREAD = Image("")  # stands for an image that is not opened
 
 
 def open_table(given: TableSource, spec: StudySpec, store: ImageStore) -> OpenSource:
+    header = header_with(given.columns)
+    rows = read_rows(given.path, sheet=given.sheet, encoding=given.encoding, looks_like_header=header)
+    table = table_of(rows, with_tested_factors(given, spec), str(given.path))
     limit = min(filter(None, (given.n, spec.limit)), default=None)
-    return OpenSource(Source("cases", Probe.prompts), partial(_cases, given, limit, store))
+    files = ImageFiles(table_files(given.path)[0].parent, given.image_root)
+    source = Source(DEFAULT_NAME, Probe.prompts, table.difficulty, given.harder)
+    return OpenSource(
+        source, partial(table_cases, table, str(given.path), files, given.max_side, limit, store)
+    )
 
 
-def _cases(given: TableSource, limit: int | None, store: ImageStore, name: str) -> list[Case]:
-    table, finder = read_table(given.path, given.sheet), Finder(given.path.parent)
-    rows, reader = table.rows, _RowReader(table, name, finder)
-    paths: dict[int, list[str] | None] = {}  # by row; None where its image cells are empty
-    cases: dict[int, Case] = {}
-    problems: list[_Problem] = []
-    for number, row in enumerate(rows):
-        try:
-            paths[number] = reader.paths(row)
-            cases[number] = reader.case(row, number, paths[number] or [])
-        except ValueError as error:
-            problems.append((number, str(error)))
-    problems += [*_clashes(rows, cases), *_forgotten_images(rows, cases, paths)]
+def cases_from_rows(
+    rows: Iterable[Row],
+    given: RowsSpec,
+    name: str,
+    store: ImageStore | None,
+    ignored: Collection[str] = REPLY_ROLES,
+) -> list[Case]:
+    """A case for each row, in order. With no store, no image is opened and the cases have none.
 
-    kept = list(first(limit, range(len(rows)), lambda number: _pair(rows[number])))
-    used = dict.fromkeys((number, path) for number in kept for path in paths.get(number) or ())
-    files = {path: partial(_read_image, finder, path) for _, path in used}
-    images, refused = store.keep_files(name, files.items(), len(files))
-    problems += [(number, f"image {path[:300]}: {refused[path]}") for number, path in used if path in refused]
-    if problems:
-        raise InputError(
-            f"{given.path} has {counted(len(problems), 'problem')}, so nothing was registered",
-            [f"{given.path.name} {rows[number].place}: {problem}" for number, problem in sorted(problems)],
-        )
-    _report_inferred(name, [cases[number] for number in kept if "kind" not in rows[number].cells])
-    if places := [rows[number].place for number in kept if paths[number] is None]:
-        where = ", ".join(places[:5]) + ", ..." * (len(places) > 5)
-        log.warning("%s: %s will be asked without an image: %s", name, counted(len(places), "row"), where)
-    return [with_images(cases[number], lambda image: images[image.name]) for number in kept]
+    `ignored` are roles that say nothing about a case; each stands for its column in `given.columns`, or else
+    for the column of its name. Raises InputError.
+    """
+    path = given.path if isinstance(given, TableSource) else Path(name)
+    table = table_of(rows, given, str(path), ignored, images=store is not None)
+    return table_cases(
+        table, str(path), ImageFiles(path.parent, given.image_root), given.max_side, None, store, name
+    )
 
 
-class _RowReader:
-    """Reads a row by what the whole table shows of its numbers and factors. Raises ValueError."""
+def with_tested_factors(given: RowsSpec, spec: StudySpec) -> RowsSpec:
+    """A column that a hypothesis is about has been asked for."""
+    tested = [hypothesis.get("factor", "") for hypothesis in spec.hypotheses]
+    return replace(given, keep_columns=[*given.keep_columns, *tested])
 
-    def __init__(self, table: Table, name: str, finder: Finder) -> None:
-        rows, self._name, self._finder = table.rows, name, finder
-        # A factor's `1.5` may be a version, so only these two columns show which decimal mark answers have.
-        answers = (row.cells.get(column) for row in rows for column in ("answer", "tolerance"))
-        self._numbers = Numbers(answers, table.semicolons)
-        every_cell = (cell for row in rows for cell in row.cells.values())
-        self._levels = factor_levels(rows, Numbers(every_cell, table.semicolons))
-        self._about_codes = questions_about_codes(rows)
 
-    def paths(self, row: Row) -> list[str] | None:
-        if row.problem:
-            raise ValueError(row.problem)
-        return image_paths(row, self._is_file)
+def table_of(
+    rows: Iterable[Row], given: RowsSpec, where: str, ignored: Collection[str] = (), images: bool = True
+) -> Table:
+    try:
+        return Table(rows, given, ignored, images)
+    except ValueError as error:
+        raise InputError(f"{where}: {error}") from None
 
-    def case(self, row: Row, number: int, paths: Sequence[str]) -> Case:
-        """Until its files are read, its images are named by their paths as typed."""
-        cells = row.cells
-        for column, cell in cells.items():
-            if is_factor(column) and not isinstance(cell, (str, bool)):
-                raise ValueError(f"the factor {column} must be text, a number or a flag")
-        id_, question = (
-            as_text(cells.get("id", case_id(self._name, number))),
-            as_text(cells.get("question", "")),
-        )
-        if len(id_) > _LONGEST_ID or not id_.isprintable():
-            raise ValueError(f"an id must be one line of at most {_LONGEST_ID} characters")
-        target = target_of(cells, self._numbers, question in self._about_codes)
-        if question and target.kind == "letter":
-            question += "".join(f"\n{mark}. {option}" for mark, option in zip(LETTERS, target.options))
-        factors = {name: own[cells[name]] for name, own in self._levels.items() if cells.get(name) in own}
-        cluster, pair, system = (
-            as_text(cells[key]) if key in cells else None for key in ("cluster", "pair", "system")
-        )
-        credit = {key: as_text(cells[key]) for key in CREDIT if key in cells}
-        parts = parts_of([Image(path) for path in paths], question)
-        return checked(Case(id_, self._name, parts, (target,), factors, cluster, None, pair, system, credit))
 
-    def _is_file(self, typed: str) -> bool:
+class ImageFiles:
+    """Where a table's image paths lead. Under a `root`, the end of a path from another computer is enough."""
+
+    def __init__(self, folder: Path, root: Path | None = None) -> None:
+        if root and not root.is_dir():
+            raise InputError(f"--image-root {root}: no such folder")
+        self._finder, self._moved = Finder(root or folder), root is not None
+        self._taken_for: dict[Path, str] = {}
+
+    def find(self, typed: str) -> Path:
+        """Raises ValueError."""
+        if not (self._moved and is_absolute(typed)):
+            return self._finder.find(typed)
+        path, own = self._finder.find_moved(typed), plain_path(typed).casefold()
+        if (other := self._taken_for.setdefault(path, own)) != own:
+            raise ValueError(f"both it and {other[:300]} would be {path}; give --image-root a folder above")
+        return path
+
+    def is_file(self, typed: str) -> bool:
         try:
             return os.path.isfile(self._finder.find(typed))
         except ValueError:
             return False
 
-
-def _read_image(finder: Finder, typed: str) -> bytes:
-    path = finder.find(typed)
-    if not os.path.lexists(path):
-        raise ValueError(f"no such file; looked for {path.absolute()}")
-    return read_bytes(path, MOST_MEGABYTES)
-
-
-def _pair(row: Row) -> str | None:
-    return str(row.cells["pair"]) if "pair" in row.cells else None
+    def read(self, typed: str) -> bytes:
+        file, page = split_page(typed)
+        path = self.find(file)
+        if not os.path.lexists(path):
+            mend = "" if self._moved else "; if the images lie elsewhere, give --image-root"
+            raise ValueError(f"no such file; looked for {path.absolute()}{mend}")
+        return read_image_file(path, page)
 
 
-def _clashes(rows: Sequence[Row], cases: Mapping[int, Case]) -> Iterator[_Problem]:
+def table_cases(
+    table: Table,
+    where: str,
+    files: ImageFiles,
+    max_side: int | None,
+    limit: int | None,
+    store: ImageStore | None,
+    name: str,
+) -> list[Case]:
+    """Every row is checked, but only the first `limit` become cases and have their images read."""
+    table.report(name)
+    reader, pairs = (
+        _RowReader(table, name, files, store),
+        [pair and str(pair) for pair in table.column("pair")],
+    )
+    kept = set(first(limit, range(len(table)), pairs.__getitem__)) if limit else range(len(table))
+    refused = reader.keep_images(sorted(kept) if limit else kept, max_side)
+    cases: list[Case] = []
+    problems: list[_Problem] = []
+    for number in range(len(table)):
+        try:
+            pictures = reader.pictures(number)
+            if refused and number in kept:
+                problems += [
+                    (number, refused[each]) for each in dict.fromkeys(pictures or ()) if each in refused
+                ]
+            case = reader.case(number, pictures)
+            if number in kept:
+                cases.append(case)
+        except ValueError as error:
+            problems.append((number, str(error)))
+    problems += [*_broken_pairs(pairs), *reader.forgotten_images()]
+    if problems:
+        shown = sorted(problems)[:_MOST_LISTED]
+        raise InputError(
+            f"{where} has {counted(len(problems), 'problem')}, so nothing was registered",
+            [f"{Path(where).name} {table.places[number]}: {problem}" for number, problem in shown],
+        )
+    _report_inferred(name, [case for number, case in zip(sorted(kept), cases) if number not in reader.stated])
+    if places := [table.places[number] for number in reader.without_image if number in kept]:
+        listing = ", ".join(places[:5]) + ", ..." * (len(places) > 5)
+        log.warning("%s: %s will be asked without an image: %s", name, counted(len(places), "row"), listing)
+    return cases
+
+
+class _RowReader:
+    """Makes the case of each row in turn. Raises ValueError for a bad row."""
+
+    def __init__(self, table: Table, name: str, files: ImageFiles, store: ImageStore | None) -> None:
+        self._table, self._name, self._files, self._store = table, name, files, store
+        self._answers = AnswerReader(self._sound_cells(), table.semicolons)
+        self._image_columns = {image_number(role) or 0: table.column(role) for role in table.image_roles}
+        self._images: dict[_Picture, Image] = {}
+        self._ids: dict[str, int] = {}
+        self._repeats: Counter[str] = Counter()
+        self._shared: dict[str, Any] = {}
+        # VLMEvalKit gives an image once, and in later rows the id of the row that has it.
+        first_images = zip(table.column("id"), self._image_columns.get(1, ()))
+        self._by_id = {str(id_): cell for id_, cell in first_images if id_ and _are_embedded(cell)}
+        self.stated: set[int] = set()  # the rows that state their kind
+        self.without_image: list[int] = []  # the rows whose image cells are empty
+
+    def pictures(self, number: int) -> list[_Picture] | None:
+        """A row's images in order; None if its image cells are empty."""
+        if number in self._table.problems:
+            raise ValueError(self._table.problems[number])
+        cells = {place: own[number] for place, own in self._image_columns.items() if own[number] is not None}
+        given = {place: cell for place, cell in cells.items() if not _is_none(cell)}
+        pictures: list[_Picture] = []
+        for expected, (place, cell) in enumerate(given.items(), 1):
+            if place != expected:
+                raise ValueError(f"it has image {place}, and no image {expected}")
+            own = self._in_cell(cell)
+            if not all(own):
+                raise ValueError("its list of images has an empty path")
+            if len(own) > 1 and len(given) > 1:
+                raise ValueError("it has several image columns, so each must hold one path")
+            pictures += own
+        return pictures if cells else None
+
+    def keep_images(self, numbers: Iterable[int], max_side: int | None) -> dict[_Picture, str]:
+        """Store the images of these rows. Gives the problem of each one that cannot be used."""
+        if self._store is None:
+            return {}
+        wanted: dict[_Picture, None] = {}
+        for number in numbers:
+            try:
+                wanted.update(dict.fromkeys(self.pictures(number) or ()))
+            except ValueError:
+                continue  # it is reported with the row's other problems
+        try:
+            kept, refused = self._store.keep_files(
+                self._name, self._readers(wanted), len(wanted), max_side=max_side
+            )
+        except ValueError as error:
+            raise InputError(f"{self._name}: {error}") from None
+        self._images = {each: image._replace(file=_file_name(each)) for each, image in kept.items()}
+        names = {
+            each: each if isinstance(each, str) else _file_name(each) or "in the table" for each in refused
+        }
+        return {each: f"image {names[each][:300]}: {reason}" for each, reason in refused.items()}
+
+    def case(self, number: int, pictures: list[_Picture] | None) -> Case:
+        cells = self._cells(number)
+        question = as_text(cells.get("question", ""))
+        id_ = self._id(number, cells, pictures or [], question)
+        images = [self._images.get(each, _UNREAD) for each in pictures or ()]
+        targets = self._answers.targets(cells, partial(self._size, images))
+        if question and "hint" in cells:
+            question = f"{as_text(cells['hint'])}\n{question}"
+        if question and targets[0].kind == "letter" and not targets[0].field:
+            question += "".join(f"\n{mark}. {option}" for mark, option in zip(LETTERS, targets[0].options))
+        if self._store:
+            parts = parts_of(images, question)
+        else:
+            parts = (text_of(parts_of([], IMAGE_MARK.sub("", question))),)
+        cluster, pair, system = (
+            as_text(cells[key]) if key in cells else None for key in ("cluster", "pair", "system")
+        )
+        credit = {key: as_text(cells[key]) for key in CREDIT if key in cells}
+        targets, factors = self._share(targets), self._share(self._table.factors(number))
+        case = checked(
+            Case(id_, self._name, parts, targets, factors, cluster, None, pair, system, self._share(credit))
+        )
+        if "kind" in cells:
+            self.stated.add(number)
+        if pictures is None and self._store:
+            self.without_image.append(number)
+        return case
+
+    def forgotten_images(self) -> Iterator[_Problem]:
+        """An empty image cell is refused where the table suggests that its question needs an image."""
+        if not self.without_image:
+            return
+        questions, empty = self._table.column("question"), set(self.without_image)
+        rows = enumerate(zip(questions, self._image_columns.get(1, ())))
+        with_image = {str(question): at for at, (question, cell) in rows if cell and not _is_none(cell)}
+        mend = f"give its path, or write {NO_IMAGE} under 'image' to ask it without one"
+        for number in empty:
+            if (question := str(questions[number])) in with_image:
+                other = self._table.places[with_image[question]]
+                yield number, f"it has no image path, and {other} asks the same about an image; {mend}"
+            elif found := _ABOUT_AN_IMAGE.search(question):
+                yield number, f"it has no image path, and its question says '{found[0]}'; {mend}"
+
+    def _cells(self, number: int) -> Json:
+        cells = self._table.cells(number)
+        if self._table.roles.get("answer") == "__expected" and "answer" in cells:
+            cells.update(from_assertion(cells.pop("answer")))
+        return cells
+
+    def _sound_cells(self) -> Iterator[Json]:
+        for number in range(len(self._table)):
+            try:
+                yield self._cells(number)
+            except ValueError:
+                continue  # it is reported when its case is made
+
+    def _in_cell(self, cell: Any) -> Sequence[_Picture]:
+        cell = self._by_id.get(cell, cell) if isinstance(cell, str) else cell
+        if _are_embedded(cell):
+            return cell if isinstance(cell, list) else [cell]
+        if isinstance(cell, str) and (not re.search(r"\||^\[", cell) or self._files.is_file(cell)):
+            return [str(cell)]
+        return listed(cell)
+
+    def _readers(self, pictures: Collection[_Picture]) -> Iterator[tuple[_Picture, Callable[[], bytes]]]:
+        for each in pictures:
+            if not isinstance(each, Embedded):
+                yield each, partial(self._files.read, each) if isinstance(each, str) else each.path.read_bytes
+        for each, data in embedded_bytes(each for each in pictures if isinstance(each, Embedded)):
+            by_path = data is None and each.name
+            yield each, partial(self._files.read, str(each.name)) if by_path else partial(bytes, data or b"")
+
+    def _size(self, images: Sequence[Image]) -> tuple[int, int]:
+        if not images or not self._store:
+            raise ValueError("its answer is in pixels, and it has no image to measure them by")
+        # A row whose image is not read becomes no case, so any size that holds its box will do.
+        return (100_000, 100_000) if images[0] is _UNREAD else self._store.brought_size(images[0])
+
+    def _id(self, number: int, cells: Json, pictures: Sequence[_Picture], question: str) -> str:
+        """An id that the user did not choose begins with the source's name, if that has one of its own."""
+        prefix = "" if self._name == DEFAULT_NAME or not self._store else f"{self._name}-"
+        if "id" in cells:
+            id_ = prefix * (self._table.roles["id"] != "id") + as_text(cells["id"])
+        elif names := list(filter(None, map(_file_name, pictures))):
+            id_ = stem = prefix + printable("+".join(names))[-100:]
+            if id_ in self._ids:  # by its question, not its place, so that it stays when rows are added
+                id_ = stem = f"{stem}#{sha256(question.encode(errors='replace'))[:8]}"
+                if id_ in self._ids:
+                    self._repeats[stem] += 1
+                    id_ = f"{stem}-{self._repeats[stem] + 1}"
+        else:
+            id_ = case_id(self._name, number)
+        if len(id_) > _LONGEST_ID or not id_.isprintable():
+            raise ValueError(f"an id must be one line of at most {_LONGEST_ID} characters")
+        if (earlier := self._ids.setdefault(id_, number)) != number:
+            raise ValueError(f"the id {id_} is also on {self._table.places[earlier]}")
+        return id_
+
+    def _share(self, value: T) -> T:
+        """One object for all the rows in which it is the same, since a million copies would not fit."""
+        if len(self._shared) > 10_000:
+            self._shared.clear()
+        shared: T = self._shared.setdefault(repr(value), value)
+        return shared
+
+
+def _is_none(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.lower() == NO_IMAGE
+
+
+def _are_embedded(cell: Any) -> bool:
+    return isinstance(cell[0] if isinstance(cell, list) and cell else cell, (Decoded, Embedded))
+
+
+def _file_name(picture: _Picture) -> str | None:
+    """As typed, less anything that tells of the folders on the user's computer."""
+    typed = picture if isinstance(picture, str) else getattr(picture, "name", None)
+    if not typed:
+        return None
+    path = unicodedata.normalize("NFC", plain_path(typed))
+    return path.rpartition("/")[2] if is_absolute(typed) else re.sub(r"^(?:\.{1,2}/)+", "", path)
+
+
+def _broken_pairs(pairs: Sequence[str | None]) -> Iterator[_Problem]:
     # Pairs are counted in the rows, or the sound half of a pair with a bad row would be reported too.
-    broken = broken_pairs(map(_pair, rows))
-    seen: dict[str, int] = {}
-    for number, case in cases.items():
-        if (earlier := seen.setdefault(case.id, number)) != number:
-            yield number, f"the id {case.id} is also on {rows[earlier].place}"
-        if halves := broken.pop(case.pair or "", None):
-            yield number, f"pair {case.pair} has {counted(halves, 'row')}, not 2"
-
-
-def _forgotten_images(
-    rows: Sequence[Row], cases: Mapping[int, Case], paths: Mapping[int, list[str] | None]
-) -> Iterator[_Problem]:
-    """An empty image cell is refused where the table suggests that its question needs an image."""
-    with_image = {case.question: number for number, case in cases.items() if case.images}
-    mend = f"give its path, or write {NO_IMAGE} under 'image' to ask it without one"
-    for number, case in cases.items():
-        if paths[number] is not None:
-            continue
-        if case.question in with_image:
-            other = rows[with_image[case.question]].place
-            yield number, f"it has no image path, and {other} asks the same about an image; {mend}"
-        elif found := _ABOUT_AN_IMAGE.search(case.question):
-            yield number, f"it has no image path, and its question says '{found[0]}'; {mend}"
+    broken = broken_pairs(pairs)
+    for number, pair in enumerate(pairs):
+        if halves := broken.pop(pair or "", None):
+            yield number, f"pair {pair} has {counted(halves, 'row')}, not 2"
 
 
 def _report_inferred(name: str, cases: Sequence[Case]) -> None:
-    if not cases:
+    whole = Counter(case.targets[0].kind if not case.targets[0].field else "json" for case in cases)
+    if not whole:
         return
-    inferred = Counter(case.targets[0].kind for case in cases)
-    kinds = ", ".join(f"{count:,} {kind}" for kind, count in inferred.most_common())
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in whole.most_common())
     log.warning("%s: kinds inferred from the answers: %s; a 'kind' column sets them", printable(name), kinds)
-    texts = {case.answer.lower() for case in cases if case.targets[0].kind == "text"}
+    fields: Mapping[str, None] = {
+        f"{re.sub(r'[.][0-9]+', '', target.field)} {target.kind}": None
+        for case in cases
+        for target in case.targets
+        if target.field and target.kind != "json" and not target.field.endswith("#")
+    }
+    if fields:
+        log.info(
+            "%s",
+            printable(f"{name}: fields: {', '.join(fields)}; a column such as kind.total sets one", 1000),
+        )
+    texts = {case.targets[0].answer.lower() for case in cases if case.targets[0].kind == "text"}
     if texts & {"true", "false"} or texts >= {"y", "n"}:
         log.warning("%s: TRUE, FALSE, Y and N count as text; the kind yes_no makes them yes and no", name)

@@ -1,0 +1,139 @@
+"""A sheet of an Excel workbook, each cell as the person who typed it sees it."""
+
+from __future__ import annotations
+
+import datetime
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile, islice
+from typing import IO, Any, BinaryIO
+
+from eyechart.errors import require_extra
+from eyechart.sources.reading import check_archive
+from eyechart.sources.spec import MOST_CASES
+from eyechart.sources.tables.grid import MOST_COLUMNS, TITLE_ROWS, Date, Grid, Header, Numeral
+from eyechart.text import unknown
+
+# openpyxl's streaming reader takes these two for empty cells, so they are looked for in the sheet's XML.
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]+):[A-Z]{1,3}([0-9]+)"')
+_NEVER_CALCULATED = re.compile(rb'<c r="(\w+)"(?: s="[0-9]+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+
+
+def workbook_grid(file: BinaryIO, sheet: str | None, header: Header) -> Grid:
+    """Raises ValueError if it cannot be read."""
+    require_extra("datasets", "openpyxl")
+    import openpyxl
+
+    try:
+        archive = zipfile.ZipFile(file)
+        check_archive(archive)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # on styles and extensions that it drops
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        chosen = _choose_sheet({each.title: each for each in book.worksheets}, sheet, header)
+        with archive.open(_sheet_file(archive, chosen.title)) as xml:
+            merged = _merged_down(xml)
+        yield from _filled_down(dropwhile(lambda row: not header.is_in(row[1]), _sheet_rows(chosen)), merged)
+    except ValueError:
+        raise
+    except Exception as error:  # openpyxl lets its zip and XML parsers' errors through
+        raise ValueError(f"not an Excel workbook, or damaged, or locked with a password ({error})") from None
+
+
+def _choose_sheet(sheets: dict[str, Any], wanted: str | None, header: Header) -> Any:
+    if wanted is not None and wanted not in sheets:
+        raise ValueError(unknown("sheet", wanted, sheets))
+    tables = [
+        title
+        for title in ([wanted] if wanted else sheets)
+        if any(header.is_in(cells) for _, cells in islice(_sheet_rows(sheets[title]), TITLE_ROWS))
+    ]
+    if not tables:
+        raise ValueError(f"has no header with the columns {header.wanted}")
+    if len(tables) > 1:
+        raise ValueError(
+            f"has cases on the sheets {', '.join(tables)}; choose one with 'sheet' in a study file"
+        )
+    return sheets[tables[0]]
+
+
+def _sheet_file(archive: zipfile.ZipFile, title: str) -> str:
+    from openpyxl.reader.workbook import WorkbookParser
+
+    book = next(name for name in archive.namelist() if re.search(r"(?:^|/)workbook[^/]*\.xml$", name))
+    parser: Any = WorkbookParser(archive, book, keep_links=False)
+    parser.parse()
+    return str(next(link.target for sheet, link in parser.find_sheets() if sheet.name == title))
+
+
+def _sheet_rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+    sheet.reset_dimensions()  # some programs state them wrongly, and rows would be lost
+    for number, row in enumerate(_quietly(sheet.iter_rows()), 1):
+        if number > 2 * MOST_CASES:
+            raise ValueError(f"past the limit of {MOST_CASES:,} rows")
+        cells = [_shown(cell) for cell in row[:MOST_COLUMNS]]
+        if any(cells):
+            yield number, cells
+
+
+def _quietly(rows: Iterator[Any]) -> Iterator[Any]:
+    """openpyxl warns of each extension that it drops. The filter is global, so it is off between batches."""
+    while True:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")
+            batch = list(islice(rows, TITLE_ROWS))
+        if not batch:
+            return
+        yield from batch
+
+
+def _merged_down(xml: IO[bytes]) -> dict[tuple[int, int], int]:
+    """By the (row, column from 0) of each merged cell, the last row that it covers."""
+    from openpyxl.utils import column_index_from_string
+
+    merged, text = {}, b""
+    while chunk := xml.read(1 << 22):
+        text = text[-10_000:] + chunk  # a formula has at most 8,192 characters
+        if formula := _NEVER_CALCULATED.search(text):
+            raise ValueError(
+                f"the formula in {formula[1].decode()} has no value yet; save the file again in Excel"
+            )
+        for column, top, bottom in _MERGED.findall(text):
+            merged[int(top), column_index_from_string(column.decode()) - 1] = int(bottom)
+    return merged
+
+
+def _filled_down(rows: Iterable[tuple[int, list[str]]], merged: dict[tuple[int, int], int]) -> Grid:
+    """A merged cell is shown beside each of its rows, and stored in the first alone."""
+    carried: dict[int, tuple[int, str]] = {}
+    for number, cells in rows:
+        for column, (last, value) in carried.items():
+            if number <= last:
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = value
+        for column, value in enumerate(cells):
+            if (number, column) in merged:
+                carried[column] = merged[number, column], value
+        yield f"row {number}", cells
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if value is None or isinstance(value, str):
+        return (value or "").replace("_x000D_", "\r")  # how Excel stores a carriage return
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime):
+        return Date(value.isoformat(" ").removesuffix(" 00:00:00"))
+    if isinstance(value, datetime.time):
+        return f"{value.hour}:{value:%M:%S}".removesuffix(":00")
+    if not isinstance(value, (int, float)):
+        return str(value).removesuffix(":00")
+    style = re.sub(r'"[^"]*"|\\.', "", cell.number_format or "")
+    if "%" in style:  # 2% is stored as 0.02
+        return f"{100 * value:.13g}%"
+    if re.fullmatch(r"00+", style) and value == int(value):  # 007 is stored as 7
+        return str(int(value)).zfill(len(style))
+    return Numeral(value if isinstance(value, int) else f"{value:.15g}")
