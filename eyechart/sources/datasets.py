@@ -1,6 +1,6 @@
-"""Cases from a public VQA dataset: a seeded, balanced sample at a recorded commit.
+"""Cases from a dataset on the Hub: a seeded sample at a recorded commit, read as any other table is.
 
-`datasets` says which Parquet files a split is made of. They are then read in place, a row group at a time,
+`datasets` says which files a split is made of. Parquet files are then read in place, a row group at a time,
 because `load_dataset` would first download and unpack every image of every split.
 """
 
@@ -8,206 +8,213 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
 from heapq import nsmallest
-from itertools import chain, groupby, zip_longest
-from typing import Any, NamedTuple
+from itertools import chain, zip_longest
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from eyechart.core.files import Json
-from eyechart.core.records import Case, Source, Target
+from eyechart.core.records import Case, Source
 from eyechart.errors import InputError, require_extra
-from eyechart.probes.base import asking
-from eyechart.sources.cases import OpenSource, checked, parts_of
+from eyechart.probes.base import Probe
+from eyechart.sources.cases import OpenSource, first
 from eyechart.sources.images import ImageStore
+from eyechart.sources.presets import PRESETS, STRATUM, Preset
+from eyechart.sources.reading import is_absolute, plain_path
 from eyechart.sources.spec import DatasetSource, StudySpec
-from eyechart.text import counted, unknown
+from eyechart.sources.tables.columns import ID_HEADERS, are_ids, header_with
+from eyechart.sources.tables.formats import JSON_SUFFIXES, read_rows
+from eyechart.sources.tables.grid import Header, Row, column_name
+from eyechart.sources.tables.parquet import parquet_rows
+from eyechart.sources.tables.source import ImageFiles, table_cases, table_of, with_tested_factors
+from eyechart.text import unknown
 from eyechart.threads import on_all_cores
 
 DEFAULT_N = 500
-
-
-class Question(NamedTuple):
-    answer: str | list[str]
-    stratum: str  # a sample takes equally many of each
-    factors: Json
-
-
-class Dataset(NamedTuple):
-    repository: str
-    split: str
-    columns: tuple[str, ...]  # besides `question` and `image_key`; never the image
-    question: Callable[[Json], Question | None]  # None for a row outside the slice
-    kind: str = "vqa"
-    config: str = "default"
-    id_column: str = "question_id"
-    image_key: str = "image_id"
-    image_config: str | None = None  # if the images are a table of their own, whose `id` joins `image_key`
-    difficulty: str | None = None
-
-
-def _commonest(answers: list[str]) -> tuple[str, int]:
-    return Counter(answer.strip().lower() for answer in answers).most_common(1)[0]
-
-
-def _textvqa(row: Json) -> Question:
-    words = len(_commonest(row["answers"])[0].split())
-    length = "one word" if words < 2 else "two words" if words == 2 else "longer"
-    return Question(row["answers"], length, {"answer_length": length})
-
-
-def _textvqa_ocr(row: Json) -> Question | None:
-    """Where the answer is a word that is written in the picture, and people agree on it."""
-    word, votes = _commonest(row["answers"])
-    if votes < 0.8 * len(row["answers"]) or word not in {token.lower() for token in row["ocr_tokens"]}:
-        return None
-    if word in ("yes", "no") or not any(map(str.isalnum, word)):
-        return None
-    length = "1-3" if len(word) < 4 else "4-6" if len(word) < 7 else "7+"
-    return Question(word, length, {"characters": length})
-
-
-def _vqav2(row: Json) -> Question:
-    stratum = row["multiple_choice_answer"] if row["answer_type"] == "yes/no" else row["answer_type"]
-    return Question(
-        [answer["answer"] for answer in row["answers"]],
-        stratum if stratum in ("yes", "no", "number") else "other",
-        {"answer_type": row["answer_type"]},
-    )
-
-
-def _vqav2_counting(row: Json) -> Question | None:
-    count = row["multiple_choice_answer"]
-    if not row["question"].lower().startswith("how many") or count not in map(str, range(11)):
-        return None
-    return Question(_vqav2(row).answer, count, {"count": int(count)})
-
-
-def _gqa(row: Json) -> Question:
-    closed = row["answer"] in ("yes", "no")
-    return Question(
-        [row["answer"]],
-        row["answer"] if closed else "other",
-        {"answer_type": "yes/no" if closed else "other"},
-    )
-
-
-_TEXTVQA = Dataset("lmms-lab-encoder/textvqa", "validation", ("answers",), _textvqa)
-_VQAV2 = Dataset(
-    "lmms-lab-encoder/VQAv2", "validation", ("answers", "multiple_choice_answer", "answer_type"), _vqav2
-)
-DATASETS = {
-    "textvqa": _TEXTVQA,
-    "textvqa_ocr": _TEXTVQA._replace(columns=("answers", "ocr_tokens"), question=_textvqa_ocr, kind="text"),
-    "vqav2": _VQAV2,
-    "vqav2_counting": _VQAV2._replace(question=_vqav2_counting, difficulty="count"),
-    "gqa": Dataset(
-        "lmms-lab-encoder/GQA",
-        "testdev",
-        ("answer",),
-        _gqa,
-        config="testdev_balanced_instructions",
-        id_column="id",
-        image_key="imageId",
-        image_config="testdev_balanced_images",
-    ),
-}
-
-
-class Place(NamedTuple):
-    file: str
-    group: int
-    row: int
+_USUAL_SPLITS = ("test", "validation", "val", "dev", "train")
+_TABLES = (".parquet", ".csv", ".tsv", ".xlsx", *JSON_SUFFIXES)
 
 
 class _Candidate(NamedTuple):
     rank: bytes
-    id: str
-    text: str
-    question: Question
-    image_key: str
-    place: Place
+    number: int
+    row: Row
 
 
-def open_dataset(source: DatasetSource, spec: StudySpec, store: ImageStore) -> OpenSource:
-    name = source.dataset.lower().replace("-", "_")
-    if name not in DATASETS:
-        raise InputError(unknown("dataset", source.dataset, DATASETS))
+def open_dataset(given: DatasetSource, spec: StudySpec, store: ImageStore) -> OpenSource:
+    name = re.sub(r"\W", "_", given.dataset.rpartition("/")[2].lower())[:80]
+    preset = None if "/" in given.dataset else PRESETS.get(name)
+    if not preset and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", given.dataset):
+        raise InputError(f"{unknown('dataset', given.dataset, PRESETS)} (any other on the Hub is ORG/NAME)")
     require_extra("datasets", "datasets")
-    dataset = DATASETS[name]
-    if source.path and not source.path.is_dir():
-        raise InputError(f"{source.path}: no such folder")
-    where = str(source.path.resolve()) if source.path else dataset.repository
-    with explained(where):
-        commit = None if source.path else resolve_commit(where, source.revision)
+    if given.path and not given.path.is_dir():
+        raise InputError(f"{given.path}: no such folder")
+    n = min(given.n or DEFAULT_N, spec.limit or given.n or DEFAULT_N)
+    with explained(str(given.path or given.dataset)):
+        repository = _Repository(preset.repository if preset else given.dataset, given)
+        if preset:
+            rows, origin = _preset_rows(repository, preset, given, n, spec.seed)
+            roles = {"difficulty": preset.difficulty} if preset.difficulty else {}
+            given = replace(
+                given, columns=roles, keep_columns=list({key for row in rows for key in row.cells})
+            )
+        else:
+            rows, origin = _any_rows(repository, given, n, spec.seed)
+    if not rows:
+        raise InputError(f"the dataset {repository.where} has no cases")
+    table = table_of(rows, with_tested_factors(given, spec), repository.where)
 
-    origin = {"repository": dataset.repository, "config": dataset.config, "split": dataset.split}
+    def cases(registered_name: str) -> list[Case]:
+        table.prefix_ids(f"{registered_name}-")
+        files = ImageFiles(given.image_root, given.image_root) if given.image_root else repository
+        with explained(repository.where):
+            made = table_cases(table, repository.where, files, given.max_side, None, store, registered_name)
+        return [case._replace(credit={**case.credit, "source": repository.name}) for case in made]
+
     # Nothing shows which commit a copy on disk is, so the study says that it rests on the user's word.
-    pinned = {"revision": source.revision, "local_copy": True} if source.path else {"revision": commit}
-    n = min(source.n or DEFAULT_N, spec.limit or source.n or DEFAULT_N)
-    prompts = asking("with a single word or phrase")
-    registered = Source(name, prompts, dataset.difficulty, dataset={**origin, **pinned})
-    return OpenSource(registered, partial(_cases, dataset, where, commit, n, spec.seed, store))
+    pinned = (
+        {"revision": given.revision, "local_copy": True} if given.path else {"revision": repository.commit}
+    )
+    dataset = {"repository": repository.name, **origin, **pinned}
+    prompts = preset.prompts if preset else Probe.prompts
+    return OpenSource(Source(name, prompts, table.difficulty, given.harder, dataset=dataset), cases)
 
 
-def _cases(
-    dataset: Dataset, where: str, commit: str | None, n: int, seed: int, store: ImageStore, name: str
-) -> list[Case]:
-    with explained(where):
-        files = split_files(where, dataset.config, dataset.split, commit)
-        rows = read_rows(files, ["question", dataset.image_key, *dataset.columns], dataset.id_column)
-        sample = _balanced(_candidates(dataset, rows, seed), n)
-        places = {each.image_key: each.place for each in sample}
-        if dataset.image_config:
-            files = split_files(where, dataset.image_config, dataset.split, commit)
-            places = {
-                str(row["id"]): at for at, row in read_rows(files, ["id"], "id") if str(row["id"]) in places
-            }
-    keys = {place: key for key, place in places.items()}
-    photos = ((keys[place], partial(bytes, data)) for place, data in read_images(keys, where))
-    images, refused = store.keep_files(name, photos, len(keys))
+class _Repository(ImageFiles):
+    """A dataset's files, on the Hub at one commit or in a copy on disk. Its paths never lead out of it."""
 
-    cases, problems = [], []
-    for each in sample:
-        id_, target = f"{name}-{each.id}", Target(dataset.kind, each.question.answer)
-        credit = {"title": f"image {each.image_key}", "source": dataset.repository}
+    def __init__(self, name: str, given: DatasetSource) -> None:
+        self.name, self._given = name, given
+        self.where = str(given.path.resolve()) if given.path else name
+        self.commit = None if given.path else resolve_commit(name, given.revision)
+        self._images_in = PurePosixPath()
+        super().__init__(Path(self.where))
+
+    def find(self, typed: str) -> Path:
+        path = self._images_in / plain_path(typed)
+        if is_absolute(typed) or ".." in path.parts:
+            raise ValueError("not a path inside the dataset; if you have the images, give --image-root")
+        return self._fetched(str(path))
+
+    def is_file(self, typed: str) -> bool:
+        return False
+
+    def split(self, config: str | None, split: str | None) -> tuple[str, str, list[str]]:
+        """The config and the split that were read, and their tables."""
+        config, splits = data_files(self.where, config, self.commit)
+        split = split or next(each for each in (*_USUAL_SPLITS, *splits) if each in splits)
+        if split not in splits:
+            raise InputError(f"the dataset {self.where}: {unknown('split', split, splits)}")
+        files = sorted(file for file in splits[split] if file.lower().endswith(_TABLES))
+        if not files:
+            raise InputError(f"the dataset {self.where} has no table of questions in its split {split}")
+        return config, split, files
+
+    def rows(
+        self, files: Sequence[str], header: Header, columns: Sequence[str] | None = None
+    ) -> Iterator[Row]:
+        """Parquet files are read where they are, and only their `columns`. Others are downloaded."""
+        inside = [re.sub(rf"^.*@{self.commit}/", "", file).removeprefix(f"{self.where}/") for file in files]
+        folders = {path.parent for path in map(PurePosixPath, inside) if path.stem == "metadata"}
+        if len(folders) > 1:
+            raise InputError(f"the dataset {self.where} has several metadata files in one split; use --cases")
+        self._images_in = next(iter(folders), self._images_in)  # as in an image folder
+
+        def read(number: int) -> Iterator[Row]:
+            if files[number].endswith(".parquet"):
+                rows = parquet_rows(files[number], columns=columns)
+            else:
+                table = self._fetched(inside[number])
+                rows = read_rows(table, encoding=self._given.encoding, looks_like_header=header)
+            return (row._replace(place=f"{inside[number]} {row.place}") for row in rows)
+
+        if len(files) == 1:
+            return read(0)
+        return chain.from_iterable(on_all_cores(lambda number: list(read(number)), range(len(files))))
+
+    def _fetched(self, path: str) -> Path:
+        if self._given.path:
+            return super().find(path)
+        from huggingface_hub import hf_hub_download
+        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
         try:
-            if each.image_key not in images:
-                raise ValueError(f"image {each.image_key}: {refused.get(each.image_key, 'missing')}")
-            parts = parts_of([images[each.image_key]], each.text)
-            cases.append(checked(Case(id_, name, parts, (target,), each.question.factors, credit=credit)))
-        except ValueError as error:
-            problems.append(f"{id_}: {error}")
-    if problems:
-        raise InputError(f"the sample of {where} has {counted(len(problems), 'problem')}", problems)
-    return cases
+            return Path(hf_hub_download(self.name, path, repo_type="dataset", revision=self.commit))
+        except LocalEntryNotFoundError:  # the Hub could not be reached
+            raise
+        except EntryNotFoundError:
+            raise ValueError(f"the dataset has no file {path}") from None
 
 
-def _candidates(dataset: Dataset, rows: Iterable[tuple[Place, Json]], seed: int) -> Iterable[_Candidate]:
-    for number, (place, row) in enumerate(rows):
-        if question := dataset.question(row):
-            id_ = str(row.get(dataset.id_column, number))
-            # By digest, so that the sample depends on neither the order of the files nor Python's version.
-            rank = hashlib.sha256(f"{seed}/{id_}".encode()).digest()
-            yield _Candidate(rank, id_, row["question"], question, str(row[dataset.image_key]), place)
+def _any_rows(
+    repository: _Repository, given: DatasetSource, n: int, seed: int
+) -> tuple[list[Row], dict[str, str]]:
+    config, split, files = repository.split(given.config, given.split)
+    stated = {column_name(role): column_name(header) for role, header in given.columns.items()}
+    rows = enumerate(repository.rows(files, header_with(given.columns)))
+    pair = stated.get("pair", "pair")
+    sample = _sample(
+        (("", _candidate(seed, row.cells.get(pair) or at, at, row)) for at, row in rows), n, pair
+    )
+    headers = (
+        header for header in ("id", *ID_HEADERS) if are_ids([each.row.cells.get(header) for each in sample])
+    )
+    if "id" not in stated:
+        header = next(headers, None)
+        for each in sample:
+            each.row.cells["id"] = each.row.cells.pop(header) if header else str(each.number)
+    return [each.row for each in sample], {"config": config, "split": split}
 
 
-def _balanced(candidates: Iterable[_Candidate], n: int) -> list[_Candidate]:
+def _preset_rows(
+    repository: _Repository, preset: Preset, given: DatasetSource, n: int, seed: int
+) -> tuple[list[Row], dict[str, str]]:
+    configs, split = (given.config,) if given.config else preset.configs, given.split or preset.split
+    header = Header(", ".join(preset.columns), set(preset.columns).issubset)
+
+    def candidates(config: str) -> Iterator[tuple[str, _Candidate]]:
+        files = [preset.file] if preset.file else repository.split(config, split)[2]
+        for number, row in enumerate(repository.rows(files, header, (*preset.columns, *preset.optional))):
+            if missing := [column for column in preset.columns if column not in row.cells]:
+                raise InputError(f"the dataset {repository.where} has no column {missing[0]}")
+            if cells := preset.cells({**row.cells, "number": str(number), "config": config}):
+                stratum, unit = cells.pop(STRATUM, ""), cells.get("pair", cells["id"])
+                yield (
+                    stratum,
+                    _candidate(seed, unit, number, Row(f"question {cells['id']}", cells, row.problem)),
+                )
+
+    rows = [each.row for each in _sample(chain.from_iterable(map(candidates, configs)), n, "pair")]
+    if preset.image_config:
+        image_config = re.sub("instructions$", "images", given.config or preset.image_config)
+        listed = repository.rows(repository.split(image_config, split)[2], header, ("id", "image"))
+        images = {row.cells["id"]: row.cells["image"] for row in listed}
+        for row in rows:
+            row.cells["image"] = images.get(row.cells["image"], row.cells["image"])
+    return rows, {"config": ", ".join(configs), "split": split}
+
+
+def _candidate(seed: int, unit: object, number: int, row: Row) -> _Candidate:
+    """Ranked by a digest, which no version of Python changes. A pair's halves rank alike."""
+    return _Candidate(hashlib.sha256(f"{seed}/{unit}".encode()).digest(), number, row)
+
+
+def _sample(candidates: Iterable[tuple[str, _Candidate]], n: int, pair: str) -> list[_Candidate]:
     """One from each stratum in turn, so that a smaller sample is the start of a larger one."""
+
+    def lowest(stratum: list[_Candidate]) -> list[_Candidate]:
+        return nsmallest(2 * n, stratum, key=lambda each: each.rank)  # enough for n pairs
+
     strata: dict[str, list[_Candidate]] = {}
-    for candidate in candidates:
-        stratum = strata.setdefault(candidate.question.stratum, [])
+    for name, candidate in candidates:
+        stratum = strata.setdefault(name, [])
         stratum.append(candidate)
-        if len(stratum) > 2 * n:
-            stratum[:] = _lowest(n, stratum)
-    turns = zip_longest(*(_lowest(n, strata[name]) for name in sorted(strata)))
-    return list(filter(None, chain.from_iterable(turns)))[:n]
-
-
-def _lowest(n: int, candidates: list[_Candidate]) -> list[_Candidate]:
-    return nsmallest(n, candidates, key=lambda candidate: candidate.rank)
+        if len(stratum) > 4 * n:
+            stratum[:] = lowest(stratum)
+    turns = chain.from_iterable(zip_longest(*(lowest(strata[name]) for name in sorted(strata))))
+    return list(first(n, filter(None, turns), lambda each: str(each.row.cells.get(pair) or "") or None))
 
 
 @contextmanager
@@ -229,46 +236,9 @@ def resolve_commit(repository: str, revision: str | None) -> str:
     return str(HfApi().dataset_info(repository, revision=revision, timeout=30).sha)
 
 
-def split_files(where: str, config: str, split: str, commit: str | None) -> list[str]:
+def data_files(where: str, config: str | None, commit: str | None) -> tuple[str, dict[str, list[str]]]:
+    """The config's name, and the files of each of its splits."""
     from datasets import load_dataset_builder
 
-    files = load_dataset_builder(where, config, revision=commit).config.data_files
-    if split not in files:
-        raise InputError(f"the dataset {where} has no split {split}")
-    return sorted(files[split])
-
-
-def read_rows(files: Iterable[str], columns: Sequence[str], optional: str) -> Iterator[tuple[Place, Json]]:
-    def read(file: str) -> tuple[str, list[Any]]:
-        with _opened(file) as parquet:
-            names = parquet.schema_arrow.names
-            if missing := [column for column in columns if column not in names]:
-                raise InputError(f"{file} has no column {missing[0]}")
-            wanted = list({*columns, optional}.intersection(names))
-            return file, [parquet.read_row_group(group, wanted) for group in range(parquet.num_row_groups)]
-
-    for file, groups in on_all_cores(read, files):
-        for group, table in enumerate(groups):
-            for row, values in enumerate(table.to_pylist()):
-                yield Place(file, group, row), values
-
-
-def read_images(places: Mapping[Place, object], where: str) -> Iterator[tuple[Place, bytes]]:
-    """Each image's bytes as they are stored: none is decoded here."""
-    with explained(where):
-        for file, in_file in groupby(sorted(places), lambda place: place.file):
-            with _opened(file) as parquet:
-                for group, in_group in groupby(in_file, lambda place: place.group):
-                    images = parquet.read_row_group(group, ["image"]).column("image")
-                    for place in in_group:
-                        yield place, (images[place.row].as_py() or {}).get("bytes") or b""
-
-
-@contextmanager
-def _opened(url: str) -> Iterator[Any]:
-    from fsspec.core import url_to_fs  # type: ignore[import-untyped]
-    from pyarrow.parquet import ParquetFile
-
-    system, path = url_to_fs(url)
-    with system.open(path, "rb", cache_type="none") as file:  # reading ahead would fetch the images
-        yield ParquetFile(file, pre_buffer=True)
+    found = load_dataset_builder(where, config, revision=commit).config
+    return found.name, {str(split): list(files) for split, files in found.data_files.items()}

@@ -1,4 +1,4 @@
-"""A row's expected answer: its kind, stated or inferred, and a target for it or for each of its JSON fields."""
+"""A row's expected answer: its kind, stated or inferred, and its target, or one for each JSON field."""
 
 from __future__ import annotations
 
@@ -134,7 +134,7 @@ class AnswerReader:
         if "coordinates" in cells and not field and len(_corners(answer)) == 4:
             return "point" if re.search(r"\b(?:point|click|tap)\b", about) and "box" not in about else "box"
         if isinstance(answer, list) or written_list(answer):
-            if (box := _corners(answer))[3:] and len(box) == 4 and box[0] < box[2] and box[1] < box[3]:
+            if len(box := _corners(answer)) == 4 and box[0] < box[2] and box[1] < box[3]:
                 raise ValueError("its answer is a list of four numbers; set the kind box, point, json or vqa")
             return "vqa"
         if isinstance(answer, bool) or as_text(answer).lower() in ("yes", "no"):
@@ -264,7 +264,9 @@ def _inside(field: str, key: object) -> str:
 
 def _any_item(field: str) -> str:
     """`items.price` for `items.0.price`."""
-    return ".".join(step for step in field.split(".") if not step.isdigit() and step != "*") or field and "*"
+    return ".".join(step for step in field.split(".") if not step.isdigit() and step != "*") or (
+        field and "*"
+    )
 
 
 def _settings(cells: Json, field: str) -> Json:

@@ -30,13 +30,17 @@ NO_IMAGE = "none"  # in an image column: the question has no image, on purpose
 
 # The headers that fill a role where no column has the role's own name.
 USUAL_HEADERS = {
-    "image": "file_name file filename file_names file_path filepath path images image_path image_file image_name "
-    "image_url img img_path photo picture".split(),
-    "question": "prompt text query".split(),
-    "answer": "label expected __expected answers expected_answer correct_answer ground_truth gt gt_answer "
-    "target".split(),
+    "image": (
+        *("file_name", "file", "filename", "file_names", "file_path", "filepath", "path", "photo", "picture"),
+        *("images", "image_path", "image_file", "image_name", "image_url", "img", "img_path"),
+    ),
+    "question": ("prompt", "text", "query"),
+    "answer": (
+        *("label", "expected", "__expected", "answers", "expected_answer", "correct_answer"),
+        *("ground_truth", "gt", "gt_answer", "target"),
+    ),
 }
-_ID_HEADERS = ("question_id", "index", "idx", "pid", "qid")
+ID_HEADERS = ("question_id", "index", "idx", "pid", "qid")
 
 FORMULA_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 NOTHING = frozenset({"na", "n/a", "nan", "null", "-"})  # what R, pandas and people put for no value
@@ -82,7 +86,7 @@ HEADER = header_with({})
 
 
 def roles_of(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
-    """By role, its column. `difficulty` is there only if stated. Raises ValueError unless they can make cases."""
+    """By role, its column. `difficulty` is there only if stated. Raises ValueError."""
     roles = _stated_roles(columns, stated)
     displaced = {*roles, *(("image", "image_1") if 1 in map(image_number, roles) else ())}
     free = [name for name in columns if name not in displaced and name not in roles.values()]
@@ -106,9 +110,9 @@ def roles_of(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
             raise ValueError(
                 f"has no column '{role}'; name it with --column {role}=HEADER. {_listing(columns)}"
             )
-        roles.update(dict.fromkeys([role] if found else [], *found))
-    ids = (name for name in _ID_HEADERS if name in free and "id" not in roles and _are_ids(columns[name]))
-    roles.update({"id": name for name in islice(ids, 1)})
+        roles.update(zip([role], found))
+    ids = (name for name in ID_HEADERS if name in free and "id" not in roles and are_ids(columns[name]))
+    roles.update(zip(["id"], ids))
     if roles.keys().isdisjoint(("options", *OPTIONS)):
         roles.update(_spread_options(free))
     others = [name for name in free if name not in roles.values()]
@@ -135,7 +139,7 @@ def _stated_roles(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]
     return roles
 
 
-def _are_ids(cells: Sequence[Any]) -> bool:
+def are_ids(cells: Sequence[Any]) -> bool:
     return all(isinstance(cell, str) for cell in cells) and len(set(cells)) == len(cells)
 
 

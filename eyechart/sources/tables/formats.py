@@ -62,7 +62,7 @@ def read_rows(
 
 
 def table_files(path: Path) -> list[Path]:
-    """The file itself; or a folder's `metadata` table, as in a Hub image folder, or else its Parquet files."""
+    """The file itself; or a folder's `metadata` table, as in a Hub image folder, or its Parquet files."""
     if not path.is_dir():
         return [path]
     found = [file for file in path.rglob("metadata.*") if file.suffix in (".csv", ".jsonl", ".parquet")]

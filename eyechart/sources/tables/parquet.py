@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import groupby
@@ -26,11 +26,12 @@ class Embedded(NamedTuple):
     name: str | None  # the path that is stored with it
 
 
-def parquet_rows(file: str, trimmed: bool = True) -> Iterator[Row]:
-    """Raises ValueError if the file cannot be read."""
+def parquet_rows(file: str, trimmed: bool = True, columns: Collection[str] | None = None) -> Iterator[Row]:
+    """Reads only the `columns`, if they are given. Raises ValueError if the file cannot be read."""
     with _opened(file) as parquet:
         leaves = [leaf.path for leaf in parquet.schema]
         light = [leaf for leaf in leaves if not (leaf.endswith(".bytes") and f"{leaf[:-5]}path" in leaves)]
+        light = [leaf for leaf in light if columns is None or column_name(leaf.partition(".")[0]) in columns]
         labels, number = _class_labels(parquet.schema_arrow.metadata or {}), 0
         for group in range(parquet.num_row_groups):
             batches = parquet.iter_batches(1024, [group], light)

@@ -315,7 +315,7 @@ class _RowReader:
         """An id that the user did not choose begins with the source's name, if that has one of its own."""
         prefix = "" if self._name == DEFAULT_NAME or not self._store else f"{self._name}-"
         if "id" in cells:
-            id_ = prefix * (self._table.roles["id"] != "id") + as_text(cells["id"])
+            id_ = ("" if self._table.own_ids else prefix) + as_text(cells["id"])
         elif names := list(filter(None, map(_file_name, pictures))):
             id_ = stem = prefix + printable("+".join(names))[-100:]
             if id_ in self._ids:  # by its question, not its place, so that it stays when rows are added

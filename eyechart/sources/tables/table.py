@@ -35,6 +35,7 @@ from eyechart.text import printable
 
 log = logging.getLogger(__name__)
 _FEW_VALUES = 8  # with fewer, that all differ does not show that a column is free text
+_MOST_LEVELS = 10_000
 _PERSONAL = re.compile(
     r"(?<![a-z])(?:(?:first|last|sur|full|user)?name|patient|customer|notes?|comments?|remarks?|description"
     r"|e_?-?mail|address|phone|dob|birth(?:day|date)?)(?![a-z])"
@@ -67,6 +68,9 @@ class Table:
         self._read(rows, skipped - {*map(column_name, stated.values())})
         self.roles = roles_of(self._columns, stated)
         self.difficulty = self.roles.pop("difficulty", None)
+        self.own_ids = (
+            self.roles.get("id") == "id" or "id" in stated
+        )  # and not those of a column such as `index`
         unused = [self.roles.pop(role) for role in REPLY_ROLES if role in self.roles]
         self.image_roles = sorted(filter(image_number, self.roles), key=lambda role: image_number(role) or 0)
         for role, name in self.roles.items():
@@ -87,6 +91,11 @@ class Table:
 
     def column(self, role: str) -> list[Any]:
         return self._columns[self.roles[role]] if role in self.roles else [None] * len(self)
+
+    def prefix_ids(self, prefix: str) -> None:
+        ids = self._columns[self.roles["id"]]
+        ids[:] = [cell and f"{prefix}{cell}" for cell in ids]
+        self.own_ids = True
 
     def factors(self, number: int) -> dict[str, Level]:
         cells = ((name, levels, own[number]) for name, (own, levels) in self._factors.items())
@@ -194,22 +203,18 @@ class Table:
         words = [cell for cell in islice(cells, 1000) if isinstance(cell, str) and not numbers.is_value(cell)]
         if 2 * len(words) <= min(len(cells), 1000):
             return False
+        if len(cells) > _MOST_LEVELS:
+            return True
         images = self.column(self.image_roles[0]) if self.image_roles else [None] * len(self)
-        rows = (
-            [(image, cell) for image, cell in zip(images, column) if cell is not None]
-            if len(cells) < 50_000
-            else []
-        )
-        if not rows:
-            return True  # no analysis can use so many levels
-        differ = len(cells) >= 0.8 * len(rows)
-        differ_by_image = len(cells) >= 0.8 * len(pairs := {(str(image), cell) for image, cell in rows})
-        follows_image = differ_by_image and len(pairs) == len({image for image, _ in pairs})
+        by_image = {(str(image), cell) for image, cell in zip(images, column) if cell is not None}
+        follows_image = len(by_image) == len({image for image, _ in by_image}) > 1
+        share = len(cells) / (len(by_image) if follows_image else len(column) - column.count(None))
         if _PERSONAL.search(name):
-            return differ or follows_image
+            return share >= 0.4
         if len(cells) >= _FEW_VALUES:
-            return differ or follows_image
-        return differ and any(len(word.split()) > 4 or "@" in word for word in words)
+            return share >= (0.8 if len(cells) < 50 else 0.5)
+        are_names = len(cells) > 1 and all(" " in word and word.istitle() for word in words)
+        return share >= 0.8 and (are_names or any(len(word.split()) > 4 or "@" in word for word in words))
 
 
 def _unless_nothing(cell: Any, role: str) -> Any:

@@ -24,7 +24,10 @@ _FLAGS = {"true": True, "false": False}
 _NO_NUMBER = {*NOTHING, *map(str.lower, FORMULA_ERRORS)}
 _EXPONENT = r"(?:[eE][-+][0-9]{1,2})?"  # signed, since 12E3 is as likely a part number
 _LOOK_ALIKES = str.maketrans("０１２３４５６７８９．，＋－−–", "0123456789.,+---")
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 _DATE_EXTRAS = re.compile(
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=[0-9])(?:st|nd|rd|th)\b|\bof\b|[ t][0-9]{1,2}:[0-9:.]+z?$"
 )
