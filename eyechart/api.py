@@ -42,6 +42,7 @@ __all__ = [
     "compare",
     "estimate",
     "estimate_judging",
+    "exam",
     "fetch",
     "generate",
     "import_study",
@@ -242,6 +243,11 @@ def run(
         raise IncompleteError(stopped.message, [*stopped.problems, how]) from stopped
 
 
+def exam(config: PathLike | None = None, **settings: Any) -> ScoredStudy:
+    """Find where each model's sight gives out: `run`, adaptively, over the probes of the exam."""
+    return run(config, exam=True, **settings)
+
+
 def estimate(
     config: PathLike | None = None, *, output: PathLike | None = None, resume: bool = False, **settings: Any
 ) -> tuple[Plan, list[Estimate]]:
@@ -272,12 +278,12 @@ def seal(output: PathLike, *, code: Any = ()) -> ScoredStudy:
     return _own(_path(output), code)
 
 
-def import_study(file: PathLike, output: PathLike) -> ScoredStudy:
-    """Turn another tool's results into a sealed study."""
+def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStudy:
+    """Turn another tool's results into a sealed study. It takes `columns`, `keep_columns`, `encoding`, `model`."""
     from eyechart.sources.logs import disagreements, import_study
     from eyechart.text import counted
 
-    import_study(_path(file), _path(output))
+    import_study(_path(file), _path(output), **options)
     study = _own(_path(output))
     if differing := disagreements(study.score):
         _log.warning(
@@ -325,11 +331,19 @@ def analyse(*studies: StudyLike) -> Analysis:
     return analyse(_scores(studies))
 
 
-def compare(*studies: StudyLike, models: Sequence[str] = (), prompts: Sequence[str] = ()) -> Comparison:
-    """A paired test of two studies, or of two models or prompts within one."""
+def compare(
+    *studies: StudyLike,
+    models: Sequence[str] = (),
+    prompts: Sequence[str] = (),
+    fail_if_worse: float | bool | None = None,
+) -> Comparison:
+    """A paired test of two studies, or of two models or prompts within one.
+
+    With `fail_if_worse`, a margin or True for 0.05, the result's `passed` says whether the second is within it.
+    """
     from eyechart.analysis.compare import compare
 
-    return compare(_scores(studies), _listed(models), _listed(prompts))
+    return compare(_scores(studies), _listed(models), _listed(prompts), fail_if_worse)
 
 
 def plot(*studies: StudyLike, output: PathLike, formats: Sequence[str] = ("pdf",)) -> list[Path]:
@@ -429,6 +443,7 @@ def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, set
         _optional(output),
         resume,
         (stored.verified, stored.location) if stored else None,
+        lambda study: verify(study, manifest=manifest).verified,
     )
 
 
