@@ -21,6 +21,7 @@ from eyechart.text import printable
 from eyechart.threads import on_all_cores
 
 PNG_LEVEL = 3  # on the probes' drawings: as fast as level 1, and 1.6 times as fast as Pillow's default
+_PALETTE_LEVEL = 5  # a palette picture has few bytes to search, so a harder search costs little
 _BATCH = 8  # samples to a task; even, so that pairs stay together
 _GAP, _LINE, _MOST_LINES = 14, 16, 6
 _PAPER = "#e9ebee"
@@ -100,7 +101,7 @@ def encode_png(image: Image.Image) -> bytes:
     if image.mode == "RGB":
         image.info = {}  # a colour profile or key of the mode that it had before
     file = io.BytesIO()
-    image.save(file, "PNG", compress_level=PNG_LEVEL)
+    image.save(file, "PNG", compress_level=_PALETTE_LEVEL if image.mode == "P" else PNG_LEVEL)
     return file.getvalue()
 
 

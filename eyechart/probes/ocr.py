@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import permutations
 
 from PIL import Image, ImageDraw
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import crossed
+from eyechart.probes.kit.design import crossed, laddered, listed
 from eyechart.probes.kit.pen import font
 from eyechart.probes.kit.scene import SIZE
+from eyechart.probes.kit.stencil import Layer, inked
 
 # No vowels, so no words; nor the look-alikes 0OQ, 1I, 2Z, 5S, 6G and 8B, nor the wide W.
 ALPHABET = "CDFHJKLMNPRTVXY3479"
+WORDINGS = (
+    "Which text is written in the image: {options}?",
+    "Read the four characters in the picture. Are they {options}?",
+    "The image shows one of the codes {options}. Which one?",
+)
 
 
 class Ocr(Probe):
@@ -24,6 +32,7 @@ class Ocr(Probe):
     prompts = asking("with the text only")
     difficulty = "font_px"
     harder = "lower"
+    unit = "px"
     levels = (48, 32, 20, 14, 10)
     level_range = (5, 50)
 
@@ -38,6 +47,43 @@ class Ocr(Probe):
                 answer=text,
                 factors=cell,
             )
+
+    def on_ladder(self) -> Probe:
+        return Probe.on_ladder(OneOfFourCodes(self.levels if self.has_own_levels else None))
+
+
+class OneOfFourCodes(Probe):
+    """The options are the same four characters in different orders, so they have the same ink and width."""
+
+    name, summary, prompts = Ocr.name, Ocr.summary, Ocr.prompts
+    difficulty, harder, unit = Ocr.difficulty, Ocr.harder, Ocr.unit
+    kind = "choice"
+    levels = ladder = (96, 74, 56, 43, 33, 25, 20, 15, 11.5, 9, 6.7, 5, 4, 3)
+
+    def generate(self, n: int, seed: int) -> Iterator[Sample]:
+        rng = self.random(seed)
+        for cell, wording in laddered(n, rng, WORDINGS, option=range(1, 5), font_px=self.levels):
+            options = tuple(map("".join, rng.sample(list(permutations(rng.sample(ALPHABET, 4))), 4)))
+            text = options[cell["option"] - 1]
+            yield Sample(
+                image=partial(
+                    _draw_finely, text, (rng.randint(-32, 32), rng.randint(-60, 60)), cell["font_px"]
+                ),
+                question=wording.format(options=listed(options)),
+                answer=text,
+                options=options,
+                factors=cell,
+            )
+
+
+def _draw_finely(text: str, shift: tuple[int, int], size: float) -> Image.Image:
+    """Drawn large and scaled down, since the typeface's own rendering distorts letters of a few pixels."""
+    scale = math.ceil(48 / size)
+    width, height = 2 * math.ceil(1.8 * size), 2 * math.ceil(0.6 * size)
+    mask = Image.new("L", (width * scale, height * scale))
+    ImageDraw.Draw(mask).text((mask.width / 2, mask.height / 2), text, 255, font(size * scale), anchor="mm")
+    corner = ((SIZE - width) // 2 + shift[0], (SIZE - height) // 2 + shift[1])
+    return inked((SIZE, SIZE), [Layer("black", mask.reduce(scale), corner)])
 
 
 def _draw(text: str, centre: tuple[int, int], size: int, contrast: float) -> Image.Image:

@@ -1,30 +1,37 @@
 """Path tracing: follow one of four tangled lines to the coloured dot at its end.
 
-The lines are a braid: they run in lanes, and at each step some neighbours swap, so the followed line is
-crossed exactly `crossings` times, always at a clear angle and never by two lines at once. The dots are
-shuffled, so the line's number says nothing about its colour.
+The lines are a braid: they run in lanes, and at each step some neighbours swap, always at a clear angle and
+never three at once. Each crossing moves a line by one lane, so an exact number of them would rule out half
+the ends. The followed line is therefore crossed `crossings` times, or once more where its end needs that, and
+ends straight across one time in four. The dots are shuffled, so its number says nothing about its colour.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from random import Random
 
 from PIL import Image
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import crossed
+from eyechart.probes.kit.design import Cell, laddered, without
 from eyechart.probes.kit.geometry import Point
-from eyechart.probes.kit.pen import INK, Pen
+from eyechart.probes.kit.pen import INK
 from eyechart.probes.kit.scene import COLOURS
+from eyechart.probes.kit.stencil import FULL, Layer, Stencil, inked
 
 ENDS = ("red", "yellow", "green", "blue")
 LANES = len(ENDS)
 WIDTH, HEIGHT = 512, 384
 LEFT, RIGHT, TOP, PITCH = 26, 486, 72, 80
 DOT = 19  # radius
+WORDINGS = (
+    "Follow line {line} from left to right. What color is the dot at its end: red, yellow, green or blue?",
+    "Does the line that starts at {line} lead to the red, yellow, green or blue dot?",
+    "Trace the path from circle {line}. Which dot does it reach: red, yellow, green or blue?",
+)
 
 
 class PathTracing(Probe):
@@ -34,32 +41,48 @@ class PathTracing(Probe):
     default_n = 300
     prompts = asking("with one word")
     difficulty = "crossings"
+    unit = "crossings"
     levels = (0, 1, 2, 4, 7)
-    level_range = (0, 10)
+    ladder = (1, 2, 3, 4, 5, 7, 9, 12, 15, 19, 24, 30, 38, 48)
+    level_range = (0, 48)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell in crossed(n, rng, colour=ENDS, crossings=self.levels, line=range(1, LANES + 1)):
+        for cell, wording in laddered(
+            n, rng, WORDINGS, colour=ENDS, crossings=self.levels, shift=_shifts, line=_starts
+        ):
             start = cell["line"] - 1
-            routes = _braid(rng, start, cell["crossings"])
+            end = (start + cell["shift"]) % LANES
+            routes = _braid(rng, start, end, cell["crossings"] + (cell["crossings"] + end - start) % 2)
             dots = rng.sample([colour for colour in ENDS if colour != cell["colour"]], LANES - 1)
-            dots.insert(routes[start][-1], cell["colour"])
+            dots.insert(end, cell["colour"])
             yield Sample(
-                image=partial(_draw, _tangle(rng, routes), dots),
-                question=f"Follow line {cell['line']} from left to right. What color is the dot at its end?",
+                image=partial(_draw, _tangle(rng, routes), dots, min(3, 1 + 12 / len(routes[0]))),
+                question=wording.format(line=cell["line"]),
                 answer=cell["colour"],
                 options=ENDS,
-                factors=cell,
-                lures={"the dot straight across": [dots[start]]} if dots[start] != cell["colour"] else {},
+                factors=without(cell, "shift"),
+                lures={"the dot straight across": [dots[start]]} if end != start else {},
             )
 
 
-def _braid(rng: Random, followed: int, crossings: int) -> list[list[int]]:
+def _shifts(cell: Cell) -> range:
+    """How many lanes further down the line may end, going round from the last to the first."""
+    return range(LANES if cell["crossings"] else 1)
+
+
+def _starts(cell: Cell) -> list[int]:
+    moves = {lane + 1: abs((lane + cell["shift"]) % LANES - lane) for lane in range(LANES)}
+    return [line for line, move in moves.items() if move <= cell["crossings"] + 1]
+
+
+def _braid(rng: Random, followed: int, end: int, crossings: int) -> list[list[int]]:
     """For each line, the lane that it is in at each step."""
-    steps = max(5, crossings + 1)
+    steps = max(4, crossings + 1)
     crossed_at = rng.sample(range(steps), crossings)
     routes = [[lane] for lane in range(LANES)]
     swaps: list[int] = []  # a swap is named by the upper of its two lanes
+    left = crossings
     for step in range(steps):
         lane = routes[followed][-1]
         touching = [upper for upper in (lane - 1, lane) if 0 <= upper < LANES - 1]
@@ -67,7 +90,10 @@ def _braid(rng: Random, followed: int, crossings: int) -> list[list[int]]:
         fresh = [upper for upper in range(LANES - 1) if upper not in swaps]
         swaps = []
         if step in crossed_at:
-            swaps.append(rng.choice([upper for upper in touching if upper in fresh] or touching))
+            left -= 1
+            in_reach = [upper for upper in touching if abs(2 * upper + 1 - lane - end) <= left]
+            onward = [upper for upper in in_reach if upper in fresh and rng.random() < 0.7]
+            swaps.append(rng.choice(onward or in_reach))
         free = [
             upper for upper in fresh if upper not in touching and all(abs(upper - own) > 1 for own in swaps)
         ]
@@ -78,43 +104,66 @@ def _braid(rng: Random, followed: int, crossings: int) -> list[list[int]]:
     return routes
 
 
-def _curve(heights: list[float]) -> list[Point]:
-    """A Catmull-Rom spline through evenly spaced heights, level at both ends, with x from 0 to 1."""
+def _curve(heights: list[float], pieces: int) -> list[float]:
+    """A Catmull-Rom spline through evenly spaced heights, level at both ends, with `pieces` to a step."""
     padded = [heights[1], *heights, heights[-2]]
-    points = []
-    for step in range(len(heights) - 1):
-        before, start, end, after = padded[step : step + 4]
-        for t in (i / 24 for i in range(24)):
-            bend = t * (1 - t) * ((1 - t) * (end - before) - t * (after - start)) / 2
-            points.append(
-                ((step + t) / (len(heights) - 1), start + (end - start) * t * t * (3 - 2 * t) + bend)
-            )
-    return [*points, (1, heights[-1])]
+    weights = [
+        (t * t * (3 - 2 * t), t * (1 - t) ** 2 / 2, t * t * (1 - t) / 2)
+        for t in (piece / pieces for piece in range(pieces))
+    ]
+    curve = [
+        start + (end - start) * eased + (end - before) * leaving - (after - start) * arriving
+        for before, start, end, after in zip(padded, padded[1:], padded[2:], padded[3:])
+        for eased, leaving, arriving in weights
+    ]
+    return [*curve, heights[-1]]
 
 
 def _tangle(rng: Random, routes: list[list[int]]) -> list[list[Point]]:
-    """Each route as a smooth line. The whole sheet is bent, which hides the lanes and keeps the crossings."""
-    sway, lean = rng.uniform(0, math.tau), rng.uniform(0, math.tau)
+    """Each route as a smooth line. Where steps are short the lanes draw together, to keep angles clear."""
+    steps = len(routes[0]) - 1
+    lead = min(max(8 * (steps - 7), 0), 48)  # the room at each end in which they do so
+    left, length = LEFT + DOT + lead, RIGHT - LEFT - 2 * (DOT + lead)
+    pitch, middle = min(PITCH, 1.4 * length / steps) if lead else PITCH, TOP + PITCH * (LANES - 1) / 2
+    pieces, sway = max(4, 56 // steps), rng.uniform(0, math.tau)
+    shares = [point / (steps * pieces) for point in range(steps * pieces + 1)]
+    # The whole sheet is bent, which hides the lanes and keeps the crossings.
+    spine = [
+        (left + length * share, middle + 24 * math.sin(math.pi * share) ** 2 * math.sin(7 * share + sway))
+        for share in shares
+    ]
     lines = []
     for first, *between, last in routes:
-        lanes = [first, *(lane + rng.uniform(-0.13, 0.13) for lane in between), last]
-        line = []
-        for along, y in _curve([TOP + PITCH * lane for lane in lanes]):
-            slack = math.sin(math.pi * along) ** 2
-            x = LEFT + DOT + (RIGHT - LEFT - 2 * DOT) * along + 18 * slack * math.sin(y / 70 + lean)
-            line.append((x, y + 24 * slack * math.sin(7 * along + sway)))
-        lines.append([(LEFT, line[0][1]), *line, (RIGHT, line[-1][1])])
+        lanes = [first, *(lane + rng.uniform(-0.1, 0.1) for lane in between), last]
+        heights = _curve([pitch * (lane - (LANES - 1) / 2) for lane in lanes], pieces)
+        braided = [(x, y + height) for (x, y), height in zip(spine, heights)]
+        start, end = (LEFT + DOT - 1, TOP + PITCH * first), (RIGHT - DOT + 1, TOP + PITCH * last)
+        lines.append([*_ramp(start, braided[0]), *braided[1:-1], *_ramp(braided[-1], end)])
     return lines
 
 
-def _draw(lines: list[list[Point]], dots: list[str]) -> Image.Image:
-    pen = Pen(WIDTH, HEIGHT, "white")
+def _ramp(start: Point, end: Point) -> list[Point]:
+    heights = _curve([start[1], end[1]], 10)
+    return [(start[0] + (end[0] - start[0]) * place / 10, y) for place, y in enumerate(heights)]
+
+
+@cache
+def _dot(label: str = "") -> Image.Image:
+    stencil, centre = Stencil(2 * DOT + 2, 2 * DOT + 2), (DOT + 1, DOT + 1)
+    stencil.disc(centre, DOT, FULL)
+    if label:
+        stencil.disc(centre, DOT - 2.5, "black")
+        stencil.text(centre, label, 26, FULL, bold=True)
+    return stencil.picture()
+
+
+def _draw(lines: list[list[Point]], dots: list[str], width: float) -> Image.Image:
+    stencil = Stencil(WIDTH, HEIGHT)
     for line in lines:
-        pen.line(line, INK, 3)
+        stencil.thread(line, width)
+    layers = [Layer(INK, stencil.picture())]
     for lane, colour in enumerate(dots):
-        y = TOP + PITCH * lane
-        pen.disc((LEFT, y), DOT, INK)
-        pen.disc((LEFT, y), DOT - 2.5, "white")
-        pen.text((LEFT, y), str(lane + 1), 26, INK, bold=True)
-        pen.disc((RIGHT, y), DOT, COLOURS[colour])
-    return pen.picture()
+        top = TOP + PITCH * lane - DOT - 1
+        layers.append(Layer(INK, _dot(str(lane + 1)), (LEFT - DOT - 1, top)))
+        layers.append(Layer(COLOURS[colour], _dot(), (RIGHT - DOT - 1, top)))
+    return inked((WIDTH, HEIGHT), layers, shades=2)

@@ -9,10 +9,17 @@ import math
 from collections.abc import Iterator
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import crossed
+from eyechart.probes.kit.design import crossed, laddered
 from eyechart.probes.kit.scene import SIZE, Scene, Shape
 
 OTHER = {"red": "blue", "blue": "red"}
+FOUR = ("red", "yellow", "green", "blue")
+CORNERS = {"top left": (1, 1), "top right": (3, 1), "bottom left": (1, 3), "bottom right": (3, 3)}  # quarters
+WORDINGS = (
+    "Which circle is the largest: red, yellow, green or blue?",
+    "One circle is bigger than the other three. Is it red, yellow, green or blue?",
+    "What color is the widest circle: red, yellow, green or blue?",
+)
 
 
 class SizeCompare(Probe):
@@ -53,3 +60,34 @@ class SizeCompare(Probe):
                 options=tuple(OTHER),
                 factors=cell,
             )
+
+    def on_ladder(self) -> Probe:
+        return super().on_ladder() if self.has_own_levels else LargestOfFour()
+
+
+class LargestOfFour(Probe):
+    """Three circles are alike, and the fourth is `wider` by so many percent."""
+
+    name, summary, kind = SizeCompare.name, SizeCompare.summary, SizeCompare.kind
+    prompts = asking("with one word")
+    difficulty = "wider"
+    harder = "lower"
+    unit = "% wider"
+    levels = ladder = (200, 130, 85, 55, 36, 23, 15, 10, 6.5, 4.2, 2.7, 1.8, 1.2, 0.8)
+
+    def generate(self, n: int, seed: int) -> Iterator[Sample]:
+        rng = self.random(seed)
+        for cell, question in laddered(
+            n, rng, WORDINGS, larger=FOUR, wider=self.levels, larger_corner=list(CORNERS)
+        ):
+            ratio = 1 + cell["wider"] / 100
+            radius = min(56, 72 / ratio) * rng.uniform(0.65, 1)
+            others = rng.sample([colour for colour in FOUR if colour != cell["larger"]], 3)
+            play = SIZE // 4 - 4 - math.ceil(radius * ratio)
+            shapes = []
+            for corner, quarters in CORNERS.items():
+                shape = Shape(cell["larger"], "circle", radius * ratio)
+                if corner != cell["larger_corner"]:
+                    shape = Shape(others.pop(), "circle", radius)
+                shapes.append(shape.at(*(SIZE * at / 4 + rng.randint(-play, play) for at in quarters)))
+            yield Sample(Scene(shapes).inked, question, cell["larger"], options=FOUR, factors=cell)

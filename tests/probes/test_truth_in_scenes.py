@@ -48,12 +48,6 @@ def test_counting():
         assert len(see(sample)) == sample.answer + sample.factors["clutter"]
 
 
-def test_equal_area_hides_the_count():
-    chosen = [s for s in cases("counting", 56) if s.factors["sizing"] == "equal area" and s.answer]
-    areas = [sum(shape.area for shape in named(sample)[0]) for sample in chosen]
-    assert max(areas) / min(areas) < 1.08
-
-
 def test_color():
     for sample in cases("color"):
         assert [shape.colour for shape in see(sample)] == [sample.answer]

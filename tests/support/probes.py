@@ -54,7 +54,8 @@ def check_solver(name, solve, right=is_right, per_rung=PER_RUNG):
     for rung, sample, picture in pool(name) if per_rung == PER_RUNG else pool(name, per_rung):
         marks[rung].append(bool(right(sample, solve(picture, sample.question))))
     print(name, {rung: f"{sum(each)}/{len(each)}" for rung, each in sorted(marks.items())})
-    assert {rung: np.mean(each) for rung, each in marks.items() if np.mean(each) < 0.95} == {}
+    failed = [rung for rung, each in marks.items() if np.mean(each) < 0.95]
+    assert not failed, f"the solver gets under 95% on {failed}"
 
 
 def check_guesser(name, guess, right=is_right):
@@ -106,4 +107,5 @@ def _check_chance(name, marks):
     guess, scores = chance(name), {key: round(float(np.mean(each)), 2) for key, each in sorted(marks.items())}
     print(name, f"chance {guess:.2f}", scores)
     most = guess + 3 * (guess * (1 - guess) / len(pool(name))) ** 0.5
-    assert {key: score for key, score in scores.items() if score > most} == {}
+    above = {key: score for key, score in scores.items() if score > most}
+    assert not above, f"shortcuts that beat chance: {above}"

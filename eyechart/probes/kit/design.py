@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import combinations_with_replacement
 from operator import itemgetter
@@ -86,6 +86,12 @@ def laddered(
 def without(cell: Cell, *names: str) -> Cell:
     """The factors worth recording: a cell less those that were crossed only to balance them."""
     return {name: level for name, level in cell.items() if name not in names}
+
+
+def listed(options: Iterable[object]) -> str:
+    """For a question, as in "red, green or blue"."""
+    *others, last = map(str, options)
+    return f"{', '.join(others)} or {last}"
 
 
 def yes_no(truth: bool) -> str:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw
 
 from eyechart.probes.kit.geometry import Point, ring
+from eyechart.probes.kit.stencil import Layer, inked
 
 SIZE = 384
 MARGIN = 8  # the least space between two shapes, or a shape and the edge
@@ -80,10 +81,21 @@ class Scene:
 
     def __call__(self) -> Image.Image:
         image = Image.new("RGB", (SIZE, SIZE), BACKGROUNDS[self.background])
+        for ink, mask, corner in self._layers():
+            image.paste(ink, corner, mask)
+        return image
+
+    def inked(self) -> Image.Image:
+        """On white, with coarser edges, as a PNG that is several times smaller and quicker to make."""
+        return inked((SIZE, SIZE), self._layers(), shades=3)
+
+    def _layers(self) -> list[Layer]:
+        layers = []
         for shape in self.shapes:
             across, down = shape.half_size
-            image.paste(COLOURS[shape.colour], (shape.x - across, shape.y - down), _mask(shape.at(0, 0)))
-        return image
+            mask = _mask(Shape("", shape.form, shape.radius))
+            layers.append(Layer(COLOURS[shape.colour], mask, (shape.x - across, shape.y - down)))
+        return layers
 
 
 @lru_cache(maxsize=1024)

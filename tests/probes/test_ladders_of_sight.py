@@ -1,0 +1,216 @@
+"""Ten of the exam's ladders: solved from the pixels and the question, and not by any shortcut."""
+
+import math
+import re
+from functools import cache
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from eyechart.errors import InputError
+from eyechart.probes.kit.pen import font
+from eyechart.probes.kit.scene import COLOURS
+from eyechart.probes.registry import load_probe
+from tests.support.probes import check_guesser, check_shortcuts, check_solver, darkness
+
+
+def inked_part(picture):
+    return picture.crop(picture.convert("L").point(lambda value: 255 - value).getbbox())
+
+
+def cover(picture, colour):
+    """The share of each pixel that one ink covers, on white."""
+    palette = 255.0 - np.reshape(picture.getpalette(), (-1, 3))
+    ink = 255.0 - np.array(colour)
+    share = palette @ ink / (ink @ ink)
+    return (share * (np.abs(palette - np.outer(share, ink)).max(axis=1) < 12))[np.asarray(picture)]
+
+
+def acuity(picture, question):
+    """The ink is skewed along the axis of the gap, and symmetrical across it."""
+    ink, skews = darkness(inked_part(picture)), {}
+    for line, (before, after) in ((ink.sum(axis=0), ("left", "right")), (ink.sum(axis=1), ("up", "down"))):
+        places = np.arange(len(line))
+        skews[after] = line @ (places - np.average(places, weights=line)) ** 3
+        skews[before] = -skews[after]
+    return max(skews, key=skews.get)
+
+
+def contrast(picture, question):
+    grey = darkness(picture).reshape(48, 8, 48, 8).mean(axis=(1, 3))
+    spectrum = np.abs(np.fft.rfft2(grey - grey.mean()))
+    down, across = np.unravel_index(spectrum.argmax(), spectrum.shape)
+    return "diagonal" if down and across else "horizontal" if down else "vertical"
+
+
+def written(text, size):
+    image = Image.new("L", (size * (len(text) + 1), 2 * size), 255)
+    ImageDraw.Draw(image).text((size // 2, size // 2), text, 0, font(size))
+    return inked_part(image)
+
+
+@cache
+def digit_shape(digit):
+    return ndimage.gaussian_filter(darkness(written(digit, 60).resize((16, 24))), 1).ravel()
+
+
+def color_vision(picture, question):
+    """Each lightness comes in two colours, and the figure has the rarer."""
+    indices = np.asarray(picture)
+    rare = np.argsort(np.bincount(indices.ravel()))[:3]
+    figure = inked_part(Image.fromarray(~np.isin(indices, rare)).convert("L"))
+    seen = ndimage.gaussian_filter(darkness(figure.resize((16, 24))), 1).ravel()
+    return max(re.findall(r"\d", question), key=lambda digit: np.corrcoef(seen, digit_shape(digit))[0, 1])
+
+
+def touching(picture, question):
+    return "yes" if ndimage.label(darkness(picture) == 1)[1] == 1 else "no"
+
+
+def intersections(picture, question):
+    red, blue = (cover(picture, COLOURS[colour]) for colour in ("red", "blue"))
+    both, rows = red.any(axis=0) & blue.any(axis=0), np.arange(len(red))
+    apart = (rows @ red)[both] / red.sum(axis=0)[both] - (rows @ blue)[both] / blue.sum(axis=0)[both]
+    apart = ndimage.uniform_filter1d(apart[4:-4], 9)
+    return np.count_nonzero(np.diff(apart[np.abs(apart) > 0.4] > 0))
+
+
+def counting(picture, question):
+    return ndimage.label(darkness(picture) > 0, np.ones((3, 3)))[1]
+
+
+def size_compare(picture, question):
+    named = [colour for colour in COLOURS if colour in question]
+    return max(named, key=lambda colour: cover(picture, COLOURS[colour]).sum())
+
+
+def ocr(picture, question):
+    """Each option is brought to the centre and spread of the ink, and to its coarseness."""
+
+    def moments(ink):
+        lines = [(np.arange(len(line)), line) for line in (ink.sum(axis=1), ink.sum(axis=0))]
+        middle = [np.average(places, weights=line) for places, line in lines]
+        return np.array(middle), np.cov(lines[1][0], aweights=lines[1][1], ddof=0)
+
+    shown = inked_part(picture).convert("L")
+    seen = np.pad(darkness(shown.reduce(shown.width // 40 + 1)), 1)
+    middle, spread = moments(seen)
+
+    def likeness(option):
+        ink = np.pad(darkness(written(option, 32)), 24)
+        own_middle, own_spread = moments(ink)
+        scale = np.sqrt(own_spread / (spread - 1 / 12))
+        ink = ndimage.gaussian_filter(ink, scale / 3)
+        fitted = ndimage.affine_transform(ink, [scale] * 2, own_middle - scale * middle, seen.shape, order=1)
+        return np.corrcoef(seen.ravel(), fitted.ravel())[0, 1]
+
+    return max(re.findall(r"\b[A-Z0-9]{4}\b", question), key=likeness)
+
+
+def dot_in_lane(picture, lane):
+    colour = tuple(picture.convert("RGB").getpixel((486, 72 + 80 * lane)))
+    return next(name for name, rgb in COLOURS.items() if rgb == colour)
+
+
+def path_tracing(picture, question):
+    """Column by column. Neighbours whose strokes have joined, and then part, have changed lanes."""
+    lane, joined, before = int(re.search(r"\d", question)[0]) - 1, set(), [72, 152, 232, 312]
+    sharings = {4: [(0, 1, 2, 3)], 3: [(0, 0, 1, 2), (0, 1, 1, 2), (0, 1, 2, 2)], 2: [(0, 0, 1, 1)]}
+    for column in np.diff(darkness(picture)[:, 47:466] > 0, axis=0).T:
+        edges = np.flatnonzero(column).tolist()
+        middles = [(top + bottom) / 2 for top, bottom in zip(edges[::2], edges[1::2])]
+        if len(middles) not in sharings:
+            continue
+        strokes = min(sharings[len(middles)], key=lambda each: math.dist([middles[i] for i in each], before))
+        before = [middles[stroke] for stroke in strokes]
+        for upper in range(3):
+            if strokes[upper] == strokes[upper + 1]:
+                joined.add(upper)
+            elif upper in joined and before[upper + 1] - before[upper] > 5:
+                joined.remove(upper)
+                lane += (lane == upper) - (lane == upper + 1)
+    return dot_in_lane(picture, lane)
+
+
+def gauge(picture, question):
+    needle = cover(picture, (224, 38, 28))
+    y, x = np.nonzero(needle)
+    places = (191.5 - y) + 1j * (x - 191.5)
+    angle = np.angle(needle[y, x] @ (places * np.abs(places) ** 3), deg=True)  # the tip says most
+    reading = 1000 * (angle + 135) / 270
+    return min(map(int, re.findall(r"\d+", question)), key=lambda option: abs(option - reading))
+
+
+def place_among_options(sample):
+    return re.findall(r"\b[A-Z]*\d[A-Z\d]*\b|\b[A-Z]{4}\b", sample.question).index(str(sample.answer))
+
+
+def one_objects_size(picture):
+    return (darkness(picture) > 0).sum() / max(counting(picture, ""), 1)
+
+
+def straight_across(picture, question):
+    return dot_in_lane(picture, int(re.search(r"\d", question)[0]) - 1)
+
+
+SOLVERS = [
+    acuity, contrast, color_vision, touching, intersections, counting, size_compare, ocr, path_tracing, gauge,
+]  # fmt: skip
+SHORTCUTS = {
+    "counting": {"label": place_among_options, "one_objects_size": one_objects_size},
+    "ocr": {"label": place_among_options},
+    # What is allowed is the ability itself: where stripes lie, which colour covers most, where a needle is.
+    "contrast": {"allowed": ["ink", "size", "position"], "mean_grey": lambda picture: np.mean(picture)},
+    "size_compare": {"allowed": ["colour"]},
+    "gauge": {"label": place_among_options, "allowed": ["position"]},
+}
+
+
+@pytest.mark.parametrize("solve", SOLVERS)
+def test_the_pixels_give_the_answer_and_no_shortcut_does(solve):
+    check_solver(solve.__name__, solve)
+    check_shortcuts(solve.__name__, **SHORTCUTS.get(solve.__name__, {}))
+    if solve is path_tracing:
+        check_guesser("path_tracing", straight_across)
+
+
+def test_the_shortcut_check_finds_a_shortcut():
+    with pytest.raises(AssertionError, match="colour"):
+        check_shortcuts("size_compare")
+
+
+@pytest.mark.parametrize("crossings", [1, 2, 6, 7])
+def test_a_line_ends_straight_across_one_time_in_four_and_can_end_anywhere(crossings):
+    samples = list(load_probe("path_tracing", levels=[crossings]).generate(96, 0))
+    assert sum(not sample.lures for sample in samples) == 24
+    ends = {(sample.factors["line"], sample.image.args[1].index(sample.answer)) for sample in samples}
+    assert len(ends) == (14 if crossings == 1 else 16)
+
+
+def test_counting_under_equal_area_is_given_by_neither_the_ink_nor_one_shape():
+    made = load_probe("counting", levels=range(8, 13)).generate(400, 0)
+    scenes = [
+        s.image.shapes[: s.answer] for s in made if s.factors["sizing"] == "equal area"
+    ]  # the clutter comes last
+    counts = np.array([len(shapes) for shapes in scenes])
+    for measure in (lambda shapes: sum(s.radius**2 for s in shapes), lambda shapes: shapes[0].radius):
+        values = np.array(list(map(measure, scenes)))
+        nearest = (np.abs(values[:, None] - values) + np.diag([np.inf] * len(values))).argmin(axis=1)
+        assert np.mean(counts[nearest] == counts) < 0.3  # a guess gets 0.2
+
+
+def test_counting_has_grids_of_every_form():
+    grids = [s for s in load_probe("counting").generate(40, 0) if s.factors["layout"] == "grid" and s.answer]
+    assert {sample.image.shapes[0].form for sample in grids} == {"circle", "square", "triangle"}
+
+
+def test_acuity_takes_a_canvas_and_crowding():
+    probe = load_probe("acuity", canvas=2048, crowded=True, levels=[8]).on_ladder()
+    (picture,) = (sample.image() for sample in probe.generate(1, 0))
+    assert picture.size == (2048, 2048)
+    assert inked_part(picture).size == pytest.approx((72, 72), abs=1)
+    for options in ({"canvas": 4096}, {"canvas": []}, {"canvas": "big"}, {"crowded": "perhaps"}):
+        with pytest.raises(InputError, match=next(iter(options))):
+            load_probe("acuity", **options)
