@@ -315,15 +315,17 @@ def _converted(image: Image.Image, data: bytes, max_side: int | None) -> Loaded:
     if turn is not None or before in _TURNS:
         changes.append("EXIF rotation applied")
     sideways = turn is not None and orientation >= 5
-    same_pixels = jpeg and jpeg.mode != "CMYK" and plain.size == brought
+    full_size = plain.size == brought
     plain = plain if turn is None else plain.transpose(turn)
     if _has_metadata(image, data):
         changes.append(_DROPPED)
 
-    if jpeg and same_pixels:
+    if jpeg and jpeg.mode != "CMYK" and full_size:
         saved, extension = _jpeg_like(plain, jpeg, sideways), "jpg"
     else:
-        saved, extension = _saved(plain, len(data), changes, _is_lossy(image, data), may_be_png=not jpeg)
+        lossy = _is_lossy(image, data)
+        may_be_png = not lossy or (not jpeg and full_size and brought[0] * brought[1] <= 1_000_000)
+        saved, extension = _saved(plain, len(data), changes, lossy, may_be_png)
     upright = (brought[1], brought[0]) if sideways else brought
     changes = changes or ["saved again"]
     return Loaded(saved, extension, plain.size, changes, None if upright == plain.size else upright)
@@ -363,8 +365,7 @@ def _saved(
 ) -> tuple[bytes, str]:
     """The file and its extension: a PNG, unless that would multiply the size and a JPEG is smaller."""
     most = min(max(_GROWTH * brought_bytes, _SMALL_LOSSY if lossy else _SMALL_LOSSLESS), MAX_FILE_BYTES)
-    worth_trying = may_be_png and (not lossy or image.width * image.height <= 1_000_000)
-    png = encoded(image, "PNG") if worth_trying else None
+    png = encoded(image, "PNG") if may_be_png else None
     if png and len(png) <= most:
         return png, "png"
     jpeg, quality = jpeg_within(image, most, _QUALITIES, "4:2:0" if lossy else "4:4:4")
