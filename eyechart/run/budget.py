@@ -1,26 +1,32 @@
-"""What calls cost: estimated before a run, and counted against its budget during one."""
+"""What calls cost: estimated before a run, and held under its budget during one."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from eyechart.core.files import Json
-from eyechart.core.records import Call, Conversation, text_of
+from eyechart.core.files import Json, get
+from eyechart.core.records import Call, Conversation, Image, Response, text_of
 from eyechart.core.schedules import Plan
 from eyechart.errors import InputError
 from eyechart.run.models import ModelSpec, by_planned_name
 from eyechart.run.plan import first_reps
+from eyechart.run.providers import cap_of, version_of
 from eyechart.store.writing import encode
 
-# Rules of thumb, for estimates alone. Providers shrink large images, so their tokens level off.
+# Rules of thumb, for estimates alone.
 CHARACTERS_A_TOKEN = 4
-PIXELS_A_TOKEN = 750
-MOST_IMAGE_TOKENS = 1600
 REPLY_TOKENS = 50
 REASONING_TOKENS = 1500
+# For the worst case of a call.
+LONGEST_REPLY = 131_072  # where a plan has no cap; the makers' own limits are at about 128,000
+LEAST_IMAGE_TOKENS = 1600  # some models enlarge a small image
+MESSAGE_TOKENS = 32  # that a chat template adds to each message
+
+LOST = "the call was lost"  # opens the error of an attempt that was sent, and whose response never came whole
 
 
 class Estimate(NamedTuple):
@@ -32,16 +38,45 @@ class Estimate(NamedTuple):
     cost_at_cap: float | None  # if every reply ran to its cap
 
 
-def cost(price: Json | None, input_tokens: int, output_tokens: int) -> float | None:
+def cost(price: Json | None, input_tokens: float, output_tokens: int) -> float | None:
     return None if price is None else (input_tokens * price["input"] + output_tokens * price["output"]) / 1e6
 
 
-def input_tokens(asked: Conversation) -> int:
-    characters = sum(len(text_of(message)) for message in asked.messages) + len(asked.system or "")
-    characters += len(encode(asked.schema)) if asked.schema else 0
-    pixels = (math.prod(image.size or (0,)) for image in asked.images)
-    images = sum(min(count // PIXELS_A_TOKEN, MOST_IMAGE_TOKENS) for count in pixels)
-    return characters // CHARACTERS_A_TOKEN + 1 + images
+def image_tokens(model: str, image: Image) -> int:
+    """By its maker's published rule. A model of no known family is taken to see every patch of 28 px."""
+    width, height = image.size or (0, 0)
+
+    def patches(side: int) -> int:
+        return math.ceil(width / side) * math.ceil(height / side)
+
+    version = version_of(model) or (math.inf, 0)
+    if "gemini" in model:
+        return 258 * patches(768) if version < (3, 0) else 1120
+    if "claude" in model or model.startswith("anthropic:"):
+        return min(patches(28), 1568 if version < (4, 7) else 4784)
+    if re.search(r"gpt-\d", model):
+        most = 2500 if version < (5, 5) else 10_000 if version == (5, 5) else 30_000
+        return min(patches(32), most) * 6 // 5
+    return min(patches(28), 16_384)
+
+
+def _text(asked: Conversation) -> str:
+    schema = encode(asked.schema).decode() if asked.schema else ""
+    return "".join([asked.system or "", *map(text_of, asked.messages), schema])
+
+
+def input_tokens(call: Call) -> int:
+    asked = call.conversation
+    images = sum(image_tokens(call.model, image) for image in asked.images)
+    return len(_text(asked)) // CHARACTERS_A_TOKEN + 1 + images
+
+
+def most_input_tokens(call: Call) -> int:
+    """No tokenizer makes more than a token of a byte. An image gets a quarter more than its estimate."""
+    asked = call.conversation
+    images = sum(max(LEAST_IMAGE_TOKENS, image_tokens(call.model, image) * 5 // 4) for image in asked.images)
+    text = len(_text(asked).encode(errors="replace")) + len(encode(call.arm.model.settings["fields"]))
+    return text + MESSAGE_TOKENS * len(asked.messages) + images
 
 
 def estimate(
@@ -54,9 +89,9 @@ def estimate(
         arm, total = call.arm, by_arm[call.model, call.arm.source, call.prompt]
         reps = sum(not skip(call._replace(rep=rep)) for rep in range(arm.reps))
         usual = REASONING_TOKENS if arm.prompt.reasoning else REPLY_TOKENS
-        cap = arm.model.settings.get("max_tokens", specs[call.model].settings.get("max_tokens", usual))
+        cap = cap_of(arm.model.settings) or specs[call.model].settings.get("max_tokens", LONGEST_REPLY)
         total["calls"] += reps
-        total["input"] += reps * input_tokens(call.conversation)
+        total["input"] += reps * input_tokens(call)
         total["output"] += reps * min(usual, cap)
         total["cap"] += reps * cap
     totals = {name: Counter[str]() for name in specs}
@@ -86,44 +121,66 @@ class Budget:
     def __init__(self, specs: Mapping[str, ModelSpec]) -> None:
         self.limit: float | None = None
         self.spent = 0.0
-        self._prices = {name: spec.settings.get("price") for name, spec in specs.items()}
-        # All three by model and prompt.
-        self._dearest: dict[tuple[str, str], float] = {}  # the highest cost of a call so far
-        self._at_cap: dict[tuple[str, str], float] = {}  # stands in for that until there is a reply
-        self._in_flight: Counter[tuple[str, str]] = Counter()
+        self.unseen = 0.0  # the most that the attempts whose response was lost can have cost
+        self.reached = False
+        self.prices = {
+            name: spec.settings["price"] for name, spec in specs.items() if "price" in spec.settings
+        }
+        self._reserved: dict[int, tuple[str, float]] = {}  # by the slot of each call in flight
+        # By model that has been billed: the factor, 1 or more, by which its input has passed our bound on it.
+        self._excess: dict[str, float] = {}
 
-    @property
-    def reached(self) -> bool:
-        return self.limit is not None and self.spent >= self.limit
+    def worst(self, call: Call) -> float:
+        sent = most_input_tokens(call) * self._excess.get(call.model, 1)
+        return cost(self.prices[call.model], sent, cap_of(call.arm.model.settings) or LONGEST_REPLY) or 0.0
 
-    def reserve(self, call: Call) -> bool:
-        """Whether there is room for the call, if those in flight cost as much as any has yet."""
-        key = call.model, call.prompt
-        if self.limit is not None:
-            if key not in self._dearest:  # one call goes ahead, to learn what such calls cost
-                if self._in_flight[key]:
-                    return False
-                sent = max(MOST_IMAGE_TOKENS, input_tokens(call.conversation))
-                cap = call.arm.model.settings["max_tokens"]
-                self._at_cap[key] = cost(self._prices[call.model], sent, cap) or 0.0
-            each = {**self._at_cap, **self._dearest}
-            if self.spent + sum(calls * each[like] for like, calls in self._in_flight.items()) >= self.limit:
-                return False
-        self._in_flight[key] += 1
+    def reserve(self, slot: int, call: Call) -> bool:
+        """Whether there is room for the worst case. If none can come of waiting, the budget is `reached`."""
+        if self.limit is None:
+            return True
+        held, worst = self._reserved.values(), self.worst(call)
+        # A model's first call goes alone, since only its bill shows how this server counts an image.
+        if call.model not in self._excess and any(model == call.model for model, _ in held):
+            return False
+        if self.spent + self.unseen + sum(amount for _, amount in held) + worst > self.limit:
+            self.reached = not held
+            return False
+        self._reserved[slot] = call.model, worst
         return True
 
-    def release(self, call: Call) -> None:
-        self._in_flight[call.model, call.prompt] -= 1
+    def release(self, slot: int) -> None:
+        self._reserved.pop(slot, None)
 
     def pay(self, call: Call) -> None:
-        """Count an attempt, if it has a reply."""
-        price, key, response = self._prices.get(call.model), (call.model, call.prompt), call.response
-        if price is None or response.reply is None or call.origin:
+        """Count an attempt that has a reply, or that reports its usage."""
+        if call.model not in self.prices or call.origin:
             return
+        response = call.response
         used = response.input_tokens, response.output_tokens
         if not any(used):  # a server that reports no usage must not get past the budget
-            written = len(response.reply + response.reasoning) // CHARACTERS_A_TOKEN + 1
-            used = input_tokens(call.conversation), written
-        paid = cost(price, *used) or 0.0
-        self.spent += paid
-        self._dearest[key] = max(paid, self._dearest.get(key, 0.0))
+            used = input_tokens(call), len(f"{response.reply}{response.reasoning}") // CHARACTERS_A_TOKEN + 1
+        self.spent += cost(self.prices[call.model], *used) or 0.0
+        self._excess[call.model] = max(self._excess.get(call.model, 1), used[0] / most_input_tokens(call))
+
+    def pay_failure(self, call: Call, response: Json | None, error: str) -> None:
+        """Count an attempt without a reply. One that was refused, or never sent, is free."""
+        if call.model not in self.prices:
+            return
+        model = call.arm.model
+        read = model.protocol.read(response, model.settings) if response else Response()
+        if read.input_tokens or read.output_tokens:
+            self.pay(call._replace(response=read))
+        elif response.get("status") in (200, 504, 524) if response else error.startswith(LOST):
+            self.unseen += self.worst(call)
+
+    def pay_failures(self, call: Call, record: Json) -> None:
+        """Those of a call in the journal."""
+        for failure in () if record.get("origin") else get(record, "failures", list, ()):
+            self.pay_failure(call, get(failure, "response", dict, None), get(failure, "error", str, ""))
+
+    def statement(self) -> str:
+        limit = "" if self.limit is None else f" of the budget of {self.limit:g}"
+        unseen = (
+            f", and up to {self.unseen:.6g} more on attempts whose bill never came" if self.unseen else ""
+        )
+        return f"Spent {self.spent:.6g}{limit}{unseen}."

@@ -15,9 +15,9 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
-from itertools import chain, takewhile
+from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
+from itertools import chain
 from typing import Any
 
 from tqdm import tqdm
@@ -31,7 +31,7 @@ from eyechart.run.faults import Fault
 from eyechart.run.folder import timestamp
 from eyechart.run.function import Function
 from eyechart.run.http import CONNECT_TIMEOUT, THREAD, Client, Result
-from eyechart.run.models import ModelSpec
+from eyechart.run.models import ModelSpec, capped, default_cap, is_cut_off
 from eyechart.run.providers import Server, origin
 from eyechart.run.rounds import Pending, rounds
 from eyechart.store.journal import Journal
@@ -52,7 +52,21 @@ GRACE = 60.0  # seconds that an interrupted run waits for the replies in flight
 
 
 class _Bar(tqdm):  # type: ignore[type-arg]
+    """Standard error may be a pipe whose reader has gone, and that must not cost a reply."""
+
     monitor_interval = 0
+
+    def display(self, *args: Any, **options: Any) -> None:
+        with suppress(OSError):
+            super().display(*args, **options)
+
+    def clear(self, nolock: bool = False) -> None:
+        with suppress(OSError), self.get_lock():
+            super().clear(nolock=True)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
 
 
 _Bar.set_lock(threading.RLock())  # its own lock is between processes, and is left behind by a kill
@@ -61,12 +75,14 @@ _Bar.set_lock(threading.RLock())  # its own lock is between processes, and is le
 class Dispatcher:
     """What one start's threads share: the journal, the budget, the progress bar and the reasons to stop."""
 
-    def __init__(self, journal: Journal, budget: Budget, replied: set[str], reuse: Any = None) -> None:
+    def __init__(
+        self, journal: Journal, specs: Mapping[str, ModelSpec], budget: Budget, replied: set[str], reuse: Any
+    ) -> None:
         """It adds each model that gives a reply to `replied`."""
         self.journal, self.reuse = journal, reuse
         self.halted = threading.Event()
-        self._budget, self._replied = budget, replied
-        self._models = {model.name for model in journal.plan.models}
+        self.capped = False  # whether a default cap has cut a reply off
+        self._specs, self._budget, self._replied = specs, budget, replied
         self._reasons: list[str] = []  # why the whole run halted
         self._stopped: dict[str, str] = {}  # by model, why it alone stopped
         self._given_up: Counter[str] = Counter()
@@ -82,10 +98,10 @@ class Dispatcher:
             dynamic_ncols=True,
         )
 
-    def ask(self, specs: Mapping[str, ModelSpec], concurrency: int | None, ray: str | None) -> None:
+    def ask(self, concurrency: int | None, ray: str | None) -> None:
         """Returns, or raises, only once the replies in flight are in the journal or have been given up."""
         providers: dict[Hashable, list[Server]] = {}
-        for server in (spec.server() for spec in specs.values() if spec.hosted):
+        for server in (spec.server() for spec in self._specs.values() if spec.hosted):
             providers.setdefault((server.provider_name, origin(server.url)), []).append(server)
         with self._bar, ExitStack() as stack:
             pools = [
@@ -94,8 +110,8 @@ class Dispatcher:
             try:
                 for pool in pools:
                     pool.start()
-                for name, spec in specs.items():
-                    if not spec.hosted and not self.halted.is_set():
+                for name, spec in self._specs.items():
+                    if not spec.hosted and self.wants(name):
                         self._ask_here(name, spec, ray)
                 for pool in pools:
                     while not pool.finished.wait(0.5):  # on Windows, Ctrl-C ends no wait without a limit
@@ -112,10 +128,38 @@ class Dispatcher:
 
     def _ask_here(self, name: str, spec: ModelSpec, ray: str | None) -> None:
         asked: dict[int, Call] = {}
+        failures = 0  # in a row
+        try:
+            with closing(self._answers(name, spec, ray, asked)) as answers:
+                for job, body, error, started, seconds in answers:
+                    pending = Pending(job.key, asked.pop(job.key))
+                    if body and spec.loaded:  # a model in memory goes by the name that its user gave it
+                        body = {**body, "model": spec.bare_name}
+                    response = None if body is None else {"status": 200, "headers": {}, "body": body}
+                    self.keep(pending, response, error, started, seconds)
+                    if error is not None:
+                        self.give_up(pending.call, error)
+                    elif response:
+                        model = pending.call.arm.model
+                        self.note_cut_off(pending.call._replace(response=model.protocol.read(response, {})))
+                    failures = 0 if error is None else failures + 1
+                    if (
+                        spec.function and failures == FAILED_CALLS
+                    ):  # it may pay for replies that it then loses
+                        self.stop(name, f"{failures} calls in a row failed ({error})")
+                    if not self.wants(name):
+                        break
+        except InputError as refusal:  # its weights cannot be loaded, which is no reason to stop the others
+            self.stop(name, refusal.message)
+
+    def _answers(
+        self, name: str, spec: ModelSpec, ray: str | None, asked: dict[int, Call]
+    ) -> Generator[local.Answer, None, None]:
+        """Of a local model or a function, round by round. It puts each call in `asked`, by its slot."""
         images = self.journal.registration.folder / IMAGES
 
         def jobs(calls: Iterable[Pending]) -> Iterator[local.Job]:
-            for slot, call in takewhile(lambda _: self.wants(name), calls):
+            for slot, call in calls:
                 asked[slot] = call
                 yield local.Job(slot, call.conversation, images)
 
@@ -128,38 +172,14 @@ class Dispatcher:
                 break
         else:  # no weights are loaded for a model that has nothing to answer
             return
-
-        def later_rounds() -> Iterator[Iterator[local.Job]]:
-            while self.wants(name) and (following := next(planned, None)) is not None:
-                yield jobs(following)
-
-        now, later = jobs(chain([first], calls)), later_rounds()
+        now, later = jobs(chain([first], calls)), map(jobs, planned)
         if spec.function is None:
-            answers = local.answer(
+            yield from local.answer(
                 spec.loaded or spec.bare_name, first.call.arm.model.settings, now, ray, later
             )
         else:
             function = Function(spec.function)
-            answers = (function.answer(job, self.read_image) for each in chain([now], later) for job in each)
-        failures = 0  # in a row
-        try:
-            for job, body, error, started, seconds in answers:
-                pending = Pending(job.key, asked.pop(job.key))
-                if body and spec.loaded:  # a model in memory goes by the name that its user gave it
-                    body = {**body, "model": spec.bare_name}
-                response = None if body is None else {"status": 200, "headers": {}, "body": body}
-                self.keep(pending, response, error, started, seconds)
-                if error is not None:
-                    self.give_up(pending.call, error)
-                failures = 0 if error is None else failures + 1
-                if spec.function and failures == FAILED_CALLS:  # it may pay for each reply that it then loses
-                    self.stop(name, f"{failures} calls in a row failed ({error})")
-                if self.halted.is_set():
-                    break
-        except InputError as refusal:  # its weights cannot be loaded, which is no reason to stop the others
-            self.stop(name, refusal.message)
-        finally:
-            answers.close()
+            yield from (function.answer(job, self.read_image) for each in chain([now], later) for job in each)
 
     def _drain(self) -> None:
         if self._in_flight:
@@ -184,33 +204,45 @@ class Dispatcher:
             if model in self._stopped:
                 return
             self._stopped[model] = reason
-            others_go_on = len(self._stopped) < len(self._models)
+            others_go_on = len(self._stopped) < len(self._specs)
         if others_go_on:
             self._warn(f"{model} is stopped: {reason}")
+
+    def note_cut_off(self, call: Call) -> None:
+        """The cap that its user chose may decide a model's score. One of ours stops the model."""
+        if is_cut_off(call) and (cap := default_cap(call.arm.model, self._specs[call.model].settings)):
+            self.capped = True
+            self.stop(call.model, capped(cap))
+            self._stopped[call.model] = capped(cap)  # in place of any other reason, since this one will last
 
     def wants(self, model: str) -> bool:
         return not self.halted.is_set() and model not in self._stopped
 
-    def admit(self, call: Call) -> bool:
+    def admit(self, pending: Pending) -> bool:
         """Wait for room in the budget. After True, the caller makes one attempt and then calls `settle`."""
+        budget, call = self._budget, pending.call
         with self._changed:
             while self.wants(call.model):
-                if self._budget.reached:
-                    limit, spent = self._budget.limit, self._budget.spent
-                    self.halt(f"the budget of {limit:g} is reached: {spent:.6g} is spent")
-                elif self._budget.reserve(call):
+                if budget.reserve(*pending):
                     self._in_flight += 1
                     return True
+                if budget.reached:
+                    self.halt(
+                        f"the budget of {budget.limit:g} is reached: a call to {call.model} could cost "
+                        f"{budget.worst(call):.6g}, which is more than is left; --max-tokens bounds that"
+                    )
                 else:
                     self._changed.wait()
         return False
 
-    def settle(self, call: Call, result: Result | None) -> None:
+    def settle(self, pending: Pending, result: Result | None) -> None:
         with self._changed:
+            self._budget.release(pending.slot)
+            if result and result.fault:
+                self._budget.pay_failure(pending.call, result.response, result.fault.message)
+            elif result:
+                self._budget.pay(pending.call._replace(response=result.read))
             self._in_flight -= 1
-            self._budget.release(call)
-            if result:
-                self._budget.pay(call._replace(response=result.read))
             self._changed.notify_all()
 
     def keep(
@@ -367,30 +399,34 @@ class Pool:
         return None
 
     def _ask(self, pending: Pending) -> None:
-        call, attempts = pending.call, 0
+        call, attempts, refused = pending.call, 0, math.inf
         while result := self._attempt(pending):
             attempts += 1
             if (fault := result.fault) is None:
                 self._replied = time.monotonic()
                 self._streaks[call.model].clear()
                 return
+            # Under a quota for each minute, other calls can take every place many times in a row.
+            if fault.action == "slow" and fault.retry_after and self._replied > refused:
+                attempts = 1
             if fault.action == "skip" or attempts >= fault.attempts:
                 self._give_up(call, fault)
                 return
             backoff = min(LONGEST_WAIT, FIRST_WAIT * 2 ** (attempts - 1)) * random.uniform(0.5, 1)
+            refused = time.monotonic()
             self._wait(call, max(backoff, fault.retry_after + FIRST_WAIT * random.random() / 2))
 
     def _attempt(self, pending: Pending) -> Result | None:
         """None if the run or the model has stopped."""
         result = None
         ticket = self._limiter.enter()
-        admitted = self._run.admit(pending.call)
+        admitted = self._run.admit(pending)
         try:
             if admitted:
                 result = self._send(pending)
         finally:
             if admitted:
-                self._run.settle(pending.call, result)
+                self._run.settle(pending, result)
             self._limiter.leave(ticket, result)
         return result
 
@@ -404,9 +440,11 @@ class Pool:
         self._heard = ended = time.monotonic()
         fault = result.fault
         self._run.keep(pending, result.response, fault.message if fault else None, started, ended - clock)
-        if fault and fault.action == "stop":
+        if not fault:
+            self._run.note_cut_off(call._replace(response=result.read))
+        elif fault.action == "stop":
             self._run.stop(call.model, fault.message)
-        elif fault and fault.retry_after > LONGEST_RETRY_AFTER:
+        elif fault.retry_after > LONGEST_RETRY_AFTER:
             self._run.stop(call.model, f"it asks for a wait of {fault.retry_after:,.0f} s ({fault.message})")
         return result
 

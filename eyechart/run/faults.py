@@ -10,14 +10,23 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal, NamedTuple
 
 from eyechart.core.files import Json
-from eyechart.core.protocols import at, body_of, text_at
+from eyechart.core.protocols import at, body_of, objects, text_at
 
 _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|_(?:spend|usage)_limit_(?:exceeded|reached)"
-    r"|credit balance is too low"
+    r"|credit balance is too low|billing_not_active|billing_hard_limit_reached"
+    r"|reached your specified (?:workspace )?API usage limits"
 )
 _BAD_KEY = re.compile(r"API key (?:not valid|expired)|invalid_api_key|authentication_error")
 _NO_MODEL = re.compile(r"model_not_found|not a valid model|invalid model", re.IGNORECASE)
+_FLAGGED = re.compile(r"flagged|moderation|guardrail", re.IGNORECASE)  # a 403 for one input, not for the key
+# What a server says when it will refuse every call of the model, and how to mend that.
+_SETTINGS_AT_FAULT = {
+    "anthropic-workspace-id": "the key needs a workspace: set ANTHROPIC_WORKSPACE_ID",
+    "v1/responses": "it needs the Responses API: give it `api: responses` in a study file",
+    "exceeds model cap": "the cap is above the model's own: give a lower --max-tokens",
+    "Use 'max_completion_tokens'": "it takes its cap only as `fields: {max_completion_tokens: N}`",
+}
 _SIE_WARMING_UP = 40  # attempts, which with their waits come to about the 15 minutes that its SDK allows
 _SIE_ATTEMPTS_ON_503 = {
     "PROVISIONING": _SIE_WARMING_UP,
@@ -44,7 +53,17 @@ def fault_of(provider: str, response: Json) -> Fault:
     error = _error_in(body_of(response))
     fault = _usual_fault(response, error)
     fault = _sie_fault(response, error, fault) if provider == "sie" else fault
-    return fault._replace(retry_after=_retry_after(response["headers"]))
+    # Google gives its wait, and the quota that was passed, among an error's details.
+    details = objects(error.get("details"))
+    for quota in (
+        text_at(each, "quotaId") for detail in details for each in objects(detail.get("violations"))
+    ):
+        if "PerDay" in quota:
+            return Fault("stop", f"the daily quota is spent: {quota} ({fault.message})")
+    if at(body_of(response), "candidates", 0, "finishReason") == "PUP_LIMITED_DISABLED":
+        return Fault("stop", "the account is limited or disabled (PUP_LIMITED_DISABLED)")
+    delays = [_seconds(text_at(detail, "retryDelay").removesuffix("s")) or 0.0 for detail in details]
+    return fault._replace(retry_after=max([_retry_after(response["headers"]), *delays]))
 
 
 def _usual_fault(response: Json, error: Json) -> Fault:
@@ -52,7 +71,8 @@ def _usual_fault(response: Json, error: Json) -> Fault:
     codes = " ".join(
         (text_at(error, "type"), text_at(error, "code"), text_at(error, "details", "error_code"))
     )
-    message = f"HTTP {status}: {said or codes.strip() or _quoted(response)}"
+    finish = text_at(error, "candidates", 0, "finishReason")
+    message = f"HTTP {status}: {said or codes.strip() or finish or _quoted(response)}"
     if status == 200 and type(error.get("code")) is int:
         status = error["code"]
     if cause := _lasting_cause(status, f"{codes} {said}", headers):
@@ -101,7 +121,10 @@ def _quoted(response: Json) -> str:
 
 
 def _lasting_cause(status: int, said: str, headers: Json) -> str | None:
-    if status in (401, 403) or _BAD_KEY.search(said):
+    for words, mend in _SETTINGS_AT_FAULT.items():
+        if 400 <= status < 500 and words in said:
+            return mend
+    if status == 401 or (status == 403 and not _FLAGGED.search(said)) or _BAD_KEY.search(said):
         return "the key was refused"
     if _SPENT.search(said) or (status == 402 and "retry-after" not in headers):
         return "the credit is spent"
@@ -110,10 +133,14 @@ def _lasting_cause(status: int, said: str, headers: Json) -> str | None:
     return "the server redirects, so give its new URL" if 300 <= status < 400 else None
 
 
+def _seconds(text: str) -> float | None:
+    return float(text) if re.fullmatch(r"[0-9]{1,15}(\.[0-9]*)?", text) else None
+
+
 def _retry_after(headers: dict[str, str]) -> float:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(r"[0-9]{1,15}(\.[0-9]*)?", headers.get(name, "")):
-            return float(headers[name]) * unit
+        if (wait := _seconds(headers.get(name, ""))) is not None:
+            return wait * unit
     try:
         date = parsedate_tz(headers.get("retry-after"))
         return max(0.0, mktime_tz(date) - time.time()) if date else 0.0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +21,24 @@ RUNS = Path("runs")
 LOCK = ".lock"
 
 
+def refuse_inside_a_study(folder: Path) -> None:
+    for parent in folder.resolve().parents:
+        if all((parent / name).is_file() for name in (MANIFEST, CALLS)):
+            raise InputError(f"{folder} is inside the finished study {parent}; record somewhere else with -o")
+
+
+def _refuse_links(folder: Path) -> None:
+    """A folder from someone else may hold one, through which a file outside it would be written."""
+    for path in (folder / LOCK, folder / JOURNAL):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found = path.lstat()
+            if not stat.S_ISREG(found.st_mode) or (path.name == LOCK and found.st_nlink > 1):
+                raise InputError(f"{path} is a link, or not a plain file; remove it, or use another folder")
+
+
 def refuse_overwriting(folder: Path, *, resume: bool) -> None:
+    refuse_inside_a_study(folder)
+    _refuse_links(folder)
     if folder.is_file():
         raise InputError(f"{folder} is a file; record into a folder")
     if (folder / CALLS).exists() and not _holds_a_run(folder):
@@ -81,6 +99,7 @@ def locked(folder: Path) -> Iterator[None]:
     """One process to a folder. The lock is the operating system's, so it ends with its process."""
     from filelock import FileLock, Timeout
 
+    _refuse_links(folder)
     lock = FileLock(folder / LOCK)
     try:
         lock.acquire(blocking=False)

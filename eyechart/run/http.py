@@ -6,12 +6,15 @@ proxy and the certificates are looked up once, since doing so for each call cost
 
 from __future__ import annotations
 
+import http.client
+import io
 import logging
 import re
 import socket
 import time
 from base64 import b64encode
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -22,8 +25,9 @@ from requests.adapters import HTTPAdapter
 from eyechart.core.files import Json, decode
 from eyechart.core.protocols import shallow
 from eyechart.core.records import Call, Image, Model, Response
+from eyechart.run.budget import LOST
 from eyechart.run.faults import Fault, fault_of
-from eyechart.run.providers import Server, is_this_machine, origin
+from eyechart.run.providers import Server, is_this_machine, is_trusted, origin
 from eyechart.run.secrets import Secrets, url_secrets
 from eyechart.store.writing import encode
 from eyechart.text import printable
@@ -71,7 +75,47 @@ class _TooLargeError(Exception):
     pass
 
 
-class _KeepAliveAdapter(HTTPAdapter):
+class _TimedReader(io.RawIOBase):
+    """A socket's timeout is for each read, which a server that trickles never reaches; this is for all."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self._socket, self._file = sock, sock.makefile("rb", buffering=0)
+        self._deadline = time.monotonic() + (sock.gettimeout() or TIMEOUT)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        self._socket.settimeout(left)
+        return self._file.readinto(buffer)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class _TimedResponse(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
+        super().__init__(sock, *args, **options)
+        untimed, self.fp = self.fp, io.BufferedReader(_TimedReader(sock))
+        untimed.close()
+
+
+@cache
+def _timed(connection: type) -> type:
+    return type(connection.__name__, (connection,), {"response_class": _TimedResponse})
+
+
+class _Adapter(HTTPAdapter):
+    """Its connections are kept alive, and their read timeout covers a whole response with its headers."""
+
+    def get_connection_with_tls_context(self, *args: Any, **options: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*args, **options)
+        pool.ConnectionCls = _timed(type(pool).ConnectionCls)
+        return pool
+
     def init_poolmanager(self, *args: Any, **options: Any) -> None:
         super().init_poolmanager(*args, **options, socket_options=_SOCKET_OPTIONS)
 
@@ -87,12 +131,12 @@ class Client:
         self._root = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         self._timeout: float = server.settings.get("timeout", TIMEOUT)
         self._connect_timeout = CONNECT_TIMEOUT
-        self._headers = server.provider.authorization(self._key) if self._key else {}
+        self._headers = server.headers()
         self._headers["user-agent"] = f"eyechart/{VERSION}"
         if url.username:
             login = f"{unquote(url.username)}:{unquote(url.password or '')}"
             self._headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
-        self._adapter = _KeepAliveAdapter(pool_maxsize=connections + 1)
+        self._adapter = _Adapter(pool_maxsize=connections + 1)
         with requests.Session() as environment:
             found = environment.merge_environment_settings(self._root, {}, None, None, None)
         # A proxy cannot reach this machine's loopback, and would see its key.
@@ -129,7 +173,7 @@ class Client:
             received = self._exchange(model.settings["url"], {**headers, **self._headers}, body)
         except _TooLargeError:
             limit = MAX_RESPONSE_BYTES >> 20
-            return Result(None, fault=Fault("skip", f"a response is past the limit of {limit} MB"))
+            return Result(None, fault=Fault("skip", f"{LOST}: its response is past the limit of {limit} MB"))
         except _BROKEN as error:
             return Result(None, fault=self._safe(self._lost(error)))
         secrets = self.server.secrets
@@ -180,7 +224,6 @@ class Client:
 
     def _send(self, request: requests.PreparedRequest, seconds: float) -> _Received:
         """Raises one of _BROKEN, or _TooLargeError."""
-        deadline = time.monotonic() + seconds
         response = self._open(request, seconds)
         data, raw = bytearray(), response.raw
         try:
@@ -188,9 +231,6 @@ class Client:
                 data += chunk
                 if len(data) > MAX_RESPONSE_BYTES:
                     raise _TooLargeError
-                # The socket's timeout is for each read, which a server that trickles spaces never reaches.
-                if time.monotonic() > deadline and not raw.closed:
-                    raise TimeoutError
         except BaseException:
             raw.close()
             raise
@@ -205,8 +245,9 @@ class Client:
         get the full time.
         """
         connect = min(self._connect_timeout, seconds)
+        timeout: Any = urllib3.Timeout(total=seconds, connect=connect)
         try:
-            return self._adapter.send(request, True, (connect, seconds), self._verify, proxies=self._proxies)
+            return self._adapter.send(request, True, timeout, self._verify, proxies=self._proxies)
         except requests.ConnectionError as error:
             cause = error.args[0]
             stalled = isinstance(cause, urllib3.exceptions.ProtocolError) and isinstance(
@@ -228,13 +269,14 @@ class Client:
         if isinstance(causes[-1], TimeoutError):
             said = f"no reply within {self._timeout:g} s"
         # SIE may have gone on generating, and would bill the call twice.
-        return Fault("skip" if self.server.provider_name == "sie" else "retry", f"the call was lost: {said}")
+        return Fault("skip" if self.server.provider_name == "sie" else "retry", f"{LOST}: {said}")
 
     def _safe(self, fault: Fault) -> Fault:
         message = self._proxy_secrets.scrub(self.server.secrets.scrub(fault.message[:MAX_FAILURE_BYTES]))
         if fault.action == "stop" and not self._key and message.startswith("the key"):
-            variable, here = self.server.provider.key_variables[0], is_this_machine(self.server.url)
-            hint = f"set {variable}" if here else "name its variable with --api-key-env"
+            provider = self.server.provider
+            trusted = is_trusted(provider, self.server.url)
+            hint = f"set {provider.key_variables[0]}" if trusted else "name its variable with --api-key-env"
             message = f"no key was sent: {hint}{message.removeprefix('the key was refused')}"
         return fault._replace(message=printable(message, 400))
 

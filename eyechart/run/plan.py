@@ -13,6 +13,7 @@ from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import COORDINATES, EMPTY, Arm, Call, Case, Image, Model, Registration, by_digest
 from eyechart.core.schedules import Plan
 from eyechart.errors import InputError
+from eyechart.run.fingerprint import fingerprint
 from eyechart.run.function import Function
 from eyechart.run.models import ModelSpec, by_planned_name
 from eyechart.run.providers import ImageLimits
@@ -51,9 +52,10 @@ def make_plan(
         spec = specs[name]
         if reasoning and spec.provider == "sie" and "reasoning_fields" not in spec.settings:
             log.warning("%s has no switch for reasoning, so a prompt that turns it on is sent as it is", name)
-        return planned_model(spec, reasoning, resolved.get(name, {}))
+        return planned_model(spec, reasoning, resolved.get(name, {}), text_only)
 
     specs = by_planned_name(models)
+    text_only = not all(case.images for case in registration.cases.values())
     arms = selected_arms(registration, list(specs), selection, planned)
     try:
         plan = plan_of(registration, arms)
@@ -69,9 +71,11 @@ def make_plan(
     return plan
 
 
-def planned_model(spec: ModelSpec, reasoning: bool, resolved: Json) -> Model:
+def planned_model(spec: ModelSpec, reasoning: bool, resolved: Json, text_only: bool) -> Model:
+    if spec.function is not None:
+        resolved = {"revision": spec.settings.get("revision") or fingerprint(spec.function)}
     local = Model(spec.planned_name, PROTOCOLS["local/2"], resolved)
-    model = spec.server().planned(reasoning) if spec.hosted else local
+    model = spec.server().planned(reasoning, text_only) if spec.hosted else local
     return model._replace(coordinates=spec.settings.get("coordinates"))
 
 
@@ -160,7 +164,7 @@ def _refusal(call: Call, cause: str) -> InputError:
 
 def check_plan(plan: Plan, models: Sequence[ModelSpec]) -> None:
     """Refuse a conversation that a function cannot take, and list the images that a provider would reject."""
-    registration, specs = plan.schedule.registration, {spec.planned_name: spec for spec in models}
+    registration, specs = plan.schedule.registration, by_planned_name(models) if models else {}
     servers = [spec.server() for spec in specs.values() if spec.hosted]
     limits = {server.name: server.provider.limits for server in servers if not server.compatible}
     functions = {name: Function(spec.function) for name, spec in specs.items() if spec.function is not None}

@@ -16,20 +16,27 @@ from urllib.parse import SplitResult, urlsplit
 
 from eyechart.core.files import Json
 from eyechart.core.protocols import PROTOCOLS, at
-from eyechart.core.records import Model
+from eyechart.core.records import EMPTY, Model
 from eyechart.errors import InputError
-from eyechart.run.secrets import Secrets, public_url, url_secrets
+from eyechart.run.secrets import Secrets, path_tokens, public_url, url_secrets
 from eyechart.settings import OPENAI_MODELS
 from eyechart.store.writing import encode
 
-# Many models reason unasked, and the cap covers the reasoning too. Only tokens that are used are paid for.
+# A cap is sent unasked only where the API needs one, or to bound the cost of a model that has a price.
 MAX_TOKENS = 8192
 MAX_TOKENS_REASONING = 16_384
-# Other servers refuse a cap that does not fit in the model's context, which can be as small as 4,096.
-MAX_TOKENS_COMPATIBLE = 2048
-MAX_TOKENS_COMPATIBLE_REASONING = 8192
+MAX_TOKENS_SIE = 4096  # it refuses a cap above the model's own, which is this for most
 
-_CLAUDE_VERSION = re.compile(r"(?<!\d)(\d)(?:[-.](\d))?(?!\d)")  # of claude-opus-4-6 or claude-3-7-sonnet
+_CAPS = (
+    ("max_tokens",),
+    ("max_completion_tokens",),
+    ("max_output_tokens",),
+    ("max_new_tokens",),
+    ("generationConfig", "maxOutputTokens"),
+)
+_VERSION = re.compile(r"(?<!\d)(\d)(?:[-.](\d))?(?!\d)")  # of claude-opus-4-6, claude-3-7-sonnet or gpt-5.4
+_ONLY_ON_RESPONSES = re.compile(r"-(pro|codex|cyber|daybreak|deep-research|healthcare|law|rosalind)\b")
+_ONLY_ON_V1BETA = re.compile(r"-(latest|preview|exp)\b")
 _LEAST_THINKING_BUDGET = 1024
 _CREDENTIALS = ("api_key", "api-key", "apikey", "authorization")
 _ONE_WHOLE_REPLY = {
@@ -56,6 +63,7 @@ class Provider(NamedTuple):
     protocol: str
     limits: ImageLimits
     key_header: str = "authorization"
+    account_headers: Mapping[str, str] = EMPTY  # that say whom a key bills, each with its variable
 
     def configured_url(self) -> str:
         return os.environ.get(self.url_variable) or self.url
@@ -64,7 +72,7 @@ class Provider(NamedTuple):
         return {self.key_header: f"Bearer {key}" if self.key_header == "authorization" else key}
 
 
-# Anthropic and Gemini limit the base64, which is a third larger than the image.
+# Anthropic, Gemini and SIE limit the base64, which is a third larger than the image.
 PROVIDERS = {
     "openai": Provider(
         "https://api.openai.com/v1",
@@ -72,6 +80,7 @@ PROVIDERS = {
         ("OPENAI_API_KEY",),
         "openai-chat/2",
         ImageLimits(1500, 20 << 20),
+        account_headers={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
     ),
     "anthropic": Provider(
         "https://api.anthropic.com",
@@ -80,6 +89,7 @@ PROVIDERS = {
         "anthropic-messages/2",
         ImageLimits(600, (10 << 20) * 3 // 4, side=8000, side_among_many=2000),
         "x-api-key",
+        {"anthropic-workspace-id": "ANTHROPIC_WORKSPACE_ID"},
     ),
     "gemini": Provider(
         "https://generativelanguage.googleapis.com",
@@ -90,7 +100,11 @@ PROVIDERS = {
         "x-goog-api-key",
     ),
     "sie": Provider(
-        "https://api.superlinked.com", "SIE_BASE_URL", ("SIE_API_KEY",), "sie/2", ImageLimits(16)
+        "https://api.superlinked.com",
+        "SIE_BASE_URL",
+        ("SIE_API_KEY",),
+        "sie/2",
+        ImageLimits(16, 16 << 20, (24 << 20) * 3 // 4),
     ),
 }
 
@@ -109,8 +123,9 @@ class Server:
             self.own or OPENAI_MODELS.match(self.bare_name)
         )
         named = os.environ.get(settings.get("api_key_env", ""), "").strip()
-        self.secrets = Secrets([named, *usual_keys(self.provider), *url_secrets(self.url)])
-        self.public_url = public_url(self.url, self.secrets)
+        tokens = [token for token in path_tokens(self.url) if token not in self.bare_name]
+        self.secrets = Secrets([named, *usual_keys(self.provider), *url_secrets(self.url), *tokens])
+        self.public_url = public_url(self.url, self.secrets, tokens)
 
     def key(self) -> str | None:
         """Raises InputError if one is needed and missing."""
@@ -119,10 +134,23 @@ class Server:
         except InputError as error:
             raise InputError(f"{self.name}: {error.message}") from None
 
+    def headers(self) -> dict[str, str]:
+        """Those that carry the key and its account. They are never recorded."""
+        key = self.key()
+        headers = self.provider.authorization(key) if key else {}
+        if is_trusted(self.provider, self.url) or key in usual_keys(self.provider):
+            for header, variable in self.provider.account_headers.items():
+                if value := os.environ.get(variable, "").strip():
+                    if not (value.isascii() and value.isprintable()):
+                        raise InputError(f"{variable} holds a character that no id has, such as a line break")
+                    headers[header] = value
+        return headers
+
     def address(self, planned_url: str) -> str | None:
         """A plan's URL with the secrets of the base URL put back; None if it is not under the base URL."""
         base, planned = urlsplit(self.public_url), split_url(planned_url)
-        prefix = base.path.rstrip("/")
+        # A plan of format 1 holds a token in the path as it is.
+        prefix = (self.url if planned.path.startswith(self.url.path) else base).path.rstrip("/")
         if (
             origin(planned) != origin(base)
             or planned.query != base.query
@@ -132,37 +160,68 @@ class Server:
         path = self.url.path.rstrip("/") + planned.path.removeprefix(prefix)
         return self.url._replace(netloc=base.netloc, path=path, fragment="").geturl()
 
-    def planned(self, reasoning: bool) -> Model:
-        """The model as a new plan holds it, for prompts that do or do not turn its reasoning on."""
-        summaries = self.provider_name == "openai" and self.own and "reasoning_fields" not in self.settings
-        responses = (
-            self.settings.get("api", "responses" if summaries and reasoning else "chat") == "responses"
-        )
-        protocol = "openai-responses/2" if responses else self.provider.protocol
-        caps = (
-            (MAX_TOKENS_COMPATIBLE, MAX_TOKENS_COMPATIBLE_REASONING)
-            if self.compatible
-            else (MAX_TOKENS, MAX_TOKENS_REASONING)
-        )
-        api, max_tokens = protocol.partition("/")[0], self.settings.get("max_tokens", caps[reasoning])
+    def planned(self, reasoning: bool, text_only: bool = False) -> Model:
+        """The model as a new plan holds it, for prompts that do or do not turn its reasoning on.
+
+        `text_only` says that some of the run's calls have no image.
+        """
+        protocol = PROTOCOLS[self._protocol(reasoning, text_only)]
+        api = protocol.name.partition("/")[0]
         try:
-            fields = self._fields(api, max_tokens, reasoning)
+            fields = self._fields(
+                api, self.settings.get("max_tokens", self._default_cap(reasoning)), reasoning
+            )
         except ValueError as error:
             raise InputError(f"{self.name}: {error}") from None
-        url = self.url._replace(path=_path(api, self.url.path.rstrip("/"), self.bare_name))
-        settings = {"url": public_url(url, self.secrets), "max_tokens": max_tokens, "fields": fields}
-        return Model(self.name, PROTOCOLS[protocol], settings)
+        base = urlsplit(self.public_url)
+        url = base._replace(
+            path=_path(self.provider_name, api, base.path.rstrip("/"), self.bare_name)
+        ).geturl()
+        return Model(self.name, protocol, {"url": url, "max_tokens": cap_in(fields), "fields": fields})
 
-    def _fields(self, api: str, max_tokens: int, reasoning: bool) -> Json:
+    def _protocol(self, reasoning: bool, text_only: bool) -> str:
+        if self.provider_name == "sie" and text_only:  # its own API applies no chat template without an image
+            return "openai-chat/2"
+        if self.provider_name != "openai":
+            return self.provider.protocol
+        summaries = self.own and reasoning and "reasoning_fields" not in self.settings
+        only = not self.compatible and _ONLY_ON_RESPONSES.search(self.bare_name)
+        return f"openai-{self.settings.get('api', 'responses' if summaries or only else 'chat')}/2"
+
+    def _default_cap(self, reasoning: bool) -> int | None:
+        if self.provider_name == "sie":
+            return MAX_TOKENS_SIE
+        if self.provider_name == "anthropic" or "price" in self.settings:
+            return MAX_TOKENS_REASONING if reasoning else MAX_TOKENS
+        return None
+
+    def _cap(self, api: str, max_tokens: int) -> Json:
+        if api == "gemini":
+            return {"generationConfig": {"maxOutputTokens": max_tokens}}
+        # OpenAI's reasoning models reject the old name, and Ollama ignores the new one. At Azure, a model
+        # goes by the name of its deployment.
+        azure = str(self.url.hostname).endswith(".azure.com") or self.url.path.startswith("/openai/")
+        new = self.own or azure or "api-version=" in self.url.query or OPENAI_MODELS.match(self.bare_name)
+        names = {
+            "openai-chat": "max_completion_tokens" if new else "max_tokens",
+            "openai-responses": "max_output_tokens",
+            "sie": "max_new_tokens",
+        }
+        return {names.get(api, "max_tokens"): max_tokens}
+
+    def _fields(self, api: str, max_tokens: int | None, reasoning: bool) -> Json:
         """All of a request's body but the conversation."""
         given, switch = self.settings.get("fields", {}), self.settings.get("reasoning_fields")
         # Chat Completions has two names for the cap, which may not both be sent.
         own_cap = api == "openai-chat" and given.keys() & {"max_tokens", "max_completion_tokens"}
-        fields = _merged({} if own_cap else _cap(api, self.bare_name, max_tokens), given)
-        if reasoning:
-            fields = _merged(
-                fields, _reasoning(api, self.bare_name, max_tokens) if switch is None else switch
-            )
+        fields = {} if own_cap or max_tokens is None else self._cap(api, max_tokens)
+        if api == "openai-responses":  # or OpenAI keeps the images for 30 days
+            fields["store"] = False
+        fields = _merged(fields, given)
+        if reasoning and switch is None and self.provider_name != "sie":  # SIE has no switch
+            switch = _reasoning(api, self.bare_name, cap_in(fields) or 0)
+        if reasoning and switch:
+            fields = _merged(fields, switch)
         for path, usual in _ONE_WHOLE_REPLY.items():
             if at(fields, *path) not in (None, usual):
                 raise ValueError(
@@ -173,31 +232,39 @@ class Server:
         return fields
 
 
-def _path(api: str, base: str, model: str) -> str:
+def _path(provider: str, api: str, base: str, model: str) -> str:
     """The path to post to, from that of the base URL."""
-    if api.startswith("openai"):
+    if provider == "openai":
         method = "/responses" if api == "openai-responses" else "/chat/completions"
         return base.removesuffix(method) + method
     base = base.removesuffix("/messages") if api == "anthropic-messages" else base
     # These SDKs take a base URL without the version, which people often add.
-    versioned = base if re.search(r"/v\d\w*$", base) else f"{base}/v1"
+    version = "v1beta" if api == "gemini" and _ONLY_ON_V1BETA.search(model) else "v1"
+    versioned = base if re.search(r"/v\d\w*$", base) else f"{base}/{version}"
     return (
         versioned
         + {
             "anthropic-messages": "/messages",
+            "openai-chat": "/chat/completions",
             "gemini": f"/{model if '/' in model else 'models/' + model}:generateContent",
             "sie": "/generate/" + model.replace("/", "__"),
         }[api]
     )
 
 
-def _cap(api: str, model: str, max_tokens: int) -> Json:
-    if api == "gemini":
-        return {"generationConfig": {"maxOutputTokens": max_tokens}}
-    # OpenAI's reasoning models reject the old name, and Ollama ignores the new one.
-    chat = "max_completion_tokens" if OPENAI_MODELS.match(model) else "max_tokens"
-    names = {"openai-chat": chat, "openai-responses": "max_output_tokens", "sie": "max_new_tokens"}
-    return {names.get(api, "max_tokens"): max_tokens}
+def cap_in(fields: Json) -> int | None:
+    """The cap on a reply that these fields of a request set."""
+    return max((cap for path in _CAPS if type(cap := at(fields, *path)) is int and cap > 0), default=None)
+
+
+def cap_of(settings: Json) -> int | None:
+    """The cap of a planned model, hosted or local."""
+    return cap_in(settings.get("fields", settings))
+
+
+def version_of(model: str) -> tuple[int, int] | None:
+    found = _VERSION.search(model)
+    return (int(found[1]), int(found[2] or 0)) if found else None
 
 
 def _reasoning(api: str, model: str, max_tokens: int) -> Json:
@@ -209,14 +276,12 @@ def _reasoning(api: str, model: str, max_tokens: int) -> Json:
         "openai-chat": {"reasoning_effort": "medium"},
         "openai-responses": {"reasoning": {"effort": "medium", "summary": "auto"}},
         "gemini": {"generationConfig": {"thinkingConfig": {"includeThoughts": True, **depth}}},
-        "sie": {},
     }
     return switches[api]
 
 
 def _thinking(model: str, max_tokens: int) -> Json:
-    found = _CLAUDE_VERSION.search(model)
-    version = (int(found[1]), int(found[2] or 0)) if found else None
+    version = version_of(model)
     if version is None or version > (4, 6):
         return {"type": "adaptive", "display": "summarized"}
     if version == (4, 6):
@@ -269,12 +334,17 @@ def is_own(provider: Provider, url: SplitResult) -> bool:
     return origin(url) == origin(urlsplit(provider.url))
 
 
+def is_trusted(provider: Provider, url: SplitResult) -> bool:
+    """Whether it is the provider's own origin, or the one that the user's environment puts in its place."""
+    return is_own(provider, url) or origin(url) == origin(split_url(provider.configured_url()))
+
+
 def usual_keys(provider: Provider) -> list[str]:
     return [key for variable in provider.key_variables if (key := os.environ.get(variable, "").strip())]
 
 
 def key_for(provider: Provider, url: SplitResult, variable: str | None) -> str | None:
-    """The key to send to `url`. A provider's key goes to no other host unless the user names its variable."""
+    """The key to send to `url`. A provider's key goes elsewhere only if the user names its variable."""
     if variable:
         key = os.environ.get(variable, "").strip()
         if not key:
@@ -283,11 +353,9 @@ def key_for(provider: Provider, url: SplitResult, variable: str | None) -> str |
                 f"{variable if variable.isupper() else 'the variable in api_key_env'} is not set"
             )
     else:
-        own = is_own(provider, url)
-        meant = own or is_this_machine(url) or origin(url) == origin(split_url(provider.configured_url()))
-        key = next(iter(usual_keys(provider)), "") if meant else ""
-        if own and not key and not url.query:
-            raise InputError(f"no key: set {provider.key_variables[0]}")
+        key = next(iter(usual_keys(provider)), "") if is_trusted(provider, url) else ""
+        if is_own(provider, url) and not key and not url.query:
+            raise InputError(f"no key: set {provider.key_variables[0]}, or give --api-key-env")
     if not (key.isascii() and key.isprintable()):
         raise InputError("the key holds a character that no key has, such as a line break")
     return key or None

@@ -12,27 +12,37 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eyechart.core.files import MANIFEST, Json
+from eyechart.core.files import MANIFEST, Json, decode
 from eyechart.core.records import Call, Registration
-from eyechart.core.verify import verify
+from eyechart.core.verify import names_of, verify
 from eyechart.errors import IncompleteError, InputError
 from eyechart.run import local
 from eyechart.run.budget import Budget, require_prices
 from eyechart.run.folder import (
+    RUNS,
     claimed,
     locked,
     read_journal,
+    refuse_inside_a_study,
     refuse_overwriting,
     timestamp,
     verify_journal,
 )
-from eyechart.run.models import ModelSpec, by_planned_name
+from eyechart.run.models import ModelSpec, by_planned_name, capped, default_cap, is_cut_off
 from eyechart.run.plan import EVERYTHING, Selection, check_plan, first_reps, make_plan
-from eyechart.run.resume import lacks_its_url, last_options, require_unchanged, stored_entry, stored_options
+from eyechart.run.resume import (
+    lacks_its_url,
+    last_options,
+    require_named_again,
+    require_unchanged,
+    stored_entry,
+    stored_options,
+)
 from eyechart.settings import check_values
 from eyechart.store.journal import JOURNAL, Journal, begin_journal
 from eyechart.store.layouts import stored_registration
@@ -75,6 +85,8 @@ class UnfinishedError(IncompleteError):
     never_replied: Sequence[str] = ()  # the models that were asked, and have only failed
     replied = False  # whether the journal holds any reply
     lacks_url = False  # whether a base URL held a secret, and so has to be given again
+    named_again: Sequence[str] = ()  # flags and their values, which resuming does not take from the journal
+    capped = False  # whether a default cap cut a reply off, so that resuming as it is cannot finish the run
     code: Sequence[object] = ()  # the probes, or their files, that score its calls in Python
     done: Sequence[Path] = ()  # of several runs in a row, the folders of those before it, and its own
 
@@ -89,13 +101,15 @@ def record(
     """
     if folder:
         refuse_overwriting(folder, resume=resume)
+    else:
+        refuse_inside_a_study(RUNS)
     check_ready(options)
     replied: set[str] = set()
     with claimed(folder) as folder:
         registration = place(folder)
         log.info("%s", printable(f"Recording {registration.name} into {folder}"))
         try:
-            with _sigterm_interrupts(), locked(folder):
+            with _signals_interrupt(), locked(folder):
                 refuse_overwriting(folder, resume=resume)  # again, since no other process can now write
                 stopped = _record(registration, options, resume, replied)
         except (IncompleteError, KeyboardInterrupt, OSError) as error:
@@ -108,6 +122,9 @@ def record(
         return folder
     stopped.folder, stopped.replied = folder, bool(replied)
     stopped.lacks_url = any(lacks_its_url(stored_entry(spec)) for spec in options.models)
+    variables = {spec.settings.get("api_key_env") for spec in options.models if spec.hosted}
+    again = {"--api-key-env": variables.pop() if len(variables) == 1 else None, "--ray": options.ray}
+    stopped.named_again = [word for flag, value in again.items() if value for word in (flag, value)]
     raise stopped
 
 
@@ -116,7 +133,7 @@ def check_ready(options: Options) -> None:
     check_values({"concurrency": options.concurrency, "budget": options.budget})
     for spec in by_planned_name(options.models).values():
         if spec.hosted:
-            spec.server().key()
+            spec.server().headers()
     if options.budget is not None:
         require_prices(options.models)
 
@@ -130,9 +147,21 @@ def seal_run(folder: Path) -> None:
             verify(folder)
             (folder / JOURNAL).unlink(missing_ok=True)
             return
-        journal = read_journal(stored_registration(folder))
+        cut_off: dict[tuple[str, bool], Call] = {}
+        journal = read_journal(stored_registration(folder), partial(_note_cut_off, cut_off))
         verify_journal(journal)
+        entries = (last_options(journal) or {}).get("models", ())
+        given = {ModelSpec(entry["name"]).planned_name: entry for entry in entries}
+        for call in cut_off.values():
+            if cap := default_cap(call.arm.model, given.get(call.model, {})):
+                raise InputError(f"the run cannot be sealed: {call.model}: {capped(cap)}")
         _seal(journal)
+
+
+def _note_cut_off(cut_off: dict[tuple[str, bool], Call], attempt: Call) -> None:
+    """Keep one reply for each planned model."""
+    if is_cut_off(attempt):
+        cut_off[attempt.model, attempt.arm.prompt.reasoning] = attempt
 
 
 def _record(
@@ -147,44 +176,58 @@ def _record(
         (folder / JOURNAL).unlink(missing_ok=True)
         return None
     budget = Budget(specs)
+    cut_off: dict[tuple[str, bool], Call] = {}
 
     def count(attempt: Call) -> None:
-        budget.pay(attempt)
+        _note_cut_off(cut_off, attempt)
         if attempt.reply is not None:
+            budget.pay(attempt)
             replied.add(attempt.model)
 
     if resume and (folder / JOURNAL).exists():
         journal = read_journal(registration, count)
         options = _resumed(journal, specs, options)
+        for stored in map(decode, journal.calls()) if journal.failed and budget.prices else ():
+            budget.pay_failures(journal.plan.schedule.find(*names_of(stored))[1], stored)
     else:  # a journal without a reply holds nothing to lose, and any other has been refused
         _begin(registration, specs, options)
         journal = read_journal(registration)
     budget.limit = options.budget
     with closing(journal):
         journal.open(_start(options))
-        dispatcher = Dispatcher(journal, budget, replied, options.reuse)
-        dispatcher.ask(specs, options.concurrency, options.ray)
-    if not journal.missing:
+        dispatcher = Dispatcher(journal, specs, budget, replied, options.reuse)
+        try:
+            for call in cut_off.values():
+                dispatcher.note_cut_off(call)
+            dispatcher.ask(options.concurrency, options.ray)
+        finally:
+            if budget.prices:
+                log.info("%s", budget.statement())
+    if options.reuse:  # its replies enter the journal without passing through the dispatcher
+        read_journal(registration, dispatcher.note_cut_off)
+    missing = journal.missing
+    if not (missing or dispatcher.capped):
         journal.starts[-1].update(_environment(options))  # only now are the workers of a Ray cluster known
         _seal(journal)
         return None
-    left = f"{journal.missing:,} of {counted(len(list(journal.due())), 'call')} without a reply"
-    stopped = UnfinishedError(f"the run is incomplete: {left}", dispatcher.problems())
+    left = f": {missing:,} of {counted(missing + journal.replies, 'call')} without a reply" if missing else ""
+    stopped = UnfinishedError(f"the run is incomplete{left}", dispatcher.problems())
     stopped.over_budget, stopped.never_replied = budget.reached, dispatcher.never_replied()
+    stopped.capped = dispatcher.capped
     return stopped
 
 
 def _begin(registration: Registration, specs: Mapping[str, ModelSpec], options: Options) -> None:
     """Make the plan, refuse whatever a model cannot take, and write the plan to a new journal."""
     weights = {name: spec.loaded or spec.bare_name for name, spec in specs.items() if spec.provider == "hf"}
+    if weights:  # what can be refused without importing torch is refused first
+        make_plan(registration, [specs[name] for name in weights], options.selection)
     resolved = {
         name: local.resolve(each, specs[name].settings, options.ray) for name, each in weights.items()
     }
     plan = make_plan(registration, options.models, options.selection, resolved)
     if options.reuse:
-        from eyechart.run.reuse import adopted
-
-        plan = adopted(plan, options)
+        plan = options.reuse.adopted(plan, options.models)
     check_plan(plan, options.models)
     for name, each in weights.items():
         local.check(
@@ -198,6 +241,7 @@ def _resumed(journal: Journal, specs: Mapping[str, ModelSpec], options: Options)
     earlier = last_options(journal) or {}
     entries = earlier.get("models", ())
     require_unchanged(journal.plan, journal.registration, specs, options.selection, options.ray, entries)
+    require_named_again(earlier, specs, options.ray)
     verify_journal(journal)
     check_plan(journal.plan, [spec for spec in options.models if not spec.hosted])
     if options.budget is None:  # a budget that is left out is not lifted
@@ -215,7 +259,7 @@ def _start(options: Options) -> Json:
         "started_at": timestamp(time.time()),
         **_environment(options),
         **published,
-        "options": {**stored, "models": list(map(stored_entry, options.models))},
+        "options": {**stored, "models": list(map(stored_entry, by_planned_name(options.models).values()))},
     }
 
 
@@ -252,14 +296,19 @@ def _seal(journal: Journal) -> None:
 
 
 @contextmanager
-def _sigterm_interrupts() -> Iterator[None]:
-    """A job scheduler's warning counts as Ctrl-C, unless the program has its own use for it."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+def _signals_interrupt() -> Iterator[None]:
+    """SIGTERM and SIGHUP count as Ctrl-C, unless the program, or `nohup`, has its own use for them."""
+
+    def hang_up(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a closing terminal sends it twice, and means it once
+        raise KeyboardInterrupt
+
+    handlers: dict[str, Any] = {"SIGTERM": signal.default_int_handler, "SIGHUP": hang_up}
+    with ExitStack() as restore:
+        for name, handler in (
+            handlers.items() if threading.current_thread() is threading.main_thread() else ()
+        ):
+            if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+                restore.callback(signal.signal, number, signal.SIG_DFL)
+                signal.signal(number, handler)
         yield
-        return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from eyechart.core.files import Json, decode, get
+from eyechart.core.files import Json, decode, get, require
 from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import Arm, Model, Registration
 from eyechart.core.schedules import Plan
@@ -19,7 +20,9 @@ from eyechart.run import local
 from eyechart.run.folder import read_journal
 from eyechart.run.models import ModelSpec
 from eyechart.run.plan import Selection, planned_model, selected_arms
+from eyechart.run.providers import cap_of
 from eyechart.run.secrets import REDACTED
+from eyechart.settings import MODEL, check_values
 from eyechart.store.journal import JOURNAL, Journal
 from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import encode
@@ -45,8 +48,30 @@ def lacks_its_url(entry: Json) -> bool:
 
 
 def stored_options(folder: Path) -> Json | None:
-    """The options of the last start of the run in this folder, or None if no run has started there."""
-    return last_options(read_journal(stored_registration(folder))) if (folder / JOURNAL).exists() else None
+    """The options of the last start of the run in this folder, or None if no run has started there.
+
+    The journal may be anybody's, so what would send one of this user's secrets somewhere is left out.
+    """
+    options = last_options(read_journal(stored_registration(folder))) if (folder / JOURNAL).exists() else None
+    if options is None:
+        return None
+    models = [{key: entry[key] for key in entry if key != "api_key_env"} for entry in options["models"]]
+    return {**options, "models": models, "ray": "auto" if options["ray"] == "auto" else None}
+
+
+def require_named_again(earlier: Json, specs: Mapping[str, ModelSpec], ray: str | None) -> None:
+    """Refuse to go on without what `stored_options` has left out of the `earlier` options."""
+    for entry in earlier.get("models", ()):
+        spec = specs.get(entry["name"])
+        if spec and spec.hosted and "api_key_env" in entry and "api_key_env" not in spec.settings:
+            raise InputError(
+                f"the journal would send the key in {entry['api_key_env']} to {spec.server().public_url}; "
+                f"if you trust both, give --api-key-env {entry['api_key_env']}, or the study file, again"
+            )
+    if earlier.get("ray") and not ray:
+        raise InputError(
+            f"the journal would join a Ray cluster; if you trust it, give --ray {earlier['ray']}"
+        )
 
 
 def last_options(journal: Journal) -> Json | None:
@@ -58,7 +83,10 @@ def last_options(journal: Journal) -> Json | None:
         models = get(options, "models", list)
         for entry in models:
             get(entry, "name", str)
-            get(entry, "base_url", str, None)
+            check_values({key: entry[key] for key in entry if key != "name"})
+            require(
+                entry.keys() <= {"name", *(each.key for each in MODEL)} and None not in entry.values(), ""
+            )
         selection = get(options, "part" if "part" in options else "selection", dict)  # the first in format 1
         kinds = {"cases": list, "prompts": list, "limit": int, "reps": int}
         return {
@@ -69,7 +97,7 @@ def last_options(journal: Journal) -> Json | None:
             "ray": get(options, "ray", str, None),
             "preregistration": get(options, "preregistration", dict, None),
         }
-    except (IndexError, ValueError):
+    except (IndexError, InputError, ValueError):
         raise EvidenceError(f"{JOURNAL} is damaged: it does not say how its run was started") from None
 
 
@@ -83,6 +111,8 @@ def require_unchanged(
 ) -> None:
     """Raises InputError unless this asks for the stored plan. `entries` are the last start's models."""
     planned = list(dict.fromkeys(model.name for model in plan.models))
+    if type(plan.stored.get("seed")) is not int:
+        raise EvidenceError("the plan is damaged: it has no seed")
     if plan.stored["registration"] != registration.pin:
         changes = [f"the registration was {plan.stored['registration']}, and is {registration.pin}"]
     elif set(planned) != set(specs):
@@ -115,13 +145,27 @@ def _selection_changes(
 
 def _model_changes(arms: list[Arm], spec: ModelSpec, entry: Json | None, ray: str | None) -> Iterator[str]:
     models = {arm.prompt.reasoning: arm.model for arm in arms}
+    for model in models.values():
+        url, fields = model.settings.get("url"), model.settings.get("fields")
+        hosted = isinstance(url, str) and isinstance(fields, dict)
+        if not (spec.hosted == hosted != model.protocol.name.startswith("local/")):
+            raise EvidenceError(f"the plan is damaged: it does not say how {model.name} is asked")
     resolved = _resolved_again(spec, arms[0].model.settings, ray) if spec.provider == "hf" else {}
     edited = entry is None or _shaping(entry) != _shaping(spec.settings)
     for reasoning, model in models.items():
         if spec.hosted and not spec.server().address(url := model.settings["url"]):
             yield f"url was {url}, and the base URL is now {spec.server().public_url}"
+        elif spec.function is not None:
+            now = planned_model(spec, reasoning, {}, False)
+            if (was := model.settings.get("revision")) not in (None, now.settings["revision"]):
+                yield f"it is another function; to have it count as the same, give it revision='{was}'"
+            yield from _differences({"coordinates": model.coordinates}, _terms(now))
         elif edited:
-            now = planned_model(spec, reasoning, resolved)
+            # A sealed study does not say which settings were given, so its cap may be an earlier default.
+            cap = {"max_tokens": cap_of(model.settings)} if entry is None else {}
+            given = replace(spec, settings={**cap, **spec.settings})
+            weights = {**resolved, **{key: given.settings[key] for key in cap}}
+            now = planned_model(given, reasoning, weights, model.protocol.name.startswith("openai-chat"))
             yield from _differences(_terms(model), _terms(now))
 
 
@@ -143,6 +187,8 @@ def _shaping(settings: Mapping[str, object]) -> object:
 
 def _terms(model: Model) -> Json:
     settings = {key: value for key, value in model.settings.items() if key != "url"}
+    if isinstance(settings.get("fields"), dict):  # format 1 did not send `store`, which changes no reply
+        settings["fields"] = {key: value for key, value in settings["fields"].items() if key != "store"}
     api = model.protocol.name.partition("/")[0]
     return {"api": api, "coordinates": model.coordinates, **decode(encode(settings))}
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from urllib.parse import SplitResult, unquote
 
 REDACTED = "[redacted]"
 _SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _PUBLIC_PARAMETERS = ("api-version", "api_version")
+_PLAIN_SEGMENT = re.compile(r".{0,7}|[a-z]{1,12}([-_][a-z]{1,12})?")
+_COLLECTIONS = ("deployments", "endpoints", "locations", "models", "projects", "serving-endpoints")
 
 
 class Secrets:
@@ -53,13 +55,24 @@ def url_secrets(url: SplitResult) -> list[str]:
     return [password or user, *([f"{user}:{password}"] if password else []), *values]
 
 
-def public_url(url: SplitResult, secrets: Secrets) -> str:
+def path_tokens(url: SplitResult) -> list[str]:
+    """The segments of a path that may be a credential: all but short ones, words and resources' names."""
+    segments = url.path.split("/")
+    return [
+        unquote(segment)
+        for before, segment in zip(segments, segments[1:])
+        if before not in _COLLECTIONS and not _PLAIN_SEGMENT.fullmatch(segment)
+    ]
+
+
+def public_url(url: SplitResult, secrets: Secrets, tokens: Collection[str]) -> str:
     pairs = [
         pair if _is_public(pair) else re.sub(r"^([^=]*=(?!=*$))?.*", rf"\1{REDACTED}", pair)
         for pair in url.query.split("&")
         if pair
     ]
-    path = secrets.without_keys(url.path.encode()).decode()
+    path = "/".join(REDACTED if unquote(segment) in tokens else segment for segment in url.path.split("/"))
+    path = secrets.without_keys(path.encode()).decode()
     return SplitResult(url.scheme, url.netloc.rpartition("@")[2], path, "&".join(pairs), "").geturl()
 
 

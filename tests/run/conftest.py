@@ -9,7 +9,7 @@ from tests.support.recording import rightly
 @pytest.fixture(autouse=True)
 def _no_keys_and_short_waits(monkeypatch):
     for provider in PROVIDERS.values():
-        for variable in (provider.url_variable, *provider.key_variables):
+        for variable in (provider.url_variable, *provider.key_variables, *provider.account_headers.values()):
             monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(dispatch, "FIRST_WAIT", 0.0005)
 

@@ -118,6 +118,7 @@ def test_openai_responses(server, ask, shape):
         model="gpt-5.4",
         input=turns,
         max_output_tokens=4000,
+        store=False,
         reasoning={"effort": "medium", "summary": "auto"},
         **given(instructions=shape.system, text=shape.schema and form),
     )
@@ -199,7 +200,7 @@ def test_gemini(server, ask, model, depth, shape):
     assert ours.output_tokens == usage.candidates_token_count + usage.thoughts_token_count
 
 
-@pytest.mark.parametrize("shape", [Shape(), Shape(()), Shape((1, 2), schema=SCHEMA)])
+@pytest.mark.parametrize("shape", [Shape(), Shape((1, 2), schema=SCHEMA)])
 def test_sie(server, ask, shape):
     sie_sdk = pytest.importorskip("sie_sdk")
     server.handler = lambda call: call.reply("3", served="m-1")
@@ -215,3 +216,12 @@ def test_sie(server, ask, shape):
     assert_same_request(server, "authorization", "accept")
     assert (ours.reply, ours.served) == (theirs["text"], theirs["model"])
     assert ours.output_tokens == theirs["usage"]["completion_tokens"]
+
+
+def test_sie_without_an_image(server, ask):
+    client = pytest.importorskip("sie_sdk").SIEClient(server.url, api_key=KEY)
+    turns = Shape(()).turns(None, lambda text: {"type": "text", "text": text})
+    theirs = client.chat_completions("Qwen/Qwen3.8-27B-FP8", turns, max_tokens=4000)
+    ours = ask(Shape(()), "sie:Qwen/Qwen3.8-27B-FP8", reasoning=False)
+    assert_same_request(server, "authorization")
+    assert ours.reply == theirs["choices"][0]["message"]["content"]

@@ -14,6 +14,7 @@ from tests.support.recording import all_text, counting
 
 ROOT = Path(__file__).resolve().parents[2]
 PROBE = ("--probe", "counting", "--n", "4")
+PRICED = ("--price", "0", "10000", "--max-tokens", "10")  # 0.1 a call
 
 
 @pytest.fixture
@@ -82,7 +83,7 @@ def test_a_url_with_a_secret_is_asked_for_again(eyechart, server):
 @pytest.mark.parametrize("asking", [(), PROBE, ("--inputs", "run")])
 def test_a_resume_keeps_the_budget_until_it_is_raised(eyechart, server, model, asking):
     server.handler = say_three
-    stopped = eyechart("run", *PROBE, *model, "--price", "1000", "0", "--budget", "0.15", "-o", "run")
+    stopped = eyechart("run", *PROBE, *model, *PRICED, "--budget", "0.25", "-o", "run")
     assert printed_command(stopped)[-2:] == ["--budget", "MORE"]
     assert (eyechart("run", *asking, "--resume", "-o", "run").status, len(server.calls)) == (3, 2)
     assert eyechart("run", "--resume", "-o", "run", "--budget", "1").status == 0

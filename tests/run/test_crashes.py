@@ -26,6 +26,16 @@ dispatch.FIRST_WAIT = 0.002
 {}
 sys.exit(main(sys.argv[1:]))
 """
+DEFAULT_SIGNALS = (
+    "import signal; signal.signal(2, signal.default_int_handler); signal.signal(1, signal.SIG_DFL)"
+)
+IN_PYTHON = """
+import eyechart
+try:
+    eyechart.run(inputs=sys.argv[3], models=[sys.argv[5]], base_url=sys.argv[7], concurrency=4)
+except KeyboardInterrupt:
+    import os; os._exit(3)
+"""
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals or resource limits")
 
 
@@ -44,7 +54,7 @@ def finish(process):
 
 
 @posix_only
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_an_interrupted_run_keeps_the_replies_in_flight(folder, server, how):
     counting(folder, 20)
     in_flight, released = threading.Barrier(5, timeout=60), threading.Event()
@@ -54,11 +64,11 @@ def test_an_interrupted_run_keeps_the_replies_in_flight(folder, server, how):
         server,
         "--concurrency",
         "4",
-        setup="import signal; signal.signal(2, signal.default_int_handler)",
+        setup=DEFAULT_SIGNALS,
     )
     in_flight.wait()
     assert "another process" in finish(start(folder, server, "--resume"))[1]
-    process.send_signal(how)
+    process.send_signal(getattr(signal, how))
     assert any("waiting for 4 calls" in line for line in process.stderr)
     released.set()
     status, said = finish(process)
@@ -67,6 +77,23 @@ def test_an_interrupted_run_keeps_the_replies_in_flight(folder, server, how):
     server.handler = rightly
     assert finish(start(folder, server, "--resume"))[0] == 0
     assert len(server.calls) == 20
+
+
+@posix_only
+@pytest.mark.parametrize("program", ["", IN_PYTHON], ids=["command", "python"])
+def test_ctrl_c_with_a_dead_pipe_keeps_the_replies_in_flight(folder, server, program):
+    counting(folder, 20)
+    in_flight, released = threading.Barrier(5, timeout=60), threading.Event()
+    server.handler = lambda call: (in_flight.wait(), released.wait(60), rightly(call))[-1]
+    process = start(folder, server, "--concurrency", "4", setup=DEFAULT_SIGNALS + program)
+    in_flight.wait()
+    process.stderr.close()
+    process.send_signal(signal.SIGINT)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(1)
+    released.set()
+    assert process.wait(60) == 3
+    assert sum(call.reply is not None for call in verify_folder(folder).calls) == len(server.calls) == 4
 
 
 @posix_only

@@ -8,16 +8,13 @@ from email.utils import formatdate
 import pytest
 
 from eyechart.core.records import Response as Read
-from eyechart.errors import IncompleteError, InputError
+from eyechart.errors import IncompleteError
 from eyechart.run import dispatch, http
 from eyechart.run.faults import Fault
 from eyechart.run.http import Result
-from eyechart.store.layouts import verify_folder
 from tests.support.providers import DROP, Response, StandIn, error, reply_body
 from tests.support.recording import correct, counting, number_of, record, records, rightly, served_by
 from tests.support.studies import make_registration
-
-PRICE = {"input": 1000, "output": 10_000}  # 0.2 a call
 
 
 def first_then_right(server, response):
@@ -54,6 +51,20 @@ def test_the_timeout_covers_a_response_that_trickles(folder, server):
     assert "within 0.5 s" in records(folder)[0]["failures"][0]["error"]
 
 
+def test_the_timeout_covers_headers_that_trickle(folder, server):
+    serve, slow = server.finish_request, [True]
+
+    def trickle_headers(connection, address):
+        if not (slow and slow.pop()):
+            return serve(connection, address)
+        connection.sendall(b"HTTP/1.1 200 OK\r\nx-slow: ")
+        return [connection.sendall(piece) for piece in trickle()]
+
+    server.finish_request = trickle_headers
+    record(counting(folder, 1), [served_by(server, timeout=0.5)])
+    assert "within 0.5 s" in records(folder)[0]["failures"][0]["error"]
+
+
 @pytest.mark.parametrize("body", [b"<h1>No\nimages</h1>", {"detail": [{"msg": "No images"}]}])
 def test_an_error_in_no_usual_place_is_quoted(folder, server, body):
     server.handler = lambda call: Response(body, 422)
@@ -85,7 +96,7 @@ def test_retry_after_is_honoured(folder, server, monkeypatch, headers, least):
 @pytest.mark.parametrize(
     ("response", "said", "calls"),
     [
-        (error(401), "no key was sent: set OPENAI_API_KEY", 1),
+        (error(401), "no key was sent: name its variable", 1),
         (error(404), "no such model", 1),
         (error(429, type="insufficient_quota"), "credit is spent", 1),
         (error(429, headers={"retry-after": "86400"}), "a wait of 86,400 s", 1),
@@ -205,34 +216,3 @@ def test_each_provider_has_its_own_limit_and_a_stuck_one_holds_up_no_other(folde
     with StandIn(stuck) as slow:
         record(counting(folder), [served_by(slow, "openai:slow"), served_by(server)], concurrency=3)
     assert inside.count(False) <= 3
-
-
-def test_a_budget_stops_the_run_within_one_call_and_counts_every_start(folder, server):
-    registration, models = counting(folder, 30), [served_by(server, price=PRICE)]
-    for budget, calls in ((0.9, 5), (0.9, 5), (1.9, 10)):
-        with pytest.raises(IncompleteError, match=f"budget of {budget} is reached"):
-            record(registration, models, budget=budget, resume=True)
-        assert len(server.calls) == calls
-    record(registration, models, budget=5.9, resume=True)
-    study = verify_folder(folder)
-    assert sum(call.response.input_tokens for call in study.calls) == 3000
-    assert study.contents.run["prices"] == {"openai:m": PRICE}
-
-
-def test_a_budget_that_is_left_out_on_resuming_is_not_lifted(folder, server):
-    registration, models = counting(folder, 30), [served_by(server, price=PRICE)]
-    for budget in (0.9, None):
-        with pytest.raises(IncompleteError, match=r"budget of 0\.9") as stopped:
-            record(registration, models, budget=budget, resume=True)
-    assert (stopped.value.over_budget, len(server.calls)) == (True, 5)
-
-
-def test_a_server_that_reports_no_usage_does_not_escape_the_budget(folder, server):
-    server.handler = lambda call: call.reply("1", usage=(0, 0))
-    with pytest.raises(IncompleteError, match="budget"):
-        record(counting(folder, 30), [served_by(server, price=PRICE)], budget=0.05)
-
-
-def test_a_budget_needs_prices(folder, server):
-    with pytest.raises(InputError, match="price of openai:m"):
-        record(counting(folder), [served_by(server)], budget=1)

@@ -81,9 +81,13 @@ def test_a_model_in_memory_is_taken_with_its_processor(monkeypatch):
         load_model(model)
 
 
-def test_nothing_but_the_cap_is_sent_unasked():
-    assert fields_of("gpt-5.4") == {"max_completion_tokens": 8192}
-    assert fields_of("openai:llava", base_url="http://localhost:1/v1") == {"max_tokens": 2048}
+def test_a_cap_is_sent_unasked_only_where_the_api_or_a_price_needs_one():
+    price = {"input": 1, "output": 1}
+    assert fields_of("gpt-5.4") == fields_of("gemini-3.8-flash") == {}
+    assert fields_of("openai:llava", base_url="http://localhost:1/v1") == {}
+    assert fields_of("gpt-5.4", price=price) == {"max_completion_tokens": 8192}
+    assert fields_of("claude-5") == {"max_tokens": 8192}
+    assert fields_of("sie:o/m", True) == {"max_new_tokens": 4096}
 
 
 def test_openai_is_asked_through_responses_only_for_its_summaries():
@@ -94,7 +98,7 @@ def test_openai_is_asked_through_responses_only_for_its_summaries():
 
 def test_fields_merge_at_depth_and_null_removes():
     fields = {"generationConfig": {"temperature": 0, "maxOutputTokens": None}}
-    assert fields_of("gemini-3-pro", fields=fields) == {"generationConfig": {"temperature": 0}}
+    assert fields_of("gemini-3-pro", max_tokens=9, fields=fields) == {"generationConfig": {"temperature": 0}}
 
 
 def test_reasoning_fields_replace_the_usual_switch_and_only_where_a_prompt_asks():

@@ -4,12 +4,13 @@ import pytest
 
 from eyechart.core.records import Example, Image, Prompt
 from eyechart.errors import InputError
+from eyechart.run import local
 from eyechart.run.budget import estimate
 from eyechart.run.models import load_model
 from eyechart.run.plan import Selection, check_plan, make_plan
-from eyechart.run.rounds import pending_calls
+from eyechart.run.rounds import rounds
 from eyechart.store.journal import Journal, begin_journal
-from tests.support.recording import counting
+from tests.support.recording import counting, record
 from tests.support.studies import make_registration
 
 YES = {"kind": "yes_no", "answer": "yes"}
@@ -100,7 +101,7 @@ def test_an_estimate_counts_the_whole_conversation(folder):
     registration = resized(make_registration(folder, [case], prompts=[prompt], reps=2), (750, 100))
     models = [load_model("gpt-5.4", price={"input": 1e6, "output": 0})]
     (found,) = estimate(make_plan(registration, models), models)
-    assert (found.calls, found.input_tokens, found.cost) == (2, 2 * (131 + 210), 2 * (131 + 210))
+    assert (found.calls, found.input_tokens, found.cost) == (2, 2 * (131 + 258), 2 * (131 + 258))
 
 
 def test_the_order_is_seeded_and_any_early_stop_falls_on_each_condition_alike(folder):
@@ -109,7 +110,7 @@ def test_the_order_is_seeded_and_any_early_stop_falls_on_each_condition_alike(fo
     journal = Journal(registration)
 
     def order():
-        return list(pending_calls(journal, ["openai:gpt-1", "openai:gpt-2"]))
+        return list(next(rounds(journal, ["openai:gpt-1", "openai:gpt-2"])))
 
     first, planned = order(), list(plan.schedule.calls())
     assert first == order()
@@ -119,3 +120,17 @@ def test_the_order_is_seeded_and_any_early_stop_falls_on_each_condition_alike(fo
     assert len({(call.model, call.prompt) for _, call in first[::8]}) == 4
     journal.failed[first[0].slot] = [1]
     assert order()[-1] == first[0]
+
+
+def test_a_box_needs_coordinates_from_its_target_or_its_model(folder):
+    registration = make_registration(folder, [{"kind": "box", "answer": [0, 0, 0.5, 0.5]}])
+    with pytest.raises(InputError, match="give --coordinates"):
+        plan_of(registration)
+    (model,) = make_plan(registration, [load_model("gpt-5.4", coordinates="yx-1000")]).models
+    assert (model.coordinates, "coordinates" in model.settings) == ("yx-1000", False)
+
+
+def test_a_plan_past_the_limit_is_refused_before_any_model_is_looked_up(folder, monkeypatch):
+    monkeypatch.setattr(local, "resolve", None)
+    with pytest.raises(InputError, match="past the limit"):
+        record(counting(folder, 21), [load_model("o/m")], selection=Selection(reps=1_000_000))

@@ -5,8 +5,10 @@ import threading
 import pytest
 
 from eyechart.errors import EvidenceError, IncompleteError, InputError
+from eyechart.run import dispatch
 from eyechart.run.models import load_model
 from eyechart.run.record import UnfinishedError, seal_run
+from eyechart.run.rounds import Pending
 from eyechart.store import journal, writing
 from eyechart.store.layouts import stored_calls, verify_folder
 from eyechart.summary.score import Score
@@ -164,3 +166,63 @@ def test_a_journal_without_a_reply_is_replaced_by_the_corrected_command(folder, 
         record(registration, [served_by(server, "openai:typo")])
     assert stopped.value.never_replied == ["openai:typo"]
     assert len(record(registration, [served_by(server)]).contents.run["starts"]) == 1
+
+
+@pytest.mark.parametrize("output", [("-o", "inputs/new"), ()])
+def test_nothing_is_recorded_inside_a_finished_study(eyechart, folder, server, monkeypatch, output):
+    record(counting(folder), [served_by(server)])
+    before = sorted(folder.rglob("*"))
+    monkeypatch.chdir(folder)
+    refused = eyechart("run", "--inputs", ".", "--model", "openai:m", "--base-url", server.url, *output)
+    assert (refused.status, sorted(folder.rglob("*"))) == (2, before)
+    assert "inside the finished study" in refused.err
+
+
+@pytest.mark.parametrize("name", [".lock", "journal.jsonl"])
+def test_a_link_in_the_folder_is_not_followed(folder, server, tmp_path, name):
+    registration, outside = counting(folder), tmp_path / "mine"
+    outside.write_bytes(b"mine")
+    (folder / name).symlink_to(outside)
+    with pytest.raises(InputError, match="is a link"):
+        record(registration, [served_by(server)], resume=True)
+    with pytest.raises(InputError):
+        seal_run(folder)
+    assert outside.read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("cases", [1, 30])
+def test_a_default_cap_stops_the_run_until_its_user_accepts_it(folder, server, cases):
+    server.handler = lambda call: call.reply("Let me", cut_off=True)
+    registration = counting(folder, cases)
+    for _ in range(2):
+        with pytest.raises(UnfinishedError, match="--max-tokens 8192") as stopped:
+            record(registration, [served_by(server, "anthropic:m")], concurrency=1, resume=True)
+        assert (stopped.value.capped, len(server.calls)) == (True, 1)
+    with pytest.raises(InputError, match=r"cannot be sealed.*--max-tokens"):
+        seal_run(folder)
+    study = record(registration, [served_by(server, "anthropic:m", max_tokens=8192)], resume=True)
+    assert Score(study).headline.outcomes["truncated"] == len(server.calls) == cases
+
+
+@pytest.mark.parametrize("hosted", [True, False])
+def test_a_round_is_taken_only_once_the_one_before_is_in_the_journal(folder, server, monkeypatch, hosted):
+    replies = []
+
+    def in_threes(journal, models, together=None, reuse=None):
+        calls = [Pending(*each) for each in journal.due()]
+        for start in range(0, len(calls), 3):
+            replies.append(journal.replies)
+            yield iter(calls[start : start + 3])
+            yield iter(())
+
+    monkeypatch.setattr(dispatch, "rounds", in_threes)
+    record(counting(folder, 12), [served_by(server) if hosted else load_model(lambda image, prompt: "1")])
+    assert replies == [0, 3, 6, 9]
+
+
+def test_a_reused_reply_that_a_default_cap_cut_off_seals_no_run(eyechart, folder, server):
+    server.handler = lambda call: call.reply("Let me", cut_off=True)
+    counting(folder, 1)
+    asking = "run", "--inputs", folder, "--model", "claude-5", "--base-url", server.url
+    assert eyechart(*asking).status == eyechart(*asking, "--reuse", folder, "-o", "again").status == 3
+    assert len(server.calls) == 1

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from eyechart.errors import EvidenceError, IncompleteError, InputError
+from eyechart import api
+from eyechart.core.files import sha256
+from eyechart.errors import EvidenceError, EyechartError, IncompleteError, InputError
 from eyechart.run import local, providers
 from eyechart.run.folder import locked
 from eyechart.run.models import load_model
@@ -120,7 +122,7 @@ def test_an_edited_journal_is_not_resumed(folder, server, unfinished):
 @pytest.mark.parametrize(
     ("settings", "options", "said"),
     [
-        ({"max_tokens": 5}, {"resume": True}, "max_tokens was 2048, and is 5"),
+        ({"max_tokens": 5}, {"resume": True}, "max_tokens was null, and is 5"),
         ({"name": "openai:other"}, {"resume": True}, "the models were openai:m"),
         ({}, {"resume": True, "selection": Selection(limit=2)}, 'cases was "all"'),
         ({}, {}, "--resume"),
@@ -162,7 +164,7 @@ def test_a_deleted_line_is_refused_and_the_replies_before_it_can_be_kept(folder,
 
 
 def test_what_does_not_change_a_request_may_change(folder, server, unfinished):
-    model = served_by(server, max_tokens=2048, timeout=9, concurrency=2, price={"input": 1, "output": 1})
+    model = served_by(server, timeout=9, concurrency=2, price={"input": 1, "output": 1})
     record(unfinished, [model], resume=True, selection=Selection(reps=1, limit=6))
     assert correct(folder) == 6
 
@@ -206,7 +208,7 @@ def assert_resumed(name, study):
 def test_a_released_hosted_journal_resumes_by_its_plan_though_the_defaults_changed(
     tmp_path, monkeypatch, eyechart
 ):
-    for default in ("MAX_TOKENS", "MAX_TOKENS_REASONING", "MAX_TOKENS_COMPATIBLE"):
+    for default in ("MAX_TOKENS", "MAX_TOKENS_REASONING"):
         monkeypatch.setattr(providers, default, 7777)
     monkeypatch.setattr(providers, "_path", lambda *_: "/v2/moved")
     again = [(), ("--config", FORMAT_1 / "journal-hosted" / "study.yaml")]
@@ -256,9 +258,61 @@ def test_a_released_journal_can_be_sealed_as_it_is(folder):
 
 def test_a_model_that_was_in_memory_is_not_resumed_from_the_hub(folder, engine, monkeypatch):
     monkeypatch.setattr(local, "resolve", lambda *_: {"revision": "sha256:00"})
-    monkeypatch.setattr(local, "answer", lambda *_, ray: (job for job in ()))
+    monkeypatch.setattr(local, "answer", lambda *_: (job for job in ()))
     registration = counting(folder)
     with pytest.raises(IncompleteError):
         record(registration, [load_model("o/m")])
     with pytest.raises(InputError, match="in memory"):
         record(registration, [load_model("o/m")], resume=True)
+
+
+def test_a_local_models_default_cap_stops_the_run(folder, engine, monkeypatch):
+    def answer(model, resolved, jobs, ray, later):
+        yield from (
+            local.Answer(job, {"text": "<think>", "finish_reason": "length"}, None, 0, 0) for job in jobs
+        )
+
+    monkeypatch.setattr(local, "resolve", lambda model, settings, ray: {"max_tokens": 2048})
+    monkeypatch.setattr(local, "answer", answer)
+    registration = counting(folder)
+    with pytest.raises(IncompleteError, match=r"(?s)5 of 6.*--max-tokens 2048"):
+        record(registration, [load_model("o/m")])
+    assert record(registration, [load_model("o/m", max_tokens=2048)], resume=True).id
+
+
+def edits(value):
+    """Every copy that lacks one key, has null or a list for it, or has an unknown one."""
+    if isinstance(value, dict):
+        yield {**value, "model": 1}
+        for key, inner in value.items():
+            yield {name: value[name] for name in value if name != key}
+            yield from ({**value, key: edited} for edited in (None, [1], *edits(inner)))
+    elif isinstance(value, list) and value:
+        yield from ([edited, *value[1:]] for edited in edits(value[0]))
+
+
+def test_a_journal_with_a_missing_or_unknown_key_gives_no_traceback(folder, server, tmp_path):
+    server.handler = lambda call: error(400)
+    with pytest.raises(IncompleteError):
+        record(counting(folder, 1), [served_by(server, price={"input": 1, "output": 1})], budget=9)
+    server.handler = rightly
+    lines = [json.loads(line) for line in (folder / "journal.jsonl").read_bytes().splitlines()[:3]]
+    refused = 0
+    for place, line in enumerate(lines):
+        for edited in edits(line):
+            previous, data = {}, b""
+            for each in [*lines[:place], edited]:
+                text = json.dumps({**each, **previous}, separators=(",", ":")).encode() + b"\n"
+                previous, data = {"previous": sha256(text)}, data + text
+            (folder / "journal.jsonl").write_bytes(data)
+            for name in ("manifest.json", "calls.json"):
+                (folder / name).unlink(missing_ok=True)
+            try:
+                api.run(output=folder, resume=True, **({} if place else {"inputs": folder, **given(server)}))
+            except EyechartError:
+                refused += 1
+    assert refused > 50
+
+
+def given(server):
+    return {"models": ["openai:m"], "base_url": f"{server.url}/v1", "price": {"input": 1, "output": 1}}

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 from eyechart.errors import IncompleteError, InputError
-from eyechart.run import http, providers
+from eyechart.run import http
 from eyechart.run.models import load_model
 from eyechart.run.providers import PROVIDERS, key_for
 from eyechart.run.secrets import Secrets
@@ -40,6 +40,7 @@ def test_a_key_is_found_inside_base64(before):
 
 def test_an_echoed_key_reaches_no_file_log_or_message(folder, server, monkeypatch, caplog, capsys):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     caplog.set_level(logging.DEBUG, "eyechart")
 
     def echo(call):
@@ -62,7 +63,12 @@ def test_an_echoed_key_reaches_no_file_log_or_message(folder, server, monkeypatc
 
 @pytest.mark.parametrize(
     "url",
-    ["http://{host}/v1?api-version=1&code={key}", "http://me:{key}@{host}/v1", "http://{host}/v1?{key}"],
+    [
+        "http://{host}/v1?api-version=1&code={key}",
+        "http://me:{key}@{host}/v1",
+        "http://{host}/v1?{key}",
+        "http://{host}/{key}/v1",
+    ],
 )
 def test_a_key_in_the_url_is_sent_and_not_kept(folder, server, url, caplog):
     caplog.set_level(logging.DEBUG)
@@ -89,6 +95,7 @@ def test_a_key_in_the_url_is_sent_and_not_kept(folder, server, url, caplog):
 @pytest.mark.parametrize("key", ["x", "EMPTY", "anything", "stop", "1234", "content"])
 def test_a_placeholder_key_mangles_no_reply(folder, server, monkeypatch, key):
     monkeypatch.setenv("OPENAI_API_KEY", key)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     server.handler = lambda call: call.reply(f"The box is {key}")
     record(counting(folder, 1), [served_by(server)])
     assert verify_folder(folder).calls[0].reply == f"The box is {key}"
@@ -108,7 +115,7 @@ def test_a_short_key_is_still_kept_out_of_everything_but_the_reply(folder, serve
     ("url", "variable", "sent"),
     [
         ("https://api.openai.com/v1", None, True),
-        ("http://localhost:8000/v1", None, True),
+        ("http://localhost:8000/v1", None, False),
         ("http://api.openai.com/v1", None, False),
         ("https://api.openai.com.example/v1", None, False),
         ("https://api.openai.com@other.example/v1", None, False),
@@ -144,19 +151,43 @@ def test_a_redirect_elsewhere_is_not_followed(folder, server, name, status):
 
 @pytest.mark.parametrize("remote", [False, True])
 def test_a_proxy_is_used_for_any_server_but_this_machine(folder, server, monkeypatch, remote):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
     for variable in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(variable, raising=False)
-    for module in (providers, http):
-        monkeypatch.setattr(module, "is_this_machine", lambda url: not remote)
+    monkeypatch.setattr(http, "is_this_machine", lambda url: not remote)
     with StandIn(rightly) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         record(counting(folder, 1), [served_by(server)])
-    (call,) = proxy.calls if remote else server.calls
-    assert ("authorization" in call.headers) is not remote
+    assert (len(proxy.calls), len(server.calls)) == (remote, not remote)
 
 
 def test_the_ca_bundle_of_the_environment_is_used(folder, server, monkeypatch):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(folder / "absent.pem"))
     with pytest.raises(IncompleteError, match=r"absent\.pem"):
         record(counting(folder, 1), [load_model("openai:m", base_url=server.url.replace("http", "https"))])
+
+
+@pytest.mark.parametrize(
+    "path", ["/v1beta/openai", "/compatible-mode/v1", "/openai/deployments/my-gpt-5-east"]
+)
+def test_an_ordinary_path_is_recorded_as_it_is(path):
+    assert load_model("openai:m", base_url=f"http://localhost:1{path}").server().public_url.endswith(path)
+
+
+def test_a_journal_alone_sends_no_key(eyechart, folder, server, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    server.handler = lambda call: error(400) if number_of(call) else rightly(call)
+    with pytest.raises(IncompleteError) as stopped:
+        record(counting(folder, 2), [served_by(server, api_key_env="MY_KEY")])
+    server.handler, server.calls = rightly, []
+    refused = eyechart("run", "--resume", "-o", folder)
+    assert (refused.status, server.calls) == (2, [])
+    assert f"the key in MY_KEY to {server.url}/v1" in refused.err
+    assert eyechart("run", "--resume", "-o", folder, *stopped.value.named_again).status == 0
+    assert server.calls[0].headers["authorization"] == f"Bearer {KEY}"
+
+
+def test_a_journal_alone_joins_no_cluster(eyechart, folder, server):
+    server.handler = lambda call: error(400)
+    with pytest.raises(IncompleteError):
+        record(counting(folder, 1), [served_by(server)], ray=server.url[7:])
+    assert "if you trust it, give --ray" in eyechart("run", "--resume", "-o", folder).err

@@ -21,6 +21,7 @@ from eyechart.run.local.jobs import Answer, Job, LocalModel, label
 
 __all__ = ["Answer", "Job", "LocalModel", "answer", "check", "environment", "label", "resolve"]
 
+_PLANNED = {"revision": str, "device": str, "batch_size": int, "max_tokens": int, "generation": dict}
 _ray_workers: list[Json] = []
 
 
@@ -66,6 +67,8 @@ def answer(
     Each of the `later` rounds is taken once all the answers before it have been, and loads no weights again.
     A model in memory is as it was once the generator has ended, failed or been closed.
     """
+    if damaged := [key for key, kind in _PLANNED.items() if not isinstance(resolved.get(key), kind)]:
+        raise InputError(f"the plan is damaged: it does not hold the model's {damaged[0]}")
     _prepare(model, ray)
     if ray is not None:
         from eyechart.run.local.cluster import Spread

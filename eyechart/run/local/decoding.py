@@ -13,6 +13,7 @@ Each part is padded on the left. The mask hides the padding and the positions sk
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -64,7 +65,14 @@ class _Start:
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         if self.length is None:
             self.length = input_ids.shape[1]
-        return scores
+        return _finite(scores)
+
+
+def _finite(logits: Any) -> Any:
+    """After an overflow the likeliest token is arbitrary, and would pass for the model's reply."""
+    if not (logits < math.inf).all():
+        raise ArithmeticError("the model's numbers overflowed; use --dtype bfloat16 or float32")
+    return logits
 
 
 class Span(NamedTuple):
@@ -104,7 +112,7 @@ def greedy(model: Any, rows: list[Row], options: Mapping[str, Any], ends: set[in
         model.device
     )
     while True:
-        chosen = penalty(seen, logits).argmax(-1, keepdim=True)
+        chosen = penalty(seen, _finite(logits)).argmax(-1, keepdim=True)
         going = []
         for at, (one, [token]) in enumerate(zip(live, chosen.tolist())):
             one.tokens.append(token)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # little, and would keep answers from the journal for minutes.
 CPU_TOKENS = 1024
 GPU_TOKENS = 32_768
+TRACE_MARKS = ("<think>", "</think>", "<|channel>", "<channel|>")
 
 
 class Engine:
@@ -40,6 +41,9 @@ class Engine:
             self._preparer = settings.planned_preparer(resolved, checkpoint)
             self._model = checkpoint.model(device, dtype)
         self._tokenizer = self._preparer.tokenizer
+        added = self._tokenizer.added_tokens_decoder
+        self._special = {number for number, token in added.items() if token.special}
+        self._trace_marks = {number for number in self._special if added[number].content in TRACE_MARKS}
         self._options = {**resolved["generation"], "max_new_tokens": resolved["max_tokens"]}
         if "stop_strings" in self._options:
             self._options["tokenizer"] = self._tokenizer
@@ -132,11 +136,18 @@ class Engine:
         ended = tokens[-1] in self._ends
         cut_off = not ended and len(tokens) >= self._options["max_new_tokens"]
         return {
-            "text": self._tokenizer.decode(tokens[:-1] if ended else tokens, skip_special_tokens=True),
+            "text": self._text(tokens[:-1] if ended else tokens),
             "finish_reason": "length" if cut_off else "stop",
             **self._identity,
             "usage": {"input_tokens": row.length, "output_tokens": len(tokens)},
         }
+
+    def _text(self, tokens: list[int]) -> str:
+        """Without special tokens, but for those that tell a trace from the answer."""
+        if self._trace_marks.isdisjoint(tokens):
+            return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
+        kept = [token for token in tokens if token in self._trace_marks or token not in self._special]
+        return str(self._tokenizer.decode(kept, skip_special_tokens=False))
 
 
 def _failed(job: Job, error: BaseException, started: float) -> Answer:

@@ -24,7 +24,7 @@ from eyechart.text import unknown
 # The two backends resize slightly differently, and this one does not depend on torchvision's release.
 BACKEND = "pil"
 SIGMOID_GELU = "sigmoid-gelu/1"
-MAX_TOKENS = 256
+MAX_TOKENS = 2048
 TILING_SWITCHES = ("crop_to_patches", "do_image_splitting", "do_pan_and_scan", "do_split_image")
 SAMPLING = ("epsilon_cutoff", "eta_cutoff", "min_p", "temperature", "top_k", "top_p", "typical_p")
 FRACTIONS = ("length_penalty", "min_p", "repetition_penalty", "temperature", "top_p", "typical_p")
@@ -45,7 +45,7 @@ def resolved_settings(model: LocalModel, given: Mapping[str, Any], choose: loadi
             "device": device,
             "dtype": dtype,
             "batch_size": given.get("batch_size") or (16 if device == "cpu" else 32),
-            "max_tokens": given.get("max_tokens") or MAX_TOKENS,
+            "max_tokens": given.get("max_tokens") or _default_cap(checkpoint.config),
             "changes": _default_changes(checkpoint.config, device, dtype),
             "prompt_wrapper": Preparer(processor, checkpoint.config, preprocessing).wrapper(),
             "generation": _generation(checkpoint.generation_config(), given.get("fields") or {}),
@@ -72,6 +72,12 @@ def planned_changes(resolved: Mapping[str, Any], config: Any) -> list[str]:
     names = resolved.get("changes", _default_changes(config, resolved["device"], resolved["dtype"]))
     _refuse_unknown("change to the model", names, CHANGES)
     return list(names)
+
+
+def _default_cap(config: Any) -> int:
+    """Half of a small context is left to the prompt."""
+    context = getattr(config.get_text_config(), "max_position_embeddings", None)
+    return min(MAX_TOKENS, int(context) // 2) if context else MAX_TOKENS
 
 
 def _default_changes(config: Any, device: str, dtype: str) -> list[str]:

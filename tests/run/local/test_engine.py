@@ -191,3 +191,32 @@ def test_the_model_is_freed(tiny, jobs):
 
 def test_environment_names_the_libraries():
     assert environment()["libraries"]["transformers"] == transformers.__version__
+
+
+@pytest.mark.parametrize("fields", [{}, {"num_beams": 2}])
+def test_an_overflow_is_an_error_and_no_reply(tiny, jobs, fields):
+    engine = load(tiny("llava"), dtype="float16", fields=fields)
+    engine._model.get_input_embeddings().weight.data *= 1e9
+    assert ["overflowed" in one.error for one in engine.answer(jobs[:2])] == [True, True]
+
+
+def test_the_marks_of_a_trace_are_kept_though_they_are_special_tokens(tiny):
+    model = transformers.AutoModelForImageTextToText.from_pretrained(tiny("llava"))
+    processor = transformers.AutoProcessor.from_pretrained(tiny("llava"))
+    marks = ["<|channel>", "<channel|>", "<other>"]
+    processor.tokenizer.add_tokens(marks, special_tokens=True)
+    tokens = processor.tokenizer.convert_tokens_to_ids([*marks, "one"])
+    assert load((model, processor))._text(tokens).split() == [*marks[:2], "one"]
+
+
+def test_the_engine_takes_a_round_only_after_the_answers_before_it(tiny, jobs):
+    answers, seen = [], []
+
+    def later():
+        for start in (2, 4):
+            seen.append(len(answers))
+            yield jobs[start : start + 2]
+
+    for one in load(tiny("llava")).answer(jobs[:2], later()):
+        answers.append(one)
+    assert (seen, len(answers)) == ([2, 4], 6)

@@ -1,0 +1,121 @@
+import logging
+import threading
+
+import pytest
+
+from eyechart.core.records import Image, Ladder
+from eyechart.errors import IncompleteError, InputError
+from eyechart.run.budget import estimate, image_tokens
+from eyechart.run.models import load_model
+from eyechart.run.plan import make_plan
+from tests.support.providers import DROP, Response, error
+from tests.support.recording import counting, record, rightly, served_by
+
+PRICE = {"input": 0, "output": 10_000}  # 0.1 a call of the stand-in's 10 tokens
+
+
+def priced(server, max_tokens=10, price=PRICE):
+    return [served_by(server, price=price, max_tokens=max_tokens)]
+
+
+@pytest.mark.parametrize("concurrency", [10, 64])
+def test_a_budget_holds_when_replies_grow_dear(folder, server, caplog, concurrency):
+    caplog.set_level(logging.INFO, "eyechart")
+    billed, lock = [], threading.Lock()
+
+    def cheap_at_first(call):
+        with lock:
+            billed.append(tokens := 100 if billed else 1)
+        threading.Event().wait(0.02)
+        return call.reply("1", usage=(100, tokens))
+
+    server.handler = cheap_at_first
+    with pytest.raises(IncompleteError, match="budget of 20 is reached"):
+        record(counting(folder, 100), priced(server, 100), budget=20, concurrency=concurrency)
+    assert sum(billed) == 1901
+    assert "Spent 19.01 of the budget of 20." in caplog.messages
+
+
+def test_a_budget_counts_every_start_and_is_not_lifted_by_leaving_it_out(folder, server, caplog):
+    caplog.set_level(logging.INFO, "eyechart")
+    registration = counting(folder, 30)
+    for budget, calls in ((0.05, 0), (0.55, 5), (None, 5), (1.05, 10)):
+        with pytest.raises(IncompleteError, match="budget") as stopped:
+            record(registration, priced(server), budget=budget, resume=True)
+        assert (stopped.value.over_budget, len(server.calls)) == (True, calls)
+    assert record(registration, priced(server), budget=9, resume=True).contents.run["prices"] == {
+        "openai:m": PRICE
+    }
+    assert "Spent 3 of the budget of 9." in caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("response", "said"),
+    [
+        (
+            Response({"choices": [{"finish_reason": "error"}], "usage": {"completion_tokens": 10}}),
+            "Spent 0.4 ",
+        ),
+        (DROP, "up to 0.4 more"),
+        (error(504), "up to 0.4 more"),
+    ],
+)
+def test_failures_that_may_be_billed_count_in_every_start(folder, server, caplog, response, said):
+    caplog.set_level(logging.INFO, "eyechart")
+    server.handler, registration = lambda call: response, counting(folder)
+    for _ in range(2):
+        caplog.clear()
+        with pytest.raises(IncompleteError, match="budget"):
+            record(registration, priced(server), budget=0.45, resume=True)
+        assert (len(server.calls), said in caplog.text) == (4, True)
+
+
+def test_a_refused_attempt_is_free(folder, server):
+    server.handler = lambda call: error(429) if len(server.calls) < 4 else rightly(call)
+    assert record(counting(folder, 1), priced(server), budget=0.15).id
+
+
+def test_a_server_that_counts_more_input_than_expected_is_learnt_from_its_first_bill(folder, server):
+    server.handler = lambda call: call.reply("1", usage=(50_000, 1))
+    with pytest.raises(IncompleteError, match="budget"):
+        record(counting(folder, 30), priced(server, price={"input": 20, "output": 0}), budget=3.5)
+    assert len(server.calls) == 3
+
+
+def test_a_server_that_reports_no_usage_does_not_escape_the_budget(folder, server):
+    server.handler = lambda call: call.reply("1" * 36, usage=(0, 0))
+    with pytest.raises(IncompleteError, match="budget"):
+        record(counting(folder, 30), priced(server), budget=0.55)
+    assert len(server.calls) == 5
+
+
+def test_a_budget_needs_prices(folder, server):
+    with pytest.raises(InputError, match="price of openai:m"):
+        record(counting(folder), [served_by(server)], budget=1)
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "tokens"),
+    [
+        ("gemini:gemini-3.8-flash", (320, 320), 1120),
+        ("openai:google/gemini-flash-latest", (4000, 3000), 1120),
+        ("openai:gpt-5.6-sol", (4000, 3000), 14_100),
+        ("openai:gpt-5.4", (4000, 3000), 3000),
+        ("anthropic:claude-haiku-4-5", (4000, 3000), 1568),
+        ("anthropic:claude-opus-5", (4000, 3000), 4784),
+    ],
+)
+def test_an_image_is_counted_as_its_models_maker_counts_it(model, size, tokens):
+    assert image_tokens(model, Image("", size)) == tokens
+
+
+def test_an_estimate_leaves_out_skipped_calls_and_those_past_a_ladders_most(folder):
+    registration, models = counting(folder, reps=2), [load_model("gpt-5.4")]
+    plan = make_plan(registration, models)
+    (whole,), (half,) = estimate(plan, models), estimate(plan, models, lambda call: call.rep == 1)
+    assert (whole.calls, half.calls, whole.input_tokens) == (12, 6, 2 * half.input_tokens)
+    for name, source in registration.sources.items():
+        registration.sources[name] = source._replace(ladder=Ladder([1, 2], calls=4))
+    assert [(each.calls, 3 * each.input_tokens) for each in estimate(plan, models)] == [
+        (4, whole.input_tokens)
+    ]

@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from eyechart.errors import IncompleteError, InputError
+from eyechart.run.fingerprint import fingerprint
+from eyechart.run.models import load_model
+from tests.support.recording import counting, record
+
+PROGRAM = """
+import threading
+from eyechart.run.fingerprint import fingerprint
+
+def make(words):
+    calls, lock, count = [], threading.Lock(), 0
+    def model(image, prompt, known=frozenset("abcdef")):
+        nonlocal count
+        with lock:
+            count += 1
+            calls.append(prompt in {"x", "y", "z"})
+        return words["say"]
+    return model
+
+model = make({"say": "3", "set": set("abcdef")})
+before = fingerprint(model)
+model(None, "")
+print(before, fingerprint(model))
+"""
+
+
+class Sayer:
+    def __init__(self, word):
+        self.word, self.calls = word, 0
+
+    def __call__(self, image, prompt):
+        self.calls += 1
+        return self.word
+
+
+def saying(word):
+    return lambda image, prompt: word
+
+
+def naming(word):
+    return eval("lambda image, prompt: WORD", {"WORD": word})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        saying,
+        naming,
+        Sayer,
+        lambda word: Sayer(word).__call__,
+        lambda word: saying({"say": [word]}),
+        lambda word: saying(saying(word)),
+        lambda word: lambda image, prompt, word=word: word,
+        lambda word: partial(lambda image, prompt, word: word, word=word),
+        lambda word: eval(f"lambda image, prompt: {word!r}"),
+    ],
+)
+def test_functions_that_differ_in_one_value_are_told_apart(make):
+    one = make("1")
+    before = fingerprint(one)
+    one(None, "")
+    assert before == fingerprint(one) == fingerprint(make("1")) != fingerprint(make("2"))
+
+
+def test_a_function_that_counts_its_calls_is_the_same_in_another_process():
+    printed = [
+        subprocess.run(
+            [sys.executable, "-c", PROGRAM],
+            cwd=Path(__file__).parents[2],
+            env={**os.environ, "PYTHONHASHSEED": seed},
+            capture_output=True,
+            check=True,
+        ).stdout.split()
+        for seed in "12"
+    ]
+    assert len({*printed[0], *printed[1]}) == 1
+
+
+def test_another_function_resumes_only_under_the_first_ones_revision(folder):
+    registration, broken = counting(folder), lambda image, prompt: "1" if prompt[-1] == "1" else None
+    with pytest.raises(IncompleteError):
+        record(registration, [load_model(broken)])
+    with pytest.raises(InputError, match=f"another function.*{fingerprint(broken)}"):
+        record(registration, [load_model(saying("2"))], resume=True)
+    assert record(registration, [load_model(saying("2"), revision=fingerprint(broken))], resume=True).id
+    with pytest.raises(InputError, match="another function"):
+        record(registration, [load_model(saying("3"))], resume=True)
+
+
+def test_two_lambdas_in_one_run_are_two_models(folder):
+    study = record(counting(folder, 1), [load_model(saying("1")), load_model(saying("2"))])
+    assert {call.model: call.reply for call in study.calls} == {
+        "python:<lambda>": "1",
+        "python:<lambda>-2": "2",
+    }
