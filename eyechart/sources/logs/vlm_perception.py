@@ -1,4 +1,4 @@
-"""The results and judgments of the vlm-perception experiments, as a registration and its calls. No I/O.
+"""The results and judgments of the vlm-perception experiments, as a registration and its calls.
 
 Each function raises ValueError for a cell or a file that makes no sense.
 """
@@ -6,19 +6,21 @@ Each function raises ValueError for a cell or a file that makes no sense.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from eyechart.core.files import Json
-from eyechart.core.protocols import IMPORT
-from eyechart.core.records import Arm, Call, Case, Model, Prompt, Registration, Source, Target
+from eyechart.core.files import Json, digest
+from eyechart.core.kinds import KINDS
+from eyechart.core.records import Case, Prompt, Registration, Source, Target
 from eyechart.rules import released_rules
 from eyechart.settings import provider_of
-from eyechart.sources.tables.grid import Header, tidy
+from eyechart.sources.logs.entries import Log, each_row
+from eyechart.sources.logs.writing import Spool
+from eyechart.sources.tables.grid import Row, tidy
+from eyechart.text import counted
 
 NAME = "vlm-perception"
-HEADER = Header("model and prompt_id, as vlm-perception's files do", {"model", "prompt_id"}.issubset)
 JUDGE = "anthropic:claude-sonnet-4-6"  # the only one that project used; its file does not name it
 EARLY_BLUR_PX = 20  # the only blur there was before the column
 
@@ -44,7 +46,28 @@ class Trial(NamedTuple):
     row: Json
 
 
-def read_result(row: Json) -> Trial:
+def is_log(columns: Collection[str]) -> bool:
+    return "crisp_on_top" in columns and "reply" not in columns
+
+
+def read(log: Log, rows: Iterable[Row], judged: bool, spool: Spool) -> tuple[Registration, list[str], Json]:
+    """The registration, the id of each case by its number in the spool, and the settings of the protocol."""
+    log.tool = NAME
+    timed: list[int] = []
+
+    def trial(row: Row) -> Trial:
+        if row.cells.get("timestamp"):
+            timed.append(int(digest(row.cells)[:16], 16))
+        return _read_judgment(row.cells) if judged else _read_result(row.cells)
+
+    trials = each_row(log.path, rows, trial)
+    made = _judgments(list(trials), spool) if judged else _results(trials, spool)
+    if repeats := len(timed) - len(set(timed)):
+        log.notes.append(f"counted although identical to an earlier row: {counted(repeats, 'row')}")
+    return *made, _JUDGMENT_COLUMNS if judged else _RESULT_COLUMNS
+
+
+def _read_result(row: Json) -> Trial:
     crisp = _side(row, "crisp_side")
     trial = _trial(row)
     front = crisp if trial.factors["crisp_on_top"] else _OTHER_SIDE[crisp]
@@ -56,23 +79,23 @@ def read_result(row: Json) -> Trial:
     return trial
 
 
-def results(trials: Sequence[Trial]) -> tuple[Registration, list[tuple[Call, Json]]]:
+def _results(trials: Iterable[Trial], spool: Spool) -> tuple[Registration, list[str]]:
     """The cases are the conditions."""
     cases: dict[str, Case] = {}
     wordings: dict[str, dict[str, Prompt]] = {}  # by their id, then by text
-    logged = []
+    numbers: dict[str, int] = {}
     for model, prompt_id, factors, row in trials:
         known, template = wordings.setdefault(prompt_id, {}), _text(row, "prompt")
         if template not in known:  # an id whose text changed during the experiment is two prompts
             own_id = f"{prompt_id}#{len(known) + 1}" if known else prompt_id
             known[template] = Prompt(template, reasoning=prompt_id == "thinking", id=own_id)
         case = _condition(factors, _side(row, "correct_answer"))
-        arm = Arm(Model(model, IMPORT, _RESULT_COLUMNS), _PROBE, known[template])
-        logged.append((Call(cases.setdefault(case.id, case), arm), row))
+        cases.setdefault(case.id, case)
+        spool.add(numbers.setdefault(case.id, len(numbers)), (model, _PROBE, known[template].id), row)
     prompts = {prompt.id: prompt for known in wordings.values() for prompt in known.values()}
     source = Source(_PROBE, prompts, difficulty="blur_px", design=_DESIGN)
     ordered = dict(sorted(cases.items(), key=lambda item: (item[1].factors["blur_px"], item[0])))
-    return Registration(NAME, {_PROBE: source}, ordered, released_rules("vlm-perception/1")), logged
+    return Registration(NAME, {_PROBE: source}, ordered, released_rules("vlm-perception/1")), list(numbers)
 
 
 def _condition(factors: Json, answer: str) -> Case:
@@ -84,7 +107,7 @@ def _condition(factors: Json, answer: str) -> Case:
     return Case(case_id, _PROBE, ("Which circle is in front?",), (target,), factors)
 
 
-def read_judgment(row: Json) -> Trial:
+def _read_judgment(row: Json) -> Trial:
     _text(row, "trace_text")
     labels = row.get("judgment", ())
     flags = isinstance(labels, dict) and all(isinstance(value, bool) for value in labels.values())
@@ -93,21 +116,20 @@ def read_judgment(row: Json) -> Trial:
     return _trial(row)
 
 
-def judgments(trials: Sequence[Trial]) -> tuple[Registration, list[tuple[Call, Json]]]:
+def _judgments(trials: Sequence[Trial], spool: Spool) -> tuple[Registration, list[str]]:
     """One case a trace. The judge's instructions are not in the file, so the prompt is the trace alone."""
     labels = tuple(dict.fromkeys(label for trial in trials for label in trial.row["judgment"] or ()))
     if not labels:
         raise ValueError("has no labels: every judgment failed")
-    arm = Arm(Model(JUDGE, IMPORT, _JUDGMENT_COLUMNS), "judgment", Prompt("{question}", id=NAME))
-    targets, digits = (Target("labels", options=labels),), len(str(len(trials)))
-    logged = []
-    for number, (model, prompt, factors, row) in enumerate(trials, 1):
-        factors = {**factors, "model": model, "prompt": prompt}
-        case = Case(f"trace-{number:0{digits}}", arm.source, (str(row["trace_text"]),), targets, factors)
-        logged.append((Call(case, arm), row))
-    sources = {arm.source: Source(arm.source, {NAME: arm.prompt})}
-    cases = {call.case.id: call.case for call, _ in logged}
-    return Registration(f"{NAME}-judgment", sources, cases, released_rules()), logged
+    target, digits = Target("labels", options=labels), len(str(len(trials)))
+    KINDS[target.kind].validate(target)
+    cases = {}
+    for number, (model, prompt, factors, row) in enumerate(trials):
+        id_, factors = f"trace-{number + 1:0{digits}}", {**factors, "model": model, "prompt": prompt}
+        cases[id_] = Case(id_, "judgment", (str(row["trace_text"]),), (target,), factors)
+        spool.add(number, (JUDGE, "judgment", NAME), row)
+    sources = {"judgment": Source("judgment", {NAME: Prompt("{question}", id=NAME)})}
+    return Registration(f"{NAME}-judgment", sources, cases, released_rules()), list(cases)
 
 
 def flag(value: object) -> bool | None:

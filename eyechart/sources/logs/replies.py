@@ -1,0 +1,251 @@
+"""From a log's entries to a registration: which entries ask the same case, and what each case expects.
+
+Kinds, options and factors are read as in a case table. Raises ValueError.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, NoReturn
+
+from eyechart.core.files import Json, digest
+from eyechart.core.kinds import LETTERS, MAX_ANSWER
+from eyechart.core.records import Case, Prompt, Registration, Source, Target
+from eyechart.rules import released_rules
+from eyechart.sources.cases import IMAGE_MARK, case_id, checked
+from eyechart.sources.logs.entries import Entry, Log, each_row, is_path, model_name, without_folders
+from eyechart.sources.logs.reply_tables import CALL_HEADERS
+from eyechart.sources.logs.writing import Spool
+from eyechart.sources.spec import RowsSpec
+from eyechart.sources.tables.answers import AnswerReader
+from eyechart.sources.tables.columns import USUAL_HEADERS, as_text, is_role
+from eyechart.sources.tables.grid import Numeral, Row
+from eyechart.sources.tables.source import DEFAULT_NAME
+from eyechart.sources.tables.table import Table
+from eyechart.text import counted, printable
+
+NOT_GIVEN = "(not in the log)"
+NO_MODEL = "unknown"
+_KEYS = ("reply", "reasoning", "ending", "served", "input_tokens", "output_tokens", "error")
+_NOTES = {
+    "no answer": ("case", "the file gives no expected answer for {}, which --reread cannot check"),
+    "no kind": ("case", "no kind fits the expected answer of {}, so --reread compares it as text"),
+    "renamed": ("case", "#2 or the like was added to the id of {}, since another case has it"),
+    "no model": ("call", "the file names no model for {}; name it with --model"),
+}
+_log = logging.getLogger(__name__)
+_OPTION = re.compile(r"(?m)^[ \t]*\(?([A-Z])[.):][ \t]+(\S.*)$")
+
+
+class Replies:
+    """Puts each entry's call in the spool, and holds each case once."""
+
+    def __init__(self, log: Log, spool: Spool) -> None:
+        self._log, self._spool = log, spool
+        self._sources: list[str] = []  # this and the next two are by the case's number
+        self._as_asked = bytearray()
+        self._all_marked = bytearray()
+        self._prompts: dict[str, dict[str, Prompt]] = {}  # by source
+        self._first_cells: dict[str, array[int]] = {}  # by column, the hash of each case's first cell
+        self._varying: set[str] = set()  # the columns that differ between the calls of a case
+        self._counts = Counter[str]()
+        self._total = 0.0  # of the scores
+        self._shared: dict[str, Any] = {}
+
+    def read(self, entries: Iterable[Entry]) -> tuple[Registration, list[str], Json]:
+        """The registration, the id of each case by its number, and the settings of the protocol."""
+        log = self._log
+        stated = {role: name for role, name in log.columns.items() if role not in CALL_HEADERS}
+        spec = RowsSpec(columns=stated, keep_columns=sorted(log.keep_columns))
+        table = Table(self._new_cases(entries), spec, images=False)
+        answers = AnswerReader(map(table.cells, range(len(table))), table.semicolons)
+        cases: dict[str, Case] = {}
+        rows = (Row(place, {"number": at}, table.problems.get(at)) for at, place in enumerate(table.places))
+        repeats = Counter[str]()
+        for case in each_row(log.path, rows, lambda row: self._case(table, answers, row.cells["number"])):
+            id_ = case.id
+            while id_ in cases:
+                repeats[case.id] += 1
+                id_ = f"{case.id}#{repeats[case.id] + 1}"
+            cases[id_] = case._replace(id=id_)
+        self._counts["renamed"] = repeats.total()
+        roles = {**table.roles, **log.roles}
+        if taken := [f"{role} from {name}" for role, name in roles.items() if role != name and log.roles]:
+            _log.info("%s", printable(f"columns: {', '.join(taken)}", 2000))
+        stored = {name for case in cases.values() for name in case.factors} | log.keep_columns
+        left_out = sorted(self._first_cells.keys() - stored - {*table.roles.values()})
+        difficulty = None if table.difficulty in self._varying else table.difficulty
+        graded = Counter(case.source for case in cases.values() if difficulty in case.factors)
+        sources = {
+            name: Source(name, prompts, difficulty if graded[name] == self._sources.count(name) else None)
+            for name, prompts in self._prompts.items()
+        }
+        marked = self._counts["marked"] and not self._counts["off scale"]
+        log.marks = (log.marks or "the metric of each sample") if marked else None
+        log.notes += self._notes()
+        if left_out:
+            note = f"not stored, as free text, paths or facts of one call: {', '.join(left_out)}"
+            _log.warning("%s; --keep-column HEADER stores one", printable(note, 2000))
+        settings = {key: key for key in (*_KEYS, *(("correct", "read") if marked else ()))}
+        name = "+".join(sources) if len(sources) < 5 else DEFAULT_NAME
+        return Registration(name, sources, cases, released_rules()), list(cases), settings
+
+    def _new_cases(self, entries: Iterable[Entry]) -> Iterator[Row]:
+        numbers: dict[bytes, int] = {}
+        stated = {*self._log.columns.values()}
+        for entry in entries:
+            source, cells = _source_name(entry.source), entry.case.cells
+            own = {name for name in cells if name in stated or _defines_case(name)}
+            identity = source, [(name, cells[name]) for name in sorted(own) if cells[name] not in (None, "")]
+            key = hashlib.blake2s(ascii(_typed(identity)).encode(), digest_size=16).digest()
+            number = numbers.setdefault(key, len(numbers))
+            if is_new := number == len(self._sources):
+                self._sources.append(source)
+                self._as_asked.append(entry.as_asked)
+                self._all_marked.append(True)
+            for name in cells.keys() - own:
+                self._note_cell(name, number, cells[name])
+            self._add_call(entry, source, number)
+            if is_new:
+                kept = {
+                    name: _typed(cell) for name, cell in cells.items() if name in own or not is_path(cell)
+                }
+                yield entry.case._replace(cells=kept)
+
+    def _note_cell(self, name: str, number: int, cell: Any) -> None:
+        if name not in self._varying and cell not in (None, ""):
+            hashes, own = self._first_cells.setdefault(name, array("q")), hash(str(cell))
+            hashes.extend([0] * (number + 1 - len(hashes)))
+            hashes[number] = hashes[number] or own
+            if hashes[number] != own:
+                self._varying.add(name)
+
+    def _add_call(self, entry: Entry, source: str, number: int) -> None:
+        row = {key: value for key, value in entry.row.items() if value is not None or key == "reply"}
+        if (score := row.get("score")) is not None and "error" not in row:
+            row.update(correct=score >= 1, reply=row["reply"] or "")
+            self._total += score
+            self._counts["marked"] += 1
+            if score in (0, 1):
+                del row["score"]
+            else:
+                self._counts["partial" if 0 < score < 1 else "off scale"] += 1
+        elif row["reply"] is not None and "error" not in row:
+            self._counts["unmarked"] += 1
+            self._all_marked[number] = False
+        if not (entry.model or self._log.model):
+            self._counts["no model"] += 1
+        model = printable(entry.model or model_name(self._log.model or NO_MODEL), 200)
+        prompt = _prompt(entry.prompt, entry.case.cells.get("question"))
+        self._prompts.setdefault(source, {}).setdefault(prompt.id, prompt)
+        try:
+            self._spool.add(number, (model, source, prompt.id), row, entry.duration_ms)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{entry.case.place}: {error}") from None
+
+    def _case(self, table: Table, answers: AnswerReader, number: int) -> Case:
+        cells, source = table.cells(number), self._sources[number]
+        question = IMAGE_MARK.sub("", as_text(cells.get("question", ""))).strip() or NOT_GIVEN
+        listed = _options_in(question, cells)
+        if listed and not any(role.startswith("option") for role in cells):
+            cells.update(options=listed, kind="letter")
+        id_ = printable(without_folders(str(cells.get("id", case_id(source, number)))), 180)
+        case = Case(id_, source, (), ())
+        try:
+            case = checked(case._replace(targets=answers.targets(cells, _no_size)))
+        except ValueError:
+            # The source has marked these replies, so its tally does not wait on an answer that no kind fits.
+            if not self._all_marked[number] or self._counts["off scale"]:
+                raise
+            self._counts["no kind" if "answer" in cells else "no answer"] += 1
+            case = case._replace(targets=(Target("text", str(cells.get("answer", NOT_GIVEN))[:MAX_ANSWER]),))
+        first = case.targets[0]
+        if "hint" in cells:
+            question = f"{as_text(cells['hint'])}\n{question}"
+        if first.kind == "letter" and not (first.field or listed or self._as_asked[number]):
+            question += "".join(f"\n{mark}. {option}" for mark, option in zip(LETTERS, first.options))
+        factors = {name: level for name, level in table.factors(number).items() if name not in self._varying}
+        return case._replace(
+            parts=(question,),
+            targets=self._share(case.targets),
+            factors=self._share(factors),
+            **{key: self._share(str(cells[key])) for key in ("cluster", "system") if key in cells},
+        )
+
+    def _share(self, value: Any) -> Any:
+        """One object for all the cases in which it is the same."""
+        if len(self._shared) > 10_000:
+            self._shared.clear()
+        return self._shared.setdefault(repr(value), value)
+
+    def _notes(self) -> Iterator[str]:
+        counts, log = self._counts, self._log
+        if counts["off scale"]:
+            yield "the source's scores are not from 0 to 1, so eyechart read the replies"
+        elif not counts["marked"]:
+            yield "the file has no marks, so eyechart read the replies"
+        elif counts["unmarked"]:
+            yield f"eyechart read the replies of {counted(counts['unmarked'], 'call')} without a mark"
+        if counts["partial"] and log.marks:
+            mean = self._total / counts["marked"]
+            yield (
+                f"only full marks count as correct, and partial credit was given to "
+                f"{counted(counts['partial'], 'call')}; the mean score is {mean:.4g}"
+            )
+        for what, (noun, note) in _NOTES.items():
+            if counts[what]:
+                yield note.format(counted(counts[what], noun))
+
+
+@lru_cache(maxsize=4096)
+def _defines_case(column: str) -> bool:
+    usual = any(column in headers for headers in USUAL_HEADERS.values())
+    return usual or is_role(column) or bool(re.fullmatch(r"[a-z]|(?:option|choice)_?\w{1,2}", column))
+
+
+@lru_cache(maxsize=256)
+def _source_name(name: str | None) -> str:
+    return re.sub(r"[^\w.-]+", "-", name or "").strip("-.")[:80] or DEFAULT_NAME
+
+
+def _typed(cell: Any, depth: int = 0) -> Any:
+    """With its numbers as a case table has them."""
+    if type(cell) in (int, float):
+        return Numeral(cell)
+    if type(cell) in (list, tuple) and depth < 50:
+        return [_typed(item, depth + 1) for item in cell]
+    if isinstance(cell, dict) and depth < 50:
+        return {key: _typed(item, depth + 1) for key, item in cell.items()}
+    return cell
+
+
+def _prompt(given: str | None, question: object) -> Prompt:
+    """A table's cell is a prompt's name, or its whole text."""
+    if given and isinstance(question, str) and question.strip() and question.strip() in given:
+        template = given.replace(question.strip(), "{question}")
+        return Prompt(
+            template, id="default" if template == "{question}" else f"prompt-{digest(template)[:8]}"
+        )
+    if given and (len(given) > 60 or not given.isprintable() or "{question}" in given):
+        return Prompt(given if "{question}" in given else "{question}", id=f"prompt-{digest(given)[:8]}")
+    return Prompt("{question}", id=given or "default")
+
+
+def _options_in(question: str, cells: Json) -> list[str]:
+    """The last list of lettered options in a question whose answer is one of its letters."""
+    answer = re.fullmatch(r"\(?([A-Z])\)?", str(cells.get("answer")))
+    options: list[str] = []
+    for letter, option in _OPTION.findall(question) if answer else ():
+        if LETTERS.index(letter) in (0, len(options)):
+            options[LETTERS.index(letter) :] = [option.strip()]
+    return options if answer and len(options) > 1 and answer[1] in LETTERS[: len(options)] else []
+
+
+def _no_size() -> NoReturn:
+    raise ValueError("its answer is in pixels, and an import has no image to measure them by")

@@ -1,0 +1,193 @@
+"""Any table with a column of replies, and VLMEvalKit's sheets, which are such tables. Raises ValueError."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from itertools import chain, islice
+from statistics import fmean
+from typing import Any
+
+from eyechart.core.files import Json
+from eyechart.sources.logs.entries import (
+    Entry,
+    Log,
+    each_row,
+    failure,
+    is_path,
+    model_name,
+    number_of,
+    without_folders,
+)
+from eyechart.sources.tables.columns import NO_IMAGE, NOTHING, USUAL_HEADERS, image_number, is_answer
+from eyechart.sources.tables.grid import Row, tidy
+
+# The roles that describe a call, each with the headers that fill it. The first that the table has is taken.
+CALL_HEADERS = {
+    "reply": ("reply", "response", "prediction", "model_output", "model_response", "completion", "output"),
+    "model": ("model", "model_name"),
+    "prompt": ("prompt_id", "prompt"),
+    "source": ("source",),
+    "id": ("case", "case_id", "question_id", "qid", "sample_id", "id", "index", "idx", "pid"),
+    "correct": ("correct", "is_correct", "their_correct", "hit"),
+    "read": ("read", "their_read", "extracted", "extracted_answer", "parsed_answer", "parsed_pred"),
+    "reasoning": ("reasoning",),
+    "ending": ("ending", "finish_reason", "stop_reason"),
+    "error": ("error",),
+    "input_tokens": ("input_tokens", "prompt_tokens"),
+    "output_tokens": ("output_tokens", "completion_tokens"),
+    "latency_ms": ("latency_ms", "duration_ms"),
+}
+_ENDINGS = {"length": "length", "max_tokens": "length"} | dict.fromkeys(
+    ("refused", "refusal", "content_filter"), "refused"
+)
+_WORDS = {"correct": 1, "right": 1, "pass": 1, "incorrect": 0, "wrong": 0, "fail": 0}
+_KIT_HEADERS = {"correct": ("hit", "score", "eval_match"), "read": ("extracted", "eval_pred", "res")}
+_KIT_FAILED = "Failed to obtain answer"
+_KIT_ENDING = r"(?:_(?:(?:exact_matching|openai|gpt[\w.-]*|chatgpt[\w.-]*)_)?results?|_auxmatch)?(?:\.\w+)+$"
+
+
+def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
+    first = list(islice(rows, 1000))  # JSON may leave out a key where it has no value
+    names = list(dict.fromkeys(name for row in first for name in row.cells))
+    roles = _roles(names, log.columns)
+    log.marks = roles.get("correct")
+    has_image = any(image_number(name) or name in USUAL_HEADERS["image"] for name in (*names, *log.columns))
+    blanks: Json = {} if has_image else {"image": NO_IMAGE}
+    # A table of marked replies need not repeat the questions and the answers.
+    rest = {*names, *log.columns} - {*roles.values(), *log.columns.values()} | log.columns.keys()
+    if rest.isdisjoint(("question", *USUAL_HEADERS["question"])):
+        blanks["question"] = None
+    if log.marks and rest.isdisjoint(USUAL_HEADERS["answer"]) and not any(map(is_answer, rest)):
+        blanks["answer"] = None
+    read = partial(_entry, log, roles, blanks)
+    if roles["reply"] == "prediction" and {"index", "question"} <= {*names} and "model" not in roles:
+        read = _Sheet(log, roles, blanks, names).entry
+    else:
+        log.roles.update(roles)
+    yield from each_row(log.path, chain(first, rows), read)
+
+
+def _roles(names: Collection[str], stated: Mapping[str, str]) -> dict[str, str]:
+    """By each role of a call, its column."""
+    listing = f"Its columns are {', '.join(names)[:300]}"
+    for role, header in stated.items():
+        if header not in names:
+            raise ValueError(f"has no column '{header[:80]}' to be the {role}. {listing}")
+    free = {*names} - {*stated.values()}
+    if "question" not in stated and free.isdisjoint(("question", "query", "text")):
+        free.discard("prompt")  # it is the question
+    roles = {}
+    for role, headers in CALL_HEADERS.items():
+        found = [stated[role]] if role in stated else [header for header in headers if header in free]
+        if role == "reply" and len(found) != 1 and "reply" not in found:
+            cause = (
+                f"the columns {' and '.join(found)} could each be the reply"
+                if found
+                else "has no column 'reply'"
+            )
+            raise ValueError(f"{cause}; name it with --column reply=HEADER. {listing}")
+        if found:
+            roles[role] = found[0]
+    return roles
+
+
+def _text(cell: Any) -> str | None:
+    """Of a cell that R, pandas or a person may have filled with a word for nothing."""
+    text = "" if cell is None else tidy(str(cell))
+    return text if text and text.lower() not in NOTHING else None
+
+
+def _entry(log: Log, roles: Mapping[str, str], blanks: Json, found: Row) -> Entry:
+    call = {role: found.cells.get(name) for role, name in roles.items()}
+    cells = {name: cell for name, cell in found.cells.items() if name not in roles.values()}
+    text = {role: _text(cell) for role, cell in call.items() if role != "reply"}.get
+    mark, reply, source, model = text("correct"), call["reply"], text("source"), text("model")
+    score = _WORDS.get(mark.lower(), number_of(mark)) if mark else None
+    if mark and score is None:
+        raise ValueError(
+            f"{roles['correct']} is '{mark[:40]}', and must be true, false or a score; "
+            f"if it is the expected answer, give --column answer={roles['correct']}"
+        )
+    failed = not score and (text("error") or "no").lower() not in ("no", "false", "0", "none")
+    row = {
+        "reply": reply if reply is None or isinstance(reply, str) else json.dumps(reply, ensure_ascii=False),
+        "reasoning": text("reasoning"),
+        "ending": _ENDINGS.get((text("ending") or "").lower()),
+        **{key: number_of(text(key)) for key in ("input_tokens", "output_tokens")},
+        "error": failure(text("error")) if failed else None,
+        "score": score,
+        "read": call["read"] if text("read") else None,
+    }
+    if kept := {
+        name: cells[name]
+        for name in sorted(log.keep_columns)
+        if isinstance(cells.get(name), (str, int, float))
+    }:
+        row["columns"] = {
+            name: without_folders(cell) if type(cell) is str else cell for name, cell in kept.items()
+        }
+    return Entry(
+        found._replace(cells={**blanks, **cells, **({"id": call["id"]} if text("id") else {})}),
+        row,
+        None if is_path(source) else source,
+        model and model_name(model),
+        text("prompt"),
+        number_of(text("latency_ms")),
+    )
+
+
+class _Sheet:
+    """VLMEvalKit writes `MODEL_DATASET.xlsx` in a folder `MODEL`, and its marks to a copy of it."""
+
+    def __init__(self, log: Log, roles: dict[str, str], blanks: Json, names: Collection[str]) -> None:
+        self._log, self._blanks, self._noted = log, blanks, False
+        stem = re.sub(_KIT_ENDING, "", log.path.name)
+        folders = [log.model or "", *(parent.name for parent in log.path.absolute().parents[:3])]
+        model = next((name for name in folders if name and stem.startswith(f"{name}_")), None)
+        self._model = None if log.model or not model else model_name(model)
+        self._dataset = stem.removeprefix(f"{model}_")
+        self._roles = {"id": "index", "reply": "prediction"}
+        for role, headers in _KIT_HEADERS.items():
+            if found := [name for name in headers if name in names]:
+                self._roles[role] = found[0]
+        for role, name in roles.items():
+            if role in log.columns or role not in (*self._roles, "source"):
+                self._roles[role] = name
+        log.tool, log.marks = "VLMEvalKit", self._roles.get("correct")
+
+    def entry(self, found: Row) -> Entry:
+        cells = {**found.cells, "factor_source": found.cells.get("source")}
+        for name in {"source", "log", "eval_gt", "eval_score"} - {*self._roles.values()}:
+            cells.pop(name, None)
+        if self._log.marks == "eval_match":
+            cells["eval_match"] = self._matched(cells.get("eval_match"))
+        if re.search(r"Rolling|Pre-fetching", str(found.cells.get("log"))) and not self._noted:
+            self._noted = True
+            self._log.notes.append(
+                "each mark is for all rotations of the options, and the sheet has one reply"
+            )
+        # The rotations of a question have its index plus millions.
+        if re.search(r"(?i)mmbench|ccbench|circular", self._dataset) or "g_index" in cells:
+            index = number_of(cells.pop("g_index", None) or cells.get("index"))
+            cells["cluster"] = None if index is None else int(index) % 1_000_000
+        entry = _entry(self._log, self._roles, self._blanks, found._replace(cells=cells))
+        if (reply := entry.row["reply"] or "").startswith(_KIT_FAILED):
+            entry.row.update(
+                {"reply": ""} if entry.row["score"] else {"reply": None, "error": failure(reply)}
+            )
+        return entry._replace(source=self._dataset, model=self._model)
+
+    def _matched(self, cell: Any) -> float:
+        """From one figure for each accepted answer. For DocVQA and InfoVQA those are distances."""
+        try:
+            plain = re.sub(r"np\.\w+", "", str(cell))
+            matches = [float(each) for each in ast.literal_eval(plain)]
+            if re.search("DocVQA|InfoVQA", self._dataset):
+                return 1 - min(matches) if min(matches) <= 0.5 else 0
+            return max(matches) if re.search("ChartQA|OCRVQA", self._dataset) else fmean(matches)
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            raise ValueError("eval_match is not a list of numbers") from None
