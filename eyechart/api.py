@@ -279,7 +279,10 @@ def seal(output: PathLike, *, code: Any = ()) -> ScoredStudy:
 
 
 def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStudy:
-    """Turn another tool's results into a sealed study. It takes `columns`, `keep_columns`, `encoding`, `model`."""
+    """Turn another tool's results into a sealed study.
+
+    It takes `columns`, `keep_columns` and `encoding`, as a case table does, and the name of the `model`.
+    """
     from eyechart.sources.logs import disagreements, import_study
     from eyechart.text import counted
 

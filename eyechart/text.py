@@ -36,6 +36,10 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}%"
 
 
+def money(amount: float | None) -> str:
+    return "-" if amount is None else f"{amount:,.{2 if amount >= 1 else 4}f}"
+
+
 def span(ends: tuple[float, float] | None) -> str:
     return " to ".join(map(percent, ends)) if ends else "-"
 

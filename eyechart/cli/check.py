@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 
 from eyechart import api
@@ -13,9 +13,12 @@ from eyechart.cli.common import add_code, add_studies, named_studies, print_scor
 from eyechart.cli.terminal import complain, progress
 from eyechart.errors import EyechartError
 from eyechart.summary.export import call_json, score_json
-from eyechart.summary.score import study_caveats
+from eyechart.summary.ranking import gate
+from eyechart.summary.score import Score, study_caveats
 from eyechart.summary.scorecard import call_table, heading
 from eyechart.text import counted, printable
+
+MOST_MISSES = 100  # that a failed gate lists for one model
 
 
 def fetch_flags(parser: ArgumentParser) -> None:
@@ -44,7 +47,21 @@ def score_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--reread", action="store_true", help="use today's rules, and list the calls that move"
     )
+    about = "exit with status 4 if a model's accuracy is under X, such as 0.9"
+    parser.add_argument("--min-accuracy", type=_share, metavar="X", help=about)
     add_code(parser)
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share <= 1:
+        raise ArgumentTypeError(
+            f"must be from 0 to 1, or a percentage such as 90%, not '{printable(text, 40)}'"
+        )
+    return share
 
 
 def score_command(args: Namespace) -> int:
@@ -78,7 +95,7 @@ def _verify(args: Namespace, name: api.StudyLike) -> int:
     opened = api.verify(name, **study_options(args))
     study, registration = opened.verified, opened.verified.registration
     print("\n".join(heading(opened.name, study, study_caveats(study))))
-    cases, images = counted(len(registration.cases), "case"), counted(len(registration.images()), "image")
+    cases, images = counted(len(registration.cases), "case"), counted(len(study.images()), "image")
     print(f"  {cases} with checks, {images} and {counted(len(study.calls), 'planned call')} hold")
     if registration.imported:
         print("  cannot apply, as an import has no requests or images: image digests, and each request's")
@@ -113,4 +130,19 @@ def _score(args: Namespace, name: api.StudyLike) -> int:
             print(f"\n{counted(len(moved), 'call')} moved from the registered reading ({registered})")
         if moved:
             print(call_table(score, *zip(*moved)))
+    if args.min_accuracy is not None and score.complete:
+        return _gate(score, args.min_accuracy, progress if args.json or args.calls else print)
     return 0 if score.complete else 3
+
+
+def _gate(score: Score, least: float, say: Callable[[str], object]) -> int:
+    status = 0
+    for model, passes, verdict in gate(score, least):
+        say(printable(f"{model}: {verdict}"))
+        if not passes:
+            missed, status = [each for each in score.fixed[model] if each.outcome != "correct"], 4
+            for line in call_table(score, missed[:MOST_MISSES]).splitlines():
+                say(line)
+            if len(missed) > MOST_MISSES:
+                say(f"and {len(missed) - MOST_MISSES:,} more; --calls lists them all")
+    return status

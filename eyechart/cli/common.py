@@ -15,12 +15,12 @@ from eyechart.hub.pins import Location, PinsFile
 from eyechart.settings import SETTINGS, parse_number
 from eyechart.summary.score import Score
 from eyechart.summary.scorecard import heading, scorecard
-from eyechart.text import table
+from eyechart.text import money, table
 
 if TYPE_CHECKING:
     from eyechart.run.budget import Estimate
 
-__all__ = ["complain", "heading", "progress"]
+__all__ = ["complain", "heading", "money", "progress"]
 positive = partial(parse_number, SETTINGS["n"].schema)
 
 
@@ -107,7 +107,3 @@ def estimate_table(estimates: list[Estimate]) -> str:
     return table(
         ["Model", "Calls", "Input tokens", "Output tokens", "Cost", "Cost at the cap"], map(row, estimates)
     )
-
-
-def money(amount: float | None) -> str:
-    return "-" if amount is None else f"{amount:,.{2 if amount >= 1 else 4}f}"

@@ -51,6 +51,7 @@ def run_flags(parser: ArgumentParser) -> None:
 
 def run_command(args: Namespace) -> int:
     settings = {**from_flags(args, "ask", "model", "run"), "inputs": args.inputs, "manifest": pins_path(args)}
+    settings["exam"] = args.command == "exam"
     if args.show is not None:
         return _show(args, settings)
     if args.seal:
@@ -71,6 +72,9 @@ def run_command(args: Namespace) -> int:
     return print_score(study.score)
 
 
+exam_flags, exam_command = run_flags, run_command
+
+
 def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
     """Show what was had, why there is no more, and the commands that go on."""
     run, here = "python3 run.py" if args.launcher else "eyechart run", shlex.quote(str(stopped.folder))
@@ -88,13 +92,13 @@ def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
         if stopped.never_replied and stopped.replied:
             failed = ", ".join(stopped.never_replied)
             progress(f"No reply came from {failed}. Resuming cannot change a model's name, URL or settings.")
-            progress(f"If one is wrong, keep the other replies with: {run} --seal -o {here}")
-            progress(f"and ask the right model, in a run of its own, with: {run} --inputs {here} --model M")
+            progress(f"If one is wrong, give the corrected command with a new -o, and --reuse {here}")
         elif stopped.never_replied:
             progress(
                 "No reply came. If a model's name, URL or settings are wrong, give the corrected command."
             )
         more = " --base-url URL" * stopped.lacks_url + " --budget MORE" * stopped.over_budget
+        more += "".join(f" --reuse {shlex.quote(study)}" for study in args.reuse or ())
         progress(f"To go on: {run} --resume -o {here}{more}")
     return stopped.status
 
@@ -102,7 +106,9 @@ def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
 def _dry_run(args: Namespace, settings: Json) -> int:
     plan, estimates = api.estimate(args.config, **settings)
     schedule = plan.schedule
-    size = f"{counted(schedule.size, 'call')} on {counted(len(schedule.cases), 'case')}"
+    sent, at_most = sum(each.calls for each in estimates), "at most " * (schedule.most < schedule.size)
+    size = f"{at_most}{counted(sent, 'call')} on {counted(len(schedule.cases), 'case')}"
+    size += f"; {schedule.most - sent:,} more are taken from the reused studies" * (sent < schedule.most)
     print(printable(f"{schedule.registration.name}: {size}"))
     if args.resume:
         print("This is the whole plan, with any calls that have their reply already.")
@@ -112,16 +118,19 @@ def _dry_run(args: Namespace, settings: Json) -> int:
         print(printable(f"No price for {', '.join(unpriced)}: give --price, or price in the study file."))
     elif hosted:
         print(f"Estimated cost: {money(sum(each.cost or 0 for each in estimates))}")
-    print("\nThe smallest difference this plan can detect between two models or prompts, at 80% power:")
     planned = [
-        case for case in map(schedule.registration.cases.__getitem__, schedule.cases) if not case.control
+        case for case in map(schedule.registration.cases.__getitem__, schedule.cases) if not case.derived
     ]
     rows = [
         (source, f"{len(cases):,}", f"{100 * smallest_difference(cases):.0f} points")
         for source in schedule.registration.sources
         if (cases := [case for case in planned if case.source == source])
+        and not schedule.registration.sources[source].adaptive
     ]
-    print(f"{table(['Probe', 'Cases', 'Difference'], rows)}\n\nNothing was sent or written.")
+    if rows:
+        print("\nThe smallest difference this plan can detect between two models or prompts, at 80% power:")
+        print(table(["Probe", "Cases", "Difference"], rows))
+    print("\nNothing was sent or written.")
     return 0
 
 

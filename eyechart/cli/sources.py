@@ -63,7 +63,7 @@ def register_command(args: Namespace) -> int:
     registration = api.register(
         args.config, output=args.output, **from_flags(args, "ask")
     ).verified.registration
-    print(table(["Probe", "Kinds", "Prompts", "Cases", "Controls"], _rows(registration), left=3))
+    print(table(["Probe", "Kinds", "Prompts", "Cases", "Copies"], _rows(registration), left=3))
     cases, images = counted(len(registration.cases), "case"), counted(len(registration.images()), "image")
     print(printable(f"Registered {cases} and {images} in {args.output}"))
     print(f"Registration {registration.pin}")
@@ -74,17 +74,21 @@ def _rows(registration: Registration) -> Iterator[tuple[str, str, str, int, int]
     for name, source in registration.sources.items():
         cases = [case for case in registration.cases.values() if case.source == name]
         kinds = ", ".join(sorted({target.kind for case in cases for target in case.targets}))
-        controls = sum(bool(case.control) for case in cases)
+        controls = sum(bool(case.derived) for case in cases)
         yield name, kinds, ", ".join(source.prompts), len(cases) - controls, controls
 
 
 def import_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="results or judgments, as CSV or JSON Lines")
+    about = "a log of Inspect AI, lmms-eval, VLMEvalKit or vlm-perception, or a table with a reply column"
+    parser.add_argument("file", type=Path, metavar="FILE", help=about)
+    add_flags(parser, "ask", "columns", "keep_columns", "encoding")
+    parser.add_argument("--model", metavar="NAME", help="whose replies they are, if the file does not say")
     add_output(parser, "DIR", "the folder of the new study")
 
 
 def import_command(args: Namespace) -> int:
-    score = api.import_study(args.file, args.output).score
+    options = {**from_flags(args, "ask"), **({"model": args.model} if args.model else {})}
+    score = api.import_study(args.file, args.output, **options).score
     if any(case.targets[0].kind != "labels" for case in score.headline.cases):
         return print_score(score)
     print("\n".join(heading(score.name, score.study, score.caveats)))

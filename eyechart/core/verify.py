@@ -298,6 +298,8 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
         yield UNPINNED
     if contents.registration.imported:
         yield "imported, and not pre-registered"
+    if any(call.response.marked for call in calls):
+        yield "the outcomes are its source's own marks; score --reread gives eyechart's reading"
     # An invented date of registration: nothing in a study can show it.
     if contents.preregistration is not None:
         yield preregistration_claim(contents.preregistration)

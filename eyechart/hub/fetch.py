@@ -116,7 +116,9 @@ class _Download:
             for image, name in names.items():
                 if name in self._listed:
                     self._listed[name] = self._listed[name]._replace(pin=f"sha256:{image[:64]}")
-            self._download(names.values())
+            # An adaptive study lacks the images that it did not ask. The verifier says which are needed.
+            pool = any(source.adaptive for source in registration.sources.values())
+            self._download(name for name in names.values() if name in self._listed or not pool)
             return
         self._download(archives)
         _log.info("unpacking %s", counted(len(names), "image"))
@@ -133,9 +135,10 @@ class _Download:
         download(self._hub, self._source, {name: self._listed[name] for name in wanted}, self._folder)
 
 
-def pack(registration: Registration, folder: Path) -> list[str]:
+def pack(study: Study, folder: Path) -> list[str]:
     """Write the archives under `folder`, and return their names. The same images give the same bytes."""
-    images = sorted(registration.images(), key=lambda image: image.name)
+    registration = study.registration
+    images = sorted(study.images(), key=lambda image: image.name)
     size = sum((registration.folder / registration.image_file(image)).stat().st_size for image in images)
     count = min(MOST_ARCHIVES, len(images), math.ceil(size / ARCHIVE_BYTES))
     names = [f"{ARCHIVES}/images-{number:02}.zip" for number in range(count)]

@@ -164,7 +164,7 @@ def _copy(item: Pinnable, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch:
         copy = Path(scratch, "study")
-        for name in [*item.documents, *map(registration.image_file, registration.images())]:
+        for name in [*item.documents, *map(registration.image_file, item.study.images())]:
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(item.folder / name, copy / name)
         verify_folder(copy, item.pins.items())

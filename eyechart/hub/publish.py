@@ -17,7 +17,8 @@ from urllib.parse import quote
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST
-from eyechart.core.records import OUTCOMES, Registration
+from eyechart.core.records import OUTCOMES
+from eyechart.core.verify import Study
 from eyechart.errors import EyechartError, IncompleteError, InputError
 from eyechart.hub.client import Hub
 from eyechart.hub.fetch import ARCHIVE_NAME, pack
@@ -25,7 +26,9 @@ from eyechart.hub.pin import Pinnable
 from eyechart.hub.pins import Address, check_dataset
 from eyechart.sources.images import images_with_location
 from eyechart.summary.score import Score
-from eyechart.text import counted, percent, printable, span
+from eyechart.summary.scorecard import verdict
+from eyechart.summary.thresholds import threshold_text
+from eyechart.text import counted, percent, printable
 from eyechart.version import VERSION
 
 CARD = "README.md"
@@ -59,7 +62,7 @@ def publish(item: Pinnable, dataset: str, name: str, *, public: bool, locations:
         _check_locations(item, dataset, public)
     with tempfile.TemporaryDirectory() as scratch:
         uploads: dict[str, Path | bytes] = {f"{name}/{file}": item.folder / file for file in item.documents}
-        for archive in pack(item.study.registration, Path(scratch)):
+        for archive in pack(item.study, Path(scratch)):
             uploads[f"{name}/{archive}"] = Path(scratch, archive)
         _log.info("%s", f"uploading {name} to {dataset}")
         with _hub_errors(dataset):
@@ -170,7 +173,7 @@ def card(item: Pinnable, dataset: str, name: str, others: Sequence[str] = ()) ->
             f'```sh\neyechart verify "{address}"\n```',
         ]
     parts.append("For `COMMIT`, give the full id of the commit that added the study, or of a later one.")
-    parts += _credits(study.registration)
+    parts += _credits(study)
     if others:
         links = (f"- [{_plain(other)}]({quote(other)}/{CARD})" for other in others)
         parts += ["## Other studies in this dataset", "\n".join(links)]
@@ -178,13 +181,9 @@ def card(item: Pinnable, dataset: str, name: str, others: Sequence[str] = ()) ->
 
 
 def _results(score: Score) -> Iterator[str]:
-    headline, errors = score.headline, score.everything.outcomes["error"]
     yield "An eyechart study: the questions put to vision-language models, and a record of every call."
-    if score.complete:
-        yield f"**{headline.correct} of {headline.planned} answers matched**"
-    else:
-        possible = span(headline.accuracy_range)
-        yield f"**Incomplete: {counted(errors, 'call')} had no reply, so accuracy could be from {possible}**"
+    *_, last = verdict(score)
+    yield f"**{last[0].upper()}{last[1:]}**"
     yield from (f"Note: {_plain(caveat)}." for caveat in score.caveats)
     rows = [
         (
@@ -194,16 +193,23 @@ def _results(score: Score) -> Iterator[str]:
             *tally.outcomes.values(),
         )
         for key, tally in score.groups.items()
+        if key[1] not in score.adaptive
     ]
     header = ["Model", "Probe", "Prompt", "Accuracy", "95% interval", *map(str.capitalize, OUTCOMES)]
-    yield _table(header, rows, "`eyechart score` prints")
+    if rows:
+        yield _table(header, rows, "`eyechart score` prints")
+    if found := [(t.model, t.probe, t.prompt, t.difficulty, threshold_text(t)) for t in score.thresholds]:
+        yield _table(
+            ["Model", "Probe", "Prompt", "Difficulty", "Threshold"], found, "`eyechart score` prints"
+        )
 
 
-def _credits(registration: Registration) -> Iterator[str]:
-    if not registration.images():
+def _credits(study: Study) -> Iterator[str]:
+    registration = study.registration
+    if not study.images():
         return
     yield "## Images"
-    yield f"The ZIP files in its `archives` folder hold {counted(len(registration.images()), 'image')}."
+    yield f"The ZIP files in its `archives` folder hold {counted(len(study.images()), 'image')}."
     credited = (case.credit for case in registration.cases.values() if case.credit)
     if rows := dict.fromkeys(tuple(str(credit.get(key, "")) for key in _CREDIT) for credit in credited):
         yield _table(map(str.capitalize, _CREDIT), list(rows), "`inputs/inputs.json` holds")

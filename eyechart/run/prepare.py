@@ -18,6 +18,7 @@ from eyechart.core.schedules import Plan
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.hub.pins import Location, PinsFile
+from eyechart.run import local
 from eyechart.run.models import ModelSpec, full_name, load_model, settings_of
 from eyechart.run.plan import Selection, check_plan, make_plan
 from eyechart.run.record import Options, lacks_its_url, stored_options
@@ -44,9 +45,11 @@ class Prepared(NamedTuple):
     def estimate(self) -> tuple[Plan, list[Estimate]]:
         from eyechart.run.budget import estimate
 
-        with self._plan() as plan:
-            check_plan(plan, self.options.models)
-        return plan, estimate(plan, self.options.models)
+        models, reuse = self.options.models, self.options.reuse
+        with self._plan(resolve=bool(reuse)) as plan:
+            plan = reuse.adopted(plan, models) if reuse else plan
+            check_plan(plan, models)
+        return plan, estimate(plan, models, reuse.holds) if reuse else estimate(plan, models)
 
     def requests(self, case_id: str) -> dict[str, Json]:
         """By a line that says whose it is, each request that the case would get."""
@@ -59,10 +62,17 @@ class Prepared(NamedTuple):
             }
 
     @contextmanager
-    def _plan(self) -> Iterator[Plan]:
+    def _plan(self, *, resolve: bool = False) -> Iterator[Plan]:
+        """With `resolve`, local models have the settings that a run would give them, and so its keys."""
+        models = self.options.models
+        resolved = {
+            spec.planned_name: local.resolve(spec.loaded or spec.bare_name, spec.settings, self.options.ray)
+            for spec in models
+            if resolve and spec.provider == "hf"
+        }
         with tempfile.TemporaryDirectory() as scratch:
             registration = self.stored or self.place(Path(scratch))
-            yield make_plan(registration, self.options.models, self.options.selection)
+            yield make_plan(registration, models, self.options.selection, resolved)
 
 
 def prepare(
@@ -71,10 +81,12 @@ def prepare(
     output: Path | None,
     resume: bool,
     inputs: tuple[Study, Location] | None,
+    verify: Callable[[Any], Study],
 ) -> Prepared:
-    """`settings` are the keys of a study file, and `case` and `ray`."""
+    """`settings` are the keys of a study file, and `case`, `ray` and `exam`. `verify` opens one to reuse."""
     settings = {key: value for key, value in settings.items() if value is not None}
     cases, ray = _listed(settings.pop("case", ())) or None, settings.pop("ray", None)
+    exam, reused = settings.pop("exam", False), _listed(settings.pop("reuse", ()))
     if "model" in settings:
         settings["models"] = [*_listed(settings.pop("model")), *_listed(settings.get("models", ()))]
     check_values(settings)
@@ -82,6 +94,7 @@ def prepare(
     earlier = (stored_options(folder) if folder and resume else None) or {}
     options = Options((), Selection(cases), ray=ray or earlier.get("ray"))
     in_file: Json = {}
+    spec = None
     if inputs:
         prepared = _from_study(*inputs, config, asked, options, folder)
     elif folder and earlier and not (asked or config):
@@ -95,8 +108,13 @@ def prepare(
         from eyechart.sources.register import register
         from eyechart.sources.study_file import QUICKSTART, load_study_file
 
-        config = config or (None if names_cases(asked) else QUICKSTART)
+        config = config or (None if exam or names_cases(asked) else QUICKSTART)
         in_file = load_study_file(config) if config else {}
+        if exam:
+            in_file = {**_exam(names_cases(in_file)), **in_file}
+        if config and not reused:
+            beside = ((name, config.parent / name) for name in _listed(in_file.get("reuse", ())))
+            reused = [path if path.exists() else name for name, path in beside]
         spec, probes = spec_of(config, asked, in_file)
         prepared = Prepared(options, partial(register, spec), folder, None, probes)
     merged = {**in_file, **settings}
@@ -106,7 +124,20 @@ def prepare(
     )
     concurrency = merged.get("concurrency") or earlier.get("concurrency")
     options = prepared.options._replace(models=models, concurrency=concurrency, budget=merged.get("budget"))
+    if spec:
+        spec.require_within_limit(len(models))
+    if reused:
+        from eyechart.run.reuse import Reuse
+
+        options = options._replace(reuse=Reuse(list(map(verify, reused))))
     return prepared._replace(options=options)
+
+
+def _exam(has_cases: bool) -> Json:
+    """The exam as a study file. With these calls for each of its probes, a model gets fewer than 2,000."""
+    from eyechart.probes.registry import EXAM
+
+    return {"name": "exam", "adaptive": True, "n": 128, **({} if has_cases else {"probes": list(EXAM)})}
 
 
 def names_cases(settings: Mapping[str, Any]) -> bool:

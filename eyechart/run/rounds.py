@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Container, Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from eyechart.core.records import Call, Case
 from eyechart.store.journal import Journal
+
+if TYPE_CHECKING:
+    from eyechart.run.reuse import Reuse
 
 
 class Pending(NamedTuple):
@@ -15,10 +18,10 @@ class Pending(NamedTuple):
     call: Call
 
 
-def pending_calls(
-    journal: Journal, models: Container[str], together: Callable[[Case], Hashable] = lambda case: case.id
+def _pending_calls(
+    journal: Journal, models: Container[str], together: Callable[[Case], Hashable], due: bytes, before: bytes
 ) -> Iterator[Pending]:
-    """The calls of these models that have no reply.
+    """The calls of these models that have no reply, and are due now and were not before.
 
     Blocks of cases that go `together` come in a seeded order, each with all its models, prompts and reps in a
     seeded order, so that drift or an early stop falls on every condition alike. Calls that have failed come
@@ -33,11 +36,12 @@ def pending_calls(
     shuffler.shuffle(blocks)
     for cases in blocks:
         block = [
-            (schedule.cases[case.id][0] + offset + rep, case, arm, rep)
+            (slot, case, arm, rep)
             for case in cases
             for offset, arm in schedule.cases[case.id][1].values()
             if arm.model.name in models
             for rep in range(arm.reps)
+            if due[slot := schedule.cases[case.id][0] + offset + rep] > before[slot]
         ]
         shuffler.shuffle(block)
         for slot, case, arm, rep in block:
@@ -54,7 +58,14 @@ def rounds(
     journal: Journal,
     models: Container[str],
     together: Callable[[Case], Hashable] = lambda case: case.id,
-    reuse: Any = None,
+    reuse: Reuse | None = None,
 ) -> Iterator[Iterator[Pending]]:
     """The caller takes a round only once every call of the one before is in the journal or given up."""
-    yield pending_calls(journal, models, together)
+    before = bytes(journal.plan.schedule.size)
+    while True:
+        while reuse and reuse.fill(journal, models):
+            pass
+        if (due := journal.due_slots()) == before:
+            return
+        yield _pending_calls(journal, models, together, due, before)
+        before = due

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar
 
 from eyechart.core.kinds import KINDS
@@ -24,6 +25,8 @@ class OpenSource(NamedTuple):
     source: Source  # with every prompt that it offers, as its author wrote them; the first is the default
     cases: Callable[[str], list[Case]]  # takes the name to register them under
     built_in: bool = False  # a probe that each release may draw differently
+    unit: str = ""  # of its difficulty
+    guess: Fraction | None = None  # the accuracy of guessing, where the options do not show it
 
 
 def case_id(source: str, number: int) -> str:

@@ -19,8 +19,9 @@ from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
 from eyechart.probes.drawing import Drawn, draw_probe
 from eyechart.probes.registry import is_built_in, make_probe
-from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of
+from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of, targets_of
 from eyechart.sources.images import ImageStore, progress
+from eyechart.sources.ladders import pool_size
 from eyechart.sources.spec import ProbeSource, StudySpec
 from eyechart.store.writing import encode
 from eyechart.summary.scorers import find_scorer
@@ -46,8 +47,16 @@ def open_probe(given: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSo
         probe.design or {},
         _registered_code(probe) if hasattr(probe, "score") else {},
     )
-    cases = partial(_cases, probe, source, given.n or probe.default_n, spec, store)
-    return OpenSource(source, cases, is_built_in(probe))
+    n = given.n or probe.default_n
+    if spec.adapts(source):
+        if source.code:
+            raise InputError(
+                f"probe {probe.name} scores in Python, so an adaptive run of it could not be verified"
+            )
+        probe = probe.on_ladder()
+        n = pool_size(given.n) * (len(probe.levels) or 16)
+    cases = partial(_cases, probe, source, n, spec, store)
+    return OpenSource(source, cases, is_built_in(probe), probe.unit, probe.guess)
 
 
 def draw_samples(probe: Probe, n: int, seed: int, limit: int | None = None) -> Iterator[Drawn]:
@@ -68,7 +77,7 @@ def _cases(probe: Probe, source: Source, n: int, spec: StudySpec, store: ImageSt
                 case_id(name, number),
                 name,
                 parts_of(list(map(keep, pngs)), sample.question),
-                (_target(probe, sample),),
+                _targets(probe, sample),
                 {str(factor): _scalar(level) for factor, level in sample.factors.items()},
                 cluster=_text(sample.cluster),
                 pair=pair,
@@ -105,19 +114,30 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _target(probe: Probe, sample: Sample) -> Target:
+def _leaf(field: str, value: Any) -> Target:
+    return Target("text" if isinstance(value := _scalar(value), str) else "number", value)
+
+
+def _targets(probe: Probe, sample: Sample) -> tuple[Target, ...]:
     kind = "code" if hasattr(probe, "score") else sample.kind or probe.kind
     if not kind or not isinstance(kind, str):
         raise ValueError('it has no kind; give the probe one, such as kind = "count"')
     if kind == "code" and not hasattr(probe, "score"):
         raise ValueError("its kind is code, and the probe has no score(sample, reply) method")
+    if kind == "json":
+        return targets_of(sample.answer, _leaf)
     answer, checks = _plain(sample.answer), []
     if kind == "yes_no" and isinstance(answer, bool):
         answer = "yes" if answer else "no"
-    if kind == "regex":
+    if kind in ("regex", "first_line"):
         answer, checks = None, [{"label": "answer", "pattern": answer, "must": True}]
     lures = {str(name): _plain(values) for name, values in sample.lures.items()}
-    return Target(kind, answer, tuple(_plain(sample.options)), _text(sample.tolerance), checks, lures)
+    target = Target(kind, answer, tuple(_plain(sample.options)), _text(sample.tolerance), checks, lures)
+    return (
+        target._replace(coordinates=getattr(probe, "coordinates", None))
+        if kind in ("box", "point")
+        else target,
+    )
 
 
 def _plain(value: Any) -> Any:

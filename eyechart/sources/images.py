@@ -12,7 +12,7 @@ import re
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,9 +79,9 @@ class _PdfPage(bytes):
 class ImageStore:
     """Where a registration's images go while it is made. `held` gives, by name, files not to write again."""
 
-    def __init__(self, folder: Path, held: Collection[str] = ()) -> None:
+    def __init__(self, folder: Path, held: Mapping[str, Path] = records.EMPTY) -> None:
         self._folder = folder
-        self._held: Mapping[str, Path] = held if isinstance(held, Mapping) else {}
+        self._held = held
         self._brought_sizes: dict[tuple[str, str | None], tuple[int, int]] = {}
         (folder / IMAGES).mkdir(parents=True)
 

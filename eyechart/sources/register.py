@@ -26,9 +26,12 @@ from eyechart.errors import InputError
 from eyechart.probes.drawing import encode_png
 from eyechart.rules import name_of, released_rules
 from eyechart.sources.cases import IMAGE_MARK, OpenSource, with_images
+from eyechart.sources.circular import rotations
 from eyechart.sources.datasets import open_dataset
+from eyechart.sources.degrade import degraded
 from eyechart.sources.from_probe import open_probe
 from eyechart.sources.images import ImageStore, Loaded
+from eyechart.sources.ladders import pool_size, with_ladder
 from eyechart.sources.prompts import registered_prompts
 from eyechart.sources.spec import ProbeSource, StudySpec, TableSource
 from eyechart.sources.tables.columns import image_number
@@ -82,7 +85,10 @@ def _records(registration: Registration) -> object:
 def _register_again(spec: StudySpec, folder: Path) -> Registration:
     stored = stored_registration(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        made, built_in = _write(spec, Path(scratch), {image.name for image in stored.images()})
+        held = {image.name: stored.folder / stored.image_file(image) for image in stored.images()}
+        made, built_in = _write(
+            spec, Path(scratch), {name: path for name, path in held.items() if path.exists()}
+        )
         # Format 1 held only a part of the rules, so its registrations count as an earlier release's here.
         earlier = stored.rules != made.rules and name_of(stored.rules) is not None
         if made.pin == stored.pin or (earlier and _asks_the_same(stored, made, built_in)):
@@ -107,7 +113,7 @@ def _asks_the_same(stored: Registration, made: Registration, built_in: Collectio
             if case.source in built_in
         }
         chosen = registration.name, registration.seed, registration.reps, registration.hypotheses
-        return chosen, sources, list(registration.cases), levels
+        return chosen, sources, [case.source for case in registration.cases.values()], levels
 
     def same_part(old: Part, new: Part) -> bool:
         if isinstance(old, str) or isinstance(new, str):
@@ -129,8 +135,8 @@ def _asks_the_same(stored: Registration, made: Registration, built_in: Collectio
         return alike and all(map(same_part, old.parts, new.parts))
 
     return outline(stored) == outline(made) and all(
-        same_case(stored.cases[case.id], case)
-        for case in made.cases.values()
+        same_case(old, case)
+        for old, case in zip(stored.cases.values(), made.cases.values())
         if case.source not in built_in and not case.derived
     )
 
@@ -156,15 +162,37 @@ def _staging(folder: Path) -> Iterator[Path]:
         raise
 
 
-def _write(spec: StudySpec, folder: Path, held: Collection[str] = ()) -> tuple[Registration, set[str]]:
+def _write(spec: StudySpec, folder: Path, held: Mapping[str, Path] = EMPTY) -> tuple[Registration, set[str]]:
     """The registration as a reader will find it, and the names of its sources that are built-in probes."""
+    spec.require_within_limit()
     store = ImageStore(folder, held)
     opened = _open_sources(spec, store)
-    sources = {name: each.source for name, each in opened.items()}
+    _require_adaptable(spec, [each.source for each in opened.values()])
     by_source = _make_cases(opened)
+    if spec.first_line:
+        by_source = {name: list(map(_on_first_line, own)) for name, own in by_source.items()}
     cases = [case for own in by_source.values() for case in own]
-    if spec.control:
-        cases += _blind_controls(cases, store)
+    if spec.control or spec.circular:
+        cases += [
+            *(_blind_controls(cases, store) if spec.control else ()),
+            *(rotations(cases) if spec.circular else ()),
+        ]
+    sources = {}
+    for given, (name, each) in zip(spec.sources, opened.items()):
+        n, own = given.n or spec.n, by_source[name]
+        sources[name] = with_ladder(each.source, own, each.unit, each.guess, spec.adapts(each.source), n)
+        for degradation in spec.degrade if any(case.images for case in own) else ():
+            source, copies = degraded(
+                each.source, own, degradation, store, spec.seed, pool_size(n) if spec.adaptive else None
+            )
+            assert source.ladder
+            sources[source.name] = with_ladder(
+                source, copies, source.ladder.unit, each.guess, spec.adaptive, n
+            )
+            by_source[source.name] = copies
+            cases += copies
+    if spec.degrade and len(sources) == len(opened):
+        raise InputError("no case has an image, so there is nothing to degrade")
 
     problems = [*_prompt_problems(sources, by_source), *_hypothesis_problems(spec.hypotheses, by_source)]
     ids = Counter(case.id for case in cases)
@@ -193,7 +221,9 @@ def _open_sources(spec: StudySpec, store: ImageStore) -> dict[str, OpenSource]:
     opened: dict[str, OpenSource] = {}
     prompt_ids = ["default", *spec.wordings]
     for given in spec.sources:
-        given = replace(given, n=given.n or spec.n)
+        # Of a table that is a pool, `n` counts the calls and not the rows.
+        pool = spec.adaptive and not spec.degrade and "difficulty" in getattr(given, "columns", ())
+        given = replace(given, n=None if pool else given.n or spec.n)
         if isinstance(given, ProbeSource):
             each = open_probe(given, spec, store)
         elif isinstance(given, TableSource):
@@ -216,6 +246,28 @@ def _open_sources(spec: StudySpec, store: ImageStore) -> dict[str, OpenSource]:
         if id_ not in prompt_ids:
             raise InputError(unknown("prompt", id_, dict.fromkeys(prompt_ids)))
     return opened
+
+
+def _require_adaptable(spec: StudySpec, sources: Sequence[Source]) -> None:
+    if not spec.adaptive:
+        return
+    if not spec.degrade and not any(map(spec.adapts, sources)):
+        raise InputError(
+            "an adaptive run needs a probe with a difficulty, --column difficulty=HEADER, or --degrade"
+        )
+    repeats = {
+        "--reps": spec.reps > 1,
+        "--control": spec.control and not spec.degrade,
+        "--circular": spec.circular and not spec.degrade,
+    }
+    for flag in filter(repeats.get, repeats):
+        raise InputError(f"an adaptive run asks each case that it chooses once, so it cannot take {flag}")
+
+
+def _on_first_line(case: Case) -> Case:
+    return case._replace(
+        targets=tuple(t._replace(kind="first_line") if t.kind == "regex" else t for t in case.targets)
+    )
 
 
 def _make_cases(opened: Mapping[str, OpenSource]) -> dict[str, list[Case]]:

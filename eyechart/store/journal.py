@@ -40,7 +40,7 @@ class Journal:
         self.registration = registration
         self.starts: list[Json] = []
         self.failed: dict[int, list[int]] = {}  # by slot, where its attempts without a reply are
-        self._lock = threading.Lock()
+        self._lock, self._advancing = threading.Lock(), threading.Lock()
         self._file: BinaryIO | None = None
         self._end, self._previous = 0, ""  # where the last whole line ends, and its digest
         self._read(on_attempt)
@@ -51,7 +51,7 @@ class Journal:
     @property
     def missing(self) -> int:
         """How many of the calls that are due have no reply."""
-        return self._advanced().count(1) - self.replies
+        return self.due_slots().count(1) - self.replies
 
     @property
     def replies(self) -> int:
@@ -64,15 +64,16 @@ class Journal:
 
     def due(self) -> Iterator[tuple[int, Call]]:
         """The slot and the call of each that is due and has no reply. Replies can make more of them due."""
-        calls = zip(enumerate(self.plan.schedule.calls()), self._advanced())
+        calls = zip(enumerate(self.plan.schedule.calls()), self.due_slots())
         return ((slot, call) for (slot, call), due in calls if due and not self._replies[slot])
 
-    def _advanced(self) -> bytearray:
-        """For each slot, whether it is due, given the replies so far."""
-        while slots := next(self._rounds):
-            for slot in slots:
-                self._due[slot] = True
-        return self._due
+    def due_slots(self) -> bytes:
+        """For each slot, whether the schedule asks for it, given the replies so far."""
+        with self._advancing:
+            while slots := next(self._rounds):
+                for slot in slots:
+                    self._due[slot] = True
+            return bytes(self._due)
 
     def _reply_in(self, slot: int) -> Call | None:
         if not self._replies[slot]:
@@ -96,7 +97,7 @@ class Journal:
 
     def calls(self) -> Iterator[bytes]:
         """Every call as it is sealed, in plan order: the attempts of one call become one record."""
-        due = self._advanced()
+        due = self.due_slots()
         with Files(self.registration.folder).open(JOURNAL) as file:
             for slot, (call, reply) in enumerate(zip(self.plan.schedule.calls(), self._replies)):
                 if reply and slot not in self.failed:

@@ -12,9 +12,9 @@ from typing import Any
 
 from eyechart.core.files import CALLS, END, IMAGES, INPUTS, MANIFEST, Json, digest, sha256
 from eyechart.core.formats import FORMAT, read_plan
-from eyechart.core.protocols import IMPORT
-from eyechart.core.records import COORDINATES, Arm, Call, Registration
+from eyechart.core.records import Arm, Call, Registration
 from eyechart.core.schedules import Adaptive, Fixed, Plan
+from eyechart.errors import InputError
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 _INDENTED = json.JSONEncoder(indent=1, ensure_ascii=False, allow_nan=False)
@@ -108,9 +108,17 @@ def write_registration(folder: Path, registration: Registration) -> Registration
 
 def copy_registration(registration: Registration, folder: Path) -> Registration:
     """The same bytes in another folder; or, from another project's layout, the same cases in eyechart's."""
+    files = {
+        image.name: registration.folder / registration.image_file(image) for image in registration.images()
+    }
+    if not all(path.exists() for path in files.values()):
+        raise InputError(
+            f"{registration.folder} keeps only the images that its adaptive run asked; to ask another model, "
+            f"give the command that made it again, with --seed {registration.seed}"
+        )
     (folder / IMAGES).mkdir(parents=True, exist_ok=True)
-    for image in registration.images():
-        shutil.copyfile(registration.folder / registration.image_file(image), folder / IMAGES / image.name)
+    for name, path in files.items():
+        shutil.copyfile(path, folder / IMAGES / name)
     if registration.image_files:
         return write_registration(folder, registration)
     with (registration.folder / INPUTS).open("rb") as file:
@@ -122,22 +130,11 @@ def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
     """The plan of these arms, as a reader will find it. Raises ValueError if they do not fit."""
     models: list[Json] = []
     listed = []
-    unstated = {
-        case.source
-        for case in registration.cases.values()
-        for target in case.targets
-        if target.kind in ("box", "point") and not target.coordinates
-    }
     adaptive = any(registration.sources[arm.source].adaptive for arm in arms)
     for arm in arms:
         model = {"name": arm.model.name, "protocol": arm.model.protocol.name, "settings": arm.model.settings}
         if arm.model.coordinates:
             model["coordinates"] = arm.model.coordinates
-        elif arm.source in unstated and arm.model.protocol is not IMPORT:
-            raise ValueError(
-                f"{arm.source} asks for boxes or points, and eyechart does not guess how {arm.model.name} "
-                f"writes them: give --coordinates, one of {', '.join(COORDINATES)}"
-            )
         if model not in models:
             models.append(model)
         entry = {

@@ -12,7 +12,7 @@ from eyechart.core.kinds import KINDS, Text
 from eyechart.core.records import Case, Target
 
 _MOST_TRIALS = 20_000  # of one candidate constant against one distinct check
-_WITHOUT_AN_ANSWER = ("regex", "labels", "code")
+_WITHOUT_AN_ANSWER = ("regex", "first_line", "labels", "code", "box", "point", "json")
 
 
 def chance(case: Case) -> float | None:
@@ -27,12 +27,12 @@ def mean_chance(cases: Sequence[Case]) -> float | None:
 
 
 def matches(rules: Json, target: Target, value: Any) -> bool:
-    """Whether a reply that read as `value` would be correct. Never for `regex`, `labels` and `code`."""
+    """Whether a reply that read as `value` would be correct. Never for a kind without a plain answer."""
     kind = KINDS[target.kind]
     if target.kind in _WITHOUT_AN_ANSWER:
         return False
     usable = kind.is_answer([value] if target.kind == "vqa" else value, target.options)
-    return usable and kind.check(target, value, rules["kinds"][target.kind])
+    return usable and kind.accepts(target, value, rules["kinds"][target.kind])
 
 
 def best_constant(rules: Json, cases: Sequence[Case]) -> tuple[Any, float] | None:
@@ -41,7 +41,7 @@ def best_constant(rules: Json, cases: Sequence[Case]) -> tuple[Any, float] | Non
     examples = {}
     answers: Counter[Any] = Counter()
     for target, *others in (case.targets for case in cases):
-        if others or target.kind in _WITHOUT_AN_ANSWER:
+        if others or target.field or target.accepted or target.kind in _WITHOUT_AN_ANSWER:
             return None
         check = target.kind, tuple(target.answer) if target.kind == "vqa" else target.answer, target.tolerance
         weights[check] += 1
@@ -77,7 +77,7 @@ def lures_taken(rules: Json, target: Target, read: Any) -> list[str]:
 def error_rate(rules: Json, target: Target, read: str | None) -> float | None:
     """For a text: the edits that turn what was read into the answer, per character of it; at most 1."""
     kind = KINDS[target.kind]
-    if not isinstance(kind, Text):
+    if type(kind) is not Text:
         return None
     if read is None:
         return 1.0

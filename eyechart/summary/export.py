@@ -5,8 +5,19 @@ from __future__ import annotations
 from eyechart.core.files import Json, digest
 from eyechart.core.records import Scored
 from eyechart.rules import name_of
+from eyechart.summary.circular import circular
+from eyechart.summary.ranking import ranking
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
+
+_OF_A_FIXED_DESIGN = (
+    "accuracy",
+    "interval",
+    "accuracy_range",
+    "soft_score",
+    "character_error_rate",
+    "pair_consistency",
+)
 
 
 def study_json(score: Score) -> Json:
@@ -21,20 +32,28 @@ def study_json(score: Score) -> Json:
 
 def score_json(score: Score) -> Json:
     study, headline = score.study, score.headline
+    fixed = not any(source in score.adaptive for _, source, _ in score.groups)
+    planned = {call.case.id for call in study.calls}
     return {
         **study_json(score),
         "planned": headline.planned,
         "outcomes": headline.outcomes,
-        "accuracy": headline.accuracy if score.complete else None,
-        "accuracy_range": headline.accuracy_range,
+        "accuracy": headline.accuracy if score.complete and fixed else None,
+        "accuracy_range": headline.accuracy_range if fixed else None,
         "equal_weight_accuracy": headline.equal_weight_accuracy,
-        "cases": {"planned": len(study.plan.schedule.cases), "registered": len(study.registration.cases)},
+        "cases": {"planned": len(planned), "registered": len(study.registration.cases)},
         "imported": bool(study.registration.imported),
         "preregistration": study.contents.preregistration,
         "rules": {"name": name_of(score.rules), "sha256": digest(score.rules)},
         "reread": score.reread,
-        "groups": _groups(score.groups),
-        "controls": _groups(score.controls),
+        "models": [row._asdict() for row in ranking(score)],
+        "thresholds": [each._asdict() for each in score.thresholds],
+        "groups": [
+            {**entry, "circular": (found := circular(score, group)) and found._asdict()}
+            for group, entry in zip(score.groups, _groups(score, score.groups))
+        ],
+        "controls": _groups(score, score.controls),
+        "copies": _groups(score, score.copies),
         "usage": {model: tally.usage._asdict() for model, tally in score.models.items()},
     }
 
@@ -55,6 +74,9 @@ def tally_json(tally: Tally) -> Json:
         "chance": tally.chance,
         "best_constant": constant and {"answer": constant[0], "accuracy": constant[1]},
         "lure_rates": tally.lure_rates,
+        "fields": tally.fields,
+        "from_prose": tally.from_prose,
+        "unreadable_reasons": tally.reasons,
     }
 
 
@@ -72,11 +94,30 @@ def call_json(scored: Scored) -> Json:
         "factors": dict(call.case.factors),
         "probe": call.case.source,
         "control": call.case.control,
+        **({"derived": call.case.derived._asdict()} if call.case.derived and not call.case.control else {}),
+        **(
+            {"reason": reason}
+            if (reason := next(filter(None, (m.reason for m in scored.marks)), None))
+            else {}
+        ),
+        **(
+            {"fields": call.case.by_field([m.outcome for m in scored.marks])}
+            if call.case.targets[0].field
+            else {}
+        ),
     }
 
 
-def _groups(groups: dict[tuple[str, str, str], Tally]) -> list[Json]:
+def _groups(score: Score, groups: dict[tuple[str, str, str], Tally]) -> list[Json]:
+    blank = dict.fromkeys(_OF_A_FIXED_DESIGN)
     return [
-        {"model": model, "probe": probe, "prompt": prompt, **tally_json(tally)}
+        {
+            "model": model,
+            "probe": probe,
+            "prompt": prompt,
+            **tally_json(tally),
+            "adaptive": probe in score.adaptive,
+        }
+        | (blank if probe in score.adaptive else {})
         for (model, probe, prompt), tally in groups.items()
     ]

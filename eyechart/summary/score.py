@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from eyechart.core.files import Json, digest
+from eyechart.core.kinds import KINDS
 from eyechart.core.records import Call, Case, Mark, Scored
 from eyechart.core.score import MAX_SECONDS, Scorer, can_limit_time, read_reply, score
 from eyechart.core.verify import Study
@@ -16,6 +17,7 @@ from eyechart.rules import CURRENT, name_of, released_rules
 from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import Tally
+from eyechart.summary.thresholds import Threshold, thresholds
 
 UNSCORED = "unscored"  # in an export, the outcome of a reply whose probe's Python is absent or has failed
 _TRIAL = "import sys; sys.path.append(sys.argv[1]); import eyechart.summary.score as s; s.trial(sys.argv[2])"
@@ -35,7 +37,8 @@ class Score:
         self.name = name or str(study.registration.folder)
         self.rules = released_rules() if reread else study.registration.rules
         self.failure: InputError | None = None
-        if all(call.case.control for call in study.calls):
+        self.adaptive = {name for name, source in study.registration.sources.items() if source.adaptive}
+        if all(call.case.derived for call in study.calls):
             raise InputError(
                 f"{self.name} has no calls to score; record some with: eyechart run --inputs STUDY"
             )
@@ -49,16 +52,31 @@ class Score:
 
     @cached_property
     def headline(self) -> Tally:
-        return self._by_control[False]
+        """The original cases, without the controls and other copies that were made of them."""
+        return self._by_role["original"]
 
     @cached_property
     def groups(self) -> dict[tuple[str, str, str], Tally]:
-        """By model, source and prompt, as `controls` are."""
+        """By model, source and prompt, as `controls` and `copies` are."""
         return self.headline.by(_group)
 
     @cached_property
     def controls(self) -> dict[tuple[str, str, str], Tally]:
-        return self._by_control[True].by(_group) if True in self._by_control else {}
+        return self._by_role["control"].by(_group) if "control" in self._by_role else {}
+
+    @cached_property
+    def copies(self) -> dict[tuple[str, str, str], Tally]:
+        """The degraded cases, and those with rotated options."""
+        return self._by_role["copy"].by(_group) if "copy" in self._by_role else {}
+
+    @cached_property
+    def fixed(self) -> dict[str, Tally]:
+        """By model, the original cases of the sources that are not adaptive: where accuracy has a meaning."""
+        return self.headline.by(lambda call: None if call.case.source in self.adaptive else call.model)
+
+    @cached_property
+    def thresholds(self) -> list[Threshold]:
+        return thresholds(self)
 
     @cached_property
     def models(self) -> dict[str, Tally]:
@@ -74,6 +92,10 @@ class Score:
     def caveats(self) -> list[str]:
         """What must be said wherever one of these figures is shown."""
         notes = study_caveats(self.study) if self.reread or self.failure else self._with_released_tally()
+        if self.adaptive:
+            notes.append(
+                "levels were chosen adaptively, so only the thresholds there can be compared, not accuracy"
+            )
         if self.reread:
             notes.append("re-read with this release's rules: not the registered reading")
         if not self.failure and (weighted := self.headline.equal_weight_accuracy) is not None:
@@ -85,8 +107,10 @@ class Score:
         return notes
 
     @cached_property
-    def _by_control(self) -> dict[bool, Tally]:
-        return self.everything.by(lambda call: bool(call.case.control))
+    def _by_role(self) -> dict[str, Tally]:
+        return self.everything.by(
+            lambda call: "control" if call.case.control else "copy" if call.case.derived else "original"
+        )
 
     def _with_released_tally(self) -> list[str]:
         if name_of(self.rules):
@@ -97,12 +121,16 @@ class Score:
 
     def _scored(self) -> list[Scored]:
         calls, sources = self.study.calls, self.study.registration.sources
+        if self.reread and self.study.registration.imported:  # the marks of its source are set aside
+            calls = [call._replace(response=call.response._replace(marked=None)) for call in calls]
         kinds = {
             (case.source, target.kind)
             for case in self.study.registration.cases.values()
             for target in case.targets
         }
-        if not can_limit_time() and (any(kind == "regex" for _, kind in kinds) or not name_of(self.rules)):
+        if not can_limit_time() and (
+            any(KINDS[kind].takes_checks for _, kind in kinds) or not name_of(self.rules)
+        ):
             _try_patterns_apart(self.study)
         failed: set[tuple[str, str]] = set()
         scorers = {name: self._scorer(name, failed) for name in sources if (name, "code") in kinds}

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 
 from eyechart.core.records import OUTCOMES, Scored
 from eyechart.core.verify import Study
+from eyechart.summary.circular import circular
+from eyechart.summary.ranking import ranking
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
-from eyechart.text import counted, percent, printable, span, table
+from eyechart.summary.thresholds import threshold_text
+from eyechart.text import counted, money, percent, printable, span, table
 
 MOST_LISTED = 40  # calls, above which only the tables are shown
-_SOFT_SCORES = {"count": "soft score", "vqa": "VQA accuracy"}
+_SOFT_SCORES = {"count": "soft score", "vqa": "VQA accuracy", "box": "mean overlap"}
 
 
 def heading(name: str, study: Study, caveats: Sequence[str]) -> Iterator[str]:
@@ -32,21 +36,33 @@ def scorecard(score: Score) -> Iterator[str]:
         yield ""
         yield printable(model) + (f" ({sent:,} tokens in, {made:,} out)" if sent or made else "")
         yield from _model_table(score, model)
+        yield from _threshold_table(score, model)
+    yield ""
+    yield _ranking_table(score)
     yield ""
     yield from verdict(score)
 
 
 def verdict(score: Score) -> Iterator[str]:
     headline, everything = score.headline, score.everything
-    if score.controls:
-        yield f"{counted(everything.planned - headline.planned, 'blind control call')} tallied apart"
-    if score.complete:
-        yield f"{headline.correct} of {headline.planned} answers matched"
-    else:
-        yield (
-            f"incomplete: {everything.outcomes['error']} of {everything.planned} calls have no reply; "
-            f"accuracy could be from {span(headline.accuracy_range)}"
-        )
+    fixed = headline.by(lambda call: call.case.source not in score.adaptive).get(True)
+    for noun, groups in (("blind control call", score.controls), ("call", score.copies)):
+        if calls := sum(tally.planned for tally in groups.values()):
+            yield f"{counted(calls, noun)}{' on altered copies' * (groups is score.copies)} tallied apart"
+    if everything.from_prose:
+        yield f"{counted(everything.from_prose, 'answer')} read from prose and not from a stated answer"
+    if everything.reasons:
+        yield printable("unreadable: " + "; ".join(f"{why} ({n:,})" for why, n in everything.reasons.items()))
+    if not score.complete:
+        possible = f"; accuracy could be from {span(fixed.accuracy_range)}" if fixed else ""
+        errors = everything.outcomes["error"]
+        yield f"incomplete: {errors} of {everything.planned} calls have no reply{possible}"
+        return
+    if adaptive := [each for each in score.thresholds if each.source in score.adaptive]:
+        calls = sum(each.calls for each in adaptive)
+        yield f"{counted(len(adaptive), 'ladder')} measured in {counted(calls, 'call')}"
+    if fixed:
+        yield f"{fixed.correct} of {fixed.planned} answers matched"
 
 
 def as_html(text: str, score: Score | None) -> str:
@@ -55,7 +71,19 @@ def as_html(text: str, score: Score | None) -> str:
 
     rows = [["Model", "Probe", "Prompt", "Correct", "Accuracy", "95% interval"]] if score else []
     for key, tally in score.groups.items() if score else ():
-        rows.append([*key, f"{tally.correct} of {tally.planned}", _accuracy(tally), span(tally.interval)])
+        if score and key[1] not in score.adaptive:
+            rows.append([*key, f"{tally.correct} of {tally.planned}", _accuracy(tally), span(tally.interval)])
+    for each in score.thresholds if score else ():
+        rows.append(
+            [
+                each.model,
+                each.source,
+                each.prompt,
+                "",
+                f"threshold of {each.difficulty}",
+                threshold_text(each),
+            ]
+        )
     cells = (
         "".join(f"<{tag}>{escape(printable(cell))}</{tag}>" for cell in row)
         for place, row in enumerate(rows)
@@ -87,19 +115,27 @@ def _miss(scored: Scored) -> str:
         if mark.outcome == "correct":
             continue
         expected = target.answer
-        if expected is None:
+        if target.kind == "json":
+            expected = json.dumps(expected)
+        elif expected is None:
             expected = [check.get("label", check["pattern"]) for check in target.checks]
         if isinstance(expected, list):
-            expected = ", ".join(dict.fromkeys(map(str, expected))) or "every label"
+            listed = map(str, expected if target.kind in ("box", "point") else dict.fromkeys(expected))
+            expected = ", ".join(listed) or "every label"
         within = f" within {target.tolerance}" if target.tolerance else ""
-        shows_read = mark.read is not None and target.kind not in ("regex", "code")
+        shows_read = mark.read is not None and target.kind not in ("regex", "first_line", "contains", "code")
         read = f"read {printable(str(mark.read), 30)}, " * shows_read
-        return f"{read}expected {printable(str(expected), 60)}{within}"
+        field = f"{printable(target.field, 40)}: " if target.field else ""
+        return f"{field}{read}expected {printable(str(expected), 60)}{within}"
     return ""
 
 
 def _model_table(score: Score, model: str) -> Iterator[str]:
-    groups = {key: tally for key, tally in score.groups.items() if key[0] == model}
+    groups = {
+        key: tally for key, tally in score.groups.items() if key[0] == model and key[1] not in score.adaptive
+    }
+    if not groups:
+        return
     labels = {key: key[1] if key[2] == "default" else f"{key[1]} ({key[2]})" for key in groups}
     header = ["Probe", "Accuracy", "95% interval", "Chance", "Constant"]
     header += ["Blind"] * bool(score.controls) + [outcome.capitalize() for outcome in OUTCOMES]
@@ -113,6 +149,52 @@ def _model_table(score: Score, model: str) -> Iterator[str]:
     for key, tally in groups.items():
         if details := "; ".join(_details(tally)):
             yield printable(f"  {labels[key]}: {details}")
+        if tally.fields:
+            fields = ", ".join(f"{name} {percent(share)}" for name, share in tally.fields.items())
+            yield printable(f"  {labels[key]}, by field: {fields}")
+        if turned := circular(score, key):
+            share = f"{percent(turned.accuracy)} ({span(turned.interval)})"
+            liking = (
+                f"; it favours {turned.liked}, with {percent(turned.positions[turned.liked])} of its answers"
+                if turned.liked
+                else ""
+            )
+            yield printable(f"  {labels[key]}: right in every rotation {share}{liking}")
+
+
+def _threshold_table(score: Score, model: str) -> Iterator[str]:
+    rows = [
+        [
+            each.probe + f" ({each.prompt})" * (each.prompt != "default"),
+            each.difficulty,
+            threshold_text(each),
+            f"{each.calls:,}",
+        ]
+        for each in score.thresholds
+        if each.model == model
+    ]
+    if rows:
+        yield from [""] * (model in score.fixed)
+        yield table(["Probe", "Difficulty", "Threshold (95% interval)", "Calls"], rows, left=3)
+
+
+def _ranking_table(score: Score) -> str:
+    def seconds(milliseconds: float | None) -> str:
+        return "-" if milliseconds is None else f"{milliseconds / 1000:,.2f} s"
+
+    rows = [
+        [
+            row.model,
+            percent(row.accuracy),
+            span(row.interval),
+            money(row.cost),
+            *map(seconds, row.latency_ms.values()),
+        ]
+        for row in ranking(score)
+    ]
+    header = ["Model", "Accuracy", "95% interval", "Cost", "Median latency", "95th percentile"]
+    shown = slice(1 if score.fixed else 3, None)
+    return table([header[0], *header[shown]], ([row[0], *row[shown]] for row in rows))
 
 
 def _details(tally: Tally) -> Iterator[str]:

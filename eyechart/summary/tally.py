@@ -108,6 +108,32 @@ class Tally:
         )
 
     @cached_property
+    def fields(self) -> dict[str, float]:
+        """The accuracy of each JSON field. A list's entries count as one, such as `items.*.price`."""
+        marks: dict[str, list[bool]] = {}
+        for call, _, own in self.scored:
+            for target, mark in zip(call.case.targets, own):
+                if target.field:
+                    name = ".".join("*" if part.isdigit() else part for part in target.field.split("."))
+                    marks.setdefault(name, []).append(mark.outcome == "correct")
+        return {name: sum(own) / len(own) for name, own in marks.items() if self.complete}
+
+    @cached_property
+    def reasons(self) -> dict[str, int]:
+        """Why the unreadable replies are so, the commonest first."""
+        found = (
+            next((mark.reason for mark in marks if mark.outcome == outcome), None)
+            for _, outcome, marks in self.scored
+            if outcome == "unreadable"
+        )
+        return dict(Counter(filter(None, found)).most_common())
+
+    @property
+    def from_prose(self) -> int:
+        """How many answers were read from prose, and not from a stated answer."""
+        return sum(any(mark.prose for mark in each.marks) for each in self.scored)
+
+    @cached_property
     def pairs(self) -> list[list[Scored]]:
         """The halves of each pair, for each model, prompt and rep that was asked both."""
         halves: dict[Hashable, list[Scored]] = {}

@@ -20,7 +20,7 @@ class Published:
 
     def __init__(self, hub, folder):
         self.study = verify(make_study(folder))
-        pack(self.study.registration, folder)
+        pack(self.study, folder)
         self.source = hub.put_folder(folder, "s")
         self.repo = hub.repos["org/loose"]
         self.files = self.repo.files()

@@ -1,0 +1,125 @@
+"""Taking the calls that earlier studies hold, so that none is paid for twice. A call is known by its key."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from eyechart.core.files import Json, decode, digest
+from eyechart.core.records import Call, Model, Registration
+from eyechart.core.schedules import Plan
+from eyechart.core.verify import Study, answered
+from eyechart.errors import InputError
+from eyechart.run.models import ModelSpec, by_planned_name
+from eyechart.store.journal import Journal
+from eyechart.store.layouts import stored_calls
+from eyechart.store.writing import as_json, call_record, encode, plan_of
+from eyechart.text import printable
+
+log = logging.getLogger(__name__)
+# What the first release sent when it was given no limit on a reply's length, and where it put that.
+_FIRST_CAPS = (256, 2048, 8192, 16384)
+_CAP_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "max_new_tokens")
+
+
+class Held(NamedTuple):
+    origin: str
+    checks: str | None  # the digest of what its reply was checked by; None if that was changed already
+    stored: bytes  # its response and timing
+
+
+class Reuse:
+    """The replies of some verified studies or journals. Of two with one key, the earlier named counts."""
+
+    def __init__(self, studies: Sequence[Study]) -> None:
+        self._models = [model for study in studies for model in study.plan.models]
+        self._held: dict[str, dict[str, Held]] = {}  # by key and case, since two cases can ask the same
+        for study in studies:
+            registration = study.registration
+            if registration.imported:
+                raise InputError(f"{registration.folder} is an import, which holds no requests to match")
+            origin = study.id or f"journal of {registration.pin}"
+            for call, record in stored_calls(study):
+                if call.reply is not None:
+                    stored = encode(
+                        {key: record[key] for key in ("response", "timing", "batch") if key in record}
+                    )
+                    held = Held(origin, None if call.rechecked else _checks(call, registration), stored)
+                    self._held.setdefault(call.key, {}).setdefault(call.case.id, held)
+
+    def holds(self, call: Call) -> bool:
+        return call.key in self._held
+
+    def fill(self, journal: Journal, models: Container[str]) -> bool:
+        """Record each call of these models that is due and held. True if there was any."""
+        filled = False
+        for slot, call in journal.due():
+            if call.model in models and (cases := self._held.get(call.key)):
+                held = cases.get(call.case.id) or next(iter(cases.values()))
+                changed = {} if held.checks == _checks(call, journal.registration) else {"rechecked": True}
+                record = call_record(call, **decode(held.stored), origin=held.origin, **changed)
+                # A newer protocol may tell a failure from what an older one took for a reply.
+                if answered(call, record).reply is not None:
+                    journal.add(slot, record, replied=True)
+                    filled = True
+        return filled
+
+    def adopted(self, plan: Plan, models: Sequence[ModelSpec]) -> Plan:
+        """A model that the first release asked under its own defaults is asked under those again.
+
+        Its keys would otherwise match none, since today's defaults differ and are a part of every key.
+        """
+        specs, registration, arms = by_planned_name(models), plan.schedule.registration, plan.schedule.arms
+        for model in plan.models:
+            alike = (
+                old for old in self._models if _differs_by_defaults(old, model, specs[model.name].settings)
+            )
+            if model.settings in (old.settings for old in self._models if old.name == model.name):
+                continue
+            if old := next(alike, None):
+                kept = model._replace(settings=old.settings)
+                tried = [arm._replace(model=kept) if arm.model is model else arm for arm in arms]
+                own = (
+                    call for call in plan_of(registration, tried).schedule.calls() if call.arm.model == kept
+                )
+                # Without `store`, the provider would keep the images of any new call.
+                if "store" not in model.settings.get("fields", ()) or all(map(self.holds, own)):
+                    log.info("%s", printable(f"{model.name} keeps the settings of the study that is reused"))
+                    arms = tried
+        return plan if arms is plan.schedule.arms else plan_of(registration, arms)
+
+
+def _checks(call: Call, registration: Registration) -> str:
+    targets = [target._replace(lures={}) for target in call.case.targets]
+    code = registration.sources[call.case.source].code
+    return digest(as_json([targets, code, call.arm.model.coordinates]))
+
+
+def _differs_by_defaults(old: Model, new: Model, given: Mapping[str, Any]) -> bool:
+    api, _, version = old.protocol.name.partition("/")
+    if (
+        (old.name, version) != (new.name, "1")
+        or not new.protocol.name.startswith(api)
+        or "<lambda>" in old.name
+    ):
+        return False
+    before, after = dict(_leaves(old.settings)), dict(_leaves(new.settings))
+
+    def by_default(path: tuple[str, ...]) -> bool:
+        was, now = before.get(path), after.get(path)
+        if path[-1] in _CAP_KEYS and "max_tokens" not in given:
+            return was is None or was in _FIRST_CAPS
+        if path == ("url",):
+            return bool(was == str(now).replace("/v1beta/", "/v1/"))
+        # The first release recorded less of a model that runs here, and could not ask for `store`.
+        return path not in before and (
+            path == ("fields", "store") or (api == "local" and not given.keys() & {*path})
+        )
+
+    return all(by_default(path) for path in {*before, *after} if before.get(path) != after.get(path))
+
+
+def _leaves(settings: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in settings.items():
+        yield from _leaves(value, (*path, key)) if isinstance(value, dict) else [((*path, key), value)]

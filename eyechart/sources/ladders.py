@@ -1,0 +1,45 @@
+"""A source's ladder: the levels of its difficulty, and the cases and calls of an adaptive run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from eyechart.core.records import Case, Ladder, Source
+from eyechart.core.schedules import MAX_ADAPTIVE_CALLS, MAX_RUNGS
+from eyechart.errors import InputError
+from eyechart.summary.baselines import mean_chance
+from eyechart.summary.thresholds import FEWEST_LEVELS
+
+CALLS, CALLS_OF_TWO_OPTIONS = 128, 192  # the most of one model on one ladder, unless `n` is given
+
+
+def pool_size(n: int | None) -> int:
+    """The cases to register for each rung. Most calls go to the three or four rungs nearest the threshold."""
+    if (n or 0) > MAX_ADAPTIVE_CALLS:
+        raise InputError(
+            f"an adaptive run takes at most {MAX_ADAPTIVE_CALLS:,} calls a probe, and n is {n:,}"
+        )
+    return max(4, -(-(n or CALLS) // 4))
+
+
+def with_ladder(
+    source: Source, cases: Sequence[Case], unit: str, guess: Fraction | None, adaptive: bool, n: int | None
+) -> Source:
+    """The source with the ladder of these cases, if its difficulty has a number of values that makes one."""
+    values = {source.level(case) for case in cases}
+    usable = FEWEST_LEVELS <= len(values) <= MAX_RUNGS and all(type(each) in (int, float) for each in values)
+    if not (source.difficulty and usable):
+        if adaptive:
+            needs = (
+                f"every case to have one of {FEWEST_LEVELS} to {MAX_RUNGS} numbers as its {source.difficulty}"
+            )
+            raise InputError(
+                f"{source.name}: an adaptive run needs {needs}, and there are {len(values):,} values"
+            )
+        return source
+    share = Fraction((mean_chance(cases) or 0) if guess is None else guess).limit_denominator(1000)
+    calls = (n or (CALLS_OF_TWO_OPTIONS if 2 * share >= 1 else CALLS)) if adaptive else None
+    levels = sorted(values, reverse=source.harder == "lower")
+    of = source.ladder and source.ladder.of
+    return source._replace(ladder=Ladder(levels, unit, (share.numerator, share.denominator), of, calls))

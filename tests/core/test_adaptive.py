@@ -1,0 +1,134 @@
+import json
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+
+import eyechart as package
+from eyechart.core.adaptive import Belief
+from eyechart.errors import EvidenceError, IncompleteError, InputError
+from tests.support.observers import RUNGS, Told, observer
+from tests.support.tampering import edit_calls, mend_call_digests, mend_manifest
+
+
+class Flat(Told):
+    difficulty = None
+
+
+def run(folder, model, **settings):
+    return package.run(**{"probes": [Told()], "adaptive": True, **settings}, models=[model], output=folder)
+
+
+def test_the_rule_s_choices_never_change():
+    belief, rounds = Belief([32] * RUNGS, Fraction(1, 4), Fraction(1)), []
+    for _ in range(3):
+        rounds.append(belief.choose(16))
+        belief.learn([(rung, rung < 6) for rung in rounds[-1]])
+    assert rounds == [
+        [0, 1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 10, 10, 11, 12, 13],
+        [5, 5, 5, 5, 4, 5, 5, 4, 5, 4, 5, 6, 4, 6, 0, 5],
+        [6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 10, 1],
+    ]
+
+
+def test_a_rung_without_cases_passes_its_turn_to_another():
+    belief = Belief([2] * 5, Fraction(0), Fraction(1))
+    first = belief.choose(8)
+    belief.learn([(rung, rung < 2) for rung in first])
+    assert sorted(first + belief.choose(8)) == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+    assert belief.choose(8) == []
+
+
+def test_calls_go_near_the_threshold_and_no_accuracy_is_shown(eyechart):
+    (found,) = run("study", observer(8.3)).score.thresholds
+    assert found.interval[0] <= 8.3 <= found.interval[1]
+    assert found.calls <= 128
+    assert sum(planned for level, _, planned in found.levels if abs(level - 8.3) < 2.5) > found.calls / 2
+    shown, text = json.loads(eyechart("score", "study", "--json").out), eyechart("score", "study").out
+    assert {shown["accuracy"], shown["groups"][0]["accuracy"], shown["models"][0]["accuracy"]} == {None}
+    assert shown["thresholds"][0]["threshold"] == found.threshold
+    assert "matched" not in text and "Accuracy" not in text and f"{found.threshold:g} steps" in text
+    assert eyechart("score", "study", "--min-accuracy", "0.5").status == 2
+
+
+@pytest.mark.parametrize(("threshold", "beyond"), [(-9, "easiest"), (30, "hardest")])
+def test_a_model_off_the_ladder_stops_early(tmp_path, threshold, beyond):
+    (found,) = run(tmp_path / "s", observer(threshold)).score.thresholds
+    assert (found.beyond, found.threshold) == (beyond, None)
+    assert found.calls <= 64
+
+
+def test_a_resumed_run_asks_what_an_unbroken_one_does(tmp_path):
+    sound, asked = observer(5), []
+
+    def observe(image, prompt):
+        asked.append(prompt)
+        if 21 <= len(asked) <= 22:
+            raise OSError("no answer")
+        return sound(image, prompt)
+
+    model = package.load_model(observe, revision="1")
+    with pytest.raises(IncompleteError):
+        run(tmp_path / "broken", model)
+    assert len(asked) == len(package.verify(tmp_path / "broken").verified.calls) == 32
+    resumed, whole = run(tmp_path / "broken", model, resume=True), run(tmp_path / "whole", sound)
+    assert [call.case.id for call in resumed.verified.calls] == [
+        call.case.id for call in whole.verified.calls
+    ]
+    assert len(asked) == len(whole.verified.calls) + 2
+
+
+def test_an_author_cannot_drop_add_or_improve_a_call(tmp_path):
+    other = json.loads((run(tmp_path / "other", observer(1)).path / "calls.json").read_text())["calls"]
+
+    def add(calls):
+        calls.append(next(call for call in other if call["case"] not in {each["case"] for each in calls}))
+        calls.sort(key=lambda call: call["case"])
+
+    def improve(calls):
+        for call in calls:
+            call["response"]["body"]["text"] = call["request"]["body"]["messages"][0][0].split()[2]
+
+    for name, change, named in [
+        ("drop", list.pop, "missing"),
+        ("add", add, "did not choose"),
+        ("improve", improve, ""),
+    ]:
+        folder = run(tmp_path / name, observer(9)).path
+        edit_calls(folder, change)
+        mend_call_digests(folder)
+        mend_manifest(folder)
+        if name == "add":  # the other run's model has another fingerprint, which is in the key
+            edit_calls(folder, lambda calls: [call.pop("key") for call in calls])
+            mend_manifest(folder)
+        with pytest.raises(EvidenceError, match=named or "missing|did not choose"):
+            package.verify(folder)
+
+
+def test_a_pool_cannot_be_planned_as_a_fixed_design(tmp_path):
+    folder = run(tmp_path / "s", observer(9)).path
+    mend_manifest(folder, lambda manifest: manifest["plan"]["schedule"].update(name="fixed/1"))
+    with pytest.raises(EvidenceError, match="registered as adaptive"):
+        package.verify(folder)
+
+
+def test_a_pinned_study_keeps_only_the_images_that_were_asked(eyechart):
+    study = package.exam(probes=["maze"], n=16, models=[lambda image, prompt: "A"], output="exam")
+    assert eyechart("pin", "exam").status == 0
+    assert (
+        len(list(Path("evidence/exam/inputs/images").iterdir()))
+        == 16
+        < len(study.verified.registration.cases)
+    )
+    assert eyechart("score", "evidence/exam").status == 0
+    with pytest.raises(InputError, match="keeps only the images"):
+        package.run(inputs="evidence/exam", models=[lambda image, prompt: "B"], output="again")
+    next(Path("evidence/exam/inputs/images").iterdir()).unlink()
+    assert eyechart("score", "evidence/exam").status == 1
+
+
+@pytest.mark.parametrize("settings", [{"reps": 2}, {"control": "blind"}, {"n": 5000}, {"probes": [Flat()]}])
+def test_what_an_adaptive_run_cannot_do_is_refused(tmp_path, settings):
+    with pytest.raises(InputError, match="an adaptive run"):
+        run(tmp_path / "s", observer(5), **settings)
+    assert not (tmp_path / "s").exists()

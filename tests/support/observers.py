@@ -1,0 +1,56 @@
+"""A ladder without pictures, and observers whose thresholds are known."""
+
+import math
+import random
+from statistics import NormalDist
+
+from eyechart import Probe, Sample
+
+RUNGS = 14
+SHAPES = {
+    "logistic": lambda z: 1 / (1 + math.exp(-z)),
+    "normal": lambda z: NormalDist().cdf(z / 1.7),
+    "lopsided": lambda z: 0.5 ** math.exp(-z / 1.4),
+    "step": lambda z: float(z > 0),
+}
+
+
+class Told(Probe):
+    """The question tells the observer the level and the answer."""
+
+    name = "told"
+    difficulty = "level"
+    unit = "steps"
+    levels = tuple(range(RUNGS))
+
+    def __init__(self, options=4, **others):
+        super().__init__(**others)
+        self.options = ("red", "green", "blue", "pink")[:options]
+
+    def generate(self, n, seed):
+        rng = self.random(seed)
+        for number in range(n):
+            level = self.levels[number % len(self.levels)]
+            answer = rng.choice(self.options or range(1000))
+            kind = "choice" if self.options else "count"
+            yield Sample(
+                None, f"{number} {level} {answer}", answer, kind, self.options, factors={"level": level}
+            )
+
+
+def observer(threshold, slope=1.5, lapse=0.02, options=4, shape="logistic", seed=0):
+    """It sees with a chance of exactly one half at `threshold`, and otherwise guesses."""
+    rise = SHAPES[shape]
+    low, high = -9, 9
+    for _ in range(40):  # the shift that makes up for the lapses
+        middle = (low + high) / 2
+        low, high = (middle, high) if (1 - lapse) * rise(middle) < 0.5 else (low, middle)
+
+    def observe(image, prompt):
+        _, level, answer = prompt.split()
+        rng = random.Random(f"{seed}/{prompt}")
+        if rng.random() < (1 - lapse) * rise(high + slope * (threshold - float(level))):
+            return answer
+        return rng.choice(("red", "green", "blue", "pink")[:options] or ["1000"])
+
+    return observe
