@@ -1,6 +1,6 @@
 """Seeded simulations of eyechart's statistics. It prints the figures in docs/statistics.md.
 
-    python benchmarks/calibration.py [coverage] [thresholds] [differences] [false] [power]
+    python benchmarks/calibration.py [coverage] [thresholds] [differences] [gaps] [false] [power]
 
 The models are stand-ins, and their studies exist only in memory. The tests run small versions of each.
 """
@@ -17,11 +17,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from eyechart.analysis.acuity import acuity
-from eyechart.analysis.calls import Calls
 from eyechart.analysis.diagnosis import diagnose
-from eyechart.analysis.inference import difference
-from eyechart.analysis.results import ALPHA, Finding
+from eyechart.analysis.inference import difference, threshold_difference
+from eyechart.analysis.results import ALPHA, Finding, acuities
 from eyechart.core import records
 from eyechart.core.files import Json
 from eyechart.core.protocols import PROTOCOLS
@@ -75,7 +73,7 @@ def difference_coverage(clustering: str, count: int, a: float, b: float, runs: i
         sizes = rng.choice(choices, count)
         first, second = (
             {
-                (cluster, case): (str(cluster), float(case < right))
+                (cluster, case): (str(cluster), float(case < right), 0.0)
                 for cluster, right in enumerate(draw_clusters(rng, share, sizes, correlation).tolist())
                 for case in range(sizes[cluster])
             }
@@ -145,6 +143,8 @@ def simulate(
 def guess(rng: Random, case: Case) -> Any:
     if case.targets[0].kind in ("count", "number"):
         return rng.randint(0, 9)
+    if case.targets[0].kind == "point":
+        return [rng.random(), rng.random()]
     if case.targets[0].kind == "time":
         return f"{rng.randint(1, 12)}:{5 * rng.randrange(12):02}"
     if case.targets[0].kind == "text":
@@ -186,6 +186,11 @@ PLANTED = {
     "counting fails past 6": ("counting", falling("count", 6.2, -1.5), "cliff"),
     "text fails under 17 px": ("ocr", falling("font_px", 17, 0.6), "cliff"),
     "takes crisp for near": ("occlusion", biased(lambda case: case.factors["crisp_side"]), "bias"),
+    "tells only left from right": (
+        "spatial",
+        biased(lambda case: case.answer if case.answer in ("left", "right") else "left", 0.95),
+        "some answers",
+    ),
     "says yes": ("presence", biased(lambda case: "yes"), "one-sided"),
     "ignores negation": (
         "negation",
@@ -194,7 +199,7 @@ PLANTED = {
     ),
     "gives the familiar answer": (
         "altered_pattern",
-        biased(lambda case: case.targets[0].lures["familiar answer"][0], 0.7),
+        biased(lambda case: case.targets[0].lures.get("familiar answer", [case.answer])[0], 0.7),
         "lure",
     ),
 }
@@ -205,11 +210,19 @@ def threshold_coverage(curve: str, count: int, reps: int, runs: int) -> tuple[fl
     probe, factor, truth, slope, lapse = CURVES[curve]
     rng, model, intervals = Random(0), falling(factor, truth, slope, lapse), []
     for _ in range(runs):
-        calls = Calls.of(simulate(rng, [model], [probe], count, reps).headline)
-        intervals.append(acuity(calls, factor, "higher" if slope < 0 else "lower").interval)
+        (acuity,) = acuities(simulate(rng, [model], [probe], count, reps)).values()
+        intervals.append(None if acuity.fit.threshold is None else acuity.fit.interval)
     given = [ends for ends in intervals if ends]
     covered = sum((low is None or low <= truth) and (high is None or truth <= high) for low, high in given)
-    return len(given) / runs, covered / len(given)
+    return len(given) / runs, covered / max(1, len(given))
+
+
+def equal_thresholds(curve: str, count: int, runs: int) -> list[float]:
+    """The p of the difference between two models that have the same curve, in each run that has one."""
+    probe, factor, truth, slope, lapse = CURVES[curve]
+    rng, model = Random(0), falling(factor, truth, slope, lapse)
+    pairs = (acuities(simulate(rng, [model] * 2, [probe], count)).values() for _ in range(runs))
+    return [gap.p for pair in pairs if (gap := threshold_difference(*pair))]
 
 
 def findings(score: Score) -> list[Finding]:
@@ -264,12 +277,23 @@ def difference_rows() -> Iterator[list[str]]:
         yield [name, percent(min(covered for covered, _ in cells.values())), percent(false)]
 
 
+def gap_rows() -> Iterator[list[str]]:
+    yield ["Equal thresholds, 120 cases", "Tested", "p under 0.05", "p under 0.005"]
+    for name in CURVES:
+        ps = equal_thresholds(name, 120, 200)
+        yield [
+            name,
+            str(len(ps)),
+            *(percent(sum(p < limit for p in ps) / len(ps)) for limit in (0.05, 0.005)),
+        ]
+
+
 def false_rows() -> Iterator[list[str]]:
     yield ["False findings", "Studies", "With any"]
     even = seeing(lambda factors: 0.6)
     stated = [{"probe": "occlusion", "factor": factor} for factor in ("crisp_on_top", "chance", "model")]
     designs = {
-        "guessing: 3 models, 16 probes, 40 cases": ([guess] * 3, BUILT_IN, 40, 100, {}),
+        f"guessing: 3 models, {len(BUILT_IN)} probes, 40 cases": ([guess] * 3, BUILT_IN, 40, 60, {}),
         "guessing: counting, 200 cases": ([guess], ["counting"], 200, 500, {}),
         "guessing: negation, 100 pairs x 3 repeats": ([guess], ["negation"], 200, 500, {"reps": 3}),
         "guessing: 2 models, occlusion, 3 hypotheses": (
@@ -301,6 +325,7 @@ PARTS = {
     "coverage": coverage_rows,
     "thresholds": threshold_rows,
     "differences": difference_rows,
+    "gaps": gap_rows,
     "false": false_rows,
     "power": power_rows,
 }

@@ -10,13 +10,13 @@ prompts: [neutral, minimal, foreground, psychophysics, cot, thinking]
 hypotheses:
   - probe: occlusion
     factor: crisp_on_top
+    level: "false"
+    direction: lower
     claim: Accuracy is lower when the blurred circle is in front.
   - probe: occlusion
     factor: prompt
-    claim: The wording of the prompt changes accuracy.
   - probe: occlusion
     factor: model
-    claim: The models differ.
 models:
   - anthropic:claude-opus-4-6
   - anthropic:claude-sonnet-4-6

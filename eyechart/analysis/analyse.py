@@ -11,9 +11,10 @@ from eyechart.analysis.results import Acuity, Analysis, Factorial, Group
 from eyechart.analysis.table import refuse_judgments
 from eyechart.core.files import Json
 from eyechart.errors import InputError, require_extra
-from eyechart.summary.export import study_json, tally_json
+from eyechart.summary.export import score_json, study_json, tally_json
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
+from eyechart.summary.thresholds import threshold_text
 
 __all__ = ["Analysis", "analyse", "analysis_json"]
 
@@ -38,19 +39,30 @@ def analyse(scores: Sequence[Score]) -> Analysis:
         tuple(label + text for label, each in zip(labels, diagnoses) for text in each.observations),
         tuple(group for diagnosis in diagnoses for group in diagnosis.groups),
         tuple(factorial for diagnosis in diagnoses for factorial in diagnosis.factorials),
-        sum(diagnosis.findings.tests for diagnosis in diagnoses),
+        tuple(diagnosis.findings.tests for diagnosis in diagnoses),
     )
 
 
 def analysis_json(analysis: Analysis) -> Json:
     """The strict JSON values that `analyse --json` prints."""
+    scored = {
+        (each["study"], group["model"], group["probe"], group["prompt"]): group
+        for each in map(score_json, analysis.scores)
+        for group in (*each["copies"], *each["groups"])
+    }
     return {
-        "studies": list(map(study_json, analysis.scores)),
+        "studies": [
+            {**study_json(score), "tests": tests}
+            for score, tests in zip(analysis.scores, analysis.tests_by_study)
+        ],
         "complete": analysis.complete,
         "findings": list(map(asdict, analysis.findings)),
         "tests": analysis.tests,
         "observations": analysis.observations,
-        "groups": list(map(_group, analysis.groups)),
+        "groups": [
+            _group(group, scored[group.study, group.model, group.probe, group.prompt])
+            for group in analysis.groups
+        ],
         "factorials": list(map(_factorial, analysis.factorials)),
     }
 
@@ -68,16 +80,14 @@ def _levels(parts: Mapping[Any, Tally]) -> list[Json]:
     return [{"level": level, **_brief(tally)} for level, tally in parts.items()]
 
 
-def _group(group: Group) -> Json:
+def _group(group: Group, scored: Json) -> Json:
+    """`scored` is its entry in `score --json`."""
     return {
         "study": group.study,
-        "model": group.model,
-        "probe": group.probe,
-        "prompt": group.prompt,
-        **tally_json(group.tally),
+        **scored,
         "control": group.control and tally_json(group.control),
         "factors": {name: _levels(split) for name, split in group.factors.items()},
-        "acuity": group.acuity and _acuity(group.acuity),
+        "acuity": _acuity(group.acuity) if group.acuity else _unfitted(group),
         "taxonomy": group.taxonomy,
         "confusion": [
             {"expected": expected, "read": read, "calls": calls}
@@ -87,9 +97,29 @@ def _group(group: Group) -> Json:
     }
 
 
+def _unfitted(group: Group) -> Json | None:
+    source = group.source
+    if not source.difficulty:
+        return None
+    reason = "it has fewer than three levels" if group.tally.complete else "some calls have no reply"
+    empty = {"threshold": None, "interval": None, "levels": [], "curve": []}
+    return {"factor": source.difficulty, "harder": source.harder, **empty, "reason": reason}
+
+
 def _acuity(acuity: Acuity) -> Json:
-    fields = {name: value for name, value in vars(acuity).items() if name != "beyond"}
-    return {**fields, "levels": _levels(acuity.levels), "curve": acuity.curve and asdict(acuity.curve)}
+    fit = acuity.fit
+    return {
+        "factor": acuity.factor,
+        "harder": acuity.harder,
+        "levels": _levels(acuity.levels),
+        "criterion": acuity.criterion,
+        "curve": [
+            {"level": level, "accuracy": share} for level, share in zip(acuity.ladder, fit.curve or ())
+        ],
+        **{key: getattr(fit, key) for key in ("threshold", "interval", "unit", "beyond", "fits")},
+        "reason": threshold_text(fit) if fit.threshold is None else None,
+        "clean": acuity.clean and _brief(acuity.clean),
+    }
 
 
 def _factorial(design: Factorial) -> Json:

@@ -17,8 +17,10 @@ from eyechart.analysis.inference import Counts
 from eyechart.analysis.results import Level
 from eyechart.analysis.table import COLUMNS
 from eyechart.analysis.wording import level_text
-from eyechart.core.records import Case
+from eyechart.core.kinds import KINDS
+from eyechart.core.records import DEGRADATIONS, Case, Scored, Source
 from eyechart.summary.baselines import best_constant, mean_chance
+from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
 
 CLOSED = ("yes_no", "choice", "letter")  # the kinds whose answers can be listed
@@ -41,20 +43,38 @@ class Hits(NamedTuple):
 class CallTable:
     """The columns that the tests need, for a study's calls. Many selections of rows share one."""
 
-    def __init__(self, whole: Tally) -> None:
+    def __init__(self, score: Score) -> None:
+        whole = score.everything
+
         def values(name: str) -> list[Any]:
             return list(map(COLUMNS[name].of, whole.scored))
 
         columns = {name: _categories(values(name)) for name in ("probe", "model", "prompt", "kind")}
-        for name in ("case", "rep", "outcome", "read", "expected"):
+        for name in ("case", "rep", "outcome", "expected"):
             columns[name] = pd.Series(values(name), dtype=object).to_numpy()
+        columns["read"] = np.fromiter(map(_read, whole), object, whole.planned)
         columns["cluster"] = _categories([whole.cluster[case] for case in columns["case"]]).codes
         columns["readable"] = pd.notna(columns["read"])
-        columns["is_control"] = np.array([bool(each.call.case.control) for each in whole])
+        columns["role"] = np.array([_role(each.call.case) for each in whole], dtype=object)
         columns["reps"] = np.array([each.call.arm.reps for each in whole])
-        self.whole, self.columns = whole, columns
+        self.score, self.whole, self.columns = score, whole, columns
         # By the ids of the cases. The search is slow, and its result is the same for each model and prompt.
         self.best_constants: dict[tuple[str, ...], tuple[Any, float] | None] = {}
+
+
+def _role(case: Case) -> str | None:
+    """A rotation of the options has none, since it is no new case."""
+    if case.derived is None or case.derived.transform in DEGRADATIONS:
+        return "asked"
+    return "control" if case.control else None
+
+
+def _read(scored: Scored) -> Any:
+    """What an import's source read is free text, and counts only if it is a value of the case's kind."""
+    target = scored.call.case.targets[0]
+    if scored.call.response.marked and not KINDS[target.kind].is_answer(scored.read, target.options):
+        return None
+    return scored.read
 
 
 class Calls(Tally):
@@ -66,8 +86,17 @@ class Calls(Tally):
         self.table, self.rows = table, rows
 
     @classmethod
-    def of(cls, whole: Tally) -> Calls:
-        return cls(CallTable(whole), np.arange(whole.planned))
+    def of(cls, score: Score) -> Calls:
+        return cls(CallTable(score), np.arange(len(score.scored)))
+
+    @property
+    def source(self) -> Source:
+        """Of calls that all have one."""
+        return self.table.score.study.registration.sources[self.scored[0].call.case.source]
+
+    @property
+    def adaptive(self) -> bool:
+        return self.source.name in self.table.score.adaptive
 
     def __getitem__(self, column: str) -> Any:
         return self.table.columns[column][self.rows]
@@ -102,6 +131,11 @@ class Calls(Tally):
     @cached_property
     def correct_hits(self) -> Hits:
         return self.hits(self["outcome"] == "correct")
+
+    @cached_property
+    def misread(self) -> Any:
+        """A mask of the wrong answers whose value is known."""
+        return (self["outcome"] == "wrong") & self["readable"]
 
     @cached_property
     def kinds(self) -> dict[str, Calls]:

@@ -7,6 +7,7 @@ import logging
 import math
 import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
@@ -18,6 +19,9 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 
+from eyechart.analysis.overwrite import CREATOR
+from eyechart.analysis.results import Group
+from eyechart.analysis.wording import short_names
 from eyechart.summary.tally import Tally
 from eyechart.text import printable
 
@@ -28,8 +32,10 @@ WIDTH = 7.0  # inches: the text of a two-column page
 LINE = 0.13  # inches: a line of a title or label
 MOST_PANELS = 16  # more go on to another figure
 GREY = "#666666"
+KEY = "Bars are 95% intervals; a dotted line marks chance."
 # Okabe and Ito's colours, less the yellow, which is lost on white. Markers tell series apart without them.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#000000")
+COLOURS: tuple[str, ...] = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#000000")
+COLOURS += ("#882255", "#999933", "#332288")  # Tol's, for up to ten models
 MARKERS = "os^DvPX*"
 
 _WIDER_FONTS = (
@@ -39,7 +45,11 @@ _WIDER_FONTS = (
     "Microsoft YaHei",
     "Malgun Gothic",
 )
-_NO_DATE: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+_METADATA: dict[str, dict[str, str | None]] = {
+    "pdf": {"Creator": CREATOR, "CreationDate": None},
+    "svg": {"Creator": CREATOR, "Date": None},
+    "png": {"Software": CREATOR},
+}
 _STYLE = {
     "axes.edgecolor": GREY,
     "axes.linewidth": 0.6,
@@ -83,6 +93,23 @@ def house_style() -> Iterator[None]:
     problems = (str(warning.message) for warning in caught if warning.category is UserWarning)
     for problem in {"no installed font has some characters" if "Glyph" in p else p for p in problems}:
         logging.getLogger(__name__).warning("note: in the figures, %s", problem)
+
+
+def model_names(groups: Sequence[Group]) -> dict[tuple[str, str], str]:
+    """By (study, model). The study is named only where two of them asked a model the same probe."""
+    short = short_names(group.model for group in groups)
+    runs = Counter((model, probe) for _, model, probe in {(g.study, g.model, g.probe) for g in groups})
+    repeated = {model for (model, _), studies in runs.items() if studies > 1}
+    return {
+        (study, model): f"{short[model]} ({study})" if model in repeated else short[model]
+        for study, model in ((group.study, group.model) for group in groups)
+    }
+
+
+def shared_chance(tallies: Iterable[Tally]) -> float | None:
+    """None where studies that are drawn together differ in it."""
+    chance, *others = {tally.chance and round(tally.chance, 3) for tally in tallies}
+    return None if others else chance
 
 
 def looks(names: Sequence[str]) -> dict[str, Look]:
@@ -141,7 +168,7 @@ def render(figure: Figure, footnotes: Sequence[str], form: str) -> bytes:
     figure.set_figheight(figure.get_figheight() + 0.1 * (len(lines) + 1))
     _add_room_for_ticks(figure)
     file = io.BytesIO()
-    figure.savefig(file, format=form, dpi=300, metadata=_NO_DATE[form])
+    figure.savefig(file, format=form, dpi=300, metadata=_METADATA[form])
     return file.getvalue()
 
 
@@ -159,12 +186,15 @@ def line_count(labels: Iterable[str]) -> int:
     return max(label.count("\n") for label in labels) + 1
 
 
-def draw_points(panel: Axes, tallies: Mapping[float, Tally], look: Look, *, joined: bool) -> None:
+def draw_points(
+    panel: Axes, tallies: Mapping[float, Tally], look: Look, *, joined: bool, bars: bool = True
+) -> None:
     """An incomplete tally has no accuracy, so it gets its range and no point."""
     shares = [math.nan if tally.accuracy is None else tally.accuracy for tally in tallies.values()]
     lows, highs = zip(*(tally.interval or tally.accuracy_range for tally in tallies.values()))
     widths = [0.7 if tally.complete else 3 for tally in tallies.values()]
-    panel.vlines(list(tallies), lows, highs, color=look["color"], linewidth=widths, alpha=0.45)
+    if bars:
+        panel.vlines(list(tallies), lows, highs, color=look["color"], linewidth=widths, alpha=0.45)
     panel.plot(list(tallies), shares, linestyle="-" if joined else "none", **look)
 
 

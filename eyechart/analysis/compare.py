@@ -1,19 +1,23 @@
-"""Two models, prompts or runs on the same cases. Cases are paired by what they ask, never by their ids."""
+"""Two models, prompts or runs on the same cases. Adaptive sources are compared by their thresholds."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import product
+from typing import TYPE_CHECKING, NamedTuple
 
-from eyechart.analysis.results import ALPHA, MANY_UNREAD, unread_share
-from eyechart.analysis.table import TEXT, data_frame, kind_of, refuse_judgments
+from eyechart.analysis.gate import Check, margin_of
+from eyechart.analysis.pairing import Change, Key, changes, condition_key, pairing
+from eyechart.analysis.results import ALPHA, MANY_UNREAD, Acuity, acuities, unread_share
+from eyechart.analysis.table import TEXT, data_frame, missed_fields, refuse_judgments
 from eyechart.analysis.wording import (
     Table,
     accuracy_text,
     all_notes,
+    could_reverse,
     expected,
+    files_of,
     html_list,
     html_table,
     html_text,
@@ -21,29 +25,36 @@ from eyechart.analysis.wording import (
     p_text,
     points,
     short_names,
+    spelled,
 )
-from eyechart.core.files import Json, digest
-from eyechart.core.records import Call, Case, Part, Prompt, Scored
+from eyechart.core.files import Json
+from eyechart.core.records import Scored
 from eyechart.errors import InputError, require_extra
 from eyechart.summary.export import call_json, study_json
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
+from eyechart.summary.thresholds import threshold_text
 from eyechart.text import counted, percent, printable, unknown
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from eyechart.analysis.inference import Difference
+    from eyechart.analysis.inference import Difference, ThresholdDifference
 
 MOST_LISTED = 20  # of the calls that differ
-_Key = Callable[[Call], Hashable]
-# What can differ between two cases that are paired.
-_CASE_FACTS: dict[str, Callable[[Case], object]] = {
-    "kind": kind_of,
-    "options": lambda case: case.targets[0].options or None,
-    "tolerance": lambda case: case.targets[0].tolerance,
-    "system prompt": lambda case: case.system,
-}
+_FIGURES = (
+    "cases",
+    "accuracy_a",
+    "accuracy_b",
+    "difference",
+    "interval",
+    "p",
+    "a_better",
+    "b_better",
+    "reversible",
+)
+_RANGES = ("accuracy_range_a", "accuracy_range_b")
+_CallPair = tuple[Scored, Scored]
 
 
 class Side(NamedTuple):
@@ -52,6 +63,9 @@ class Side(NamedTuple):
     score: Score
     model: str | None = None
     prompt: str | None = None
+
+    def has(self, model: str, prompt: str) -> bool:
+        return self.model in (None, model) and self.prompt in (None, prompt)
 
 
 class Paired(NamedTuple):
@@ -64,23 +78,51 @@ class Paired(NamedTuple):
     adjusted_p: float | None = None  # across the probes
 
 
-class Change(NamedTuple):
-    what: str
-    a: str | None  # None if this side has no such setting
-    b: str | None
+class PairedThresholds(NamedTuple):
+    """Of an adaptive source or a degradation."""
+
+    a: Acuity
+    b: Acuity
+    difference: ThresholdDifference | None  # None if a side has no threshold
+    adjusted_p: float  # across the thresholds
+
+    @property
+    def better(self) -> str | None:
+        if self.difference is None or self.adjusted_p > ALPHA:
+            return None
+        return "A" if self.difference.share > 0 else "B"
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`difference`, `interval` and `p` are of A's accuracy less B's. They are None if a call has no reply."""
+    """`difference`, `interval` and `p` are of A's accuracy less B's.
+
+    They are None if a call has no reply,
+    or if every source is adaptive.
+    """
 
     a: Side
     b: Side
-    overall: Paired
+    overall: Paired | None  # None if only thresholds can be compared
     probes: tuple[Paired, ...]
     unpaired: tuple[int, int]  # the calls of each side that the other has no match for
     disagreements: tuple[tuple[Scored, Scored], ...]  # those with different outcomes first
     changes: tuple[Change, ...]
+    thresholds: tuple[PairedThresholds, ...]
+    checks: tuple[Check, ...]  # those of `fail_if_worse`
+
+    @property
+    def passed(self) -> bool | None:
+        """Whether B is shown to be no worse than the margin allows. None if no margin was given."""
+        if not self.checks:
+            return None
+        worse = any(each.better == "A" and each.a.adaptive for each in self.thresholds)
+        return not worse and all(check.result == "passed" for check in self.checks)
+
+    @property
+    def broke(self) -> list[_CallPair]:
+        """The calls that are correct on side A and not on side B."""
+        return [(a, b) for a, b in self.disagreements if a.outcome == "correct" != b.outcome]
 
     @property
     def scores(self) -> list[Score]:
@@ -96,47 +138,67 @@ class Comparison:
 
     @property
     def difference(self) -> float | None:
-        return gap.difference if (gap := self.overall.difference) else None
+        return gap.difference if (gap := self.overall and self.overall.difference) else None
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return gap.interval if (gap := self.overall.difference) else None
+        return gap.interval if (gap := self.overall and self.overall.difference) else None
 
     @property
     def p(self) -> float | None:
-        return gap.p if (gap := self.overall.difference) else None
+        return gap.p if (gap := self.overall and self.overall.difference) else None
 
     def by_probe(self) -> DataFrame:
         """A row for each probe, with the keys of `probes` in `compare --json`."""
-        records = list(map(_probe_json, self.probes))
-        types = dict.fromkeys(records[0], "float64") | dict.fromkeys(
-            ("cases", "a_better", "b_better"), "Int64"
-        )
-        types |= dict.fromkeys(("interval", "accuracy_range_a", "accuracy_range_b"), "object")
-        return data_frame(types | {"probe": TEXT}, [list(each.values()) for each in records], self.scores)
+        types = {"probe": TEXT} | dict.fromkeys((*_FIGURES, *_RANGES, "adjusted_p"), "float64")
+        types |= dict.fromkeys(("cases", "a_better", "b_better"), "Int64")
+        types |= dict.fromkeys(("interval", *_RANGES), "object") | {"reversible": "boolean"}
+        return data_frame(types, [list(_probe_json(each).values()) for each in self.probes], self.scores)
 
     @property
     def sides(self) -> tuple[str, str]:
         """What A and B are, in words."""
-        overall = self.overall
-        return _side(self.a, overall.a, self.unpaired[0]), _side(self.b, overall.b, self.unpaired[1])
+        a, b = (self.overall.a, self.overall.b) if self.overall else (_calls(self.a), _calls(self.b))
+        return _side(self.a, a, self.unpaired[0]), _side(self.b, b, self.unpaired[1])
 
     @property
     def verdict(self) -> str:
-        return _verdict(self.overall)
+        said = [_verdict(self.overall)] if self.overall else []
+        if self.thresholds:
+            a, b = (sum(each.better == side for each in self.thresholds) for side in "AB")
+            said.append(
+                f"Of {counted(len(self.thresholds), 'threshold')}, A is shown better in {a} and B in {b}."
+            )
+        return " ".join(said)
+
+    @property
+    def gate_text(self) -> str:
+        return " ".join(["PASSED." if self.passed else "FAILED.", *(check.text for check in self.checks)])
 
     def sections(self) -> Iterator[Table | str]:
         """The tables. A sentence stands for one that would be empty."""
         if len(self.probes) > 1:
-            header = ("Probe", "A", "B", "A less B", "95% interval", "A better", "B better", "p", "Holm p")
-            yield Table("By probe", header, tuple(map(_row, self.probes)))
+            yield _by_probe(self.probes)
+        if self.thresholds:
+            yield _thresholds(self.thresholds)
         rows = tuple((what, printable(a or "-", 64), printable(b or "-", 64)) for what, a, b in self.changes)
         same = "Nothing differed in settings, revision or rules."
         yield Table("What differed", ("", "A", "B"), rows, 3) if rows else same
-        yield _differing_calls(self) if self.disagreements else "No call differs."
+        if self.checks:
+            title = f"Calls that broke: {len(self.broke):,}"
+            yield _listed(title, self.broke, self) if self.broke else "No call broke."
+            yield self.gate_text
+        elif self.disagreements:
+            outcomes = sum(a.outcome != b.outcome for a, b in self.disagreements)
+            others = len(self.disagreements) - outcomes
+            title = f"Calls that differ: {outcomes:,} in outcome, {others:,} only in what was read"
+            yield _listed(title, self.disagreements, self)
+        elif self.overall:
+            yield "No call differs."
 
     def __repr__(self) -> str:
         lines = [f"A: {self.sides[0]}", f"B: {self.sides[1]}", self.verdict]
+        lines += [self.gate_text] * bool(self.checks)
         return "\n".join(map(printable, [*lines, *(f"note: {note}" for note in self.caveats)]))
 
     def _repr_html_(self) -> str:
@@ -147,35 +209,58 @@ class Comparison:
         return sides + html_text("p", self.verdict) + html_list("Caveats", self.caveats) + "".join(parts)
 
 
-def compare(scores: Sequence[Score], models: Sequence[str] = (), prompts: Sequence[str] = ()) -> Comparison:
+def compare(
+    scores: Sequence[Score],
+    models: Sequence[str] = (),
+    prompts: Sequence[str] = (),
+    fail_if_worse: float | bool | None = None,
+) -> Comparison:
     """Of one or two studies. Two models or two prompts go to a side each, and a single one goes to both."""
+    margin = margin_of(fail_if_worse)
     a, b = _sides(scores, *([given] if isinstance(given, str) else given for given in (models, prompts)))
     require_extra("report", "scipy")
     from eyechart.analysis.inference import holm
 
-    offered = _calls(a), _calls(b)
-    key = _pairing(*offered)
+    adaptive = a.score.adaptive | b.score.adaptive
+    offered = [_only(_calls(side), lambda call: call.case.source not in adaptive) for side in (a, b)]
+    key = pairing((a.score, offered[0]), (b.score, offered[1]))
     shared = {key(each.call) for each in offered[0]} & {key(each.call) for each in offered[1]}
-    if not shared:
+    thresholds = _paired_thresholds(a, b, adaptive)
+    if not shared and not thresholds:
+        raise InputError("the two sides have no case in common: none has the same image, question and answer")
+    if not shared and margin is not None:
         raise InputError(
-            "the two sides have no case in common: the same image, question and answer, "
-            "with the same model and prompt where a side has several; choose with --model or --prompt"
+            "--fail-if-worse needs cases that both runs were sure to be asked; run without --adaptive, "
+            "or compare the thresholds without --fail-if-worse"
         )
-    first, second = (tally.by(lambda call: key(call) in shared)[True] for tally in offered)
+    first, second = (_only(tally, lambda call: key(call) in shared) for tally in offered)
     probe_of = {key(call): call.case.source for call, _, _ in first}
     ours, others = (tally.by(lambda call: probe_of[key(call)]) for tally in (first, second))
     probes = [_paired(probe, tally, others[probe], key) for probe, tally in ours.items()]
     adjusted = holm([part.difference.p if part.difference else 1.0 for part in probes])
+    old, new = (tally.by(lambda call: call.model) for tally in (first, second))
+    differing = (
+        pair for parts in product(old.values(), new.values()) for pair in _disagreements(*parts, key)
+    )
+    names = short_names(new)
     return Comparison(
         a,
         b,
-        _paired(None, first, second, key),
+        _paired(None, first, second, key) if shared else None,
         tuple(part._replace(adjusted_p=p if part.difference else None) for part, p in zip(probes, adjusted)),
         (offered[0].planned - first.planned, offered[1].planned - second.planned),
+        tuple(sorted(differing, key=lambda pair: pair[0].outcome == pair[1].outcome)),
         tuple(
-            sorted(_disagreements(first, second, key), key=lambda pair: pair[0].outcome == pair[1].outcome)
+            changes(
+                (a.score, first if shared else _calls(a)), (b.score, second if shared else _calls(b)), key
+            )
         ),
-        tuple(_changes((a.score, first), (b.score, second), key)),
+        thresholds,
+        ()
+        if margin is None
+        else tuple(
+            Check(names[model], _paired(None, first, new[model], key).difference, margin) for model in new
+        ),
     )
 
 
@@ -191,18 +276,48 @@ def comparison_json(result: Comparison) -> Json:
         **_paired_json(result.overall),
         "probes": list(map(_probe_json, result.probes)),
         "changes": [change._asdict() for change in result.changes],
-        "calls": [{"a": call_json(a), "b": call_json(b)} for a, b in result.disagreements],
+        "calls": _calls_json(result.disagreements),
+        "thresholds": list(map(_thresholds_json, result.thresholds)),
+        "gate": _gate_json(result) if result.checks else None,
     }
 
 
-def _paired_json(paired: Paired) -> Json:
-    names = ("cases", "accuracy_a", "accuracy_b", "difference", "interval", "p", "a_better", "b_better")
-    figures = {name: getattr(paired.difference, name, None) for name in names}
+def _calls_json(pairs: Sequence[_CallPair]) -> list[Json]:
+    return [{"a": call_json(a), "b": call_json(b)} for a, b in pairs]
+
+
+def _gate_json(result: Comparison) -> Json:
+    models = [
+        {"model": check.model, "result": check.result, "text": check.text, **_figures(check.gap)}
+        for check in result.checks
+    ]
+    margin = result.checks[0].margin
+    return {"margin": margin, "passed": result.passed, "models": models, "broke": _calls_json(result.broke)}
+
+
+def _thresholds_json(paired: PairedThresholds) -> Json:
+    keys = ("model", "prompt", "threshold", "interval", "calls", "beyond")
+    a, b = ({key: getattr(side.fit, key) for key in keys} for side in paired[:2])
+    gap, fit = paired.difference, paired.a.fit
     return {
-        **figures,
-        "accuracy_range_a": paired.a.accuracy_range,
-        "accuracy_range_b": paired.b.accuracy_range,
+        "probe": fit.probe,
+        "difficulty": fit.difficulty,
+        "a": a,
+        "b": b,
+        "p": gap and gap.p,
+        "adjusted_p": gap and paired.adjusted_p,
+        "better": paired.better,
+        "reversible": gap and bool(gap.warning),
     }
+
+
+def _figures(gap: Difference | None) -> Json:
+    return {name: getattr(gap, name, None) for name in _FIGURES}
+
+
+def _paired_json(paired: Paired | None) -> Json:
+    ranges = (paired.a.accuracy_range, paired.b.accuracy_range) if paired else (None, None)
+    return {**_figures(paired.difference if paired else None), **dict(zip(_RANGES, ranges))}
 
 
 def _probe_json(paired: Paired) -> Json:
@@ -244,37 +359,34 @@ def _resolved(side: Side) -> Side:
 
 
 def _calls(side: Side) -> Tally:
-    return side.score.headline.by(
-        lambda call: side.model in (None, call.model) and side.prompt in (None, call.prompt)
-    )[True]
+    return _only(side.score.headline, lambda call: side.has(call.model, call.prompt))
 
 
-def _pairing(a: Tally, b: Tally) -> _Key:
-    """A side with several models is paired model for model, and likewise with prompts."""
-    by_model = any(len({call.model for call, _, _ in tally}) > 1 for tally in (a, b))
-    by_prompt = any(
-        len(asked := {(call.case.source, call.prompt) for call, _, _ in tally})
-        > len({probe for probe, _ in asked})
-        for tally in (a, b)
-    )
-    numbers: dict[str, int] = {}
-    # By the case's identity, since one id can name different cases in the two studies.
-    content = {id(case): numbers.setdefault(_content(case), len(numbers)) for case in (*a.cases, *b.cases)}
-    return lambda call: (content[id(call.case)], by_model and call.model, by_prompt and call.prompt)
+def _only(tally: Tally, keep: Key) -> Tally:
+    return Tally([each for each in tally if keep(each.call)], tally.rules, tally.cluster)
 
 
-def _content(case: Case) -> str:
-    # An import has no images, and its factors say what was shown.
-    factors = None if case.images else dict(case.factors)
-    expected = [target.checks or target.answer for target in case.targets]
-    return json.dumps([_named(case.parts), factors, expected], sort_keys=True)
+def _paired_thresholds(a: Side, b: Side, adaptive: Set[str]) -> tuple[PairedThresholds, ...]:
+    from eyechart.analysis.inference import holm, threshold_difference
+
+    def ladders(side: Side) -> Iterator[tuple[Hashable, Acuity]]:
+        if adaptive or side.score.copies:
+            for (model, source, prompt), acuity in acuities(side.score).items():
+                if side.has(model, prompt) and (source in adaptive or acuity.of):
+                    yield (source, acuity.factor, condition(acuity.calls.scored[0].call)), acuity
+
+    condition = condition_key(_calls(a), _calls(b))
+    pairs = [
+        (ours, other)
+        for (key, ours), (other_key, other) in product(ladders(a), ladders(b))
+        if key == other_key
+    ]
+    gaps = [threshold_difference(*pair) for pair in pairs]
+    adjusted = holm([gap.p if gap else 1.0 for gap in gaps])
+    return tuple(PairedThresholds(*pair, gap, p) for pair, gap, p in zip(pairs, gaps, adjusted))
 
 
-def _named(parts: Sequence[Part]) -> list[object]:
-    return [part if isinstance(part, str) else {"image": part.name} for part in parts]
-
-
-def _paired(probe: str | None, a: Tally, b: Tally, key: _Key) -> Paired:
+def _paired(probe: str | None, a: Tally, b: Tally, key: Key) -> Paired:
     from eyechart.analysis.inference import by_case, difference
 
     return Paired(
@@ -282,73 +394,16 @@ def _paired(probe: str | None, a: Tally, b: Tally, key: _Key) -> Paired:
     )
 
 
-def _disagreements(a: Tally, b: Tally, key: _Key) -> Iterator[tuple[Scored, Scored]]:
+def _disagreements(a: Tally, b: Tally, key: Key) -> Iterator[_CallPair]:
     """Calls that were read differently. The nth call on a case is held against the other side's nth."""
     waiting: dict[Hashable, list[Scored]] = {}
     for each in reversed(b.scored):
         waiting.setdefault(key(each.call), []).append(each)
     for each in a:
-        if others := waiting[key(each.call)]:
+        if others := waiting.get(key(each.call)):
             other = others.pop()
             if (each.outcome, each.read) != (other.outcome, other.read):
                 yield each, other
-
-
-def _changes(a: tuple[Score, Tally], b: tuple[Score, Tally], key: _Key) -> Iterator[Change]:
-    """What differed between the sides, other than the replies."""
-    first, second = _conditions(*a), _conditions(*b)
-    for what in {**first, **second}:
-        if first.get(what) != second.get(what):
-            yield Change(what, first.get(what), second.get(what))
-    others = {key(call): call.case for call, _, _ in b[1]}
-    pairs = {call.case.id: (call.case, others[key(call)]) for call, _, _ in a[1]}.values()
-    for name, fact in _CASE_FACTS.items():
-        if unlike := [(fact(ours), fact(other)) for ours, other in pairs if fact(ours) != fact(other)]:
-            yield Change(f"{name} of {len(unlike):,} of the cases, such as", *map(_text, unlike[0]))
-
-
-def _conditions(score: Score, tally: Tally) -> dict[str, str]:
-    facts: list[tuple[str, Any]] = [("run", score.study.contents.run.get("starts"))]
-    for kind in sorted({target.kind for case in tally.cases for target in case.targets}):
-        own = {**tally.rules, "kinds": tally.rules["kinds"].get(kind)}  # without those of the other kinds
-        facts.append((f"reading rules for {kind}", digest(own)[:12]))
-    for arm in {(call.model, call.case.source, call.prompt): call.arm for call, _, _ in tally}.values():
-        model, code = arm.model, score.study.registration.sources[arm.source].code
-        facts += [("model", model.name), ("protocol", model.protocol.name), ("settings", model.settings)]
-        facts += [("served model", served) for served in score.models[model.name].usage.served]
-        facts += [("prompt", _prompt_facts(arm.prompt)), ("reps", arm.reps), ("code", dict(code))]
-    values: dict[str, set[str]] = {}
-    for name, fact in facts:
-        for what, value in _flat(name, fact):
-            values.setdefault(what, set()).add(_text(value))
-    values.pop("run.started_at", None)  # no two runs share it
-    return {what: " | ".join(sorted(texts)) for what, texts in values.items()}
-
-
-def _prompt_facts(prompt: Prompt) -> Json:
-    examples = digest([[_named(example.parts), example.answer] for example in prompt.examples])
-    return {
-        "template": prompt.template,
-        "reasoning": prompt.reasoning,
-        "system": prompt.system,
-        "examples": f"{len(prompt.examples)} ({examples[:12]})" if prompt.examples else None,
-        "schema": prompt.schema and _text(prompt.schema),
-    }
-
-
-def _flat(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _flat(f"{name}.{key}", inner)
-    elif isinstance(value, list) and all(isinstance(inner, dict) for inner in value):
-        for inner in value:
-            yield from _flat(name, inner)
-    elif value is not None:
-        yield name, value
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _side(side: Side, paired: Tally, unpaired: int) -> str:
@@ -377,8 +432,43 @@ def _verdict(part: Paired) -> str:
     return (
         f"{better}. On {counted(gap.cases, 'paired case')}, A is right in {percent(gap.accuracy_a)} and B in "
         f"{percent(gap.accuracy_b)}: {points(gap.difference)} points (95% interval {low} to {high}; paired "
-        f"{p_equals(gap.p)}). A does better on {gap.a_better:,} and B on {gap.b_better:,}."
+        f"{p_equals(gap.p)}){_unread(gap)}. A does better on {gap.a_better:,} and B on {gap.b_better:,}."
     )
+
+
+def _unread(gap: Difference) -> str:
+    return could_reverse(abs(gap.difference), gap.unread, "B's" if gap.difference > 0 else "A's")
+
+
+def _by_probe(probes: Sequence[Paired]) -> Table:
+    header = ("Probe", "A", "B", "A less B", "95% interval", "A better", "B better", "p", "Holm p")
+    notes = (
+        f"{part.probe}:{_unread(gap)[1:]}." for part in probes if (gap := part.difference) and gap.reversible
+    )
+    return Table("By probe", header, tuple(map(_row, probes)), note=" ".join(notes))
+
+
+def _thresholds(pairs: Sequence[PairedThresholds]) -> Table:
+    fits = [each.b.fit for each in pairs]
+    columns = {"Probe": [fit.source for fit in fits]}
+    if len(names := short_names(fit.model for fit in fits)) > 1:
+        columns["Model"] = [names[fit.model] for fit in fits]
+    if len({fit.prompt for fit in fits}) > 1:
+        columns["Prompt"] = [fit.prompt for fit in fits]
+    columns["Difficulty"] = [each.a.factor for each in pairs]
+    columns["A"], columns["B"] = (
+        [threshold_text(each.a.fit) for each in pairs],
+        list(map(threshold_text, fits)),
+    )
+    columns["Better"] = [each.better or "-" for each in pairs]
+    columns["Holm p"] = [p_text(each.adjusted_p) if each.difference else "-" for each in pairs]
+    notes = (
+        f"{each.a.fit.source}:{gap.warning[1:]}."
+        for each in pairs
+        if (gap := each.difference) and gap.warning
+    )
+    rows = tuple(zip(*columns.values()))
+    return Table("Thresholds, with 95% intervals", tuple(columns), rows, len(columns) - 1, " ".join(notes))
 
 
 def _row(part: Paired) -> tuple[str, ...]:
@@ -398,24 +488,23 @@ def _row(part: Paired) -> tuple[str, ...]:
     )
 
 
-def _differing_calls(result: Comparison) -> Table:
+def _listed(title: str, pairs: Sequence[_CallPair], result: Comparison) -> Table:
     def said(each: Scored) -> str:
-        read = " ".join((each.call.reply or "")[:200].split()) if each.read is None else str(each.read)
+        read = " ".join((each.call.reply or "")[:200].split()) if each.read is None else spelled(each.read)
+        if each.call.case.targets[0].field:
+            read = ", ".join(missed_fields(each)) if each.outcome == "wrong" else ""
         return f"{each.outcome}: {printable(read, 24)}" if read else each.outcome
 
-    names = short_names(call.model for call, _, _ in result.overall.a)
-    listed = result.disagreements[:MOST_LISTED]
-    calls = [a.call for a, _ in listed]
+    listed = pairs[:MOST_LISTED]
+    calls, paired = [b.call for _, b in listed], [call for part in result.probes for call, _, _ in part.b]
     columns = {"Case": [call.case.id for call in calls]}
-    if len(names) > 1:
+    if any(files := [files_of(b.call.case) or files_of(a.call.case) for a, b in listed]):
+        columns["File"] = [file or "" for file in files]
+    if len(names := short_names(call.model for call in paired)) > 1:
         columns["Model"] = [names[call.model] for call in calls]
-    if len({call.prompt for call, _, _ in result.overall.a}) > 1:
+    if len({call.prompt for call in paired}) > 1:
         columns["Prompt"] = [call.prompt for call in calls]
     columns["Expected"] = [printable(expected(call.case), 24) for call in calls]
     columns["A"], columns["B"] = ([said(pair[side]) for pair in listed] for side in (0, 1))
-    outcomes = sum(a.outcome != b.outcome for a, b in result.disagreements)
-    others = len(result.disagreements) - outcomes
-    title = f"Calls that differ: {outcomes:,} in outcome, {others:,} only in what was read"
-    cut = len(listed) < len(result.disagreements)
-    note = f"These are the first {MOST_LISTED}; --json lists all." if cut else ""
+    note = f"These are the first {MOST_LISTED}; --json lists all." if len(listed) < len(pairs) else ""
     return Table(title, tuple(columns), tuple(zip(*columns.values())), len(columns), note)

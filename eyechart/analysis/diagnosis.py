@@ -6,19 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from eyechart.analysis.acuity import acuity
 from eyechart.analysis.calls import CLOSED, MOST_LEVELS, Calls, Factor, factors_of
-from eyechart.analysis.claims import (
-    Claim,
-    blind_claim,
-    factor_claim,
-    habit_claims,
-    miscount_claim,
-    paired_claims,
-)
-from eyechart.analysis.findings import Findings, Placed, findings_of, observations
-from eyechart.analysis.results import Acuity, Factorial, Group
-from eyechart.analysis.table import kind_of
+from eyechart.analysis.claims import Claim, blind_claim, habit_claims, miscount_claim
+from eyechart.analysis.contrasts import answer_claims, factor_claim, paired_claims, threshold_claims
+from eyechart.analysis.findings import Findings, Placed, findings_of, hypotheses_of, observations
+from eyechart.analysis.hypotheses import directed_claims
+from eyechart.analysis.results import Acuity, Factorial, Group, acuities
+from eyechart.analysis.table import kind_of, missed_fields
 from eyechart.analysis.wording import level_text, short_names
 from eyechart.core.files import Json
 from eyechart.core.records import Case
@@ -31,6 +25,9 @@ _NAMED_BIASES: dict[tuple[str, object], str] = {
 }
 
 
+_Key = tuple[str, str, str]  # a model, a probe and a prompt
+
+
 class Diagnosis(NamedTuple):
     groups: list[Group]
     factorials: list[Factorial]
@@ -39,54 +36,97 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(score: Score) -> Diagnosis:
-    parts = Calls.of(score.everything).split("is_control")
-    sighted, blind = parts[False].groups(), parts[True].groups() if True in parts else {}
-    names = short_names(model for model, _, _ in sighted)
-    groups, factorials, claims = [], [], []
-    for probe, whole in parts[False].split("probe").items():
-        source, factors = score.study.registration.sources[probe], factors_of(whole.cases)
-        models, keys = whole.split("model"), [key for key in sighted if key[1] == probe]
-        for model, _, prompt in keys:
-            calls, control = sighted[model, probe, prompt], blind.get((model, probe, prompt))
-            levels = {name: factor.split(calls) for name, factor in factors.items()}
-            fitted = acuity(calls, source.difficulty or "", source.harder)
-            errors = _taxonomy(calls), _confusion(calls)
-            groups.append(
-                Group(score.name, model, probe, prompt, calls, control, dict(levels), fitted, *errors)
-            )
-            own = [blind_claim(control)] if control and control.complete else []
-            own += (
-                _group_claims(calls, factors, fitted, source.design.get("effect")) if calls.complete else ()
-            )
-            claims += [Placed(claim, model, probe, prompt) for claim in own]
-        complete = [model for model, part in models.items() if part.complete]
-        named = {names[model]: models[model] for model in complete}
-        between = paired_claims("model", named, lambda call: (call.case.id, call.prompt))
-        claims += [Placed(claim, None, probe, None) for claim in between]
-        for model in complete:
-            prompts = {key[2]: sighted[key] for key in keys if key[0] == model}
-            between = paired_claims("prompt", prompts, lambda call: call.case.id)
-            claims += [Placed(claim, model, probe, None) for claim in between]
-        if source.design and whole.complete:
+    parts = Calls.of(score).split("role")
+    blind, fitted = parts["control"].groups() if "control" in parts else {}, acuities(score)
+    groups, factorials, claims, directed = [], [], [], {}
+    for probe, whole in parts["asked"].split("probe").items():
+        factors, sighted = factors_of(whole.cases), whole.groups()
+        for key, calls in sighted.items():
+            groups.append(_group(score.name, key, calls, blind.get(key), factors, fitted.get(key)))
+            claims += [
+                Placed(claim, *key) for claim in _group_claims(groups[-1], calls, blind.get(key), factors)
+            ]
+        claims += _between(probe, whole, sighted, fitted if groups[-1].by_level else None)
+        if whole.source.design and whole.complete and not groups[-1].by_level:
             from eyechart.analysis.factorial import factorial  # scipy.stats is slow to import
 
-            factorials.append(factorial(score.name, source, whole, factors))
-            only = next(iter(models)) if len(models) == 1 else None
-            overall = _overall(factorials[-1], whole, factors, several=len(keys) > 1)
+            factorials.append(factorial(score.name, whole.source, whole, factors))
+            only = next(iter(factorials[-1].models)) if len(factorials[-1].models) == 1 else None
+            overall = _overall(factorials[-1], whole, factors, several=len(sighted) > 1)
             claims += [Placed(claim, only, probe, None) for claim in overall]
-    return Diagnosis(groups, factorials, findings_of(score, claims), list(observations(groups)))
+        for place, hypothesis in hypotheses_of(score).items():
+            if hypothesis.get("probe") == probe and hypothesis.get("direction"):
+                directed[place] = list(directed_claims(hypothesis, whole, factors))
+    return Diagnosis(groups, factorials, findings_of(score, claims, directed), list(observations(groups)))
+
+
+def _group(
+    study: str,
+    key: _Key,
+    calls: Calls,
+    control: Calls | None,
+    factors: Mapping[str, Factor],
+    acuity: Acuity | None,
+) -> Group:
+    if calls.adaptive:
+        return Group(study, *key, calls, None, {}, acuity, {}, {}, calls.source)
+    levels = {name: factor.split(calls) for name, factor in factors.items()}
+    return Group(
+        study,
+        *key,
+        calls,
+        control,
+        dict(levels),
+        acuity,
+        _taxonomy(calls),
+        _confusion(calls),
+        calls.source,
+    )
 
 
 def _group_claims(
-    calls: Calls, factors: Mapping[str, Factor], fitted: Acuity | None, effect: str | None
+    group: Group, calls: Calls, control: Calls | None, factors: Mapping[str, Factor]
 ) -> Iterator[Claim]:
-    yield from habit_claims(calls, factors)
+    acuity, source = group.acuity, calls.source
+    if control and control.complete and not calls.adaptive:
+        yield blind_claim(control)
+    if not calls.complete:
+        return
+    if calls.cases[0].derived:  # all else about degraded cases is tested on the clean ones
+        if acuity and acuity.factor in factors:
+            yield factor_claim(calls, factors[acuity.factor], acuity, main=True)
+        return
+    yield from habit_claims(calls, factors, source.difficulty)
+    if not calls.adaptive:
+        yield from answer_claims(calls)
     for name, factor in factors.items():
-        swept = fitted if fitted and fitted.factor == name else None
+        swept = acuity if acuity and acuity.factor == name else None
         claim = factor_claim(calls, factor, swept, main=swept is not None)
-        yield _as_bias(claim, factor) if name == effect else claim
+        yield _as_bias(claim, factor) if name == source.design.get("effect") else claim
     if list(calls.kinds) == ["count"]:
         yield miscount_claim(calls)
+
+
+def _between(
+    probe: str, whole: Calls, groups: Mapping[_Key, Calls], fitted: Mapping[_Key, Acuity] | None
+) -> Iterator[Placed]:
+    """The differences between models and between prompts: in thresholds if `fitted`, and else in accuracy."""
+    models = {model: calls for model, calls in whole.split("model").items() if calls.complete}
+    names = short_names(model.name for model in whole.table.score.study.plan.models)
+    if fitted is None:
+        claims = paired_claims("model", {names[model]: calls for model, calls in models.items()})
+        yield from (Placed(claim, None, probe, None) for claim in claims)
+    else:
+        for prompt in whole.split("prompt"):
+            own = {names[m]: fitted[m, probe, prompt] for m in models if (m, probe, prompt) in fitted}
+            yield from (Placed(claim, None, probe, prompt) for claim in threshold_claims("model", own))
+    for model in models:
+        keys = [key for key in groups if key[0] == model]
+        if fitted is None:
+            claims = paired_claims("prompt", {key[2]: groups[key] for key in keys})
+        else:
+            claims = threshold_claims("prompt", {key[2]: fitted[key] for key in keys if key in fitted})
+        yield from (Placed(claim, model, probe, None) for claim in claims)
 
 
 def _overall(
@@ -117,8 +157,11 @@ def _taxonomy(calls: Calls) -> dict[str, int]:
     """Each miss is counted once: by its outcome, else by the lure that it took, else by how it differs."""
     names: dict[tuple[str, str], str] = {}
     counts: Counter[str] = Counter()
-    for (call, outcome, _), read in zip(calls, calls["read"]):
-        if outcome == "wrong":
+    for each, read in zip(calls, calls["read"]):
+        call, outcome, _ = each
+        if outcome == "wrong" and (fields := missed_fields(each)):
+            counts[f"the field {fields[0]}" if len(fields) == 1 else "several fields"] += 1
+        elif outcome == "wrong":
             key = call.case.id, repr(read)
             counts[names.get(key) or names.setdefault(key, _name_of_miss(calls.rules, call.case, read))] += 1
         elif outcome != "correct":
@@ -139,6 +182,8 @@ def _confusion(calls: Calls) -> dict[Any, dict[Any, int]]:
 
 def _name_of_miss(rules: Json, case: Case, read: Any) -> str:
     kind, target = kind_of(case), case.targets[0]
+    if read is None:  # the source of an import marked it, and gave no value
+        return "other wrong answer"
     if lures := lures_taken(rules, target, read):
         return lures[0]
     if kind == "count":

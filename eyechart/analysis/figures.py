@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -17,6 +16,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from eyechart.analysis.canvas import (
     GREY,
+    KEY,
     LINE,
     WIDTH,
     Drawing,
@@ -30,24 +30,21 @@ from eyechart.analysis.canvas import (
     level_axis,
     line_count,
     looks,
+    model_names,
     nudge,
     pages,
     render,
+    shared_chance,
     wrapped,
 )
-from eyechart.analysis.results import Acuity, Analysis, Dose, Factorial, Group, by_probe, by_task
-from eyechart.analysis.wording import MISS_NOTE, level_text, notes, short_names
+from eyechart.analysis.ladders import cards, difficulty_curves
+from eyechart.analysis.results import Analysis, Dose, Factorial, Group, by_probe, by_task
+from eyechart.analysis.wording import MISS_NOTE, level_text, notes
+from eyechart.summary.ranking import ranking
 from eyechart.summary.tally import Tally
 from eyechart.text import printable
 
-KEY = "Bars are 95% intervals; a dotted line marks chance."
 INCOMPLETE_KEY = " A thick bar with no point spans the accuracy still possible where calls have no reply."
-DIFFICULTY_KEY = (
-    f"{KEY} A ring is a threshold, halfway from chance to 100%, with its 95% interval across. Its fitted "
-    "curve is solid if the fall is among the findings, and dashed if it could be noise. Arrows point to the "
-    "harder end."
-)
-MOST_JOINED = 8  # levels; a line through more would be a tangle
 MOST_KINDS = 6  # of miss in one panel
 _SHADES = colormaps["Blues"]  # one hue, so it needs no colour vision and prints in grey
 _Point = tuple[float, float]
@@ -66,8 +63,18 @@ def draw_figures(analysis: Analysis, form: str) -> list[Plate]:
     """Every figure that the analysis has the data for. `form` is pdf, png or svg."""
     plates = []
     uses: Counter[str] = Counter()
+    kinds = (
+        cards,
+        heat_maps,
+        trade_offs,
+        effects,
+        dose_responses,
+        prompt_invariance,
+        difficulty_curves,
+        error_bars,
+    )
     with house_style():
-        for kind in (heat_maps, effects, dose_responses, prompt_invariance, difficulty_curves, error_bars):
+        for kind in kinds:
             for drawing in kind(analysis):
                 uses[drawing.name] += 1
                 name = drawing.name if uses[drawing.name] == 1 else f"{drawing.name}-{uses[drawing.name]}"
@@ -90,27 +97,11 @@ def _footnotes(drawing: Drawing, analysis: Analysis) -> Iterator[str]:
         yield "; ".join(printable(part, 400) for part in (name, *said)) + "."
 
 
-def model_names(groups: Sequence[Group]) -> dict[tuple[str, str], str]:
-    """By (study, model). The study is named only where two of them asked a model the same probe."""
-    short = short_names(group.model for group in groups)
-    runs = Counter((model, probe) for _, model, probe in {(g.study, g.model, g.probe) for g in groups})
-    repeated = {model for (model, _), studies in runs.items() if studies > 1}
-    return {
-        (study, model): f"{short[model]} ({study})" if model in repeated else short[model]
-        for study, model in ((group.study, group.model) for group in groups)
-    }
-
-
-def shared_chance(tallies: Iterable[Tally]) -> float | None:
-    """None where studies that are drawn together differ in it."""
-    chance, *others = {tally.chance and round(tally.chance, 3) for tally in tallies}
-    return None if others else chance
-
-
 def heat_maps(analysis: Analysis) -> Iterator[Drawing]:
     names = model_names(analysis.groups)
-    for models in pages(list(dict.fromkeys(names.values())), 7):
-        groups = [group for group in analysis.groups if names[group.study, group.model] in models]
+    fixed = analysis.fixed_groups
+    for models in pages(list(dict.fromkeys(names[group.study, group.model] for group in fixed)), 7):
+        groups = [group for group in fixed if names[group.study, group.model] in models]
         for rows in pages(list(by_task(groups).items()), 24):
             figure, panel = _heat_map_axes(models, rows)
             for row, (_, members) in enumerate(rows):
@@ -223,7 +214,7 @@ def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
     names = model_names(analysis.groups)
     series = looks(list(dict.fromkeys(names.values())))
     found: dict[str, list[tuple[Group, Tally]]] = {}
-    for probe, groups in by_probe(analysis.groups).items():
+    for probe, groups in by_probe(analysis.fixed_groups).items():
         if len({group.prompt for group in groups}) > 1:
             for group in groups:
                 for condition, tally in _halves(group, analysis.factorials).items():
@@ -277,81 +268,48 @@ def _categories(
     accuracy_axis(panel, chance)
 
 
-def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
-    names = model_names(analysis.groups)
-    series = looks(list(dict.fromkeys(names.values())))
-    cliffs = {
-        (each.study, each.model, each.probe, each.prompt)
-        for finding in analysis.findings
-        for each in (finding, *finding.also)
-        if each.kind == "cliff" and each.holds
-    }
-    graded = [group for group in analysis.groups if group.acuity and len(group.acuity.levels) > 1]
-    for page in pages(list(by_task(graded).items())):
-        columns = 4 if len(page) > 9 else 2 if len(page) == 4 else 3
-        figure, panels = grid([task for task, _ in page], columns, [1.2] * len(page))
-        used: dict[str, Look] = {}
-        for panel, (_, groups) in zip(panels, page):
-            sweeps = []
-            for group in groups:
-                name = names[group.study, group.model]
-                used[name] = series[name]
-                found = (group.study, group.model, group.probe, group.prompt) in cliffs
-                if group.acuity:
-                    sweeps.append(_Sweep(group.acuity, series[name], found))
-            _draw_sweeps(panel, sweeps)
-            accuracy_axis(panel, shared_chance(group.tally for group in groups))
+def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
+    """Accuracy against cost and against latency, where a study has several models and those are known."""
+    for score in analysis.scores:
+        rows = [row for row in ranking(score) if row.accuracy is not None and row.interval]
+        costs = {
+            "Cost of 1,000 calls": [
+                row.cost and 1000 * row.cost / score.models[row.model].planned for row in rows
+            ],
+            "Median latency (s)": [
+                row.latency_ms and row.latency_ms["median"] and row.latency_ms["median"] / 1000
+                for row in rows
+            ],
+        }
+        costs = {name: values for name, values in costs.items() if sum(v is not None for v in values) > 1}
+        if not costs:
+            continue
+        names = model_names(analysis.groups)
+        series = looks(list(dict.fromkeys(names.values())))
+        used = {names[score.name, row.model]: series[names[score.name, row.model]] for row in rows}
+        figure, panels = grid([""] * len(costs), 2, [1.5] * len(costs))
+        for panel, (name, values) in zip(panels, costs.items()):
+            for row, value, look in zip(rows, values, used.values()):
+                if value is not None and row.accuracy is not None and row.interval:
+                    panel.vlines(value, *row.interval, color=look["color"], linewidth=0.8, alpha=0.6)
+                    panel.plot(value, row.accuracy, markersize=5.5, clip_on=False, **look)
+            known = [value for value in values if value is not None]
+            if 0 < 20 * min(known) < max(known):
+                panel.set_xscale("log")
+                panel.xaxis.set_major_formatter("{x:g}")
+            else:
+                panel.set_xlim(0, 1.1 * max(known) or 1)
+            panel.set_xlabel(name)
+            accuracy_axis(panel, None)
         add_legend(figure, used)
-        studies = {group.study for _, groups in page for group in groups}
-        yield Drawing("difficulty", "Accuracy against difficulty.", figure, DIFFICULTY_KEY, studies)
-
-
-class _Sweep(NamedTuple):
-    acuity: Acuity
-    look: Look
-    is_finding: bool
-
-
-def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
-    acuities = [sweep.acuity for sweep in sweeps]
-    levels = sorted({level for acuity in acuities for level in acuity.levels})
-    log_scale = levels[0] > 0 and any(acuity.curve and acuity.curve.log_scale for acuity in acuities)
-    for place, sweep in enumerate(sweeps):
-        acuity = sweep.acuity
-        aside = nudge(place, len(sweeps)) * min(0.08, 0.4 / len(levels))  # as a share of the axis
-        if log_scale:
-            moved = [level * (levels[-1] / levels[0]) ** aside for level in acuity.levels]
-        else:
-            moved = [level + aside * (levels[-1] - levels[0]) for level in acuity.levels]
-        points = dict(zip(moved, acuity.levels.values()))
-        joined = acuity.threshold is None and len(points) <= MOST_JOINED
-        draw_points(panel, points, {**sweep.look, "markersize": 3, "linewidth": 0.5}, joined=joined)
-        _draw_fit(panel, sweep, log_scale=log_scale)
-    factor = acuities[0].factor
-    name = f"← {factor}" if acuities[0].harder == "lower" else f"{factor} →"
-    level_axis(panel, name, levels, log_scale=log_scale)
-
-
-def _draw_fit(panel: Axes, sweep: _Sweep, *, log_scale: bool) -> None:
-    """A curve with no threshold is left out: it can only fall towards chance, whatever the points do."""
-    acuity, colour = sweep.acuity, sweep.look["color"]
-    if acuity.curve is None or acuity.threshold is None or acuity.interval is None:
-        return
-    lowest, highest = min(acuity.levels), max(acuity.levels)
-    between = np.geomspace(lowest, highest, 120) if log_scale else np.linspace(lowest, highest, 120)
-    style = "solid" if sweep.is_finding else "dashed"
-    panel.plot(between, list(map(acuity.curve, between)), color=colour, linestyle=style, linewidth=1.4)
-    low, high = acuity.interval
-    ends = [lowest if low is None else low, highest if high is None else high]
-    panel.plot(ends, [acuity.criterion] * 2, color=colour, linewidth=2.5, alpha=0.35, solid_capstyle="butt")
-    ring: Look = {"color": colour, "markerfacecolor": "white", "markersize": 5.5, "zorder": 4}
-    panel.plot([acuity.threshold], [acuity.criterion], "o", **ring)
+        key = "Bars are 95% intervals. Up and to the left is better. Unknown costs are left out."
+        yield Drawing("cost", "Accuracy against cost and latency.", figure, key, {score.name})
 
 
 def error_bars(analysis: Analysis) -> Iterator[Drawing]:
     names = model_names(analysis.groups)
     series = looks(list(dict.fromkeys(names.values())))
-    probes = [item for item in by_probe(analysis.groups).items() if any(g.taxonomy for g in item[1])]
+    probes = [item for item in by_probe(analysis.fixed_groups).items() if any(g.taxonomy for g in item[1])]
     for page in pages(probes, 18):
         shares = [_miss_shares(groups, names) for _, groups in page]
         heights = [max(map(len, found.values())) * max(0.21, 0.075 * len(found)) for found in shares]

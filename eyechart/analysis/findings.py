@@ -7,13 +7,13 @@ Observations are plain descriptions beside them. They rest on counts or uncorrec
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
-from eyechart.analysis.acuity import RELIABLE
 from eyechart.analysis.calls import Calls
-from eyechart.analysis.claims import Claim
+from eyechart.analysis.claims import MOSTLY, Claim
 from eyechart.analysis.inference import by_case, difference, holm
 from eyechart.analysis.results import (
     ALPHA,
@@ -31,11 +31,19 @@ from eyechart.summary.intervals import interval
 from eyechart.summary.score import Score
 from eyechart.text import counted
 
+RELIABLE = 0.9
 MOST_NAMED = 8  # of one probe's groups, when they are summed up under one finding
 # Added to an effect's size to rank it: a named way of failing tells more than a bare difference.
-_RANK = {"bias": 1.5, "same answer": 0.6, "cliff": 0.5, "lure": 0.5, "blind": 0.5, "one-sided": 0.3}
+_RANK = {"bias": 1.5, "same answer": 0.6, "confusion": 0.55, "one-sided": 0.3}
+_RANK |= dict.fromkeys(("some answers", "cliff", "lure", "blind"), 0.5)
 # What the probes were built to test gets this many times the share of the 5% that an incidental test gets.
 MAIN_WEIGHT = 5.0
+_VERDICTS = {
+    "confirmed": "It holds.",
+    "contradicted": "The effect goes the other way.",
+    "mixed": "The effect goes that way in some groups, and the other way in others.",
+    "no direction": "It has no direction, so the test does not say whether it is true. What was found:",
+}
 _NOT_OF_A_FACTOR = ("model", "prompt", "above chance", "below chance")
 
 
@@ -64,32 +72,39 @@ class Findings(NamedTuple):
     tests: int
 
 
-def findings_of(score: Score, claims: Sequence[Placed]) -> Findings:
+def findings_of(score: Score, claims: Sequence[Placed], directed: Mapping[int, Sequence[Placed]]) -> Findings:
+    """`directed` holds the tests of each hypothesis that has a direction, by its registered place."""
     writer = _Writer(score)
-    hypotheses = [entry for entry in score.study.registration.hypotheses if isinstance(entry, dict)]
-    registered: dict[tuple[str, str], list[Placed]] = {_target(entry): [] for entry in hypotheses}
+    hypotheses = hypotheses_of(score)
+    own = {place: list(directed.get(place, ())) for place in hypotheses}
+    open_ended = {place: _target(entry) for place, entry in hypotheses.items() if not entry.get("direction")}
+    made = {(_target(hypotheses[at]), *each[1:], each.claim.p) for at in own for each in own[at]}
     others = []
     for placed in claims:
         target = placed.probe, placed.claim.factor or ""
         # A table can have a column `model`, `prompt` or `chance`. A hypothesis then means that column alone.
         shadowed = placed.claim.kind in _NOT_OF_A_FACTOR and target in writer.columns
-        if target in registered and not shadowed:
-            registered[target].append(placed)
-        elif placed.claim.explored:
+        places = [place for place in open_ended if open_ended[place] == target and not shadowed]
+        for place in places:
+            own[place].append(placed)
+        if not places and placed.claim.explored and (target, *placed[1:], placed.claim.p) not in made:
             others.append(placed)
-    families = 2 if registered else 1
-    chosen = [(placed, 1 / len(tests)) for tests in registered.values() for placed in tests]
-    confirmed = _corrected(chosen, families)
+    families = 2 if hypotheses else 1
+    confirmed = _corrected([(placed, 1 / len(tests)) for tests in own.values() for placed in tests], families)
     explored = _corrected([(placed, MAIN_WEIGHT if placed.claim.main else 1) for placed in others], families)
-    ranked = []
-    for entry in hypotheses:
-        tests = [
-            test for test in confirmed if (test.placed.probe, test.placed.claim.factor) == _target(entry)
-        ]
-        ranked.append((float("inf"), writer.hypothesis(entry, tests)))
+    in_order = iter(confirmed)
+    ranked = [
+        (float("inf"), writer.hypothesis(entry, list(islice(in_order, len(own[place])))))
+        for place, entry in hypotheses.items()
+    ]
     for alike in _folded([test for test in explored if test.adjusted <= ALPHA]):
         ranked.append((alike[0].importance, writer.finding(alike, confirmatory=False)))
     return Findings(ranked, len(confirmed) + len(explored))
+
+
+def hypotheses_of(score: Score) -> dict[int, Json]:
+    stated = enumerate(score.study.registration.hypotheses)
+    return {place: entry for place, entry in stated if isinstance(entry, dict)}
 
 
 def _target(hypothesis: Json) -> tuple[str, str]:
@@ -122,9 +137,9 @@ class _Writer:
         self.complete = score.complete
         self.names = short_names(model for model, _, _ in score.groups)
         self.columns = {(case.source, name) for case in score.headline.cases for name in case.factors}
-        self.groups = Counter(probe for _, probe, _ in score.groups)
+        self.groups = Counter(probe for _, probe, _ in (*score.groups, *score.copies))
         self.prompts: dict[str, set[str]] = {}
-        for _, probe, prompt in score.groups:
+        for _, probe, prompt in (*score.groups, *score.copies):
             self.prompts.setdefault(probe, set()).add(prompt)
 
     def finding(self, alike: Sequence[Tested], *, confirmatory: bool) -> Finding:
@@ -147,24 +162,35 @@ class _Writer:
 
     def hypothesis(self, entry: Json, tests: Sequence[Tested]) -> Finding:
         probe, factor = _target(entry)
-        default = f"accuracy depends on {factor}"
-        if factor == "chance" and (probe, factor) not in self.columns:
-            default = "accuracy differs from chance"
-        stated = f'Registered for {probe}: "{entry.get("claim") or default}".'
+        direction, level, claim = (entry.get(key) for key in ("direction", "level", "claim"))
+        of_chance = factor == "chance" and (probe, factor) not in self.columns
+        meant = "accuracy differs from chance" if of_chance else f"accuracy depends on {factor}"
+        if direction:
+            where = f"as {factor} rises, or is true" if level is None else f"when {factor} is {level}"
+            meant = f"accuracy is {direction} {'than chance' if of_chance else where}"
+        stated = f'Registered for {probe}: "{claim or meant}"{f" ({meant})" if claim and direction else ""}.'
         if not tests:
             why = f"these calls have no contrast in {factor}" if self.complete else "calls have no reply"
+            if direction and self.complete:
+                why += ", or it needs a level" if level is None else f" at the level {level}"
             text = f"{stated} Not tested: {why}."
-            return Finding(text, "hypothesis", self.study, None, probe, None, None, None, True, False)
-        holding = sorted(
-            (test for test in tests if test.adjusted <= ALPHA), key=lambda test: -test.importance
-        )
-        if not holding:
+            untested = Finding(text, "hypothesis", self.study, None, probe, None, None, None, True, False)
+            return replace(untested, verdict="not tested")
+        shown = sorted((test for test in tests if test.adjusted <= ALPHA), key=lambda test: -test.importance)
+        if not shown:
             found = self.finding([min(tests, key=lambda test: test.placed.claim.p)], confirmatory=True)
-            return replace(found, text=f"{stated} No effect was shown. The nearest test: {found.text}")
-        # The claim is free text, so only its reader can tell whether the effect goes the way that it says.
-        sentences = (self.finding(alike, confirmatory=True).text for alike in _folded(holding))
-        found = self.finding(holding, confirmatory=True)
-        return replace(found, text=f"{stated} There is an effect. {' '.join(sentences)}")
+            text = f"{stated} No effect was shown. The nearest test: {found.text}"
+            return replace(found, text=text, verdict="not shown")
+        if direction:
+            agreeing = {test.placed.claim.higher == (direction == "higher") for test in shown}
+            verdict = "mixed" if len(agreeing) > 1 else "confirmed" if True in agreeing else "contradicted"
+        else:  # a claim is free text, which may mean either way
+            verdict = "no direction" if claim else "confirmed"
+        sentences = (self.finding(alike, confirmatory=True).text for alike in _folded(shown))
+        said = _VERDICTS[verdict] if direction or claim else "There is an effect."
+        text = f"{stated} {said} {' '.join(sentences)}"
+        found = self.finding(shown, confirmatory=True)
+        return replace(found, text=text, holds=verdict == "confirmed", verdict=verdict)
 
     def _subject(self, placed: Placed, beside: Placed | None = None) -> str:
         """Whom a claim is about, less what it shares with the claim that it stands beside."""
@@ -216,8 +242,13 @@ def observations(groups: Sequence[Group]) -> Iterator[str]:
 def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
     tally = group.tally
     assert isinstance(tally, Calls)
-    if tally.accuracy is None:
+    if not tally.complete:
         yield _INCOMPLETE, counted(tally.outcomes["error"], "call")
+        return
+    if unread_share(tally) > MANY_UNREAD:
+        shares = {outcome: tally.outcomes[outcome] / tally.planned for outcome in UNREAD}
+        yield _UNREAD, ", ".join(f"{share:.0%} {outcome}" for outcome, share in shares.items() if share)
+    if group.by_level:
         return
     level, weighted = tally.guessing, tally.equal_weight_accuracy
     accuracy = f"{tally.accuracy:.0%}" if weighted is None else f"{weighted:.0%} with equal weights"
@@ -225,7 +256,7 @@ def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
     if level is not None and interval(tally.correct_hits.counts)[0] <= level:
         yield _GUESSING, f"{accuracy} against {level:.0%}"
     else:
-        if (weighted or tally.accuracy) >= RELIABLE:
+        if (weighted or tally.correct / tally.planned) >= RELIABLE:
             yield _RELIABLE, accuracy
         elif level is not None:
             yield _ABOVE, f"{accuracy} against {level:.0%}"
@@ -233,10 +264,11 @@ def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
     # Where a pair's halves have one right answer, that is no fault, and both are then often right.
     unchanged = tally.pair_unchanged or 0
     if unchanged - (tally.pair_consistency or 0) > 0.5:
-        yield _SAME, f"{round(unchanged * len(tally.pairs)):,} of {counted(len(tally.pairs), 'pair')}"
-    if unread_share(tally) > MANY_UNREAD:
-        shares = {outcome: tally.outcomes[outcome] / tally.planned for outcome in UNREAD}
-        yield _UNREAD, ", ".join(f"{share:.0%} {outcome}" for outcome, share in shares.items() if share)
+        pairs = f"{round(unchanged * len(tally.pairs)):,} of {counted(len(tally.pairs), 'pair')}"
+        plain = group.factors.get("negated", {}).get(False)
+        if plain and plain.correct < MOSTLY * plain.planned:
+            pairs += f"; it fails the plain questions too, with {plain.correct:,} of {plain.planned:,} right"
+        yield _SAME, pairs
 
 
 def _against_blind(group: Group) -> Iterator[tuple[_Statement, str]]:

@@ -8,19 +8,28 @@ a cluster, those are the plain counts.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betainc, expit, logit, ndtr, stdtrit
+from scipy.optimize import brentq
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.special import betainc, betaincinv, expit, logit, ndtr
 
+from eyechart.analysis.results import ALPHA, UNKNOWN, Acuity
+from eyechart.analysis.wording import could_reverse
 from eyechart.core.records import Call
-from eyechart.summary.intervals import effective_size
+from eyechart.summary.intervals import Z, effective_size
 from eyechart.summary.tally import Tally
 
 Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
-Cases = dict[Hashable, tuple[str, float]]  # by what pairs them, each case's cluster and accuracy
+# By what pairs them, each case's cluster, its accuracy, and its share of unreadable or cut-off replies.
+Cases = dict[Hashable, tuple[str, float, float]]
+_QUANTILES = (np.arange(1000) + 0.5) / 1000
 
 
 def above(counts: Counts, null: float) -> float:
@@ -34,26 +43,44 @@ def above(counts: Counts, null: float) -> float:
 
 def sign_test(differences: Collection[float]) -> float:
     """Two-sided test that the clusters' differences average 0. On 0 and ±1 it is McNemar's exact test."""
-    total = math.fsum(map(abs, differences))
-    if total < 1e-9:
-        return 1.0
-    size = total**2 / math.fsum(difference**2 for difference in differences)
-    return min(1.0, 2 * _upper_tail(size * (1 + abs(math.fsum(differences)) / total) / 2, size, 0.5))
+    wins, losses = _wins_and_losses(differences)
+    return min(1.0, 2 * _upper_tail(max(wins, losses), wins + losses, 0.5)) if wins + losses else 1.0
 
 
 def mean_interval(clusters: Collection[Sequence[float]]) -> tuple[float, float]:
     """95% interval of a mean difference in accuracy, from each cluster's (sum of differences, cases).
 
-    A cluster that one side wholly wins is added for each side, as Bonett and Price (2012) do for single
-    pairs, so that the interval has width when no call differs.
+    The difference is the share that differs times (2 × the share of that which is won - 1). Their exact
+    intervals are melded as by Fay and Lumbard (2021), here on effective counts. So it leaves out 0 exactly
+    when `sign_test` gives less than 0.05.
     """
     sums, sizes = np.array(list(clusters), dtype=float).T
-    typical = (sizes @ sizes) / sizes.sum()
-    sums, sizes = np.append(sums, [typical, -typical]), np.append(sizes, [typical, typical])
-    centre = sums.sum() / sizes.sum()
-    freedom = max(1, sizes.sum() ** 2 / (sizes @ sizes) - 1)
-    margin = stdtrit(freedom, 0.975) * np.linalg.norm(sums - centre * sizes) / sizes.sum()
-    return max(-1.0, float(centre - margin)), min(1.0, float(centre + margin))
+    size = sizes.sum() ** 2 / (sizes @ sizes)
+    differing = size * np.abs(sums).sum() / sizes.sum()
+    same = size - differing
+    fewest = betaincinv(differing, same + 1, _QUANTILES) if differing > 1e-9 else np.zeros(1)
+    most = betaincinv(differing + 1, same, _QUANTILES) if same > 1e-9 else np.ones(1)
+
+    def lower_limit(wins: float, losses: float) -> float:
+        def tail(limit: float) -> float:
+            share = np.maximum(fewest if limit > 0 else most, 1e-300)
+            return float(betainc(wins, losses + 1, np.clip((1 + limit / share) / 2, 0, 1)).mean()) - ALPHA / 2
+
+        if not wins:
+            return -float(betaincinv(differing + 1, same, 1 - ALPHA / 2)) if same > 1e-9 else -1.0
+        return float(brentq(tail, *((0, 1) if tail(0) < 0 else (-1, 0))))
+
+    wins, losses = _wins_and_losses(sums.tolist())
+    return lower_limit(wins, losses), -lower_limit(losses, wins)
+
+
+def _wins_and_losses(differences: Collection[float]) -> tuple[float, float]:
+    """How many independent, whole wins and losses these differences are worth."""
+    won, lost = (math.fsum(max(0.0, side * each) for each in differences) for side in (1, -1))
+    if won + lost < 1e-9:
+        return 0.0, 0.0
+    worth = (won + lost) / math.fsum(each**2 for each in differences)
+    return round(won * worth, 9), round(lost * worth, 9)
 
 
 @dataclass(frozen=True)
@@ -63,41 +90,92 @@ class Difference:
     cases: int
     accuracy_a: float
     accuracy_b: float
-    difference: float  # A less B
-    interval: tuple[float, float]
-    p: float
     a_better: int  # cases
     b_better: int
+    unread: float  # the weaker side's share of unreadable or cut-off replies
+    clusters: tuple[tuple[float, float], ...]  # each (sum of differences, cases)
+
+    @property
+    def difference(self) -> float:
+        """A less B."""
+        return self.accuracy_a - self.accuracy_b
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        return mean_interval(self.clusters)
+
+    @cached_property
+    def p(self) -> float:
+        return sign_test([total for total, _ in self.clusters])
+
+    @property
+    def reversible(self) -> bool:
+        """Whether the weaker side would have caught up, had all of its unread replies been right."""
+        return bool(could_reverse(abs(self.difference), self.unread, ""))
 
 
 def by_case(tally: Tally, key: Callable[[Call], Hashable]) -> Cases:
-    cluster = {key(call): tally.cluster[call.case.id] for call, _, _ in tally}
+    outcomes: dict[Hashable, tuple[str, list[str]]] = {}
+    for call, outcome, _ in tally:
+        outcomes.setdefault(key(call), (tally.cluster[call.case.id], []))[1].append(outcome)
     return {
-        case: (cluster[case], correct / planned) for case, (correct, planned) in tally.counts(key).items()
+        case: (cluster, own.count("correct") / len(own), sum(map(own.count, UNKNOWN)) / len(own))
+        for case, (cluster, own) in outcomes.items()
     }
 
 
 def difference(a: Cases, b: Cases) -> Difference | None:
-    """None if they have no case in common."""
-    shared = [(*a[case], b[case][1]) for case in a if case in b]
+    """None if they have no case in common. Cases that either side puts in one cluster are one cluster."""
+    shared = [(*a[case], *b[case]) for case in a if case in b]
     if not shared:
         return None
-    clusters: dict[str, list[float]] = {}
-    for cluster, first, second in shared:
-        total = clusters.setdefault(cluster, [0.0, 0])
-        total[0] += first - second
-        total[1] += 1
-    accuracy_a = math.fsum(first for _, first, _ in shared) / len(shared)
-    accuracy_b = math.fsum(second for _, _, second in shared) / len(shared)
+    clusters_a, right_a, unread_a, clusters_b, right_b, unread_b = zip(*shared)
+    count, gaps = len(shared), np.subtract(right_a, right_b)
+    ties = coo_array(
+        (np.ones(count), (_numbered(clusters_a), count + _numbered(clusters_b))), (2 * count,) * 2
+    )
+    cluster = _numbered(connected_components(ties, directed=False)[1][_numbered(clusters_a)].tolist())
     return Difference(
-        len(shared),
-        accuracy_a,
-        accuracy_b,
-        accuracy_a - accuracy_b,
-        mean_interval(clusters.values()),
-        sign_test([total for total, _ in clusters.values()]),
-        sum(first > second for _, first, second in shared),
-        sum(first < second for _, first, second in shared),
+        count,
+        math.fsum(right_a) / count,
+        math.fsum(right_b) / count,
+        int((gaps > 0).sum()),
+        int((gaps < 0).sum()),
+        math.fsum(unread_b if gaps.sum() > 0 else unread_a) / count,
+        tuple(zip(np.bincount(cluster, gaps).tolist(), np.bincount(cluster).tolist())),
+    )
+
+
+class ThresholdDifference(NamedTuple):
+    share: float  # of the ladder, by which A's threshold is harder than B's
+    p: float
+    warning: str  # a clause, if unread replies could reverse it
+
+
+def threshold_difference(a: Acuity, b: Acuity) -> ThresholdDifference | None:
+    """None if either has no threshold. Each one's error is taken from its interval, on the side of the other.
+
+    One that is off the ladder is put at that end, which can only make the difference smaller.
+    """
+    ladder = a.joint_ladder(b)
+    first, second = a.reach(ladder), b.reach(ladder)
+    if first is None or second is None or a.harder != b.harder or len(ladder) < 2:
+        return None
+    sign = 1 if first[1] > second[1] else -1
+    (easier, strong, _), (_, weak, harder) = (first, second)[::sign]
+    # Where one ladder stops short of the other, its end says nothing of what lies past it.
+    if (b, a)[::sign][0].fit.beyond == "hardest" or (a, b)[::sign][0].fit.beyond == "easiest":
+        return ThresholdDifference(0.0, 1.0, "")
+    error = math.hypot(max(strong - easier, 0.5), max(harder - weak, 0.5)) / Z
+    weaker = (a, b)[::sign][1]
+    between = ladder[math.ceil(weak) : max(math.ceil(weak), math.floor(strong)) + 1]
+    calls = Counter(each.outcome for level in between for each in weaker.levels.get(level, ()))
+    unread, warning = sum(calls[outcome] for outcome in UNKNOWN), ""
+    if calls:
+        short = weaker.criterion - calls["correct"] / calls.total()
+        warning = could_reverse(short, unread / calls.total(), "the weaker one's at the levels in between")
+    return ThresholdDifference(
+        sign * (strong - weak) / (len(ladder) - 1), float(2 * ndtr((weak - strong) / error)), warning
     )
 
 
@@ -140,6 +218,11 @@ class Cells:
         )
         return Trend(min(1.0, sum(tails)), bool(parts.sum() > 0))
 
+    def gap(self, chosen: Any) -> float:
+        """The share of hits in the `chosen` cells less that in the others, within strata."""
+        weight = (chosen - self._stratum_mean(chosen * self.calls)) @ (chosen * self.calls)
+        return float(chosen @ (self.hits - self.calls * self.share) / weight) if weight > 1e-9 else 0.0
+
     def _stratum_mean(self, totals: Any) -> Any:
         return (np.bincount(self.stratum, totals) / np.bincount(self.stratum, self.calls))[self.stratum]
 
@@ -161,8 +244,6 @@ def _upper_tail(hits: float, size: float, null: float) -> float:
 
 def _saddlepoint(scores: Any, share: Any, calls: Any, excess: float) -> float:
     """The chance that the sum of score × (hit - share) reaches `excess`, by Barndorff-Nielsen's formula."""
-    from scipy.optimize import brentq  # slow to import, and `compare` does without it
-
     odds, weights = logit(share), calls * scores
 
     def gap(tilt: float) -> float:

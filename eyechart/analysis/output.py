@@ -15,11 +15,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from eyechart.analysis.analyse import analyse
-from eyechart.analysis.table import call_rows, factor_columns
+from eyechart.analysis.overwrite import keep_out_of_evidence, require_replaceable
+from eyechart.analysis.table import call_rows, factor_columns, optional_columns
 from eyechart.analysis.wording import expected, shortened, spelled, visible
-from eyechart.core.files import CALLS, INPUTS, MANIFEST
 from eyechart.errors import InputError, require_extra
-from eyechart.store.journal import JOURNAL
 from eyechart.store.writing import write_atomically
 from eyechart.summary.score import Score
 from eyechart.text import unknown
@@ -27,7 +26,7 @@ from eyechart.text import unknown
 FORMATS = ("pdf", "png", "svg")
 CSV_COLUMNS = (
     *("study", "study_id", "case", "probe", "pair", "control", "model", "prompt", "rep"),
-    *("outcome", "read", "expected", "tolerance", "asked", "reply", "reasoning", "image"),
+    *("outcome", "read", "expected", "tolerance", "asked", "reply", "reasoning", "image", "reason"),
 )
 MOST_CHARACTERS = 16_000  # Excel's cell holds 32,767 UTF-16 units, and a character can take two
 # Spreadsheets skip leading blanks, and some take the full-width signs for the plain ones.
@@ -41,6 +40,7 @@ def write_report(scores: Sequence[Score], path: Path | str) -> int:
     if path.suffix.lower() not in (".html", ".htm", ".csv") or path.is_dir():
         raise InputError(f"{path}: give -o a file whose name ends in .html or .csv")
     keep_out_of_evidence(path)
+    require_replaceable(path)
     if path.suffix.lower() == ".csv":
         write_atomically(path, _csv_lines(_without_paths(scores)))
         return sum(len(score.scored) for score in scores)
@@ -67,23 +67,16 @@ def write_figures(scores: Sequence[Score], folder: Path | str, formats: Sequence
     analysis = analyse(_without_paths(scores))
     from eyechart.analysis.figures import draw_figures
 
-    files = []
-    for form in forms:
-        for plate in draw_figures(analysis, form):
-            files.append(folder / f"{plate.name}.{form}")
-            write_atomically(files[-1], [plate.data])
-    return files
-
-
-def keep_out_of_evidence(path: Path) -> None:
-    """Beside a study's files is fine. Among them, or in the place of one still to be written, is not."""
-    resolved = path.resolve()
-    own = (Path(INPUTS).parent.name, CALLS, JOURNAL, MANIFEST)
-    for part in (resolved, *resolved.parents):
-        if part.name.lower() in own and (part.parent / INPUTS).is_file():
-            raise InputError(
-                f"{path} is among a study's own files, which never change; give -o another place"
-            )
+    files = {
+        folder / f"{plate.name}.{form}": plate.data
+        for form in forms
+        for plate in draw_figures(analysis, form)
+    }
+    for path in files:
+        require_replaceable(path)
+    for path, data in files.items():
+        write_atomically(path, [data])
+    return list(files)
 
 
 def _without_paths(scores: Sequence[Score]) -> list[Score]:
@@ -100,9 +93,10 @@ def _without_paths(scores: Sequence[Score]) -> list[Score]:
 
 def _csv_lines(scores: Sequence[Score]) -> Iterator[bytes]:
     columns = list(CSV_COLUMNS)
-    calls = (call for score in scores for call in score.study.calls)
+    calls = [call for score in scores for call in score.study.calls]
     if any(call.case.system or call.arm.prompt.system or call.arm.prompt.examples for call in calls):
         columns += ["system", "examples"]
+    columns += optional_columns(scores)
     factors = factor_columns(scores, columns)
     yield codecs.BOM_UTF8  # without it, Excel misreads UTF-8
     yield _line([*columns, *factors.values()])

@@ -22,7 +22,17 @@ from eyechart.analysis.figures import draw_figures
 from eyechart.analysis.results import Analysis
 from eyechart.analysis.sampling import in_turns, shuffled_place
 from eyechart.analysis.sections import sections
-from eyechart.analysis.wording import NO_FINDINGS, OBSERVATIONS_NOTE, expected, shortened, spelled, visible
+from eyechart.analysis.table import reason_of
+from eyechart.analysis.wording import (
+    NO_FINDINGS,
+    OBSERVATIONS_NOTE,
+    files_of,
+    for_each_target,
+    shortened,
+    spelled,
+    visible,
+    wanted,
+)
 from eyechart.core.files import Json
 from eyechart.core.records import Call, Scored
 from eyechart.store.layouts import stored_calls
@@ -177,16 +187,18 @@ def _reasonings(score: Score, slots: set[int]) -> dict[int, str]:
 
 
 def _case(score: Score, call: Call) -> Json:
-    case, conversation, tolerance = call.case, call.conversation, call.case.targets[0].tolerance
+    case, conversation = call.case, call.conversation
+    answers = (wanted(t) + (f" within {t.tolerance}" if t.tolerance else "") for t in case.targets)
     return {
         "study": _text(score.name),
         "id": _text(case.id),
+        "file": _text(files_of(case)),
         "probe": _text(case.source),
         "prompt": _text(call.prompt),
         "system": _text(conversation.system),
         "examples": len(call.arm.prompt.examples),
         "asked": _text(conversation.text),
-        "expected": _text(expected(case) + (f" within {tolerance}" if tolerance else "")),
+        "expected": _text(for_each_target(case, answers, "\n")),
         "factors": [[_text(name), _text(level)] for name, level in case.factors.items()],
         "control": _text(case.control),
         "credit": _text(list(filter(None, map(case.credit.get, ("title", "author", "licence", "source"))))),
@@ -201,8 +213,22 @@ def _call(scored: Scored, reasoning: str) -> Json:
         "outcome": scored.outcome,
         "reply": None if call.reply is None else _text(call.reply),
         "reasoning": _text(reasoning),
-        "read": None if scored.read is None else _text(scored.read),
+        "read": _read(scored),
+        "reason": _text(reason_of(scored)),
     }
+
+
+def _read(scored: Scored) -> str | None:
+    """A line for each field, with its outcome unless it is correct."""
+    if not scored.call.case.targets[0].field:
+        return None if scored.read is None else _text(scored.read)
+    said = (
+        (spelled(mark.read) or "null")
+        if mark.outcome == "correct"
+        else f"{spelled(mark.read)} ({mark.outcome})".lstrip()
+        for mark in scored.marks
+    )
+    return _text(for_each_target(scored.call.case, said, "\n"))
 
 
 def _text(value: object) -> str:

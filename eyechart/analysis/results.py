@@ -5,28 +5,30 @@ Shares are from 0 to 1. An incomplete group has a tally, and no figure that its 
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import Any, Union
 
 from eyechart.analysis.wording import (
     NO_FINDINGS,
     OBSERVATIONS_NOTE,
     all_notes,
-    estimate,
     html_list,
     html_text,
-    level_text,
     p_equals,
 )
+from eyechart.core.records import Source
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
+from eyechart.summary.thresholds import Threshold
 from eyechart.text import counted, printable
 
 Level = Union[str, int, float, bool]
 ALPHA = 0.05
-UNREAD = ("unreadable", "truncated", "refused")
+UNKNOWN = ("unreadable", "truncated")  # the model may have known the answer
+UNREAD = (*UNKNOWN, "refused")
 MANY_UNREAD = 0.1  # a greater share of a model's replies is worth a mention
 
 
@@ -45,55 +47,105 @@ class Finding:
     confirmatory: bool
     holds: bool
     also: tuple[Finding, ...] = ()  # the same thing, found in other groups and summed up in `text`
+    # Of a hypothesis: confirmed, contradicted, mixed, no direction, not shown or not tested.
+    verdict: str | None = None
 
     @property
     def standing(self) -> str:
         """Such as "exploratory, adjusted p = 0.003"."""
-        family = "confirmatory" if self.confirmatory else "exploratory"
         if self.adjusted_p is None:
-            return f"{family}, not tested"
+            return "registered, not tested"
         adjusted = f"adjusted {p_equals(self.adjusted_p)}"
-        return f"{family}, {adjusted}" if self.holds else f"{family}, not shown, {adjusted}"
-
-
-@dataclass(frozen=True)
-class Curve:
-    """A logistic fall from `ceiling` to `floor`. Call it with a level to get the fitted accuracy."""
-
-    floor: float
-    ceiling: float
-    midpoint: float  # a level
-    slope: float  # in log odds for each unit of the level, or of its logarithm; negative if higher is harder
-    log_scale: bool
-
-    def __call__(self, level: float) -> float:
-        distance = math.log(level / self.midpoint) if self.log_scale else level - self.midpoint
-        return self.floor + (self.ceiling - self.floor) * (1 + math.tanh(self.slope * distance / 2)) / 2
+        if not self.confirmatory:
+            return f"exploratory, {adjusted}"
+        return f"confirmatory, {adjusted}" if self.holds else f"registered, {self.verdict}, {adjusted}"
 
 
 @dataclass(frozen=True)
 class Acuity:
-    factor: str
-    harder: str  # "higher" or "lower"
-    levels: Mapping[float, Tally]  # in rising order
-    criterion: float  # the accuracy that defines the threshold: halfway from chance to 100%
-    curve: Curve | None = None
-    threshold: float | None = None
-    interval: tuple[float | None, float | None] | None = None  # an end is None if it is past the levels tried
-    reason: str | None = None  # why there is no threshold
-    reliable_to: float | None = None  # the hardest level up to which every level has 90% or more
-    beyond: str | None = None  # "easiest" or "hardest", if the threshold is off that end of the levels
+    """One of the thresholds of `summary.thresholds`, with the calls behind it."""
+
+    fit: Threshold
+    source: Source
+    calls: Tally
+    clean: Tally | None  # for a degradation, the same model and prompt on the clean images
 
     @property
-    def threshold_text(self) -> str:
-        if self.curve is None:
-            return f"not fitted: {self.reason}"
-        if self.threshold is None or self.interval is None:
-            return f"none in the range tried: {self.reason}"
-        low, high = self.interval
-        start = f"below {level_text(min(self.levels))}" if low is None else estimate(low)
-        end = f"above {level_text(max(self.levels))}" if high is None else estimate(high)
-        return f"{estimate(self.threshold)} ({start} to {end})"
+    def factor(self) -> str:
+        return self.fit.difficulty
+
+    @property
+    def adaptive(self) -> bool:
+        return self.source.adaptive
+
+    @property
+    def harder(self) -> str:
+        return self.source.harder
+
+    @property
+    def of(self) -> str | None:
+        """For a degradation, the source of the clean cases."""
+        return self.source.ladder.of if self.source.ladder else None
+
+    @property
+    def ladder(self) -> list[float]:
+        """The levels, easiest first."""
+        return [level for level, _, _ in self.fit.levels]
+
+    @cached_property
+    def levels(self) -> dict[float, Tally]:
+        """Those that were asked, in rising order. Where the fit puts levels into bins, these are its bins."""
+        calls = self.calls
+        in_order = iter(
+            sorted(calls, key=lambda each: self.source.level(each.call.case), reverse=self.harder == "lower")
+        )
+        parts = {level: list(islice(in_order, planned)) for level, _, planned in self.fit.levels if planned}
+        return {level: Tally(parts[level], calls.rules, calls.cluster) for level in sorted(parts)}
+
+    @property
+    def criterion(self) -> float:
+        """The accuracy that defines the threshold."""
+        return (self.fit.floor + self.fit.ceiling) / 2
+
+    def joint_ladder(self, *others: Acuity) -> list[float]:
+        return sorted(
+            {level for each in (self, *others) for level in each.ladder}, reverse=self.harder == "lower"
+        )
+
+    def reach(self, ladder: Sequence[float]) -> tuple[float, float, float] | None:
+        """The interval's easier end, the threshold and the harder end, in rungs up `ladder`.
+
+        Whatever is off its own ladder is put at that end. None if no curve fits.
+        """
+        import numpy as np
+
+        fit, own, way = self.fit, self.ladder, -1 if self.harder == "lower" else 1
+        at = {"easiest": own[0], "hardest": own[-1]}.get(fit.beyond or "", fit.threshold)
+        if at is None:
+            return None
+        easier, harder = (fit.interval or (None, None))[::way]
+        if easier is None:
+            easier = at if fit.beyond else own[0]
+        if harder is None:
+            harder = at if fit.beyond else own[-1]
+        rungs = np.interp(
+            np.multiply(way, [easier, at, harder]), np.multiply(way, ladder), range(len(ladder))
+        )
+        return float(rungs[0]), float(rungs[1]), float(rungs[2])
+
+
+def acuities(score: Score) -> dict[tuple[str, str, str], Acuity]:
+    """By model, source and prompt."""
+    tallies, found = {**score.copies, **score.groups}, {}
+    for fit in score.thresholds:
+        source, key = score.study.registration.sources[fit.source], (fit.model, fit.source, fit.prompt)
+        clean = (
+            score.groups.get((fit.model, source.ladder.of, fit.prompt))
+            if source.ladder and source.ladder.of
+            else None
+        )
+        found[key] = Acuity(fit, source, tallies[key], clean)
+    return found
 
 
 @dataclass(frozen=True)
@@ -107,9 +159,15 @@ class Group:
     tally: Tally
     control: Tally | None  # the blind one
     factors: dict[str, Mapping[Level, Tally]]  # a factor with many values is put in bands
-    acuity: Acuity | None  # None if the probe has no difficulty
+    acuity: Acuity | None  # None without three levels of a difficulty, and every reply
     taxonomy: dict[str, int]  # each miss under one name, commonest first
     confusion: dict[Any, dict[Any, int]]  # expected, then read (None if nothing was); empty for open answers
+    source: Source  # if it is adaptive, accuracy means nothing, and of the figures only `acuity` is filled in
+
+    @property
+    def by_level(self) -> bool:
+        """Whether it is shown only level by level, as an adaptive source and a degradation are."""
+        return self.source.adaptive or bool(self.source.ladder and self.source.ladder.of)
 
 
 @dataclass(frozen=True)
@@ -177,7 +235,17 @@ class Analysis:
     observations: tuple[str, ...]  # descriptive, and not corrected for their number
     groups: tuple[Group, ...]
     factorials: tuple[Factorial, ...]
-    tests: int  # how many were corrected for
+    tests_by_study: tuple[int, ...]  # how many each study's findings were corrected for
+
+    @property
+    def tests(self) -> int:
+        """The most that any finding was corrected for."""
+        return max(self.tests_by_study)
+
+    @property
+    def fixed_groups(self) -> list[Group]:
+        """Those whose accuracy can be shown and compared."""
+        return [group for group in self.groups if not group.by_level]
 
     @property
     def complete(self) -> bool:
@@ -189,7 +257,13 @@ class Analysis:
 
     @property
     def findings_note(self) -> str:
-        return f"corrected for {counted(self.tests, 'test')}, repeats and pairs; intervals are 95%"
+        tests = counted(self.tests, "test")
+        if len(set(self.tests_by_study)) > 1:
+            each = zip(self.scores, self.tests_by_study)
+            tests = ", ".join(f"{counted(tests, 'test')} in {score.name}" for score, tests in each)
+        elif len(self.scores) > 1:
+            tests += " in each study"
+        return printable(f"corrected for {tests}, repeats and pairs; intervals are 95%")
 
     def __repr__(self) -> str:
         counts = (self.findings, "finding"), (self.observations, "observation"), (self.caveats, "caveat")

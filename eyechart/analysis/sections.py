@@ -16,6 +16,7 @@ from eyechart.analysis.wording import (
     short_names,
 )
 from eyechart.summary.tally import Tally
+from eyechart.summary.thresholds import threshold_text
 from eyechart.text import percent, printable, span
 
 MOST_COLUMNS = 16  # of a confusion table
@@ -29,12 +30,15 @@ _Names = dict[str | None, str]  # each model's short name; None stands for all o
 def sections(analysis: Analysis) -> list[Table]:
     tables = []
     for study, groups in grouped(analysis.groups, lambda group: group.study).items():
-        own = [_accuracy(groups), _scores(groups), _acuity(groups)]
+        fixed = [group for group in groups if not group.by_level]
+        own = [_accuracy(fixed), _scores(fixed), _acuity(groups)]
         for factorial in analysis.factorials:
             if factorial.study == study:
                 own += _factorial(factorial)
-        titled = by_task(groups)
+        titled = by_task(fixed)
+        own += [_by_field(title, part) for title, part in titled.items()]
         own += [_by_factor(title, part) for title, part in titled.items()]
+        own += [_by_level(title, part) for title, part in by_task(g for g in groups if g.by_level).items()]
         own += [_taxonomy(titled), *(_confusion(title, part) for title, part in titled.items())]
         label = f"{study}: " if len(analysis.scores) > 1 else ""
         tables += [table._replace(title=label + table.title) for table in own if table.rows]
@@ -95,30 +99,63 @@ def _accuracy(groups: Sequence[Group]) -> Table:
 def _scores(groups: Sequence[Group]) -> Table:
     def row(group: Group) -> list[str]:
         tally = group.tally
-        shares = tally.soft_score, tally.character_error_rate, tally.pair_consistency, tally.pair_unchanged
-        return list(map(percent, shares))
+        shares = tally.character_error_rate, tally.pair_consistency, tally.pair_unchanged
+        return list(map(percent, (*map(tally.soft_scores.get, kinds), *shares)))
 
-    header = ["Soft score", "Character errors", "Both halves right", "Same answer to both"]
-    return _by_group("Soft scores and pairs", header, groups, row, "")
+    kinds = list(dict.fromkeys(kind for group in groups for kind in group.tally.soft_scores))
+    header = ["VQA accuracy" if kind == "vqa" else f"Soft score ({kind})" for kind in kinds]
+    header += ["Character errors", "Both halves right", "Same answer to both"]
+    note = "A partial score is the mean over the answers of its own kind." if kinds else ""
+    return _by_group("Soft scores and pairs", header, groups, row, note)
 
 
 def _acuity(groups: Sequence[Group]) -> Table:
     def row(group: Group) -> list[str]:
         acuity = group.acuity
-        if acuity is None or len(acuity.levels) < 2:
+        if acuity is None:
             return ["-"] * 4
-        levels = list(map(level_text, acuity.levels))[:: -1 if acuity.harder == "lower" else 1]
-        reliable = "-" if acuity.reliable_to is None else level_text(acuity.reliable_to)
-        tried = f"{acuity.factor} {levels[0]} to {levels[-1]}"
-        return [tried, reliable, f"{acuity.criterion:.0%}", acuity.threshold_text]
+        tried = f"{acuity.factor} {level_text(acuity.ladder[0])} to {level_text(acuity.ladder[-1])}"
+        clean = accuracy_text(acuity.clean) if acuity.clean else "-"
+        return [tried, clean, f"{acuity.criterion:.0%}", threshold_text(acuity.fit)]
 
-    header = ["Easy to hard", "Reliable to", "Criterion", "Threshold (95% interval)"]
+    header = ["Easy to hard", "Clean", "Criterion", "Threshold (95% interval)"]
     note = (
-        "Reliable: 90% or more, as observed, at every level so far. Threshold: where the fitted curve meets "
-        "the criterion. Neither is tested, and noise alone can give one: trust those among the findings."
+        "A threshold is where the fitted curve meets the criterion. It is not tested, and noise alone can "
+        "give one: trust those among the findings."
     )
     table = _by_group("Acuity", header, groups, row, note)
     return table._replace(left=len(table.header))
+
+
+def _models(groups: Sequence[Group]) -> list[str]:
+    return list(short_names(group.model for group in groups).values())
+
+
+def _by_field(title: str, groups: Sequence[Group]) -> Table:
+    names = dict.fromkeys(name for group in groups for name in group.tally.fields)
+    rows = [
+        [printable(name, 40), *(percent(group.tally.fields.get(name)) for group in groups)] for name in names
+    ]
+    rows += [["(all fields)", *(accuracy_text(group.tally) for group in groups)]] if names else []
+    return _table(f"Accuracy by field: {title}", ["Field", *_models(groups)], rows, 1)
+
+
+def _by_level(title: str, groups: Sequence[Group]) -> Table:
+    """All that is shown of an adaptive source or a degradation."""
+    acuities = [group.acuity for group in groups if group.acuity]
+    if not acuities:
+        return Table(title, (), ())
+    rows = [["clean", *(_cell(each.clean) for each in acuities)]]
+    rows += [
+        [level_text(level), *(_cell(each.levels.get(level)) for each in acuities)]
+        for level in acuities[0].joint_ladder(*acuities)
+    ]
+    header = [acuities[0].factor, *_models([group for group in groups if group.acuity])]
+    note = (
+        "The levels were chosen adaptively, so a total over them would mean nothing."
+        * groups[0].source.adaptive
+    )
+    return _table(f"Accuracy by level: {title}", header, rows, 1, note)
 
 
 def _by_factor(title: str, groups: Sequence[Group]) -> Table:
@@ -129,7 +166,7 @@ def _by_factor(title: str, groups: Sequence[Group]) -> Table:
         [name, printable(level_text(level), 40), *(_cell(group.factors[name].get(level)) for group in groups)]
         for name, level in levels
     )
-    header = ["Factor", "Level", *short_names(group.model for group in groups).values()]
+    header = ["Factor", "Level", *_models(groups)]
     lacking = dict.fromkeys(
         name
         for group in groups

@@ -7,16 +7,17 @@ pandas, so the export can stream its rows without it.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eyechart.analysis.results import Analysis
-from eyechart.analysis.wording import all_notes
+from eyechart.analysis.wording import all_notes, files_of, for_each_target
 from eyechart.core.files import Json
 from eyechart.core.records import Case, Scored
 from eyechart.errors import InputError, require_extra
 from eyechart.store.layouts import stored_calls
-from eyechart.summary.export import tally_json
+from eyechart.summary.export import score_json
 from eyechart.summary.score import Score
 
 if TYPE_CHECKING:
@@ -33,6 +34,28 @@ class Column(NamedTuple):
 def kind_of(case: Case) -> str:
     """A case whose targets are the fields of a reply has no single kind."""
     return "fields" if case.targets[0].field else case.targets[0].kind
+
+
+def reason_of(scored: Scored) -> str | None:
+    """Why nothing was read. Fields that all fail for one reason give it once."""
+    reasons = [mark.reason for mark in scored.marks]
+    return reasons[0] if len(set(reasons)) == 1 else for_each_target(scored.call.case, reasons)
+
+
+def missed_fields(scored: Scored) -> list[str]:
+    marked = zip(scored.call.case.targets, scored.marks)
+    return [target.field for target, mark in marked if target.field and mark.outcome != "correct"]
+
+
+def _tolerance(case: Case) -> str | None:
+    return for_each_target(case, (target.tolerance for target in case.targets))
+
+
+def _of_copy(name: str) -> Column:
+    """Of a degraded or rotated copy. A blind control has the column `control`."""
+    return Column(
+        TEXT, lambda each: None if each.call.case.control else getattr(each.call.case.derived, name, None)
+    )
 
 
 def _column(dtype: str, path: str) -> Column:
@@ -52,7 +75,8 @@ COLUMNS = {
     "kind": Column(TEXT, lambda each: kind_of(each.call.case)),
     "read": _column("object", "read"),
     "expected": _column("object", "call.case.answer"),
-    "tolerance": Column(TEXT, lambda each: each.call.case.targets[0].tolerance),
+    "tolerance": Column(TEXT, lambda each: _tolerance(each.call.case)),
+    "reason": Column(TEXT, reason_of),
     "system": _column(TEXT, "call.conversation.system"),
     "examples": Column("int64", lambda each: len(each.call.arm.prompt.examples)),
     "asked": _column(TEXT, "call.conversation.text"),
@@ -61,6 +85,14 @@ COLUMNS = {
     "output_tokens": _column("int64", "call.response.output_tokens"),
     "duration_ms": _column("float64", "call.duration_ms"),
 }
+# Only studies of files, of JSON replies, or with copies have these.
+OPTIONAL_COLUMNS = {
+    "file": Column(TEXT, lambda each: files_of(each.call.case)),
+    "missed_fields": Column(TEXT, lambda each: "|".join(missed_fields(each)) or None),
+    "copy_of": _of_copy("of"),
+    "transform": _of_copy("transform"),
+}
+_EVERY_COLUMN = COLUMNS | OPTIONAL_COLUMNS
 # These need the study as well as the call.
 _STUDY_COLUMNS = ("study", "study_id", "reasoning", "image")
 _GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
@@ -75,8 +107,16 @@ def call_rows(score: Score, columns: Sequence[str], factors: Sequence[str]) -> I
         own = dict(
             zip(_STUDY_COLUMNS, (score.name, study.id, stored.response.reasoning or None, image or None))
         )
-        row = [own[name] if name in own else COLUMNS[name].of(each) for name in columns]
+        row = [own[name] if name in own else _EVERY_COLUMN[name].of(each) for name in columns]
         yield [*row, *map(stored.case.factors.get, factors)]
+
+
+def optional_columns(scores: Sequence[Score]) -> list[str]:
+    """Those that the studies' cases call for."""
+    cases = [call.case for score in scores for call in score.study.calls]
+    copies = any(case.derived and not case.control for case in cases)
+    needed = any(map(files_of, cases)), any(case.targets[0].field for case in cases), copies, copies
+    return list(compress(OPTIONAL_COLUMNS, needed))
 
 
 def factor_columns(scores: Sequence[Score], columns: Sequence[str]) -> dict[str, str]:
@@ -94,7 +134,7 @@ def factor_columns(scores: Sequence[Score], columns: Sequence[str]) -> dict[str,
 def calls_table(scores: Sequence[Score]) -> DataFrame:
     """A row for each planned call, controls included. A reply that could not be scored is `unscored`."""
     types = {"study": TEXT, **{name: column.dtype for name, column in COLUMNS.items()}}
-    types.update(dict.fromkeys(_STUDY_COLUMNS, TEXT))
+    types.update(dict.fromkeys((*_STUDY_COLUMNS, *optional_columns(scores)), TEXT))
     factors = factor_columns(scores, list(types))
     rows = [row for score in scores for row in call_rows(score, list(types), list(factors))]
     for place, name in enumerate(factors.values(), len(types)):
@@ -105,12 +145,12 @@ def calls_table(scores: Sequence[Score]) -> DataFrame:
 def summary_table(scores: Sequence[Score]) -> DataFrame:
     """A row for each model, probe and prompt, with the keys of the groups of `score --json`."""
     refuse_judgments(scores)
-    groups = [(score.name, key, tally_json(tally)) for score in scores for key, tally in score.groups.items()]
+    records = [{"study": score.name, **group} for score in scores for group in score_json(score)["groups"]]
     types = {**_GROUP, "planned": "int64", "outcomes": "object", "accuracy": "float64", "interval": "object"}
-    for name in groups[0][2] if groups else ():
-        nested = name in ("accuracy_range", "best_constant", "lure_rates", "fields")
-        types.setdefault(name, "object" if nested else "float64")
-    records = [{"study": study, **dict(zip(_GROUP, key)), **figures} for study, key, figures in groups]
+    nested = ("accuracy_range", "best_constant", "lure_rates", "fields", "unreadable_reasons", "circular")
+    others = dict.fromkeys(nested, "object") | {"adaptive": "bool", "from_prose": "int64"}
+    for name in list(records[0])[1:]:
+        types.setdefault(name, others.get(name, "float64"))
     return _of_records(types, records, scores)
 
 
@@ -125,14 +165,9 @@ def thresholds_table(analysis: Analysis) -> DataFrame:
         "beyond": "object",
     }
     records = [
-        {
-            **vars(group),
-            **vars(acuity),
-            "difficulty": acuity.factor,
-            "calls": sum(part.planned for part in acuity.levels.values()),
-        }
+        {**vars(group), **{name: getattr(group.acuity.fit, name) for name in types}}
         for group in analysis.groups
-        if (acuity := group.acuity)
+        if group.acuity
     ]
     return _of_records(types, records, analysis.scores)
 
@@ -147,6 +182,7 @@ def findings_table(analysis: Analysis) -> DataFrame:
         "adjusted_p": "float64",
         "confirmatory": "bool",
         "holds": "bool",
+        "verdict": TEXT,
     }
     return _of_records(types, list(map(vars, analysis.findings)), analysis.scores)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import NamedTuple
 
-from eyechart.core.records import Case
+from eyechart.core.records import Case, Target
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
 from eyechart.text import percent, printable, span
@@ -109,7 +109,7 @@ def shortened(text: str, most: int) -> str:
 def spelled(value: object) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    if isinstance(value, list):
+    if isinstance(value, (list, tuple)) and all(isinstance(each, str) for each in value):
         return " | ".join(dict.fromkeys(map(spelled, value)))
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
@@ -117,15 +117,39 @@ def spelled(value: object) -> str:
 
 
 def expected(case: Case) -> str:
-    """The answer, or what each check asks for."""
-    if case.answer is not None:
-        return spelled(case.answer)
-    return "; ".join(
+    """The answer, as JSON if it has fields."""
+    return spelled(case.answer) if case.targets[0].field else wanted(case.targets[0])
+
+
+def wanted(target: Target) -> str:
+    """Each right answer, or what each check asks for."""
+    if target.answer is not None:
+        return " | ".join(map(spelled, (target.answer, *target.accepted)))
+    checks = (
         check.get("label")
         or f"{'matches' if check.get('must', True) else 'does not match'} {check['pattern']}"
-        for target in case.targets
         for check in target.checks
     )
+    return "null" if target.kind == "json" else "; ".join(checks)
+
+
+def for_each_target(case: Case, texts: Iterable[str | None], between: str = "; ") -> str | None:
+    """Given a text or None for each target: the only one, or each after its field's name."""
+    named = (f"{t.field}: {text}" if t.field else text for t, text in zip(case.targets, texts) if text)
+    return between.join(named) or None
+
+
+def files_of(case: Case) -> str | None:
+    """What the user called its images."""
+    return "|".join(image.file for image in case.images if image.file) or None
+
+
+def could_reverse(gap: float, unread: float, whose: str) -> str:
+    """A clause, if the weaker side's share of `unread` replies is enough to close its `gap` in accuracy."""
+    if not 0 < gap <= unread + 1e-9:
+        return ""
+    effect = "reverse" if unread > gap + 1e-9 else "erase"
+    return f"; unreadable or cut-off replies ({unread:.0%} of {whose}) could {effect} this"
 
 
 def html_text(tag: str, text: str) -> str:

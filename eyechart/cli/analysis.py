@@ -12,6 +12,7 @@ from pathlib import Path
 from eyechart import api
 from eyechart.analysis.analyse import analysis_json
 from eyechart.analysis.compare import comparison_json
+from eyechart.analysis.gate import DEFAULT_MARGIN, FAILED
 from eyechart.analysis.output import FORMATS
 from eyechart.analysis.sections import sections
 from eyechart.analysis.wording import NO_FINDINGS, OBSERVATIONS_NOTE, Table, notes
@@ -59,18 +60,28 @@ def compare_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print one JSON object, with every call that differs"
     )
+    parser.add_argument(
+        "--fail-if-worse",
+        nargs="?",
+        type=float,
+        const=DEFAULT_MARGIN,
+        metavar="MARGIN",
+        help=f"exit with status 4 unless B is shown to be at most MARGIN below A (default: {DEFAULT_MARGIN})",
+    )
     add_code(parser)
 
 
 def compare_command(args: argparse.Namespace) -> int:
-    result = api.compare(*open_studies(args), models=args.model, prompts=args.prompt)
+    result = api.compare(
+        *open_studies(args), models=args.model, prompts=args.prompt, fail_if_worse=args.fail_if_worse
+    )
     if args.json:
         print(json.dumps(comparison_json(result), allow_nan=False))
     else:
         print(_headings(result.scores), end="\n\n")
         print("\n".join(map(_wrapped, ("A: ", "B: "), result.sides)))
         _print_sections([result.verdict, *result.sections()])
-    return _status(result.scores)
+    return _status(result.scores) or (FAILED if result.passed is False else 0)
 
 
 def plot_flags(parser: argparse.ArgumentParser) -> None:

@@ -47,7 +47,16 @@ def crowded(tmp_path_factory):
 
 
 def test_a_factorial_study_gets_every_figure(crowded):
-    assert list(crowded) == ["accuracy", "effect", "dose-response", "prompts", "difficulty", "errors"]
+    assert list(crowded) == [
+        "card",
+        "accuracy",
+        "cost",
+        "effect",
+        "dose-response",
+        "prompts",
+        "difficulty",
+        "errors",
+    ]
 
 
 def test_users_text_is_never_mathtext(crowded):

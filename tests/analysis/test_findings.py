@@ -1,8 +1,10 @@
+from copy import copy
+from itertools import product
 from random import Random
 
 import pytest
 
-from benchmarks.calibration import falling, guess, seeing, simulate
+from benchmarks.calibration import falling, guess, probe_cases, seeing, simulate
 from eyechart.analysis.analyse import analyse
 from tests.support.studies import make_score
 
@@ -21,32 +23,29 @@ def ignores_negation(rng, case):
 
 def test_a_counting_cliff_is_put_in_plain_words():
     analysis = analysed(lambda rng, case: min(case.answer, 6), "counting")
-    assert (
-        "counting: counts reliably up to 6 and falls under 50% at 6.5 (6 to 7)" in analysis.findings[0].text
-    )
+    assert "counting: falls under 50% at count 6.5 (6 to 7)" in analysis.findings[0].text
     assert "miscount" in kinds(analysis)
 
 
 def test_a_cliff_respects_which_way_is_harder():
     (finding,) = analysed(falling("font_px", 17, 5), "ocr").findings
-    assert "is reliable down to font_px 20 and falls under 50% at 16.7" in finding.text
+    assert "falls under 50% at font_px 16.7" in finding.text
 
 
 def test_doing_better_when_it_is_harder_is_no_cliff():
     analysis = analysed(falling("font_px", 17, -5), "ocr")
     assert kinds(analysis) == ["factor"]
-    assert analysis.groups[0].acuity.threshold is None
+    assert analysis.groups[0].acuity.fit.threshold is None
 
 
 @pytest.mark.parametrize(
-    ("model", "reason"),
-    [(seeing(lambda factors: 1), "50% or more at every level"), (guess, "under 50% at every level")],
+    ("model", "beyond"),
+    [(seeing(lambda factors: 1), "hardest"), (guess, "easiest")],
 )
-def test_all_right_and_all_wrong_have_no_threshold(model, reason):
+def test_all_right_and_all_wrong_have_no_threshold(model, beyond):
     analysis = analysed(model, "ocr")
-    acuity = analysis.groups[0].acuity
-    assert (acuity.threshold, acuity.interval, analysis.findings) == (None, None, ())
-    assert reason in acuity.reason
+    fit = analysis.groups[0].acuity.fit
+    assert (fit.threshold, fit.beyond, analysis.findings) == (None, beyond, ())
 
 
 def test_ignored_negation_is_told_once():
@@ -100,7 +99,7 @@ def test_hypotheses_come_first_whether_or_not_they_hold():
     ]
     assert '"red looks near". No effect was shown' in colour.text
     assert "depth-order bias" in depth.text
-    assert model.standing == "confirmatory, not tested"
+    assert model.standing == "registered, not tested"
 
 
 def test_each_family_gets_half_of_the_error_rate():
@@ -247,9 +246,105 @@ def test_a_hypothesis_on_a_tables_own_factor_is_about_that_factor(tmp_path, name
     assert {"model", "prompt"} <= {finding.kind for finding in others}
 
 
-def test_one_answer_to_everything_is_not_passed_off_as_ignored_negation():
-    same, _ = analysed(lambda rng, case: "no", "negation").findings
-    assert same.text.endswith('(60 of 60) of pairs; that answer is "no" in 60 of them.')
+@pytest.mark.parametrize("answer", [lambda case: "no", lambda case: Random(case.pair).choice(["yes", "no"])])
+def test_negation_is_not_blamed_where_the_plain_questions_fail_too(answer):
+    analysis = analysed(lambda rng, case: answer(case), "negation")
+    assert set(kinds(analysis)) <= {"one-sided"}
+    assert "it fails the plain questions too" in analysis.observations[-1]
+
+
+@pytest.mark.parametrize("probe", ["spatial", "color", "color_binding", "path_tracing"])
+def test_a_model_that_sees_only_some_answers_is_told_from_one_that_favours_them(probe):
+    seen = sorted({case.answer for case in probe_cases(probe, 120)[1]})[::2]
+
+    def favours(rng, case):
+        return rng.choice([each for each in seen if each in case.targets[0].options] or seen)
+
+    assert "some answers" in kinds(
+        analysed(lambda r, c: c.answer if c.answer in seen else favours(r, c), probe)
+    )
+    assert "some answers" not in kinds(analysed(favours, probe))
+
+
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_guess_among_what_is_shown_takes_no_lure(tmp_path, listed):
+    """The simplest pictures show two of the colours, whether or not the options say so."""
+    colours, rng = ["red", "green", "blue", "pink"], Random(0)
+    cases = [
+        {
+            "kind": "choice",
+            "options": sorted(shown) if listed else colours,
+            "question": " ".join(shown),
+            "answer": shown[0],
+            "lures": {"nearest": shown[1:2]},
+            "factors": {"objects": objects},
+            "image": None,
+        }
+        for objects in (2, 4, 8) * 100
+        for shown in [rng.sample(colours, min(objects, 4))]
+    ]
+
+    def reply(case, arm, rep):
+        shown = case.question.split()
+        return rng.choice(shown if "guesses" in arm.model.name else shown[:2])
+
+    design = {"models": ["python:guesses", "python:lured"], "probes": {"toy": {"difficulty": "objects"}}}
+    found = analyse([make_score(tmp_path, cases, reply, **design)]).findings
+    assert [(each.model, each.also) for each in found if each.kind == "lure"] == [("python:lured", ())]
+
+
+@pytest.mark.parametrize(
+    ("stated", "verdict"),
+    [
+        ({"factor": "blur", "direction": "lower"}, "confirmed"),
+        ({"factor": "blur", "direction": "higher"}, "contradicted"),
+        ({"factor": "blur"}, "no direction"),
+        ({"factor": "blur", "direction": "higher", "level": "0.0"}, "confirmed"),
+        ({"factor": "blur", "direction": "higher", "level": "7"}, "not tested"),
+        ({"factor": "sharp", "direction": "higher"}, "confirmed"),
+        ({"factor": "sharp", "direction": "higher", "level": "False"}, "contradicted"),
+        ({"factor": "lens", "direction": "lower", "level": "wide"}, "confirmed"),
+        ({"factor": "lens", "direction": "lower"}, "not tested"),
+        ({"factor": "side", "direction": "lower"}, "not shown"),
+        ({"factor": "chance", "direction": "higher"}, "mixed"),
+        ({"factor": "model", "direction": "higher", "level": "good"}, "confirmed"),
+        ({"factor": "model", "direction": "higher", "level": "python:poor"}, "contradicted"),
+    ],
+)
+def test_a_hypothesis_holds_only_in_its_direction(blurred, stated, verdict):
+    hypotheses = [{"probe": "toy", "claim": "Blur improves accuracy.", **stated}]
+    score = copy(blurred)
+    registration = blurred.study.registration._replace(hypotheses=hypotheses)
+    score.study = blurred.study._replace(contents=blurred.study.contents._replace(registration=registration))
+    finding = analyse([score]).findings[0]
+    assert (finding.verdict, finding.holds) == (verdict, verdict == "confirmed")
+    assert ("confirm" in finding.standing + finding.text) == finding.holds
+
+
+@pytest.fixture(scope="module")
+def blurred(tmp_path_factory):
+    def reply(case, arm, rep):
+        right = case.factors["blur"] < {"python:good": 3, "python:poor": 1}[arm.model.name]
+        return "yes" if right == (case.answer == "yes") else "no"
+
+    def factors(blur, side):
+        return {"blur": blur, "sharp": blur < 2, "lens": "wide" if blur == 3 else "long", "side": side}
+
+    cases = [
+        {"kind": "yes_no", "answer": answer, "factors": factors(blur, side), "image": None}
+        for blur, side, answer in product(range(4), (0, 1), ("yes", "no") * 5)
+    ]
+    return make_score(tmp_path_factory.mktemp("s"), cases, reply, models=["python:good", "python:poor"])
+
+
+@pytest.mark.parametrize(("missed", "said"), [("I cannot tell", True), ("9", False)])
+def test_an_effect_of_a_factor_says_if_unread_replies_could_reverse_it(tmp_path, missed, said):
+    def reply(case, arm, rep):
+        return missed if case.factors["dark"] else "8" if case.id == "case-0" else str(case.answer)
+
+    cases = [{"kind": "count", "answer": n % 3, "factors": {"dark": n >= 30}} for n in range(60)]
+    (finding,) = (f for f in analyse([make_score(tmp_path, cases, reply)]).findings if f.kind == "factor")
+    assert ("unreadable or cut-off replies (100% of the weaker side's) could reverse" in finding.text) == said
 
 
 def test_a_difference_says_if_unread_replies_are_behind_it(tmp_path):
@@ -259,7 +354,9 @@ def test_a_difference_says_if_unread_replies_are_behind_it(tmp_path):
     cases = [{"kind": "yes_no", "answer": answer} for answer in ("yes", "no") * 10]
     models = ["python:good", "python:mute", "python:other"]
     (finding,) = analyse([make_score(tmp_path, cases, reply, models=models)]).findings
-    assert "the clearest of 3 comparisons; 100% of the weaker one's replies could not be" in finding.text
+    assert (
+        "3 comparisons; unreadable or cut-off replies (100% of the weaker one's) could erase" in finding.text
+    )
 
 
 def test_too_few_pairs_for_a_finding_are_still_described():

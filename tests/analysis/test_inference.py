@@ -1,17 +1,15 @@
-"""The tests and fits, against scipy and statsmodels where they reduce to a textbook method."""
+"""The tests, against scipy and statsmodels where they reduce to a textbook method."""
 
 import math
-from itertools import pairwise
+from random import Random
 
-import numpy as np
 import pytest
 from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from eyechart.analysis.acuity import fit
 from eyechart.analysis.factorial import odds_ratio
-from eyechart.analysis.inference import Cells, above, holm, mean_interval, sign_test
+from eyechart.analysis.inference import Cells, above, difference, holm, mean_interval, sign_test
 
 
 def two_level_p(first, second, reps=1):
@@ -92,18 +90,21 @@ def test_there_is_no_odds_ratio_when_every_call_is_right():
     assert odds_ratio([[5, 0], [7, 0]]) == (None, (0, math.inf))
 
 
-@pytest.mark.parametrize("floor", [0, 0.25, 0.5])
-def test_a_fit_recovers_its_curve(floor):
-    levels = np.arange(11.0)
-    shares = floor + (1 - floor) / (1 + np.exp(levels - 6.2))
-    curve, threshold, (low, high) = fit(levels, shares, [500] * 11, floor)
-    assert threshold == pytest.approx(6.2, abs=0.02)
-    assert 5.8 < low < threshold < high < 6.6
-    assert list(map(curve, levels)) == pytest.approx(shares, abs=0.005)
+def test_the_interval_leaves_out_zero_exactly_when_the_test_finds_a_difference():
+    rng, found = Random(0), set()
+    for _ in range(120):
+        sizes = rng.choices(rng.choice([[1], [2], [1, 3, 16]]), k=rng.choice([6, 12, 40]))
+        clusters = [
+            (sum(rng.choices((1, 0, -1), (3, 6, 1), k=size)) / rng.choice((1, 3)), size) for size in sizes
+        ]
+        (low, high), p = mean_interval(clusters), sign_test([total for total, _ in clusters])
+        assert low <= sum(total for total, _ in clusters) / sum(sizes) <= high
+        assert (low > 0 or high < 0) == (p < 0.05)
+        found.add(p < 0.05)
+    assert found == {True, False}
 
 
-def test_a_separated_fit_lies_between_the_two_levels_when_lower_is_harder():
-    curve, threshold, (low, high) = fit([160, 80, 40, 20, 10], [1, 1, 1, 0.25, 0.25], [20] * 5, 0.25)
-    assert 19 < low < threshold < high < 42
-    assert curve(threshold) == pytest.approx(0.625)
-    assert all(curve(harder) <= curve(easier) for harder, easier in pairwise([10, 20, 40, 80, 160]))
+def test_cases_that_either_side_ties_together_are_one_cluster():
+    apart = {case: (str(case), 1.0, 0.0) for case in range(16)}
+    together = dict.fromkeys(range(16), ("photo", 0.0, 0.0))
+    assert difference(apart, together).p == difference(together, apart).p == 1

@@ -3,12 +3,18 @@ import subprocess
 import sys
 
 import pytest
+from matplotlib.figure import Figure
 
+from eyechart.analysis import canvas
 from eyechart.analysis.output import write_figures, write_report
-from eyechart.core.records import Example, Prompt
+from eyechart.analysis.overwrite import require_replaceable
+from eyechart.analysis.report import build_gallery
+from eyechart.api import open as open_study
+from eyechart.core.files import sha256
+from eyechart.core.records import Example, Image, Prompt, Target
 from eyechart.errors import EvidenceError, InputError
 from tests.conftest import ROOT
-from tests.support.studies import make_score, make_study
+from tests.support.studies import make_score, make_study, tiny_png
 
 COUNT = {"kind": "count", "answer": 3}
 
@@ -116,6 +122,53 @@ def test_calls_that_change_after_they_were_verified_are_not_exported(tmp_path):
     with pytest.raises(EvidenceError):
         write_report([score], tmp_path / "calls.csv")
     assert not (tmp_path / "calls.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["cases.csv", "page.html"])
+def test_a_report_replaces_only_its_own_file(eyechart, tmp_path, name):
+    study, path = make_study(tmp_path / "s"), tmp_path / name
+    for own in "image,question,answer\n", "study,study_id,case\n", "<!doctype html><title>Mine</title>":
+        path.write_text(own)
+        status, _, err = eyechart("report", study, "-o", name)
+        assert (status, "did not write it" in err, path.read_text()) == (2, True, own)
+    path.write_text("")
+    assert [eyechart("report", study, "-o", name).status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("form", ["pdf", "png", "svg"])
+def test_a_figure_replaces_only_its_own_file_from_any_release(tmp_path, monkeypatch, form):
+    score, path = make_score(tmp_path / "s"), tmp_path / f"accuracy.{form}"
+    # The first release wrote the same figures, with matplotlib as their creator.
+    first = {key: value for key, value in canvas._METADATA[form].items() if value is None}
+    figure = Figure((3.7, 2))
+    figure.supxlabel("Study one", x=0.008, ha="left")
+    figure.savefig(path, dpi=300, metadata=first)
+    own = path.read_bytes()
+    with pytest.raises(InputError, match="did not write it"):
+        write_figures([score], tmp_path, [form])
+    assert path.read_bytes() == own
+    path.unlink()
+    with monkeypatch.context() as patch:
+        patch.setitem(canvas._METADATA, form, first)
+        write_figures([score], tmp_path, [form])
+    assert write_figures([score], tmp_path, [form]) == [path]
+    require_replaceable(path)
+
+
+def test_a_row_has_its_file_its_fields_and_why_nothing_was_read(eyechart, tmp_path):
+    targets = Target("count", 3, field="items"), Target("text", "Ada", field="name", accepted=["A."])
+    parts = (Image(f"{sha256(tiny_png(1))}.png", (4, 4), file="a.jpg"), "What?")
+    cases = [{"kind": "count", "image": 1, "id": id_, "parts": parts, "targets": targets} for id_ in "ab"]
+    replies = {"a": '{"items": 4, "name": "Ada"}', "b": "I cannot say"}
+    wrong, unread = exported(eyechart, make_study(tmp_path / "s", cases, lambda case, *_: replies[case.id]))
+    assert (wrong["file"], wrong["missed_fields"], wrong["reason"]) == ("a.jpg", "items", "")
+    assert (wrong["read"], wrong["expected"]) == (replies["a"], '{"items": 3, "name": "Ada"}')
+    assert "JSON" in unread["reason"]
+    table = eyechart("analyse", "s").out.split("Accuracy by field: toy\n")[1].split("\n\n")[0]
+    assert " ".join(table.split()) == "Field toy items 0.0% name 50.0% (all fields) 0.0%"
+    gallery = build_gallery([open_study("s").score])
+    assert {card[0]["read"] for card in gallery.cards} >= {"items: 4 (wrong)\nname: Ada"}
+    assert (gallery.cases[0]["file"], gallery.cases[0]["expected"]) == ("a.jpg", "items: 3\nname: Ada | A.")
 
 
 def test_an_unknown_format_is_refused_before_anything_is_written(tmp_path):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.conftest import ROOT
 from tests.support.studies import make_study
 
 COUNTS = [{"kind": "count", "answer": n % 10, "factors": {"count": n % 10}} for n in range(60)]
@@ -22,7 +23,7 @@ def test_findings_follow_the_id_and_lead_the_tables(eyechart, tmp_path):
     marks = [
         "  id ",
         "unpinned",
-        "1. toy, toy: counts reliably up to 4",
+        "1. toy, toy: falls under 50% at count 4.5",
         "\nAcuity",
         "\nErrors",
         "\nConfusion",
@@ -40,6 +41,32 @@ def test_several_studies_are_told_apart(eyechart, tmp_path):
     result = strict(eyechart("analyse", "one", "two", "--json").out)
     assert [finding["text"][:4] for finding in result["findings"][:2]] == ["one:", "two:"]
     assert result["groups"][1]["acuity"]["threshold"] == pytest.approx(4.5, abs=0.01)
+
+
+def test_each_study_states_the_tests_that_it_was_corrected_for(eyechart, tmp_path):
+    make_study(tmp_path / "one", COUNTS, up_to_four, probes=SWEPT)
+    make_study(tmp_path / "two")
+    one, two = (strict(eyechart("analyse", name, "--json").out)["tests"] for name in ("one", "two"))
+    assert f"for {one} tests in one, {two} tests in two," in eyechart("analyse", "one", "two").out
+    assert f"for {one} tests in each study," in eyechart("analyse", "one", "one").out
+    assert [each["tests"] for each in strict(eyechart("analyse", "one", "two", "--json").out)["studies"]] == [
+        one,
+        two,
+    ]
+
+
+def test_partial_scores_of_different_kinds_stay_apart(eyechart, tmp_path):
+    cases = [*COUNTS[:3], {"kind": "vqa", "answer": ["cat"] * 10}]
+    make_study(tmp_path / "s", cases, lambda case, *_: "dog" if case.id == "case-3" else str(case.answer))
+    assert "Soft score (count) VQA accuracy toy 100.0% 0.0%" in " ".join(eyechart("analyse", "s").out.split())
+
+
+def test_the_shipped_study_leads_with_its_clearest_result(eyechart):
+    first, *others = strict(eyechart("analyse", ROOT / "evidence" / "three-small-models", "--json").out)[
+        "findings"
+    ]
+    assert '(19 of 20) when the answer is "left" or "right", and in 0.0% (0 of 20)' in first["text"]
+    assert not [each for each in others if each["probe"] == "negation" and "256M" in each["model"]]
 
 
 def test_a_tiny_study_of_mixed_kinds_has_no_findings(eyechart, tmp_path):

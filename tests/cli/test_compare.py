@@ -3,9 +3,12 @@ from copy import deepcopy
 
 import pytest
 
-from eyechart.core.records import Example, Prompt
+from eyechart import api
+from eyechart.core.files import sha256
+from eyechart.core.records import Derived, Example, Image, Prompt
 from eyechart.rules import released_rules
-from tests.support.studies import make_study, right_answer
+from tests.support import studies
+from tests.support.studies import make_study, right_answer, tiny_png
 
 CASES = [{"kind": "count", "answer": n % 5, "image": n} for n in range(40)]
 TWO = ("python:org/good", "python:org/poor")
@@ -53,6 +56,110 @@ def test_a_side_whose_replies_cannot_be_read_says_so(eyechart, tmp_path):
     make_study(tmp_path / "a", CASES)
     make_study(tmp_path / "b", CASES, lambda *_: "I cannot tell")
     assert "B: b, python:toy; 100% of its replies could not be read" in eyechart("compare", "a", "b").out
+
+
+def test_unread_replies_are_named_only_where_they_could_reverse_the_difference(eyechart, compared, tmp_path):
+    make_study(tmp_path / "a", CASES, lambda case, *_: "9" if case.id == "case-1" else str(case.answer))
+    make_study(tmp_path / "b", CASES, lambda case, *_: str(case.answer) if case.answer else "I cannot tell")
+    make_study(
+        tmp_path / "c", CASES, lambda *call: "I cannot tell" if call[0].id == "case-0" else poor(*call)
+    )
+    assert "(20% of B's) could reverse this" in " ".join(eyechart("compare", "a", "b").out.split())
+    assert [compared(*sides)["reversible"] for sides in ("ab", "ba", "ac")] == [True, True, False]
+
+
+@pytest.mark.parametrize("tie", ["cluster", "circular"])
+def test_variants_of_one_photo_count_once(compared, tmp_path, tie):
+    def variant(photo, n):
+        rotated = {"derived": Derived(f"case-{16 * photo}", "circular", n)} if n else {}
+        tied = {"cluster": str(photo)} if tie == "cluster" else rotated
+        return {"kind": "count", "answer": photo, "image": None, "question": f"{photo} {n}", **tied}
+
+    make_study(tmp_path / "s", [variant(p, n) for p in range(10) for n in range(16)], by_name, models=TWO)
+    assert compared("s")["p"] == 1
+
+
+def test_studies_of_other_models_are_paired(compared, tmp_path):
+    make_study(tmp_path / "a", CASES, by_name, models=["python:good", "python:fine"])
+    make_study(tmp_path / "b", CASES, by_name, models=["python:poor"])
+    make_study(tmp_path / "c", CASES, by_name, models=["python:poor", "python:good"])
+    assert [compared("a", other)["difference"] for other in "bc"] == pytest.approx([0.2, 0.1])
+
+
+@pytest.mark.parametrize("how", ["pixels", "original"])
+def test_one_picture_is_paired_however_it_was_stored(compared, tmp_path, monkeypatch, how):
+    def stored(case):
+        data = studies.tiny_png(case["image"])
+        image = Image(
+            f"{sha256(data)}.png", original=(how == "original" and sha256(tiny_png(case["image"]))) or None
+        )
+        return {**case, "id": f"{case['image']}.jpg", "parts": (image, "What?")}
+
+    make_study(tmp_path / "a", CASES)
+    monkeypatch.setattr(
+        studies, "tiny_png", lambda n: tiny_png(n) + b"\0" if how == "pixels" else tiny_png(n + 99)
+    )
+    make_study(tmp_path / "b", list(map(stored, CASES[::-1])), poor)
+    result = compared("a", "b")
+    assert (result["cases"], result["a_better"]) == (40, 8)
+
+
+@pytest.mark.parametrize(
+    ("question", "name", "paired"), [("{}?", "q{}", 40), ("Answer {}", "case-{}", 40), ("{}", "q{}", None)]
+)
+def test_an_import_is_paired_by_id_or_by_a_question_that_is_unique(
+    eyechart, tmp_path, question, name, paired
+):
+    make_study(tmp_path / "a", [{**case, "question": f"{n}?"} for n, case in enumerate(CASES)])
+    rows = [
+        {
+            "kind": "text",
+            "answer": str(case["answer"]),
+            "image": None,
+            "question": question.format(n),
+            "id": name.format(n),
+        }
+        for n, case in enumerate(CASES)
+    ]
+    make_study(tmp_path / "b", rows[::-1], imported={"source": "elsewhere"})
+    assert json.loads(eyechart("compare", "a", "b", "--json").out or "{}").get("cases") == paired
+
+
+def test_the_gate_lists_what_broke_and_says_when_it_cannot_tell(eyechart, compared, tmp_path):
+    make_study(tmp_path / "a", CASES)
+    make_study(tmp_path / "b", CASES, poor)
+    status, out, _ = eyechart("compare", "a", "b", "--fail-if-worse")
+    assert (status, "Calls that broke: 8" in out, "case-35" in out, "FAILED. toy is worse" in out) == (
+        4,
+        *[True] * 3,
+    )
+    status, out, _ = eyechart("compare", "a", "a", "--fail-if-worse")
+    assert (status, "too small to tell" in out, "It takes 72" in " ".join(out.split())) == (4, True, True)
+    assert eyechart("compare", "a", "a", "--fail-if-worse", "0.1").status == 0
+    assert eyechart("compare", "b", "a", "--fail-if-worse", "0").status == 0
+    gate = compared("a", "b", "--fail-if-worse")["gate"]
+    assert (gate["passed"], gate["models"][0]["result"], len(gate["broke"])) == (False, "worse", 8)
+    assert [api.compare("a", "b", fail_if_worse=margin).passed for margin in (None, True, 0.4)] == [
+        None,
+        False,
+        True,
+    ]
+    assert {eyechart("compare", "a", "b", "--fail-if-worse", bad).status for bad in ("5", "nan", "x")} == {2}
+
+
+def test_one_models_gain_does_not_hide_anothers_loss(compared, tmp_path):
+    make_study(tmp_path / "a", CASES, by_name, models=TWO)
+    make_study(
+        tmp_path / "b",
+        CASES,
+        lambda c, arm, r: (poor if "good" in arm.model.name else right_answer)(c, arm, r),
+        models=TWO,
+    )
+    result = compared("a", "b", "--fail-if-worse", "0.2")
+    assert (result["difference"], [each["result"] for each in result["gate"]["models"]]) == (
+        0,
+        ["worse", "passed"],
+    )
 
 
 def test_repeats_do_not_shrink_p(compared, tmp_path):

@@ -51,7 +51,7 @@ function matcher() {
   const wanted = fields.map((name) => [name, byId(name).value]).filter(([, value]) => value);
   const [factor, level] = [byId("factor").value, byId("level").value];
   const words = byId("search").value.trim().toLowerCase();
-  const texts = (call) => [call.id, call.system, call.asked, call.reply ?? "", call.reasoning];
+  const texts = (call) => [call.id, call.file, call.system, call.asked, call.reply ?? "", call.reasoning];
   return (call) =>
     wanted.every(([name, value]) => call[name] === value.slice(1)) &&
     (!factor || call.factors.has(factor.slice(1))) &&
@@ -88,12 +88,14 @@ function half(call) {
   const facts = element(
     "dl",
     "",
+    row("File", call.file),
     row("System", call.system),
     row("Examples", call.examples > 0 && `${count(call.examples, "worked example")} came first`),
     row("Prompt", call.asked),
     row("Reasoning", call.reasoning),
     row("Reply", call.reply, call.reply === null ? "none was had" : "empty"),
     row("Read", call.read, "nothing"),
+    row("Reason", call.reason),
     row("Expected", call.expected),
   );
   const title = element("h3", "", outcome, element("bdi", "", call.id));

@@ -1,0 +1,200 @@
+"""The figures of thresholds: the card, and accuracy against difficulty or a degradation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from eyechart.analysis.canvas import (
+    GREY,
+    KEY,
+    LINE,
+    WIDTH,
+    Drawing,
+    Look,
+    accuracy_axis,
+    add_legend,
+    draw_points,
+    grid,
+    level_axis,
+    line_count,
+    looks,
+    model_names,
+    nudge,
+    pages,
+    shared_chance,
+    wrapped,
+)
+from eyechart.analysis.results import Acuity, Analysis, Group, by_task
+from eyechart.analysis.wording import estimate
+
+CARD_KEY = (
+    "A longer bar is better. Each runs from the easiest level to the model's threshold, where it has fallen "
+    "halfway to guessing; the line is the 95% interval. An arrowhead is a threshold off that end of the "
+    'ladder, and "none" means that no curve fits.'
+)
+DIFFICULTY_KEY = (
+    f"{KEY} A ring is a threshold, with its 95% interval across. Its fitted curve is solid if the fall is "
+    "among the findings, and dashed if it could be noise. Arrows point to the harder end."
+)
+CLEAN_KEY = " A thin level line is the model's accuracy on the clean images."
+MOST_JOINED = 8  # levels; a line through more would be a tangle
+LANE = 0.135  # inches: one model's bar on the card
+_TRACK = "#eef0f2"
+
+
+def _graded(analysis: Analysis) -> list[Group]:
+    return [group for group in analysis.groups if group.acuity]
+
+
+def cards(analysis: Analysis) -> Iterator[Drawing]:
+    """A panel for each ladder, and in it a lane for each model. Rungs are evenly spaced."""
+    names, graded = model_names(analysis.groups), _graded(analysis)
+    series = looks(list(dict.fromkeys(names.values())))
+    for models in pages(list(dict.fromkeys(names[group.study, group.model] for group in graded)), 12):
+        shown = [group for group in graded if names[group.study, group.model] in models]
+        for page in pages(list(by_task(shown).items()), 18):
+            figure, panels = _card_axes(len(page), models)
+            for panel, (task, groups) in zip(panels, page):
+                lanes = {names[group.study, group.model]: group.acuity for group in groups if group.acuity}
+                _draw_lanes(panel, task, [lanes.get(model) for model in models], [series[m] for m in models])
+            studies = {group.study for _, groups in page for group in groups}
+            yield Drawing("card", "Where each model's sight gives out.", figure, CARD_KEY, studies)
+
+
+def _card_axes(count: int, models: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    columns = min(count, 2 if count == 4 else 3)
+    rows = -(-count // columns)
+    labels = [wrapped(model, 26, 2) for model in models]
+    lane = max(LANE + 0.05 * (len(models) < 5), 0.8 * LINE * line_count(labels))
+    figure = Figure(
+        (WIDTH if columns > 1 else 0.7 * WIDTH, rows * (0.6 + lane * len(models))), layout="constrained"
+    )
+    places = figure.add_gridspec(rows, columns, hspace=0.1 / rows, wspace=0.05)
+    panels = [figure.add_subplot(places[place], ylim=(len(models) - 0.5, -0.5)) for place in range(count)]
+    for place, panel in enumerate(panels):
+        panel.set_yticks(
+            range(len(models)), [""] * len(models) if place % columns else labels, size=6.5, linespacing=0.9
+        )
+        panel.spines[:].set_visible(False)
+        panel.tick_params(axis="y", length=0, pad=5)
+        panel.tick_params(axis="x", length=2, width=0.5, pad=1.5, labelsize=5.5, colors=GREY)
+    return figure, panels
+
+
+def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Acuity | None], series: Sequence[Look]) -> None:
+    first, *others = filter(None, lanes)
+    ladder = first.joint_ladder(*others)
+    last, unit = len(ladder) - 1, first.fit.unit
+    for row, (acuity, look) in enumerate(zip(lanes, series)):
+        colour = look["color"]
+        if acuity is None:
+            continue
+        panel.barh(row, last, 0.72, color=_TRACK)
+        if reach := acuity.reach(ladder):
+            low, at, high = reach
+            beyond = acuity.fit.beyond
+            panel.barh(row, at, 0.72, color=colour, alpha=0.38, linewidth=0)
+            panel.plot([low, high], [row, row], color=colour, linewidth=1.1, solid_capstyle="butt")
+            marker = {"easiest": "<", "hardest": ">"}.get(beyond or "", "o")
+            panel.plot(at, row, marker, color=colour, markersize=4.6, mec="white", mew=0.5, clip_on=False)
+        ink = GREY if acuity.fit.threshold is None else "black"
+        place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+        panel.annotate(_brief(acuity), (1, row), (5, 0), va="center", size=6.5, color=ink, **place)
+    steps = 3 if last % 3 == 0 or last % 2 else 2
+    ticks = sorted({round(last * step / steps) for step in range(steps + 1)})
+    panel.set_xticks(ticks, [estimate(ladder[tick]) for tick in ticks])
+    panel.set_xlim(0, last)
+    panel.set_title(wrapped(task, 22, 2), pad=10.5)
+    axis = wrapped(f"{first.factor} ({unit})" if unit and unit != first.factor else first.factor, 34, 1)
+    panel.annotate(axis, (0, 1), (0, 2.5), "axes fraction", "offset points", size=6, color=GREY)
+
+
+def _brief(acuity: Acuity) -> str:
+    fit = acuity.fit
+    if fit.threshold is not None:
+        return estimate(fit.threshold)
+    if fit.beyond is None:
+        return "none"
+    end = acuity.ladder[-1 if fit.beyond == "hardest" else 0]
+    return f"{'>' if end == max(acuity.ladder) else '<'} {estimate(end)}"
+
+
+class _Sweep(NamedTuple):
+    acuity: Acuity
+    look: Look
+    is_finding: bool
+
+
+def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
+    names = model_names(analysis.groups)
+    series = looks(list(dict.fromkeys(names.values())))
+    cliffs = {
+        (each.study, each.model, each.probe, each.prompt)
+        for finding in analysis.findings
+        for each in (finding, *finding.also)
+        if each.kind == "cliff"
+    }
+    for name, degraded in ("difficulty", False), ("degradation", True):
+        graded = [group for group in _graded(analysis) if group.acuity and bool(group.acuity.of) == degraded]
+        for page in pages(list(by_task(graded).items())):
+            columns = 4 if len(page) > 9 else 2 if len(page) == 4 else 3
+            figure, panels = grid([task for task, _ in page], columns, [1.2] * len(page))
+            used: dict[str, Look] = {}
+            for panel, (_, groups) in zip(panels, page):
+                sweeps = []
+                for group in groups:
+                    look = used.setdefault(model := names[group.study, group.model], series[model])
+                    found = (group.study, group.model, group.probe, group.prompt) in cliffs
+                    sweeps += [_Sweep(group.acuity, look, found)] if group.acuity else []
+                _draw_sweeps(panel, sweeps)
+                accuracy_axis(panel, shared_chance(group.tally for group in groups))
+            add_legend(figure, used)
+            studies = {group.study for _, groups in page for group in groups}
+            yield Drawing(
+                name, f"Accuracy against {name}.", figure, DIFFICULTY_KEY + CLEAN_KEY * degraded, studies
+            )
+
+
+def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
+    first = sweeps[0].acuity
+    levels = sorted(first.joint_ladder(*(sweep.acuity for sweep in sweeps)))
+    log_scale = levels[0] > 0 and _widest_gap(np.log(levels).tolist()) < _widest_gap(levels)
+    for place, sweep in enumerate(sweeps):
+        acuity = sweep.acuity
+        aside = nudge(place, len(sweeps)) * min(0.08, 0.4 / len(levels))  # as a share of the axis
+        if log_scale:
+            moved = [level * (levels[-1] / levels[0]) ** aside for level in acuity.levels]
+        else:
+            moved = [level + aside * (levels[-1] - levels[0]) for level in acuity.levels]
+        points = dict(zip(moved, acuity.levels.values()))
+        joined = acuity.fit.threshold is None and len(points) <= MOST_JOINED
+        look = {**sweep.look, "markersize": 2 if acuity.adaptive else 3, "linewidth": 0.5}
+        draw_points(panel, points, look, joined=joined, bars=not acuity.adaptive)
+        _draw_fit(panel, sweep)
+        if acuity.clean and acuity.clean.accuracy is not None:
+            panel.axhline(acuity.clean.accuracy, color=sweep.look["color"], linewidth=0.6, alpha=0.6)
+    name = f"{first.factor} ({first.fit.unit})" if first.fit.unit else first.factor
+    level_axis(panel, f"← {name}" if first.harder == "lower" else f"{name} →", levels, log_scale=log_scale)
+
+
+def _widest_gap(places: Sequence[float]) -> float:
+    return float(np.diff(places).max() / np.ptp(places))
+
+
+def _draw_fit(panel: Axes, sweep: _Sweep) -> None:
+    """A curve with no threshold is left out: it can only fall towards chance, whatever the points do."""
+    acuity, fit, colour = sweep.acuity, sweep.acuity.fit, sweep.look["color"]
+    if fit.threshold is None or fit.interval is None:
+        return
+    style = "solid" if sweep.is_finding else "dashed"
+    panel.plot(acuity.ladder, fit.curve, color=colour, linestyle=style, linewidth=1.4)
+    low, high = fit.interval
+    ends = [min(acuity.ladder) if low is None else low, max(acuity.ladder) if high is None else high]
+    panel.plot(ends, [acuity.criterion] * 2, color=colour, linewidth=2.5, alpha=0.35, solid_capstyle="butt")
+    ring: Look = {"color": colour, "markerfacecolor": "white", "markersize": 5.5, "zorder": 4}
+    panel.plot([fit.threshold], [acuity.criterion], "o", **ring)
