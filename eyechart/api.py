@@ -342,7 +342,7 @@ def compare(
 ) -> Comparison:
     """A paired test of two studies, or of two models or prompts within one.
 
-    With `fail_if_worse`, a margin or True for 0.05, the result's `passed` says whether the second is within it.
+    `fail_if_worse` is a margin, or True for 0.05. The result's `passed` says if the second is within it.
     """
     from eyechart.analysis.compare import compare
 

@@ -34,6 +34,7 @@ _TRIAL_REPLIES = ("", "I am not sure what the picture shows.", "3")
 
 def open_probe(given: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSource:
     probe = make_probe(given.probe, given.options, given.base)
+    probe = probe.on_ladder() if spec.adapts(probe.difficulty) else probe
     prompts = probe.prompts if isinstance(probe.prompts, Mapping) else {}
     if not prompts or not all(isinstance(prompt, Prompt) for prompt in prompts.values()):
         raise InputError(f'probe {probe.name}: prompts must be like {{"default": Prompt("{{question}}")}}')
@@ -48,12 +49,11 @@ def open_probe(given: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSo
         _registered_code(probe) if hasattr(probe, "score") else {},
     )
     n = given.n or probe.default_n
-    if spec.adapts(source):
+    if spec.adapts(source.difficulty):
         if source.code:
             raise InputError(
                 f"probe {probe.name} scores in Python, so an adaptive run of it could not be verified"
             )
-        probe = probe.on_ladder()
         n = pool_size(given.n) * (len(probe.levels) or 16)
     cases = partial(_cases, probe, source, n, spec, store)
     return OpenSource(source, cases, is_built_in(probe), probe.unit, probe.guess)

@@ -180,7 +180,9 @@ def _write(spec: StudySpec, folder: Path, held: Mapping[str, Path] = EMPTY) -> t
     sources = {}
     for given, (name, each) in zip(spec.sources, opened.items()):
         n, own = given.n or spec.n, by_source[name]
-        sources[name] = with_ladder(each.source, own, each.unit, each.guess, spec.adapts(each.source), n)
+        sources[name] = with_ladder(
+            each.source, own, each.unit, each.guess, spec.adapts(each.source.difficulty), n
+        )
         for degradation in spec.degrade if any(case.images for case in own) else ():
             source, copies = degraded(
                 each.source, own, degradation, store, spec.seed, pool_size(n) if spec.adaptive else None
@@ -251,7 +253,7 @@ def _open_sources(spec: StudySpec, store: ImageStore) -> dict[str, OpenSource]:
 def _require_adaptable(spec: StudySpec, sources: Sequence[Source]) -> None:
     if not spec.adaptive:
         return
-    if not spec.degrade and not any(map(spec.adapts, sources)):
+    if not spec.degrade and not any(spec.adapts(source.difficulty) for source in sources):
         raise InputError(
             "an adaptive run needs a probe with a difficulty, --column difficulty=HEADER, or --degrade"
         )

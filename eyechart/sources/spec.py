@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from eyechart.core.records import Prompt, Source
+from eyechart.core.records import Prompt
 from eyechart.core.schedules import MAX_CALLS
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe
@@ -82,9 +82,9 @@ class StudySpec:
     adaptive: bool = False
     first_line: bool = False
 
-    def adapts(self, source: Source) -> bool:
+    def adapts(self, difficulty: str | None) -> bool:
         """Whether a source's own levels are chosen adaptively. Under `degrade`, those of its copies are."""
-        return self.adaptive and not self.degrade and source.difficulty is not None
+        return self.adaptive and not self.degrade and bool(difficulty)
 
     def require_within_limit(self, models: int = 1) -> None:
         """Refuse, before anything is drawn, the probes that would give too many calls."""
