@@ -31,7 +31,7 @@ class Sample:
 
     image: Drawing | Sequence[Drawing] | None
     question: str
-    answer: str | int | float
+    answer: str | int | float | Sequence[float]  # for a box or a point, [left, top, right, bottom]
     kind: str | None = None
     options: tuple[str, ...] = ()
     tolerance: str | None = None

@@ -41,8 +41,8 @@ class Intersections(Probe):
     harder = "lower"
     unit = "degrees"
     guess = Fraction(1, len(COUNTS))
-    levels = ladder = (70, 52, 39, 29, 22, 16, 12, 9, 6.7, 5, 3.7, 2.8, 2, 1.5)
-    level_range = (1.5, 70)
+    levels = ladder = (70, 53, 40, 30, 23, 17, 13, 10, 7.5, 5.7, 4.3, 3.3, 2.5, 1.9)
+    level_range = (1.9, 70)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
