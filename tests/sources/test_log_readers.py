@@ -92,6 +92,7 @@ def test_a_tools_own_log_gives_its_tally_and_can_be_read_again(file, kind, tally
 
 def test_an_inspect_sample_keeps_its_id_question_usage_and_latency():
     call = imported(WRITTEN / "match.eval").study.calls[-1]
+    assert call.response.marked == (True, 3)
     assert (call.case.id, call.case.question) == ("red", "How many red dots are there?")
     assert (call.model, call.case.system, call.case.factors) == (
         "loopback:stand-in",

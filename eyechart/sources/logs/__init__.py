@@ -47,8 +47,11 @@ def import_study(
     encoding: str | None = None,
     model: str | None = None,
     keep_columns: Collection[str] = (),
-) -> None:
-    """Write the study in `folder`, unless it is there already. `model` is for replies that name none."""
+) -> int:
+    """Write the study in `folder`, unless it is there already. Returns the number of its calls.
+
+    `model` is for replies that name none.
+    """
     stated = {column_name(role): column_name(header) for role, header in columns.items()}
     log = Log(path, path, stated, encoding, model, frozenset(map(column_name, keep_columns)))
     with tempfile.TemporaryDirectory(prefix="eyechart-") as temporary:
@@ -62,16 +65,17 @@ def import_study(
                 raise InputError(
                     error.message.replace(str(log.unpacked), str(path)), error.problems
                 ) from None
-            imported = {"source": log.tool, "sha256": file_pin(log.unpacked).removeprefix("sha256:")}
+            imported: Json = {"source": log.tool, "sha256": file_pin(log.unpacked).removeprefix("sha256:")}
             if log.tool != vlm_perception.NAME:
                 imported.update(
                     {key: value for key, value in [("marks", log.marks), ("notes", log.notes)] if value}
                 )
-            spool.write(made, registration._replace(imported=imported), ids, settings)
+            calls = spool.write(made, registration._replace(imported=imported), ids, settings)
         del registration, ids
         _put_in_place(made, folder)
     for note in log.notes:
         _log.warning("note: %s", printable(note, 1000))
+    return calls
 
 
 def disagreements(score: Score) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from itertools import chain, islice
 from statistics import fmean
@@ -63,7 +63,7 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
         blanks["question"] = None
     if log.marks and rest.isdisjoint(USUAL_HEADERS["answer"]) and not any(map(is_answer, rest)):
         blanks["answer"] = None
-    read = partial(_entry, log, roles, blanks)
+    read: Callable[[Row], Entry] = partial(_entry, log, roles, blanks)
     if roles["reply"] == "prediction" and {"index", "question"} <= {*names} and "model" not in roles:
         read = _Sheet(log, roles, blanks, names).entry
     else:

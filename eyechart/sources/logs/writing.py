@@ -10,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from eyechart.core.files import MAX_LINE_BYTES, Json
+from eyechart.core.kinds import KINDS
 from eyechart.core.protocols import IMPORT
 from eyechart.core.records import Arm, Call, Model, Registration
 from eyechart.store.writing import call_record, encode, plan_of, seal, write_registration
@@ -35,8 +36,8 @@ class Spool:
         number = self._arms.setdefault(arm, len(self._arms))
         self._database.execute("INSERT INTO calls VALUES (?, ?, ?, ?)", (case, number, data, duration_ms))
 
-    def write(self, folder: Path, registration: Registration, ids: Sequence[str], settings: Json) -> None:
-        """`ids` are by the cases' numbers, and `settings` say which key of a row holds what."""
+    def write(self, folder: Path, registration: Registration, ids: Sequence[str], settings: Json) -> int:
+        """Returns the number of calls. `ids` are by case number, and `settings` name the keys of a row."""
         self._database.execute("CREATE INDEX cells ON calls (case_number, arm)")
         names, sizes = list(self._arms), Counter(case.source for case in registration.cases.values())
         # An arm has one number of reps, so a model and prompt with unequal trials takes several.
@@ -61,6 +62,7 @@ class Spool:
             write_registration(folder, registration._replace(reps=usual.most_common(1)[0][0])), arms
         )
         seal(folder, plan, self._records(plan.schedule.calls(), ids), {})
+        return plan.schedule.size
 
     def _records(self, calls: Iterator[Call], ids: Sequence[str]) -> Iterator[bytes]:
         numbers = {id_: number for number, id_ in enumerate(ids)}
@@ -70,4 +72,17 @@ class Spool:
         ):
             for call, (row, duration) in zip(reps, self._database.execute(query, cell)):
                 timing = {} if duration is None else {"timing": {"duration_ms": round(duration, 1)}}
-                yield encode({**call_record(call, {"row": json.loads(row)}), **timing})
+                yield encode(
+                    {**call_record(call, {"row": _with_typed_read(call, json.loads(row))}), **timing}
+                )
+
+
+def _with_typed_read(call: Call, row: Json) -> Json:
+    """Tools give what they read as text. As a value of the case's kind, `"3"` equals a study's `3`."""
+    if "read" not in call.arm.model.settings or not isinstance(row.get("read"), str):
+        return row
+    target, text = call.case.targets[0], row["read"].strip()
+    if target.kind not in ("count", "number", "time", "yes_no", "letter"):
+        return row
+    value = KINDS[target.kind].value(text.lower(), target.options)
+    return row if value is None else {**row, "read": value}
