@@ -46,7 +46,7 @@ def rotations(cases: Iterable[Case]) -> list[Case]:
         raise InputError(f"--circular cannot rotate {counted(len(problems), 'case')}", problems)
     if fixed:
         log.warning(
-            "--circular: %s asked in one order only, since the options are letters or refer to each other: %s",
+            "--circular: %s not rotated, since the options are letters or refer to each other: %s",
             counted(len(fixed), "case"),
             printable(", ".join(fixed), 200),
         )

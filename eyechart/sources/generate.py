@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
@@ -60,7 +62,11 @@ def _write_images(probe: Probe, n: int, seed: int, folder: Path, stem: str) -> I
             tiles.append(
                 Tile(_side_by_side(pngs), f"{number}: {sample.answer}", f"{sample.question}\n{factors}")
             )
-        yield {"id": case_id(stem, number), "image": "|".join(paths) or NO_IMAGE, **_cells(probe, sample)}
+        yield {
+            "id": case_id(stem, number),
+            "image": "|".join(paths) or NO_IMAGE,
+            **_cells(probe, sample, pngs),
+        }
     if not tiles:
         raise InputError(f"probe {probe.name} gives no samples")
     contact_sheet(tiles, columns=8, side=240).save(folder / f"{stem}.png")
@@ -77,12 +83,20 @@ def _side_by_side(pngs: Sequence[bytes]) -> Image.Image:
     return strip
 
 
-def _cells(probe: Probe, sample: Sample) -> _Cells:
+def _cells(probe: Probe, sample: Sample, pngs: Sequence[bytes]) -> _Cells:
     kind = sample.kind or probe.kind
-    optional = {"system": sample.system, "cluster": sample.cluster}
+    coordinates = getattr(probe, "coordinates", None) if kind in ("box", "point") else None
+    optional = {"system": sample.system, "cluster": sample.cluster, "coordinates": coordinates}
+    answer: Any = sample.answer
+    if kind in ("box", "point"):  # a probe gives fractions of the image
+        order, _, scale = (coordinates or "pixels").partition("-")
+        sides = (int(scale),) * 2 if scale else Image.open(io.BytesIO(pngs[0])).size
+        answer = [round(answer[at ^ (order == "yx")] * sides[at % 2], 6) for at in range(4)]
     return {
         "question": sample.question,
-        "pattern" if kind == "regex" else "answer": sample.answer,
+        "pattern" if kind in ("regex", "first_line") else "answer": (
+            json.dumps(answer, ensure_ascii=False) if isinstance(answer, (dict, list, tuple)) else answer
+        ),
         "kind": kind,
         "options": "|".join(map(str, sample.options)),
         "tolerance": sample.tolerance,

@@ -85,18 +85,18 @@ def test_the_counting_slice_is_balanced_over_counts(vqav2, registered):
 
 
 def test_a_branch_is_resolved_and_read_at_its_commit(vqav2, registered, monkeypatch):
-    asked, real = [], loader.split_files
+    asked, real = [], loader.data_files
 
     def info(self, repository, revision, timeout):
         asked.append(revision)
         return SimpleNamespace(sha=COMMIT)
 
-    def files(where, config, split, commit):
+    def files(where, config, commit):
         asked.append(commit)
-        return real(str(vqav2), config, split, None)
+        return real(str(vqav2), config, None)
 
     monkeypatch.setattr("huggingface_hub.HfApi.dataset_info", info)
-    monkeypatch.setattr(loader, "split_files", files)
+    monkeypatch.setattr(loader, "data_files", files)
     made = registered(DatasetSource("VQAv2", 1, "main"))
     assert (asked, made.sources["vqav2"].dataset["revision"]) == (["main", COMMIT], COMMIT)
 
@@ -117,7 +117,7 @@ def test_textvqa_and_its_words_for_ocr_read_only_sampled_images(tmp_path, regist
     folder = repository(tmp_path / "textvqa", "validation", default=rows)
     [case] = registered(DatasetSource("textvqa_ocr", path=folder)).cases.values()
     assert (case.targets[0].kind, case.answer) == ("text", "nokia")
-    with pytest.raises(InputError, match="textvqa-1: image i1: not a JPEG"):
+    with pytest.raises(InputError, match="question 1: image in the table: not a JPEG"):
         registered(DatasetSource("textvqa", path=folder))
 
 
@@ -143,3 +143,139 @@ def test_gqa_joins_its_questions_to_their_images(tmp_path, registered):
 def test_the_wrong_dataset_is_named(vqav2, registered, name, message):
     with pytest.raises(InputError, match=message):
         registered(DatasetSource(name, path=vqav2))
+
+
+def only(registered, name, folder, **settings):
+    [case] = registered(DatasetSource(name, path=folder, **settings)).cases.values()
+    return case
+
+
+def test_mmbench_sends_the_hint_and_leaves_out_its_own_rotations(tmp_path, registered):
+    row = {"question": "Which?", "hint": "Look left.", "A": "None", "B": "a cat", "C": "nan", "D": "nan"}
+    row |= {"answer": "B", "category": "scene", "L2-category": "coarse", "image": picture(0)}
+    folder = repository(tmp_path / "d", "dev", en=[{**row, "index": 7}, {**row, "index": 1_000_007}])
+    case = only(registered, "MMBench", folder)
+    assert (case.id, case.question, case.answer) == (
+        "mmbench-7",
+        "Look left.\nWhich?\nA. None\nB. a cat",
+        "B",
+    )
+    assert case.factors == {"ability": "coarse", "category": "scene"}
+
+
+def test_mmmu_pro_places_each_image_where_it_is_named(tmp_path, registered):
+    row = {"question": "<image 2> or?", "options": "['<image 1>', 'No']", "answer": "A", "subject": "Art"}
+    row |= {f"image_{n}": picture(n) if n < 3 else None for n in range(1, 8)}
+    rows = [{**row, "id": f"test_Art_{n}"} for n in range(2)]
+    case = only(registered, "mmmu-pro", repository(tmp_path / "d", "test", four=rows), n=1, config="four")
+    assert [part if isinstance(part, str) else part.size[0] for part in case.parts] == [
+        3,
+        " or?\nA. ",
+        2,
+        "\nB. No",
+    ]
+
+
+def test_blink_keeps_its_explanation_and_lists_the_options_once(tmp_path, registered):
+    prompt = "Two points are circled, A and B.\nWhich is closer?\n(A) A is closer\n(B) B is closer"
+    row = {
+        "prompt": prompt,
+        "choices": ["A is closer", "B is closer"],
+        "answer": "(B)",
+        "image_1": picture(0),
+    }
+    folder = repository(tmp_path / "d", "val", Relative_Depth=[{**row, "idx": f"val_{n}"} for n in range(2)])
+    case = only(registered, "blink", folder, n=1, config="Relative_Depth")
+    assert case.question == prompt.replace("(A)", "A.").replace("(B)", "B.")
+    assert (case.answer, case.factors) == ("B", {"task": "Relative_Depth"})
+
+
+def test_pope_is_balanced_over_yes_and_no(tmp_path, registered):
+    rows = [
+        {"id": str(n), "question": "A cat?", "answer": answer, "category": "random", "image": picture(n)}
+        for n, answer in enumerate(["yes"] * 6 + ["no"] * 2)
+    ]
+    cases = registered(DatasetSource("pope", 4, path=repository(tmp_path / "d", "test", default=rows))).cases
+    assert sorted(case.answer for case in cases.values()) == ["no", "no", "yes", "yes"]
+
+
+def test_realworldqa_has_lettered_and_open_questions(tmp_path, registered):
+    said = {
+        "Where to? A. Straight B. Left\nPlease answer directly with only the letter.": "B",
+        "How many cars? Please answer directly with a single word or number.": "3",
+    }
+    rows = [
+        {"question": question, "answer": answer, "image": picture(0)} for question, answer in said.items()
+    ]
+    made = registered(DatasetSource("realworldqa", path=repository(tmp_path / "d", "test", default=rows)))
+    assert {(case.question, case.targets[0].kind, case.answer) for case in made.cases.values()} == {
+        ("Where to?\nA. Straight\nB. Left", "letter", "B"),
+        ("How many cars?", "count", 3),
+    }
+
+
+@pytest.fixture
+def downloads(tmp_path, monkeypatch):
+    """The files that were asked of the Hub. They are served from `tmp_path / "hub"`."""
+    asked = []
+
+    def download(repository, path, repo_type, revision):
+        asked.append((repository, path, revision))
+        return tmp_path / "hub" / path
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    return asked
+
+
+def test_mmvp_is_sampled_in_pairs_and_only_their_photographs_are_fetched(tmp_path, registered, downloads):
+    (tmp_path / "hub" / "MMVP Images").mkdir(parents=True)
+    lines = ["Index,Question,Options,Correct Answer"]
+    for n in range(1, 9):
+        (tmp_path / "hub" / "MMVP Images" / f"{n}.jpg").write_bytes(picture(n - 1)["bytes"])
+        lines.append(f"{n},Wings?,(a) Open (b) Closed,({'ba'[n % 2]})")
+    (tmp_path / "hub" / "Questions.csv").write_text("\n".join(lines), encoding="utf-8")
+    odd, even = registered(DatasetSource("mmvp", 1, COMMIT)).cases.values()
+    assert (odd.question, odd.answer, even.answer) == ("Wings?\nA. Open\nB. Closed", "A", "B")
+    assert (odd.pair, odd.images[0].size[0] + 1) == (even.pair, even.images[0].size[0])
+    assert [(name, revision) for name, _, revision in downloads] == [("MMVP/MMVP", COMMIT)] * 3
+
+
+def test_any_dataset_is_read_by_its_columns_with_its_labels_named(tmp_path, registered):
+    import datasets
+
+    rows = {"img": [picture(n) for n in range(3)], "ask": ["Animal?"] * 3, "label": [1, 0, 1]}
+    kinds = {"img": datasets.Image(), "ask": datasets.Value("string")}
+    features = datasets.Features({**kinds, "label": datasets.ClassLabel(names=["cat", "dog"])})
+    datasets.Dataset.from_dict(rows, features).to_parquet(tmp_path / "d" / "data" / "test-0.parquet")
+    given = {"path": tmp_path / "d", "columns": {"question": "ask"}}
+    made = registered(DatasetSource("org/Pets", **given))
+    assert {id_: (case.images[0].size[0], case.answer) for id_, case in made.cases.items()} == {
+        "pets-0": (1, "dog"),
+        "pets-1": (2, "cat"),
+        "pets-2": (3, "dog"),
+    }
+    assert (made.sources["pets"].dataset["repository"], made.sources["pets"].dataset["split"]) == (
+        "org/Pets",
+        "test",
+    )
+    with pytest.raises(InputError, match="unknown split 'dev'; choose from test"):
+        registered(DatasetSource("org/Pets", split="dev", **given))
+
+
+def test_an_image_folder_on_the_hub_is_read_at_its_commit_and_kept_inside(
+    tmp_path, registered, downloads, monkeypatch
+):
+    folder = tmp_path / "hub" / "val"
+    folder.mkdir(parents=True)
+    (folder / "a.jpg").write_bytes(picture(0)["bytes"])
+    files = [f"hf://datasets/org/x@{COMMIT}/val/{name}" for name in ("a.jpg", "metadata.csv")]
+    monkeypatch.setattr(loader, "data_files", lambda *_: ("default", {"validation": files}))
+    (folder / "metadata.csv").write_text("file_name,question,answer\na.jpg,Red?,no", encoding="utf-8")
+    [case] = registered(DatasetSource("org/x", revision=COMMIT)).cases.values()
+    assert (case.images[0].file, downloads[-1]) == ("a.jpg", ("org/x", "val/a.jpg", COMMIT))
+    for outside in (folder / "a.jpg", "../val/a.jpg"):
+        (folder / "metadata.csv").write_text(
+            f"file_name,question,answer\n{outside},Red?,no", encoding="utf-8"
+        )
+        with pytest.raises(InputError, match="not a path inside the dataset"):
+            registered(DatasetSource("org/x", revision=COMMIT))

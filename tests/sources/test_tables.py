@@ -6,11 +6,12 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
-from eyechart.core.records import Case, Image, Target
+from eyechart.core.records import Case, Target
 from eyechart.errors import InputError
 
 CLEAN = """image,question,answer,tolerance,light,metres
@@ -46,7 +47,12 @@ SAVED = {
     "tabs.tsv": SEMICOLONS.replace(";", "\t"),
     "title.csv": "Gauges, March\n,,,\n" + CLEAN.replace("\n", "\n,,,,,\n\n"),
     "headers.csv": CLEAN.replace("image,question", " Image , QUESTION").replace("light", "Light"),
-    "windows-paths.csv": CLEAN.replace("photos/a.png", "Photos\\A.PNG"),
+    "windows-paths.csv": CLEAN.replace("photos/a.png", ".\\photos\\a.png"),
+    "utf-16.txt": SEMICOLONS.replace(";", "\t").encode("utf-16"),
+    "utf-16-be.csv": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "utf-16.json": json.dumps(RECORDS, indent=1, ensure_ascii=False).encode("utf-16"),
+    "usual-headers.csv": CLEAN.replace("image,question,answer", "file_name,Prompt,Ground truth"),
+    "json-lines.txt": "\n".join(map(json.dumps, RECORDS)),
     "pandas.csv": "," + CLEAN.replace("\nphotos", "\n0,photos"),
     "guarded.csv": CLEAN.replace("007", '="007"'),
     "list.json": json.dumps(RECORDS, indent=1),
@@ -65,12 +71,13 @@ def one(table, **cells):
 def test_a_clean_table(table):
     reading, serial = table(CLEAN)
     assert reading == Case(
-        "cases-0000",
+        "photos/a.png",
         "cases",
-        (Image(reading.images[0].name, (8, 6)), "Reading, in °C?"),
+        (reading.images[0], "Reading, in °C?"),
         (Target("number", 3.5, tolerance="2%"),),
         {"light": "dim", "metres": 1.5},
     )
+    assert (reading.images[0].size, reading.images[0].file) == ((8, 6), "photos/a.png")
     assert (serial.targets, serial.factors) == ((Target("text", "007"),), {"light": "None", "metres": 2})
 
 
@@ -101,6 +108,42 @@ def test_a_workbook_is_read_as_it_is_shown(table, tmp_path):
     ]
     save_workbook(tmp_path / "t.xlsx", [["notes"]], rows, styles=[("D3", "0%"), ("C4", "000")])
     assert table(None, "t.xlsx") == table(CLEAN)
+
+
+def test_a_point_beside_a_decimal_comma_is_not_taken_for_a_decimal_point(table, tmp_path):
+    rows = [
+        ["image", "question", "answer"],
+        *(["photos/a.png", "Litres?", cell] for cell in ("1.200", "2,5")),
+    ]
+    save_workbook(tmp_path / "t.xlsx", rows)
+    with pytest.raises(InputError, match=r"row 2: '1\.200' could be 1\.2 or 1200"):
+        table(None, "t.xlsx")
+
+
+def test_a_date_in_a_workbook_answers_a_question_about_a_date(table, tmp_path):
+    rows = [["image", "question", "answer"], ["photos/a.png", "Expiry date?", datetime.datetime(2026, 1, 2)]]
+    save_workbook(tmp_path / "t.xlsx", rows)
+    assert table(None, "t.xlsx")[0].targets == (Target("date", "2026-01-02"),)
+
+
+def test_a_workbook_past_the_limit_unpacked_is_refused(table, tmp_path, monkeypatch):
+    save_workbook(tmp_path / "t.xlsx", [["image", "question", "answer"]])
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("padding", bytes(2 << 20))
+    monkeypatch.setattr("eyechart.sources.reading.MOST_UNPACKED_MEGABYTES", 1)
+    with pytest.raises(InputError, match="unpacks to more than the limit of 1 MB"):
+        table(None, "t.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("member", "cause"),
+    [("header.json", "Inspect AI log"), ("content.xml", "save it as"), ("t.csv", "unpack")],
+)
+def test_another_archive_is_called_what_it_is(table, tmp_path, member, cause):
+    with zipfile.ZipFile(tmp_path / "t.eval", "w") as archive:
+        archive.writestr(member, "{}")
+    with pytest.raises(InputError, match=cause):
+        table(None, "t.eval")
 
 
 def test_a_merged_cell_holds_for_each_of_its_rows(table, tmp_path):
@@ -271,15 +314,24 @@ def test_every_bad_row_and_image_is_listed_and_nothing_is_left(table, tmp_path):
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        (CLEAN.encode("cp1252"), "t.csv", "line 2: the encoding is not UTF-8"),
-        (CLEAN.encode("utf-16"), "t.csv", "not UTF-8"),
+        (CLEAN.encode("cp1252"), "t.csv", "line 2: the encoding is not UTF-8; .* --encoding"),
+        (CLEAN.encode("utf-16-le").replace(b"\xb0", b"o"), "t.csv", "NUL characters.* --encoding"),
+        (b"%PDF-1.7", "t.csv", "is a PDF, not a table"),
+        (b"\x1f\x8b\x08", "t.csv.gz", "compressed"),
+        (b"\xd0\xcf\x11\xe0", "t.xlsx", "locked with a password"),
+        (b"PAR1 and no more", "t.parquet", "cannot be read as Parquet|pyarrow"),
+        (b"version https://git-lfs.github.com/spec/v1", "t.parquet", "git lfs pull"),
+        ("bild,frage,antwort\na,b,c", "t.csv", "--column ROLE=HEADER.* it starts 'bild,frage"),
+        ("image,question,truth\na,b,c", "t.csv", "--column answer=HEADER. Its columns are image, q"),
+        ("image,prompt,text,label\na,b,c,d", "t.csv", "prompt and text could each .* --column question="),
+        ('[{"image": "a"} {"image": "b"}]', "t.json", "line 1: not valid JSON"),
+        ('[{"image": "a"},\n', "t.json", "not valid JSON"),
         ("", "t.csv", "empty"),
         ("image,question,answer\n", "t.csv", "has no cases"),
-        ("file,question,answer\na,b,c", "t.csv", "no column 'image'"),
         ("image,question,answer,Answer\na,b,c,d", "t.csv", "two columns"),
         (CLEAN.replace("tolerance", "tolerence"), "t.csv", "did you mean 'tolerance'"),
         (CLEAN.replace("tolerance", "Tolerance (bar)"), "t.csv", "did you mean 'tolerance'"),
-        ("image,question,answer,A,B\nphotos/a.png,Which?,B,red,blue", "t.csv", "in one column, 'options'"),
+        ("image,question,answer,A,B,C\nphotos/a.png,Which?,C,red,,blue", "t.csv", "option B is empty"),
         ('image,question,answer,options\nphotos/a.png,Which?,red,"red, blue"', "t.csv", r"put \| between"),
         (CLEAN.replace("tolerance", "tol"), "t.csv", "did you mean 'tolerance'"),
         ('image,question,answer\na,"b,c\nd,e,f', "t.csv", "line 2: unexpected end"),
@@ -321,6 +373,11 @@ def test_several_images_however_they_are_listed(table, header, cells):
     assert [case] == table(json.dumps({"image": [A, B], "question": "Same?", "answer": "no"}), "t.jsonl")
 
 
+def test_a_path_in_another_case_finds_its_file(table):
+    typed, clean = (one(table, image=path, answer="x").images[0] for path in ("Photos\\A.PNG", A))
+    assert typed == clean._replace(file="Photos/A.PNG")
+
+
 def test_a_file_with_a_bar_in_its_name_is_one_image(table, tmp_path):
     (tmp_path / A).rename(tmp_path / "photos" / "a|b.png")
     assert len(one(table, image="photos/a|b.png", answer="x").images) == 1
@@ -351,7 +408,7 @@ def test_a_row_without_an_image_is_pointed_out_unless_it_says_so(table, caplog):
     ("header", "cells", "message"),
     [
         ("imgae", "a,Q", "if 'imgae' holds the images"),
-        ("Image path", "a,Q", "if 'image_path' holds the images"),
+        ("Photo link", "a,Q", "give --column image=photo_link"),
         ("bild", f"{A},Q", "if 'bild' holds the images"),
         ("image,imgae_2", f"{A},{B},Q", "did you mean 'image_2'"),
         ("image,img2", f"{A},{B},Q", "did you mean 'image_2'"),
@@ -377,4 +434,4 @@ def test_an_image_cannot_be_lost_without_a_word(table, header, cells, message):
 )
 def test_a_factor_that_may_be_meant_as_more_is_pointed_out(table, caplog, column, cell):
     assert one(table, answer="x", clutter="4", **{column: cell}).factors == {column: cell, "clutter": 4}
-    assert re.findall(r"the column (\w+) is a factor", caplog.text) == [column]
+    assert re.findall(r"the column (\w+) (?:is not sent|groups nothing)", caplog.text) == [column]

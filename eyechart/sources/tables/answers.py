@@ -45,15 +45,25 @@ class AnswerReader:
     def __init__(self, rows: Iterable[Json], semicolons: bool) -> None:
         # A factor's `1.5` may be a version, so only answers and tolerances show the decimal mark.
         texts: dict[str, set[str]] = {}
+        self._fields: set[str] = set()
         self._about_codes = set()  # where one answer is `007` or `A12`, the answer `120` is a code too
         for cells in rows:
             for field, leaf in _leaves(cells):
+                self._fields.add(field.lower())
                 if type(leaf) is str and len(leaf) < 80:
                     texts.setdefault(field, set()).add(leaf)
                     if _CODE.fullmatch(leaf):
                         self._about_codes.add(field or str(cells.get("question")))
         self._numbers = Numbers((text for own in texts.values() for text in own), semicolons)
         self._orders = {field: date_order(own) for field, own in texts.items()}
+
+    def stray_column(self, roles: Iterable[str]) -> str | None:
+        """One such as `tolerance.totl`, which would silently leave the total without its tolerance."""
+        for column in filter(None, map(FIELD_COLUMN.fullmatch, roles)):
+            field = _any_item(column[2]).lower()
+            if column[1] != "answer" and not any(f"{own}.".startswith(f"{field}.") for own in self._fields):
+                return column[0]
+        return None
 
     def targets(self, cells: Json, size: Size) -> tuple[Target, ...]:
         answer = _structure(cells)
@@ -112,7 +122,7 @@ class AnswerReader:
             return Target(kind, [as_text(each) for each in typed], tuple(options), tolerance, checks)
         first, *others = (None if each is None else self._value(kind, each, options, order) for each in typed)
         options = [order] if kind == "date" and order else options
-        accepted = tuple(each for each in dict.fromkeys(others) if each != first)
+        accepted = [each for each in dict.fromkeys(others) if each != first] or ()
         return Target(kind, first, tuple(options), tolerance, checks, accepted=accepted)
 
     def _order(self, cells: Json, options: list[str], field: str) -> str | None:
@@ -134,8 +144,6 @@ class AnswerReader:
         if "coordinates" in cells and not field and len(_corners(answer)) == 4:
             return "point" if re.search(r"\b(?:point|click|tap)\b", about) and "box" not in about else "box"
         if isinstance(answer, list) or written_list(answer):
-            if len(box := _corners(answer)) == 4 and box[0] < box[2] and box[1] < box[3]:
-                raise ValueError("its answer is a list of four numbers; set the kind box, point, json or vqa")
             return "vqa"
         if isinstance(answer, bool) or as_text(answer).lower() in ("yes", "no"):
             return "yes_no"
@@ -217,7 +225,9 @@ def _structure(cells: Json) -> Any:
         return None
     if any(isinstance(item, (dict, list)) for item in value) or "json" in str(cells.get("question")).lower():
         return value
-    return None
+    if len(box := _corners(value)) == 4 and box[0] < box[2] and box[1] < box[3]:
+        raise ValueError("its answer is a list of four numbers; set the kind box, point, json or vqa")
+    return value if isinstance(answer, str) and value and not written_list(answer) else None
 
 
 def _parsed(cell: Any, needed: bool) -> Any:

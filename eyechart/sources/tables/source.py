@@ -7,7 +7,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -142,15 +142,14 @@ def table_cases(
 ) -> list[Case]:
     """Every row is checked, but only the first `limit` become cases and have their images read."""
     table.report(name)
-    reader, pairs = (
-        _RowReader(table, name, files, store),
-        [pair and str(pair) for pair in table.column("pair")],
-    )
+    reader = _RowReader(table, name, files, store)
+    pairs = [pair and str(pair) for pair in table.column("pair")]
     kept = set(first(limit, range(len(table)), pairs.__getitem__)) if limit else range(len(table))
     refused = reader.keep_images(sorted(kept) if limit else kept, max_side)
     cases: list[Case] = []
+    inferred: list[Case] = []
     problems: list[_Problem] = []
-    for number in range(len(table)):
+    for number, kind in enumerate(table.column("kind")):
         try:
             pictures = reader.pictures(number)
             if refused and number in kept:
@@ -160,16 +159,19 @@ def table_cases(
             case = reader.case(number, pictures)
             if number in kept:
                 cases.append(case)
+                inferred += [] if kind else [case]
         except ValueError as error:
             problems.append((number, str(error)))
     problems += [*_broken_pairs(pairs), *reader.forgotten_images()]
+    if not problems and (stray := reader.answers.stray_column(table.roles)):
+        raise InputError(f"{where}: the column {stray[:80]} is about no field of any answer")
     if problems:
         shown = sorted(problems)[:_MOST_LISTED]
         raise InputError(
             f"{where} has {counted(len(problems), 'problem')}, so nothing was registered",
             [f"{Path(where).name} {table.places[number]}: {problem}" for number, problem in shown],
         )
-    _report_inferred(name, [case for number, case in zip(sorted(kept), cases) if number not in reader.stated])
+    _report_inferred(name, inferred)
     if places := [table.places[number] for number in reader.without_image if number in kept]:
         listing = ", ".join(places[:5]) + ", ..." * (len(places) > 5)
         log.warning("%s: %s will be asked without an image: %s", name, counted(len(places), "row"), listing)
@@ -181,7 +183,7 @@ class _RowReader:
 
     def __init__(self, table: Table, name: str, files: ImageFiles, store: ImageStore | None) -> None:
         self._table, self._name, self._files, self._store = table, name, files, store
-        self._answers = AnswerReader(self._sound_cells(), table.semicolons)
+        self.answers = AnswerReader(self._sound_cells(), table.semicolons)
         self._image_columns = {image_number(role) or 0: table.column(role) for role in table.image_roles}
         self._images: dict[_Picture, Image] = {}
         self._ids: dict[str, int] = {}
@@ -190,7 +192,6 @@ class _RowReader:
         # VLMEvalKit gives an image once, and in later rows the id of the row that has it.
         first_images = zip(table.column("id"), self._image_columns.get(1, ()))
         self._by_id = {str(id_): cell for id_, cell in first_images if id_ and _are_embedded(cell)}
-        self.stated: set[int] = set()  # the rows that state their kind
         self.without_image: list[int] = []  # the rows whose image cells are empty
 
     def pictures(self, number: int) -> list[_Picture] | None:
@@ -238,7 +239,7 @@ class _RowReader:
         question = as_text(cells.get("question", ""))
         id_ = self._id(number, cells, pictures or [], question)
         images = [self._images.get(each, _UNREAD) for each in pictures or ()]
-        targets = self._answers.targets(cells, partial(self._size, images))
+        targets = self.answers.targets(cells, partial(self._size, images))
         if question and "hint" in cells:
             question = f"{as_text(cells['hint'])}\n{question}"
         if question and targets[0].kind == "letter" and not targets[0].field:
@@ -255,8 +256,6 @@ class _RowReader:
         case = checked(
             Case(id_, self._name, parts, targets, factors, cluster, None, pair, system, self._share(credit))
         )
-        if "kind" in cells:
-            self.stated.add(number)
         if pictures is None and self._store:
             self.without_image.append(number)
         return case
@@ -333,7 +332,7 @@ class _RowReader:
 
     def _share(self, value: T) -> T:
         """One object for all the rows in which it is the same, since a million copies would not fit."""
-        if len(self._shared) > 10_000:
+        if len(self._shared) > 50_000:
             self._shared.clear()
         shared: T = self._shared.setdefault(repr(value), value)
         return shared
@@ -370,7 +369,7 @@ def _report_inferred(name: str, cases: Sequence[Case]) -> None:
         return
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in whole.most_common())
     log.warning("%s: kinds inferred from the answers: %s; a 'kind' column sets them", printable(name), kinds)
-    fields: Mapping[str, None] = {
+    fields = {
         f"{re.sub(r'[.][0-9]+', '', target.field)} {target.kind}": None
         for case in cases
         for target in case.targets
