@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from functools import cache
-from itertools import product
+from itertools import chain, product, takewhile
 from random import Random
 from typing import Any
 
@@ -23,12 +24,12 @@ from eyechart.analysis.results import ALPHA, Finding, acuities
 from eyechart.core import records
 from eyechart.core.files import Json
 from eyechart.core.protocols import PROTOCOLS
-from eyechart.core.records import Arm, Case, Mark, Prompt, Registration, Scored, Source, Target
+from eyechart.core.records import Arm, Case, Ladder, Mark, Prompt, Registration, Scored, Source, Target
 from eyechart.core.verify import Contents, Study
 from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.rules import released_rules
 from eyechart.store.writing import plan_of
-from eyechart.summary.baselines import matches
+from eyechart.summary.baselines import matches, mean_chance
 from eyechart.summary.intervals import interval
 from eyechart.summary.score import Score
 from eyechart.text import percent, table
@@ -86,9 +87,12 @@ def difference_coverage(clustering: str, count: int, a: float, b: float, runs: i
 
 
 @cache
-def probe_cases(name: str, count: int) -> tuple[Source, list[Case]]:
+def probe_cases(name: str, count: int, adaptive: bool = False) -> tuple[Source, list[Case]]:
     """A built-in probe as it would be registered. No image is drawn."""
-    probe, cases = load_probe(name), []
+    probe, cases, most = load_probe(name), [], count
+    if adaptive:
+        probe = probe.on_ladder()
+        count = len(probe.levels) * most // 3
     for number, sample in enumerate(probe.generate(count // (1 + probe.paired), 0)):
         kind, options = sample.kind or probe.kind, tuple(sample.options or ())
         target = Target(kind, sample.answer, options, sample.tolerance or None, lures=sample.lures or {})
@@ -102,8 +106,10 @@ def probe_cases(name: str, count: int) -> tuple[Source, list[Case]]:
                 pair=sample.pair or None,
             )
         )
-    return Source(
-        name, {"default": Prompt("{question}")}, probe.difficulty, probe.harder, probe.design
+    source = Source(name, {"default": Prompt("{question}")}, probe.difficulty, probe.harder, probe.design)
+    guess = Fraction(mean_chance(cases) or 0).limit_denominator(100).as_integer_ratio()
+    return source._replace(
+        ladder=Ladder(probe.levels, probe.unit, guess, calls=most) if adaptive else None
     ), cases
 
 
@@ -119,23 +125,32 @@ class Simulated(Score):
 
 
 def simulate(
-    rng: Random, models: Sequence[Model], probes: Sequence[str], count: int, reps: int = 1, **header: Any
+    rng: Random,
+    models: Sequence[Model],
+    probes: Sequence[str],
+    count: int,
+    reps: int = 1,
+    adaptive: bool = False,
+    **header: Any,
 ) -> Score:
     """Repeats are identical, as at temperature 0: the hardest case for a test."""
-    sources = {name: probe_cases(name, count)[0] for name in probes}
-    cases = {case.id: case for name in probes for case in probe_cases(name, count)[1]}
+    sources = {name: probe_cases(name, count, adaptive)[0] for name in probes}
+    cases = {case.id: case for name in probes for case in probe_cases(name, count, adaptive)[1]}
     registration = Registration("simulated", sources, cases, RULES, reps=reps, **header)
     named = {f"model-{number}": model for number, model in enumerate(models)}
     arms = [
         Arm(records.Model(model, PROTOCOLS["local/2"], {}), probe, sources[probe].prompts["default"], reps)
         for model, probe in product(named, probes)
     ]
-    plan, scored = plan_of(registration, arms), []
-    for call in plan.schedule.calls():
-        if not call.rep:
+    plan, answered = plan_of(registration, arms), {}
+    calls = list(plan.schedule.calls())
+    rounds = plan.schedule.rounds(lambda slot: answered[slot].outcome == "correct")
+    for slot in chain.from_iterable(takewhile(len, rounds)):
+        if not (call := calls[slot]).rep:
             read = named[call.model](rng, call.case)
             mark = Mark("correct" if matches(RULES, call.case.targets[0], read) else "wrong", read)
-        scored.append(Scored(call, mark.outcome, (mark,)))
+        answered[slot] = Scored(call, mark.outcome, (mark,))
+    scored = [answered[slot] for slot in sorted(answered)]
     contents = Contents("sealed", registration, plan, lambda _: iter(()), (), {})
     return Simulated(Study(contents, None, False, [each.call for each in scored], [], {}), scored)
 
@@ -217,11 +232,16 @@ def threshold_coverage(curve: str, count: int, reps: int, runs: int) -> tuple[fl
     return len(given) / runs, covered / max(1, len(given))
 
 
-def equal_thresholds(curve: str, count: int, runs: int) -> list[float]:
-    """The p of the difference between two models that have the same curve, in each run that has one."""
-    probe, factor, truth, slope, lapse = CURVES[curve]
-    rng, model = Random(0), falling(factor, truth, slope, lapse)
-    pairs = (acuities(simulate(rng, [model] * 2, [probe], count)).values() for _ in range(runs))
+def sees_to(level: float, factor: str = "gap_px") -> Model:
+    """On a ladder of equal ratios whose lower levels are harder."""
+    return seeing(lambda factors: 0.97 * expit(3 * np.log(factors[factor] / level)))
+
+
+def equal_thresholds(probe: str, runs: int) -> list[float]:
+    """The p of the difference between two adaptive runs of one observer, in each run that has one."""
+    rng, source = Random(0), probe_cases(probe, 128, True)[0]
+    model = sees_to(source.ladder.levels[6], source.difficulty)
+    pairs = (acuities(simulate(rng, [model] * 2, [probe], 128, adaptive=True)).values() for _ in range(runs))
     return [gap.p for pair in pairs if (gap := threshold_difference(*pair))]
 
 
@@ -278,9 +298,9 @@ def difference_rows() -> Iterator[list[str]]:
 
 
 def gap_rows() -> Iterator[list[str]]:
-    yield ["Equal thresholds, 120 cases", "Tested", "p under 0.05", "p under 0.005"]
-    for name in CURVES:
-        ps = equal_thresholds(name, 120, 200)
+    yield ["Equal thresholds, adaptive", "Tested", "p under 0.05", "p under 0.005"]
+    for name in ("touching", "acuity"):
+        ps = equal_thresholds(name, 100)
         yield [
             name,
             str(len(ps)),
@@ -302,6 +322,13 @@ def false_rows() -> Iterator[list[str]]:
             120,
             500,
             {"hypotheses": stated},
+        ),
+        "guessing: 2 models, 3 adaptive probes": (
+            [guess] * 2,
+            ["touching", "acuity", "maze"],
+            128,
+            60,
+            {"adaptive": True},
         ),
         "equally good everywhere: 2 models, 2 probes, 100 cases": (
             [even] * 2,

@@ -102,7 +102,7 @@ def _unfitted(group: Group) -> Json | None:
     if not source.difficulty:
         return None
     reason = "it has fewer than three levels" if group.tally.complete else "some calls have no reply"
-    empty = {"threshold": None, "interval": None, "levels": [], "curve": []}
+    empty: Json = {"threshold": None, "interval": None, "levels": [], "curve": []}
     return {"factor": source.difficulty, "harder": source.harder, **empty, "reason": reason}
 
 

@@ -207,7 +207,7 @@ def _lure(calls: Calls, name: str, factors: Mapping[str, Factor], difficulty: st
     taken, (p, null) = calls.hits(took, counted), tested(counted)
     # In the simplest pictures the lure can be the only wrong option on show, so that a guess among what is
     # shown takes it every time. So it must also hold without the cases at any one level.
-    if difficulty in factors and not binary and set(calls.kinds) <= set(CLOSED):
+    if difficulty and difficulty in factors and not binary and set(calls.kinds) <= set(CLOSED):
         places = calls.per_row(factors[difficulty].place)
         if len(levels := set(places[offered])) > 1:
             p = max(p, *(tested(counted & (places != level))[0] for level in levels))

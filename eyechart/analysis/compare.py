@@ -7,25 +7,18 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
+from eyechart.analysis.compare_text import call_table, probe_table, side_text, threshold_table, verdict_text
 from eyechart.analysis.gate import Check, margin_of
 from eyechart.analysis.pairing import Change, Key, changes, condition_key, pairing
-from eyechart.analysis.results import ALPHA, MANY_UNREAD, Acuity, acuities, unread_share
-from eyechart.analysis.table import TEXT, data_frame, missed_fields, refuse_judgments
+from eyechart.analysis.results import ALPHA, Acuity, acuities
+from eyechart.analysis.table import TEXT, data_frame, refuse_judgments
 from eyechart.analysis.wording import (
     Table,
-    accuracy_text,
     all_notes,
-    could_reverse,
-    expected,
-    files_of,
     html_list,
     html_table,
     html_text,
-    p_equals,
-    p_text,
-    points,
     short_names,
-    spelled,
 )
 from eyechart.core.files import Json
 from eyechart.core.records import Scored
@@ -33,15 +26,13 @@ from eyechart.errors import InputError, require_extra
 from eyechart.summary.export import call_json, study_json
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
-from eyechart.summary.thresholds import threshold_text
-from eyechart.text import counted, percent, printable, unknown
+from eyechart.text import counted, printable, unknown
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from eyechart.analysis.inference import Difference, ThresholdDifference
 
-MOST_LISTED = 20  # of the calls that differ
 _FIGURES = (
     "cases",
     "accuracy_a",
@@ -159,11 +150,11 @@ class Comparison:
     def sides(self) -> tuple[str, str]:
         """What A and B are, in words."""
         a, b = (self.overall.a, self.overall.b) if self.overall else (_calls(self.a), _calls(self.b))
-        return _side(self.a, a, self.unpaired[0]), _side(self.b, b, self.unpaired[1])
+        return side_text(self.a, a, self.unpaired[0]), side_text(self.b, b, self.unpaired[1])
 
     @property
     def verdict(self) -> str:
-        said = [_verdict(self.overall)] if self.overall else []
+        said = [verdict_text(self.overall)] if self.overall else []
         if self.thresholds:
             a, b = (sum(each.better == side for each in self.thresholds) for side in "AB")
             said.append(
@@ -178,21 +169,21 @@ class Comparison:
     def sections(self) -> Iterator[Table | str]:
         """The tables. A sentence stands for one that would be empty."""
         if len(self.probes) > 1:
-            yield _by_probe(self.probes)
+            yield probe_table(self.probes)
         if self.thresholds:
-            yield _thresholds(self.thresholds)
+            yield threshold_table(self.thresholds)
         rows = tuple((what, printable(a or "-", 64), printable(b or "-", 64)) for what, a, b in self.changes)
         same = "Nothing differed in settings, revision or rules."
         yield Table("What differed", ("", "A", "B"), rows, 3) if rows else same
         if self.checks:
             title = f"Calls that broke: {len(self.broke):,}"
-            yield _listed(title, self.broke, self) if self.broke else "No call broke."
+            yield call_table(title, self.broke, self) if self.broke else "No call broke."
             yield self.gate_text
         elif self.disagreements:
             outcomes = sum(a.outcome != b.outcome for a, b in self.disagreements)
             others = len(self.disagreements) - outcomes
             title = f"Calls that differ: {outcomes:,} in outcome, {others:,} only in what was read"
-            yield _listed(title, self.disagreements, self)
+            yield call_table(title, self.disagreements, self)
         elif self.overall:
             yield "No call differs."
 
@@ -404,107 +395,3 @@ def _disagreements(a: Tally, b: Tally, key: Key) -> Iterator[_CallPair]:
             other = others.pop()
             if (each.outcome, each.read) != (other.outcome, other.read):
                 yield each, other
-
-
-def _side(side: Side, paired: Tally, unpaired: int) -> str:
-    models = " and ".join(dict.fromkeys(call.model for call, _, _ in paired))
-    text = f"{side.score.name}, {models}"
-    if side.prompt:
-        text += f", prompt {side.prompt}"
-    if unpaired:
-        text += f" ({counted(unpaired, 'call')} with no match left out)"
-    if (unread := unread_share(paired)) > MANY_UNREAD:
-        text += f"; {unread:.0%} of its replies could not be read, and count as misses"
-    return text
-
-
-def _verdict(part: Paired) -> str:
-    gap = part.difference
-    if gap is None:
-        return (
-            "Incomplete: some calls have no reply, so there is no test. "
-            f"A is right in {accuracy_text(part.a)} and B in {accuracy_text(part.b)}."
-        )
-    better = "A is better" if gap.difference > 0 else "B is better"
-    if gap.p > ALPHA:
-        better = "No difference was shown"
-    low, high = map(points, gap.interval)
-    return (
-        f"{better}. On {counted(gap.cases, 'paired case')}, A is right in {percent(gap.accuracy_a)} and B in "
-        f"{percent(gap.accuracy_b)}: {points(gap.difference)} points (95% interval {low} to {high}; paired "
-        f"{p_equals(gap.p)}){_unread(gap)}. A does better on {gap.a_better:,} and B on {gap.b_better:,}."
-    )
-
-
-def _unread(gap: Difference) -> str:
-    return could_reverse(abs(gap.difference), gap.unread, "B's" if gap.difference > 0 else "A's")
-
-
-def _by_probe(probes: Sequence[Paired]) -> Table:
-    header = ("Probe", "A", "B", "A less B", "95% interval", "A better", "B better", "p", "Holm p")
-    notes = (
-        f"{part.probe}:{_unread(gap)[1:]}." for part in probes if (gap := part.difference) and gap.reversible
-    )
-    return Table("By probe", header, tuple(map(_row, probes)), note=" ".join(notes))
-
-
-def _thresholds(pairs: Sequence[PairedThresholds]) -> Table:
-    fits = [each.b.fit for each in pairs]
-    columns = {"Probe": [fit.source for fit in fits]}
-    if len(names := short_names(fit.model for fit in fits)) > 1:
-        columns["Model"] = [names[fit.model] for fit in fits]
-    if len({fit.prompt for fit in fits}) > 1:
-        columns["Prompt"] = [fit.prompt for fit in fits]
-    columns["Difficulty"] = [each.a.factor for each in pairs]
-    columns["A"], columns["B"] = (
-        [threshold_text(each.a.fit) for each in pairs],
-        list(map(threshold_text, fits)),
-    )
-    columns["Better"] = [each.better or "-" for each in pairs]
-    columns["Holm p"] = [p_text(each.adjusted_p) if each.difference else "-" for each in pairs]
-    notes = (
-        f"{each.a.fit.source}:{gap.warning[1:]}."
-        for each in pairs
-        if (gap := each.difference) and gap.warning
-    )
-    rows = tuple(zip(*columns.values()))
-    return Table("Thresholds, with 95% intervals", tuple(columns), rows, len(columns) - 1, " ".join(notes))
-
-
-def _row(part: Paired) -> tuple[str, ...]:
-    gap = part.difference
-    if gap is None or part.adjusted_p is None:
-        return str(part.probe), accuracy_text(part.a), accuracy_text(part.b), *["-"] * 6
-    return (
-        str(part.probe),
-        percent(gap.accuracy_a),
-        percent(gap.accuracy_b),
-        points(gap.difference),
-        " to ".join(map(points, gap.interval)),
-        f"{gap.a_better:,}",
-        f"{gap.b_better:,}",
-        p_text(gap.p),
-        p_text(part.adjusted_p),
-    )
-
-
-def _listed(title: str, pairs: Sequence[_CallPair], result: Comparison) -> Table:
-    def said(each: Scored) -> str:
-        read = " ".join((each.call.reply or "")[:200].split()) if each.read is None else spelled(each.read)
-        if each.call.case.targets[0].field:
-            read = ", ".join(missed_fields(each)) if each.outcome == "wrong" else ""
-        return f"{each.outcome}: {printable(read, 24)}" if read else each.outcome
-
-    listed = pairs[:MOST_LISTED]
-    calls, paired = [b.call for _, b in listed], [call for part in result.probes for call, _, _ in part.b]
-    columns = {"Case": [call.case.id for call in calls]}
-    if any(files := [files_of(b.call.case) or files_of(a.call.case) for a, b in listed]):
-        columns["File"] = [file or "" for file in files]
-    if len(names := short_names(call.model for call in paired)) > 1:
-        columns["Model"] = [names[call.model] for call in calls]
-    if len({call.prompt for call in paired}) > 1:
-        columns["Prompt"] = [call.prompt for call in calls]
-    columns["Expected"] = [printable(expected(call.case), 24) for call in calls]
-    columns["A"], columns["B"] = ([said(pair[side]) for pair in listed] for side in (0, 1))
-    note = f"These are the first {MOST_LISTED}; --json lists all." if len(listed) < len(pairs) else ""
-    return Table(title, tuple(columns), tuple(zip(*columns.values())), len(columns), note)

@@ -66,7 +66,10 @@ def factor_claim(
         moves = f"does {'better' if trend.rising else 'worse'} as {factor.name} rises"
         claim = claim._replace(says=moves, brief=moves) if focus is None else claim
     if acuity and acuity.fit.threshold is not None and better == (acuity.harder == "higher"):
-        falls = f"falls under {acuity.criterion:.0%} at {factor.name} {threshold_text(acuity.fit)}"
+        falls = (
+            f"falls under {acuity.criterion:.0%} at "
+            + f"{acuity.quantity} {threshold_text(acuity.fit)}".lstrip()
+        )
         says = falls if calls.adaptive else f"{falls}; it {claim.says}"
         return claim._replace(kind="cliff", says=says, brief=threshold_text(acuity.fit), detail=factor.name)
     return claim
@@ -153,7 +156,7 @@ def threshold_claims(role: str, parts: Mapping[str, Acuity]) -> Iterator[Claim]:
     first, second = (threshold_text(parts[name].fit) for name in (a, b))
     better = f"prompt {a}" if role == "prompt" else a
     brief = f"{first} against {second}{gap.warning}"
-    says = f"{better} reaches harder levels of {parts[a].factor} than {b}: {first} against {second}"
+    says = f"{better} reaches harder levels than {b}: {first} against {second}"
     says += _clearest(len(pairs)) + gap.warning
     p = min(1.0, gap.p * len(pairs))
     yield Claim(role, p, says, brief, abs(gap.share), factor=role, detail=(a, b), main=True)

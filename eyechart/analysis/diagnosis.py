@@ -38,9 +38,13 @@ class Diagnosis(NamedTuple):
 def diagnose(score: Score) -> Diagnosis:
     parts = Calls.of(score).split("role")
     blind, fitted = parts["control"].groups() if "control" in parts else {}, acuities(score)
+    planned = list(score.models)
     groups, factorials, claims, directed = [], [], [], {}
     for probe, whole in parts["asked"].split("probe").items():
-        factors, sighted = factors_of(whole.cases), whole.groups()
+        factors, sighted = (
+            factors_of(whole.cases),
+            dict(sorted(whole.groups().items(), key=lambda item: planned.index(item[0][0]))),
+        )
         for key, calls in sighted.items():
             groups.append(_group(score.name, key, calls, blind.get(key), factors, fitted.get(key)))
             claims += [

@@ -272,7 +272,7 @@ def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
     """Accuracy against cost and against latency, where a study has several models and those are known."""
     for score in analysis.scores:
         rows = [row for row in ranking(score) if row.accuracy is not None and row.interval]
-        costs = {
+        costs: dict[str, list[float | None]] = {
             "Cost of 1,000 calls": [
                 row.cost and 1000 * row.cost / score.models[row.model].planned for row in rows
             ],

@@ -18,7 +18,7 @@ from eyechart.core.files import Json
 
 def directed_claims(hypothesis: Json, whole: Calls, factors: Mapping[str, Factor]) -> Iterator[Placed]:
     """Of one probe's calls. Each claim's `higher` says which way it came out."""
-    probe, name, level = hypothesis["probe"], hypothesis.get("factor"), hypothesis.get("level")
+    probe, name, level = hypothesis["probe"], str(hypothesis.get("factor")), hypothesis.get("level")
     groups = {key: calls for key, calls in whole.groups().items() if calls.complete}
     if name in factors:
         factor = factors[name]

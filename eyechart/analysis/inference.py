@@ -29,7 +29,7 @@ from eyechart.summary.tally import Tally
 Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
 # By what pairs them, each case's cluster, its accuracy, and its share of unreadable or cut-off replies.
 Cases = dict[Hashable, tuple[str, float, float]]
-_QUANTILES = (np.arange(1000) + 0.5) / 1000
+_QUANTILES = (np.arange(250) + 0.5) / 250
 
 
 def above(counts: Counts, null: float) -> float:
@@ -68,7 +68,7 @@ def mean_interval(clusters: Collection[Sequence[float]]) -> tuple[float, float]:
 
         if not wins:
             return -float(betaincinv(differing + 1, same, 1 - ALPHA / 2)) if same > 1e-9 else -1.0
-        return float(brentq(tail, *((0, 1) if tail(0) < 0 else (-1, 0))))
+        return float(brentq(tail, *((0, 1) if tail(0) < 0 else (-1, 0)), xtol=1e-7))
 
     wins, losses = _wins_and_losses(sums.tolist())
     return lower_limit(wins, losses), -lower_limit(losses, wins)

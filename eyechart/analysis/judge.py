@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eyechart.analysis.output import keep_out_of_evidence
+from eyechart.analysis.overwrite import keep_out_of_evidence
 from eyechart.analysis.rubric import Rubric, load_rubric
 from eyechart.analysis.sampling import in_turns, shuffled_place
 from eyechart.core.files import INPUTS, MANIFEST

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -52,10 +53,15 @@ def _graded(analysis: Analysis) -> list[Group]:
 
 
 def cards(analysis: Analysis) -> Iterator[Drawing]:
-    """A panel for each ladder, and in it a lane for each model. Rungs are evenly spaced."""
+    """A panel for each ladder, with evenly spaced rungs and a lane for each model, the best first."""
     names, graded = model_names(analysis.groups), _graded(analysis)
     series = looks(list(dict.fromkeys(names.values())))
-    for models in pages(list(dict.fromkeys(names[group.study, group.model] for group in graded)), 12):
+    reached: dict[str, list[float]] = {}
+    for group in graded:
+        own = reached.setdefault(names[group.study, group.model], [])
+        if group.acuity and (reach := group.acuity.reach(group.acuity.ladder)):
+            own.append(reach[1] / (len(group.acuity.ladder) - 1))
+    for models in pages(sorted(reached, key=lambda model: -fmean(reached[model] or [0])), 12):
         shown = [group for group in graded if names[group.study, group.model] in models]
         for page in pages(list(by_task(shown).items()), 18):
             figure, panels = _card_axes(len(page), models)
@@ -89,7 +95,7 @@ def _card_axes(count: int, models: Sequence[str]) -> tuple[Figure, list[Axes]]:
 def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Acuity | None], series: Sequence[Look]) -> None:
     first, *others = filter(None, lanes)
     ladder = first.joint_ladder(*others)
-    last, unit = len(ladder) - 1, first.fit.unit
+    last = len(ladder) - 1
     for row, (acuity, look) in enumerate(zip(lanes, series)):
         colour = look["color"]
         if acuity is None:
@@ -103,14 +109,14 @@ def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Acuity | None], series: 
             marker = {"easiest": "<", "hardest": ">"}.get(beyond or "", "o")
             panel.plot(at, row, marker, color=colour, markersize=4.6, mec="white", mew=0.5, clip_on=False)
         ink = GREY if acuity.fit.threshold is None else "black"
-        place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+        place: Look = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
         panel.annotate(_brief(acuity), (1, row), (5, 0), va="center", size=6.5, color=ink, **place)
     steps = 3 if last % 3 == 0 or last % 2 else 2
     ticks = sorted({round(last * step / steps) for step in range(steps + 1)})
     panel.set_xticks(ticks, [estimate(ladder[tick]) for tick in ticks])
     panel.set_xlim(0, last)
     panel.set_title(wrapped(task, 22, 2), pad=10.5)
-    axis = wrapped(f"{first.factor} ({unit})" if unit and unit != first.factor else first.factor, 34, 1)
+    axis = wrapped(first.axis, 34, 1)
     panel.annotate(axis, (0, 1), (0, 2.5), "axes fraction", "offset points", size=6, color=GREY)
 
 
@@ -178,7 +184,7 @@ def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
         _draw_fit(panel, sweep)
         if acuity.clean and acuity.clean.accuracy is not None:
             panel.axhline(acuity.clean.accuracy, color=sweep.look["color"], linewidth=0.6, alpha=0.6)
-    name = f"{first.factor} ({first.fit.unit})" if first.fit.unit else first.factor
+    name = first.axis
     level_axis(panel, f"← {name}" if first.harder == "lower" else f"{name} →", levels, log_scale=log_scale)
 
 

@@ -75,6 +75,18 @@ class Acuity:
         return self.fit.difficulty
 
     @property
+    def quantity(self) -> str:
+        """The factor's name, less whatever its unit says too."""
+        unit = self.fit.unit
+        return "" if self.factor in unit.split() else self.factor.removesuffix(f"_{unit}")
+
+    @property
+    def axis(self) -> str:
+        """Such as "gap (px)" or "% contrast"."""
+        quantity, unit = self.quantity, self.fit.unit
+        return f"{quantity} ({unit})" if quantity and unit else quantity or unit
+
+    @property
     def adaptive(self) -> bool:
         return self.source.adaptive
 

@@ -1,0 +1,103 @@
+"""Adaptive sources and degradations, through every output."""
+
+from random import Random
+
+import pytest
+from matplotlib.text import Text
+
+from benchmarks.calibration import guess, probe_cases, sees_to, simulate
+from eyechart.analysis.analyse import analyse, analysis_json
+from eyechart.analysis.compare import compare, comparison_json
+from eyechart.analysis.figures import error_bars, heat_maps, prompt_invariance, trade_offs
+from eyechart.analysis.ladders import cards, difficulty_curves
+from eyechart.analysis.sections import sections
+from eyechart.analysis.table import summary_table
+from eyechart.analysis.wording import estimate
+from eyechart.core.records import Derived, Ladder
+from eyechart.errors import InputError
+from tests.support.studies import make_score
+
+WORDINGS = sorted({case.factors["wording"] for case in probe_cases("touching", 30)[1]})
+
+
+def worded(rng, case):
+    """It sees to 3 px, but only guesses at one of the wordings."""
+    return (guess if case.factors["wording"] == WORDINGS[0] else sees_to(3))(rng, case)
+
+
+@pytest.fixture(scope="module")
+def exam():
+    return simulate(Random(0), [sees_to(0.9), sees_to(14), guess], ["touching"], 128, adaptive=True)
+
+
+def words(drawing):
+    return [text.get_text() for text in drawing.figure.findobj(Text)]
+
+
+def test_an_adaptive_source_has_thresholds_and_no_accuracy(exam):
+    analysis = analyse([exam])
+    assert [table.title for table in sections(analysis)] == ["Acuity", "Accuracy by level: touching"]
+    assert {finding.kind for finding in analysis.findings} == {"cliff", "model"}
+    assert not any(
+        " is right in " in each or " scores " in each
+        for each in (*analysis.observations, *(f.text for f in analysis.findings))
+    )
+    assert [
+        drawing
+        for kind in (heat_maps, prompt_invariance, error_bars, trade_offs)
+        for drawing in kind(analysis)
+    ] == []
+    assert {group["accuracy"] for group in analysis_json(analysis)["groups"]} == {None}
+    assert summary_table([exam]).accuracy.isna().all()
+
+
+def test_the_card_gives_each_threshold_or_the_end_that_it_is_off(exam):
+    (card,) = cards(analyse([exam]))
+    keen, dim, _ = exam.thresholds
+    assert {"gap (px)", estimate(keen.threshold), estimate(dim.threshold), "> 48"} <= set(words(card))
+    lines = [line.get_xdata() for line in card.figure.axes[0].lines]
+    assert lines[0][0] < lines[1][0] < lines[0][1]
+    assert lines[1][0] > lines[3][0] > lines[5][0] == 0
+
+
+def test_adaptive_runs_are_compared_by_their_thresholds(exam):
+    result = comparison_json(compare([exam], ["model-1", "model-0"]))
+    assert (result["accuracy_a"], result["difference"], result["calls"]) == (None, None, [])
+    assert [each["better"] for each in result["thresholds"]] == ["B"]
+    assert [each.better for each in compare([exam, exam]).thresholds] == [None] * 3
+    with pytest.raises(InputError, match="without --adaptive"):
+        compare([exam, exam], fail_if_worse=True)
+
+
+def test_a_wording_is_tested_within_levels():
+    analysis = analyse([simulate(Random(0), [worded], ["touching"], 384, adaptive=True)])
+    (text,) = (finding.text for finding in analysis.findings if "wording" in finding.text)
+    assert "points when wording is" in text
+    assert "%" not in text
+
+
+def test_a_degradation_is_held_against_the_clean_accuracy(tmp_path):
+    clean = [{"kind": "text", "answer": f"w{n}", "image": None, "question": str(n)} for n in range(20)]
+    copies = [
+        {
+            **case,
+            "probe": "toy+blur",
+            "derived": Derived(f"case-{n}", "blur", blur),
+            "factors": {"blur": blur},
+        }
+        for n, case in enumerate(clean)
+        for blur in (1, 2, 4, 8, 16)
+    ]
+
+    def reply(case, arm, rep):
+        return case.answer if int(case.question) < 12 and case.factors.get("blur", 0) < 8 else "no"
+
+    blurred = {"difficulty": "blur", "ladder": Ladder([1, 2, 4, 8, 16], "px", of="toy")}
+    analysis = analyse([make_score(tmp_path, clean + copies, reply, probes={"toy+blur": blurred})])
+    (cliff,) = (finding for finding in analysis.findings if finding.kind == "cliff")
+    assert "toy+blur: falls under 30% at blur 5." in cliff.text
+    tables = {table.title: table.rows for table in sections(analysis)}
+    assert [row[0] for row in tables["Accuracy"]] == ["toy"]
+    assert tables["Accuracy by level: toy+blur"][0] == ("clean", "60.0% (12 of 20)")
+    (drawing,) = difficulty_curves(analysis)
+    assert (drawing.name, list(drawing.figure.axes[0].lines[-1].get_ydata())) == ("degradation", [0.6, 0.6])
