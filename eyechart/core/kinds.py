@@ -17,6 +17,7 @@ LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 FIRST_OPTION = 0xE000  # rules write the option at each place as the character this far above
 MAX_OPTIONS, MAX_ANSWER = 4096, 10_000
 TOLERANCE = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?"
+_OPTIONAL = (bool, type(None))  # a setting that is off in rules that lack it
 
 
 def _is_text(value: object) -> bool:
@@ -270,16 +271,18 @@ class Labels(Choice):
 
 
 class Text(Kind):
-    settings: ClassVar[Json] = {"ignore_case": bool, "characters": dict, "trim": str}
+    settings: ClassVar[Json] = {"ignore_case": bool, "characters": dict, "trim": str, "narrow": _OPTIONAL}
     verbatim = True
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:
         return self.folded(read, settings) == self.folded(target.answer, settings)
 
     def folded(self, text: str, settings: Json) -> str:
-        text = fold(text) if settings["ignore_case"] else text
+        """With `narrow`, only the end is trimmed, so that .5 is not 5."""
+        narrow = bool(settings.get("narrow"))
+        text = fold(text, narrow) if settings["ignore_case"] else text
         spaced = " ".join("".join(map(settings["characters"].get, text, text)).split())
-        return spaced.strip(settings["trim"]) or spaced
+        return (spaced.rstrip if narrow else spaced.strip)(settings["trim"]) or spaced
 
 
 class Contains(Text):
@@ -317,7 +320,7 @@ class Constant(Kind):
 
 class Vqa(Kind):
     expects = "a list of people's answers, each as text"
-    settings: ClassVar[Json] = {"marks": str, "words": dict, "threshold": (int, float)}
+    settings: ClassVar[Json] = {"marks": str, "words": dict, "threshold": (int, float), "narrow": _OPTIONAL}
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
         answers = value if isinstance(value, list) else []
@@ -336,14 +339,14 @@ class Vqa(Kind):
 
     def _normalised(self, text: str, settings: Json) -> str:
         """The VQA benchmark's normalisation, applied always, and without its limit of 32 full stops."""
-        text = " ".join(text.split())
+        text, narrow = " ".join(text.split()), bool(settings.get("narrow"))
         in_number = re.search("[0-9],[0-9]", text)
         marks = {
             ord(mark): "" if in_number or f"{mark} " in text or f" {mark}" in text else " "
             for mark in set(settings["marks"]).intersection(text)
         }
-        words = fold(re.sub(r"\.(?![0-9])", "", text.translate(marks))).split()
-        return " ".join(filter(None, map(settings["words"].get, words, words))) or fold(text)
+        words = fold(re.sub(r"\.(?![0-9])", "", text.translate(marks)), narrow).split()
+        return " ".join(filter(None, map(settings["words"].get, words, words))) or fold(text, narrow)
 
 
 class Regex(Kind):

@@ -1,5 +1,6 @@
-"""`reader/1`: the operations that reading rules are written in. docs/reading.md specifies them.
+"""`reader/1` and `reader/2`: the operations that reading rules are written in. See docs/reading.md.
 
+`reader/2` only adds operations and keys, which `reader/1` refuses, so one interpreter runs both.
 It is never given an expected answer. It gives the same result on every Python: patterns are compiled as
 ASCII, and folding touches only the characters of Unicode 3.2.
 """
@@ -8,14 +9,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from itertools import groupby
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 from unicodedata import ucd_3_2_0
 
+from .fields import fields_of, text_of_field
 from .files import Json, get, require
 
-INTERPRETERS = ("reader/1",)
+INTERPRETERS = ("reader/1", "reader/2")
 MAX_STEPS, MAX_NESTING = 2000, 8
 ENTRIES, SPELLINGS = "\x1e", "\x1f"
 
@@ -29,14 +33,45 @@ _OPERATIONS: dict[str, dict[str, Any]] = {
     "read": {"pattern": str, "value": str, "take": str},
     "stop": {},
 }
+_OPTIONAL: dict[str, Any] = {"op": str, "in": str, "out": str, "else": list}
+# What `reader/2` adds. There every step also needs a `name`, a `note` and an `example`.
+_OPERATIONS_2: dict[str, dict[str, Any]] = {
+    **_OPERATIONS,
+    "mark": {"phrases": str, "with": str, "before": str, "after": str},
+    "use": {"steps": str},
+    "pick": {"pattern": str, "with": str},
+    "calculate": {"pattern": str, "with": str},
+    "json": {},
+    "offer": {},
+}
+_DESCRIBED: dict[str, Any] = {"name": str, "note": str, "example": str}
+_OPTIONAL_2: dict[str, Any] = {**_OPTIONAL, "prose": bool, "outside": bool, "reason": str}
 _compiled = lru_cache(maxsize=4096)(re.compile)  # `re` keeps only 512 patterns, and rules hold more
 
 
-def fold(text: str) -> str:
-    """NFKC, then case folding. Characters newer than Unicode 3.2 stay, since Pythons differ on them."""
-    runs = [(False, text)] if text.isascii() else groupby(text, lambda char: ucd_3_2_0.category(char) == "Cn")
+class Read(NamedTuple):
+    """What the rules made of a reply."""
+
+    value: Any = None
+    reason: str | None = None  # why there is no value
+    prose: bool = False
+    outside: bool = False  # the reply gives a plain answer, which is none of the options
+    offered: tuple[str, ...] = ()  # the reply as it stands, which is correct if it is the expected text
+
+
+def fold(text: str, narrow: bool = False) -> str:
+    """NFKC, then case folding. Characters newer than Unicode 3.2 stay, since Pythons differ on them.
+
+    With `narrow`, so do those that NFKC would give another meaning: it makes 102 of a ten squared.
+    """
+
+    def stays(char: str) -> bool:
+        kept = narrow and ucd_3_2_0.decomposition(char).startswith(("<su", "<fraction>", "<circle>"))
+        return kept or ucd_3_2_0.category(char) == "Cn"
+
+    runs = [(False, text)] if text.isascii() else groupby(text, stays)
     return "".join(
-        "".join(run) if new else ucd_3_2_0.normalize("NFKC", "".join(run)).casefold() for new, run in runs
+        "".join(run) if kept else ucd_3_2_0.normalize("NFKC", "".join(run)).casefold() for kept, run in runs
     )
 
 
@@ -48,7 +83,7 @@ def check_rules(rules: Json) -> None:
     """Raises ValueError unless the steps are well formed. A pattern is compiled only when it is reached."""
     require(rules.get("interpreter") in INTERPRETERS, f"unknown interpreter {rules.get('interpreter')!r}")
     lists = get(rules, "steps", dict)
-    sizes = {name: _count_checked(get(lists, name, list), 0) for name in lists}
+    sizes = {name: _count_checked(rules, get(lists, name, list), 0) for name in lists}
     for kind, entry in get(rules, "kinds", dict).items():
         names = get(entry, "read", list)
         require(
@@ -66,17 +101,39 @@ def check_keys(entry: Json, needed: Json, optional: Json) -> None:
             require(short, f"'{key}' needs strings of at most 64 characters")
 
 
-def _count_checked(steps: list[Any], depth: int) -> int:
+def _count_checked(rules: Json, steps: list[Any], depth: int) -> int:
     require(depth <= MAX_NESTING, f"a step nests more than {MAX_NESTING} deep")
+    first = rules["interpreter"] == "reader/1"
+    operations, always, optional = (
+        (_OPERATIONS, {}, _OPTIONAL) if first else (_OPERATIONS_2, _DESCRIBED, _OPTIONAL_2)
+    )
     count = len(steps)
     for step in steps:
-        require(get(step, "op", str) in _OPERATIONS, f"unknown operation '{step['op']}'")
-        check_keys(step, _OPERATIONS[step["op"]], {"op": str, "in": str, "out": str, "else": list})
+        require(get(step, "op", str) in operations, f"unknown operation '{step['op']}'")
+        check_keys(step, {**operations[step["op"]], **always}, optional)
         require(step.get("take", "only") in ("first", "last", "only"), "a step has an unknown 'take'")
         require(len(step.get("first", " ")) == 1, "a step needs one character as 'first'")
         if step["op"] == "if":
-            count += _count_checked(step["then"] + step.get("else", []), depth + 1)
+            count += _count_checked(rules, step["then"] + step.get("else", []), depth + 1)
+        elif step["op"] == "use":
+            count += _count_checked(rules, get(rules["steps"], step["steps"], list), depth + 1)
+        require(first or count <= MAX_STEPS, f"a list has over {MAX_STEPS} steps")
     return count
+
+
+def _json_lines(text: str) -> str:
+    """A line `path: value` for each leaf of the last JSON object in the text."""
+    leaves = (each for each in (fields_of(text, dict) or {}).items() if not isinstance(each[1], (dict, list)))
+    return "\n".join(" ".join(f"{path}: {text_of_field(leaf)}".split()) for path, leaf in leaves)
+
+
+def _calculated(text: str) -> str:
+    """A sum of products of whole numbers and fractions, such as `2*100+1/2`, as a decimal; else `?`."""
+    if not re.fullmatch(r"(?:[0-9]{0,15}(?:/[1-9][0-9]{0,14})?[+*]){1,9}", text + "+"):
+        return "?"
+    terms = (term.split("*") for term in text.split("+"))
+    total = sum(prod(Fraction("0" + factor) for factor in term) for term in terms)
+    return repr(float(total)).removesuffix(".0")
 
 
 class Reading:
@@ -91,24 +148,30 @@ class Reading:
         self.room = 2_000_000 + 3 * sum(map(len, self.texts.values()))
         self.longest_value = 1000 + len(reply)
         self.pattern = ""  # the one that ran last, for a refusal to name
-        self.value: Any = None
+        self.read = Read()
 
-    def run(self, steps: Sequence[Json]) -> bool:
-        """Take the steps in order. True when one of them ended the reading."""
+    def run(self, steps: Sequence[Json], lists: Json, default: str = "reply") -> bool:
+        """Take the steps in order, on the text named `default`. True when one of them ended the reading."""
         for step in steps:
-            op, name = step["op"], step.get("in", "reply")
+            op, name, ended = step["op"], step.get("in", default), False
             text = self.texts.get(name, "")
             if op == "if":
-                if self.run(
-                    step["then"] if self._regex(step["pattern"]).search(text) else step.get("else", ())
-                ):
-                    return True
+                branch = step["then"] if self._regex(step["pattern"]).search(text) else step.get("else", ())
+                ended = self.run(branch, lists, default)
+            elif op == "use":
+                ended = self.run(lists[step["steps"]], lists, name)
             elif op in ("stop", "read"):
-                if op == "stop" or self._read(step, text):
-                    return True
+                ended = op == "stop" or self._read(step, text)
+            elif op == "offer":
+                self.read = self.read._replace(offered=(*self.read.offered, text))
+                self._allow(sum(map(len, self.read.offered)))
             elif (changed := self._rewrite(step, text)) is not text or "out" in step:
                 self.texts[str(step.get("out", name))] = changed
                 self._allow(sum(map(len, self.texts.values())))
+            if ended:
+                said = {key: step[key] for key in ("reason", "prose", "outside") if key in step}
+                self.read = self.read._replace(**said)
+                return True
         return False
 
     def _read(self, step: Json, text: str) -> bool:
@@ -122,23 +185,37 @@ class Reading:
             found = [value]
             if step["take"] == "first":
                 break
-        self.value = found[0] if found else None
+        if found:
+            self.read = self.read._replace(value=found[0])
         return bool(found)
 
     def _rewrite(self, step: Json, text: str) -> str:
         if step["op"] == "fold":
-            return fold(text)
+            return fold(text, narrow="name" in step)  # only the steps of reader/2 have names
         if step["op"] == "replace":
             return self._substitute(step["pattern"], lambda match: self._expand(step["with"], match), text)
         if step["op"] == "lookup":
             return self._substitute(
                 step["pattern"], lambda match: step["table"].get(match[0], match[0]), text
             )
+        if step["op"] == "calculate":
+            return self._substitute(
+                step["pattern"], lambda match: _calculated(self._expand(step["with"], match)), text
+            )
+        if step["op"] == "pick":
+            last = list(self._regex(step["pattern"]).finditer(text))[-1:]
+            return self._expand(step["with"], last[0]) if last else self.texts.get(step.get("out", ""), "")
+        return _json_lines(text) if step["op"] == "json" else self._mark(step, text)
+
+    def _mark(self, step: Json, text: str) -> str:
         marks: dict[str, str] = {}
         for place, entry in enumerate(self.texts.get(step["phrases"], "").split(ENTRIES)):
             for phrase in set(entry.split(SPELLINGS)):
-                if phrase and phrase in text:  # a phrase that two entries share stands for neither
-                    marks[phrase] = phrase if phrase in marks else chr(ord(step["first"]) + place)
+                if phrase and phrase in text:
+                    mark = chr(ord(step["first"]) + place) if "first" in step else step["with"]
+                    mark = mark.replace("{n}", str(place))
+                    # A phrase that two entries share stands for neither.
+                    marks[phrase] = phrase if phrase in marks else mark
         phrases = "|".join(map(re.escape, sorted(marks, key=lambda phrase: (-len(phrase), phrase))))
         pattern = f"(?:{step['before']})(?P<phrase>{phrases})(?:{step['after']})"
         return self._substitute(pattern, lambda match: marks[match["phrase"]], text) if marks else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 import threading
 import warnings
@@ -11,25 +12,31 @@ from typing import Any, NoReturn, Optional
 
 from .fields import fields_of, text_of_field
 from .files import EvidenceError, EyechartError, Json, sha256
-from .kinds import KINDS
-from .reader import Reading, steps_of
+from .kinds import FIRST_OPTION, KINDS, Choice
+from .reader import Read, Reading, steps_of
 from .records import EMPTY, Call, Case, Mark, Scored, Target
 
 Scorer = Callable[[Case, str], Optional[bool]]  # a probe's own Python; None means unreadable
-Reader = Callable[[str, str, tuple[str, ...], str, bool], Any]  # `read_reply`, with its rules given
+Reader = Callable[[str, str, tuple[str, ...], str, bool], Read]  # `read_reply`, with its rules given
 MAX_SECONDS = 5.0  # of processor time for one reply; an ordinary one takes a thousandth
 
 
 def read_reply(
     rules: Json, kind: str, prompt: str, options: tuple[str, ...], reply: str, cut_off: bool
-) -> Any:
-    """The value that the reply commits to, or None. Its arguments hold no expected answer."""
-    reading = Reading(prompt, options, reply, cut_off, lambda text: KINDS[kind].value(text, options))
+) -> Read:
+    """The value that the reply commits to, if any. Its arguments hold no expected answer."""
+
+    def value_of(text: str) -> Any:
+        if rules["interpreter"] != "reader/1" and isinstance(KINDS[kind], Choice):  # `#2` is the third option
+            text = re.sub("#([0-9]{1,4})", lambda match: chr(FIRST_OPTION + int(match[1])), text)
+        return KINDS[kind].value(text, options)
+
+    reading = Reading(prompt, options, reply, cut_off, value_of)
     try:
-        reading.run(steps_of(rules, kind))
+        reading.run(steps_of(rules, kind), rules["steps"])
     except Exception as error:  # `re` answers a bad pattern with half a dozen unrelated exceptions
         raise EvidenceError(f"the pattern '{reading.pattern[:200]}' cannot be used: {error}") from None
-    return reading.value
+    return reading.read
 
 
 def score(
@@ -65,16 +72,15 @@ def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader)
             )
         verdict = scorers[call.case.source](call.case, reply)
         return (
-            _unread(call, first, rules)
+            _unread(call, first, rules, "the probe's Python found no answer")
             if verdict is None
             else Mark("correct" if verdict else "wrong", reply),
         )
     if not first.field:
-        return (
-            _mark(
-                call, first, rules, read(first.kind, call.conversation.text, first.options, reply, cut_off)
-            ),
-        )
+        found = read(first.kind, call.conversation.text, first.options, reply, cut_off)
+        return (_mark(call, first, rules, found),)
+    if "contains" in rules["kinds"]:  # that kind is given the reply without its reasoning
+        reply = read("contains", "", (), reply, False).value or ""
     fields = fields_of(reply, list if first.field == "#" else dict)
     if fields is None:
         return tuple(_unread(call, target, rules, "it holds no whole JSON") for target in targets)
@@ -87,18 +93,19 @@ def _field_mark(call: Call, target: Target, rules: Json, read: Reader, field: An
         return _missed("wrong", target, rules, "the field is missing")
     if target.kind == "yes_no" and isinstance(field, bool):
         text = "yes" if field else "no"
-    value = (
-        kind.value(text, target.options)
-        if kind.verbatim
-        else read(target.kind, "", target.options, text, False)
-    )
-    return _mark(call, target, rules, value)
+    if kind.verbatim:
+        return _mark(call, target, rules, Read(kind.value(text, target.options)))
+    return _mark(call, target, rules, read(target.kind, "", target.options, text, False))
 
 
-def _mark(call: Call, target: Target, rules: Json, value: Any) -> Mark:
+def _mark(call: Call, target: Target, rules: Json, read: Read) -> Mark:
     kind, settings = KINDS[target.kind], rules["kinds"].get(target.kind, {})
-    if value is None:
-        return _unread(call, target, rules)
+    if read.offered and (read.value is None or not kind.accepts(target, read.value, settings)):
+        read = next((Read(text) for text in read.offered if kind.accepts(target, text, settings)), read)
+    if (value := read.value) is None:
+        if read.outside:
+            return _missed("wrong", target, rules, "its answer is none of the options")
+        return _unread(call, target, rules, read.reason or "no answer was found in it")
     if (value := kind.located(value, target, call)) is None:
         return _unread(call, target, rules, "the model's coordinates are not registered")
     try:
@@ -109,11 +116,13 @@ def _mark(call: Call, target: Target, rules: Json, value: Any) -> Mark:
     credit = kind.credit(target, value, settings)
     for answer in target.accepted if credit is not None else ():
         credit = max(credit or 0.0, kind.credit(target._replace(answer=answer), value, settings) or 0.0)
-    return Mark("correct" if correct else "wrong", value, credit)
+    return Mark("correct" if correct else "wrong", value, credit, prose=read.prose)
 
 
-def _unread(call: Call, target: Target, rules: Json, reason: str | None = None) -> Mark:
-    return _missed("truncated" if call.response.ending == "length" else "unreadable", target, rules, reason)
+def _unread(call: Call, target: Target, rules: Json, reason: str) -> Mark:
+    if call.response.ending == "length":
+        return _missed("truncated", target, rules, "it was cut off before its answer")
+    return _missed("unreadable", target, rules, reason if (call.reply or "").strip() else "it is empty")
 
 
 def _missed(outcome: str, target: Target, rules: Json, reason: str | None = None) -> Mark:

@@ -18,9 +18,8 @@ EVERYTHING = read(r"(?s)\A(.+)")
 
 
 def run(steps, reply, prompt="", options=(), cut_off=False, kind="text"):
-    return read_reply(
-        {"kinds": {kind: {"read": ["all"]}}, "steps": {"all": steps}}, kind, prompt, options, reply, cut_off
-    )
+    rules = {"interpreter": "reader/1", "kinds": {kind: {"read": ["all"]}}, "steps": {"all": steps}}
+    return read_reply(rules, kind, prompt, options, reply, cut_off).value
 
 
 def test_a_template_knows_only_numbered_groups():
