@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Union
 
 from eyechart.core.files import MANIFEST, Json
 from eyechart.core.score import require_tally
-from eyechart.core.verify import Study
+from eyechart.core.verify import UNPINNED, Study
 from eyechart.errors import EvidenceError, IncompleteError, InputError, require_extra
 from eyechart.hub.pins import SCHEME, Location, PinsFile
 from eyechart.settings import in_group
@@ -61,20 +61,31 @@ __all__ = [
 ]
 PathLike = Union[str, "os.PathLike[str]"]
 StudyLike = Union[PathLike, Location, "ScoredStudy"]
+MOST_SCORED_ON_IMPORT = 400_000  # calls; scoring more would take an import past 1 GB of memory
 _log = logging.getLogger(__name__)
 
 
 class ScoredStudy:
     """A study whose evidence holds. It is scored when a figure is first asked for. Tables need pandas."""
 
-    def __init__(self, verified: Study, location: Location, code: Any = ()) -> None:
-        self.verified, self.location = verified, location
-        self.id, self.name, self.path = verified.id, location.name, location.folder.resolve()
+    def __init__(self, verified: Study | None, location: Location, code: Any = ()) -> None:
+        """Without `verified`, the study is read and verified when it is first used."""
+        self.location, self.name, self.path = location, location.name, location.folder.resolve()
+        if verified:
+            self.verified = verified
         listed = code if isinstance(code, (list, tuple)) else [code]
         self.code = [_path(each) if isinstance(each, (str, os.PathLike)) else each for each in listed]
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    @cached_property
+    def verified(self) -> Study:
+        return verify_folder(self.path, self.location.pins)
+
+    @property
+    def id(self) -> str | None:
+        return self.verified.id
 
     @cached_property
     def score(self) -> Score:
@@ -286,7 +297,8 @@ def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStud
     from eyechart.sources.logs import disagreements, import_study
     from eyechart.text import counted
 
-    import_study(_path(file), _path(output), **options)
+    if import_study(_path(file), _path(output), **options) > MOST_SCORED_ON_IMPORT:
+        return ScoredStudy(None, Location(str(output), _path(output)))
     study = _own(_path(output))
     if differing := disagreements(study.score):
         _log.warning(
@@ -418,8 +430,10 @@ def _download(location: Location, offline: bool) -> None:
 
 
 def _own(folder: Path, code: Any = ()) -> ScoredStudy:
-    """A study that this process has just made."""
-    return ScoredStudy(verify_folder(folder), Location(str(folder), folder), code)
+    """A study that this process has just made, and so needs no pin to vouch for it."""
+    study = verify_folder(folder)
+    caveats = [caveat for caveat in study.caveats if caveat != UNPINNED]
+    return ScoredStudy(study._replace(caveats=caveats), Location(str(folder), folder), code)
 
 
 def _scores(studies: Sequence[StudyLike]) -> list[Score]:

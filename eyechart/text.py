@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 
@@ -26,6 +27,13 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     return (
         f"{message}; choose from {', '.join(names[:20])}{', ...' * (len(names) > 20)}" if names else message
     )
+
+
+def short_names(models: Iterable[str]) -> dict[str, str]:
+    """Each model's name without its provider and owner, unless two would then be alike."""
+    short = {model: model.split(":", 1)[-1].rstrip("/").rpartition("/")[2] for model in models}
+    uses = Counter(short.values())
+    return {model: name if name and uses[name] == 1 else model for model, name in short.items()}
 
 
 def counted(number: int, noun: str) -> str:

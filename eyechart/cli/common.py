@@ -43,7 +43,7 @@ def add_manifest(parser: argparse.ArgumentParser) -> None:
 def add_studies(parser: argparse.ArgumentParser, nargs: str | int = "+") -> None:
     """The STUDY arguments, as the list `args.studies`, and the flags that say how to find and trust them."""
     add = parser.add_argument
-    add("studies", nargs=nargs, metavar="STUDY", help="a folder, a pinned name or an hf:// address")
+    add("studies", nargs=nargs, metavar="STUDY", help="a folder, a pinned name, an id or an hf:// address")
     add("--id", metavar="SHA256", help="the id that the study must have")
     add("--offline", action="store_true", help="never download a study")
     add_manifest(parser)
@@ -95,7 +95,10 @@ def command_line(args: argparse.Namespace, command: str, study: str) -> str:
 
 def print_score(score: Score) -> int:
     """Returns the exit status."""
-    print("\n".join(scorecard(score)))
+    import shlex
+
+    misses = f"To see each miss with its image: eyechart report {shlex.quote(score.name)} -o report.html"
+    print("\n".join(scorecard(score, misses)))
     return 0 if score.complete else 3
 
 

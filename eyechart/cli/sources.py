@@ -88,7 +88,11 @@ def import_flags(parser: ArgumentParser) -> None:
 
 def import_command(args: Namespace) -> int:
     options = {**from_flags(args, "ask"), **({"model": args.model} if args.model else {})}
-    score = api.import_study(args.file, args.output, **options).score
+    study = api.import_study(args.file, args.output, **options)
+    if "verified" not in vars(study):
+        print(printable(f"Imported. To score so large a study: eyechart score {shlex.quote(study.name)}"))
+        return 0
+    score = study.score
     if any(case.targets[0].kind != "labels" for case in score.headline.cases):
         return print_score(score)
     print("\n".join(heading(score.name, score.study, score.caveats)))

@@ -20,7 +20,7 @@ LAPSES = (Fraction(1, 32), Fraction(1, 8))  # the share of easy cases that are m
 CURVES = len(RATIOS) * len(LAPSES)
 BEYOND = 4  # half rungs that the grid of thresholds reaches past each end of the ladder
 CHECK_EVERY = 8  # one case in so many walks the whole ladder, so that a curve that rises again is seen
-NARROW = 3  # half rungs between the ends of an interval that is narrow enough to stop
+NARROW = 2  # half rungs between the ends of an interval that is narrow enough to stop
 
 
 @lru_cache(maxsize=64)

@@ -98,7 +98,7 @@ class PinsFile:
         write_atomically(self.path, [encode({"format": FORMAT, "studies": self.entries}, indented=True)])
 
     def locate(self, study: str, study_id: str | None = None) -> Location:
-        """`study` is a folder, a pinned name or an address. With `study_id`, it must have that id too."""
+        """`study` is a folder, a pinned name, an address or an id. It must have any `study_id` too."""
         pinned, folder = self.locations(), Path(study)
         by_name = [location for location in pinned if location.name == study]
         if study.startswith(SCHEME):
@@ -109,6 +109,8 @@ class PinsFile:
             location = here[0] if here else self._published(study) or Location(study, folder)
         elif by_name:
             location = by_name[0]
+        elif re.fullmatch(r"(?i)(sha256:)?[0-9a-f]{12,64}", study):
+            location = self._by_id(study.lower().removeprefix("sha256:"))
         else:
             raise InputError(f"no such folder, and {unknown('pinned study', study, self.entries)}")
         if study_id is None:
@@ -117,6 +119,23 @@ class PinsFile:
         if not re.fullmatch(_PIN, pin):
             raise InputError("a study id is 64 hex digits")
         return location._replace(pins=(*location.pins, (MANIFEST, pin)))
+
+    def _by_id(self, digits: str) -> Location:
+        """A pinned study, or else one in a folder that is here or under runs/, whose id starts so."""
+        wanted = f"sha256:{digits}"
+        found = {dict(each.pins).get(MANIFEST, ""): each for each in self.locations()}
+        for manifest in sorted([*Path().glob(f"*/{MANIFEST}"), *Path().glob(f"runs/*/{MANIFEST}")]):
+            # Twelve digits find a study, and only a whole id is too long to forge.
+            pins = ((MANIFEST, wanted),) if len(digits) == 64 else ()
+            if manifest.is_file():
+                found.setdefault(
+                    file_pin(manifest), Location(str(manifest.parent), manifest.parent, pins=pins)
+                )
+        matches = [location for pin, location in found.items() if pin.startswith(wanted)]
+        if len(matches) != 1:
+            cause = "several studies have" if matches else "no study that is pinned, here or under runs/ has"
+            raise InputError(f"{cause} an id that starts with {digits}; name its folder")
+        return matches[0]
 
     def _published(self, study: str) -> Location | None:
         """A registration that has been published keeps its source, so that a run on the folder records it."""

@@ -57,7 +57,9 @@ class Reuse:
         for slot, call in journal.due():
             if call.model in models and (cases := self._held.get(call.key)):
                 held = cases.get(call.case.id) or next(iter(cases.values()))
-                changed = {} if held.checks == _checks(call, journal.registration) else {"rechecked": True}
+                changed: Json = (
+                    {} if held.checks == _checks(call, journal.registration) else {"rechecked": True}
+                )
                 record = call_record(call, **decode(held.stored), origin=held.origin, **changed)
                 # A newer protocol may tell a failure from what an older one took for a reply.
                 if answered(call, record).reply is not None:

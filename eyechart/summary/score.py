@@ -117,7 +117,10 @@ class Score:
             return study_caveats(self.study)
         released = Score(self.study, self.name, self.code, reread=True).headline
         tally = f"{released.correct} of {released.planned} answers are correct"
-        return [*self.study.caveats, f"{_custom_rules(self.rules)}; by the released rules {CURRENT}, {tally}"]
+        return [
+            *study_caveats(self.study)[:-1],
+            f"{_custom_rules(self.rules)}; by the released rules {CURRENT}, {tally}",
+        ]
 
     def _scored(self) -> list[Scored]:
         calls, sources = self.study.calls, self.study.registration.sources
@@ -156,7 +159,9 @@ class Score:
 def study_caveats(study: Study) -> list[str]:
     """Those that are known before any reply is read."""
     rules = study.registration.rules
-    return [*study.caveats, *([] if name_of(rules) else [_custom_rules(rules)])]
+    notes = (study.registration.imported or {}).get("notes")
+    stated = [note[:1000] for note in notes[:20] if isinstance(note, str)] if isinstance(notes, list) else []
+    return [*study.caveats, *stated, *([] if name_of(rules) else [_custom_rules(rules)])]
 
 
 def _custom_rules(rules: Json) -> str:

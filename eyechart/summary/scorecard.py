@@ -1,4 +1,4 @@
-"""A score as people read it: a line a call for a small study, a table for each model, then the tally."""
+"""A score as people read it: the models ranked, then the probes by models, the misses and the tally."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from eyechart.core.records import OUTCOMES, Scored
 from eyechart.core.verify import Study
 from eyechart.summary.circular import circular
-from eyechart.summary.ranking import ranking
+from eyechart.summary.ranking import ModelRow, ranking
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
-from eyechart.summary.thresholds import threshold_text
-from eyechart.text import counted, money, percent, printable, span, table
+from eyechart.summary.thresholds import Threshold, amount, threshold_text
+from eyechart.text import counted, money, percent, printable, short_names, span, table
 
 MOST_LISTED = 40  # calls, above which only the tables are shown
+TABLE_NAME = "cases"  # of the source that a single case table becomes
 _SOFT_SCORES = {"count": "soft score", "vqa": "VQA accuracy", "box": "mean overlap"}
 
 
@@ -25,21 +26,20 @@ def heading(name: str, study: Study, caveats: Sequence[str]) -> Iterator[str]:
         yield printable(f"  note: {caveat}")
 
 
-def scorecard(score: Score) -> Iterator[str]:
-    listed = score.headline.planned <= MOST_LISTED
+def scorecard(score: Score, misses: str = "") -> Iterator[str]:
+    """`misses` says where to see them, in a study that is too large to list its calls."""
+    rows = sorted(ranking(score), key=lambda row: -(row.accuracy or 0))
+    names = short_names([row.model for row in rows])
     yield from heading(score.name, score.study, score.caveats)
-    if listed:
-        yield ""
-        yield call_table(score, score.headline.scored)
-    for model, tally in score.models.items():
-        sent, made, _ = tally.usage
-        yield ""
-        yield printable(model) + (f" ({sent:,} tokens in, {made:,} out)" if sent or made else "")
-        yield from _model_table(score, model)
-        yield from _threshold_table(score, model)
-    yield ""
-    yield _ranking_table(score)
-    yield ""
+    yield f"\n{_ranking_table(score, rows)}\n"
+    if score.fixed:
+        yield f"{_accuracy_table(score, names)}\n"
+    if score.thresholds:
+        yield f"{_threshold_table(score, names)}\n"
+    if score.headline.planned <= MOST_LISTED and not score.adaptive:
+        yield f"{call_table(score, score.headline.scored)}\n"
+    elif misses and score.everything.correct < score.everything.planned:
+        yield printable(misses)
     yield from verdict(score)
 
 
@@ -49,10 +49,10 @@ def verdict(score: Score) -> Iterator[str]:
     for noun, groups in (("blind control call", score.controls), ("call", score.copies)):
         if calls := sum(tally.planned for tally in groups.values()):
             yield f"{counted(calls, noun)}{' on altered copies' * (groups is score.copies)} tallied apart"
-    if everything.from_prose:
-        yield f"{counted(everything.from_prose, 'answer')} read from prose and not from a stated answer"
-    if everything.reasons:
-        yield printable("unreadable: " + "; ".join(f"{why} ({n:,})" for why, n in everything.reasons.items()))
+    if headline.from_prose:
+        yield f"{counted(headline.from_prose, 'answer')} read from prose and not from a stated answer"
+    if headline.reasons:
+        yield printable("unreadable: " + "; ".join(f"{why} ({n:,})" for why, n in headline.reasons.items()))
     if not score.complete:
         possible = f"; accuracy could be from {span(fixed.accuracy_range)}" if fixed else ""
         errors = everything.outcomes["error"]
@@ -130,84 +130,96 @@ def _miss(scored: Scored) -> str:
     return ""
 
 
-def _model_table(score: Score, model: str) -> Iterator[str]:
-    groups = {
-        key: tally for key, tally in score.groups.items() if key[0] == model and key[1] not in score.adaptive
-    }
-    if not groups:
-        return
-    labels = {key: key[1] if key[2] == "default" else f"{key[1]} ({key[2]})" for key in groups}
-    header = ["Probe", "Accuracy", "95% interval", "Chance", "Constant"]
-    header += ["Blind"] * bool(score.controls) + [outcome.capitalize() for outcome in OUTCOMES]
-    rows = []
-    for key, tally in groups.items():
-        blind = [_accuracy(score.controls[key]) if key in score.controls else "-"] * bool(score.controls)
-        baselines = percent(tally.chance), percent(tally.best_constant and tally.best_constant[1])
-        counts = (f"{count:,}" for count in tally.outcomes.values())
-        rows.append([labels[key], _accuracy(tally), span(tally.interval), *baselines, *blind, *counts])
-    yield table(header, rows)
-    for key, tally in groups.items():
-        if details := "; ".join(_details(tally)):
-            yield printable(f"  {labels[key]}: {details}")
-        if tally.fields:
-            fields = ", ".join(f"{name} {percent(share)}" for name, share in tally.fields.items())
-            yield printable(f"  {labels[key]}, by field: {fields}")
-        if turned := circular(score, key):
-            share = f"{percent(turned.accuracy)} ({span(turned.interval)})"
-            liking = (
-                f"; it favours {turned.liked}, with {percent(turned.positions[turned.liked])} of its answers"
-                if turned.liked
-                else ""
-            )
-            yield printable(f"  {labels[key]}: right in every rotation {share}{liking}")
+def _ranking_table(score: Score, rows: Sequence[ModelRow]) -> str:
+    """Without the columns that would be empty."""
 
-
-def _threshold_table(score: Score, model: str) -> Iterator[str]:
-    rows = [
-        [
-            each.probe + f" ({each.prompt})" * (each.prompt != "default"),
-            each.difficulty,
-            threshold_text(each),
-            f"{each.calls:,}",
-        ]
-        for each in score.thresholds
-        if each.model == model
-    ]
-    if rows:
-        yield from [""] * (model in score.fixed)
-        yield table(["Probe", "Difficulty", "Threshold (95% interval)", "Calls"], rows, left=3)
-
-
-def _ranking_table(score: Score) -> str:
     def seconds(milliseconds: float | None) -> str:
         return "-" if milliseconds is None else f"{milliseconds / 1000:,.2f} s"
 
-    rows = [
-        [
-            row.model,
-            percent(row.accuracy),
-            span(row.interval),
-            money(row.cost),
-            *map(seconds, row.latency_ms.values()),
-        ]
-        for row in ranking(score)
-    ]
-    header = ["Model", "Accuracy", "95% interval", "Cost", "Median latency", "95th percentile"]
-    shown = slice(1 if score.fixed else 3, None)
-    return table([header[0], *header[shown]], ([row[0], *row[shown]] for row in rows))
+    tallies = [score.models[row.model] for row in rows]
+    counted_in = [score.fixed.get(row.model, tally) for row, tally in zip(rows, tallies)]
+    of_accuracy = {
+        "Correct": [f"{row.correct:,} of {row.planned:,}" for row in rows],
+        "Accuracy": list(map(_accuracy, counted_in)),
+        "95% interval": [span(row.interval) for row in rows],
+    }
+    columns = {
+        "Model": [row.model for row in rows],
+        **(of_accuracy if score.fixed else {"Calls": [f"{row.planned:,}" for row in rows]}),
+        **{name.capitalize(): [f"{t.outcomes[name]:,}" for t in counted_in] for name in OUTCOMES[2:]},
+        "Tokens in, out": ["{:,}, {:,}".format(*t.usage[:2]) if any(t.usage[:2]) else "-" for t in tallies],
+        "Cost": [money(row.cost) for row in rows],
+        "Median time": [seconds(row.latency_ms["median"]) for row in rows],
+    }
+    shown = {name: cells for name, cells in columns.items() if set(cells) - {"-", "0", "0.00 s"}}
+    return table(list(shown), zip(*shown.values()))
 
 
-def _details(tally: Tally) -> Iterator[str]:
+def _accuracy_table(score: Score, names: dict[str, str]) -> str:
+    """A row for each source and prompt, with a row under it for each further figure that it has."""
+    rows, alone = [], len(names) == 1
+    for source, prompt in dict.fromkeys(key[1:] for key in score.groups if key[1] not in score.adaptive):
+        keys = [(model, source, prompt) for model in names]
+        tallies = [score.groups.get(key) for key in keys]
+        first = next(filter(None, tallies))
+        baselines = percent(first.chance), percent(first.best_constant and first.best_constant[1])
+        cells = [_accuracy(tally) if tally else "-" for tally in tallies]
+        rows.append([_label(source, prompt), *baselines, *cells, *[span(first.interval)] * alone])
+        details = [_details(score, key) if key in score.groups else {} for key in keys]
+        for name in dict.fromkeys(name for own in details for name in own):
+            rows.append([f"  {name}", "", "", *(own.get(name, "-") for own in details), *[""] * alone])
+    header = ["Accuracy", "95% interval"] if alone else names.values()
+    title = "Accuracy, beside that of guessing and of always giving the one best answer"
+    return f"{title}\n" + table([_heading_of_sources(score), "Guessing", "One answer", *header], rows)
+
+
+def _details(score: Score, key: tuple[str, str, str]) -> dict[str, str]:
+    tally, turned = score.groups[key], circular(score, key)
     shares = {
+        **{f"field {printable(name, 40)}": share for name, share in tally.fields.items()},
         **{_SOFT_SCORES.get(kind, kind): share for kind, share in tally.soft_scores.items()},
         "character error rate": tally.character_error_rate,
         "both halves of a pair right": tally.pair_consistency,
         "same answer to both": tally.pair_unchanged,
         "with cells weighted equally": tally.equal_weight_accuracy,
+        "right in every rotation": turned and turned.accuracy,
     }
     if "familiar answer" in tally.cases[0].targets[0].lures:
         shares["gave the familiar answer"] = tally.lure_rates.get("familiar answer")
-    yield from (f"{name} {percent(share)}" for name, share in shares.items() if share is not None)
+    details = {name: percent(share) for name, share in shares.items() if share is not None}
+    if turned and turned.liked:
+        details["favours the position"] = f"{turned.liked} ({percent(turned.positions[turned.liked])})"
+    if key in score.controls:
+        details["blind, with grey images"] = _accuracy(score.controls[key])
+    return details
+
+
+def _threshold_table(score: Score, names: dict[str, str]) -> str:
+    ladders: dict[tuple[str, str], dict[str, Threshold]] = {}
+    for each in score.thresholds:
+        ladders.setdefault((each.source, each.prompt), {})[each.model] = each
+    rows = []
+    for by_model in ladders.values():
+        first = next(iter(by_model.values()))
+        ends = f"{first.levels[0][0]:g} to {amount(first.levels[-1][0], first.unit)}"
+        cells = (threshold_text(by_model[model], short=True) if model in by_model else "-" for model in names)
+        rows.append([_label(first.probe, first.prompt), f"{first.difficulty}: {ends}", *cells])
+    header = [_heading_of_sources(score), "From easiest to hardest", *names.values()]
+    title = "Thresholds: where accuracy has fallen halfway to guessing, with 95% intervals"
+    return f"{title}\n{table(header, rows, left=len(header))}"
+
+
+def _heading_of_sources(score: Score) -> str:
+    registration = score.study.registration
+    brought = registration.imported or TABLE_NAME in registration.sources
+    brought = brought or any(source.dataset for source in registration.sources.values())
+    return (
+        "Cases" if brought or any(i.file for case in score.headline.cases for i in case.images) else "Probe"
+    )
+
+
+def _label(source: str, prompt: str) -> str:
+    return ("the table" if source == TABLE_NAME else source) + f" ({prompt})" * (prompt != "default")
 
 
 def _accuracy(tally: Tally) -> str:

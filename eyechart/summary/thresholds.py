@@ -41,7 +41,7 @@ class Threshold(NamedTuple):
     prompt: str
     difficulty: str
     unit: str
-    threshold: float | None  # None if it is off the ladder, or the curve does not fit
+    threshold: float | None  # None if it is off the ladder or could be anywhere, or if the curve does not fit
     interval: Ends | None  # 95%, the smaller number first; an end that is off the ladder is None
     calls: int
     beyond: str | None  # "easiest" or "hardest"
@@ -75,26 +75,31 @@ def thresholds(score: Score) -> list[Threshold]:
     return found
 
 
-def threshold_text(found: Threshold) -> str:
-    def amount(level: float) -> str:
-        return f"{level:g} {found.unit}".rstrip().replace(" %", "%")
-
+def threshold_text(found: Threshold, *, short: bool = False) -> str:
+    """`short` is for a table that shows the ladder and its unit beside it."""
     easiest, hardest = found.levels[0][0], found.levels[-1][0]
     if found.ceiling - found.floor < LEAST_RANGE:
-        return "none: it fails the clean cases too"
+        return "fails when clean" if short else "none: it fails the clean cases too"
     if found.interval is None:
-        return "none: accuracy does not fall steadily with difficulty"
+        return "no steady fall" if short else "none: accuracy does not fall steadily with difficulty"
     low, high = found.interval
     if found.beyond:
-        end = f"fails the easiest level, {amount(easiest)}"
-        end = end if found.beyond == "easiest" else f"passes the hardest level, {amount(hardest)}"
+        verb, level = ("fails", easiest) if found.beyond == "easiest" else ("passes", hardest)
+        end = f"{verb} the {found.beyond}" + f" level, {amount(level, found.unit)}" * (not short)
         return end if low is None and high is None else f"probably {end}"
+    if found.threshold is None:
+        return "too few calls" if short else "none: there are too few calls to tell"
     least, most = sorted((easiest, hardest))
-    ends = (
+    start, stop = (
         f"under {least:g}" if low is None else f"{low:g}",
         f"over {most:g}" if high is None else f"{high:g}",
     )
-    return f"{amount(found.threshold or 0)} ({ends[0]} to {ends[1]})"
+    return f"{amount(found.threshold, '' if short else found.unit)} ({start} to {stop})"
+
+
+def amount(level: float, unit: str) -> str:
+    unit = unit.removesuffix("s") if level == 1 and " " not in unit and len(unit) > 3 else unit
+    return f"{level:g} {unit}".rstrip().replace(" %", "%")
 
 
 def _rungs(source: Source, tally: Tally) -> list[list[float]]:
@@ -134,7 +139,9 @@ def _threshold(
     fits = top == ceiling and _fits(counts, _allowed(fit.curve, beyond, (floor + top) / 2), effect)
     # Rounded outwards to half rungs: of a step, the data say only which two rungs it lies between.
     ends = _level_at(levels, math.floor(2 * fit.low) / 2), _level_at(levels, math.ceil(2 * fit.high) / 2)
-    if beyond and ends in ((None, levels[0]), (levels[-1], None)):
+    if unknown := fit.low < 0 and fit.high > len(rungs) - 1:
+        beyond = None
+    elif beyond and ends in ((None, levels[0]), (levels[-1], None)):
         ends = None, None
     return Threshold(
         model,
@@ -143,7 +150,7 @@ def _threshold(
         prompt,
         source.difficulty or "",
         ladder.unit if ladder else "",
-        _level_at(levels, fit.middle) if fits else None,
+        _level_at(levels, fit.middle) if fits and not unknown else None,
         (ends if levels[0] < levels[-1] else (ends[1], ends[0])) if fits else None,
         tally.planned,
         beyond if fits else None,

@@ -47,7 +47,7 @@ def test_calls_go_near_the_threshold_and_no_accuracy_is_shown(eyechart):
     shown, text = json.loads(eyechart("score", "study", "--json").out), eyechart("score", "study").out
     assert {shown["accuracy"], shown["groups"][0]["accuracy"], shown["models"][0]["accuracy"]} == {None}
     assert shown["thresholds"][0]["threshold"] == found.threshold
-    assert "matched" not in text and "Accuracy" not in text and f"{found.threshold:g} steps" in text
+    assert "matched" not in text and "Accuracy" not in text and f"{found.threshold:g} (" in text
     assert eyechart("score", "study", "--min-accuracy", "0.5").status == 2
 
 

@@ -42,3 +42,20 @@ def test_rotations_show_a_liking_for_a_position(tmp_path, reply, share, liked):
     score = make_score(tmp_path, cases, reply)
     found = circular(score, ("python:toy", "toy", "default"))
     assert (score.headline.planned, found.accuracy, found.liked) == (12, share, liked)
+
+
+def test_a_study_is_found_by_the_start_of_its_id(eyechart):
+    make_study(Path("runs/one"))
+    study_id = json.loads(eyechart("score", "runs/one", "--json").out)["id"]
+    short, whole = (json.loads(eyechart("score", name, "--json").out) for name in (study_id[:12], study_id))
+    assert [(each["id"], each["pinned"]) for each in (short, whole)] == [(study_id, False), (study_id, True)]
+    assert "no study" in eyechart("score", "0" * 12).err
+
+
+def test_the_best_model_comes_first(eyechart):
+    cases = [{"kind": "count", "answer": 1}] * 50
+    make_study(Path("s"), cases, lambda case, arm, rep: arm.model.name[-1], models=("python:m2", "python:m1"))
+    out = eyechart("score", "s").out
+    assert (
+        out.index("python:m1  50 of 50") < out.index("python:m2   0 of 50") < out.index("eyechart report s")
+    )

@@ -67,3 +67,8 @@ def test_repeats_of_a_case_do_not_narrow_the_interval(tmp_path):
 def test_many_levels_are_put_into_bins(tmp_path):
     found = threshold(tmp_path, lambda level: level < 130, levels=range(200), each=1)
     assert len(found.levels) == 20 and found.interval[0] <= 130 <= found.interval[1]
+
+
+def test_a_few_calls_give_no_threshold(tmp_path):
+    found = threshold(tmp_path, lambda level: level == 2, levels=(1, 2, 3), each=1)
+    assert threshold_text(found, short=True).startswith(("too few", "probably"))

@@ -36,7 +36,6 @@ from eyechart.summary.score import Score
 from eyechart.text import printable
 
 _ENTRIES = (str(Path(INPUTS).parent), CALLS, MANIFEST)  # in the order that they are put in place
-_log = logging.getLogger(__name__)
 
 
 def import_study(
@@ -73,8 +72,8 @@ def import_study(
             calls = spool.write(made, registration._replace(imported=imported), ids, settings)
         del registration, ids
         _put_in_place(made, folder)
-    for note in log.notes:
-        _log.warning("note: %s", printable(note, 1000))
+    for note in () if "notes" in imported else log.notes:  # stored ones are shown as caveats
+        logging.getLogger(__name__).warning("note: %s", printable(note, 1000))
     return calls
 
 
