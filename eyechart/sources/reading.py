@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
 
-import webencodings
+import webencodings  # type: ignore[import-untyped]
 
 MOST_UNPACKED_MEGABYTES = 1024
 _ELSEWHERE = re.compile(r"(?i)/|[a-z]:/|(?:https?|s3|gs)://")

@@ -33,7 +33,8 @@ _PLACES = ("box", "point")
 _LITERAL = ("text", "regex", "first_line")  # in their answers, | is a character like any other
 _TIME = re.compile(r"([0-9]{1,2}):([0-5][0-9])(?::00)?")
 _CODE = re.compile(r"0[0-9]+|[A-Za-z][\w-]{0,40}[0-9]")
-_ABOUT_A_DATE = re.compile(r"(?<![a-z])(?:dated?|when|day|expir[a-z]*|due|best.before|use.by)(?![a-z])|date$")
+_A_DATE = re.compile(r"(?<![a-z])dated?(?![a-z])|(?<!up)(?<!candi)date$")
+_ABOUT_A_DATE = re.compile(r"(?<![a-z])(?:when|day|expir[a-z]*|due|best.before|use.by)(?![a-z])")
 _FLAGS = {"true": True, "false": False, "null": None}
 _DECODER = json_decoder()
 _ASSERTION = re.compile(r"(?s)([a-z][a-z-]*)(?:\([0-9.]+\))?:\s*(.*)")
@@ -73,12 +74,12 @@ class AnswerReader:
             return (self._target(cells, "", size),)
         if stray := sorted(cells.keys() & {"tolerance", "options", "accepted", "pattern", "checks"}):
             raise ValueError(f"its answer is JSON, so '{stray[0]}' needs a field, as in tolerance.total")
-        shared = {key: cells[key] for key in ("coordinates", "date_order") if key in cells}
+        shared: Json = {key: cells[key] for key in ("coordinates", "date_order") if key in cells}
         places: list[Target] = []
 
         def target(field: str, leaf: Any) -> Target:
             try:
-                own = {**shared, **_settings(cells, field), "answer": leaf}
+                own: Json = {**shared, **_settings(cells, field), "answer": leaf}
                 return self._target(own, field, size)._replace(field=field)
             except ValueError as error:
                 raise ValueError(f"the field {field[:80]}: {error}") from None
@@ -152,10 +153,9 @@ class AnswerReader:
             return "time" if time else "number"
         if time and 1 <= int(time[1]) <= 12 and re.search(r"\b(?:what time|clock|watch)\b", about):
             return "time"
-        if not is_number(answer):
-            stated = "date_order" in cells or "options" in cells
-            return "date" if (stated or _ABOUT_A_DATE.search(about)) and _is_date(answer, order) else "text"
-        if (_any_item(field) or str(cells.get("question"))) in self._about_codes:
+        if _is_date(cells, about, order):
+            return "date"
+        if not is_number(answer) or (_any_item(field) or str(cells.get("question"))) in self._about_codes:
             return "text"
         number = self._numbers.read(answer) if re.search(r"\b(?:how many|count)\b", about) else None
         return "count" if isinstance(number, int) and number >= 0 else "number"
@@ -332,10 +332,18 @@ def _letter(text: str) -> str | None:
     return found[1].upper() if found else None
 
 
-def _is_date(text: str, order: str | None) -> bool:
+def _is_date(cells: Json, about: str, order: str | None) -> bool:
+    """Where a date is plainly asked for, an answer that could be several is refused."""
+    answer, plainly = cells["answer"], "date_order" in cells or "options" in cells or _A_DATE.search(about)
+    if plainly and re.fullmatch(r"[34][0-9]{4}", answer):
+        raise ValueError(
+            f"the answer {answer} may be Excel's number for a date; write it as YYYY-MM-DD, or set the kind"
+        )
     try:
-        return read_date(text, order) is not None
-    except AmbiguousError:  # as text it is compared as typed, which guesses nothing
+        return bool((plainly or _ABOUT_A_DATE.search(about)) and read_date(answer, order))
+    except AmbiguousError as error:
+        if plainly:
+            raise ValueError(f"{error}; or set the kind text, to compare it as typed") from None
         return False
 
 

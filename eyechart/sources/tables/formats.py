@@ -22,7 +22,7 @@ MOST_MEGABYTES = 2048
 MOST_AT_ONCE = 256 << 20  # characters of one line, or of a JSON document
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
-_NO_TABLES = {
+_NO_TABLES: dict[bytes | tuple[bytes, ...], str] = {
     b"%PDF-": "is a PDF, not a table; to ask about it, name it in a table's image column",
     (
         b"\x89PNG",

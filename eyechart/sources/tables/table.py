@@ -102,8 +102,8 @@ class Table:
         return {name: levels[cell] for name, levels, cell in cells if cell in levels}
 
     def report(self, name: str) -> None:
-        taken = [role if role == own else f"{role} from {own}" for role, own in self.roles.items()]
-        taken += [f"difficulty from {self.difficulty}"] if self.difficulty else []
+        roles = {**self.roles, "difficulty": self.difficulty}
+        taken = [role if role == own else f"{role} from {own}" for role, own in roles.items() if own]
         factors = f"; factors: {', '.join(self._factors)}" if self._factors else ""
         log.info("%s", printable(f"{name}: columns: {', '.join(taken)}{factors}", 2000))
         if self._left_out:
