@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import os
 import re
 from collections.abc import Mapping
 from functools import partial
@@ -270,6 +271,7 @@ def _fits(value: Any, schema: Json) -> bool:
         low, high = schema.get("minimum", math.ulp(0)), schema.get("maximum", 1e300)
         return bool(numeric and low <= value <= high)
     if schema["type"] == "string":
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
         listed = value in schema.get("enum", [value])
         return isinstance(value, str) and listed and bool(re.search(schema.get("pattern", "(?s)."), value))
     if "properties" in schema:

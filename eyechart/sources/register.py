@@ -104,7 +104,7 @@ def _asks_the_same(stored: Registration, made: Registration, built_in: Collectio
 
     def outline(registration: Registration) -> object:
         sources = {
-            name: (source.prompts, source.difficulty, source.code, source.dataset)
+            name: (source.prompts, source.code, source.dataset)
             for name, source in registration.sources.items()
         }
         levels = {

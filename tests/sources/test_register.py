@@ -261,7 +261,16 @@ def test_a_blind_control_greys_every_image_and_needs_one(registered):
 def test_generated_conversations_register_to_the_same_cases(tmp_path, registered):
     assert generate([conversations()], None, 0, tmp_path / "out") == {"given": 3}
     from_table, direct = (
-        [(case.id, case.parts, case.targets, case.system, case.cluster) for case in made.cases.values()]
+        [
+            (
+                case.id,
+                [getattr(part, "name", part) for part in case.parts],
+                case.targets,
+                case.system,
+                case.cluster,
+            )
+            for case in made.cases.values()
+        ]
         for made in (
             registered(TableSource(tmp_path / "out" / "cases.csv")),
             registered(ProbeSource(conversations())),

@@ -14,7 +14,8 @@ from eyechart.errors import InputError
 from eyechart.sources.spec import RowsSpec, TableSource
 from eyechart.sources.tables.formats import read_rows
 from eyechart.sources.tables.grid import Row
-from eyechart.sources.tables.source import cases_from_rows
+from eyechart.sources.tables.source import ImageFiles, table_cases
+from eyechart.sources.tables.table import table_of
 
 SHAPES = Path(__file__).with_name("tables")
 PNG = (SHAPES / "a.png").read_bytes()
@@ -57,6 +58,11 @@ def test_each_shape_is_scored_rightly(tmp_path, name, reply, kind, outcomes):
     study = eyechart.run(cases=SHAPES / name, models=[model], output=tmp_path / "study", **root)
     calls = study.calls()
     assert (list(calls["outcome"]), set(calls["kind"])) == (outcomes, {kind})
+
+
+def cases_of(rows):
+    table = table_of(rows, RowsSpec(), "t", ("reply", "model", "correct"), images=False)
+    return table_cases(table, "t", ImageFiles(Path(), None), None, None, None, "cases")
 
 
 def test_hints_spread_options_and_keys(registered):
@@ -160,7 +166,7 @@ def test_text_that_each_photo_has_to_itself_is_free_however_many_questions_it_ge
     cells = (
         {"image": f"{n // 5}.png", "question": "Q", "answer": "x", "ref": f"r{n // 5}"} for n in range(50)
     )
-    cases = cases_from_rows((Row("", each) for each in cells), RowsSpec(), "cases", None)
+    cases = cases_of(Row("", each) for each in cells)
     assert [case.factors for case in cases] == [{}] * 50
 
 
@@ -212,5 +218,5 @@ def test_rows_of_replies_make_cases_without_opening_an_image(tmp_path):
     }
     (tmp_path / "t.jsonl").write_text(json.dumps({**record, "ms": 5}), encoding="utf-8")
     assert next(read_rows(tmp_path / "t.jsonl", trimmed=False)).cells == {**record, "ms": 5}
-    [case] = cases_from_rows(read_rows(tmp_path / "t.jsonl"), RowsSpec(), "log", None)
+    [case] = cases_of(read_rows(tmp_path / "t.jsonl"))
     assert (case.id, case.parts, case.factors) == ("gone.png", ("Is  red?",), {"ms": 5})

@@ -26,7 +26,6 @@ from eyechart.sources.tables.answers import AnswerReader, from_assertion
 from eyechart.sources.tables.columns import (
     CREDIT,
     NO_IMAGE,
-    REPLY_ROLES,
     as_text,
     header_with,
     image_number,
@@ -61,25 +60,6 @@ def open_table(given: TableSource, spec: StudySpec, store: ImageStore) -> OpenSo
     source = Source(DEFAULT_NAME, Probe.prompts, table.difficulty, given.harder)
     return OpenSource(
         source, partial(table_cases, table, str(given.path), files, given.max_side, limit, store)
-    )
-
-
-def cases_from_rows(
-    rows: Iterable[Row],
-    given: RowsSpec,
-    name: str,
-    store: ImageStore | None,
-    ignored: Collection[str] = REPLY_ROLES,
-) -> list[Case]:
-    """A case for each row, in order. With no store, no image is opened and the cases have none.
-
-    `ignored` are roles that say nothing about a case; each stands for its column in `given.columns`, or else
-    for the column of its name. Raises InputError.
-    """
-    path = given.path if isinstance(given, TableSource) else Path(name)
-    table = table_of(rows, given, str(path), ignored, images=store is not None)
-    return table_cases(
-        table, str(path), ImageFiles(path.parent, given.image_root), given.max_side, None, store, name
     )
 
 
