@@ -14,8 +14,7 @@ from eyechart.errors import InputError
 from eyechart.sources.spec import RowsSpec, TableSource
 from eyechart.sources.tables.formats import read_rows
 from eyechart.sources.tables.grid import Row
-from eyechart.sources.tables.source import ImageFiles, table_cases
-from eyechart.sources.tables.table import table_of
+from eyechart.sources.tables.source import ImageFiles, table_cases, table_of
 
 SHAPES = Path(__file__).with_name("tables")
 PNG = (SHAPES / "a.png").read_bytes()
