@@ -54,10 +54,6 @@ class Journal:
         return self.due_slots().count(1) - self.replies
 
     @property
-    def replies(self) -> int:
-        return len(self._replies) - self._replies.count(0)
-
-    @property
     def most_calls(self) -> int:
         """That the run can make. An adaptive one may stop sooner."""
         return self.plan.schedule.most
@@ -167,6 +163,7 @@ class Journal:
     def _index(self, slot: int, place: int, replied: bool) -> None:
         if replied:
             self._replies[slot] = place
+            self.replies += 1
         else:
             self.failed.setdefault(slot, []).append(place)
 
@@ -178,7 +175,7 @@ class Journal:
             self._format = format_of(header)
             self.plan = read_plan(self.registration, get(header, "plan", dict), self._format)
             self._replies = array("Q", [0]) * self.plan.schedule.size  # by slot; line 1 is no reply
-            self._due = bytearray(self.plan.schedule.size)
+            self._due, self.replies = bytearray(self.plan.schedule.size), 0
             self._rounds = self.plan.schedule.rounds(outcomes_of(self._reply_in, self.registration.rules))
             self._end, self._previous = len(first), sha256(first)
             for line in filter(lambda line: line.endswith(b"\n"), lines):
