@@ -1,4 +1,4 @@
-"""The meaning of each operation of reader/1. These expectations hold for ever."""
+"""The meaning of each operation of reader/1 and reader/2. These expectations hold for ever."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from eyechart.core.kinds import KINDS
+from eyechart.core.reader import Read, check_rules
 from eyechart.core.score import read_reply
 from eyechart.core.verify import verify
 from eyechart.errors import EvidenceError
@@ -163,3 +164,55 @@ def test_it_is_stopped_off_the_main_thread_too(tmp_path):
     study = verify(make_study(tmp_path, RUNAWAY, lambda *_: "a" * 60))
     with ThreadPoolExecutor(1) as pool, pytest.raises(EvidenceError, match="stopped"):
         pool.submit(Score, study).result()
+
+
+def described(op, **keys):
+    return {"op": op, "name": "", "note": "", "example": "", **keys}
+
+
+def second(*steps, **lists):
+    return {
+        "interpreter": "reader/2",
+        "kinds": {"text": {"read": ["all"]}},
+        "steps": {"all": [*steps], **lists},
+    }
+
+
+@pytest.mark.parametrize(
+    ("first", "reply", "value"),
+    [
+        (described("fold"), "\ufb01 10² ½ ①", "fi 10² ½ ①"),
+        (described("pick", pattern="[0-9]", **{"with": r"<\0>"}), "1 2", "<2>"),
+        (described("pick", pattern="[0-9]", **{"with": r"<\0>"}), "a", None),
+        (described("calculate", pattern=r"\S+", **{"with": r"\0"}), "2*100++1/2 6/3 1/0 x", "200.5 2 ? ?"),
+        (described("json"), 'So {"a": {"b": 1.50}, "c": "x\\ny"}', "a.b: 1.50\nc: x y"),
+        (described("mark", phrases="options", before="", after="", **{"with": "<{n}>"}), "b a", "<1> <0>"),
+    ],
+)
+def test_the_operations_of_reader_2(first, reply, value):
+    rules = second(first, described(**EVERYTHING))
+    check_rules(rules)
+    assert read_reply(rules, "text", "", ("a", "b"), reply, False).value == value
+
+
+def test_use_takes_a_list_on_another_text_and_labels_its_ending():
+    rules = second(
+        described("use", steps="inner", prose=True, **{"in": "prompt"}), inner=[described(**EVERYTHING)]
+    )
+    assert read_reply(rules, "text", "asked", (), "said", False) == Read("asked", prose=True)
+
+
+@pytest.mark.parametrize(
+    ("rules", "problem"),
+    [
+        (second({"op": "fold"}), "lacks '(name|note|example)'"),
+        (second(described("use", steps="gone")), "lacks 'gone'"),
+        (second(described("use", steps="all")), "nests"),
+        (second(*[described("use", steps="b")] * 50, b=[described("fold")] * 50), "over 2000 steps"),
+        (count_rules({"op": "offer"}), "unknown operation 'offer'"),
+        (count_rules({"op": "stop", "outside": True}), "unknown key 'outside'"),
+    ],
+)
+def test_each_interpreter_refuses_what_it_does_not_know(rules, problem):
+    with pytest.raises(ValueError, match=problem):
+        check_rules(rules)
