@@ -186,15 +186,12 @@ def line_count(labels: Iterable[str]) -> int:
     return max(label.count("\n") for label in labels) + 1
 
 
-def draw_points(
-    panel: Axes, tallies: Mapping[float, Tally], look: Look, *, joined: bool, bars: bool = True
-) -> None:
+def draw_points(panel: Axes, tallies: Mapping[float, Tally], look: Look, *, joined: bool) -> None:
     """An incomplete tally has no accuracy, so it gets its range and no point."""
     shares = [math.nan if tally.accuracy is None else tally.accuracy for tally in tallies.values()]
     lows, highs = zip(*(tally.interval or tally.accuracy_range for tally in tallies.values()))
     widths = [0.7 if tally.complete else 3 for tally in tallies.values()]
-    if bars:
-        panel.vlines(list(tallies), lows, highs, color=look["color"], linewidth=widths, alpha=0.45)
+    panel.vlines(list(tallies), lows, highs, color=look["color"], linewidth=widths, alpha=0.45)
     panel.plot(list(tallies), shares, linestyle="-" if joined else "none", **look)
 
 

@@ -155,8 +155,8 @@ def threshold_claims(role: str, parts: Mapping[str, Acuity]) -> Iterator[Claim]:
     a, b = (a, b) if gap.share > 0 else (b, a)
     first, second = (threshold_text(parts[name].fit) for name in (a, b))
     better = f"prompt {a}" if role == "prompt" else a
-    brief = f"{first} against {second}{gap.warning}"
-    says = f"{better} reaches harder levels than {b}: {first} against {second}"
+    brief = f"by {abs(gap.share):.0%} of the ladder" + (gap.warning and f" ({gap.warning[2:]})")
+    says = f"{better} reaches harder levels than {b} ({a}: {first}; {b}: {second})"
     says += _clearest(len(pairs)) + gap.warning
     p = min(1.0, gap.p * len(pairs))
     yield Claim(role, p, says, brief, abs(gap.share), factor=role, detail=(a, b), main=True)

@@ -36,13 +36,14 @@ from eyechart.analysis.wording import estimate
 CARD_KEY = (
     "A longer bar is better. Each runs from the easiest level to the model's threshold, where it has fallen "
     "halfway to guessing; the line is the 95% interval. An arrowhead is a threshold off that end of the "
-    'ladder, and "none" means that no curve fits.'
+    'ladder, and "none" that the calls give no threshold.'
 )
 DIFFICULTY_KEY = (
     f"{KEY} A ring is a threshold, with its 95% interval across. Its fitted curve is solid if the fall is "
     "among the findings, and dashed if it could be noise. Arrows point to the harder end."
 )
 CLEAN_KEY = " A thin level line is the model's accuracy on the clean images."
+ADAPTIVE_KEY = " Where levels were chosen adaptively, a point has no bar, and its area shows its calls."
 MOST_JOINED = 8  # levels; a line through more would be a tangle
 LANE = 0.135  # inches: one model's bar on the card
 _TRACK = "#eef0f2"
@@ -160,10 +161,10 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
                 _draw_sweeps(panel, sweeps)
                 accuracy_axis(panel, shared_chance(group.tally for group in groups))
             add_legend(figure, used)
+            adaptive = any(group.source.adaptive for _, groups in page for group in groups)
+            key = DIFFICULTY_KEY + CLEAN_KEY * degraded + ADAPTIVE_KEY * adaptive
             studies = {group.study for _, groups in page for group in groups}
-            yield Drawing(
-                name, f"Accuracy against {name}.", figure, DIFFICULTY_KEY + CLEAN_KEY * degraded, studies
-            )
+            yield Drawing(name, f"Accuracy against {name}.", figure, key, studies)
 
 
 def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
@@ -179,8 +180,11 @@ def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
             moved = [level + aside * (levels[-1] - levels[0]) for level in acuity.levels]
         points = dict(zip(moved, acuity.levels.values()))
         joined = acuity.fit.threshold is None and len(points) <= MOST_JOINED
-        look = {**sweep.look, "markersize": 2 if acuity.adaptive else 3, "linewidth": 0.5}
-        draw_points(panel, points, look, joined=joined, bars=not acuity.adaptive)
+        if acuity.adaptive:  # most levels have a call or two, whose bars would fill the panel
+            shares, sizes = zip(*((tally.accuracy, 1.5 * tally.planned) for tally in points.values()))
+            panel.scatter(moved, shares, sizes, alpha=0.6, linewidths=0, **sweep.look)
+        else:
+            draw_points(panel, points, {**sweep.look, "markersize": 3, "linewidth": 0.5}, joined=joined)
         _draw_fit(panel, sweep)
         if acuity.clean and acuity.clean.accuracy is not None:
             panel.axhline(acuity.clean.accuracy, color=sweep.look["color"], linewidth=0.6, alpha=0.6)
