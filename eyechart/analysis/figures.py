@@ -276,10 +276,7 @@ def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
             "Cost of 1,000 calls": [
                 row.cost and 1000 * row.cost / score.models[row.model].planned for row in rows
             ],
-            "Median latency (s)": [
-                row.latency_ms and row.latency_ms["median"] and row.latency_ms["median"] / 1000
-                for row in rows
-            ],
+            "Median latency (s)": [(ms := row.latency_ms["median"]) and ms / 1000 for row in rows],
         }
         costs = {name: values for name, values in costs.items() if sum(v is not None for v in values) > 1}
         if not costs:

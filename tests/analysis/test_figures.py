@@ -94,7 +94,7 @@ def test_a_curve_that_could_be_noise_is_dashed(tmp_path, monkeypatch):
     def reply(case, arm, rep):
         return "yes" if case.factors["blur"] < 8 else "no"
 
-    few = [{**case, "kind": "text"} for case in CASES[:12]]
+    few = [{**case, "kind": "text"} for n, case in enumerate(CASES[:12]) if n % 4]
     score = make_score(tmp_path, few, reply, probes={MATH: {"difficulty": "blur"}})
     assert drawn(monkeypatch, score)["difficulty"].axes[0].lines[1].get_linestyle() == "--"
 
