@@ -8,7 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from eyechart.core.files import Json, get
+from eyechart.core.files import Json
+from eyechart.core.protocols import objects, text_at
 from eyechart.core.records import Call, Conversation, Image, Response, text_of
 from eyechart.core.schedules import Plan
 from eyechart.errors import InputError
@@ -175,8 +176,11 @@ class Budget:
 
     def pay_failures(self, call: Call, record: Json) -> None:
         """Those of a call in the journal."""
-        for failure in () if record.get("origin") else get(record, "failures", list, ()):
-            self.pay_failure(call, get(failure, "response", dict, None), get(failure, "error", str, ""))
+        for failure in () if record.get("origin") else objects(record.get("failures")):
+            response = failure.get("response")
+            self.pay_failure(
+                call, response if isinstance(response, dict) else None, text_at(failure, "error")
+            )
 
     def statement(self) -> str:
         limit = "" if self.limit is None else f" of the budget of {self.limit:g}"

@@ -61,7 +61,7 @@ class _Bar(tqdm):  # type: ignore[type-arg]
             super().display(*args, **options)
 
     def clear(self, nolock: bool = False) -> None:
-        with suppress(OSError), self.get_lock():
+        with suppress(OSError), _BAR_LOCK:
             super().clear(nolock=True)
 
     def close(self) -> None:
@@ -69,7 +69,8 @@ class _Bar(tqdm):  # type: ignore[type-arg]
             super().close()
 
 
-_Bar.set_lock(threading.RLock())  # its own lock is between processes, and is left behind by a kill
+_BAR_LOCK = threading.RLock()
+_Bar.set_lock(_BAR_LOCK)  # its own lock is between processes, and is left behind by a kill
 
 
 class Dispatcher:

@@ -252,7 +252,7 @@ def _path(provider: str, api: str, base: str, model: str) -> str:
     )
 
 
-def cap_in(fields: Json) -> int | None:
+def cap_in(fields: Mapping[str, Any]) -> int | None:
     """The cap on a reply that these fields of a request set."""
     return max((cap for path in _CAPS if type(cap := at(fields, *path)) is int and cap > 0), default=None)
 

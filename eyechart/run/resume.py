@@ -85,10 +85,13 @@ def last_options(journal: Journal) -> Json | None:
             get(entry, "name", str)
             check_values({key: entry[key] for key in entry if key != "name"})
             require(
-                entry.keys() <= {"name", *(each.key for each in MODEL)} and None not in entry.values(), ""
+                entry.keys() <= {"name", *(each.key for each in MODEL)} and None not in entry.values(),
+                "not a model",
             )
         selection = get(options, "part" if "part" in options else "selection", dict)  # the first in format 1
         kinds = {"cases": list, "prompts": list, "limit": int, "reps": int}
+        names = [*get(selection, "cases", list, ()), *get(selection, "prompts", list, ())]
+        require(all(isinstance(name, str) for name in names), "an id is not text")
         return {
             "models": models,
             "selection": {key: get(selection, key, kind, None) for key, kind in kinds.items()},

@@ -220,7 +220,7 @@ def test_sie(server, ask, shape):
 
 def test_sie_without_an_image(server, ask):
     client = pytest.importorskip("sie_sdk").SIEClient(server.url, api_key=KEY)
-    turns = Shape(()).turns(None, lambda text: {"type": "text", "text": text})
+    turns = Shape(()).turns(url, lambda text: {"type": "text", "text": text})
     theirs = client.chat_completions("Qwen/Qwen3.8-27B-FP8", turns, max_tokens=4000)
     ours = ask(Shape(()), "sie:Qwen/Qwen3.8-27B-FP8", reasoning=False)
     assert_same_request(server, "authorization")

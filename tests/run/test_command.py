@@ -106,10 +106,8 @@ def test_a_typo_in_one_model_is_told_how_to_keep_the_replies_of_the_others(eyech
     server.handler = lambda call: error(404) if call.model == "typo" else say_three(call)
     said = eyechart("run", *PROBE, *model, "--model", "openai:typo", "-o", "my run").err
     assert "No reply came from openai:typo." in said
-    seal, ask = (shlex.split(command) for command in re.findall(r"with: eyechart (.*)", said))
-    eyechart(*seal)
-    assert [call.reply for call in verify(Path("my run")).calls if call.model == "openai:m"] == ["3"] * 4
-    assert eyechart(*ask[:-1], "openai:right", *model[2:]).status == 0
+    reuse = shlex.split(re.search(r"--reuse .*", said)[0])
+    assert eyechart("run", *PROBE, *model, "--model", "openai:right", *reuse, "-o", "again").status == 0
     assert [call.model for call in server.calls].count("m") == 4
 
 

@@ -177,12 +177,10 @@ class _Batch:
             self.select([0] * len(mask))
         self._mask = mask if self._mask is None else torch.cat([self._mask, mask], dim=1)
         self._positions = positions[..., -1:]
-        hidden = self._model.get_decoder()(
-            inputs_embeds=embeddings,
-            position_ids=positions,
-            attention_mask=self._mask,
-            cache=self._cache,
-            use_cache=True,
+        # By position, since transformers has renamed the cache's keyword, and ignores an unknown one.
+        decoder = self._model.get_decoder()
+        hidden = decoder(
+            None, self._mask, positions, self._cache, embeddings, use_cache=True
         ).last_hidden_state
         return self._model.get_output_embeddings()(hidden[:, -1]).float()
 

@@ -171,10 +171,12 @@ class Preparer:
         if self._wrapper is not None:
             text = self._wrapper.replace(PLACEHOLDER, asked.text)
             return self._processor(images=pictures, text=[text], return_tensors="pt", **self._options)
+        # Given a variable that the template lacks, transformers 5.20 would drop `processor_kwargs`.
+        switched = "enable_thinking" in str(self._processor.chat_template)
         return self._processor.apply_chat_template(
             _chat(asked, pictures),
             add_generation_prompt=True,
-            enable_thinking=asked.reasoning,
+            **({"enable_thinking": asked.reasoning} if switched else {}),
             tokenize=True,
             return_dict=True,
             return_tensors="pt",

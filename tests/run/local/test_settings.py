@@ -74,7 +74,7 @@ def test_a_temperature_turns_sampling_on(tiny, jobs, temperature, samples):
 
 @pytest.mark.parametrize(("native", "dtype"), [(True, "bfloat16"), (False, "float32")])
 def test_dtype_follows_the_processor(tiny, jobs, monkeypatch, native, dtype):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native}, raising=False)
     resolved = resolve(tiny("idefics3"), {"device": "cpu", "max_tokens": 2})
     assert resolved["dtype"] == dtype
     assert [one.error for one in answer(tiny("idefics3"), resolved, jobs[:2])] == [None, None]
