@@ -20,7 +20,7 @@ FIXED = (10 * RUNGS, 30 * RUNGS)
 
 
 def measure(options, number, **design):
-    rng = random.Random(f"{options}/{number}")
+    rng = random.Random(f"observer/{options}/{number}")
     truth, slope = rng.uniform(1.5, RUNGS - 2.5), math.exp(rng.uniform(math.log(0.7), math.log(3)))
     shape = rng.choice(["logistic", "normal", "lopsided"])
     model = observer(truth, slope, rng.uniform(0.02, 0.05), options, shape, number)

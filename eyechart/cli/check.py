@@ -116,10 +116,14 @@ def _score(args: Namespace, name: api.StudyLike) -> int:
     if args.calls:
         for caveat in score.caveats:
             progress(f"note: {caveat}")
-        sys.stdout.writelines(json.dumps(call_json(scored)) + "\n" for scored in score.scored)
+        sys.stdout.writelines(json.dumps(call_json(scored, score.rules)) + "\n" for scored in score.scored)
     elif args.json:
         listed = [
-            {**call_json(now), "registered_read": before.read, "registered_outcome": before.outcome}
+            {
+                **call_json(now, score.rules),
+                "registered_read": before.read,
+                "registered_outcome": before.outcome,
+            }
             for now, before in moved
         ]
         print(json.dumps({**score_json(score), **({"moved": listed} if args.reread else {})}))

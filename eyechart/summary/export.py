@@ -80,8 +80,9 @@ def tally_json(tally: Tally) -> Json:
     }
 
 
-def call_json(scored: Scored) -> Json:
-    call = scored.call
+def call_json(scored: Scored, rules: Json) -> Json:
+    """The rules of `reader/1` give no reasons, and a study that has them keeps every line that it had."""
+    call, reason = scored.call, next(filter(None, (mark.reason for mark in scored.marks)), None)
     return {
         "case": call.case.id,
         "model": call.model,
@@ -95,11 +96,7 @@ def call_json(scored: Scored) -> Json:
         "probe": call.case.source,
         "control": call.case.control,
         **({"derived": call.case.derived._asdict()} if call.case.derived and not call.case.control else {}),
-        **(
-            {"reason": reason}
-            if (reason := next(filter(None, (m.reason for m in scored.marks)), None))
-            else {}
-        ),
+        **({"reason": reason} if reason and rules["interpreter"] != "reader/1" else {}),
         **(
             {"fields": call.case.by_field([m.outcome for m in scored.marks])}
             if call.case.targets[0].field
