@@ -80,8 +80,8 @@ def tally_json(tally: Tally) -> Json:
     }
 
 
-def call_json(scored: Scored, rules: Json) -> Json:
-    """The rules of `reader/1` give no reasons, and a study that has them keeps every line that it had."""
+def call_json(scored: Scored, rules: Json | None = None) -> Json:
+    """With its `rules`, it says why nothing was read. Those of `reader/1` do not, so their lines stay."""
     call, reason = scored.call, next(filter(None, (mark.reason for mark in scored.marks)), None)
     return {
         "case": call.case.id,
@@ -96,7 +96,7 @@ def call_json(scored: Scored, rules: Json) -> Json:
         "probe": call.case.source,
         "control": call.case.control,
         **({"derived": call.case.derived._asdict()} if call.case.derived and not call.case.control else {}),
-        **({"reason": reason} if reason and rules["interpreter"] != "reader/1" else {}),
+        **({"reason": reason} if reason and rules and rules["interpreter"] != "reader/1" else {}),
         **(
             {"fields": call.case.by_field([m.outcome for m in scored.marks])}
             if call.case.targets[0].field
