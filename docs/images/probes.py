@@ -11,7 +11,7 @@ from eyechart.probes.drawing import Tile, contact_sheet
 from eyechart.probes.registry import BUILT_IN, load_probe
 
 HERE = Path(__file__).parent
-# The factors of the case that stands for each probe on the sheet of all.
+# The factors of the case that stands for each probe on the sheet of all. A ladder shows its third rung.
 SHOWN = {
     "counting": {"count": 7, "layout": "scattered", "clutter": 4, "sizing": "equal area"},
     "color": {"size_px": 160, "background": "black", "shape": "star"},
@@ -29,11 +29,9 @@ SHOWN = {
     "clock": {"tilt": 40, "numerals": "arabic", "minute_step": 1},
     "path_tracing": {"crossings": 7},
     "altered_pattern": {"thing": "chessboard", "change": 1, "direction": "more"},
-    "difference": {"size_px": 26},
-    "maze": {"width": 8},
-    "rotation": {"parts": 5},
-    "chart": {"step_px": 20, "bars": 12},
-    "pointing": {"size_px": 31},
+    "acuity": {"canvas": 512, "crowded": True},
+    "touching": {"touching": False},
+    "chart": {"bars": 12},
 }
 
 
@@ -43,8 +41,10 @@ def picture(sample: Sample) -> Image.Image:
 
 
 def example(name: str) -> Tile:
-    cases = load_probe(name).generate(500, 0)
-    sample = next(case for case in cases if SHOWN[name].items() <= case.factors.items())
+    probe = load_probe(name)
+    rung = {probe.difficulty: probe.ladder[2]} if probe.levels == probe.ladder else {}
+    wanted = {**rung, **SHOWN.get(name, {})}
+    sample = next(case for case in probe.generate(2000, 0) if wanted.items() <= case.factors.items())
     return Tile(picture(sample), name, f"{sample.question}\nAnswer: {sample.answer}")
 
 
@@ -68,10 +68,10 @@ def easy_to_hard(name: str) -> list[Tile]:
 
 
 if __name__ == "__main__":
-    sheet = contact_sheet([example(name) for name in BUILT_IN], columns=4, side=236)
+    sheet = contact_sheet([example(name) for name in BUILT_IN], columns=7, side=200)
     sheet.save(HERE / "probes.png", optimize=True)
     for name in BUILT_IN:
         strip = contact_sheet(easy_to_hard(name), columns=4, side=184)
-        if name != "occlusion":  # a palette would band its blur
+        if name not in ("occlusion", "contrast", "color_vision"):  # a palette would band their shades
             strip = strip.quantize(256, Image.Quantize.FASTOCTREE)
         strip.save(HERE / "probes" / f"{name}.png", optimize=True)
