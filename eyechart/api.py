@@ -251,7 +251,9 @@ def run(
         how = f"to go on, call again with output={str(stopped.folder)!r}, resume=True"
         if stopped.interrupted:  # not an EyechartError, which a loop over models may catch
             raise KeyboardInterrupt(how) from stopped
-        raise IncompleteError(stopped.message, [*stopped.problems, how]) from stopped
+        raise IncompleteError(
+            stopped.message, [*stopped.problems, *[how] * (not stopped.capped)]
+        ) from stopped
 
 
 def exam(config: PathLike | None = None, **settings: Any) -> ScoredStudy:

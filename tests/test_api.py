@@ -91,7 +91,9 @@ def test_threads_evaluate_side_by_side_each_into_its_own_folder():
 
 def test_resuming_without_the_budget_does_not_lift_it():
     with StandIn(lambda call: call.reply("1")) as server:
-        model = load_model("anthropic:m", base_url=server.url, price={"input": 1000, "output": 0})
+        model = load_model(
+            "anthropic:m", base_url=server.url, price={"input": 0, "output": 6000}, max_tokens=10
+        )
         for options in ({"budget": 0.15}, {"resume": True}):
             with pytest.raises(EyechartError, match=r"budget of 0\.15"):
                 Width().evaluate(model, n=5, output="mine", **options)

@@ -62,7 +62,8 @@ def judge_command(args: Namespace) -> int:
         done = [api.open(folder) for folder in stopped.done]
         _print_labels(done, as_json=args.json)
         status = complain(stopped)
-        progress("To go on, give the same command with --resume")
+        if not stopped.capped:  # its message says how to go on
+            progress("To go on, give the same command with --resume")
         return status
 
 

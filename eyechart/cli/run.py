@@ -85,7 +85,7 @@ def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
     )
     here += "".join(f" --code {shlex.quote(str(file))}" for file in files)
     try:
-        if stopped.replied and not stopped.interrupted:
+        if stopped.replied and not (stopped.interrupted or stopped.capped):
             print_score(api.open(stopped.folder, code=stopped.code).score)
     finally:
         complain(stopped)
@@ -99,7 +99,9 @@ def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
             )
         more = " --base-url URL" * stopped.lacks_url + " --budget MORE" * stopped.over_budget
         more += "".join(f" --reuse {shlex.quote(study)}" for study in args.reuse or ())
-        progress(f"To go on: {run} --resume -o {here}{more}")
+        more += "".join(f" {shlex.quote(word)}" for word in stopped.named_again)
+        if not stopped.capped:  # its message says how to go on
+            progress(f"To go on: {run} --resume -o {here}{more}")
     return stopped.status
 
 

@@ -11,15 +11,16 @@ from eyechart.core.records import Call, Model, Registration
 from eyechart.core.schedules import Plan
 from eyechart.core.verify import Study, answered
 from eyechart.errors import InputError
-from eyechart.run.models import ModelSpec, by_planned_name
+from eyechart.run.models import ModelSpec, by_planned_name, is_cut_off
+from eyechart.run.providers import cap_of
 from eyechart.store.journal import Journal
 from eyechart.store.layouts import stored_calls
 from eyechart.store.writing import as_json, call_record, encode, plan_of
 from eyechart.text import printable
 
 log = logging.getLogger(__name__)
-# What the first release sent when it was given no limit on a reply's length, and where it put that.
-_FIRST_CAPS = (256, 2048, 8192, 16384)
+# By a protocol's version, the caps on a reply's length that eyechart sends when it is given none.
+_DEFAULT_CAPS = {"1": (None, 256, 2048, 8192, 16384), "2": (None, 8192, 16384)}
 _CAP_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "max_new_tokens")
 
 
@@ -35,7 +36,10 @@ class Reuse:
     def __init__(self, studies: Sequence[Study]) -> None:
         self._models = [model for study in studies for model in study.plan.models]
         self._held: dict[str, dict[str, Held]] = {}  # by key and case, since two cases can ask the same
+        # Of the models that a cap stopped: by the key without that cap, the cap and the key with it.
+        self._under_a_cap: dict[str, tuple[int, str]] = {}
         for study in studies:
+            stopped = () if study.id else {call.model for call in study.calls if is_cut_off(call)}
             registration = study.registration
             if registration.imported:
                 raise InputError(f"{registration.folder} is an import, which holds no requests to match")
@@ -47,16 +51,32 @@ class Reuse:
                     )
                     held = Held(origin, None if call.rechecked else _checks(call, registration), stored)
                     self._held.setdefault(call.key, {}).setdefault(call.case.id, held)
+                    if call.model in stopped and not is_cut_off(call):
+                        self._under_a_cap[_uncapped_key(call)] = (
+                            cap_of(call.arm.model.settings) or 0,
+                            call.key,
+                        )
 
     def holds(self, call: Call) -> bool:
-        return call.key in self._held
+        return self._find(call) is not None
+
+    def _find(self, call: Call) -> Held | None:
+        """A run that a cap stopped is begun again with a larger one. A reply that ended by itself stands."""
+        key, note = call.key, ""
+        if key not in self._held and self._under_a_cap:
+            cap, capped_key = self._under_a_cap.get(_uncapped_key(call), (0, key))
+            if 0 < cap < (cap_of(call.arm.model.settings) or 0):
+                key, note = capped_key, f", where they ended by themselves under a cap of {cap:,} tokens"
+        if not (cases := self._held.get(key)):
+            return None
+        held = cases.get(call.case.id) or next(iter(cases.values()))
+        return held._replace(origin=held.origin + note)
 
     def fill(self, journal: Journal, models: Container[str]) -> bool:
         """Record each call of these models that is due and held. True if there was any."""
         filled = False
         for slot, call in journal.due():
-            if call.model in models and (cases := self._held.get(call.key)):
-                held = cases.get(call.case.id) or next(iter(cases.values()))
+            if call.model in models and (held := self._find(call)):
                 changed: Json = (
                     {} if held.checks == _checks(call, journal.registration) else {"rechecked": True}
                 )
@@ -68,9 +88,9 @@ class Reuse:
         return filled
 
     def adopted(self, plan: Plan, models: Sequence[ModelSpec]) -> Plan:
-        """A model that the first release asked under its own defaults is asked under those again.
+        """A model that was asked under other defaults is asked under those again, or no key would match.
 
-        Its keys would otherwise match none, since today's defaults differ and are a part of every key.
+        The first release had other defaults, and giving a price brings a default cap.
         """
         specs, registration, arms = by_planned_name(models), plan.schedule.registration, plan.schedule.arms
         for model in plan.models:
@@ -86,10 +106,17 @@ class Reuse:
                     call for call in plan_of(registration, tried).schedule.calls() if call.arm.model == kept
                 )
                 # Without `store`, the provider would keep the images of any new call.
-                if "store" not in model.settings.get("fields", ()) or all(map(self.holds, own)):
+                stores = {"store" in each.settings.get("fields", ()) for each in (old, model)}
+                if len(stores) == 1 or all(map(self.holds, own)):
                     log.info("%s", printable(f"{model.name} keeps the settings of the study that is reused"))
                     arms = tried
         return plan if arms is plan.schedule.arms else plan_of(registration, arms)
+
+
+def _uncapped_key(call: Call) -> str:
+    model = call.arm.model
+    rest = {"/".join(path): value for path, value in _leaves(model.settings) if path[-1] not in _CAP_KEYS}
+    return call._replace(arm=call.arm._replace(model=model._replace(settings=rest))).key
 
 
 def _checks(call: Call, registration: Registration) -> str:
@@ -100,18 +127,16 @@ def _checks(call: Call, registration: Registration) -> str:
 
 def _differs_by_defaults(old: Model, new: Model, given: Mapping[str, Any]) -> bool:
     api, _, version = old.protocol.name.partition("/")
-    if (
-        (old.name, version) != (new.name, "1")
-        or not new.protocol.name.startswith(api)
-        or "<lambda>" in old.name
-    ):
+    if old.name != new.name or not new.protocol.name.startswith(api) or "<lambda>" in old.name:
         return False
     before, after = dict(_leaves(old.settings)), dict(_leaves(new.settings))
 
     def by_default(path: tuple[str, ...]) -> bool:
         was, now = before.get(path), after.get(path)
         if path[-1] in _CAP_KEYS and "max_tokens" not in given:
-            return was is None or was in _FIRST_CAPS
+            return was in _DEFAULT_CAPS[version]
+        if version != "1":
+            return False
         if path == ("url",):
             return bool(was == str(now).replace("/v1beta/", "/v1/"))
         # The first release recorded less of a model that runs here, and could not ask for `store`.

@@ -329,6 +329,17 @@ def _hypothesis_problems(hypotheses: Sequence[Json], cases: Mapping[str, Sequenc
         factors = [*dict.fromkeys(name for case in cases[probe] for name in case.factors), *_NOT_FACTORS]
         if factor not in factors:
             yield f"hypothesis {number}, on {probe}: {unknown('factor', factor, factors)}"
+            continue
+        levels = dict.fromkeys(case.factors[factor] for case in cases[probe] if factor in case.factors)
+        texts = [level for level in levels if isinstance(level, str)]
+        if "level" in hypothesis and texts and str(hypothesis["level"]) not in map(str, levels):
+            yield f"hypothesis {number}, on {probe}: {unknown('level', str(hypothesis['level']), texts)}"
+        if (
+            "direction" in hypothesis
+            and "level" not in hypothesis
+            and (texts or factor in ("model", "prompt"))
+        ):
+            yield f"hypothesis {number}, on {probe}: {factor} has no order, so its direction needs a level"
 
 
 def _refusal(problems: list[str]) -> InputError:

@@ -67,10 +67,11 @@ def thresholds(score: Score) -> list[Threshold]:
     for (model, name, prompt), tally in {**score.groups, **score.copies}.items():
         source = score.study.registration.sources[name]
         of = source.ladder and source.ladder.of
-        tally = tally if of else score.groups.get((model, name, prompt), tally)
+        whole = tally if of else score.groups.get((model, name, prompt), tally)
+        tally = _with_a_level(source, whole)
         clean = score.groups.get((model, of, prompt)) if of else None
         ceiling = clean.accuracy if clean else 1.0
-        if source.difficulty and tally.complete and ceiling is not None and (rungs := _rungs(source, tally)):
+        if source.difficulty and whole.complete and ceiling is not None and (rungs := _rungs(source, tally)):
             found.append(_threshold(model, prompt, source, tally, rungs, ceiling))
     return found
 
@@ -102,11 +103,15 @@ def amount(level: float, unit: str) -> str:
     return f"{level:g} {unit}".rstrip().replace(" %", "%")
 
 
+def _with_a_level(source: Source, tally: Tally) -> Tally:
+    """Without the cases that have no number as their difficulty, such as a probe's own controls."""
+    kept = [each for each in tally if type(source.level(each.call.case)) in (int, float)]
+    return Tally(kept, tally.rules, tally.cluster)
+
+
 def _rungs(source: Source, tally: Tally) -> list[list[float]]:
     """The levels that each rung stands for, from the easiest on. Empty unless there is a curve to fit."""
     levels = [source.level(case) for case in tally.cases]
-    if not all(type(level) in (int, float) for level in levels):
-        return []
     if source.adaptive and source.ladder:
         return [[level] for level in source.ladder.levels]
     ordered = sorted(levels, reverse=source.harder == "lower")

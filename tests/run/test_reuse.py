@@ -8,6 +8,7 @@ import eyechart as package
 from eyechart.errors import EvidenceError, IncompleteError
 from tests.conftest import ROOT
 from tests.support.observers import Told, observer
+from tests.support.providers import StandIn
 from tests.support.studies import tiny_png
 from tests.support.tampering import replace
 
@@ -97,3 +98,18 @@ def test_a_study_of_format_1_is_reused_unless_a_setting_differs(eyechart, more, 
     if not sent:
         assert eyechart("run", *flags).status == 0
         assert package.open("new").verified.calls[0].origin == package.open(old).id
+
+
+def test_replies_outlast_a_default_cap_and_a_new_price(eyechart):
+    def reply(call):
+        return call.reply("1", cut_off=len(server.calls) == 4)
+
+    with StandIn(reply) as server:
+        flags = ["run", "--probe", "counting", "--n", 6, "--base-url", server.url, "--concurrency", 1]
+        stopped = eyechart(*flags, "--model", "anthropic:m", "-o", "a")
+        assert (stopped.status, stopped.out, len(server.calls)) == (3, "", 4)
+        larger = eyechart(*flags, "--model", "anthropic:m", "-o", "b", "--reuse", "a", "--max-tokens", 20000)
+        assert "under a cap of 8,192" in larger.out and len(server.calls) == 7
+        assert eyechart(*flags, "--model", "openai:m", "-o", "c").status == 0
+        priced = eyechart(*flags, "--model", "openai:m", "-o", "d", "--reuse", "c", "--price", 1, 2)
+        assert (priced.status, len(server.calls)) == (0, 13) and "Cost" in priced.out

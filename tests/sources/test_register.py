@@ -391,3 +391,12 @@ def test_custom_rules_are_a_different_registration(registered):
     write_registration(made.folder, made._replace(rules={**made.rules, "kinds": {"count": {"read": []}}}))
     with pytest.raises(InputError, match="holds a different registration"):
         register(StudySpec((COUNTING,)), made.folder)
+
+
+@pytest.mark.parametrize(
+    ("more", "said"), [({}, "needs a level"), ({"level": "gird"}, "did you mean 'grid'")]
+)
+def test_a_hypothesis_that_could_not_be_tested_is_refused(registered, more, said):
+    hypothesis = {"probe": "counting", "factor": "layout", "direction": "higher", **more}
+    with pytest.raises(InputError, match=said):
+        registered(COUNTING, hypotheses=(hypothesis,))
