@@ -21,6 +21,7 @@ from eyechart.hub.pins import SCHEME, Location, PinsFile
 from eyechart.settings import in_group
 from eyechart.store.layouts import verify_folder
 from eyechart.store.writing import has_files
+from eyechart.summary.ranking import gate, ranking
 from eyechart.summary.score import Score, study_caveats
 from eyechart.summary.scorecard import as_html, heading, verdict
 
@@ -111,6 +112,18 @@ class ScoredStudy:
     def summary(self) -> DataFrame:
         """A row for each model, probe and prompt."""
         return _tables().summary_table([self.score])
+
+    def ranking(self) -> DataFrame:
+        """A row for each model, the most accurate first, with its cost and latency."""
+        types = {"model": "object", "planned": "int64", "correct": "int64", "accuracy": "float64"}
+        types |= {"interval": "object", "cost": "float64", "latency_ms": "object"}
+        rows = sorted(ranking(self.score), key=lambda row: -(row.accuracy or 0))
+        return _tables().data_frame(types, rows, [self.score])
+
+    def reaches(self, min_accuracy: float) -> bool:
+        """Whether every call has its reply, and every model is at least this accurate."""
+        verdicts = [passes for _, passes, _ in gate(self.score, min_accuracy)]
+        return self.score.complete and all(verdicts)
 
     def thresholds(self) -> DataFrame:
         """The difficulty at which each model's accuracy gives out on each probe."""

@@ -205,7 +205,7 @@ def _write(spec: StudySpec, folder: Path, held: Mapping[str, Path] = EMPTY) -> t
     if problems:
         raise _refusal(problems)
 
-    name, by_id = spec.name or "+".join(sources), {case.id: case for case in cases}
+    name, by_id = spec.name or "+".join(opened), {case.id: case for case in cases}
     made = Registration(name, sources, by_id, released_rules(), spec.seed, spec.reps, spec.hypotheses)
     files = Files(folder)
     try:
@@ -223,7 +223,7 @@ def _open_sources(spec: StudySpec, store: ImageStore) -> dict[str, OpenSource]:
     opened: dict[str, OpenSource] = {}
     prompt_ids = ["default", *spec.wordings]
     for given in spec.sources:
-        # Of a table that is a pool, `n` counts the calls and not the rows.
+        # Of a dataset that is a pool, `n` counts the calls and not the rows.
         pool = spec.adaptive and not spec.degrade and "difficulty" in getattr(given, "columns", ())
         given = replace(given, n=None if pool else given.n or spec.n)
         if isinstance(given, ProbeSource):

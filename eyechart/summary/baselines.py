@@ -75,13 +75,19 @@ def lures_taken(rules: Json, target: Target, read: Any) -> list[str]:
 
 
 def error_rate(rules: Json, target: Target, read: str | None) -> float | None:
-    """For a text: the edits that turn what was read into the answer, per character of it; at most 1."""
+    """For a text: the edits that turn what was read into the nearest answer, per character; at most 1."""
     kind = KINDS[target.kind]
     if type(kind) is not Text:
         return None
     if read is None:
         return 1.0
-    said, answer = (kind.folded(text, rules["kinds"][target.kind]) for text in (read, target.answer))
+    said, *answers = (
+        kind.folded(text, rules["kinds"][target.kind]) for text in (read, target.answer, *target.accepted)
+    )
+    return min(_edits_per_character(said, answer) for answer in answers)
+
+
+def _edits_per_character(said: str, answer: str) -> float:
     if said == answer:
         return 0.0
     return 1.0 if len(said) >= 2 * len(answer) else min(edit_distance(said, answer) / len(answer), 1.0)

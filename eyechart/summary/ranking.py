@@ -40,6 +40,8 @@ def ranking(score: Score) -> list[ModelRow]:
 
 def gate(score: Score, least: float) -> Iterator[tuple[str, bool, str]]:
     """For each model with a fixed design and every reply: its name, whether it passes, and why."""
+    if not 0 <= least <= 1:
+        raise InputError(f"the least accuracy must be from 0 to 1, such as 0.9, not {least}")
     if not score.fixed:
         raise InputError(
             f"{score.name} is adaptive, so it has thresholds and no accuracy to hold to a minimum"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 
-from eyechart.core.records import OUTCOMES, Scored
+from eyechart.core.records import OUTCOMES, Case, Mark, Scored, Target
 from eyechart.core.verify import Study
 from eyechart.summary.circular import circular
 from eyechart.summary.ranking import ModelRow, ranking
@@ -114,20 +114,34 @@ def _miss(scored: Scored) -> str:
     for target, mark in zip(scored.call.case.targets, scored.marks):
         if mark.outcome == "correct":
             continue
+        field = f"{printable(target.field, 40)}: " if target.field else ""
+        if target.kind in ("box", "point"):
+            return field + _missed_place(scored.call.case, target, mark)
         expected = target.answer
         if target.kind == "json":
             expected = json.dumps(expected)
         elif expected is None:
             expected = [check.get("label", check["pattern"]) for check in target.checks]
         if isinstance(expected, list):
-            listed = map(str, expected if target.kind in ("box", "point") else dict.fromkeys(expected))
-            expected = ", ".join(listed) or "every label"
+            expected = ", ".join(map(str, dict.fromkeys(expected))) or "every label"
         within = f" within {target.tolerance}" if target.tolerance else ""
         shows_read = mark.read is not None and target.kind not in ("regex", "first_line", "contains", "code")
         read = f"read {printable(str(mark.read), 30)}, " * shows_read
-        field = f"{printable(target.field, 40)}: " if target.field else ""
         return f"{field}{read}expected {printable(str(expected), 60)}{within}"
     return ""
+
+
+def _missed_place(case: Case, target: Target, mark: Mark) -> str:
+    """In pixels of the image that was sent. An import has no size, so there they stay fractions."""
+    size = next((image.size for image in case.images), None)
+
+    def shown(place: Sequence[float]) -> str:
+        scaled = (f"{v * size[at % 2]:.0f}" if size else f"{v:.3g}" for at, v in enumerate(place))
+        return f"[{', '.join(scaled)}]"
+
+    read = "" if mark.read is None else f"read {shown(mark.read)}, "
+    overlap = f", overlap {percent(mark.credit)}" if read and mark.credit is not None else ""
+    return f"{read}expected {shown(target.answer)}{' px' * bool(size)}{overlap}"
 
 
 def _ranking_table(score: Score, rows: Sequence[ModelRow]) -> str:

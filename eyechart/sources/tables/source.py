@@ -55,7 +55,8 @@ def open_table(given: TableSource, spec: StudySpec, store: ImageStore) -> OpenSo
     header = header_with(given.columns)
     rows = read_rows(given.path, sheet=given.sheet, encoding=given.encoding, looks_like_header=header)
     table = table_of(rows, with_tested_factors(given, spec), str(given.path))
-    limit = min(filter(None, (given.n, spec.limit)), default=None)
+    rows_wanted = None if spec.adapts(table.difficulty) else given.n  # of a pool, `n` counts the calls
+    limit = min(filter(None, (rows_wanted, spec.limit)), default=None)
     files = ImageFiles(table_files(given.path)[0].parent, given.image_root)
     source = Source(DEFAULT_NAME, Probe.prompts, table.difficulty, given.harder)
     return OpenSource(
