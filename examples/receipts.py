@@ -2,7 +2,7 @@
 
     python examples/receipts.py 12
 
-This writes receipts/*.png and receipts.csv in the current folder. Each receipt is drawn in two sizes of print.
+It writes receipts/*.png and receipts.csv in the current folder. Each receipt is drawn in two sizes of print.
 A larger number adds receipts and leaves the earlier ones as they were.
 """
 

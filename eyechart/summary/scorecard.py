@@ -127,7 +127,8 @@ def _miss(scored: Scored) -> str:
         within = f" within {target.tolerance}" if target.tolerance else ""
         shows_read = mark.read is not None and target.kind not in ("regex", "first_line", "contains", "code")
         read = f"read {printable(str(mark.read), 30)}, " * shows_read
-        return f"{field}{read}expected {printable(str(expected), 60)}{within}"
+        why = f" ({mark.reason})" if target.field and mark.reason else ""
+        return f"{field}{read}expected {printable(str(expected), 60)}{within}{why}"
     return ""
 
 

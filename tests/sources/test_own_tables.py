@@ -58,3 +58,14 @@ def test_python_ranks_the_models_and_holds_them_to_a_minimum(table):
     assert (study.reaches(0.25), study.reaches(0.3)) == (True, False)
     with pytest.raises(InputError, match="from 0 to 1"):
         study.reaches(90)
+
+
+def test_a_missed_field_says_that_it_is_missing(table):
+    cases = table("question,answer.total,accepted", ["As JSON?,5,"])
+    score = package.run(cases=cases, models=[lambda image, prompt: '{"sum": 5}'], output="s").score
+    assert "total: expected 5 (the field is missing)" in call_table(score, score.scored)
+
+
+def test_an_empty_column_of_accepted_answers_is_no_factor(table, eyechart):
+    registered = eyechart("register", "--cases", table("question,answer,accepted", ["A?,x,"]), "-o", "s")
+    assert "answer, accepted" in registered.err and "factors" not in registered.err

@@ -91,7 +91,7 @@ def roles_of(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
     displaced = {*roles, *(("image", "image_1") if 1 in map(image_number, roles) else ())}
     free = [name for name in columns if name not in displaced and name not in roles.values()]
     own = [name for name in free if is_role(name) and name not in OPTIONS]
-    if "accepted" in own and all(str(cell).lower() in FLAG_WORDS for cell in columns["accepted"] if cell):
+    if "accepted" in own and {str(c).lower() in FLAG_WORDS for c in columns["accepted"] if c} == {True}:
         own.remove("accepted")  # it says whether the thing was accepted, and is a factor
     roles.update({name: name for name in own})
     present = {
