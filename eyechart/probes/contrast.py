@@ -1,7 +1,8 @@
-"""Contrast sensitivity: which way a faint sine grating runs. `contrast` is Michelson's, of the grey values.
+"""Contrast sensitivity: which way a sine grating runs in noise.
 
-Ordered dithering carries contrasts that are finer than one grey value. The two diagonals are one answer,
-since telling a slant from its mirror image is another ability.
+Each pixel is black or white at random, and the grating is in the chance of white, so a faint one shows only
+in an average over much of the picture. `contrast` is Michelson's, of that average. The two diagonals are one
+answer, since telling a slant from its mirror image is another ability.
 """
 
 from __future__ import annotations
@@ -9,25 +10,22 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import partial
+from random import Random
 
-from PIL import Image
+from PIL import Image, ImageChops
 
 from eyechart.probes.base import Probe, Sample, asking
 from eyechart.probes.kit.design import laddered
-from eyechart.probes.kit.scene import SIZE
 
-# The side of a tile that holds one period, and the periods across and down it. Stripes are 32 to 34 px apart.
-TILES = {"horizontal": (32, 0, 1), "vertical": (32, 1, 0), "diagonal": (48, 1, 1)}
+DIRECTIONS = ("horizontal", "vertical", "diagonal")
+PERIODS = (14, 26)  # the least and the most pixels between stripes
+SIZE = 288
+EVIDENCE = 9  # the least side times contrast, at which the grating is six standard errors above the noise
 WORDINGS = (
     "Are the stripes horizontal, vertical or diagonal?",
-    "The picture shows gray bands, which may be faint. Do they run horizontal, vertical or diagonal?",
+    "The picture shows bands in noise, which may be faint. Do they run horizontal, vertical or diagonal?",
     "What is the direction of the lines in this pattern: horizontal, vertical or diagonal?",
 )
-_BAYER = ((0, 8, 2, 10), (12, 4, 14, 6), (3, 11, 1, 9), (15, 7, 13, 5))
-_DITHER = [
-    [(4 * _BAYER[y % 4][x % 4] + _BAYER[y // 4 * 2][x // 4 * 2] + 0.5) / 64 for x in range(8)]
-    for y in range(8)
-]
 
 
 class Contrast(Probe):
@@ -39,28 +37,36 @@ class Contrast(Probe):
     difficulty = "contrast"
     harder = "lower"
     unit = "% contrast"
-    levels = ladder = (80, 46, 26, 15, 8.5, 5, 2.8, 1.6, 0.9, 0.5, 0.3, 0.17, 0.1, 0.05, 0.03)
-    level_range = (0.03, 85)
+    levels = ladder = (96, 69, 49, 35, 25, 18, 13, 9, 6.5, 4.6, 3.3, 2.4, 1.7, 1.2)
+    level_range = (1.2, 100)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell, question in laddered(n, rng, WORDINGS, direction=list(TILES), contrast=self.levels):
-            mean, phase, slant = rng.randint(120, 135) + 0.5, rng.random(), rng.choice((-1, 1))
+        for cell, question in laddered(n, rng, WORDINGS, direction=DIRECTIONS, contrast=self.levels):
             yield Sample(
-                image=partial(_draw, cell["direction"], cell["contrast"] / 100, mean, phase, slant),
+                image=partial(_draw, cell["direction"], cell["contrast"] / 100, rng.getrandbits(32)),
                 question=question,
                 answer=cell["direction"],
-                options=tuple(TILES),
+                options=DIRECTIONS,
                 factors=cell,
             )
 
 
-def _draw(direction: str, contrast: float, mean: float, phase: float, slant: int) -> Image.Image:
-    side, across, down = TILES[direction]
-    wave = [mean * (1 + contrast * math.sin(math.tau * (step / side + phase))) for step in range(side)]
-    rows = [
-        bytes(int(wave[(across * x + slant * down * y) % side] + _DITHER[y % 8][x % 8]) for x in range(side))
-        * (SIZE // side)
-        for y in range(side)
-    ]
-    return Image.frombytes("L", (SIZE, SIZE), b"".join(rows) * (SIZE // side))
+def _draw(direction: str, contrast: float, seed: int) -> Image.Image:
+    rng, side = Random(seed), max(SIZE, round(EVIDENCE / contrast))
+    period, phase = rng.uniform(*PERIODS) * (math.sqrt(2) if direction == "diagonal" else 1), rng.random()
+    wave = bytes(
+        round(127.5 * (1 + contrast * math.sin(math.tau * (step / period + phase))))
+        for step in range(2 * side)
+    )
+    if direction == "diagonal":
+        rows = [wave[y : y + side] for y in range(side)][:: rng.choice((-1, 1))]
+    else:
+        rows = [wave[:side] if direction == "vertical" else wave[y : y + 1] * side for y in range(side)]
+    grating, noise = (
+        Image.frombytes("L", (side, side), data) for data in (b"".join(rows), rng.randbytes(side**2))
+    )
+    above = ImageChops.subtract(grating, noise).tobytes().translate(b"\0" + b"\1" * 255)
+    image = Image.frombytes("P", (side, side), above)
+    image.putpalette([0, 0, 0, 255, 255, 255])
+    return image

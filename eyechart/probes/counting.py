@@ -9,15 +9,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 from random import Random
+
+from PIL import Image
 
 from eyechart.probes.base import Probe, Sample, asking
 from eyechart.probes.kit.design import crossed, laddered, listed, without
-from eyechart.probes.kit.scene import COLOURS, SIZE, Scene, Shape, any_shape, radius_for, scatter
+from eyechart.probes.kit.scene import COLOURS, SIZE, Scene, Shape, any_shape, mask_of, radius_for, scatter
+from eyechart.probes.kit.stencil import Layer, inked
 
 CLUTTER = 4
 FORMS = ("circle", "square", "triangle")
 BAND = 5  # the counts on one rung
+ROOM = 25  # the side of the least area that a ladder gives each shape; the picture grows to keep it
 WORDINGS = (
     "How many {things} are there: {counts}?",
     "Count the {things}. Are there {counts}?",
@@ -76,19 +81,20 @@ class CountingBands(Probe):
     difficulty = "about"  # the middle count
     unit = "objects"
     guess = Fraction(1, BAND)
-    levels = ladder = (3, 4, 5, 7, 9, 12, 16, 21, 28, 37, 48, 64, 85)
+    levels = ladder = (3, 4, 7, 10, 15, 23, 35, 52, 78, 117, 176, 265, 400, 600, 900)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
         for cell, wording in laddered(n, rng, WORDINGS, place=range(BAND), about=self.levels, shape=FORMS):
             least = max(cell["about"] - BAND // 2, 0)
             count = least + cell["place"]
-            # Size falls with the count half as fast as equal area needs, and varies far more by chance.
-            columns = math.ceil(math.sqrt(1.6 * (least + BAND)))
-            radius = 0.28 * SIZE / columns * (max(least, 1) / max(count, 1)) ** 0.25 * 2 ** -rng.random()
+            # Size falls with the count more slowly than equal area needs, and varies far more by chance.
+            side = max(SIZE, round(ROOM * math.sqrt(least + BAND)))
+            radius = 0.17 * side / math.sqrt(least + BAND)
+            radius *= (max(least, 1) / max(count, 1)) ** (1 / 3) * 2 ** -rng.random()
             shape = Shape(rng.choice(list(COLOURS)), cell["shape"], round(4 * radius) / 4)
             yield Sample(
-                image=Scene(_strewn(rng, shape, count, columns)).inked,
+                image=partial(_draw_strewn, shape, count, side, rng.getrandbits(32)),
                 question=wording.format(things=f"{shape.name}s", counts=listed(range(least, least + BAND))),
                 answer=count,
                 factors=without(cell, "place"),
@@ -114,11 +120,17 @@ def _grid(rng: Random, shapes: list[Shape]) -> list[Shape]:
     ]
 
 
-def _strewn(rng: Random, shape: Shape, count: int, columns: int) -> list[Shape]:
-    """Each anywhere in its own cell of a grid, which is quicker than `scatter` for many shapes."""
-    pitch = SIZE / columns
-    play = max(pitch / 2 - max(shape.half_size) - 2, 0)
-    return [
-        shape.at(*((place + 0.5) * pitch + rng.uniform(-play, play) for place in divmod(cell, columns)))
-        for cell in rng.sample(range(columns**2), count)
-    ]
+def _draw_strewn(shape: Shape, count: int, side: int, seed: int) -> Image.Image:
+    """Copies of a shape at random places, 2 px apart at least. It is quicker than `scatter` for many."""
+    mask, chance = mask_of(shape._replace(colour="")), Random(seed).random
+    stamp = inked(mask.size, [Layer(COLOURS[shape.colour], mask)], shades=3)
+    image, taken = Image.new("P", (side, side)), Image.new("L", (side, side))
+    image.putpalette(stamp.getpalette() or ())
+    across, down = mask.width + 2, mask.height + 2
+    while count:
+        x, y = 2 + int(chance() * (side - across - 2)), 2 + int(chance() * (side - down - 2))
+        if not taken.getpixel((x, y)):
+            taken.paste(1, (x - across + 1, y - down + 1, x + across, y + down))
+            image.paste(stamp, (x, y, x + across - 2, y + down - 2))
+            count -= 1
+    return image

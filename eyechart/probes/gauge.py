@@ -5,24 +5,25 @@ Readings are spread evenly over the scale, and the question does not give the ra
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache, partial
 from typing import NamedTuple
 
-from PIL import Image
+from PIL import Image, ImageChops
 
 from eyechart.probes.base import Probe, Sample, asking
 from eyechart.probes.kit.design import crossed, laddered, listed, without
 from eyechart.probes.kit.dial import CENTRE, FACE, SIZE, Dial, Look, any_look
-from eyechart.probes.kit.geometry import polar
+from eyechart.probes.kit.geometry import Point, polar
 from eyechart.probes.kit.pen import INK
 from eyechart.probes.kit.stencil import FULL, Layer, Stencil, inked
 
 SWEEP = 270  # degrees, centred on twelve o'clock
 TOLERANCE = 0.025
 NEEDLE = "#e0261c"
-TOP = 1000  # of the ladder's scale, on which every option is then a whole number
+TOP = 1000  # of the ladder's scale
 WORDINGS = (
     "Which value does the needle point to: {options}?",
     "Read the gauge. Does it show {options}?",
@@ -94,18 +95,24 @@ class OneOfFourReadings(Probe):
     harder = "lower"
     unit = "% of the scale"
     guess = Fraction(1, 4)
-    levels = ladder = (24, 17, 12, 8, 5.5, 3.8, 2.6, 1.8, 1.2, 0.8, 0.6, 0.4, 0.3, 0.2)
+    levels = ladder = (24, 13, 7, 4, 2.1, 1.2, 0.6, 0.35, 0.19, 0.1, 0.057, 0.03, 0.017, 0.009, 0.005)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
+        shown: set[tuple[float, float]] = set()
         for cell, wording in laddered(n, rng, WORDINGS, option=range(1, 5), spacing=self.levels):
-            step = round(cell["spacing"] * TOP / 100)
-            least = rng.randint(0, TOP - 3 * step)
-            options = range(least, least + 4 * step, step)
-            reading = options[cell["option"] - 1]
+            step = round(cell["spacing"] * TOP / 100, 2)
+            digits = len(f"{step:g}".partition(".")[2])
+            for _ in range(20):  # a rung repeats a reading only when few are left
+                least = rng.uniform(0, TOP - 3 * step)
+                options = [round(round(least, digits) + place * step, digits or None) for place in range(4)]
+                reading = options[cell["option"] - 1]
+                if (step, reading) not in shown:
+                    break
+            shown.add((step, reading))
             yield Sample(
                 image=partial(_draw_plain, reading / TOP),
-                question=wording.format(options=listed(options)),
+                question=wording.format(options=listed(f"{option:.{digits}f}" for option in options)),
                 answer=reading,
                 tolerance=f"{0.49 * step:g}",
                 factors=cell,
@@ -142,26 +149,46 @@ def _draw(scale: Scale, ticks: int, share: float, look: Look) -> Image.Image:
 
 
 @cache
+def _upright(start: int, end: int, base: float, tip: float) -> Image.Image:
+    """A mark at twelve o'clock, from `start` to `end` px out, that tapers from one half-width to another."""
+    mask, middle = Image.new("L", (SIZE, SIZE)), SIZE // 2
+    for out in range(start, end):
+        half = base + (tip - base) * (out - start) / (end - start)
+        for aside in range(math.ceil(half)):
+            for x in (middle + aside, middle - 1 - aside):
+                mask.putpixel((x, middle - 1 - out), round(255 * min(half - aside, 1)))
+    return mask
+
+
+def _turned(upright: Image.Image, angle: float, box: tuple[int, int, int, int]) -> Image.Image:
+    """Part of a mask turned about the pivot. Unlike a pen, it places marks to a hundredth of a pixel."""
+    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+    x, y = box[0] - CENTRE[0], box[1] - CENTRE[1]
+    inverse = (cos, sin, CENTRE[0] + x * cos + y * sin, -sin, cos, CENTRE[1] - x * sin + y * cos)
+    size = (box[2] - box[0], box[3] - box[1])
+    return upright.transform(size, Image.Transform.AFFINE, inverse, Image.Resampling.BILINEAR)
+
+
+def _box(one: Point, other: Point) -> tuple[int, int, int, int]:
+    (left, right), (top, bottom) = (sorted(map(int, ends)) for ends in zip(one, other))
+    return left - 6, top - 6, right + 7, bottom + 7
+
+
+@cache
 def _plain_face() -> Image.Image:
-    face = Stencil(SIZE, SIZE)
+    numbers, marks = Stencil(SIZE, SIZE), Image.new("L", (SIZE, SIZE))
+    numbers.disc(CENTRE, 9, FULL)
     for mark in range(51):
-        angle, numbered = _angle(mark / 50), mark % 10 == 0
-        length, width = (12, 1.4) if mark % 5 else (22, 3)
-        face.line([polar(CENTRE, FACE + 14, angle), polar(CENTRE, FACE + 14 - length, angle)], FULL, width)
-        if numbered:
-            face.text(polar(CENTRE, FACE - 38, angle), str(mark * TOP // 50), 24, FULL)
-    return face.picture()
+        angle, (length, half) = _angle(mark / 50), (12, 0.7) if mark % 5 else (22, 1.5)
+        start, end = FACE + 14 - length, FACE + 14
+        box = _box(polar(CENTRE, start, angle), polar(CENTRE, end, angle))
+        marks.paste(255, box, _turned(_upright(start, end, half, half), angle, box))
+        if mark % 10 == 0:
+            numbers.text(polar(CENTRE, FACE - 38, angle), str(mark * TOP // 50), 24, FULL)
+    return ImageChops.add(numbers.picture(), marks)
 
 
 def _draw_plain(share: float) -> Image.Image:
-    angle = _angle(share)
-    tip = polar(CENTRE, FACE + 4, angle)
-    left, top = (int(min(ends)) - 10 for ends in zip(CENTRE, tip))
-    pivot = (CENTRE[0] - left, CENTRE[1] - top)
-    needle = Stencil(*(int(abs(one - other)) + 22 for one, other in zip(CENTRE, tip)))
-    needle.polygon(
-        [polar(pivot, 4, angle - 90), polar(pivot, FACE + 4, angle), polar(pivot, 4, angle + 90)], FULL
-    )
-    needle.disc(pivot, 9, FULL)
-    layers = [Layer(INK, _plain_face()), Layer(NEEDLE, needle.picture(), (left, top))]
-    return inked((SIZE, SIZE), layers, shades=3)
+    box = _box(CENTRE, polar(CENTRE, FACE + 4, _angle(share)))
+    needle = _turned(_upright(0, FACE + 4, 4, 0.5), _angle(share), box)
+    return inked((SIZE, SIZE), [Layer(INK, _plain_face()), Layer(NEEDLE, needle, box[:2])])

@@ -1,7 +1,7 @@
-"""Intersections: how often two zigzag lines cross. They always meet at `angle`.
+"""Intersections: how often two zigzag lines cross. A rung is five counts, named in the question.
 
-In each of their stretches the lines part or close at that same angle, so their length and their bends are
-alike for every count. The shallower the angle, the closer they run, but they touch only to cross.
+Every case of a rung has as many stretches, and in each stretch the lines either cross clearly or stay apart.
+Long lines run back and forth in rows.
 """
 
 from __future__ import annotations
@@ -10,24 +10,24 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
-from itertools import pairwise
 from random import Random
 
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import laddered
+from eyechart.probes.kit.design import laddered, listed, without
+from eyechart.probes.kit.flat import INDEX, canvas
 from eyechart.probes.kit.geometry import Point
-from eyechart.probes.kit.scene import COLOURS
-from eyechart.probes.kit.stencil import FULL, Layer, Stencil, inked
 
-COUNTS = (1, 2, 3, 4, 5)
+BAND = 5  # the counts on one rung
+BY_TWOS = 10  # from here they are all odd or all even, since the lines' ends show which a count is
 WIDTH, HEIGHT = 512, 384
-STRETCHES, LONGEST = 7, 70
+SHORTEST = 18  # pixels of a stretch; the picture grows to keep it
+ROW = 2.4  # the distance between rows, in stretches
 WORDINGS = (
-    "How many times do the red and blue lines cross: 1, 2, 3, 4 or 5?",
-    "Count the points where the two lines intersect. Are there 1, 2, 3, 4 or 5?",
-    "The red line crosses the blue line 1, 2, 3, 4 or 5 times. How many times?",
+    "How many times do the red and blue lines cross: {counts}?",
+    "Count the points where the two lines intersect. Are there {counts}?",
+    "The red line crosses the blue line {counts} times. How many times?",
 )
 
 
@@ -37,62 +37,53 @@ class Intersections(Probe):
     kind = "count"
     default_n = 350
     prompts = asking("with a number")
-    difficulty = "angle"
-    harder = "lower"
-    unit = "degrees"
-    guess = Fraction(1, len(COUNTS))
-    levels = ladder = (70, 53, 40, 30, 23, 17, 13, 10, 7.5, 5.7, 4.3, 3.3, 2.5, 1.9)
-    level_range = (1.9, 70)
+    difficulty = "about"  # the middle count
+    unit = "crossings"
+    guess = Fraction(1, BAND)
+    levels = ladder = (3, 4, 7, 10, 14, 21, 32, 47, 70, 104, 154, 228, 337, 500)
+    level_range = (2, 500)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell, question in laddered(n, rng, WORDINGS, crossings=COUNTS, angle=self.levels):
-            angle = math.radians(cell["angle"])
-            unit = LONGEST * math.tan(angle / 2)
-            lines = _lines(rng, _spaces(rng, cell["crossings"]), angle, unit)
+        for cell, wording in laddered(n, rng, WORDINGS, place=range(BAND), about=self.levels):
+            step = 2 if cell["about"] >= BY_TWOS else 1
+            counts = [cell["about"] + step * (place - BAND // 2) for place in range(BAND)]
             yield Sample(
-                image=partial(_draw, lines, min(max(unit / 2, 2 / 3), 3), rng.getrandbits(32)),
-                question=question,
-                answer=cell["crossings"],
-                factors=cell,
+                image=partial(_draw, counts[cell["place"]], round(1.5 * counts[-1]), rng.getrandbits(32)),
+                question=wording.format(counts=listed(counts)),
+                answer=counts[cell["place"]],
+                factors=without(cell, "place"),
             )
 
 
-def _spaces(rng: Random, crossings: int) -> list[int]:
-    """At each bend, how many units the red line is below the blue. A step between -1 and 1 is a crossing."""
-    while True:
-        spaces = [rng.choice((-3, -1, 1, 3))]
-        for _ in range(STRETCHES):
-            spaces.append(rng.choice([to for to in (spaces[-1] - 2, spaces[-1] + 2) if abs(to) <= 3]))
-        if sum(one == -other for one, other in pairwise(spaces)) == crossings:
-            return spaces
+def _lines(rng: Random, crossings: int, stretches: int, columns: int) -> list[list[Point]]:
+    """In units of one stretch. The lines cross wherever they change sides between two bends."""
+    crossed, side = set(rng.sample(range(stretches), crossings)), rng.choice((-1, 1))
+    lines: list[list[Point]] = [[], []]
+    widest = rng.uniform(0.4, 0.8)
+    for bend in range(stretches + 1):
+        row, along = divmod(bend - 1, columns) if bend else (0, -1)
+        way, side = (-1) ** row, -side if bend - 1 in crossed else side
+        x, wander = along + 1 if way > 0 else columns - 1 - along, rng.uniform(-0.2, 0.2)
+        for line, sign in zip(lines, (side, -side)):
+            offset = way * (wander + sign * rng.uniform(0.3, widest))
+            line.append((x, ROW * row + offset))
+            if along == columns - 1 and bend < stretches:  # the upper line takes the outside of the turn
+                out, below = x + way * (1.1 - offset), ROW * (row + 1) - offset
+                line += [(out, ROW * row + offset), (out, below), (x, below)]
+    return lines
 
 
-def _lines(rng: Random, spaces: list[int], angle: float, unit: float) -> list[list[Point]]:
-    """The pair wanders up and down together, which hides how far apart the lines get."""
-    red, blue = [(0.0, 0.0)], [(0.0, -spaces[0] * unit)]
-    for before, after in pairwise(spaces):
-        heading = rng.uniform(-0.35, 0.35)
-        slope, other = (math.tan(heading + sign * (after - before) * angle / 4) for sign in (1, -1))
-        run = (after - before) * unit / (slope - other)
-        x, y = red[-1][0] + run, red[-1][1] + run * slope
-        red.append((x, y))
-        blue.append((x, y - after * unit))
-    return [red, blue]
-
-
-def _draw(lines: list[list[Point]], width: float, seed: int) -> Image.Image:
-    """Each crossing hides some ink. Random widths and tints keep the amount of ink from giving the count."""
+def _draw(crossings: int, stretches: int, seed: int) -> Image.Image:
+    """A random scale, swing and widths keep the amount of ink from giving the count."""
     rng = Random(seed)
-    heights = [y for line in lines for _, y in line]
-    top, length = min(heights) - 3, math.ceil(lines[0][-1][0]) + 6
-    height = math.ceil(max(heights) - top) + 3
-    corner = ((WIDTH - length) // 2, round((HEIGHT - height) * rng.uniform(0.25, 0.75)))
-    layers = []
-    for colour, line in rng.sample(list(zip(("red", "blue"), lines)), 2):
-        stencil = Stencil(length, height)
-        stencil.line([(x + 3, y - top) for x, y in line], FULL, width * rng.uniform(0.8, 1.4))
-        strength = rng.uniform(0.75, 1)
-        ink = tuple(round(255 - strength * (255 - channel)) for channel in COLOURS[colour])
-        layers.append(Layer(ink, stencil.picture(), corner))
-    return inked((WIDTH, HEIGHT), layers)
+    columns = max(min(stretches, 12), math.ceil(math.sqrt(3.2 * stretches)))
+    rows = math.ceil(stretches / columns)
+    across, down = columns + (5 if rows > 1 else 1), ROW * rows
+    run = max(WIDTH / across * rng.uniform(0.7, 1), SHORTEST)
+    image = canvas(max(WIDTH, round(across * run)), max(HEIGHT, round(down * run) + 16))
+    left, top = (image.width - columns * run) / 2, (image.height - (down - ROW) * run) / 2
+    for colour, line in zip(("blue", "red"), _lines(rng, crossings, stretches, columns)):
+        points = [(round(left + x * run), round(top + y * run)) for x, y in line]
+        ImageDraw.Draw(image).line(points, INDEX[colour], rng.randint(3, max(4, round(run / 6))))
+    return image

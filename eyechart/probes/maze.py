@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import permutations
 from operator import itemgetter
 from random import Random
 
@@ -17,13 +18,15 @@ from eyechart.probes.base import Probe, Sample, asking
 from eyechart.probes.kit.design import laddered
 from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, arranged, canvas
 
-SIZE, EXIT, WIDEST = 432, 24, 368  # in pixels: the picture, an exit's depth, and the maze at most
+EXIT, MARGIN, WIDEST = 24, 32, 368  # in pixels: an exit's depth, the border, and a maze of few cells
+PITCH = 5  # the least width of a cell with its wall; the picture grows to keep it
 SIDES = ("top", "right", "bottom", "left")
 WORDINGS = (
     f"Without crossing a wall, which exit of the maze can be reached from the black dot: {WHICH}?",
     f"Only one colored exit is connected to the black dot in the middle of the maze. Is it {WHICH}?",
     f"Start at the black dot and follow the white corridors. At which color can you get out: {WHICH}?",
 )
+_RUN = 8  # steps that a dead end grows before another branches off
 _OPEN, _WALL = INDEX["white"], INDEX["grey"]
 
 
@@ -35,8 +38,8 @@ class Maze(Probe):
     prompts = asking("with one word")
     difficulty = "width"
     unit = "cells"
-    levels = ladder = (3, 4, 5, 6, 8, 10, 13, 17, 22, 28, 36, 46, 60)
-    level_range = (3, 90)
+    levels = ladder = (3, 4, 6, 9, 12, 18, 25, 36, 52, 74, 105, 150)
+    level_range = (3, 150)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
@@ -72,8 +75,12 @@ class _Plan:
             {(self.span - 2) * self.span + at for at in odd[1:-1]},
             {at * self.span + 1 for at in odd[1:-1]},
         ]
-        self.inner = {row * self.span + column for row in odd[1:-1] for column in odd[1:-1]}
-        self.cells = {row * self.span + column for row in odd for column in odd}
+        self.inner = set[int]().union(
+            *(range(row * self.span + 3, (row + 1) * self.span - 3, 2) for row in odd[1:-1])
+        )
+        self.cells = self.inner.union(
+            *self.edges, (row * self.span + at for row in (1, odd[-1]) for at in (1, odd[-1]))
+        )
 
     def routes(self) -> list[list[int]]:
         """Four random walks that never meet, each drifting from the start to its own side."""
@@ -106,17 +113,25 @@ class _Plan:
             self.tiles[route[-1] + step // 2] = _OPEN
         growing = [cell for route in routes for cell in route[1:]]
         self.rng.shuffle(growing)
-        unreached, chance = self.cells - {self.start, *growing}, self.rng.random
+        tiles, chance, orders = self.tiles, self.rng.random, list(permutations(self.steps))
+        unreached = self.cells - {self.start, *growing}
         while unreached:
-            at = -1 if chance() < 0.85 else int(chance() * len(growing))  # mostly carry on, sometimes branch
+            at = int(chance() * len(growing))
             growing[at], growing[-1] = growing[-1], growing[at]
             cell = growing[-1]
-            if free := [cell + step for step in self.steps if cell + step in unreached]:
-                growing.append(free[int(chance() * len(free))])
-                unreached.remove(growing[-1])
-                self._join(cell, growing[-1])
-            else:
-                growing.pop()
+            for _ in range(_RUN):
+                for step in orders[int(chance() * 24)]:
+                    if cell + step in unreached:
+                        tiles[cell + step // 2] = tiles[cell + step] = _OPEN
+                        cell += step
+                        unreached.remove(cell)
+                        growing.append(cell)
+                        break
+                else:
+                    growing.pop()
+                    if not growing:
+                        break
+                    cell = growing[-1]
         for side, route in enumerate(routes):
             gaps = [(one + other) // 2 for one, other in zip(route, route[1:])]
             if side == open_side:  # one of its dead ends is cut instead, so that it has as many walls
@@ -134,12 +149,13 @@ def _draw(width: int, colours: Sequence[str], open_side: int, seed: int) -> Imag
     routes = plan.routes()
     plan.carve(routes, open_side)
 
-    pitch = min(WIDEST // width, 96)
+    pitch = max(min(WIDEST // width, 96), PITCH)
     wall = max(2, pitch // 8)
     tile_of_pixel = [2 * (pixel // pitch) + (pixel % pitch >= wall) for pixel in range(width * pitch + wall)]
     stretch, extent = itemgetter(*tile_of_pixel), len(tile_of_pixel)
     rows = [bytes(stretch(plan.tiles[at : at + plan.span])) for at in range(0, len(plan.tiles), plan.span)]
-    image, margin = canvas(SIZE, SIZE), (SIZE - extent) // 2
+    size = max(WIDEST, width * pitch) + 2 * MARGIN
+    image, margin = canvas(size, size), (size - extent) // 2
     image.paste(Image.frombytes("P", (extent, extent), b"".join(stretch(rows))), (margin, margin))
 
     def middle(cell: int) -> list[int]:

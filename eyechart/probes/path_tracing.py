@@ -25,7 +25,8 @@ from eyechart.probes.kit.stencil import FULL, Layer, Stencil, inked
 ENDS = ("red", "yellow", "green", "blue")
 LANES = len(ENDS)
 WIDTH, HEIGHT = 512, 384
-LEFT, RIGHT, TOP, PITCH = 26, 486, 72, 80
+LEFT, TOP, PITCH = 26, 72, 80
+LEAD, STEP = 48, 6.5  # the longest run-in, and the shortest step; the picture widens to keep it
 DOT = 19  # radius
 WORDINGS = (
     "Follow line {line} from left to right. What color is the dot at its end: red, yellow, green or blue?",
@@ -43,8 +44,8 @@ class PathTracing(Probe):
     difficulty = "crossings"
     unit = "crossings"
     levels = (0, 1, 2, 4, 7)
-    ladder = (1, 2, 3, 4, 5, 7, 9, 12, 15, 19, 24, 30, 38, 48)
-    level_range = (0, 48)
+    ladder = (1, 2, 3, 4, 7, 11, 18, 29, 47, 76, 124, 200)
+    level_range = (0, 200)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
@@ -122,8 +123,9 @@ def _curve(heights: list[float], pieces: int) -> list[float]:
 def _tangle(rng: Random, routes: list[list[int]]) -> list[list[Point]]:
     """Each route as a smooth line. Where steps are short the lanes draw together, to keep angles clear."""
     steps = len(routes[0]) - 1
-    lead = min(max(8 * (steps - 7), 0), 48)  # the room at each end in which they do so
-    left, length = LEFT + DOT + lead, RIGHT - LEFT - 2 * (DOT + lead)
+    right = max(WIDTH - LEFT, LEFT + 2 * (DOT + LEAD) + round(STEP * steps))
+    lead = min(max(8 * (steps - 7), 0), LEAD)  # the room at each end in which they do so
+    left, length = LEFT + DOT + lead, right - LEFT - 2 * (DOT + lead)
     pitch, middle = min(PITCH, 1.4 * length / steps) if lead else PITCH, TOP + PITCH * (LANES - 1) / 2
     pieces, sway = max(4, 56 // steps), rng.uniform(0, math.tau)
     shares = [point / (steps * pieces) for point in range(steps * pieces + 1)]
@@ -137,7 +139,7 @@ def _tangle(rng: Random, routes: list[list[int]]) -> list[list[Point]]:
         lanes = [first, *(lane + rng.uniform(-0.1, 0.1) for lane in between), last]
         heights = _curve([pitch * (lane - (LANES - 1) / 2) for lane in lanes], pieces)
         braided = [(x, y + height) for (x, y), height in zip(spine, heights)]
-        start, end = (LEFT + DOT - 1, TOP + PITCH * first), (RIGHT - DOT + 1, TOP + PITCH * last)
+        start, end = (LEFT + DOT - 1, TOP + PITCH * first), (right - DOT + 1, TOP + PITCH * last)
         lines.append([*_ramp(start, braided[0]), *braided[1:-1], *_ramp(braided[-1], end)])
     return lines
 
@@ -158,12 +160,13 @@ def _dot(label: str = "") -> Image.Image:
 
 
 def _draw(lines: list[list[Point]], dots: list[str], width: float) -> Image.Image:
-    stencil = Stencil(WIDTH, HEIGHT)
+    right = round(lines[0][-1][0]) + DOT - 1
+    stencil = Stencil(right + LEFT, HEIGHT)
     for line in lines:
         stencil.thread(line, width)
     layers = [Layer(INK, stencil.picture())]
     for lane, colour in enumerate(dots):
         top = TOP + PITCH * lane - DOT - 1
         layers.append(Layer(INK, _dot(str(lane + 1)), (LEFT - DOT - 1, top)))
-        layers.append(Layer(COLOURS[colour], _dot(), (RIGHT - DOT - 1, top)))
-    return inked((WIDTH, HEIGHT), layers, shades=2)
+        layers.append(Layer(COLOURS[colour], _dot(), (right - DOT - 1, top)))
+    return inked((right + LEFT, HEIGHT), layers, shades=2)

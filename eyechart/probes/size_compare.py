@@ -7,10 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
+
+from PIL import Image
 
 from eyechart.probes.base import Probe, Sample, asking
 from eyechart.probes.kit.design import crossed, laddered
-from eyechart.probes.kit.scene import SIZE, Scene, Shape
+from eyechart.probes.kit.scene import COLOURS, SIZE, Scene, Shape
+from eyechart.probes.kit.stencil import Layer, inked
 
 OTHER = {"red": "blue", "blue": "red"}
 FOUR = ("red", "yellow", "green", "blue")
@@ -73,7 +77,7 @@ class LargestOfFour(Probe):
     difficulty = "wider"
     harder = "lower"
     unit = "% wider"
-    levels = ladder = (200, 130, 85, 55, 36, 23, 15, 10, 6.5, 4.2, 2.7, 1.8, 1.2, 0.8)
+    levels = ladder = (200, 105, 57, 30, 16, 8.6, 4.6, 2.4, 1.3, 0.7, 0.37, 0.2, 0.1, 0.056, 0.03)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
@@ -81,13 +85,32 @@ class LargestOfFour(Probe):
             n, rng, WORDINGS, larger=FOUR, wider=self.levels, larger_corner=list(CORNERS)
         ):
             ratio = 1 + cell["wider"] / 100
-            radius = min(56, 72 / ratio) * rng.uniform(0.65, 1)
+            radius = min(56, 72 / ratio) * rng.uniform(0.72, 1)
             others = rng.sample([colour for colour in FOUR if colour != cell["larger"]], 3)
             play = SIZE // 4 - 4 - math.ceil(radius * ratio)
-            shapes = []
+            circles = []
             for corner, quarters in CORNERS.items():
-                shape = Shape(cell["larger"], "circle", radius * ratio)
-                if corner != cell["larger_corner"]:
-                    shape = Shape(others.pop(), "circle", radius)
-                shapes.append(shape.at(*(SIZE * at / 4 + rng.randint(-play, play) for at in quarters)))
-            yield Sample(Scene(shapes).inked, question, cell["larger"], options=FOUR, factors=cell)
+                x, y = (SIZE * at / 4 + rng.uniform(-play, play) for at in quarters)
+                larger = corner == cell["larger_corner"]
+                circles.append(
+                    (cell["larger"], radius * ratio, x, y) if larger else (others.pop(), radius, x, y)
+                )
+            yield Sample(partial(_draw, circles), question, cell["larger"], options=FOUR, factors=cell)
+
+
+def _draw(circles: list[tuple[str, float, float, float]]) -> Image.Image:
+    return inked((SIZE, SIZE), [_circle(*circle) for circle in circles], shades=15)
+
+
+def _circle(colour: str, radius: float, x: float, y: float) -> Layer:
+    """Each pixel of the edge is worked out, since supersampling is too coarse for the hardest rungs."""
+    left, top, side, outer = int(x - radius) - 1, int(y - radius) - 1, int(2 * radius) + 4, radius + 0.5
+    x, y, mask = x - left - 0.5, y - top - 0.5, bytearray(side * side)
+    for row in range(math.ceil(y - outer), math.floor(y + outer) + 1):
+        start, down = row * side, row - y
+        reach, solid = (math.sqrt(max(edge * edge - down * down, 0)) for edge in (outer, outer - 1))
+        first, end = math.ceil(x - solid), math.ceil(x + solid)
+        mask[start + first : start + end] = b"\xff" * (end - first)
+        for column in (*range(math.ceil(x - reach), first), *range(end, math.ceil(x + reach))):
+            mask[start + column] = round(255 * (outer - math.hypot(column - x, down)))
+    return Layer(COLOURS[colour], Image.frombytes("L", (side, side), bytes(mask)), (left, top))

@@ -10,10 +10,11 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from eyechart.errors import InputError
+from eyechart.probes.kit.flat import PALETTE
 from eyechart.probes.kit.pen import font
 from eyechart.probes.kit.scene import COLOURS
 from eyechart.probes.registry import load_probe
-from tests.support.probes import check_guesser, check_shortcuts, check_solver, darkness
+from tests.support.probes import check_guesser, check_shortcuts, check_solver, darkness, pixels
 
 
 def inked_part(picture):
@@ -39,10 +40,17 @@ def acuity(picture, question):
 
 
 def contrast(picture, question):
-    grey = darkness(picture).reshape(48, 8, 48, 8).mean(axis=(1, 3))
-    spectrum = np.abs(np.fft.rfft2(grey - grey.mean()))
-    down, across = np.unravel_index(spectrum.argmax(), spectrum.shape)
-    return "diagonal" if down and across else "horizontal" if down else "vertical"
+    """The strongest wave in the sums along each direction, at periods of 13 to 28 px."""
+    ink = darkness(picture)
+    ink, (y, x) = (ink - ink.mean()).ravel(), np.indices(ink.shape, sparse=True)
+    ways = [("horizontal", y + 0 * x, 1), ("vertical", x + 0 * y, 1)]
+    ways += [("diagonal", places, math.sqrt(2)) for places in (x + y, x + y[::-1])]
+
+    def strength(way):
+        spectrum = np.abs(np.fft.rfft(np.bincount(way[1].ravel(), ink), 8192))
+        return spectrum[int(8192 / 28 / way[2]) : int(8192 / 13 / way[2])].max()
+
+    return max(ways, key=strength)[0]
 
 
 def written(text, size):
@@ -70,11 +78,9 @@ def touching(picture, question):
 
 
 def intersections(picture, question):
-    red, blue = (cover(picture, COLOURS[colour]) for colour in ("red", "blue"))
-    both, rows = red.any(axis=0) & blue.any(axis=0), np.arange(len(red))
-    apart = (rows @ red)[both] / red.sum(axis=0)[both] - (rows @ blue)[both] / blue.sum(axis=0)[both]
-    apart = ndimage.uniform_filter1d(apart[4:-4], 9)
-    return np.count_nonzero(np.diff(apart[np.abs(apart) > 0.4] > 0))
+    """The red line lies on top, and cuts the blue one at each crossing."""
+    pieces, _ = ndimage.label(cover(picture, PALETTE["blue"]) > 0.5, np.ones((3, 3)))
+    return np.count_nonzero(np.bincount(pieces.ravel())[1:] > 3) - 1
 
 
 def counting(picture, question):
@@ -82,8 +88,12 @@ def counting(picture, question):
 
 
 def size_compare(picture, question):
-    named = [colour for colour in COLOURS if colour in question]
-    return max(named, key=lambda colour: cover(picture, COLOURS[colour]).sum())
+    """The ink in each quarter, as a number of whole pixels of its colour."""
+    areas, rgb = {}, pixels(picture)
+    for quarter in (part for half in np.split(255 - rgb, 2) for part in np.split(half, 2, axis=1)):
+        ink = quarter.sum(axis=-1)
+        areas[tuple(255 - quarter.reshape(-1, 3)[ink.argmax()])] = ink.sum() / ink.max()
+    return next(name for name, colour in COLOURS.items() if colour == max(areas, key=areas.get))
 
 
 def ocr(picture, question):
@@ -110,7 +120,7 @@ def ocr(picture, question):
 
 
 def dot_in_lane(picture, lane):
-    colour = tuple(picture.convert("RGB").getpixel((486, 72 + 80 * lane)))
+    colour = tuple(picture.convert("RGB").getpixel((picture.width - 26, 72 + 80 * lane)))
     return next(name for name, rgb in COLOURS.items() if rgb == colour)
 
 
@@ -118,7 +128,7 @@ def path_tracing(picture, question):
     """Column by column. Neighbours whose strokes have joined, and then part, have changed lanes."""
     lane, joined, before = int(re.search(r"\d", question)[0]) - 1, set(), [72, 152, 232, 312]
     sharings = {4: [(0, 1, 2, 3)], 3: [(0, 0, 1, 2), (0, 1, 1, 2), (0, 1, 2, 2)], 2: [(0, 0, 1, 1)]}
-    for column in np.diff(darkness(picture)[:, 47:466] > 0, axis=0).T:
+    for column in np.diff(darkness(picture)[:, 47:-46] > 0, axis=0).T:
         edges = np.flatnonzero(column).tolist()
         middles = [(top + bottom) / 2 for top, bottom in zip(edges[::2], edges[1::2])]
         if len(middles) not in sharings:
@@ -138,9 +148,13 @@ def gauge(picture, question):
     needle = cover(picture, (224, 38, 28))
     y, x = np.nonzero(needle)
     places = (191.5 - y) + 1j * (x - 191.5)
-    angle = np.angle(needle[y, x] @ (places * np.abs(places) ** 3), deg=True)  # the tip says most
+    angle = np.angle(needle[y, x] @ (places * np.abs(places)), deg=True)
     reading = 1000 * (angle + 135) / 270
-    return min(map(int, re.findall(r"\d+", question)), key=lambda option: abs(option - reading))
+    return min(map(float, re.findall(r"\d+(?:\.\d+)?", question)), key=lambda option: abs(option - reading))
+
+
+def place_among_numbers(sample):
+    return [*map(float, re.findall(r"\d+(?:\.\d+)?", sample.question))].index(sample.answer)
 
 
 def place_among_options(sample):
@@ -164,7 +178,8 @@ SHORTCUTS = {
     # What is allowed is the ability itself: where stripes lie, which colour covers most, where a needle is.
     "contrast": {"allowed": ["ink", "size", "position"], "mean_grey": lambda picture: np.mean(picture)},
     "size_compare": {"allowed": ["colour"]},
-    "gauge": {"label": place_among_options, "allowed": ["position"]},
+    "intersections": {"label": place_among_numbers},
+    "gauge": {"label": place_among_numbers, "allowed": ["position"]},
 }
 
 
@@ -214,3 +229,8 @@ def test_acuity_takes_a_canvas_and_crowding():
     for options in ({"canvas": 4096}, {"canvas": []}, {"canvas": "big"}, {"crowded": "perhaps"}):
         with pytest.raises(InputError, match=next(iter(options))):
             load_probe("acuity", **options)
+
+
+def test_the_ends_of_long_lines_rule_out_no_count():
+    for sample in load_probe("intersections", levels=[10, 21]).generate(10, 0):
+        assert {int(count) % 2 for count in re.findall(r"\d+", sample.question)} == {sample.answer % 2}

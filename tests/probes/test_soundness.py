@@ -18,6 +18,7 @@ CHANCE = {
     "counting": 1 / 14,
     "altered_pattern": 1 / 7,
     "text_read": 1 / 40,
+    "intersections": 1 / 5,
     "ocr": 0,
     "clock": 0,
     "gauge": 0.05,
@@ -70,7 +71,9 @@ def test_samples_are_well_formed(name):
     assert pickle.loads(pickle.dumps(samples(name)[0])).image().size
 
 
-@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"ocr", "clock", "gauge", "altered_pattern"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(BUILT_IN) - {"ocr", "clock", "gauge", "altered_pattern", "intersections"})
+)
 def test_every_prefix_is_balanced_over_answers(name):
     answers = [str(sample.answer).lower() for sample in samples(name)]
     step = 1 + load_probe(name).paired

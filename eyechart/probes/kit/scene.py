@@ -15,7 +15,6 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw
 
 from eyechart.probes.kit.geometry import Point, ring
-from eyechart.probes.kit.stencil import Layer, inked
 
 SIZE = 384
 MARGIN = 8  # the least space between two shapes, or a shape and the edge
@@ -81,25 +80,15 @@ class Scene:
 
     def __call__(self) -> Image.Image:
         image = Image.new("RGB", (SIZE, SIZE), BACKGROUNDS[self.background])
-        for ink, mask, corner in self._layers():
-            image.paste(ink, corner, mask)
-        return image
-
-    def inked(self) -> Image.Image:
-        """On white, with coarser edges, as a PNG that is several times smaller and quicker to make."""
-        return inked((SIZE, SIZE), self._layers(), shades=3)
-
-    def _layers(self) -> list[Layer]:
-        layers = []
         for shape in self.shapes:
             across, down = shape.half_size
-            mask = _mask(Shape("", shape.form, shape.radius))
-            layers.append(Layer(COLOURS[shape.colour], mask, (shape.x - across, shape.y - down)))
-        return layers
+            mask = mask_of(Shape("", shape.form, shape.radius))
+            image.paste(COLOURS[shape.colour], (shape.x - across, shape.y - down), mask)
+        return image
 
 
 @lru_cache(maxsize=1024)
-def _mask(shape: Shape) -> Image.Image:
+def mask_of(shape: Shape) -> Image.Image:
     across, down = (half * _SUPERSAMPLING for half in shape.half_size)
     scale = shape.radius * _SUPERSAMPLING
     mask = Image.new("L", (2 * across, 2 * down))

@@ -1,4 +1,4 @@
-"""Smooth pictures in a few flat inks. They hold 16 colours at most, so their PNGs are small and quick."""
+"""Smooth pictures in a few flat inks. They hold few colours, so their PNGs are small and quick."""
 
 from __future__ import annotations
 
@@ -35,10 +35,10 @@ class Layer(NamedTuple):
     corner: tuple[int, int] = (0, 0)
 
 
-def inked(size: tuple[int, int], layers: Sequence[Layer], shades: int = 15) -> Image.Image:
-    """Layers on white, each over those before. An ink has up to `shades` tints for its edges."""
+def inked(size: tuple[int, int], layers: Sequence[Layer], shades: int | None = None) -> Image.Image:
+    """Layers on white, each over those before. An ink has `shades` tints, or else its share of 15."""
     inks = list(dict.fromkeys(layer.ink for layer in layers))
-    shades = min(shades, max(15 // max(len(inks), 1), 3))
+    shades = shades or max(15 // max(len(inks), 1), 3)
     image = Image.new("P", size)
     for ink, mask, corner in layers:
         tints, covered = _tables(inks.index(ink) * shades, shades)
