@@ -13,7 +13,7 @@ from typing import Any, NoReturn, Optional
 from .fields import fields_of, text_of_field
 from .files import EvidenceError, EyechartError, Json, sha256
 from .kinds import FIRST_OPTION, KINDS, Choice
-from .reader import Read, Reading, steps_of
+from .reader import Read, Reading, fold, steps_of
 from .records import EMPTY, Call, Case, Mark, Scored, Target
 
 Scorer = Callable[[Case, str], Optional[bool]]  # a probe's own Python; None means unreadable
@@ -84,7 +84,10 @@ def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader)
     fields = fields_of(reply, list if first.field == "#" else dict)
     if fields is None:
         return tuple(_unread(call, target, rules, "it holds no whole JSON") for target in targets)
-    return tuple(_field_mark(call, target, rules, read, fields.get(target.field or "")) for target in targets)
+    # A column's header may be typed in any letter case, so the exact key is only preferred.
+    folded = {fold(path): value for path, value in fields.items()}
+    values = (fields.get(target.field or "", folded.get(fold(target.field or ""))) for target in targets)
+    return tuple(_field_mark(call, target, rules, read, value) for target, value in zip(targets, values))
 
 
 def _field_mark(call: Call, target: Target, rules: Json, read: Reader, field: Any) -> Mark:

@@ -112,3 +112,9 @@ def test_places_are_read_in_the_model_s_coordinates(tmp_path, kind, coordinates,
     model = Model("python:toy", PROTOCOLS["local/2"], {}, coordinates)
     target = {"kind": kind, "answer": [0.5, 0, 1, 0.25]}
     assert scored(tmp_path, target, reply, models=[model]).outcome == outcome
+
+
+def test_the_letter_case_of_a_key_does_not_count(tmp_path):
+    assert receipt(
+        tmp_path, json.dumps({key.title(): value for key, value in RECEIPT.items()})
+    ).headline.correct
