@@ -41,23 +41,29 @@ def suite(folder: Path, scale: int) -> Iterator[Row]:
         yield "register the six-probe suite", "2,800 cases", timing
 
 
-def photos(folder: Path, scale: int) -> Iterator[Row]:
-    """12-megapixel JPEGs that differ in a comment. One in fifty is stored on its side, and must be turned."""
-    count = 500 * scale
+def write_photos(folder: Path, count: int) -> Path:
+    """12-megapixel JPEGs and their table. One in fifty is stored on its side, and must be turned."""
     timed(sys.executable, "-c", PHOTO, folder / "photo.jpg")
     photo, sideways = (folder / "photo.jpg").read_bytes(), Image.Exif()
     sideways[0x0112] = 6
+    turn = b"\xff\xe1" + (len(sideways.tobytes()) + 2).to_bytes(2, "big") + sideways.tobytes()
+    # They differ in the last entries of a quantisation table, since a comment would be dropped.
+    place = photo.index(b"\xff\xdb") + 66
     rows = ["image,question,answer"]
     for number in range(count):
-        marker, data = (b"\xe1", sideways.tobytes()) if number % 50 == 0 else (b"\xfe", b"")
-        data += b"%d" % number
-        segment = b"\xff" + marker + (len(data) + 2).to_bytes(2, "big") + data
-        (folder / f"{number}.jpg").write_bytes(photo[:2] + segment + photo[2:])
+        own = bytes(1 + number // 100**power % 100 for power in range(3))
+        pieces = photo[:2], turn * (number % 50 == 0), photo[2:place], own, photo[place + 3 :]
+        (folder / f"{number}.jpg").write_bytes(b"".join(pieces))
         rows.append(f"{number}.jpg,How many people are there?,{number % 9}")
     (folder / "photos.csv").write_text("\n".join(rows), encoding="utf-8")
     os.sync()
-    timing = timed(*EYECHART, "register", "--cases", folder / "photos.csv", "-o", folder / "photos")
-    yield "register photos", f"{count:,} of {len(photo) / 1e6:.1f} MB", timing
+    return folder / "photos.csv"
+
+
+def photos(folder: Path, scale: int) -> Iterator[Row]:
+    count = 500 * scale
+    timing = timed(*EYECHART, "register", "--cases", write_photos(folder, count), "-o", folder / "photos")
+    yield "register photos", f"{count:,} of {(folder / 'photo.jpg').stat().st_size / 1e6:.1f} MB", timing
 
 
 def imports(folder: Path, scale: int) -> Iterator[Row]:

@@ -85,6 +85,11 @@ def clients(folder: Path, calls: int, pythons: dict[str, Path]) -> dict[str, Cal
     }
 
 
+def rescored(python: Path, logs: Path) -> Timing:
+    [log], flags = logs.glob("*.eval"), ["--action", "overwrite", "--overwrite", "--display", "none"]
+    return timed(python.with_name("inspect"), "score", log, *flags, env={"LOOPBACK_API_KEY": "none"})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=2000)
@@ -100,16 +105,11 @@ def main() -> None:
                     if calls_served(url) != calls:
                         sys.exit(f"{name} sent {calls_served(url)} calls with an image, not {calls}")
                 rows.append([f"record, {latency} ms", name, *timing.cells()])
-        study, [log] = folder / "eyechart, from a registration 0", (folder / "Inspect AI 0").glob("*.eval")
+        study = folder / "eyechart, from a registration 0"
         inspect = pythons["inspect"].with_name("inspect")
-        rescore = ["--action", "overwrite", "--overwrite", "--display", "none"]
         rows += [
             ["score", "eyechart, verifying", *median(5, *EYECHART, "score", study).cells()],
-            [
-                "score",
-                "Inspect AI",
-                *timed(inspect, "score", log, *rescore, env={"LOOPBACK_API_KEY": "none"}).cells(),
-            ],
+            ["score", "Inspect AI", *rescored(pythons["inspect"], folder / "Inspect AI 0").cells()],
             ["--help", "eyechart", *median(9, *EYECHART, "--help").cells()],
             ["--help", "Inspect AI", *median(3, inspect, "--help").cells()],
             ["score 12 cases", "eyechart", *median(9, sys.executable, "score.py", "quickstart").cells()],

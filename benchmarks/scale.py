@@ -37,7 +37,11 @@ def main() -> None:
     for calls in parser.parse_args().calls:
         with scratch() as folder, serving() as url:
             write_table(folder, calls // 10)
-            spec = {"cases": "cases.csv", "reps": 10, "models": [{"name": "openai:stand-in", "price": PRICE}]}
+            spec = {
+                "cases": "cases.csv",
+                "reps": 10,
+                "models": [{"name": "openai:stand-in", "price": PRICE, "max_tokens": 6}],
+            }
             (folder / "study.yaml").write_text(json.dumps(spec), encoding="utf-8")
             study = folder / "study"
             # The budget stops the run half way.

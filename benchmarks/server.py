@@ -10,15 +10,18 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 WORDINGS = ("{}", "{}.", "There are {} of them.", "I count **{}** in the image.", "Answer: {}")
 
 
 @contextmanager
-def serving(latency: float = 0.0) -> Iterator[str]:
-    """The base URL of a server in a process of its own."""
-    with subprocess.Popen([sys.executable, __file__, str(latency)], stdout=subprocess.PIPE) as process:
+def serving(latency: float = 0.0, replies: Path | None = None) -> Iterator[str]:
+    """The base URL of a server in a process of its own. `replies` is a JSON list of texts to give in turn."""
+    with subprocess.Popen(
+        [sys.executable, __file__, str(latency), str(replies or "")], stdout=subprocess.PIPE
+    ) as process:
         try:
             yield f"http://127.0.0.1:{int(process.stdout.readline())}/v1"
         finally:
@@ -33,6 +36,7 @@ def calls_served(url: str) -> int:
 
 class _Connection(asyncio.Protocol):
     served = 0
+    replies: tuple[str, ...] = ()
 
     def __init__(self, latency: float) -> None:
         self.latency = latency
@@ -60,6 +64,8 @@ class _Connection(asyncio.Protocol):
     def completion(self, body: bytearray) -> bytes:
         seed = zlib.crc32(body)
         message = {"role": "assistant", "content": WORDINGS[seed % len(WORDINGS)].format(seed % 11)}
+        if self.replies:
+            message["content"] = self.replies[self.served % len(self.replies)]
         completion = {
             "id": f"chatcmpl-{self.served:024}",
             "object": "chat.completion",
@@ -79,4 +85,5 @@ async def _serve(latency: float) -> None:
 
 
 if __name__ == "__main__":
+    _Connection.replies = tuple(json.loads(Path(sys.argv[2]).read_bytes())) if sys.argv[2] else ()
     asyncio.run(_serve(float(sys.argv[1])))
