@@ -203,6 +203,9 @@ MODEL = (
         _HOSTED,
     ),
     Setting("price", _PRICE, "of a million tokens", "--price", ("INPUT", "OUTPUT"), _HOSTED),
+    Setting(
+        "batch", _FLAG, "use the provider's batches: half the price, within a day", "--batch", None, _HOSTED
+    ),
     Setting("device", _NAME, "for local models: cpu, cuda, cuda:N or mps", "--device", None, _LOCAL),
     Setting("dtype", _NAME, "for local models: float32, bfloat16 or float16", "--dtype", None, _LOCAL),
     Setting("tiling", _FLAG, "for local models: show images whole", "--no-tiling", None, _LOCAL),

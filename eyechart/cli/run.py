@@ -41,10 +41,12 @@ def run_flags(parser: ArgumentParser) -> None:
     add("--case", action="append", metavar="ID", help="ask only this case, with its pair; repeatable")
     add("--ray", nargs="?", const="auto", metavar="ADDRESS", help="spread local models over a Ray cluster")
     add("--resume", action="store_true", help="send the planned calls that have no reply")
+    add("--no-batch", dest="batch", action="store_const", const=False, help="go back to single calls")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--dry-run", action="store_true", help="send nothing: print the calls, tokens and cost")
     instead("--show", metavar="CASE", help="send nothing: print a case's recorded request")
     instead("--seal", action="store_true", help="send nothing: close an unfinished run with its errors")
+    instead("--cancel", action="store_true", help="end a run's batches, and keep the replies that they have")
     add_manifest(parser)
     add_code(parser)
 
@@ -58,6 +60,8 @@ def run_command(args: Namespace) -> int:
         if not (args.output or args.inputs):
             raise InputError("--seal needs the run's folder: -o DIR")
         return print_score(api.seal(args.output or args.inputs, code=args.code).score)
+    if args.cancel:
+        return _cancel(args)
     settings.update(output=args.output, resume=args.resume, case=args.case, ray=args.ray)
     if args.dry_run:
         return _dry_run(args, settings)
@@ -73,6 +77,20 @@ def run_command(args: Namespace) -> int:
 
 
 exam_flags, exam_command = run_flags, run_command
+
+
+def _cancel(args: Namespace) -> int:
+    from eyechart.run.batch import cancel
+    from eyechart.run.record import UnfinishedError
+
+    if not (args.output or args.inputs):
+        raise InputError("--cancel needs the run's folder: -o DIR")
+    try:
+        folder = cancel(args.output or args.inputs, **from_flags(args, "model"), ray=args.ray)
+    except UnfinishedError as stopped:
+        stopped.code = args.code
+        return _stopped_short(args, stopped)
+    return print_score(api.seal(folder, code=args.code).score)
 
 
 def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
@@ -102,10 +120,16 @@ def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
         more += "".join(f" {shlex.quote(word)}" for word in stopped.named_again)
         if not stopped.capped:  # its message says how to go on
             progress(f"To go on: {run} --resume -o {here}{more}")
+        if stopped.batches:
+            progress(
+                f"To cancel its batches instead: {run} --cancel -o {here}{more.replace(' --budget MORE', '')}"
+            )
     return stopped.status
 
 
 def _dry_run(args: Namespace, settings: Json) -> int:
+    from eyechart.run.plan import batch_rounds
+
     plan, estimates = api.estimate(args.config, **settings)
     schedule = plan.schedule
     sent, at_most = sum(each.calls for each in estimates), "at most " * (schedule.most < schedule.size)
@@ -115,6 +139,8 @@ def _dry_run(args: Namespace, settings: Json) -> int:
     if args.resume:
         print("This is the whole plan, with any calls that have their reply already.")
     print(f"\n{estimate_table(estimates)}\n\nTokens are estimates.")
+    for each in (each for each in estimates if each.batched):
+        print(printable(f"{each.model} is asked {batch_rounds(plan)}."))
     hosted = {model.name for model in plan.models if "url" in model.settings}
     if unpriced := [each.model for each in estimates if each.cost is None and each.model in hosted]:
         print(printable(f"No price for {', '.join(unpriced)}: give --price, or price in the study file."))

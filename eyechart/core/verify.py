@@ -309,6 +309,8 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
     # Replies that were chosen with knowledge of what they say.
     for origin, count in Counter(call.origin for call in calls if call.origin).items():
         yield f"{count:,} of the calls were taken from the study {origin}"
+    if batched := sum(call.batch is not None for call in calls):
+        yield f"{batched:,} of the calls were sent in batches, and so have no latency"
     if ids := list(dict.fromkeys(call.case.id for call in calls if call.rechecked)):
         listed = ", ".join(ids[:20]) + f" and {len(ids) - 20:,} more" * (len(ids) > 20)
         yield f"the answers or checks of these cases were changed after their replies were seen: {listed}"

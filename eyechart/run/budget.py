@@ -17,6 +17,7 @@ from eyechart.run.models import ModelSpec, by_planned_name
 from eyechart.run.plan import first_reps
 from eyechart.run.providers import cap_of, version_of
 from eyechart.store.writing import encode
+from eyechart.summary.ranking import cost
 
 # Rules of thumb, for estimates alone.
 CHARACTERS_A_TOKEN = 4
@@ -37,10 +38,7 @@ class Estimate(NamedTuple):
     output_tokens: int
     cost: float | None  # None without a price
     cost_at_cap: float | None  # if every reply ran to its cap
-
-
-def cost(price: Json | None, input_tokens: float, output_tokens: int) -> float | None:
-    return None if price is None else (input_tokens * price["input"] + output_tokens * price["output"]) / 1e6
+    batched: bool = False  # whether the costs are at the batch price
 
 
 def image_tokens(model: str, image: Image) -> int:
@@ -102,9 +100,11 @@ def estimate(
         totals[name].update({key: count * asked // (pool or 1) for key, count in total.items()})
     estimates = []
     for name, total in totals.items():
-        price = specs[name].settings.get("price")
-        costs = cost(price, total["input"], total["output"]), cost(price, total["input"], total["cap"])
-        estimates.append(Estimate(name, total["calls"], total["input"], total["output"], *costs))
+        price, batched = specs[name].settings.get("price"), specs[name].batched
+        likely, most = (cost(price, total["input"], total[key], batched=batched) for key in ("output", "cap"))
+        estimates.append(
+            Estimate(name, total["calls"], total["input"], total["output"], likely, most, batched)
+        )
     return estimates
 
 
@@ -128,29 +128,45 @@ class Budget:
             name: spec.settings["price"] for name, spec in specs.items() if "price" in spec.settings
         }
         self._reserved: dict[int, tuple[str, float]] = {}  # by the slot of each call in flight
+        self._held = 0.0  # their sum
+        self._waiting: Counter[str] = Counter()  # their number, by model
         # By model that has been billed: the factor, 1 or more, by which its input has passed our bound on it.
         self._excess: dict[str, float] = {}
 
     def worst(self, call: Call) -> float:
         sent = most_input_tokens(call) * self._excess.get(call.model, 1)
-        return cost(self.prices[call.model], sent, cap_of(call.arm.model.settings) or LONGEST_REPLY) or 0.0
+        return self._cost(call, sent, cap_of(call.arm.model.settings) or LONGEST_REPLY)
+
+    def _cost(self, call: Call, input_tokens: float, output_tokens: int) -> float:
+        return cost(self.prices[call.model], input_tokens, output_tokens, batched=bool(call.batch)) or 0.0
 
     def reserve(self, slot: int, call: Call) -> bool:
         """Whether there is room for the worst case. If none can come of waiting, the budget is `reached`."""
         if self.limit is None:
             return True
-        held, worst = self._reserved.values(), self.worst(call)
         # A model's first call goes alone, since only its bill shows how this server counts an image.
-        if call.model not in self._excess and any(model == call.model for model, _ in held):
+        if call.model not in self._excess and self._waiting[call.model]:
             return False
-        if self.spent + self.unseen + sum(amount for _, amount in held) + worst > self.limit:
-            self.reached = not held
+        if self.spent + self.unseen + self._held + self.worst(call) > self.limit:
+            self.reached = not self._reserved
             return False
-        self._reserved[slot] = call.model, worst
+        self.hold(slot, call)
         return True
 
-    def release(self, slot: int) -> None:
-        self._reserved.pop(slot, None)
+    def hold(self, slot: int, call: Call) -> None:
+        if self.limit is not None:
+            self._reserved[slot] = call.model, (worst := self.worst(call))
+            self._held += worst
+            self._waiting[call.model] += 1
+
+    def release(self, slot: int) -> float:
+        """Returns what was held for it."""
+        if slot not in self._reserved:
+            return 0.0
+        model, amount = self._reserved.pop(slot)
+        self._held = self._held - amount if self._reserved else 0.0
+        self._waiting[model] -= 1
+        return amount
 
     def pay(self, call: Call) -> None:
         """Count an attempt that has a reply, or that reports its usage."""
@@ -160,7 +176,7 @@ class Budget:
         used = response.input_tokens, response.output_tokens
         if not any(used):  # a server that reports no usage must not get past the budget
             used = input_tokens(call), len(f"{response.reply}{response.reasoning}") // CHARACTERS_A_TOKEN + 1
-        self.spent += cost(self.prices[call.model], *used) or 0.0
+        self.spent += self._cost(call, *used)
         self._excess[call.model] = max(self._excess.get(call.model, 1), used[0] / most_input_tokens(call))
 
     def pay_failure(self, call: Call, response: Json | None, error: str) -> None:
@@ -177,9 +193,12 @@ class Budget:
     def pay_failures(self, call: Call, record: Json) -> None:
         """Those of a call in the journal."""
         for failure in () if record.get("origin") else objects(record.get("failures")):
-            response = failure.get("response")
+            response, attempt = (
+                failure.get("response"),
+                call._replace(batch=text_at(failure, "batch") or None),
+            )
             self.pay_failure(
-                call, response if isinstance(response, dict) else None, text_at(failure, "error")
+                attempt, response if isinstance(response, dict) else None, text_at(failure, "error")
             )
 
     def statement(self) -> str:

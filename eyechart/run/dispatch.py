@@ -1,22 +1,19 @@
 """Asking the planned calls that have no reply, and writing each attempt to the journal.
 
-Each provider has its own threads and its own limit, so a slow one holds up no other. Local models and
-functions run beside them, one after another. A thread keeps its call until the reply is in the journal, so a
-kill repeats no more calls than there are threads. Calls come in rounds, since a round may depend on the
-replies to the one before; no provider or model waits for the rounds of another.
+Each provider has its own pool of threads, and each model that is asked in batches its own thread, so a slow
+one holds up no other. Local models and functions run beside them, one after another. Calls come in rounds,
+since a round may depend on the replies to the one before; no provider or model waits for another's rounds.
 """
 
 from __future__ import annotations
 
 import logging
-import math
-import random
 import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
@@ -26,12 +23,14 @@ from eyechart.core.files import IMAGES, Json, sha256
 from eyechart.core.records import Call, Image
 from eyechart.errors import EvidenceError, InputError
 from eyechart.run import local
+from eyechart.run.batch import Batches
 from eyechart.run.budget import Budget
-from eyechart.run.faults import Fault
+from eyechart.run.faults import FAILED_CALLS
 from eyechart.run.folder import timestamp
 from eyechart.run.function import Function
-from eyechart.run.http import CONNECT_TIMEOUT, THREAD, Client, Result
+from eyechart.run.http import Result
 from eyechart.run.models import ModelSpec, capped, default_cap, is_cut_off
+from eyechart.run.pool import Pool
 from eyechart.run.providers import Server, origin
 from eyechart.run.rounds import Pending, rounds
 from eyechart.store.journal import Journal
@@ -40,14 +39,6 @@ from eyechart.text import counted, printable
 
 log = logging.getLogger(__name__)
 
-CONCURRENCY = 10
-FIRST_WAIT = 0.5  # seconds before the second attempt; it doubles up to the next
-LONGEST_WAIT = 30.0
-LONGEST_RETRY_AFTER = 900.0
-FAILED_CALLS = 20  # in a row, which stop a model
-OUTAGE_CALLS = 3  # in a row that ran out of attempts, which stop it too
-# Seconds without a response before the server is asked for a sign of life, and again to give it.
-SILENCE = 20.0
 GRACE = 60.0  # seconds that an interrupted run waits for the replies in flight
 
 
@@ -99,19 +90,25 @@ class Dispatcher:
             dynamic_ncols=True,
         )
 
-    def ask(self, concurrency: int | None, ray: str | None) -> None:
-        """Returns, or raises, only once the replies in flight are in the journal or have been given up."""
+    def ask(self, concurrency: int | None, ray: str | None, *, cancel: bool = False) -> None:
+        """Returns, or raises, only once the replies in flight are in the journal or have been given up.
+
+        With `cancel`, it asks nothing, and ends the batches that are running.
+        """
+        batched = [spec.server() for spec in self._specs.values() if spec.batched]
+        singly = {name: spec for name, spec in self._specs.items() if not (spec.batched or cancel)}
         providers: dict[Hashable, list[Server]] = {}
-        for server in (spec.server() for spec in self._specs.values() if spec.hosted):
+        for server in (spec.server() for spec in singly.values() if spec.hosted):
             providers.setdefault((server.provider_name, origin(server.url)), []).append(server)
         with self._bar, ExitStack() as stack:
-            pools = [
-                stack.enter_context(closing(Pool(self, each, concurrency))) for each in providers.values()
-            ]
+            pools: list[Pool | Batches] = [Pool(self, each, concurrency) for each in providers.values()]
+            pools += (Batches(self, server, cancel=cancel) for server in batched)
+            for pool in pools:
+                stack.callback(pool.close)
             try:
                 for pool in pools:
                     pool.start()
-                for name, spec in self._specs.items():
+                for name, spec in singly.items():
                     if not spec.hosted and self.wants(name):
                         self._ask_here(name, spec, ray)
                 for pool in pools:
@@ -221,12 +218,36 @@ class Dispatcher:
 
     def admit(self, pending: Pending) -> bool:
         """Wait for room in the budget. After True, the caller makes one attempt and then calls `settle`."""
+        with self._changed:
+            admitted = self.reserve(pending, wait=True)
+            self._in_flight += admitted
+            return admitted
+
+    def settle(self, pending: Pending, result: Result | None) -> None:
+        with self._changed:
+            self.pay(pending, result)
+            self._in_flight -= 1
+
+    @contextmanager
+    def in_flight(self) -> Iterator[None]:
+        """An interrupted run waits for what is done within this."""
+        with self._changed:
+            self._in_flight += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_flight -= 1
+
+    def reserve(self, pending: Pending, *, wait: bool) -> bool:
+        """Whether the budget has room for the call. After True, the caller must `pay` or `release` it."""
         budget, call = self._budget, pending.call
         with self._changed:
             while self.wants(call.model):
                 if budget.reserve(*pending):
-                    self._in_flight += 1
                     return True
+                if not wait:
+                    break
                 if budget.reached:
                     self.halt(
                         f"the budget of {budget.limit:g} is reached: a call to {call.model} could cost "
@@ -236,25 +257,46 @@ class Dispatcher:
                     self._changed.wait()
         return False
 
-    def settle(self, pending: Pending, result: Result | None) -> None:
+    def hold(self, calls: Iterable[Pending]) -> None:
+        """Reserve for the calls of a batch that an earlier start submitted, whether or not there is room."""
+        with self._changed:
+            for slot, call in calls:
+                self._budget.hold(slot, call._replace(batch="running"))
+
+    def release(self, slots: Iterable[int], *, unseen: bool = False) -> None:
+        """With `unseen`, the calls may still be made, and this start will not see their bill."""
+        with self._changed:
+            held = sum(map(self._budget.release, slots))
+            self._budget.unseen += held * unseen
+            self._changed.notify_all()
+
+    def pay(self, pending: Pending, result: Result | None) -> None:
         with self._changed:
             self._budget.release(pending.slot)
             if result and result.fault:
                 self._budget.pay_failure(pending.call, result.response, result.fault.message)
             elif result:
                 self._budget.pay(pending.call._replace(response=result.read))
-            self._in_flight -= 1
             self._changed.notify_all()
 
     def keep(
-        self, pending: Pending, response: Json | None, error: str | None, started: float, seconds: float
+        self,
+        pending: Pending,
+        response: Json | None,
+        error: str | None,
+        started: float,
+        seconds: float | None,
     ) -> None:
-        """Write an attempt to the journal. `error` says why it has no reply."""
+        """Write an attempt to the journal. `error` says why it has no reply. A batch gives no `seconds`."""
         (slot, call), requested_at = pending, timestamp(started)
-        timing = {"requested_at": requested_at, "duration_ms": round(seconds * 1000)}
-        record = call_record(call, response, attempts=1, timing=timing)
+        duration = {} if seconds is None else {"duration_ms": round(seconds * 1000)}
+        batch: Json = {"batch": call.batch} if call.batch else {}
+        timing = {"requested_at": requested_at, **duration}
+        record = call_record(call, response, attempts=1, timing=timing, **batch)
         if error is not None:
-            record["failures"] = [{"requested_at": requested_at, "error": error, "response": response}]
+            record["failures"] = [
+                {"requested_at": requested_at, "error": error, "response": response, **batch}
+            ]
             log.debug("%s, case %s: %s", call.model, printable(call.case.id), printable(error))
         try:
             self.journal.add(slot, record, replied=error is None)
@@ -299,183 +341,3 @@ class Dispatcher:
     def never_replied(self) -> list[str]:
         """The models that were asked, and have only failed."""
         return sorted({*self._stopped, *self._given_up} - self._replied)
-
-
-class Limiter:
-    """How many attempts may be in flight: halved by a rate limit, and one more for each round of replies."""
-
-    def __init__(self, most: int) -> None:
-        self.limit = float(most)
-        self._most = most
-        self._inside = 0
-        self._lowerings = 0
-        self._changed = threading.Condition()
-
-    def enter(self) -> int:
-        """Returns the ticket to leave with."""
-        with self._changed:
-            while self._inside >= int(self.limit):
-                self._changed.wait()
-            self._inside += 1
-            return self._lowerings
-
-    def leave(self, ticket: int, result: Result | None) -> None:
-        with self._changed:
-            self._inside -= 1
-            if result and not result.fault:
-                self.limit = min(self._most, self.limit + 1 / self.limit)
-            # Halve the limit once for a burst of 429s, not once for each.
-            elif result and result.fault and result.fault.action == "slow" and ticket == self._lowerings:
-                self.limit = max(1.0, self.limit / 2)
-                self._lowerings += 1
-            self._changed.notify(max(0, int(self.limit) - self._inside))
-
-
-class Pool:
-    """The threads that send the calls of the models at one provider and origin, which share its limit."""
-
-    def __init__(self, dispatcher: Dispatcher, servers: list[Server], concurrency: int | None) -> None:
-        own = [server.settings["concurrency"] for server in servers if "concurrency" in server.settings]
-        width = min(own, default=concurrency or CONCURRENCY)
-        self.finished = threading.Event()
-        self.error: Exception | None = None
-        self._run = dispatcher
-        self._clients = {server.name: Client(server, width) for server in servers}
-        self._rounds = rounds(dispatcher.journal, self._clients, reuse=dispatcher.reuse)
-        self._round: Iterator[Pending] = iter(())
-        self._asking = 0  # calls of this round that a thread has taken and not finished
-        self._limiter = Limiter(width)
-        self._lock = threading.Condition()
-        self._working = width
-        self._heard = time.monotonic()  # when an attempt last ended, however it did
-        self._replied = -math.inf
-        # By model, the calls that were given up since its last reply.
-        self._streaks: dict[str, list[Fault]] = {name: [] for name in self._clients}
-
-    def start(self) -> None:
-        # Daemons, so that a second Ctrl-C can leave them behind.
-        for _ in range(self._working):
-            threading.Thread(target=self._work, name=THREAD, daemon=True).start()
-        if not any("timeout" in client.server.settings for client in self._clients.values()):
-            threading.Thread(target=self._watch, daemon=True).start()
-
-    def close(self) -> None:
-        for client in self._clients.values():
-            client.close()
-
-    def _work(self) -> None:
-        try:
-            while pending := self._next():
-                try:
-                    self._ask(pending)
-                except Exception:
-                    self._run.halt("an error")  # before another thread can take the next round
-                    raise
-                finally:
-                    with self._lock:
-                        self._asking -= 1
-                        if not self._asking:
-                            self._lock.notify_all()
-        except Exception as error:  # raised again by the thread that started the run
-            self.error = error
-            self._run.halt("an error")
-        finally:
-            with self._lock:
-                self._working -= 1
-                if not self._working:
-                    self.finished.set()
-
-    def _next(self) -> Pending | None:
-        with self._lock:
-            while any(map(self._run.wants, self._clients)):
-                if pending := next((each for each in self._round if self._run.wants(each.call.model)), None):
-                    self._asking += 1
-                    return pending
-                if self._asking:
-                    self._lock.wait()
-                elif (following := next(self._rounds, None)) is None:
-                    break
-                else:
-                    self._round = following
-        return None
-
-    def _ask(self, pending: Pending) -> None:
-        call, attempts, refused = pending.call, 0, math.inf
-        while result := self._attempt(pending):
-            attempts += 1
-            if (fault := result.fault) is None:
-                self._replied = time.monotonic()
-                self._streaks[call.model].clear()
-                return
-            # Under a quota for each minute, other calls can take every place many times in a row.
-            if fault.action == "slow" and fault.retry_after and self._replied > refused:
-                attempts = 1
-            if fault.action == "skip" or attempts >= fault.attempts:
-                self._give_up(call, fault)
-                return
-            backoff = min(LONGEST_WAIT, FIRST_WAIT * 2 ** (attempts - 1)) * random.uniform(0.5, 1)
-            refused = time.monotonic()
-            self._wait(call, max(backoff, fault.retry_after + FIRST_WAIT * random.random() / 2))
-
-    def _attempt(self, pending: Pending) -> Result | None:
-        """None if the run or the model has stopped."""
-        result = None
-        ticket = self._limiter.enter()
-        admitted = self._run.admit(pending)
-        try:
-            if admitted:
-                result = self._send(pending)
-        finally:
-            if admitted:
-                self._run.settle(pending, result)
-            self._limiter.leave(ticket, result)
-        return result
-
-    def _send(self, pending: Pending) -> Result:
-        """Post the call once, journal what comes of it, and stop the model if the fault will last."""
-        call = pending.call
-        client = self._clients[call.model]
-        headers, body = client.payload(call, self._run.read_image)
-        started, clock = time.time(), time.monotonic()
-        result = client.post(call.arm.model, headers, body)
-        self._heard = ended = time.monotonic()
-        fault = result.fault
-        self._run.keep(pending, result.response, fault.message if fault else None, started, ended - clock)
-        if not fault:
-            self._run.note_cut_off(call._replace(response=result.read))
-        elif fault.action == "stop":
-            self._run.stop(call.model, fault.message)
-        elif fault.retry_after > LONGEST_RETRY_AFTER:
-            self._run.stop(call.model, f"it asks for a wait of {fault.retry_after:,.0f} s ({fault.message})")
-        return result
-
-    def _wait(self, call: Call, seconds: float) -> None:
-        until = time.monotonic() + seconds
-        while self._run.wants(call.model) and (left := until - time.monotonic()) > 0:
-            self._run.halted.wait(min(left, 0.5))
-
-    def _give_up(self, call: Call, fault: Fault) -> None:
-        self._run.give_up(call, fault.message)
-        streak = self._streaks[call.model]
-        streak.append(fault)
-        exhausted = sum(earlier.action != "skip" for earlier in streak)
-        if fault.unreachable and time.monotonic() - self._replied > CONNECT_TIMEOUT:
-            self._stop_all(fault.message)
-        elif len(streak) >= FAILED_CALLS or exhausted >= OUTAGE_CALLS:
-            self._run.stop(call.model, f"{len(streak)} calls in a row failed ({fault.message})")
-
-    def _stop_all(self, reason: str) -> None:
-        for name in self._clients:
-            self._run.stop(name, reason)
-
-    def _watch(self) -> None:
-        """Tell a server that hangs from a model that thinks: only the second answers another request."""
-        while not self.finished.wait(SILENCE / 10):
-            heard = self._heard
-            if time.monotonic() - heard < SILENCE:
-                continue
-            if next(iter(self._clients.values())).is_alive(SILENCE):
-                self._heard = time.monotonic()
-            elif self._heard == heard:
-                self._stop_all("the server has gone silent; if it is only slow, give --timeout")
-                self.finished.set()

@@ -12,6 +12,9 @@ from typing import Any, Literal, NamedTuple
 from eyechart.core.files import Json
 from eyechart.core.protocols import at, body_of, objects, text_at
 
+FAILED_CALLS = 20  # in a row, which stop a model
+LONGEST_RETRY_AFTER = 900.0  # seconds
+
 _SPENT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|_(?:spend|usage)_limit_(?:exceeded|reached)"
     r"|credit balance is too low|billing_not_active|billing_hard_limit_reached"

@@ -59,7 +59,7 @@ def _may_hold_a_reply(folder: Path) -> bool:
         journal = read_journal(stored_registration(folder))
     except EvidenceError:  # a line that cannot be read may hold one
         return True
-    return journal.replies > 0
+    return bool(journal.replies or journal.batches)
 
 
 def read_journal(

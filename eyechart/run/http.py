@@ -13,9 +13,10 @@ import re
 import socket
 import time
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 import requests
@@ -23,7 +24,7 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from eyechart.core.files import Json, decode
-from eyechart.core.protocols import shallow
+from eyechart.core.protocols import body_of, shallow
 from eyechart.core.records import Call, Image, Model, Response
 from eyechart.run.budget import LOST
 from eyechart.run.faults import Fault, fault_of
@@ -38,6 +39,7 @@ CONNECT_TIMEOUT = 5.0
 MAX_RESPONSE_BYTES = 8 << 20
 MAX_FAILURE_BYTES = 64 << 10  # all of a call's failures share its line in the study
 MAX_HOPS = 20
+SLOWEST_UPLOAD = 50_000  # bytes a second, for the time that a batch's file is given
 THREAD = "eyechart-http"  # the name of the threads that send
 
 _BROKEN = (OSError, urllib3.exceptions.HTTPError)  # requests' own errors are OSErrors
@@ -65,10 +67,22 @@ class Result(NamedTuple):
     fault: Fault | None = None
 
 
-class _Received(NamedTuple):
+class Received(NamedTuple):
     status: int
     headers: dict[str, str]  # by their names in lower case
     data: bytes
+
+
+class RequestError(Exception):
+    """A request to a batch interface has failed. `status` is that of its response, if it had one."""
+
+    def __init__(self, fault: Fault, status: int = 0) -> None:
+        super().__init__(fault.message)
+        self.fault, self.status = fault, status
+        self.lasting = fault.action in ("skip", "stop")
+        # Whether it is certain that the server did not carry it out.
+        unsent = not status and (fault.unreachable or fault.action == "stop")
+        self.refused = unsent or (400 <= status < 500 and status not in (408, 409, 499))
 
 
 class _TooLargeError(Exception):
@@ -175,7 +189,11 @@ class Client:
             limit = MAX_RESPONSE_BYTES >> 20
             return Result(None, fault=Fault("skip", f"{LOST}: its response is past the limit of {limit} MB"))
         except _BROKEN as error:
-            return Result(None, fault=self._safe(self._lost(error)))
+            return Result(None, fault=self.safe(self._lost(error)))
+        return self.read(model, received)
+
+    def read(self, model: Model, received: Received) -> Result:
+        """What came of a call, sent alone or in a batch."""
         secrets = self.server.secrets
         kept = {
             name: secrets.scrub(value)[:1000]
@@ -187,7 +205,7 @@ class Client:
         response, cleaner = {**head, **_stored(data)}, secrets.without_words(data)
         read = model.protocol.read(response, model.settings)
         if read.reply is None:
-            fault = self._safe(fault_of(self.server.provider_name, response))
+            fault = self.safe(fault_of(self.server.provider_name, response))
             return Result({**head, **_stored(cleaner[:MAX_FAILURE_BYTES])}, read, fault)
         # A placeholder key is taken out too, unless that would change the reply.
         if cleaner != data:
@@ -195,7 +213,49 @@ class Client:
             response = scrubbed if model.protocol.read(scrubbed, model.settings) == read else response
         return Result(response, read)
 
-    def _exchange(self, planned_url: str, headers: Json, body: bytes) -> _Received:
+    def request(
+        self, method: str, url: str, headers: Json, body: bytes | IO[bytes] | None, *, keyed: bool = True
+    ) -> Received:
+        """One request to a batch interface. Raises RequestError unless it succeeds."""
+        size = 0 if body is None or isinstance(body, bytes) else body.seek(0, io.SEEK_END)
+        if body is not None and not isinstance(body, bytes):
+            body.seek(0)
+        headers = {**headers, **self._headers} if keyed else headers
+        with self._as_request_error():
+            request = requests.Request(method, url, headers, data=body).prepare()
+            return self._accepted(self._send(request, self._timeout + size / SLOWEST_UPLOAD))
+
+    def lines(self, url: str, headers: Json) -> Iterator[bytes]:
+        """Those of a download, as they come. One past the limit on a response comes in pieces."""
+        with self._as_request_error():
+            request = requests.Request("GET", url, {**headers, **self._headers}).prepare()
+            with self._open(request, max(self._timeout, TIMEOUT)) as response:
+                if response.status_code != 200:
+                    self._accepted(self._whole(response))
+                response.raw.decode_content, response.raw.auto_close = True, False
+                reader = io.BufferedReader(response.raw)
+                yield from iter(lambda: reader.readline(MAX_RESPONSE_BYTES), b"")
+
+    def holds_a_key(self, text: str) -> bool:
+        return self.server.secrets.without_keys(text.encode()) != text.encode()
+
+    def _accepted(self, received: Received) -> Received:
+        if received.status >= 300:
+            data = self._proxy_secrets.without_keys(self.server.secrets.without_keys(received.data))
+            response = {"status": received.status, "headers": received.headers, **_stored(data)}
+            raise RequestError(self.safe(fault_of(self.server.provider_name, response)), received.status)
+        return received
+
+    @contextmanager
+    def _as_request_error(self) -> Iterator[None]:
+        try:
+            yield
+        except _TooLargeError:
+            raise RequestError(Fault("skip", "a response is past the limit on its size")) from None
+        except _BROKEN as error:
+            raise RequestError(self.safe(self._lost(error))) from None
+
+    def _exchange(self, planned_url: str, headers: Json, body: bytes) -> Received:
         if planned_url not in self._prepared:
             url = self.server.address(planned_url)
             self._prepared[planned_url] = requests.Request("POST", url).prepare()
@@ -210,7 +270,7 @@ class Client:
             received = self._send(requests.Request("GET", onward, headers).prepare(), self._timeout)
         return received
 
-    def _continuation(self, url: str, received: _Received) -> str | None:
+    def _continuation(self, url: str, received: Received) -> str | None:
         """Where SIE keeps the result of a long call, if it redirects there within its origin."""
         location = received.headers.get("location", "")
         if self.server.provider_name != "sie" or received.status != 303:
@@ -222,9 +282,11 @@ class Client:
             return None
         return target if here and "__modal_attempt_token" in location else None
 
-    def _send(self, request: requests.PreparedRequest, seconds: float) -> _Received:
+    def _send(self, request: requests.PreparedRequest, seconds: float) -> Received:
         """Raises one of _BROKEN, or _TooLargeError."""
-        response = self._open(request, seconds)
+        return self._whole(self._open(request, seconds))
+
+    def _whole(self, response: requests.Response) -> Received:
         data, raw = bytearray(), response.raw
         try:
             while chunk := raw.read1(1 << 16, decode_content=True):
@@ -236,7 +298,7 @@ class Client:
             raise
         finally:
             raw.release_conn()
-        return _Received(response.status_code, dict(response.headers.lower_items()), bytes(data))
+        return Received(response.status_code, dict(response.headers.lower_items()), bytes(data))
 
     def _open(self, request: requests.PreparedRequest, seconds: float) -> requests.Response:
         """requests holds the upload to the connect timeout too, which a large image on a slow line outlasts.
@@ -256,6 +318,8 @@ class Client:
             if not stalled or connect == seconds:
                 raise
         self._connect_timeout = max(seconds, self._timeout)
+        if not isinstance(request.body, (bytes, str, type(None))):
+            requests.utils.rewind_body(request)
         return self._open(request, seconds)
 
     def _lost(self, error: BaseException) -> Fault:
@@ -271,7 +335,7 @@ class Client:
         # SIE may have gone on generating, and would bill the call twice.
         return Fault("skip" if self.server.provider_name == "sie" else "retry", f"{LOST}: {said}")
 
-    def _safe(self, fault: Fault) -> Fault:
+    def safe(self, fault: Fault) -> Fault:
         message = self._proxy_secrets.scrub(self.server.secrets.scrub(fault.message[:MAX_FAILURE_BYTES]))
         if fault.action == "stop" and not self._key and message.startswith("the key"):
             provider = self.server.provider
@@ -279,6 +343,11 @@ class Client:
             hint = f"set {provider.key_variables[0]}" if trusted else "name its variable with --api-key-env"
             message = f"no key was sent: {hint}{message.removeprefix('the key was refused')}"
         return fault._replace(message=printable(message, 400))
+
+
+def parsed(data: bytes) -> Any:
+    """Leniently, as a recorded body is. None if it is not JSON."""
+    return body_of({"body_base64": b64encode(data)})
 
 
 def _causes(error: BaseException) -> list[BaseException]:

@@ -35,6 +35,10 @@ class ModelSpec:
         return self.provider in PROVIDERS
 
     @property
+    def batched(self) -> bool:
+        return bool(self.settings.get("batch"))
+
+    @property
     def planned_name(self) -> str:
         """Its name in a study, where a local model's folder is named without its path."""
         return f"hf:{local.label(self.bare_name)}" if self.provider == "hf" and not self.loaded else self.name
@@ -107,7 +111,8 @@ def _is_transformers_model(model: object) -> bool:
 
 def settings_of(spec: ModelSpec) -> tuple[str, ...]:
     if spec.hosted:
-        return model_keys("openai" if spec.provider == "openai" else "hosted")
+        keys = model_keys("openai" if spec.provider == "openai" else "hosted")
+        return tuple(key for key in keys if (spec.provider, key) != ("sie", "batch"))  # it has no batches
     return model_keys("local" if spec.provider == "hf" else "function")
 
 

@@ -138,6 +138,18 @@ def first_reps(plan: Plan) -> Iterator[Call]:
         yield from (Call(cases[case_id], arm) for _, arm in arms.values())
 
 
+def batch_rounds(plan: Plan) -> str:
+    """What to expect of a model that is asked in batches."""
+    sources = plan.schedule.registration.sources
+    ladders = (sources[arm.source].ladder for arm in plan.schedule.arms)
+    # Degraded copies begin a round after their clean cases.
+    most = max(
+        -(-each.calls // each.round_size) + bool(each.of) if each and each.calls else 1 for each in ladders
+    )
+    rounds = "1 round, which" if most == 1 else f"up to {most:,} rounds, one after another, each of which"
+    return f"in batches, at half the price, in {rounds} can take a day"
+
+
 def _check_request(call: Call) -> None:
     """The protocol must carry the conversation, and write nothing where the user's fields have a value."""
     model = call.arm.model

@@ -34,7 +34,7 @@ from eyechart.run.folder import (
     verify_journal,
 )
 from eyechart.run.models import ModelSpec, by_planned_name, capped, default_cap, is_cut_off
-from eyechart.run.plan import EVERYTHING, Selection, check_plan, first_reps, make_plan
+from eyechart.run.plan import EVERYTHING, Selection, batch_rounds, check_plan, first_reps, make_plan
 from eyechart.run.resume import (
     lacks_its_url,
     last_options,
@@ -62,6 +62,7 @@ __all__ = [
 ]
 
 log = logging.getLogger(__name__)
+_COLLECT = "collect its batches with --resume --batch, or end them with --cancel"
 
 
 class Options(NamedTuple):
@@ -74,6 +75,7 @@ class Options(NamedTuple):
     ray: str | None = None
     preregistration: Json | None = None  # where the registration was published
     reuse: Any = None  # the studies whose calls are taken in place of asking again
+    cancel: bool = False  # whether to end the batches that are running, and ask nothing
 
 
 class UnfinishedError(IncompleteError):
@@ -84,6 +86,7 @@ class UnfinishedError(IncompleteError):
     over_budget = False
     never_replied: Sequence[str] = ()  # the models that were asked, and have only failed
     replied = False  # whether the journal holds any reply
+    batches = False  # whether any are left at their provider
     lacks_url = False  # whether a base URL held a secret, and so has to be given again
     named_again: Sequence[str] = ()  # flags and their values, which resuming does not take from the journal
     capped = False  # whether a default cap cut a reply off, so that resuming as it is cannot finish the run
@@ -117,6 +120,9 @@ def record(
                 raise
             stopped = UnfinishedError("the run is incomplete", [str(error) or "interrupted"])
             stopped.interrupted = isinstance(error, KeyboardInterrupt)
+        if stopped and any(spec.batched for spec in options.models):
+            running = _left_running(read_journal(registration))
+            stopped.problems, stopped.batches = [*stopped.problems, *running], bool(running)
         del registration  # which the error's traceback would keep in memory while the journal is scored
     if stopped is None:
         return folder
@@ -126,6 +132,16 @@ def record(
     again = {"--api-key-env": variables.pop() if len(variables) == 1 else None, "--ray": options.ray}
     stopped.named_again = [word for flag, value in again.items() if value for word in (flag, value)]
     raise stopped
+
+
+def _left_running(journal: Journal) -> list[str]:
+    """A line for each batch that its provider may still be working on, or hold a file of."""
+    states = {"running": "is left running", "submitting": "may be running"}
+    return [
+        f"{facts['model']}: the batch {facts.get('id', name)}, of {counted(len(facts['slots']), 'call')}, "
+        + states.get(facts["state"], "may have left a file at its provider")
+        for name, facts in journal.batches.items()
+    ]
 
 
 def check_ready(options: Options) -> None:
@@ -150,6 +166,8 @@ def seal_run(folder: Path) -> None:
         cut_off: dict[tuple[str, bool], Call] = {}
         journal = read_journal(stored_registration(folder), partial(_note_cut_off, cut_off))
         verify_journal(journal)
+        if journal.batches:
+            raise InputError(f"the run cannot be sealed yet: {_COLLECT}", _left_running(journal))
         entries = (last_options(journal) or {}).get("models", ())
         given = {ModelSpec(entry["name"]).planned_name: entry for entry in entries}
         for call in cut_off.values():
@@ -193,20 +211,22 @@ def _record(
         _begin(registration, specs, options)
         journal = read_journal(registration)
     budget.limit = options.budget
+    for name in (name for name, spec in specs.items() if spec.batched and not options.cancel):
+        log.info("%s", printable(f"{name} is asked {batch_rounds(journal.plan)}"))
     with closing(journal):
         journal.open(_start(options))
         dispatcher = Dispatcher(journal, specs, budget, replied, options.reuse)
         try:
             for call in cut_off.values():
                 dispatcher.note_cut_off(call)
-            dispatcher.ask(options.concurrency, options.ray)
+            dispatcher.ask(options.concurrency, options.ray, cancel=options.cancel)
         finally:
             if budget.prices:
                 log.info("%s", budget.statement())
     if options.reuse:  # its replies enter the journal without passing through the dispatcher
         read_journal(registration, dispatcher.note_cut_off)
     missing = journal.missing
-    if not (missing or dispatcher.capped):
+    if not (missing or dispatcher.capped or journal.batches):
         journal.starts[-1].update(_environment(options))  # only now are the workers of a Ray cluster known
         _seal(journal)
         return None
@@ -243,6 +263,10 @@ def _resumed(journal: Journal, specs: Mapping[str, ModelSpec], options: Options)
     require_unchanged(journal.plan, journal.registration, specs, options.selection, options.ray, entries)
     require_named_again(earlier, specs, options.ray)
     verify_journal(journal)
+    if any(not specs[facts["model"]].batched for facts in journal.batches.values()):
+        raise InputError(f"single calls would be paid for twice: first {_COLLECT}", _left_running(journal))
+    if options.cancel and not journal.batches:
+        raise InputError(f"{journal.registration.folder} has no batch to cancel")
     check_plan(journal.plan, [spec for spec in options.models if not spec.hosted])
     if options.budget is None:  # a budget that is left out is not lifted
         options = options._replace(budget=earlier.get("budget"))
@@ -253,7 +277,7 @@ def _resumed(journal: Journal, specs: Mapping[str, ModelSpec], options: Options)
 def _start(options: Options) -> Json:
     """The facts of this start, for the journal."""
     stored = {**options._asdict(), "selection": options.selection._asdict()}
-    del stored["reuse"]
+    del stored["reuse"], stored["cancel"]
     published = {"preregistration": options.preregistration} if options.preregistration else {}
     return {
         "started_at": timestamp(time.time()),

@@ -28,7 +28,7 @@ from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import encode
 
 # The settings that are not in a request. The base URL is compared with the plan's URL instead.
-_FREE_TO_CHANGE = ("name", "base_url", "api_key_env", "concurrency", "timeout", "price")
+_FREE_TO_CHANGE = ("name", "base_url", "api_key_env", "concurrency", "timeout", "price", "batch")
 
 
 def stored_entry(spec: ModelSpec) -> Json:

@@ -1,13 +1,15 @@
 """The journal of a run that is not sealed: a line for each attempt, written the moment it ends.
 
 Line 1 holds the plan. Each later line holds the digest of the line before it, and a `call`, or the facts of a
-`start` or a `stop`. So no line can be deleted unnoticed, except from the end, and every start is counted. A
-last line without its LF was torn by a crash, and does not count. Memory holds only where each line starts.
+`start`, a `batch` or a `stop`. So no line can be deleted unnoticed, except from the end, and every start is
+counted. A last line without its LF was torn by a crash, and does not count. Memory holds only where each line
+starts.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import threading
 import time
 from array import array
@@ -23,6 +25,8 @@ from eyechart.store.writing import call_record, encode, write_atomically
 
 JOURNAL = "journal.jsonl"
 SYNC_SECONDS = 1.0  # a killed process loses nothing that was written; this is for a power cut
+_KINDS = (b"call", b"start", b"batch", b"stop")
+_BATCH_STATES = ("intended", "submitting", "running", "ended", "closed")
 
 
 def begin_journal(plan: Plan) -> None:
@@ -40,6 +44,7 @@ class Journal:
         self.registration = registration
         self.starts: list[Json] = []
         self.failed: dict[int, list[int]] = {}  # by slot, where its attempts without a reply are
+        self.batches: dict[str, Json] = {}  # by name, the facts so far of each that is not closed
         self._lock, self._advancing = threading.Lock(), threading.Lock()
         self._file: BinaryIO | None = None
         self._end, self._previous = 0, ""  # where the last whole line ends, and its digest
@@ -135,6 +140,19 @@ class Journal:
             finally:
                 os.close(descriptor)
 
+    def note_batch(self, facts: Json) -> bool:
+        """True once this line and all before it are on the disk. Raises OSError as `add` does."""
+        with self._lock:
+            if self._file is None:
+                return False
+            self._index_batch(facts, self._append(b"batch", encode(facts)))
+            os.fsync(self._file.fileno())
+            return True
+
+    def awaits(self, batch: str, slot: int) -> bool:
+        """Whether the journal lacks the result of one of a batch's calls."""
+        return not self.has_reply(slot) and self.failed.get(slot, [0])[-1] < self.batches[batch]["place"]
+
     def close(self) -> None:
         """The closing line makes the last call as hard to delete as any other. A full disk may refuse it."""
         with self._lock:
@@ -167,6 +185,25 @@ class Journal:
         else:
             self.failed.setdefault(slot, []).append(place)
 
+    def _index_batch(self, facts: Json, place: int) -> None:
+        name, state = get(facts, "name", str), get(facts, "state", str)
+        require(re.fullmatch("eyechart-[0-9a-f]{24}", name) and state in _BATCH_STATES, "it is not a batch")
+        if name not in self.batches:
+            slots, size = get(facts, "slots", list), self.plan.schedule.size
+            require(
+                slots and all(type(n) is int and 0 <= n < size for n in slots), "its calls are not planned"
+            )
+            require(
+                facts.get("model") in (each.name for each in self.plan.models), "its model is not planned"
+            )
+            require(0 <= get(facts, "at", (int, float)) < 1e11, "its time is no time")
+        if needed := {"submitting": "reference", "running": "id"}.get(state):
+            get(facts, needed, str)
+        known = self.batches.setdefault(name, {**facts, "place": place})
+        known.update({key: facts[key] for key in ("state", "reference", "id") if key in facts})
+        if state == "closed":
+            del self.batches[name]
+
     def _read(self, on_attempt: Callable[[Call], object]) -> None:
         lines, number = Files(self.registration.folder).lines(JOURNAL), 1
         first = next(lines, b"")
@@ -191,6 +228,8 @@ class Journal:
                     on_attempt(call)
                 elif kind == b"start":
                     self.starts.append(get({"start": decode(data)}, "start", dict))
+                elif kind == b"batch":
+                    self._index_batch(decode(data), self._end)
                 self._end, self._previous = self._end + len(line), sha256(line)
         except ValueError as error:
             raise ValueError(f"{JOURNAL} line {number}: {error}") from None
@@ -207,7 +246,7 @@ class Journal:
         # Stops wrong replies from being deleted, so that resuming would ask for them again.
         chained = line == _line(self._previous, kind, data)
         require(chained, "it does not follow the line before it: a line was changed, added or deleted")
-        require(kind in (b"call", b"start", b"stop"), "it is not known to this release; upgrade eyechart")
+        require(kind in _KINDS, "it is not known to this release; upgrade eyechart")
         return kind, data
 
     def _call_at(self, file: BinaryIO, place: int) -> bytes:

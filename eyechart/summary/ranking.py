@@ -11,7 +11,10 @@ from eyechart.errors import InputError
 from eyechart.text import percent, span
 
 if TYPE_CHECKING:
+    from eyechart.core.records import Call
     from eyechart.summary.score import Score
+
+BATCH_SHARE = 0.5  # of the price, at every provider that has batches
 
 
 class ModelRow(NamedTuple):
@@ -33,7 +36,7 @@ def ranking(score: Score) -> list[ModelRow]:
         durations = sorted(each.call.duration_ms for each in everything if each.call.duration_ms is not None)
         latency = {"median": _quantile(durations, 0.5), "p95": _quantile(durations, 0.95)}
         figures = (fixed.accuracy, fixed.interval) if fixed else (None, None)
-        spent = cost(at(score.study.contents.run, "prices", model), *everything.usage[:2])
+        spent = _spent(at(score.study.contents.run, "prices", model), [each.call for each in everything])
         rows.append(ModelRow(model, counted.planned, counted.correct, *figures, spent, latency))
     return rows
 
@@ -58,11 +61,23 @@ def gate(score: Score, least: float) -> Iterator[tuple[str, bool, str]]:
         yield model, passes, verdict
 
 
-def cost(price: object, input_tokens: float, output_tokens: int) -> float | None:
+def cost(price: object, input_tokens: float, output_tokens: int, *, batched: bool = False) -> float | None:
     """A price is {input, output}, each for a million tokens. None for anything else in its place."""
     sent, made = at(price, "input"), at(price, "output")
     usable = all(type(each) in (int, float) and 0 <= each < 1e12 for each in (sent, made))
-    return (sent * input_tokens + made * output_tokens) / 1e6 if usable else None
+    share = BATCH_SHARE if batched else 1
+    return share * (sent * input_tokens + made * output_tokens) / 1e6 if usable else None
+
+
+def _spent(price: object, calls: Sequence[Call]) -> float | None:
+    total = 0.0
+    for batched in (False, True):
+        paid = [call.response for call in calls if call.reply is not None and bool(call.batch) == batched]
+        used = sum(each.input_tokens for each in paid), sum(each.output_tokens for each in paid)
+        if (part := cost(price, *used, batched=batched)) is None:
+            return None
+        total += part
+    return total
 
 
 def _quantile(ordered: Sequence[float], share: float) -> float | None:

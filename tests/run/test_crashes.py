@@ -21,8 +21,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = """
 import sys
 from eyechart.cli import main
-from eyechart.run import dispatch
-dispatch.FIRST_WAIT = 0.002
+from eyechart.run import pool
+pool.FIRST_WAIT = 0.002
 {}
 sys.exit(main(sys.argv[1:]))
 """

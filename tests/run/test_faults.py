@@ -9,7 +9,7 @@ import pytest
 
 from eyechart.core.records import Response as Read
 from eyechart.errors import IncompleteError
-from eyechart.run import dispatch, http
+from eyechart.run import http, pool
 from eyechart.run.faults import Fault
 from eyechart.run.http import Result
 from tests.support.providers import DROP, Response, StandIn, error, reply_body
@@ -85,7 +85,7 @@ def test_retries_are_bounded(folder, server):
 )
 def test_retry_after_is_honoured(folder, server, monkeypatch, headers, least):
     waits = []
-    monkeypatch.setattr(dispatch.Pool, "_wait", lambda self, call, seconds: waits.append(seconds))
+    monkeypatch.setattr(pool.Pool, "_wait", lambda self, call, seconds: waits.append(seconds))
     first_then_right(
         server, error(429, headers=headers or {"retry-after": formatdate(time.time() + 200, usegmt=True)})
     )
@@ -140,7 +140,7 @@ def test_a_server_that_is_gone_stops_the_run(folder):
 
 
 def test_a_server_that_hangs_stops_the_run_and_one_that_thinks_does_not(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(dispatch, "SILENCE", 0.3)
+    monkeypatch.setattr(pool, "SILENCE", 0.3)
     probed, released = threading.Event(), threading.Event()
     server.handler = lambda call: (
         (probed.set(), error(404))[1] if call.method == "GET" else probed.wait(20) and rightly(call)
@@ -190,7 +190,7 @@ def test_a_reply_too_long_to_read_does_not_spoil_the_study(folder, server):
 
 
 def test_the_limit_halves_once_for_a_burst_and_comes_back():
-    limiter = dispatch.Limiter(8)
+    limiter = pool.Limiter(8)
     for ticket in [limiter.enter() for _ in range(8)]:
         limiter.leave(ticket, Result(None, fault=Fault("slow", "")))
     assert limiter.limit == 4

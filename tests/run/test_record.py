@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from eyechart.errors import EvidenceError, IncompleteError, InputError
-from eyechart.run import dispatch
+from eyechart.run import dispatch, pool
 from eyechart.run.models import load_model
 from eyechart.run.record import UnfinishedError, seal_run
 from eyechart.run.rounds import Pending
@@ -215,7 +215,7 @@ def test_a_round_is_taken_only_once_the_one_before_is_in_the_journal(folder, ser
             yield iter(calls[start : start + 3])
             yield iter(())
 
-    monkeypatch.setattr(dispatch, "rounds", in_threes)
+    monkeypatch.setattr(pool if hosted else dispatch, "rounds", in_threes)
     record(counting(folder, 12), [served_by(server) if hosted else load_model(lambda image, prompt: "1")])
     assert replies == [0, 3, 6, 9]
 

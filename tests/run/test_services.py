@@ -3,7 +3,7 @@
 import pytest
 
 from eyechart.errors import IncompleteError, InputError
-from eyechart.run import dispatch
+from eyechart.run import pool
 from eyechart.run.models import load_model
 from eyechart.run.plan import check_plan, make_plan
 from eyechart.summary.score import Score
@@ -30,11 +30,11 @@ def test_geminis_wait_is_read_from_the_body_and_kept_to_while_other_calls_get_th
 ):
     waits = []
 
-    def wait(pool, call, seconds):
+    def wait(self, call, seconds):
         waits.append(seconds)
-        pool._replied = dispatch.time.monotonic() + 1  # as if another thread had a reply meanwhile
+        self._replied = pool.time.monotonic() + 1  # as if another thread had a reply meanwhile
 
-    monkeypatch.setattr(dispatch.Pool, "_wait", wait)
+    monkeypatch.setattr(pool.Pool, "_wait", wait)
     server.handler = lambda call: quota("Minute") if len(server.calls) <= 12 else rightly(call)
     record(counting(folder, 1), [served_by(server, "gemini:m")])
     assert [int(seconds) for seconds in waits] == [34] * 12

@@ -34,6 +34,7 @@ class Call(NamedTuple):
     path: str
     headers: dict
     body: dict
+    data: bytes = b""
 
     @property
     def api(self):
@@ -177,7 +178,12 @@ class _Handler(BaseHTTPRequestHandler):
         length = int(self.headers.get("content-length", 0))
         data = self.rfile.read(length)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        call = Call(self.command, self.path, headers, json.loads(data) if data else {})
+        if len(data) < length:  # its client was killed
+            self.close_connection = True
+            return
+        upload = "multipart" in headers.get("content-type", "") or "x-goog-upload-offset" in headers
+        body = json.loads(data) if data and not upload else {}
+        call = Call(self.command, self.path, headers, body, data if upload else b"")
         self.server.calls.append(call)
         response = self.server.handler(call)
         if response is DROP:
@@ -199,7 +205,7 @@ class _Handler(BaseHTTPRequestHandler):
         for piece in [body] if whole else body:
             self.wfile.write(piece)
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
 
 class StandIn(ThreadingHTTPServer):

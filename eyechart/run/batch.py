@@ -1,0 +1,376 @@
+"""Asking a model through its provider's batch interface, so that no call is submitted or paid for twice.
+
+A batch goes through these states, and each is on the disk before the step that follows it:
+
+    intended     its calls are chosen; a file may be uploaded, which costs nothing
+    submitting   the provider may have made it, so it is looked for before its calls are sent again
+    running      its id is known
+    ended        its results are in the journal, or it was never made; only its file is left to delete
+    closed       nothing is left to do
+
+A batch is written to a temporary file a call at a time, and its results are read a line at a time.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import tempfile
+import threading
+import time
+import uuid
+from collections import Counter, deque
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from eyechart.core.files import Json
+from eyechart.errors import InputError
+from eyechart.run.batch_apis import APIS, BatchApi, Status
+from eyechart.run.budget import LOST
+from eyechart.run.faults import LONGEST_RETRY_AFTER, Fault
+from eyechart.run.http import THREAD, Client, RequestError, Result
+from eyechart.run.prepare import prepare
+from eyechart.run.providers import Server
+from eyechart.run.record import record
+from eyechart.run.rounds import Pending, rounds
+from eyechart.store.journal import JOURNAL
+from eyechart.store.layouts import verify_folder
+from eyechart.text import counted, printable
+
+if TYPE_CHECKING:
+    from eyechart.run.dispatch import Dispatcher
+
+log = logging.getLogger(__name__)
+
+FIRST_WAIT = 2.0  # seconds between two looks at the batches; it grows by half, up to the next
+LONGEST_WAIT = 60.0
+APPEARING = 60.0  # seconds that a batch whose id never came is given to appear in the provider's list
+ATTEMPTS = 4  # at one call in one start, and at a download that lacks results
+OUTAGE_LOOKS = 30  # that fail in a row, after which a batch is left to the next start
+
+
+def cancel(output: str | Path, **settings: Any) -> Path:
+    """End the batches of the run in this folder, and keep the replies that they have.
+
+    It takes the settings that resuming needs, and raises UnfinishedError if calls are left without a reply.
+    """
+    if not ((folder := Path(output).expanduser()) / JOURNAL).exists():
+        raise InputError(f"{folder} has no batch to cancel")
+    prepared = prepare(None, {**settings, "reuse": None}, folder, True, None, verify_folder)
+    return record(prepared.place, prepared.options._replace(cancel=True), folder, resume=True)
+
+
+@dataclass
+class _Batch:
+    name: str
+    api: BatchApi
+    calls: dict[int, Pending]  # by slot, those whose result is not in the journal
+    sought: float = math.inf  # since when
+    faults: int = 0  # in a row
+    downloads: int = 0
+    cancelled: bool = False
+
+
+class _JournalClosedError(Exception):
+    """The run has been left behind, or its disk is full."""
+
+
+class Batches:
+    """The thread that asks one model. With `cancel`, it ends the batches that there are, and sends none."""
+
+    def __init__(self, dispatcher: Dispatcher, server: Server, *, cancel: bool = False) -> None:
+        self.finished = threading.Event()
+        self.error: Exception | None = None
+        self._run, self._journal, self._cancel = dispatcher, dispatcher.journal, cancel
+        self._model, self._client = server.name, Client(server, 1)
+        self._rounds = rounds(self._journal, [self._model], reuse=dispatcher.reuse)
+        self._apis: dict[int, BatchApi] = {}  # by the identity of each planned model
+        self._shared: dict[str, BatchApi] = {}  # by URL and headers
+        self._queues: dict[BatchApi, deque[Pending]] = {}
+        self._attempts: Counter[int] = Counter()
+        self._refusals = 0  # submissions that have failed in a row
+        self._room = math.inf  # how many calls the account may have in batches at once
+        self._wait, self._not_before = FIRST_WAIT, 0.0
+        self._open = self._left_by_earlier_starts()
+
+    def start(self) -> None:
+        threading.Thread(target=self._work, name=THREAD, daemon=True).start()
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _left_by_earlier_starts(self) -> list[_Batch]:
+        own = {name: facts for name, facts in self._journal.batches.items() if facts["model"] == self._model}
+        slots = {slot for facts in own.values() for slot in facts["slots"]}
+        planned = enumerate(self._journal.plan.schedule.calls()) if own else ()
+        calls = {slot: Pending(slot, call) for slot, call in planned if slot in slots}
+        batches = []
+        for name, facts in own.items():
+            held = () if facts["state"] == "ended" else facts["slots"]  # a later batch may have them
+            left = {slot: calls[slot] for slot in held if self._journal.awaits(name, slot)}
+            self._run.hold(left.values())
+            batches.append(_Batch(name, self._api(calls[facts["slots"][0]]), left))
+        return batches
+
+    def _api(self, pending: Pending) -> BatchApi:
+        model = id(pending.call.arm.model)
+        if model not in self._apis:
+            request = pending.call.request or {}
+            api = APIS[self._client.server.provider_name](self._client, request)
+            self._apis[model] = self._shared.setdefault(f"{request['url']} {request['headers']}", api)
+        return self._apis[model]
+
+    def _work(self) -> None:
+        try:
+            if self._sending:
+                self._take_round()
+            while not self._run.halted.is_set():
+                for batch in list(self._open):
+                    self._attend(batch)
+                self._send_queued()
+                if self._open or (self._sending and any(self._queues.values())):
+                    pause, self._wait = self._wait, min(LONGEST_WAIT, self._wait * 1.5)
+                    self._run.halted.wait(max(pause, self._not_before - time.monotonic()))
+                elif not (self._sending and self._take_round()):
+                    break
+        except _JournalClosedError:
+            pass
+        except Exception as error:  # raised again by the thread that started the run
+            self.error = error
+            self._run.halt("an error")
+        finally:
+            self._run.release([slot for batch in self._open for slot in batch.calls], unseen=True)
+            self.finished.set()
+
+    @property
+    def _sending(self) -> bool:
+        """A model that has stopped sends no more, and still collects what has been paid for."""
+        return not self._cancel and self._run.wants(self._model)
+
+    def _take_round(self) -> bool:
+        if (calls := next(self._rounds, None)) is None:
+            return False
+        taken = {slot for batch in self._open for slot in batch.calls}
+        for pending in calls:
+            if pending.slot not in taken:
+                self._queue(pending)
+        return True
+
+    def _queue(self, pending: Pending) -> None:
+        if not self._journal.has_reply(pending.slot):
+            self._queues.setdefault(self._api(pending), deque()).append(pending)
+
+    def _note(self, batch: _Batch, state: str, **facts: object) -> None:
+        try:
+            written = self._journal.note_batch({"name": batch.name, "state": state, **facts})
+        except OSError as failure:
+            written = False
+            self._run.halt(f"the journal cannot be written: {failure.strerror}")
+        if not written:
+            raise _JournalClosedError
+
+    def _say(self, line: str, level: int = logging.INFO) -> None:
+        log.log(level, "%s", printable(f"{self._model}: {line}"))
+
+    def _back_off(self, fault: Fault) -> None:
+        self._not_before = time.monotonic() + min(fault.retry_after, LONGEST_RETRY_AFTER)
+
+    def _send_queued(self) -> None:
+        # While a failed submission is in doubt, the next would most likely fail in the same way.
+        states = [self._journal.batches[batch.name]["state"] for batch in self._open]
+        if self._refusals and "submitting" in states:
+            return
+        for api, queue in self._queues.items():
+            while queue and self._sending:
+                batch = _Batch(f"eyechart-{uuid.uuid4().hex[:24]}", api, {})
+                # Beside the study, since the system's temporary folder may be held in memory.
+                with tempfile.TemporaryFile(dir=self._journal.registration.folder) as file:
+                    self._fill(batch, queue, file)
+                    if not (batch.calls and self._submit(batch, file)):
+                        return
+
+    def _fill(self, batch: _Batch, queue: deque[Pending], file: IO[bytes]) -> None:
+        """Take as many calls as the provider's limits and the budget allow."""
+        api, (head, tail) = batch.api, batch.api.envelope(batch.name)
+        most = min(api.most_calls, self._room - sum(len(each.calls) for each in self._open))
+        file.write(head)
+        while queue and len(batch.calls) < most:
+            slot, call = queue[0]
+            body = self._client.payload(call, self._run.read_image)[1]
+            item = api.separator * bool(batch.calls) + api.item(f"{batch.name}-{slot}", body)
+            if batch.calls and file.tell() + len(item) + len(tail) > api.most_bytes:
+                break
+            priced = Pending(slot, call._replace(batch=batch.name))
+            if not self._run.reserve(priced, wait=not (batch.calls or self._open)):
+                break
+            file.write(item)
+            batch.calls[slot] = queue.popleft()
+        file.write(tail)
+
+    def _submit(self, batch: _Batch, file: IO[bytes]) -> bool:
+        """One attempt. Whatever a failed one leaves is cleared up as if a crash had left it."""
+        self._open.append(batch)
+        self._note(batch, "intended", model=self._model, slots=list(batch.calls), at=time.time())
+        state_if_refused = "closed"
+        try:
+            reference = batch.api.prepare(batch.name, file)
+            state_if_refused = "ended"
+            with self._run.in_flight():  # so that Ctrl-C waits for the id
+                if not self._sending:
+                    return False
+                self._note(batch, "submitting", reference=reference)
+                self._running(batch, batch.api.submit(batch.name, reference, file), "submitted")
+        except RequestError as error:
+            self._refusals += 1
+            self._back_off(error.fault)
+            if error.lasting or self._refusals >= error.fault.attempts:
+                self._run.stop(self._model, f"a batch could not be submitted: {error.fault.message}")
+            if error.refused:
+                self._end(batch, state_if_refused)
+            return False
+        return True
+
+    def _running(self, batch: _Batch, id_: str, how: str) -> None:
+        self._note(batch, "running", id=id_)
+        self._refusals, self._wait = 0, FIRST_WAIT
+        self._say(f"{how} the batch {id_}, of {counted(len(batch.calls), 'call')}")
+
+    def _end(self, batch: _Batch, state: str = "ended") -> None:
+        """Any calls that it still has were never made, and are sent again."""
+        self._note(batch, state)
+        self._run.release(batch.calls)
+        for pending in batch.calls.values():
+            self._queue(pending)
+        batch.calls = {}
+        if state == "closed":
+            self._open.remove(batch)
+
+    def _attend(self, batch: _Batch) -> None:
+        """Take the batch as far through its states as it can go now."""
+        facts = self._journal.batches[batch.name]
+        try:
+            if facts["state"] == "submitting":
+                self._search(batch, facts)
+            if facts["state"] == "running":
+                self._poll(batch, facts)
+            if facts["state"] in ("intended", "ended"):
+                self._delete_upload(batch, facts)
+                self._end(batch, "closed")
+            batch.faults = 0
+        except RequestError as error:
+            batch.faults += 1
+            self._back_off(error.fault)
+            label, gone = facts.get("id", batch.name), error.status == 404 and facts["state"] == "running"
+            if gone and self._cancel:
+                self._say(f"the provider no longer has the batch {label}, so it is given up", logging.WARNING)
+                self._end(batch)
+            elif gone:
+                self._leave(
+                    batch, f"the provider does not have the batch {label}, or its results, for this key"
+                )
+            elif error.lasting or batch.faults >= OUTAGE_LOOKS:
+                self._leave(batch, f"the batch {label} cannot be reached: {error.fault.message}")
+
+    def _leave(self, batch: _Batch, reason: str) -> None:
+        """It stays open in the journal, so its calls are not sent again."""
+        self._open.remove(batch)
+        self._run.stop(self._model, reason)
+        self._run.release(batch.calls, unseen=True)
+
+    def _search(self, batch: _Batch, facts: Json) -> None:
+        batch.sought = min(batch.sought, now := time.monotonic())
+        known = {each.get("id") or "" for each in list(self._journal.batches.values())}
+        found, undecided = batch.api.search(batch.name, facts["reference"], len(facts["slots"]), known)
+        if found:
+            self._running(batch, found, "found")
+        elif undecided and self._cancel:
+            doubt = f"{' or '.join(undecided)} may be this run's batch, which only its results will show"
+            self._leave(batch, f"{doubt}; if it is, cancel it in the provider's console")
+        elif not undecided and now - batch.sought >= APPEARING:
+            self._end(batch)
+        elif now == batch.sought:
+            self._say("a batch may have been made without its id coming back; waiting until that is known")
+
+    def _poll(self, batch: _Batch, facts: Json) -> None:
+        status = batch.api.status(facts["id"])
+        if status.ending:
+            self._collect(batch, facts, status)
+        elif self._cancel and not batch.cancelled:
+            try:
+                batch.api.cancel(facts["id"])
+            except RequestError as error:
+                if error.status not in (400, 409):  # it is ending already
+                    raise
+            batch.cancelled, self._wait = True, FIRST_WAIT
+            self._say(f"cancelling the batch {facts['id']}, and waiting for the replies that it has")
+
+    def _collect(self, batch: _Batch, facts: Json, status: Status) -> None:
+        if status.ending == "failed" and not status.results:
+            self._failed(batch, facts["id"], self._client.safe(Fault("stop", status.cause)).message)
+            return
+        unmade = Result(None, fault=Fault("retry", f"its batch was {status.ending} before the call was made"))
+        left: dict[int, Result] = {}
+        for key, received in batch.api.results(status):
+            number = key.removeprefix(f"{batch.name}-")
+            pending = batch.calls.get(int(number)) if number != key and number.isdecimal() else None
+            if self._run.halted.is_set():
+                return
+            if pending and received:
+                self._keep(batch, facts, pending, self._client.read(pending.call.arm.model, received))
+            elif pending:
+                left[pending.slot] = unmade
+        # A download that was cut short without an error must not have calls paid for again.
+        batch.downloads += 1
+        if batch.calls.keys() - left.keys() and batch.downloads < ATTEMPTS:
+            raise RequestError(Fault("retry", "its results are not complete"))
+        lost = Result(None, fault=Fault("retry", f"{LOST}: its batch was {status.ending} without its result"))
+        replies = sum(map(self._journal.has_reply, facts["slots"]))
+        for pending in list(batch.calls.values()):
+            self._attempts[pending.slot] -= bool(replies and pending.slot in left)  # its turn had not come
+            self._keep(batch, facts, pending, left.get(pending.slot, lost))
+        if not self._run.halted.is_set():  # or the journal may have refused a reply
+            self._end(batch)
+            self._wait = FIRST_WAIT
+            total = counted(len(facts["slots"]), "call")
+            self._say(f"the batch {facts['id']} is {status.ending}, with a reply to {replies:,} of {total}")
+
+    def _failed(self, batch: _Batch, id_: str, cause: str) -> None:
+        """The provider made none of its calls."""
+        fewer = min(self._room, sum(len(each.calls) for each in self._open)) // 2
+        if "token_limit_exceeded" in cause and fewer:  # OpenAI's limit on what an account has waiting
+            self._room = fewer
+            self._say(
+                f"the account's queue is full, so at most {counted(int(fewer), 'call')} will wait at once"
+            )
+        else:
+            self._run.stop(self._model, f"the batch {id_} failed: {cause}")
+        self._end(batch)
+
+    def _keep(self, batch: _Batch, facts: Json, pending: Pending, result: Result) -> None:
+        del batch.calls[pending.slot]
+        if self._journal.has_reply(pending.slot):  # taken from another study while the batch ran
+            self._run.release([pending.slot])
+            return
+        call, fault = pending.call._replace(batch=facts["id"]), result.fault
+        batched = Pending(pending.slot, call)
+        self._run.keep(batched, result.response, fault.message if fault else None, facts["at"], None)
+        self._run.pay(batched, result)
+        if not fault:
+            self._run.note_cut_off(call._replace(response=result.read))
+            return
+        self._attempts[pending.slot] += 1
+        if fault.action == "stop":
+            self._run.stop(self._model, fault.message)
+        elif fault.action == "skip" or self._attempts[pending.slot] >= ATTEMPTS:
+            self._run.give_up(call, fault.message)
+        else:
+            self._queue(pending)
+
+    def _delete_upload(self, batch: _Batch, facts: Json) -> None:
+        try:
+            batch.api.delete_upload(batch.name, facts.get("reference"))
+        except RequestError as error:
+            if not error.lasting:
+                raise
+            self._say(f"its file {batch.name} could not be deleted: {error.fault.message}", logging.WARNING)

@@ -1,0 +1,210 @@
+"""Sending single calls to one provider from several threads, within its rate limit and through its faults.
+
+A thread keeps its call until the reply is in the journal, so a kill repeats no more calls than there are
+threads.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+import threading
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from eyechart.core.records import Call
+from eyechart.run.faults import FAILED_CALLS, LONGEST_RETRY_AFTER, Fault
+from eyechart.run.http import CONNECT_TIMEOUT, THREAD, Client, Result
+from eyechart.run.providers import Server
+from eyechart.run.rounds import Pending, rounds
+
+if TYPE_CHECKING:
+    from eyechart.run.dispatch import Dispatcher
+
+CONCURRENCY = 10
+FIRST_WAIT = 0.5  # seconds before the second attempt; it doubles up to the next
+LONGEST_WAIT = 30.0
+OUTAGE_CALLS = 3  # in a row that ran out of attempts, which stop a model
+# Seconds without a response before the server is asked for a sign of life, and again to give it.
+SILENCE = 20.0
+
+
+class Limiter:
+    """How many attempts may be in flight: halved by a rate limit, and one more for each round of replies."""
+
+    def __init__(self, most: int) -> None:
+        self.limit = float(most)
+        self._most = most
+        self._inside = 0
+        self._lowerings = 0
+        self._changed = threading.Condition()
+
+    def enter(self) -> int:
+        """Returns the ticket to leave with."""
+        with self._changed:
+            while self._inside >= int(self.limit):
+                self._changed.wait()
+            self._inside += 1
+            return self._lowerings
+
+    def leave(self, ticket: int, result: Result | None) -> None:
+        with self._changed:
+            self._inside -= 1
+            if result and not result.fault:
+                self.limit = min(self._most, self.limit + 1 / self.limit)
+            # Halve the limit once for a burst of 429s, not once for each.
+            elif result and result.fault and result.fault.action == "slow" and ticket == self._lowerings:
+                self.limit = max(1.0, self.limit / 2)
+                self._lowerings += 1
+            self._changed.notify(max(0, int(self.limit) - self._inside))
+
+
+class Pool:
+    """The threads that send the calls of the models at one provider and origin, which share its limit."""
+
+    def __init__(self, dispatcher: Dispatcher, servers: list[Server], concurrency: int | None) -> None:
+        own = [server.settings["concurrency"] for server in servers if "concurrency" in server.settings]
+        width = min(own, default=concurrency or CONCURRENCY)
+        self.finished = threading.Event()
+        self.error: Exception | None = None
+        self._run = dispatcher
+        self._clients = {server.name: Client(server, width) for server in servers}
+        self._rounds = rounds(dispatcher.journal, self._clients, reuse=dispatcher.reuse)
+        self._round: Iterator[Pending] = iter(())
+        self._asking = 0  # calls of this round that a thread has taken and not finished
+        self._limiter = Limiter(width)
+        self._lock = threading.Condition()
+        self._working = width
+        self._heard = time.monotonic()  # when an attempt last ended, however it did
+        self._replied = -math.inf
+        # By model, the calls that were given up since its last reply.
+        self._streaks: dict[str, list[Fault]] = {name: [] for name in self._clients}
+
+    def start(self) -> None:
+        # Daemons, so that a second Ctrl-C can leave them behind.
+        for _ in range(self._working):
+            threading.Thread(target=self._work, name=THREAD, daemon=True).start()
+        if not any("timeout" in client.server.settings for client in self._clients.values()):
+            threading.Thread(target=self._watch, daemon=True).start()
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def _work(self) -> None:
+        try:
+            while pending := self._next():
+                try:
+                    self._ask(pending)
+                except Exception:
+                    self._run.halt("an error")  # before another thread can take the next round
+                    raise
+                finally:
+                    with self._lock:
+                        self._asking -= 1
+                        if not self._asking:
+                            self._lock.notify_all()
+        except Exception as error:  # raised again by the thread that started the run
+            self.error = error
+            self._run.halt("an error")
+        finally:
+            with self._lock:
+                self._working -= 1
+                if not self._working:
+                    self.finished.set()
+
+    def _next(self) -> Pending | None:
+        with self._lock:
+            while any(map(self._run.wants, self._clients)):
+                if pending := next((each for each in self._round if self._run.wants(each.call.model)), None):
+                    self._asking += 1
+                    return pending
+                if self._asking:
+                    self._lock.wait()
+                elif (following := next(self._rounds, None)) is None:
+                    break
+                else:
+                    self._round = following
+        return None
+
+    def _ask(self, pending: Pending) -> None:
+        call, attempts, refused = pending.call, 0, math.inf
+        while result := self._attempt(pending):
+            attempts += 1
+            if (fault := result.fault) is None:
+                self._replied = time.monotonic()
+                self._streaks[call.model].clear()
+                return
+            # Under a quota for each minute, other calls can take every place many times in a row.
+            if fault.action == "slow" and fault.retry_after and self._replied > refused:
+                attempts = 1
+            if fault.action == "skip" or attempts >= fault.attempts:
+                self._give_up(call, fault)
+                return
+            backoff = min(LONGEST_WAIT, FIRST_WAIT * 2 ** (attempts - 1)) * random.uniform(0.5, 1)
+            refused = time.monotonic()
+            self._wait(call, max(backoff, fault.retry_after + FIRST_WAIT * random.random() / 2))
+
+    def _attempt(self, pending: Pending) -> Result | None:
+        """None if the run or the model has stopped."""
+        result = None
+        ticket = self._limiter.enter()
+        admitted = self._run.admit(pending)
+        try:
+            if admitted:
+                result = self._send(pending)
+        finally:
+            if admitted:
+                self._run.settle(pending, result)
+            self._limiter.leave(ticket, result)
+        return result
+
+    def _send(self, pending: Pending) -> Result:
+        """Post the call once, journal what comes of it, and stop the model if the fault will last."""
+        call = pending.call
+        client = self._clients[call.model]
+        headers, body = client.payload(call, self._run.read_image)
+        started, clock = time.time(), time.monotonic()
+        result = client.post(call.arm.model, headers, body)
+        self._heard = ended = time.monotonic()
+        fault = result.fault
+        self._run.keep(pending, result.response, fault.message if fault else None, started, ended - clock)
+        if not fault:
+            self._run.note_cut_off(call._replace(response=result.read))
+        elif fault.action == "stop":
+            self._run.stop(call.model, fault.message)
+        elif fault.retry_after > LONGEST_RETRY_AFTER:
+            self._run.stop(call.model, f"it asks for a wait of {fault.retry_after:,.0f} s ({fault.message})")
+        return result
+
+    def _wait(self, call: Call, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while self._run.wants(call.model) and (left := until - time.monotonic()) > 0:
+            self._run.halted.wait(min(left, 0.5))
+
+    def _give_up(self, call: Call, fault: Fault) -> None:
+        self._run.give_up(call, fault.message)
+        streak = self._streaks[call.model]
+        streak.append(fault)
+        exhausted = sum(earlier.action != "skip" for earlier in streak)
+        if fault.unreachable and time.monotonic() - self._replied > CONNECT_TIMEOUT:
+            self._stop_all(fault.message)
+        elif len(streak) >= FAILED_CALLS or exhausted >= OUTAGE_CALLS:
+            self._run.stop(call.model, f"{len(streak)} calls in a row failed ({fault.message})")
+
+    def _stop_all(self, reason: str) -> None:
+        for name in self._clients:
+            self._run.stop(name, reason)
+
+    def _watch(self) -> None:
+        """Tell a server that hangs from a model that thinks: only the second answers another request."""
+        while not self.finished.wait(SILENCE / 10):
+            heard = self._heard
+            if time.monotonic() - heard < SILENCE:
+                continue
+            if next(iter(self._clients.values())).is_alive(SILENCE):
+                self._heard = time.monotonic()
+            elif self._heard == heard:
+                self._stop_all("the server has gone silent; if it is only slow, give --timeout")
+                self.finished.set()
