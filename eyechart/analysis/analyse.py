@@ -3,44 +3,84 @@
 from __future__ import annotations
 
 import math
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from importlib.metadata import version
 from typing import Any
 
-from eyechart.analysis.results import Acuity, Analysis, Factorial, Group
+from eyechart.analysis.results import Acuity, Analysis, Factorial, Finding, Group
 from eyechart.analysis.table import refuse_judgments
+from eyechart.analysis.wording import source_text, whole_name
 from eyechart.core.files import Json
 from eyechart.errors import InputError, require_extra
 from eyechart.summary.export import score_json, study_json, tally_json
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import threshold_text
+from eyechart.text import unknown
+from eyechart.version import VERSION
 
 __all__ = ["Analysis", "analyse", "analysis_json"]
 
 
-def analyse(scores: Sequence[Score]) -> Analysis:
+def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequence[str] = ()) -> Analysis:
+    """`probes` and `models` choose what is shown. The correction is for the whole study all the same."""
     if not scores:
         raise InputError("name a study to analyse")
     refuse_judgments(scores)
     require_extra("report", "pandas", "scipy", "statsmodels")
     from eyechart.analysis.diagnosis import diagnose
+    from eyechart.analysis.findings import observations
+
+    sources, names = _sources_named(probes, scores), _models_named(models, scores)
+
+    def shown(each: Finding | Group) -> bool:
+        return (not probes or each.probe in sources) and (each.model is None or each.model in names)
+
+    def parts_shown(finding: Finding) -> list[Finding]:
+        """One that sums up others gives way to those of them that were asked for."""
+        if all(map(shown, (finding, *finding.also))) or (finding.confirmatory and shown(finding)):
+            return [finding]
+        return list(filter(shown, (replace(finding, text=finding.lead, also=()), *finding.also)))
 
     diagnoses = [diagnose(score) for score in scores]
     labels = [f"{score.name}: " if len(scores) > 1 else "" for score in scores]
     ranked = [
-        (importance, replace(finding, text=label + finding.text))
+        (importance, replace(part, text=label + part.text))
         for label, diagnosis in zip(labels, diagnoses)
         for importance, finding in diagnosis.findings.ranked
+        for part in parts_shown(finding)
     ]
+    groups = [list(filter(shown, diagnosis.groups)) for diagnosis in diagnoses]
+    if not any(groups):
+        raise InputError("none of these models was asked any of these probes")
     return Analysis(
         tuple(scores),
         tuple(finding for _, finding in sorted(ranked, key=lambda item: -item[0])),
-        tuple(label + text for label, each in zip(labels, diagnoses) for text in each.observations),
-        tuple(group for diagnosis in diagnoses for group in diagnosis.groups),
-        tuple(factorial for diagnosis in diagnoses for factorial in diagnosis.factorials),
-        tuple(diagnosis.findings.tests for diagnosis in diagnoses),
+        tuple(label + text for label, own in zip(labels, groups) for text in observations(own)),
+        tuple(group for own in groups for group in own),
+        tuple(f for diagnosis in diagnoses for f in diagnosis.factorials if not probes or f.probe in sources),
+        tuple(diagnosis.findings.tested for diagnosis in diagnoses),
     )
+
+
+def _sources_named(probes: Sequence[str], scores: Sequence[Score]) -> set[str]:
+    """A probe brings its degraded copies along, and a degradation's name stands for all of its copies."""
+    known: dict[str, set[str]] = {}
+    for _, source, _ in (key for score in scores for key in (*score.groups, *score.copies)):
+        clean, _, degradation = source.partition("+")
+        for name in filter(None, (source_text(clean).removeprefix("the "), degradation, clean, source)):
+            known.setdefault(name, set()).add(source)
+    for probe in probes:
+        if probe not in known:
+            raise InputError(unknown("probe", probe, known))
+    return {source for probe in probes for source in known[probe]}
+
+
+def _models_named(models: Sequence[str], scores: Sequence[Score]) -> set[str]:
+    known = dict.fromkeys(model for score in scores for model in score.models)
+    return {whole_name(model, known) for model in models} or set(known)
 
 
 def analysis_json(analysis: Analysis) -> Json:
@@ -58,6 +98,8 @@ def analysis_json(analysis: Analysis) -> Json:
         "complete": analysis.complete,
         "findings": list(map(asdict, analysis.findings)),
         "tests": analysis.tests,
+        "tested": [test._asdict() for tests in analysis.tested for test in tests],
+        "versions": versions(),
         "observations": analysis.observations,
         "groups": [
             _group(group, scored[group.study, group.model, group.probe, group.prompt])
@@ -65,6 +107,12 @@ def analysis_json(analysis: Analysis) -> Json:
         ],
         "factorials": list(map(_factorial, analysis.factorials)),
     }
+
+
+def versions() -> dict[str, str]:
+    """Of all that computes the tests."""
+    libraries = {name: version(name) for name in ("numpy", "pandas", "scipy", "statsmodels")}
+    return {"eyechart": VERSION, "python": platform.python_version(), **libraries}
 
 
 def _brief(tally: Tally) -> Json:

@@ -52,7 +52,7 @@ class CallTable:
         columns = {name: _categories(values(name)) for name in ("probe", "model", "prompt", "kind")}
         for name in ("case", "rep", "outcome", "expected"):
             columns[name] = pd.Series(values(name), dtype=object).to_numpy()
-        columns["read"] = np.fromiter(map(_read, whole), object, whole.planned)
+        columns["read"] = np.fromiter(map(value_read, whole), object, whole.planned)
         columns["cluster"] = _categories([whole.cluster[case] for case in columns["case"]]).codes
         columns["readable"] = pd.notna(columns["read"])
         columns["role"] = np.array([_role(each.call.case) for each in whole], dtype=object)
@@ -69,7 +69,7 @@ def _role(case: Case) -> str | None:
     return "control" if case.control else None
 
 
-def _read(scored: Scored) -> Any:
+def value_read(scored: Scored) -> Any:
     """What an import's source read is free text, and counts only if it is a value of the case's kind."""
     target = scored.call.case.targets[0]
     if scored.call.response.marked and not KINDS[target.kind].is_answer(scored.read, target.options):

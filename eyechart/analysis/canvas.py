@@ -8,22 +8,22 @@ import math
 import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 from unicodedata import east_asian_width
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 
 from eyechart.analysis.overwrite import CREATOR
-from eyechart.analysis.results import Group
-from eyechart.analysis.wording import short_names
+from eyechart.analysis.results import Group, estimate_of
 from eyechart.summary.tally import Tally
-from eyechart.text import printable
+from eyechart.text import printable, short_names
 
 T = TypeVar("T")
 Look = dict[str, Any]  # a series' colour and marker
@@ -78,6 +78,7 @@ class Drawing(NamedTuple):
     figure: Figure
     key: str  # how to read its marks
     studies: set[str]
+    probes: Collection[str] = ()  # those that it shows
 
 
 @contextmanager
@@ -186,13 +187,18 @@ def line_count(labels: Iterable[str]) -> int:
     return max(label.count("\n") for label in labels) + 1
 
 
-def draw_points(panel: Axes, tallies: Mapping[float, Tally], look: Look, *, joined: bool) -> None:
-    """An incomplete tally has no accuracy, so it gets its range and no point."""
-    shares = [math.nan if tally.accuracy is None else tally.accuracy for tally in tallies.values()]
-    lows, highs = zip(*(tally.interval or tally.accuracy_range for tally in tallies.values()))
+def draw_points(
+    panel: Axes, tallies: Mapping[float, Tally], look: Look, *, joined: bool, pooled: bool = True
+) -> None:
+    """Pooled or with cases weighted equally, as the text is. An incomplete tally gets its range and no point."""
+    found = [
+        (t.interval and (t.accuracy, t.interval)) if pooled else estimate_of(t) for t in tallies.values()
+    ]
+    shares = [each[0] if each else math.nan for each in found]
+    lows, highs = zip(*(each[1] if each else t.accuracy_range for each, t in zip(found, tallies.values())))
     widths = [0.7 if tally.complete else 3 for tally in tallies.values()]
     panel.vlines(list(tallies), lows, highs, color=look["color"], linewidth=widths, alpha=0.45)
-    panel.plot(list(tallies), shares, linestyle="-" if joined else "none", **look)
+    panel.plot(list(tallies), np.array(shares), linestyle="-" if joined else "none", **look)
 
 
 def accuracy_axis(panel: Axes, chance: float | None) -> None:

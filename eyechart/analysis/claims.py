@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, compress
 from statistics import fmean
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ import numpy as np
 from eyechart.analysis.calls import CLOSED, Calls, Factor
 from eyechart.analysis.inference import Cells, above
 from eyechart.analysis.table import kind_of
-from eyechart.analysis.wording import out_of, quoted
+from eyechart.analysis.wording import out_of, quoted, spelled
 from eyechart.core.records import Case
 from eyechart.summary.baselines import chance, lures_taken, matches
 from eyechart.text import percent
@@ -26,6 +27,7 @@ from eyechart.text import percent
 # Where answers cannot be listed there is no chance level, and a habit must be commoner than this.
 OPEN_SHARE = 1 / 3
 MOSTLY = 0.75
+MISSES: Mapping[str, Any] = MappingProxyType({"outcome": "miss"})
 _VALUED = (*CLOSED, "count", "number", "time", "text")
 
 
@@ -41,6 +43,7 @@ class Claim(NamedTuple):
     main: bool = False  # whether it is what the probe was built to test
     explored: bool = True  # False if it is of interest only as a registered hypothesis
     higher: bool = False  # whether accuracy is higher at the level in question, or as the factor rises
+    where: Mapping[str, Any] = MISSES  # the calls that show it, as in a Finding
 
 
 def habit_claims(calls: Calls, factors: Mapping[str, Factor], difficulty: str | None) -> Iterator[Claim]:
@@ -65,7 +68,9 @@ def blind_claim(control: Calls) -> Claim:
         "part of its score needs no image"
     )
     size = control.correct / control.planned - (control.guessing or 0)
-    return Claim("blind", above_guessing(control), says, right, size)
+    return Claim(
+        "blind", above_guessing(control), says, right, size, where={"role": "control", "outcome": "correct"}
+    )
 
 
 def above_guessing(calls: Calls) -> float:
@@ -108,6 +113,7 @@ def _one_sided(calls: Calls, reads: Counter[Any]) -> Claim:
         f"{quoted(answer)} in {percent(given.share)}",
         (given.share - due) / (1 - due) if due < 1 else 0,
         main=True,
+        where={"read": spelled(answer)},
     )
 
 
@@ -129,7 +135,17 @@ def _confused(calls: Calls, reads: Counter[Any]) -> Claim:
     share = out_of(taken.hits, taken.calls)
     says = f"answers {quoted(read)} in {share} of the calls whose answer is {quoted(answer)}"
     brief, topic = percent(taken.share), f"answer {answer}"
-    return Claim("confusion", min(1.0, p), says, brief, taken.share / 2, topic=topic, detail=(answer, read))
+    where = {"expected": [spelled(answer)], "read": spelled(read)}
+    return Claim(
+        "confusion",
+        min(1.0, p),
+        says,
+        brief,
+        taken.share / 2,
+        topic=topic,
+        detail=(answer, read),
+        where=where,
+    )
 
 
 def _same_answer(calls: Calls, factors: Mapping[str, Factor]) -> Iterator[Claim]:
@@ -221,7 +237,15 @@ def _lure(calls: Calls, name: str, factors: Mapping[str, Factor], difficulty: st
     shared = (factor.name for factor in factors.values() if len(set(map(factor.place.get, lures))) == 1)
     size = taken.hits / int(offered.sum())
     return Claim(
-        "lure", p, says, percent(taken.share), size, topic=next(shared, None), detail=name, main=True
+        "lure",
+        p,
+        says,
+        percent(taken.share),
+        size,
+        topic=next(shared, None),
+        detail=name,
+        main=True,
+        where={"miss": [name]},
     )
 
 
@@ -262,7 +286,13 @@ def miscount_claim(calls: Calls) -> Claim:
     p = max(min(1.0, 2 * above(counts, 0.5)), follows_truth(calls))
     says = f"{way}-counts in {out_of(hits, under.calls)} of its wrong answers"
     return Claim(
-        "miscount", p, says, out_of(hits, under.calls), (2 * hits - under.calls) / calls.planned, detail=way
+        "miscount",
+        p,
+        says,
+        out_of(hits, under.calls),
+        (2 * hits - under.calls) / calls.planned,
+        detail=way,
+        where={"miss": [f"off by one, {way}", f"{way}-count by 2 or more"]},
     )
 
 

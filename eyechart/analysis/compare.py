@@ -18,7 +18,7 @@ from eyechart.analysis.wording import (
     html_list,
     html_table,
     html_text,
-    short_names,
+    whole_name,
 )
 from eyechart.core.files import Json
 from eyechart.core.records import Scored
@@ -26,7 +26,7 @@ from eyechart.errors import InputError, require_extra
 from eyechart.summary.export import call_json, study_json
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
-from eyechart.text import counted, printable, unknown
+from eyechart.text import counted, printable, short_names, unknown
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -338,11 +338,10 @@ def _resolved(side: Side) -> Side:
     """With the model's whole name, which may have been given without its provider or owner."""
     models = list(dict.fromkeys(model for model, _, _ in side.score.groups))
     model = side.model
-    if model is not None and model not in models:
-        fitting = [name for name in models if name.endswith((f":{model}", f"/{model}"))]
-        if len(fitting) != 1:
-            raise InputError(f"{side.score.name}: {unknown('model', model, fitting or models)}")
-        model = fitting[0]
+    try:
+        model = None if model is None else whole_name(model, models)
+    except InputError as error:
+        raise InputError(f"{side.score.name}: {error.message}") from None
     prompts = dict.fromkeys(prompt for name, _, prompt in side.score.groups if model in (None, name))
     if side.prompt is not None and side.prompt not in prompts:
         raise InputError(f"{side.score.name}: {unknown('prompt', side.prompt, prompts)}")

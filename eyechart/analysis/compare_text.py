@@ -16,13 +16,12 @@ from eyechart.analysis.wording import (
     p_equals,
     p_text,
     points,
-    short_names,
     spelled,
 )
 from eyechart.core.records import Scored
 from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import threshold_text
-from eyechart.text import counted, percent, printable
+from eyechart.text import counted, percent, printable, short_names
 
 if TYPE_CHECKING:
     from eyechart.analysis.compare import Comparison, Paired, PairedThresholds, Side

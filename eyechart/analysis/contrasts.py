@@ -11,17 +11,19 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from eyechart.analysis.calls import CLOSED, MOST_LEVELS, NUMERIC, Calls, Factor, answer_of
-from eyechart.analysis.claims import Claim, follows_truth, halving
+from eyechart.analysis.claims import MISSES, Claim, follows_truth, halving
 from eyechart.analysis.inference import Cells, Trend, above, by_case, difference, threshold_difference
 from eyechart.analysis.results import MANY_UNREAD, UNKNOWN, Acuity, unread_share
 from eyechart.analysis.table import kind_of
-from eyechart.analysis.wording import could_reverse, level_text, out_of, points, quoted
+from eyechart.analysis.wording import could_reverse, level_text, out_of, points, quoted, spelled
 from eyechart.core.records import Call
 from eyechart.summary.baselines import chance
+from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import threshold_text
 from eyechart.text import percent
 
@@ -140,8 +142,8 @@ def paired_claims(role: str, parts: Mapping[str, Calls]) -> Iterator[Claim]:
     elif (unread := unread_share(parts[b])) > MANY_UNREAD:
         says += f"; {unread:.0%} of the weaker one's replies could not be read"
         brief += f" ({unread:.0%} unread)"
-    p = min(1.0, gap.p * len(gaps))
-    yield Claim(role, p, says, brief, gap.difference, factor=role, detail=(a, b), main=True)
+    p, where = min(1.0, gap.p * len(gaps)), _misses_of(role, parts[b])
+    yield Claim(role, p, says, brief, gap.difference, factor=role, detail=(a, b), main=True, where=where)
 
 
 def threshold_claims(role: str, parts: Mapping[str, Acuity]) -> Iterator[Claim]:
@@ -158,8 +160,13 @@ def threshold_claims(role: str, parts: Mapping[str, Acuity]) -> Iterator[Claim]:
     brief = f"by {abs(gap.share):.0%} of the ladder" + (gap.warning and f" ({gap.warning[2:]})")
     says = f"{better} reaches harder levels than {b} ({a}: {first}; {b}: {second})"
     says += _clearest(len(pairs)) + gap.warning
-    p = min(1.0, gap.p * len(pairs))
-    yield Claim(role, p, says, brief, abs(gap.share), factor=role, detail=(a, b), main=True)
+    p, where = min(1.0, gap.p * len(pairs)), _misses_of(role, parts[b].calls)
+    yield Claim(role, p, says, brief, abs(gap.share), factor=role, detail=(a, b), main=True, where=where)
+
+
+def _misses_of(role: str, weaker: Tally) -> dict[str, Any]:
+    names = {getattr(each.call, role) for each in weaker}
+    return {**MISSES, role: names.pop()} if len(names) == 1 else dict(MISSES)
 
 
 def _clearest(pairs: int) -> str:
@@ -223,7 +230,19 @@ def _contrast(calls: Calls, factor: Factor, chosen: list[int], gap: float | None
     if warning := could_reverse(abs(gap), unread, "the weaker side's"):
         says, brief = says + warning, f"{brief} ({warning[2:]})"
     detail = factor.name, tuple(chosen), gap > 0
-    return Claim("factor", 1.0, says, brief, abs(gap), factor.name, factor.name, detail), gap > 0
+    where = _where(weaker, factor)
+    return Claim("factor", 1.0, says, brief, abs(gap), factor.name, factor.name, detail, where=where), gap > 0
+
+
+def _where(calls: Calls, factor: Factor) -> dict[str, Any]:
+    """The filters that select the levels of these calls."""
+    if factor.name not in calls.cases[0].factors:  # the levels are the expected answers
+        return {"expected": sorted({spelled(case.answer) for case in calls.cases})}
+    levels = sorted({case.factors[factor.name] for case in calls.cases}, key=None if factor.ordered else str)
+    places = {factor.place[case.id] for case in calls.cases}
+    if factor.ordered and len(places) > max(places) - min(places):
+        return {"factor": factor.name, "from": levels[0], "to": levels[-1]}
+    return {"factor": factor.name, "level": list(map(spelled, levels))}
 
 
 def _levels(factor: Factor, places: list[int], others: list[int]) -> str:

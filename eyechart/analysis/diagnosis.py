@@ -6,18 +6,19 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from eyechart.analysis.calls import CLOSED, MOST_LEVELS, Calls, Factor, factors_of
+from eyechart.analysis.calls import CLOSED, MOST_LEVELS, Calls, Factor, factors_of, value_read
 from eyechart.analysis.claims import Claim, blind_claim, habit_claims, miscount_claim
 from eyechart.analysis.contrasts import answer_claims, factor_claim, paired_claims, threshold_claims
-from eyechart.analysis.findings import Findings, Placed, findings_of, hypotheses_of, observations
+from eyechart.analysis.findings import Findings, Placed, findings_of, hypotheses_of
 from eyechart.analysis.hypotheses import directed_claims
 from eyechart.analysis.results import Acuity, Factorial, Group, acuities
 from eyechart.analysis.table import kind_of, missed_fields
-from eyechart.analysis.wording import level_text, short_names
+from eyechart.analysis.wording import level_text
 from eyechart.core.files import Json
-from eyechart.core.records import Case
+from eyechart.core.records import Case, Scored
 from eyechart.summary.baselines import error_rate, lures_taken
 from eyechart.summary.score import Score
+from eyechart.text import short_names
 
 # Biases with an established name, by a design's `effect` and the level at which the model does better.
 _NAMED_BIASES: dict[tuple[str, object], str] = {
@@ -32,7 +33,6 @@ class Diagnosis(NamedTuple):
     groups: list[Group]
     factorials: list[Factorial]
     findings: Findings
-    observations: list[str]
 
 
 def diagnose(score: Score) -> Diagnosis:
@@ -61,7 +61,7 @@ def diagnose(score: Score) -> Diagnosis:
         for place, hypothesis in hypotheses_of(score).items():
             if hypothesis.get("probe") == probe and hypothesis.get("direction"):
                 directed[place] = list(directed_claims(hypothesis, whole, factors))
-    return Diagnosis(groups, factorials, findings_of(score, claims, directed), list(observations(groups)))
+    return Diagnosis(groups, factorials, findings_of(score, claims, directed))
 
 
 def _group(
@@ -85,6 +85,7 @@ def _group(
         _taxonomy(calls),
         _confusion(calls),
         calls.source,
+        None if calls.cases[0].derived else calls.guessing,
     )
 
 
@@ -158,19 +159,22 @@ def _as_bias(claim: Claim, effect: Factor) -> Claim:
 
 
 def _taxonomy(calls: Calls) -> dict[str, int]:
-    """Each miss is counted once: by its outcome, else by the lure that it took, else by how it differs."""
-    names: dict[tuple[str, str], str] = {}
+    names: dict[tuple[str, str, str], str | None] = {}
     counts: Counter[str] = Counter()
-    for each, read in zip(calls, calls["read"]):
-        call, outcome, _ = each
-        if outcome == "wrong" and (fields := missed_fields(each)):
-            counts[f"the field {fields[0]}" if len(fields) == 1 else "several fields"] += 1
-        elif outcome == "wrong":
-            key = call.case.id, repr(read)
-            counts[names.get(key) or names.setdefault(key, _name_of_miss(calls.rules, call.case, read))] += 1
-        elif outcome != "correct":
-            counts["no reply" if outcome == "error" else outcome] += 1
+    for each in calls:
+        key = each.call.case.id, each.outcome, repr(each.read)
+        if each.outcome != "correct":
+            counts[str(names.get(key) or names.setdefault(key, kind_of_miss(calls.rules, each)))] += 1
     return dict(counts.most_common())
+
+
+def kind_of_miss(rules: Json, scored: Scored) -> str | None:
+    """Each miss has one name: its outcome, else the lure that it took, else how it differs."""
+    if scored.outcome != "wrong":
+        return {"correct": None, "error": "no reply"}.get(scored.outcome, scored.outcome)
+    if fields := missed_fields(scored):
+        return f"the field {fields[0]}" if len(fields) == 1 else "several fields"
+    return _name_of_miss(rules, scored.call.case, value_read(scored))
 
 
 def _confusion(calls: Calls) -> dict[Any, dict[Any, int]]:

@@ -15,9 +15,9 @@ from scipy import stats
 from eyechart.analysis.calls import Calls, Factor, is_number
 from eyechart.analysis.inference import holm
 from eyechart.analysis.results import Dose, Effect, Factorial, Level, PooledTest
-from eyechart.analysis.wording import short_names
 from eyechart.core.records import Source
 from eyechart.summary.tally import Tally
+from eyechart.text import short_names
 
 LARGE_CELL = 500  # calls; with all four cells larger, the two odds ratios and intervals agree to about 0.5%
 

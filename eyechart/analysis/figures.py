@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from matplotlib import colormaps
@@ -38,13 +38,17 @@ from eyechart.analysis.canvas import (
     wrapped,
 )
 from eyechart.analysis.ladders import cards, difficulty_curves
-from eyechart.analysis.results import Analysis, Dose, Factorial, Group, by_probe, by_task
-from eyechart.analysis.wording import MISS_NOTE, level_text, notes
+from eyechart.analysis.results import Analysis, Dose, Factorial, Group, by_probe, by_task, estimate_of
+from eyechart.analysis.wording import EQUAL_WEIGHTS, MISS_NOTE, level_text, notes, source_text
 from eyechart.summary.ranking import ranking
 from eyechart.summary.tally import Tally
 from eyechart.text import printable
 
 INCOMPLETE_KEY = " A thick bar with no point spans the accuracy still possible where calls have no reply."
+HEAT_KEY = (
+    "Accuracy, with its 95% interval below. The colour is how far it gets from guessing to 100%, and a grey "
+    "cell is not distinguishably better than guessing."
+)
 MOST_KINDS = 6  # of miss in one panel
 _SHADES = colormaps["Blues"]  # one hue, so it needs no colour vision and prints in grey
 _Point = tuple[float, float]
@@ -57,6 +61,9 @@ class Plate(NamedTuple):
     footnotes: list[str]
     inches: float  # its width
     data: bytes
+    kind: str
+    studies: Collection[str]
+    probes: Collection[str]
 
 
 def draw_figures(analysis: Analysis, form: str) -> list[Plate]:
@@ -80,7 +87,10 @@ def draw_figures(analysis: Analysis, form: str) -> list[Plate]:
                 name = drawing.name if uses[drawing.name] == 1 else f"{drawing.name}-{uses[drawing.name]}"
                 footnotes = list(_footnotes(drawing, analysis))
                 data = render(drawing.figure, footnotes, form)
-                plates.append(Plate(name, drawing.caption, footnotes, drawing.figure.get_figwidth(), data))
+                about = drawing.name, drawing.studies, drawing.probes
+                plates.append(
+                    Plate(name, drawing.caption, footnotes, drawing.figure.get_figwidth(), data, *about)
+                )
     return plates
 
 
@@ -106,12 +116,20 @@ def heat_maps(analysis: Analysis) -> Iterator[Drawing]:
             figure, panel = _heat_map_axes(models, rows)
             for row, (_, members) in enumerate(rows):
                 for group in members:
-                    _heat_map_cell(panel, models.index(names[group.study, group.model]), row, group.tally)
-            key = "Accuracy, with its 95% interval below."
+                    _heat_map_cell(panel, models.index(names[group.study, group.model]), row, group)
+            key = HEAT_KEY + EQUAL_WEIGHTS * any(g.tally.equal_weight_accuracy is not None for g in groups)
             if not all(group.tally.complete for group in groups):
                 key += " A hatched cell has calls with no reply, and gives the accuracy still possible."
             studies = {group.study for _, members in rows for group in members}
-            yield Drawing("accuracy", "Accuracy of each model on each probe.", figure, key, studies)
+            probes = {members[0].probe for _, members in rows}
+            yield Drawing(
+                "accuracy",
+                "Each model's accuracy, coloured by its lead over guessing.",
+                figure,
+                key,
+                studies,
+                probes,
+            )
 
 
 def _heat_map_axes(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]]) -> tuple[Figure, Axes]:
@@ -122,35 +140,38 @@ def _heat_map_axes(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]
     figure = Figure((width, height), layout="constrained")
     panel = figure.add_subplot(xlim=(-0.5, len(models) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     panel.set_xticks(range(len(models)), across)
-    chances = [shared_chance(group.tally for group in members) for _, members in rows]
+    guessing = [{round(group.guessing or 0, 3) for group in members} for _, members in rows]
+    chances = [max(levels) if len(levels) == 1 else None for levels in guessing]
     panel.set_yticks(range(len(rows)), down)
     if any(chances):
-        _annotate(panel, "Chance", (len(models) - 0.5, -0.5), (18, 7), 7, GREY)
+        _annotate(panel, "Guessing", (len(models) - 0.5, -0.5), (20, 7), 7, GREY)
     for row, chance in enumerate(chances):
         if chance:
-            _annotate(panel, f"{chance:.0%}", (len(models) - 0.5, row), (18, 0), 7, GREY)
+            _annotate(panel, f"{chance:.0%}", (len(models) - 0.5, row), (20, 0), 7, GREY)
     panel.xaxis.tick_top()
     panel.tick_params(length=0)
     panel.spines[:].set_visible(False)
     scale = ScalarMappable(Normalize(0, 100), _SHADES)
-    bar = figure.colorbar(scale, ax=panel, label="Accuracy (%)", ticks=[0, 50, 100], pad=0.02, fraction=0.04)
+    bar = figure.colorbar(scale, ax=panel, ticks=[0, 100], pad=0.02, fraction=0.04)
+    bar.set_ticklabels(["guessing", "100%"])
     bar.outline.set_visible(False)
     return figure, panel
 
 
-def _heat_map_cell(panel: Axes, column: int, row: int, tally: Tally) -> None:
+def _heat_map_cell(panel: Axes, column: int, row: int, group: Group) -> None:
     box = Rectangle((column - 0.5, row - 0.5), 1, 1, edgecolor="white", linewidth=1)
     panel.add_patch(box)
-    if tally.accuracy is None or tally.interval is None:
+    if group.estimate is None:
         box.set(facecolor="#dddddd", hatch="////")
-        low, high = tally.accuracy_range
+        low, high = group.tally.accuracy_range
         panel.text(column, row, f"{100 * low:.0f}–{high:.0%}", ha="center", va="center")
         return
-    box.set_facecolor(_SHADES(tally.accuracy))
-    ink = "white" if tally.accuracy > 0.65 else "black"
-    low, high = tally.interval
+    (accuracy, (low, high)), guessing = group.estimate, group.guessing or 0
+    lead = None if group.standing == "guessing" else (accuracy - guessing) / (1 - guessing)
+    box.set_facecolor("#ececec" if lead is None else _SHADES(lead))
+    ink = "white" if (lead or 0) > 0.65 else "black"
     # Rounding must not make a score with a miss look perfect, nor one with a hit look empty.
-    share = min(max(tally.accuracy, 0.01), 0.99) if 0 < tally.accuracy < 1 else tally.accuracy
+    share = min(max(accuracy, 0.01), 0.99) if 0 < accuracy < 1 else accuracy
     _annotate(panel, f"{share:.0%}", (column, row), (0, 3.5), 8, ink)
     _annotate(panel, f"{100 * low:.0f}–{100 * high:.0f}", (column, row), (0, -5), 6, ink)
 
@@ -184,7 +205,7 @@ def effects(analysis: Analysis) -> Iterator[Drawing]:
             caption = (
                 f"The effect of {factorial.effect} on {factorial.probe}, for each model over all prompts."
             )
-            yield Drawing("effect", caption, figure, KEY, {factorial.study})
+            yield Drawing("effect", caption, figure, KEY, {factorial.study}, {factorial.probe})
 
 
 def dose_responses(analysis: Analysis) -> Iterator[Drawing]:
@@ -207,7 +228,7 @@ def dose_responses(analysis: Analysis) -> Iterator[Drawing]:
             caption = (
                 f"Dose-response: accuracy on {factorial.probe} against {factorial.dose}, over all prompts."
             )
-            yield Drawing("dose-response", caption, figure, KEY, {factorial.study})
+            yield Drawing("dose-response", caption, figure, KEY, {factorial.study}, {factorial.probe})
 
 
 def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
@@ -218,7 +239,7 @@ def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
         if len({group.prompt for group in groups}) > 1:
             for group in groups:
                 for condition, tally in _halves(group, analysis.factorials).items():
-                    found.setdefault(f"{probe}, {condition}" if condition else probe, []).append(
+                    found.setdefault(source_text(probe) + f", {condition}" * bool(condition), []).append(
                         (group, tally)
                     )
     for page in pages(list(found), 8):
@@ -229,11 +250,17 @@ def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
             for group, tally in found[title]:
                 rows.setdefault(names[group.study, group.model], {})[group.prompt] = tally
             chance = shared_chance(tally for _, tally in found[title])
-            _categories(panel, rows, series, chance, room=48 if len(page) > 1 else 66)
+            _categories(panel, rows, series, chance, room=48 if len(page) > 1 else 66, pooled=False)
             used.update((model, series[model]) for model in rows)
         add_legend(figure, used)
         studies = {group.study for title in page for group, _ in found[title]}
-        yield Drawing("prompts", "Prompt invariance: accuracy with each prompt.", figure, KEY, studies)
+        probes = {group.probe for title in page for group, _ in found[title]}
+        key = KEY + EQUAL_WEIGHTS * any(
+            t.equal_weight_accuracy is not None for p in page for _, t in found[p]
+        )
+        yield Drawing(
+            "prompts", "Prompt invariance: accuracy with each prompt.", figure, key, studies, probes
+        )
 
 
 def _model(factorial: Factorial, model: str | None) -> str | None:
@@ -255,13 +282,13 @@ def _halves(group: Group, factorials: Sequence[Factorial]) -> dict[str, Tally]:
 
 
 def _categories(
-    panel: Axes, rows: _Rows, series: Mapping[str, Look], chance: float | None, room: int
+    panel: Axes, rows: _Rows, series: Mapping[str, Look], chance: float | None, room: int, pooled: bool = True
 ) -> None:
     places = list(dict.fromkeys(place for tallies in rows.values() for place in tallies))
     for at, (name, tallies) in enumerate(rows.items()):
         aside = nudge(at, len(rows)) * min(0.75, 0.13 * len(rows))
         points = {places.index(place) + aside: tally for place, tally in tallies.items()}
-        draw_points(panel, points, series[name], joined=False)
+        draw_points(panel, points, series[name], joined=False, pooled=pooled)
     for place in range(1, len(places), 2):
         panel.axvspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=-1)
     category_axis(panel, places, room)
@@ -271,7 +298,8 @@ def _categories(
 def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
     """Accuracy against cost and against latency, where a study has several models and those are known."""
     for score in analysis.scores:
-        rows = [row for row in ranking(score) if row.accuracy is not None and row.interval]
+        found = {model: each for model, tally in score.fixed.items() if (each := estimate_of(tally))}
+        rows = [row for row in ranking(score) if row.model in found]
         costs: dict[str, list[float | None]] = {
             "Cost of 1,000 calls": [
                 row.cost and 1000 * row.cost / score.models[row.model].planned for row in rows
@@ -287,9 +315,11 @@ def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
         figure, panels = grid([""] * len(costs), 2, [1.5] * len(costs))
         for panel, (name, values) in zip(panels, costs.items()):
             for row, value, look in zip(rows, values, used.values()):
-                if value is not None and row.accuracy is not None and row.interval:
-                    panel.vlines(value, *row.interval, color=look["color"], linewidth=0.8, alpha=0.6)
-                    panel.plot(value, row.accuracy, markersize=5.5, clip_on=False, **look)
+                if value is not None:
+                    panel.vlines(
+                        value, *found[row.model].interval, color=look["color"], linewidth=0.8, alpha=0.6
+                    )
+                    panel.plot(value, found[row.model].accuracy, markersize=5.5, clip_on=False, **look)
             known = [value for value in values if value is not None]
             if 0 < 20 * min(known) < max(known):
                 panel.set_xscale("log")
@@ -300,7 +330,13 @@ def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
             accuracy_axis(panel, None)
         add_legend(figure, used)
         key = "Bars are 95% intervals. Up and to the left is better. Unknown costs are left out."
-        yield Drawing("cost", "Accuracy against cost and latency.", figure, key, {score.name})
+        yield Drawing(
+            "cost",
+            f"Accuracy against {' and '.join('cost' if 'Cost' in name else 'latency' for name in costs)}.",
+            figure,
+            key,
+            {score.name},
+        )
 
 
 def error_bars(analysis: Analysis) -> Iterator[Drawing]:
@@ -310,7 +346,7 @@ def error_bars(analysis: Analysis) -> Iterator[Drawing]:
     for page in pages(probes, 18):
         shares = [_miss_shares(groups, names) for _, groups in page]
         heights = [max(map(len, found.values())) * max(0.21, 0.075 * len(found)) for found in shares]
-        figure, panels = grid([probe for probe, _ in page], 3 if len(page) > 4 else 2, heights)
+        figure, panels = grid([source_text(probe) for probe, _ in page], 3 if len(page) > 4 else 2, heights)
         longest = max(share for found in shares for kinds in found.values() for share in kinds.values())
         for panel, found in zip(panels, shares):
             _miss_bars(panel, found, series)
@@ -319,8 +355,8 @@ def error_bars(analysis: Analysis) -> Iterator[Drawing]:
         used = {names[group.study, group.model] for group in groups}
         add_legend(figure, {name: look for name, look in series.items() if name in used})
         key = f"Shares of a model's calls, over all prompts. {MISS_NOTE}"
-        caption = "The kinds of miss on each probe."
-        yield Drawing("errors", caption, figure, key, {group.study for group in groups})
+        caption = "The kinds of miss."
+        yield Drawing("errors", caption, figure, key, {group.study for group in groups}, dict(page).keys())
 
 
 def _miss_shares(groups: list[Group], names: Mapping[tuple[str, str], str]) -> dict[str, dict[str, float]]:

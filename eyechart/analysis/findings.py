@@ -12,26 +12,25 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from eyechart.analysis.calls import Calls
 from eyechart.analysis.claims import MOSTLY, Claim
 from eyechart.analysis.inference import by_case, difference, holm
 from eyechart.analysis.results import (
     ALPHA,
     MANY_UNREAD,
+    RELIABLE,
     UNREAD,
     Finding,
     Group,
+    Tested,
     by_probe,
     by_task,
     unread_share,
 )
-from eyechart.analysis.wording import short_names
+from eyechart.analysis.wording import source_text
 from eyechart.core.files import Json
-from eyechart.summary.intervals import interval
 from eyechart.summary.score import Score
-from eyechart.text import counted
+from eyechart.text import counted, short_names
 
-RELIABLE = 0.9
 MOST_NAMED = 8  # of one probe's groups, when they are summed up under one finding
 # Added to an effect's size to rank it: a named way of failing tells more than a bare difference.
 _RANK = {"bias": 1.5, "same answer": 0.6, "confusion": 0.55, "one-sided": 0.3}
@@ -56,9 +55,10 @@ class Placed(NamedTuple):
     prompt: str | None
 
 
-class Tested(NamedTuple):
+class _Corrected(NamedTuple):
     placed: Placed
     adjusted: float
+    weight: float
 
     @property
     def importance(self) -> float:
@@ -69,7 +69,7 @@ class Tested(NamedTuple):
 
 class Findings(NamedTuple):
     ranked: list[tuple[float, Finding]]  # each with its importance
-    tests: int
+    tested: tuple[Tested, ...]
 
 
 def findings_of(score: Score, claims: Sequence[Placed], directed: Mapping[int, Sequence[Placed]]) -> Findings:
@@ -99,7 +99,23 @@ def findings_of(score: Score, claims: Sequence[Placed], directed: Mapping[int, S
     ]
     for alike in _folded([test for test in explored if test.adjusted <= ALPHA]):
         ranked.append((alike[0].importance, writer.finding(alike, confirmatory=False)))
-    return Findings(ranked, len(confirmed) + len(explored))
+    tested = (
+        Tested(
+            score.name,
+            claim.kind,
+            model,
+            probe,
+            prompt,
+            claim.factor,
+            family is confirmed,
+            weight,
+            claim.p,
+            adjusted,
+        )
+        for family in (confirmed, explored)
+        for (claim, model, probe, prompt), adjusted, weight in family
+    )
+    return Findings(ranked, tuple(tested))
 
 
 def hypotheses_of(score: Score) -> dict[int, Json]:
@@ -111,15 +127,17 @@ def _target(hypothesis: Json) -> tuple[str, str]:
     return str(hypothesis.get("probe")), str(hypothesis.get("factor"))
 
 
-def _corrected(weighted: Sequence[tuple[Placed, float]], families: int) -> list[Tested]:
+def _corrected(weighted: Sequence[tuple[Placed, float]], families: int) -> list[_Corrected]:
     adjusted = holm([placed.claim.p for placed, _ in weighted], [weight for _, weight in weighted])
-    return [Tested(placed, min(1.0, families * p)) for (placed, _), p in zip(weighted, adjusted)]
+    return [
+        _Corrected(placed, min(1.0, families * p), weight) for (placed, weight), p in zip(weighted, adjusted)
+    ]
 
 
-def _folded(holding: Sequence[Tested]) -> Iterator[list[Tested]]:
+def _folded(holding: Sequence[_Corrected]) -> Iterator[list[_Corrected]]:
     """Lists of like findings, the most important of each first."""
     told: set[Hashable] = set()
-    folds: dict[Hashable, list[Tested]] = {}
+    folds: dict[Hashable, list[_Corrected]] = {}
     for test in sorted(holding, key=lambda test: (-_RANK.get(test.placed.claim.kind, 0), -test.importance)):
         claim, model, probe, prompt = test.placed
         if claim.topic and (model, probe, prompt, claim.topic) in told:
@@ -142,9 +160,9 @@ class _Writer:
         for _, probe, prompt in (*score.groups, *score.copies):
             self.prompts.setdefault(probe, set()).add(prompt)
 
-    def finding(self, alike: Sequence[Tested], *, confirmatory: bool) -> Finding:
-        (claim, model, probe, prompt), adjusted = lead = alike[0]
-        text = f"{self._subject(lead.placed)}: {claim.says}."
+    def finding(self, alike: Sequence[_Corrected], *, confirmatory: bool) -> Finding:
+        (claim, model, probe, prompt), adjusted, _ = lead = alike[0]
+        text = first = f"{self._subject(lead.placed)}: {claim.says}."
         by_group = all(test.placed.probe == probe and test.placed.prompt for test in alike[1:])
         if len(alike) > MOST_NAMED + 1 and by_group:
             apart = sum(test.placed.prompt is not None for test in alike)
@@ -157,10 +175,22 @@ class _Writer:
         also = tuple(self.finding([test], confirmatory=confirmatory) for test in alike[1:])
         holds = adjusted <= ALPHA
         return Finding(
-            text, claim.kind, self.study, model, probe, prompt, claim.p, adjusted, confirmatory, holds, also
+            text,
+            claim.kind,
+            self.study,
+            model,
+            probe,
+            prompt,
+            claim.p,
+            adjusted,
+            confirmatory,
+            holds,
+            also,
+            lead=first,
+            where=dict(claim.where),
         )
 
-    def hypothesis(self, entry: Json, tests: Sequence[Tested]) -> Finding:
+    def hypothesis(self, entry: Json, tests: Sequence[_Corrected]) -> Finding:
         probe, factor = _target(entry)
         direction, level, claim = (entry.get(key) for key in ("direction", "level", "claim"))
         of_chance = factor == "chance" and (probe, factor) not in self.columns
@@ -168,7 +198,7 @@ class _Writer:
         if direction:
             where = f"as {factor} rises, or is true" if level is None else f"when {factor} is {level}"
             meant = f"accuracy is {direction} {'than chance' if of_chance else where}"
-        stated = f'Registered for {probe}: "{claim or meant}"{f" ({meant})" if claim and direction else ""}.'
+        stated = f'Registered for {source_text(probe)}: "{claim or meant}"{f" ({meant})" if claim and direction else ""}.'
         if not tests:
             why = f"these calls have no contrast in {factor}" if self.complete else "calls have no reply"
             if direction and self.complete:
@@ -199,10 +229,10 @@ class _Writer:
         if not model and len(self.names) > 1 and claim.kind != "model":
             words.append("all models together")
         if not (beside and beside.probe == probe):
-            words.append(probe)
+            words.append(source_text(probe))
         if prompt and len(self.prompts[probe]) > 1:
             words.append(f"prompt {prompt}")
-        return ", ".join(words) or probe
+        return ", ".join(words) or source_text(probe)
 
 
 FEW = 3  # probes; more are counted, or summed up if they are all
@@ -221,18 +251,19 @@ _Statement = tuple[str, str]
 def observations(groups: Sequence[Group]) -> Iterator[str]:
     """Of one study's groups."""
     prompts = len(by_task(groups)) > len(by_probe(groups))
+    noun = "set of cases" if any(group.brought for group in groups) else "probe"
     for model, name in short_names(group.model for group in groups).items():
         own = [group for group in groups if group.model == model]
         lists: dict[_Statement, list[str]] = {
             statement: [] for statement in (_INCOMPLETE, _RELIABLE, _ABOVE, _GUESSING, _BLIND, _SAME, _UNREAD)
         }
         for group in own:
-            label = f"{group.probe} with {group.prompt}" if prompts else group.probe
+            label = source_text(group.probe) + f" with {group.prompt}" * prompts
             for statement, figures in _statements(group):
                 lists[statement].append(f"{label} ({figures})")
         for (says, every), listed in lists.items():
             if len(listed) == len(own) > FEW:
-                yield f"{name} {says} {every} probe{f', with {every} prompt' if prompts else ''}."
+                yield f"{name} {says} {every} {noun}{f', with {every} prompt' if prompts else ''}."
             elif len(listed) > FEW:
                 yield f"{name} {says} {len(listed)} of {len(own)}: {', '.join(listed)}."
             elif listed:
@@ -241,7 +272,6 @@ def observations(groups: Sequence[Group]) -> Iterator[str]:
 
 def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
     tally = group.tally
-    assert isinstance(tally, Calls)
     if not tally.complete:
         yield _INCOMPLETE, counted(tally.outcomes["error"], "call")
         return
@@ -250,13 +280,12 @@ def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
         yield _UNREAD, ", ".join(f"{share:.0%} {outcome}" for outcome, share in shares.items() if share)
     if group.by_level:
         return
-    level, weighted = tally.guessing, tally.equal_weight_accuracy
+    level, weighted = group.guessing, tally.equal_weight_accuracy
     accuracy = f"{tally.accuracy:.0%}" if weighted is None else f"{weighted:.0%} with equal weights"
-    # The hits are weighted, since unequal trials can lift a pooled accuracy over chance by themselves.
-    if level is not None and interval(tally.correct_hits.counts)[0] <= level:
+    if group.standing == "guessing":
         yield _GUESSING, f"{accuracy} against {level:.0%}"
     else:
-        if (weighted or tally.correct / tally.planned) >= RELIABLE:
+        if group.standing == "reliable":
             yield _RELIABLE, accuracy
         elif level is not None:
             yield _ABOVE, f"{accuracy} against {level:.0%}"

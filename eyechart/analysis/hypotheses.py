@@ -12,8 +12,9 @@ from eyechart.analysis.calls import Calls, Factor
 from eyechart.analysis.claims import Claim, against_chance
 from eyechart.analysis.contrasts import factor_claim, paired_claims
 from eyechart.analysis.findings import Placed
-from eyechart.analysis.wording import level_text, short_names
+from eyechart.analysis.wording import level_text
 from eyechart.core.files import Json
+from eyechart.text import short_names
 
 
 def directed_claims(hypothesis: Json, whole: Calls, factors: Mapping[str, Factor]) -> Iterator[Placed]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+from statistics import fmean, median
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ from eyechart.analysis.canvas import (
 )
 from eyechart.analysis.results import Acuity, Analysis, Group, by_task
 from eyechart.analysis.wording import estimate
+from eyechart.summary.tally import Tally
 
 CARD_KEY = (
     "A longer bar is better. Each runs from the easiest level to the model's threshold, where it has fallen "
@@ -44,7 +45,9 @@ DIFFICULTY_KEY = (
 )
 CLEAN_KEY = " A thin level line is the model's accuracy on the clean images."
 ADAPTIVE_KEY = " Where levels were chosen adaptively, a point has no bar, and its area shows its calls."
-MOST_JOINED = 8  # levels; a line through more would be a tangle
+MOST_POINTS = 8  # of one model on a fixed ladder; more levels are put into bands
+BANDS = 5
+BANDS_KEY = f" Where a ladder has over {MOST_POINTS} levels, a point stands for several neighbouring ones."
 LANE = 0.135  # inches: one model's bar on the card
 _TRACK = "#eef0f2"
 
@@ -60,8 +63,8 @@ def cards(analysis: Analysis) -> Iterator[Drawing]:
     reached: dict[str, list[float]] = {}
     for group in graded:
         own = reached.setdefault(names[group.study, group.model], [])
-        if group.acuity and (reach := group.acuity.reach(group.acuity.ladder)):
-            own.append(reach[1] / (len(group.acuity.ladder) - 1))
+        if group.acuity and (share := group.acuity.share_seen) is not None:
+            own.append(share)
     for models in pages(sorted(reached, key=lambda model: -fmean(reached[model] or [0])), 12):
         shown = [group for group in graded if names[group.study, group.model] in models]
         for page in pages(list(by_task(shown).items()), 18):
@@ -70,7 +73,14 @@ def cards(analysis: Analysis) -> Iterator[Drawing]:
                 lanes = {names[group.study, group.model]: group.acuity for group in groups if group.acuity}
                 _draw_lanes(panel, task, [lanes.get(model) for model in models], [series[m] for m in models])
             studies = {group.study for _, groups in page for group in groups}
-            yield Drawing("card", "Where each model's sight gives out.", figure, CARD_KEY, studies)
+            yield Drawing(
+                "card",
+                "Where each model's sight gives out.",
+                figure,
+                CARD_KEY,
+                studies,
+                {groups[0].probe for _, groups in page},
+            )
 
 
 def _card_axes(count: int, models: Sequence[str]) -> tuple[Figure, list[Axes]]:
@@ -148,8 +158,8 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
     }
     for name, degraded in ("difficulty", False), ("degradation", True):
         graded = [group for group in _graded(analysis) if group.acuity and bool(group.acuity.of) == degraded]
-        for page in pages(list(by_task(graded).items())):
-            columns = 4 if len(page) > 9 else 2 if len(page) == 4 else 3
+        for page in pages(list(by_task(graded).items()), 15):
+            columns = 2 if len(page) == 4 else 3
             figure, panels = grid([task for task, _ in page], columns, [1.2] * len(page))
             used: dict[str, Look] = {}
             for panel, (_, groups) in zip(panels, page):
@@ -163,8 +173,20 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
             add_legend(figure, used)
             adaptive = any(group.source.adaptive for _, groups in page for group in groups)
             key = DIFFICULTY_KEY + CLEAN_KEY * degraded + ADAPTIVE_KEY * adaptive
+            key += BANDS_KEY * any(
+                g.acuity is not None and _points(g.acuity) is not g.acuity.levels
+                for _, own in page
+                for g in own
+            )
             studies = {group.study for _, groups in page for group in groups}
-            yield Drawing(name, f"Accuracy against {name}.", figure, key, studies)
+            yield Drawing(
+                name,
+                f"Accuracy against {name}.",
+                figure,
+                key,
+                studies,
+                {groups[0].probe for _, groups in page},
+            )
 
 
 def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
@@ -173,13 +195,16 @@ def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
     log_scale = levels[0] > 0 and _widest_gap(np.log(levels).tolist()) < _widest_gap(levels)
     for place, sweep in enumerate(sweeps):
         acuity = sweep.acuity
-        aside = nudge(place, len(sweeps)) * min(0.08, 0.4 / len(levels))  # as a share of the axis
+        tallies = _points(acuity)
+        aside = nudge(place, len(sweeps)) * min(
+            0.08, 0.4 / len(levels if acuity.adaptive else tallies)
+        )  # as a share of the axis
         if log_scale:
-            moved = [level * (levels[-1] / levels[0]) ** aside for level in acuity.levels]
+            moved = [level * (levels[-1] / levels[0]) ** aside for level in tallies]
         else:
-            moved = [level + aside * (levels[-1] - levels[0]) for level in acuity.levels]
-        points = dict(zip(moved, acuity.levels.values()))
-        joined = acuity.fit.threshold is None and len(points) <= MOST_JOINED
+            moved = [level + aside * (levels[-1] - levels[0]) for level in tallies]
+        points = dict(zip(moved, tallies.values()))
+        joined = acuity.fit.threshold is None
         if acuity.adaptive:  # most levels have a call or two, whose bars would fill the panel
             shares, sizes = zip(*((tally.accuracy, 1.5 * tally.planned) for tally in points.values()))
             panel.scatter(moved, shares, sizes, alpha=0.6, linewidths=0, **sweep.look)
@@ -190,6 +215,20 @@ def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
             panel.axhline(acuity.clean.accuracy, color=sweep.look["color"], linewidth=0.6, alpha=0.6)
     name = first.axis
     level_axis(panel, f"← {name}" if first.harder == "lower" else f"{name} →", levels, log_scale=log_scale)
+
+
+def _points(acuity: Acuity) -> dict[float, Tally]:
+    """By level. Many levels of a call or two each would fill the panel with bars, so they go in bands."""
+    levels, calls = list(acuity.levels), acuity.calls
+    if acuity.adaptive or len(levels) <= MOST_POINTS:
+        return acuity.levels
+    bands = (levels[len(levels) * at // BANDS : len(levels) * (at + 1) // BANDS] for at in range(BANDS))
+    return {
+        median(band): Tally(
+            [each for level in band for each in acuity.levels[level]], calls.rules, calls.cluster
+        )
+        for band in bands
+    }
 
 
 def _widest_gap(places: Sequence[float]) -> float:

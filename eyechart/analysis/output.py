@@ -1,4 +1,4 @@
-"""Writing files to pass on: the report, the figures, and every call as CSV, which needs no extra.
+"""Writing files to pass on: the report, the figures, tables, and every call as CSV, which needs no extra.
 
 No cell and no header of the CSV file can become a formula when a spreadsheet opens it.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 
 from eyechart.analysis.analyse import analyse
 from eyechart.analysis.overwrite import keep_out_of_evidence, require_replaceable
+from eyechart.analysis.paper import paper_tables
 from eyechart.analysis.table import call_rows, factor_columns, optional_columns
 from eyechart.analysis.wording import expected, shortened, spelled, visible
 from eyechart.errors import InputError, require_extra
@@ -35,18 +36,22 @@ _NEGATIVE = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
 
 
 def write_report(scores: Sequence[Score], path: Path | str) -> int:
-    """A page or a CSV file, by the path's ending. Returns how many calls it shows."""
+    """A page, a CSV file or a paper's tables, by the path's ending. Returns how many calls it shows."""
     path = Path(path).expanduser()
-    if path.suffix.lower() not in (".html", ".htm", ".csv") or path.is_dir():
-        raise InputError(f"{path}: give -o a file whose name ends in .html or .csv")
+    if path.suffix.lower() not in (".html", ".htm", ".csv", ".md", ".tex") or path.is_dir():
+        raise InputError(f"{path}: give -o a file whose name ends in .html, .csv, .md or .tex")
     keep_out_of_evidence(path)
     require_replaceable(path)
     if path.suffix.lower() == ".csv":
         write_atomically(path, _csv_lines(_without_paths(scores)))
         return sum(len(score.scored) for score in scores)
+    if path.suffix.lower() in (".md", ".tex"):
+        write_atomically(path, [paper_tables(analyse(_without_paths(scores)), path.suffix.lower()).encode()])
+        return 0
     require_extra("report", "jinja2", "matplotlib")
     analysis = analyse(_without_paths(scores))
-    from eyechart.analysis.report import build_gallery, render_page
+    from eyechart.analysis.gallery import build_gallery
+    from eyechart.analysis.report import render_page
 
     gallery = build_gallery(analysis.scores)
     write_atomically(path, [render_page(analysis, gallery)])

@@ -16,6 +16,10 @@ CREATOR = "eyechart"  # in the metadata of each figure
 MOST_BYTES = 4_000_000  # are read of a file; a figure is smaller, and a page or table is known by its start
 # An export that was saved again by a spreadsheet loses these quotes, and counts as the user's own.
 _CSV_START = '\ufeff"study","study_id","case","probe","pair","control","model","prompt","rep",'.encode()
+FIRST_LINES = {
+    ".md": "<!-- Written by eyechart, which may replace it. Delete this line to keep your changes. -->",
+    ".tex": "% Written by eyechart, which may replace it. Delete this line to keep your changes.",
+}
 _FOOTNOTE_GREY = 0x44
 _STUDY_IN_PDF = rb"[^\0]*".join(letter.encode("utf-16-be") for letter in "Study ")  # with kerning in between
 
@@ -88,6 +92,8 @@ _IS_OURS: dict[str, Callable[[bytes], bool]] = {
     ".csv": lambda data: data.startswith(_CSV_START),
     ".htm": _is_page,
     ".html": _is_page,
+    ".md": lambda data: data.startswith(FIRST_LINES[".md"].encode()),
+    ".tex": lambda data: data.startswith(FIRST_LINES[".tex"].encode()),
     ".pdf": _is_pdf,
     ".png": _is_png,
     ".svg": _is_svg,

@@ -1,72 +1,62 @@
 """The report: one HTML file that makes no request. Its policy allows its own style, script and inline images.
 
-Its gallery shows calls. Past the gallery's limits, it takes a fair selection of whole pairs.
+A view of the calls has an address, `#calls?model=M&outcome=wrong`, whose keys are the page's filters.
 """
 
 from __future__ import annotations
 
 import base64
 import hashlib
-import io
 import json
-from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
-from PIL import Image
 
-from eyechart.analysis.figures import draw_figures
-from eyechart.analysis.results import Analysis
-from eyechart.analysis.sampling import in_turns, shuffled_place
+from eyechart.analysis import gallery as galleries
+from eyechart.analysis.figures import Plate, draw_figures
+from eyechart.analysis.gallery import Gallery, role_of, text
+from eyechart.analysis.overview import VERDICTS, overviews
+from eyechart.analysis.results import Analysis, Finding, Group, sources_heading
 from eyechart.analysis.sections import sections
-from eyechart.analysis.table import reason_of
-from eyechart.analysis.wording import (
-    NO_FINDINGS,
-    OBSERVATIONS_NOTE,
-    files_of,
-    for_each_target,
-    shortened,
-    spelled,
-    visible,
-    wanted,
-)
-from eyechart.core.files import Json
-from eyechart.core.records import Call, Scored
-from eyechart.store.layouts import stored_calls
-from eyechart.summary.intervals import pair_of
-from eyechart.summary.score import Score
-from eyechart.text import counted, percent
-from eyechart.threads import on_all_cores
+from eyechart.analysis.wording import NO_FINDINGS, OBSERVATIONS_NOTE, Table, notes, source_text, visible
+from eyechart.probes.registry import BUILT_IN, load_probe
+from eyechart.text import counted, percent, short_names
 from eyechart.version import VERSION
 
-FIRST_FINDINGS = 8  # the others are folded
-MOST_OPEN_OBSERVATIONS = 18
+FIRST_FINDINGS = 6  # the others are folded
 MOST_ROWS = 500  # of one table
 MOST_TABLES = 300
-MOST_CALLS = 5_000
-MOST_IMAGES = 1_000
-MOST_BYTES = 15_000_000  # of pictures and text
-MOST_CHARACTERS = 8_000  # of one prompt, reply or reasoning
-THUMBNAIL_SIDE = 512
+# For each kind of finding, the figures and the tables that show it, the best first. Then those for any kind.
+_FIGURES = {
+    "bias": ["effect"],
+    "cliff": ["difficulty", "degradation"],
+    "dose": ["dose-response"],
+    "prompt": ["prompts"],
+    **{kind: ["errors"] for kind in ("confusion", "lure", "miscount", "one-sided")},
+}
+_TABLES = {
+    "bias": ["effect", "factors"],
+    "dose": ["dose"],
+    "same answer": ["pairs"],
+    **{kind: ["factors", "levels"] for kind in ("cliff", "factor", "hypothesis")},
+    **{kind: ["confusion", "errors"] for kind in ("confusion", "miscount", "one-sided", "some answers")},
+    "lure": ["errors"],
+}
+_ANY_FIGURE, _ANY_TABLE = ["accuracy", "card"], ["accuracy", "levels", "acuity"]
 
 
-class Gallery(NamedTuple):
-    cards: list[list[Json]]  # each a call, or the halves of a pair; a call points into `cases`
-    cases: list[Json]
-    images: list[str | None]
-    planned: int
+class Linked(NamedTuple):
+    """A finding, with the addresses of what shows it."""
 
-    @property
-    def shown(self) -> int:
-        return sum(map(len, self.cards))
-
-
-class _Card(NamedTuple):
-    study: int
-    slots: list[int]
+    finding: Finding
+    calls: str
+    figure: str | None
+    table: str | None
+    also: list[tuple[str, str]]  # for each group that it sums up, a name and the address of its calls
 
 
 def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
@@ -75,31 +65,92 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
         autoescape=True, finalize=_shown, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(counted=counted, percent=percent, grouped="{:,}".format, base64=_base64)
-    calls = {"cards": gallery.cards, "cases": gallery.cases, "images": gallery.images}
+    plates, tables = draw_figures(analysis, "svg"), sections(analysis)
+    calls = json.dumps(gallery._asdict(), ensure_ascii=False, separators=(",", ":"))
+    scores = {score.name: score for score in analysis.scores}
+
+    def calls_of(group: Group, **filters: Any) -> str:
+        role = role_of(scores[group.study], group.tally.cases[0])
+        own = {"study": group.study, "role": role, "probe": group.probe, "model": group.model}
+        return _address({**own, "prompt": group.prompt, **filters})
+
     page = environment.from_string(_template("page.html")).render(
         analysis=analysis,
-        plates=draw_figures(analysis, "svg"),
-        tables=sections(analysis),
+        overviews=list(overviews(analysis)),
+        findings=[_linked(each, analysis, plates, tables[:MOST_TABLES]) for each in analysis.findings],
+        plates=plates,
+        tables=tables,
         gallery=gallery,
+        probes=_summaries(analysis.groups),
+        sources=sources_heading(analysis.groups),
+        calls_of=calls_of,
+        notes=notes,
         # With no `<`, no reply can end the element or open a comment in it.
-        calls=Markup(json.dumps(calls, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")),
+        calls=Markup(calls.replace("<", "\\u003c")),
         style=Markup(style),
         script=Markup(script),
         policy=Markup(
             f"default-src 'none'; img-src data:; style-src {_allowed(style)}; script-src {_allowed(script)}; "
             "base-uri 'none'; form-action 'none'"
         ),
+        verdicts=VERDICTS,
         no_findings=NO_FINDINGS,
         observations_note=OBSERVATIONS_NOTE,
         first_findings=FIRST_FINDINGS,
-        most_open_observations=MOST_OPEN_OBSERVATIONS,
         most_rows=MOST_ROWS,
         most_tables=MOST_TABLES,
-        most_characters=MOST_CHARACTERS,
-        thumbnail_side=THUMBNAIL_SIDE,
+        most_characters=galleries.MOST_CHARACTERS,
         version=VERSION,
     )
     return page.encode()
+
+
+def _linked(finding: Finding, analysis: Analysis, plates: Sequence[Plate], tables: Sequence[Table]) -> Linked:
+    score = next(score for score in analysis.scores if score.name == finding.study)
+    names = short_names(score.models)
+
+    def calls(each: Finding) -> str:
+        own = (group for group in analysis.groups if (group.study, group.probe) == (each.study, each.probe))
+        role = next((role_of(score, group.tally.cases[0]) for group in own), None)
+        group = {"study": each.study, "role": role, "probe": each.probe, "model": each.model}
+        return _address({**group, "prompt": each.prompt, **each.where})
+
+    def name(each: Finding) -> str:
+        model, probe, prompt = names.get(each.model or ""), source_text(each.probe), each.prompt
+        own = zip((model, probe, prompt), ("model", "probe", "prompt"))
+        return ", ".join(n for n, key in own if n and getattr(each, key) != getattr(finding, key)) or probe
+
+    figures = (
+        f"#figure-{plate.name}"
+        for kind in (*_FIGURES.get(finding.kind, ()), *_ANY_FIGURE)
+        for plate in plates
+        if plate.kind == kind and finding.study in plate.studies and finding.probe in plate.probes
+    )
+    # A probe with several prompts has a table for each, whose title ends in the prompt.
+    in_order = sorted(
+        enumerate(tables, 1), key=lambda item: not item[1].title.endswith(f", {finding.prompt}")
+    )
+    places = (
+        f"#table-{place}"
+        for kind in (*_TABLES.get(finding.kind, ()), *_ANY_TABLE)
+        for place, table in in_order
+        if (table.name, table.study) == (kind, finding.study) and table.probe in (None, finding.probe)
+    )
+    also = [(name(each), calls(each)) for each in finding.also]
+    return Linked(finding, calls(finding), next(figures, None), next(places, None), also)
+
+
+def _address(filters: dict[str, Any]) -> str:
+    lists = {key: value if isinstance(value, list) else [value] for key, value in filters.items()}
+    return "#calls?" + urlencode(
+        [(k, text(each)) for k, own in lists.items() for each in own if each is not None]
+    )
+
+
+def _summaries(groups: Sequence[Group]) -> dict[str, str]:
+    """What each built-in probe among them asks."""
+    names = dict.fromkeys(g.probe for g in groups if g.probe in BUILT_IN and not (g.brought or g.source.code))
+    return {name: load_probe(name).summary for name in names}
 
 
 def _template(name: str) -> str:
@@ -116,136 +167,3 @@ def _base64(data: bytes) -> Markup:
 
 def _allowed(source: str) -> str:
     return f"'sha256-{_base64(hashlib.sha256(source.encode()).digest())}'"
-
-
-def build_gallery(scores: Sequence[Score]) -> Gallery:
-    cards, paths = _select(scores)
-    reasoning = [
-        _reasonings(score, {slot for card in cards if card.study == at for slot in card.slots})
-        for at, score in enumerate(scores)
-    ]
-    gallery = Gallery([], [], [], sum(score.everything.planned for score in scores))
-    thumbnails = on_all_cores(_thumbnail, paths.values())  # made only as far as they are used
-    image_places = {image: place for place, image in enumerate(paths)}
-    case_places: dict[Hashable, int] = {}
-    size = 0
-    for at, slots in cards:
-        if size > MOST_BYTES:
-            break
-        gallery.cards.append([])
-        for slot in slots:
-            scored = scores[at].scored[slot]
-            call = scored.call
-            images = [image_places[image.name] for image in call.case.images]
-            while len(gallery.images) <= max(images, default=-1):
-                gallery.images.append(next(thumbnails))
-                size += len(gallery.images[-1] or "")
-            place = case_places.setdefault((at, call.case.id, call.prompt), len(case_places))
-            if place == len(gallery.cases):
-                gallery.cases.append({**_case(scores[at], call), "images": images})
-                size += len(str(gallery.cases[-1]))
-            gallery.cards[-1].append({**_call(scored, reasoning[at].get(slot, "")), "case": place})
-            size += len(str(gallery.cards[-1][-1]))
-    gallery.cards.sort(key=lambda card: gallery.cases[card[0]["case"]]["control"])
-    return gallery
-
-
-def _select(scores: Sequence[Score]) -> tuple[list[_Card], dict[str, Path]]:
-    """The cards in their fair order, and their images in the order in which they are first needed."""
-    cards: list[_Card] = []
-    paths: dict[str, Path] = {}
-    calls = 0
-    for card in in_turns(item for at, score in enumerate(scores) for item in _grouped_cards(at, score)):
-        study = scores[card.study].study
-        images = {image.name: image for slot in card.slots for image in study.calls[slot].case.images}
-        new = [image for name, image in images.items() if name not in paths]
-        calls += len(card.slots)
-        if cards and (calls > MOST_CALLS or len(paths) + len(new) > MOST_IMAGES):
-            break
-        cards.append(card)
-        registration = study.registration
-        paths.update((image.name, registration.folder / registration.image_file(image)) for image in new)
-    return cards, paths
-
-
-def _grouped_cards(at: int, score: Score) -> Iterator[tuple[Sequence[Hashable], _Card]]:
-    together: dict[tuple[int, Hashable, str, str, str, bool], list[int]] = {}
-    for slot, (call, _, _) in enumerate(score.scored):
-        case = call.case
-        key = call.rep, pair_of(case) or case.id, case.source, call.model, call.prompt, bool(case.control)
-        together.setdefault(key, []).append(slot)
-    place = cache(shuffled_place)
-    for card in sorted(together, key=lambda key: (key[0], place(key[1]))):
-        _, _, probe, model, prompt, is_control = card
-        outcomes = is_control or frozenset(score.scored[slot].outcome for slot in together[card])
-        yield ((at, probe), (model, prompt), outcomes), _Card(at, together[card])
-
-
-def _reasonings(score: Score, slots: set[int]) -> dict[int, str]:
-    stored = enumerate(stored_calls(score.study))
-    return {slot: call.response.reasoning for slot, (call, _) in stored if slot in slots}
-
-
-def _case(score: Score, call: Call) -> Json:
-    case, conversation = call.case, call.conversation
-    answers = (wanted(t) + (f" within {t.tolerance}" if t.tolerance else "") for t in case.targets)
-    return {
-        "study": _text(score.name),
-        "id": _text(case.id),
-        "file": _text(files_of(case)),
-        "probe": _text(case.source),
-        "prompt": _text(call.prompt),
-        "system": _text(conversation.system),
-        "examples": len(call.arm.prompt.examples),
-        "asked": _text(conversation.text),
-        "expected": _text(for_each_target(case, answers, "\n")),
-        "factors": [[_text(name), _text(level)] for name, level in case.factors.items()],
-        "control": _text(case.control),
-        "credit": _text(list(filter(None, map(case.credit.get, ("title", "author", "licence", "source"))))),
-    }
-
-
-def _call(scored: Scored, reasoning: str) -> Json:
-    call = scored.call
-    return {
-        "model": _text(call.model),
-        "rep": call.rep,
-        "outcome": scored.outcome,
-        "reply": None if call.reply is None else _text(call.reply),
-        "reasoning": _text(reasoning),
-        "read": _read(scored),
-        "reason": _text(reason_of(scored)),
-    }
-
-
-def _read(scored: Scored) -> str | None:
-    """A line for each field, with its outcome unless it is correct."""
-    if not scored.call.case.targets[0].field:
-        return None if scored.read is None else _text(scored.read)
-    said = (
-        (spelled(mark.read) or "null")
-        if mark.outcome == "correct"
-        else f"{spelled(mark.read)} ({mark.outcome})".lstrip()
-        for mark in scored.marks
-    )
-    return _text(for_each_target(scored.call.case, said, "\n"))
-
-
-def _text(value: object) -> str:
-    return visible(shortened(spelled(value), MOST_CHARACTERS))
-
-
-def _thumbnail(path: Path) -> str | None:
-    """The pixels alone: no EXIF, comment or profile. None for bytes that hash right and are no picture."""
-    try:
-        with Image.open(path, formats=("PNG", "JPEG")) as image:
-            # Halving the colour's resolution suits a photograph, and smears a drawing's edges.
-            subsampling = "4:2:0" if image.format != "PNG" else "4:4:4"
-            image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE), reducing_gap=1.5)
-            pixels = image.convert("RGB")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return None
-    pixels.info.clear()
-    file = io.BytesIO()
-    pixels.save(file, "JPEG", quality=80, subsampling=subsampling, optimize=True)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -6,10 +6,10 @@ Shares are from 0 to 1. An incomplete group has a tally, and no figure that its 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import Any, Union
+from typing import Any, NamedTuple, Union
 
 from eyechart.analysis.wording import (
     NO_FINDINGS,
@@ -18,15 +18,19 @@ from eyechart.analysis.wording import (
     html_list,
     html_text,
     p_equals,
+    source_text,
 )
 from eyechart.core.records import Source
+from eyechart.summary.intervals import interval
 from eyechart.summary.score import Score
+from eyechart.summary.scorecard import TABLE_NAME
 from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import Threshold
 from eyechart.text import counted, printable
 
 Level = Union[str, int, float, bool]
 ALPHA = 0.05
+RELIABLE = 0.9
 UNKNOWN = ("unreadable", "truncated")  # the model may have known the answer
 UNREAD = (*UNKNOWN, "refused")
 MANY_UNREAD = 0.1  # a greater share of a model's replies is worth a mention
@@ -49,6 +53,9 @@ class Finding:
     also: tuple[Finding, ...] = ()  # the same thing, found in other groups and summed up in `text`
     # Of a hypothesis: confirmed, contradicted, mixed, no direction, not shown or not tested.
     verdict: str | None = None
+    lead: str = ""  # the first sentence of `text`, which is about its own group alone
+    # Which of its group's calls show it, as the report's filters. A list holds alternatives.
+    where: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def standing(self) -> str:
@@ -59,6 +66,44 @@ class Finding:
         if not self.confirmatory:
             return f"exploratory, {adjusted}"
         return f"confirmatory, {adjusted}" if self.holds else f"registered, {self.verdict}, {adjusted}"
+
+
+class Tested(NamedTuple):
+    """One of the tests that a study's findings were corrected for, whatever came of it."""
+
+    study: str
+    kind: str
+    model: str | None
+    probe: str
+    prompt: str | None
+    factor: str | None
+    confirmatory: bool  # which of the two families it was corrected in
+    weight: float
+    p: float
+    adjusted_p: float
+
+
+class Estimate(NamedTuple):
+    accuracy: float
+    interval: tuple[float, float]
+
+
+def estimate_of(tally: Tally) -> Estimate | None:
+    """The accuracy that is drawn, ranked and put in words. None unless every call has a reply.
+
+    Cases count equally, since unequal trials can lift a pooled accuracy over guessing by themselves.
+    """
+    if tally.accuracy is None or tally.interval is None:
+        return None
+    if tally.equal_weight_accuracy is None:
+        return Estimate(tally.accuracy, tally.interval)
+    fewest = min(each.call.arm.reps for each in tally)
+    counts: dict[str, list[Any]] = {}
+    for call, outcome, _ in tally:
+        count = counts.setdefault(tally.cluster[call.case.id], [0, 0])
+        count[0] += (outcome == "correct") * fewest / call.arm.reps
+        count[1] += fewest / call.arm.reps
+    return Estimate(tally.equal_weight_accuracy, interval(counts.values()))
 
 
 @dataclass(frozen=True)
@@ -145,6 +190,12 @@ class Acuity:
         )
         return float(rungs[0]), float(rungs[1]), float(rungs[2])
 
+    @property
+    def share_seen(self) -> float | None:
+        """How far up its ladder the threshold is, from 0 to 1."""
+        reach = self.reach(self.ladder)
+        return reach[1] / (len(self.ladder) - 1) if reach else None
+
 
 def acuities(score: Score) -> dict[tuple[str, str, str], Acuity]:
     """By model, source and prompt."""
@@ -175,6 +226,26 @@ class Group:
     taxonomy: dict[str, int]  # each miss under one name, commonest first
     confusion: dict[Any, dict[Any, int]]  # expected, then read (None if nothing was); empty for open answers
     source: Source  # if it is adaptive, accuracy means nothing, and of the figures only `acuity` is filled in
+    guessing: float | None = None  # the better of chance and a constant answer; None if it is `by_level`
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        return None if self.by_level else estimate_of(self.tally)
+
+    @property
+    def standing(self) -> str | None:
+        """Of its accuracy: `reliable`, `partial`, or `guessing` if it is not shown to be better than that."""
+        if self.estimate is None:
+            return None
+        if self.guessing is not None and self.estimate.interval[0] <= self.guessing:
+            return "guessing"
+        return "reliable" if self.estimate.accuracy >= RELIABLE else "partial"
+
+    @property
+    def brought(self) -> bool:
+        """Whether its cases are a user's table or a dataset, and not a probe's."""
+        named = self.probe.partition("+")[0] == TABLE_NAME
+        return named or bool(self.source.dataset) or any(i.file for i in self.tally.cases[0].images)
 
     @property
     def by_level(self) -> bool:
@@ -247,7 +318,11 @@ class Analysis:
     observations: tuple[str, ...]  # descriptive, and not corrected for their number
     groups: tuple[Group, ...]
     factorials: tuple[Factorial, ...]
-    tests_by_study: tuple[int, ...]  # how many each study's findings were corrected for
+    tested: tuple[tuple[Tested, ...], ...]  # for each study, all that its findings were corrected for
+
+    @property
+    def tests_by_study(self) -> tuple[int, ...]:
+        return tuple(map(len, self.tested))
 
     @property
     def tests(self) -> int:
@@ -311,9 +386,14 @@ def by_probe(groups: Iterable[Group]) -> dict[str, list[Group]]:
 
 def by_task(groups: Iterable[Group]) -> dict[str, list[Group]]:
     """By probe, and by prompt where a probe has several."""
-    tasks = {}
+    tasks: dict[str, list[Group]] = {}
     for probe, members in by_probe(groups).items():
         prompts = grouped(members, lambda group: group.prompt)
         for prompt, part in prompts.items():
-            tasks[f"{probe}, {prompt}" if len(prompts) > 1 else probe] = part
+            name = source_text(probe) + f", {prompt}" * (len(prompts) > 1)
+            tasks.setdefault(name, []).extend(part)
     return tasks
+
+
+def sources_heading(groups: Iterable[Group]) -> str:
+    return "Cases" if any(group.brought for group in groups) else "Probe"

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from eyechart.analysis.results import Analysis, Factorial, Group, by_probe, by_task, grouped
+from eyechart.analysis.results import (
+    Analysis,
+    Factorial,
+    Group,
+    by_probe,
+    by_task,
+    estimate_of,
+    grouped,
+    sources_heading,
+)
 from eyechart.analysis.wording import (
     MISS_NOTE,
     Table,
@@ -13,11 +22,11 @@ from eyechart.analysis.wording import (
     level_text,
     out_of,
     p_text,
-    short_names,
+    source_text,
 )
 from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import threshold_text
-from eyechart.text import percent, printable, span
+from eyechart.text import percent, printable, short_names, span
 
 MOST_COLUMNS = 16  # of a confusion table
 _POOLED = (
@@ -31,18 +40,24 @@ def sections(analysis: Analysis) -> list[Table]:
     tables = []
     for study, groups in grouped(analysis.groups, lambda group: group.study).items():
         fixed = [group for group in groups if not group.by_level]
-        own = [_accuracy(fixed), _scores(fixed), _acuity(groups)]
+        own = [_accuracy(fixed)._replace(name="accuracy"), _scores(fixed)._replace(name="pairs")]
+        own += [_acuity(groups)._replace(name="acuity")]
         for factorial in analysis.factorials:
             if factorial.study == study:
-                own += _factorial(factorial)
+                own += (table._replace(probe=factorial.probe) for table in _factorial(factorial))
         titled = by_task(fixed)
-        own += [_by_field(title, part) for title, part in titled.items()]
-        own += [_by_factor(title, part) for title, part in titled.items()]
-        own += [_by_level(title, part) for title, part in by_task(g for g in groups if g.by_level).items()]
-        own += [_taxonomy(titled), *(_confusion(title, part) for title, part in titled.items())]
+        own += [*_each(_by_field, "fields", titled), *_each(_by_factor, "factors", titled)]
+        own += _each(_by_level, "levels", by_task(group for group in groups if group.by_level))
+        own += [_taxonomy(titled)._replace(name="errors"), *_each(_confusion, "confusion", titled)]
         label = f"{study}: " if len(analysis.scores) > 1 else ""
-        tables += [table._replace(title=label + table.title) for table in own if table.rows]
+        tables += [table._replace(title=label + table.title, study=study) for table in own if table.rows]
     return tables
+
+
+def _each(
+    table: Callable[[str, Sequence[Group]], Table], name: str, titled: dict[str, list[Group]]
+) -> list[Table]:
+    return [table(title, part)._replace(name=name, probe=part[0].probe) for title, part in titled.items()]
 
 
 def _table(
@@ -64,7 +79,7 @@ def _by_group(
 ) -> Table:
     """A row a group. Its model and prompt are named only where they tell rows apart."""
     names = short_names(group.model for group in groups)
-    labels = {"Probe": [group.probe for group in groups]}
+    labels = {sources_heading(groups): [source_text(group.probe) for group in groups]}
     if len(names) > 1:
         labels["Model"] = [names[group.model] for group in groups]
     if len(by_task(groups)) > len(by_probe(groups)):
@@ -79,13 +94,18 @@ def _cell(tally: Tally | None) -> str:
     return out_of(tally.correct, tally.planned) if tally.complete else accuracy_text(tally)
 
 
+def _equal_weights(tally: Tally) -> str:
+    found = estimate_of(tally) if tally.equal_weight_accuracy is not None else None
+    return f"{percent(found.accuracy)} ({span(found.interval)})" if found else "-"
+
+
 def _accuracy(groups: Sequence[Group]) -> Table:
     def row(group: Group) -> list[str]:
         tally = group.tally
         return [
             _cell(tally),
             span(tally.interval),
-            percent(tally.equal_weight_accuracy),
+            _equal_weights(tally),
             percent(tally.chance),
             percent(tally.best_constant and tally.best_constant[1]),
             accuracy_text(group.control) if group.control else "-",
@@ -184,7 +204,8 @@ def _taxonomy(titled: dict[str, list[Group]]) -> Table:
         misses = {group.model: Counter(group.taxonomy) for group in groups}
         for miss, _ in sum(misses.values(), Counter()).most_common():
             rows.append([title, miss, *(f"{misses[m][miss]:,}" if m in misses else "-" for m in names)])
-    return _table("Errors", ["Probe", "Kind of miss", *names.values()], rows, 2, MISS_NOTE)
+    heading = sources_heading(group for groups in titled.values() for group in groups)
+    return _table("Errors", [heading, "Kind of miss", *names.values()], rows, 2, MISS_NOTE)
 
 
 def _confusion(title: str, groups: Sequence[Group]) -> Table:
@@ -217,9 +238,9 @@ def _factorial(design: Factorial) -> Iterator[Table]:
     names.update(short_names(design.models).items())
     yield _factorial_summary(design, names)
     if design.effects:
-        yield _effects(design, names)
+        yield _effects(design, names)._replace(name="effect")
     if len({dose for response in design.doses for dose in response.doses}) > 1:
-        yield _doses(design, names)
+        yield _doses(design, names)._replace(name="dose")
     yield _pooled_tests(design)
 
 
@@ -229,10 +250,7 @@ def _factorial_summary(design: Factorial, names: _Names) -> Table:
         parts += [("model", names[model], tally) for model, tally in design.models.items()]
     if len(design.prompts) > 1:
         parts += [("prompt", prompt, tally) for prompt, tally in design.prompts.items()]
-    rows = (
-        [by, name, _cell(part), span(part.interval), percent(part.equal_weight_accuracy)]
-        for by, name, part in parts
-    )
+    rows = ([by, name, _cell(part), span(part.interval), _equal_weights(part)] for by, name, part in parts)
     cells = ", ".join(f"{cells:,} with {trials}" for trials, cells in design.cells.items())
     note = f"Cells (model, prompt, case) have unequal trials: {cells}." if len(design.cells) > 1 else ""
     header = ["By", "Name", "Accuracy", "95% interval", "Equal weights"]

@@ -6,6 +6,7 @@ pandas, so the export can stream its rows without it.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 from operator import attrgetter
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from eyechart.analysis.results import Analysis
 from eyechart.analysis.wording import all_notes, files_of, for_each_target
 from eyechart.core.files import Json
+from eyechart.core.protocols import at
 from eyechart.core.records import Case, Scored
 from eyechart.errors import InputError, require_extra
 from eyechart.store.layouts import stored_calls
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 TEXT = "string[python]"  # Arrow's strings cannot hold a lone surrogate, and a reply can
+_SERVER = re.compile(r"https?://[^\s'\")]+|host='[^']*'(, port=\d+)?")  # stays out of what is passed on
 
 
 class Column(NamedTuple):
@@ -36,8 +39,17 @@ def kind_of(case: Case) -> str:
     return "fields" if case.targets[0].field else case.targets[0].kind
 
 
-def reason_of(scored: Scored) -> str | None:
-    """Why nothing was read. Fields that all fail for one reason give it once."""
+def reason_of(scored: Scored, record: Json) -> str | None:
+    """Why nothing was read, given the call's stored record. Fields that fail for one reason give it once."""
+    if scored.outcome == "refused":
+        return "the provider marked the reply as a refusal"
+    if scored.outcome == "error":
+        failures = record.get("failures")
+        last = failures[-1] if isinstance(failures, list) and failures else at(record, "response", "body")
+        error = at(last, "error")
+        return (
+            _SERVER.sub("the server", error) if isinstance(error, str) and error else "no reply was recorded"
+        )
     reasons = [mark.reason for mark in scored.marks]
     return reasons[0] if len(set(reasons)) == 1 else for_each_target(scored.call.case, reasons)
 
@@ -76,7 +88,6 @@ COLUMNS = {
     "read": _column("object", "read"),
     "expected": _column("object", "call.case.answer"),
     "tolerance": Column(TEXT, lambda each: _tolerance(each.call.case)),
-    "reason": Column(TEXT, reason_of),
     "system": _column(TEXT, "call.conversation.system"),
     "examples": Column("int64", lambda each: len(each.call.arm.prompt.examples)),
     "asked": _column(TEXT, "call.conversation.text"),
@@ -93,8 +104,8 @@ OPTIONAL_COLUMNS = {
     "transform": _of_copy("transform"),
 }
 _EVERY_COLUMN = COLUMNS | OPTIONAL_COLUMNS
-# These need the study as well as the call.
-_STUDY_COLUMNS = ("study", "study_id", "reasoning", "image")
+# These need the study or the stored record as well as the call.
+_STUDY_COLUMNS = ("study", "study_id", "reasoning", "image", "reason")
 _GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
 
 
@@ -102,11 +113,16 @@ def call_rows(score: Score, columns: Sequence[str], factors: Sequence[str]) -> I
     """For each call, its values in these columns and then its levels of these factors. It reads from disk."""
     study = score.study
     # `strict` runs `stored_calls` to its end, where it checks that the file is still the verified one.
-    for each, (stored, _) in zip(score.scored, stored_calls(study), strict=True):
+    for each, (stored, record) in zip(score.scored, stored_calls(study), strict=True):
         image = "|".join(map(study.registration.image_file, stored.case.images))
-        own = dict(
-            zip(_STUDY_COLUMNS, (score.name, study.id, stored.response.reasoning or None, image or None))
+        values = (
+            score.name,
+            study.id,
+            stored.response.reasoning or None,
+            image or None,
+            reason_of(each, record),
         )
+        own = dict(zip(_STUDY_COLUMNS, values))
         row = [own[name] if name in own else _EVERY_COLUMN[name].of(each) for name in columns]
         yield [*row, *map(stored.case.factors.get, factors)]
 

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from html import escape
 from typing import NamedTuple
 
 from eyechart.core.records import Case, Target
+from eyechart.errors import InputError
 from eyechart.summary.score import Score
+from eyechart.summary.scorecard import TABLE_NAME
 from eyechart.summary.tally import Tally
-from eyechart.text import percent, printable, span
+from eyechart.text import percent, printable, span, unknown
 
 SMALLEST_P = 1e-12  # below it, the approximations mean no more than "very small"
 NO_FINDINGS = "None. That does not show that there is no effect: a small study can find only large ones."
 OBSERVATIONS_NOTE = "descriptive and uncorrected; guessing is the better of chance and a constant answer"
+EQUAL_WEIGHTS = " Cases have unequal trials, and are weighted equally."
 MISS_NOTE = "Each miss is counted once, and named for the answer, not the cause: a guess can take a lure."
 # Control characters, lone surrogates, non-characters, and the marks that reorder the text around them.
 _HIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -30,6 +32,9 @@ class Table(NamedTuple):
     rows: tuple[tuple[str, ...], ...]
     left: int = 1
     note: str = ""
+    name: str = ""  # what kind of table it is, for links to it
+    study: str = ""
+    probe: str | None = None  # None if it has several
 
 
 def notes(score: Score) -> list[str]:
@@ -46,11 +51,20 @@ def all_notes(scores: Sequence[Score]) -> list[str]:
     return [f"{score.name}: " * (len(scores) > 1) + note for score in scores for note in notes(score)]
 
 
-def short_names(models: Iterable[str]) -> dict[str, str]:
-    """Each model without its provider and owner, unless that would make two alike."""
-    short = {model: model.split(":", 1)[-1].rstrip("/").rsplit("/", 1)[-1] for model in models}
-    uses = Counter(short.values())
-    return {model: name if name and uses[name] == 1 else model for model, name in short.items()}
+def source_text(source: str) -> str:
+    """A probe goes by its name. A user's only table has none of its own."""
+    clean, _, degradation = source.partition("+")
+    if clean != TABLE_NAME:
+        return source
+    return f"the table with {degradation}" if degradation else "the table"
+
+
+def whole_name(model: str, models: Collection[str]) -> str:
+    """Of a model that may be given without its provider or owner."""
+    fitting = [model] if model in models else [m for m in models if m.endswith((f":{model}", f"/{model}"))]
+    if len(fitting) != 1:
+        raise InputError(unknown("model", model, fitting or models))
+    return fitting[0]
 
 
 def level_text(level: object) -> str:

@@ -14,42 +14,83 @@ from eyechart.analysis.analyse import analysis_json
 from eyechart.analysis.compare import comparison_json
 from eyechart.analysis.gate import DEFAULT_MARGIN, FAILED
 from eyechart.analysis.output import FORMATS
+from eyechart.analysis.overview import VERDICTS, Overview, overviews
 from eyechart.analysis.sections import sections
 from eyechart.analysis.wording import NO_FINDINGS, OBSERVATIONS_NOTE, Table, notes
 from eyechart.cli.common import add_code, add_output, add_studies, complain, heading, open_studies
 from eyechart.core.files import Json
 from eyechart.summary.export import study_json
 from eyechart.summary.score import Score
-from eyechart.text import printable, table
+from eyechart.text import counted, printable, table
 
 WIDTH = 110
+FIRST_FINDINGS, FIRST_CARDS = 8, 4  # that `analyse` prints unless it is asked for more
 
 
 def analyse_flags(parser: argparse.ArgumentParser) -> None:
     add_studies(parser)
+    for flag, metavar in (("probe", "NAME"), ("model", "M")):
+        about = f"print everything about this {flag} alone; repeatable"
+        parser.add_argument(f"--{flag}", action="append", default=[], metavar=metavar, help=about)
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one JSON object")
-    form.add_argument("--brief", action="store_true", help="print the findings without the tables")
+    form.add_argument(
+        "--brief", action="store_true", help="print every finding and observation, but no table"
+    )
+    form.add_argument("--all", action="store_true", help="print every finding, observation and table")
     add_code(parser)
 
 
 def analyse_command(args: argparse.Namespace) -> int:
-    analysis = api.analyse(*open_studies(args))
+    analysis = api.analyse(*open_studies(args), probes=args.probe, models=args.model)
     if args.json:
         print(json.dumps(analysis_json(analysis), allow_nan=False))
         return _status(analysis.scores)
-    print(_headings(analysis.scores))
+    short = not (args.probe or args.model or args.brief or args.all)
+    found = list(overviews(analysis))
+    for overview in found:
+        print(_wrapped("", f"{overview.score.name}: " * (len(found) > 1) + overview.answer))
+        _print_sections([overview.table])
+        print(f"\n{_headings([overview.score])}", end="\n" if overview is found[-1] else "\n\n")
+    hypotheses = sum(finding.confirmatory for finding in analysis.findings)
+    findings = analysis.findings[: hypotheses + FIRST_FINDINGS if short else None]
     print(f"\nFindings ({analysis.findings_note})")
-    for number, finding in enumerate(analysis.findings, 1):
-        print(_wrapped(f"{number:3}. ", f"{finding.text} [{finding.standing}]"))
-    if not analysis.findings:
+    for number, finding in enumerate(findings, 1):
+        text = finding.text
+        if short and not finding.confirmatory and len(finding.also) > 2:
+            text = (
+                f"{text[: text.index(finding.lead)]}{finding.lead} Also in {len(finding.also)} other groups."
+            )
+        print(_wrapped(f"{number:3}. ", f"{text} [{finding.standing}]"))
+    if not findings:
         print(_wrapped("  ", NO_FINDINGS))
-    if analysis.observations:
+    if short:
+        for overview in found:
+            _print_cards(overview, f" in {overview.score.name}" * (len(found) > 1))
+        more = len(analysis.findings) - len(findings)
+        rest = f"{counted(more, 'more finding')} and " * bool(more)
+        print(f"\nFor {rest}the tables, add --probe NAME, --model NAME or --all.")
+    elif analysis.observations:
         print(f"\nObservations ({OBSERVATIONS_NOTE})")
         print("\n".join(_wrapped("  - ", text) for text in analysis.observations))
-    if not args.brief:
+    if not (short or args.brief):
         _print_sections(sections(analysis))
     return _status(analysis.scores)
+
+
+def _print_cards(overview: Overview, study: str) -> None:
+    for model in overview.models[:FIRST_CARDS]:
+        print(f"\n{printable(model.name + study)}")
+        for verdict, sights in model.card.items():
+            named = (
+                f"{each.task} {each.figure.partition(' (')[0]}"
+                if verdict in ("reliable", "partial", "threshold")
+                else f"{each.task} (probably)"
+                if each.figure.startswith("probably")
+                else each.task
+                for each in sights
+            )
+            print(_wrapped("  ", f"{VERDICTS[verdict]}: {', '.join(named)}"))
 
 
 def compare_flags(parser: argparse.ArgumentParser) -> None:
@@ -102,7 +143,9 @@ def plot_command(args: argparse.Namespace) -> int:
 
 def report_flags(parser: argparse.ArgumentParser) -> None:
     add_studies(parser)
-    add_output(parser, "FILE", "NAME.html for the page, or NAME.csv for every call as a spreadsheet")
+    add_output(
+        parser, "FILE", "NAME.html for the page, NAME.csv for every call, NAME.tex or NAME.md for a table"
+    )
     parser.add_argument("--json", action="store_true", help="print what was written as a JSON object")
     add_code(parser)
 

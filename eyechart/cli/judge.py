@@ -23,7 +23,7 @@ from eyechart.core.files import Json
 from eyechart.settings import add_flags, from_flags
 from eyechart.summary.export import study_json
 from eyechart.summary.score import Score
-from eyechart.text import counted, percent, printable, table
+from eyechart.text import counted, percent, printable, short_names, table
 
 if TYPE_CHECKING:
     from eyechart.analysis.judge import Frequencies, PromptLabels
@@ -118,8 +118,6 @@ def _text(score: Score, tables: Sequence[PromptLabels]) -> Iterator[str]:
 
 
 def _table(labels: PromptLabels) -> str:
-    from eyechart.analysis.wording import short_names
-
     short = short_names(labels.models)
     names = [short[model] + " *" * (model in labels.same_maker) for model in labels.models]
     columns = [*labels.models.values(), labels.total]
