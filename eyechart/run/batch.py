@@ -324,7 +324,9 @@ class Batches:
         batch.downloads += 1
         if batch.calls.keys() - left.keys() and batch.downloads < ATTEMPTS:
             raise RequestError(Fault("retry", "its results are not complete"))
-        lost = Result(None, fault=Fault("retry", f"{LOST}: its batch was {status.ending} without its result"))
+        # A completed batch has billed the call, so only its user may have it sent again.
+        said = f"{LOST}: its batch was {status.ending} without its result"
+        lost = Result(None, fault=Fault("skip" if status.ending == "completed" else "retry", said))
         replies = sum(map(self._journal.has_reply, facts["slots"]))
         for pending in list(batch.calls.values()):
             self._attempts[pending.slot] -= bool(replies and pending.slot in left)  # its turn had not come

@@ -294,6 +294,8 @@ class Gemini(BatchApi):
         query: Json = {"pageSize": 100}
         while True:
             page = self._ask("GET", "/batches", None, **query)
+            if "error" in page:  # a list that is empty has no keys at all
+                raise RequestError(Fault("retry", "the response holds no list"))
             for each in objects(page.get("operations")):
                 if at(each, "metadata", "displayName") == name:
                     return Search(self._id(each.get("name"), "batches/"))

@@ -194,7 +194,7 @@ class Journal:
                 slots and all(type(n) is int and 0 <= n < size for n in slots), "its calls are not planned"
             )
             require(
-                facts.get("model") in (each.name for each in self.plan.models), "its model is not planned"
+                facts.get("model") in [each.name for each in self.plan.models], "its model is not planned"
             )
             require(0 <= get(facts, "at", (int, float)) < 1e11, "its time is no time")
         if needed := {"submitting": "reference", "running": "id"}.get(state):

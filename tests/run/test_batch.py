@@ -124,6 +124,25 @@ def test_a_call_that_fails_is_tried_as_its_fault_allows(folder, server, service,
     assert (sizes(service), correct(folder)) == ([6] + [1] * (attempts - 1), 5)
 
 
+@pytest.mark.parametrize(("looks", "sent"), [(1, [6]), (math.inf, [6, 1])])
+def test_a_result_that_is_missing_is_downloaded_again_and_not_asked_again(
+    folder, server, service, looks, sent
+):
+    def short(call):
+        response = service(call)
+        downloads = sum(each.path.endswith("/content") for each in server.calls)
+        cut = call.path.endswith("batch_1/content") and downloads <= looks
+        return Response(response.body.partition(b"\n")[2]) if cut else response
+
+    server.handler, registration = short, counting(folder)
+    if looks > 1:
+        with pytest.raises(IncompleteError, match="completed without its result"):
+            record(registration, batched(server))
+        assert sizes(service) == [6]
+    record(registration, batched(server), resume=True)
+    assert (sizes(service), correct(folder)) == (sent, 6)
+
+
 def test_a_failed_batch_stops_the_model_and_a_full_queue_makes_smaller_batches(folder, server, service):
     service.failure = lambda job: "invalid_model"
     with pytest.raises(IncompleteError, match=r"failed: No\. \(invalid_model"):
