@@ -134,7 +134,7 @@ class ScoredStudy:
         return _tables().findings_table(self._analysis)
 
     def report(self, output: PathLike) -> Path:
-        """Write the page (NAME.html) or every call (NAME.csv)."""
+        """Write the page (NAME.html), every call (NAME.csv) or a paper's table (NAME.tex, NAME.md)."""
         report(self, output=output)
         return _path(output)
 
@@ -354,11 +354,11 @@ def publish(
     return write_entry(item, pins, name, entry)._replace(address=address, public=public)
 
 
-def analyse(*studies: StudyLike) -> Analysis:
-    """What fails, at what difficulty, and whether it is real."""
+def analyse(*studies: StudyLike, probes: Sequence[str] = (), models: Sequence[str] = ()) -> Analysis:
+    """What fails, at what difficulty, and whether it is real. `probes` and `models` choose what is shown."""
     from eyechart.analysis.analyse import analyse
 
-    return analyse(_scores(studies))
+    return analyse(_scores(studies), _listed(probes), _listed(models))
 
 
 def compare(
@@ -384,7 +384,7 @@ def plot(*studies: StudyLike, output: PathLike, formats: Sequence[str] = ("pdf",
 
 
 def report(*studies: StudyLike, output: PathLike) -> int:
-    """Write the page (NAME.html) or every call (NAME.csv). Returns how many calls it shows."""
+    """Write the page (.html), every call (.csv) or a table (.tex, .md). Returns how many calls it shows."""
     from eyechart.analysis.output import write_report
 
     return write_report(_scores(studies), _path(output))
