@@ -387,7 +387,22 @@ def report(*studies: StudyLike, output: PathLike) -> int:
     """Write the page (.html), every call (.csv) or a table (.tex, .md). Returns how many calls it shows."""
     from eyechart.analysis.output import write_report
 
-    return write_report(_scores(studies), _path(output))
+    return write_report(report_scores(studies, _path(output)), _path(output))
+
+
+def report_scores(studies: Sequence[StudyLike], output: Path, **options: Any) -> list[Score]:
+    """The scores that `report` writes from. For a CSV file, the replies are left on disk."""
+    from eyechart.analysis.streamed import StreamedScore
+
+    def scored(study: StudyLike) -> Score:
+        if isinstance(study, ScoredStudy) or output.suffix.lower() != ".csv":
+            return open(study, **options).score
+        location = _locate(study, options.get("id"), options.get("manifest"))
+        if location.source and not has_files(location.folder):
+            _download(location, options.get("offline", False))
+        return StreamedScore(location, options.get("code", ()))
+
+    return list(map(scored, studies)) or _scores(studies)
 
 
 def judge(*studies: StudyLike, output: PathLike, **settings: Any) -> list[ScoredStudy]:

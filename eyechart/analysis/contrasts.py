@@ -73,6 +73,9 @@ def factor_claim(
             + f"{acuity.quantity} {threshold_text(acuity.fit)}".lstrip()
         )
         says = falls if calls.adaptive else f"{falls}; it {claim.says}"
+        if calls.adaptive:  # the sentence names no levels, so its calls are those past the threshold
+            end = "from" if acuity.harder == "higher" else "to"
+            claim = claim._replace(where={"factor": factor.name, end: acuity.fit.threshold})
         return claim._replace(kind="cliff", says=says, brief=threshold_text(acuity.fit), detail=factor.name)
     return claim
 

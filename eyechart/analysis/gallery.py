@@ -18,7 +18,7 @@ from PIL import Image
 
 from eyechart.analysis.diagnosis import kind_of_miss
 from eyechart.analysis.sampling import in_turns, shuffled_place
-from eyechart.analysis.table import reason_of
+from eyechart.analysis.table import reason_of, with_records
 from eyechart.analysis.wording import (
     files_of,
     for_each_target,
@@ -30,7 +30,6 @@ from eyechart.analysis.wording import (
 )
 from eyechart.core.files import Json
 from eyechart.core.records import Call, Case, Scored
-from eyechart.store.layouts import stored_calls
 from eyechart.summary.intervals import pair_of
 from eyechart.summary.score import Score
 from eyechart.text import short_names
@@ -143,10 +142,10 @@ def _stored(score: Score, cards: Sequence[_Card]) -> dict[int, Json]:
     slots = {slot for card in cards for slot in card.slots}
     return {
         slot: {
-            "reasoning": text(call.response.reasoning),
-            "reason": text(reason_of(score.scored[slot], record)),
+            "reasoning": text(each.call.response.reasoning),
+            "reason": text(reason_of(each, record)),
         }
-        for slot, (call, record) in enumerate(stored_calls(score.study))
+        for slot, (each, record) in enumerate(with_records(score))
         if slot in slots
     }
 

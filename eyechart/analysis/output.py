@@ -107,7 +107,7 @@ def _csv_lines(scores: Sequence[Score]) -> Iterator[bytes]:
     yield _line([*columns, *factors.values()])
     answer = columns.index("expected")
     for score in scores:
-        for row, call in zip(call_rows(score, columns, list(factors)), score.study.calls):
+        for row, call in zip(call_rows(score, columns, list(factors)), score.study.calls, strict=True):
             row[answer] = expected(call.case)  # a case without an answer shows its checks
             yield _line(row)
 

@@ -56,7 +56,8 @@ class Ranked(NamedTuple):
 
     @property
     def card(self) -> dict[str, list[Sight]]:
-        parts = {verdict: [each for each in self.sights if each.verdict == verdict] for verdict in VERDICTS}
+        best_first = sorted(self.sights, key=lambda sight: -(sight.share or 0))
+        parts = {verdict: [each for each in best_first if each.verdict == verdict] for verdict in VERDICTS}
         return {verdict: sights for verdict, sights in parts.items() if sights}
 
 
@@ -163,7 +164,7 @@ def _reach_answer(models: Sequence[Ranked]) -> str:
     ]
     return (
         f"{best.name} sees furthest: it gets {reach}, and {second.name} gets {fmean(second.reach):.0%}. "
-        f"It is ahead on {sum(gap > 0 for gap in gaps)} and behind on {sum(gap < 0 for gap in gaps)} of the "
+        f"{best.name} is ahead on {sum(gap > 0 for gap in gaps)} and behind on {sum(gap < 0 for gap in gaps)} of the "
         f"{len(gaps)} that both were measured on."
     )
 
@@ -196,7 +197,9 @@ def _ranking_table(models: Sequence[Ranked], fixed: bool) -> Table:
     rows = list(map(cells, models))
     header = [name for name in rows[0] if name == "Model" or {r[name] for r in rows} - {"-", "0", "0.00 s"}]
     note = "" if fixed else REACH_NOTE
-    note += EQUAL_WEIGHTS * any(model.tally.equal_weight_accuracy is not None for model in models)
+    note += f"{EQUAL_WEIGHTS} The counts are of every call." * any(
+        model.tally.equal_weight_accuracy is not None for model in models
+    )
     note += " Cost is of all a model's calls, in the currency of its price." * ("Cost" in header)
     return Table(
         "Ranking", tuple(header), tuple(tuple(row[n] for n in header) for row in rows), 1, note.strip()

@@ -27,7 +27,7 @@ from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.text import counted, percent, short_names
 from eyechart.version import VERSION
 
-FIRST_FINDINGS = 6  # the others are folded
+FIRST_FINDINGS = 8  # the others are folded
 MOST_ROWS = 500  # of one table
 MOST_TABLES = 300
 # For each kind of finding, the figures and the tables that show it, the best first. Then those for any kind.
@@ -56,6 +56,7 @@ class Linked(NamedTuple):
     calls: str
     figure: str | None
     table: str | None
+    threshold: float | None  # of a cliff
     also: list[tuple[str, str]]  # for each group that it sums up, a name and the address of its calls
 
 
@@ -117,6 +118,7 @@ def _linked(finding: Finding, analysis: Analysis, plates: Sequence[Plate], table
 
     def name(each: Finding) -> str:
         model, probe, prompt = names.get(each.model or ""), source_text(each.probe), each.prompt
+        prompt = prompt if each.probe == finding.probe else None
         own = zip((model, probe, prompt), ("model", "probe", "prompt"))
         return ", ".join(n for n, key in own if n and getattr(each, key) != getattr(finding, key)) or probe
 
@@ -136,8 +138,15 @@ def _linked(finding: Finding, analysis: Analysis, plates: Sequence[Plate], table
         for place, table in in_order
         if (table.name, table.study) == (kind, finding.study) and table.probe in (None, finding.probe)
     )
+    key = finding.model, finding.probe, finding.prompt
+    fits = (
+        fit
+        for fit in score.thresholds
+        if finding.kind == "cliff" and (fit.model, fit.source, fit.prompt) == key
+    )
+    threshold = next((fit.threshold for fit in fits), None)
     also = [(name(each), calls(each)) for each in finding.also]
-    return Linked(finding, calls(finding), next(figures, None), next(places, None), also)
+    return Linked(finding, calls(finding), next(figures, None), next(places, None), threshold, also)
 
 
 def _address(filters: dict[str, Any]) -> str:

@@ -129,7 +129,8 @@ class Acuity:
     def axis(self) -> str:
         """Such as "gap (px)" or "% contrast"."""
         quantity, unit = self.quantity, self.fit.unit
-        return f"{quantity} ({unit})" if quantity and unit else quantity or unit
+        named = quantity not in ("", "about")  # "about 20 objects" reads well, but not "about (objects)"
+        return f"{quantity} ({unit})" if named and unit else unit or quantity
 
     @property
     def adaptive(self) -> bool:

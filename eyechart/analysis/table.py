@@ -13,6 +13,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eyechart.analysis.results import Analysis
+from eyechart.analysis.streamed import StreamedScore
 from eyechart.analysis.wording import all_notes, files_of, for_each_target
 from eyechart.core.files import Json
 from eyechart.core.protocols import at
@@ -109,22 +110,25 @@ _STUDY_COLUMNS = ("study", "study_id", "reasoning", "image", "reason")
 _GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
 
 
-def call_rows(score: Score, columns: Sequence[str], factors: Sequence[str]) -> Iterator[list[Any]]:
-    """For each call, its values in these columns and then its levels of these factors. It reads from disk."""
-    study = score.study
+def with_records(score: Score) -> Iterator[tuple[Scored, Json]]:
+    """Each call with its reasoning, and its stored record. It reads from disk."""
+    if isinstance(score, StreamedScore):
+        return score.stored()
     # `strict` runs `stored_calls` to its end, where it checks that the file is still the verified one.
-    for each, (stored, record) in zip(score.scored, stored_calls(study), strict=True):
-        image = "|".join(map(study.registration.image_file, stored.case.images))
-        values = (
-            score.name,
-            study.id,
-            stored.response.reasoning or None,
-            image or None,
-            reason_of(each, record),
-        )
-        own = dict(zip(_STUDY_COLUMNS, values))
+    both = zip(score.scored, stored_calls(score.study), strict=True)
+    return ((each._replace(call=call), record) for each, (call, record) in both)
+
+
+def call_rows(score: Score, columns: Sequence[str], factors: Sequence[str]) -> Iterator[list[Any]]:
+    """For each call, its values in these columns and then its levels of these factors."""
+    study = score.study
+    for each, record in with_records(score):
+        case, reasoning = each.call.case, each.call.response.reasoning
+        image = "|".join(map(study.registration.image_file, case.images))
+        own = dict(zip(_STUDY_COLUMNS, (score.name, study.id, reasoning or None, image or None)))
+        own["reason"] = reason_of(each, record)
         row = [own[name] if name in own else _EVERY_COLUMN[name].of(each) for name in columns]
-        yield [*row, *map(stored.case.factors.get, factors)]
+        yield [*row, *map(case.factors.get, factors)]
 
 
 def optional_columns(scores: Sequence[Score]) -> list[str]:

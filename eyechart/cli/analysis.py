@@ -13,11 +13,20 @@ from eyechart import api
 from eyechart.analysis.analyse import analysis_json
 from eyechart.analysis.compare import comparison_json
 from eyechart.analysis.gate import DEFAULT_MARGIN, FAILED
-from eyechart.analysis.output import FORMATS
+from eyechart.analysis.output import FORMATS, write_report
 from eyechart.analysis.overview import VERDICTS, Overview, overviews
 from eyechart.analysis.sections import sections
 from eyechart.analysis.wording import NO_FINDINGS, OBSERVATIONS_NOTE, Table, notes
-from eyechart.cli.common import add_code, add_output, add_studies, complain, heading, open_studies
+from eyechart.cli.common import (
+    add_code,
+    add_output,
+    add_studies,
+    complain,
+    heading,
+    named_studies,
+    open_studies,
+    study_options,
+)
 from eyechart.core.files import Json
 from eyechart.summary.export import study_json
 from eyechart.summary.score import Score
@@ -151,9 +160,8 @@ def report_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def report_command(args: argparse.Namespace) -> int:
-    studies = open_studies(args)
-    scores = [study.score for study in studies]
-    shown = api.report(*studies, output=args.output)
+    scores = api.report_scores(named_studies(args), args.output, **study_options(args))
+    shown = write_report(scores, args.output)
     calls = {"calls": sum(len(score.scored) for score in scores), "calls_shown": shown}
     return _print_written(scores, [args.output], calls, as_json=args.json)
 

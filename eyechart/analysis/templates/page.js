@@ -23,7 +23,7 @@ const label = (name, value) => labels[name]?.get(value) ?? value;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const distinct = (values) => [...new Set(values)].filter((value) => value !== undefined);
-const several = Object.fromEntries(["study", "prompt"].map((name) => [name, distinct(calls.map((c) => c[name])).length > 1]));
+const severalStudies = distinct(cases.map((each) => each.study)).length > 1;
 const filtersOf = (address) => new URLSearchParams(address.split(/\?(.*)/s)[1]);
 const addressOf = (filters) => `#calls?${new URLSearchParams(filters)}`;
 let filters = new URLSearchParams();
@@ -120,10 +120,10 @@ function half(call) {
 
 function about(call) {
   const parts = [
-    several.study && call.study,
+    severalStudies && call.study,
     label("model", call.model),
     label("probe", call.probe),
-    several.prompt && `prompt ${call.prompt}`,
+    call.prompt !== "default" && `prompt ${call.prompt}`,
     call.rep > 0 && `rep ${call.rep}`,
     call.role === "control" && "blind control",
   ];
@@ -141,10 +141,12 @@ function card(halves) {
   return node;
 }
 
-// A miss with its picture, if the finding's calls have one.
+// A miss with its picture, if the finding's calls have one, and as near to a threshold as can be.
 function showExample(finding) {
-  const merit = (call) => 2 * (call.outcome !== "correct") + call.images.every((place) => images[place]);
-  const own = calls.filter(matcher(filtersOf(finding.querySelector(".own").getAttribute("href"))));
+  const query = filtersOf(finding.querySelector(".own").getAttribute("href"));
+  const nearness = (call) => 1 / (2 + Math.abs(call.factors.get(query.get("factor")) - finding.dataset.threshold)) || 0;
+  const merit = (call) => 2 * (call.outcome !== "correct") + call.images.every((place) => images[place]) + nearness(call);
+  const own = calls.filter(matcher(query));
   if (!own.length) return;
   const call = own.reduce((best, each) => (merit(each) > merit(best) ? each : best));
   const facts = element("dl", "", row("Prompt", call.asked), replyRow(call), row("Reason", call.reason), row("Expected", call.wanted));
@@ -222,7 +224,7 @@ function showCalls() {
 }
 
 function change(name, values) {
-  const dependent = { probe: ["factor", "level", "from", "to", "id"], factor: ["level", "from", "to"] };
+  const dependent = { probe: ["factor", "level", "from", "to", "id", "role"], factor: ["level", "from", "to"] };
   const dropped = name === "clear" ? [...filters.keys()] : [name, ...(dependent[name] ?? [])];
   for (const key of dropped) filters.delete(key);
   for (const value of values) filters.append(name, value);
