@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from eyechart.evaluation import *  # noqa: F403
 
 _HOMES = {
-    "api": "ScoredStudy analyse analyse_judgments compare estimate estimate_judging exam fetch generate "
-    "import_study judge list_probes open pin plot publish register report run seal show verify",
+    "api": "ScoredStudy analyse analyse_judgments cancel compare estimate estimate_judging exam fetch "
+    "generate import_study judge list_probes open pin plot publish register report run seal show verify",
     "core.records": "Prompt",
     "errors": "EyechartError",
     "evaluation": "Probe Result Sample load_model load_probe",

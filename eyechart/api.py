@@ -19,6 +19,7 @@ from eyechart.core.verify import UNPINNED, Study
 from eyechart.errors import EvidenceError, IncompleteError, InputError, require_extra
 from eyechart.hub.pins import SCHEME, Location, PinsFile
 from eyechart.settings import in_group
+from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import verify_folder
 from eyechart.store.writing import has_files
 from eyechart.summary.ranking import gate, ranking
@@ -40,6 +41,7 @@ __all__ = [
     "ScoredStudy",
     "analyse",
     "analyse_judgments",
+    "cancel",
     "compare",
     "estimate",
     "estimate_judging",
@@ -248,25 +250,24 @@ def run(
     also takes `inputs` (a STUDY whose registration is to be asked), `case`, `ray` and `manifest`. The study
     goes to `output`, or else to a new folder under runs/. If it stops short, call again with `resume=True`.
     """
-    from eyechart.run.record import UnfinishedError, record
-
     given = (
         settings.get("inputs") or in_group(settings, "ask") or settings.get("models") or settings.get("model")
     )
     if resume and output and (_path(output) / MANIFEST).exists() and not (config or given):
         return seal(output, code=code)  # to resume a finished study is to open it, which needs no key
     prepared = _prepare(config, output, resume, settings)
-    code = [*(code if isinstance(code, (list, tuple)) else [code]), *prepared.probes]
-    try:
-        return _own(record(prepared.place, prepared.options, prepared.folder, resume=resume), code)
-    except UnfinishedError as stopped:
-        stopped.code = code
-        how = f"to go on, call again with output={str(stopped.folder)!r}, resume=True"
-        if stopped.interrupted:  # not an EyechartError, which a loop over models may catch
-            raise KeyboardInterrupt(how) from stopped
-        raise IncompleteError(
-            stopped.message, [*stopped.problems, *[how] * (not stopped.capped)]
-        ) from stopped
+    return _record(prepared, resume, code)
+
+
+def cancel(output: PathLike, *, code: Any = (), **settings: Any) -> ScoredStudy:
+    """End the batches of a run, and keep the replies that they have. It takes what resuming needs.
+
+    Raises IncompleteError if calls are left without a reply.
+    """
+    if not (_path(output) / JOURNAL).exists():
+        raise InputError(f"{output} has no batch to cancel")
+    prepared = _prepare(None, output, True, settings)
+    return _record(prepared._replace(options=prepared.options._replace(cancel=True)), True, code)
 
 
 def exam(config: PathLike | None = None, **settings: Any) -> ScoredStudy:
@@ -492,6 +493,23 @@ def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, set
         (stored.verified, stored.location) if stored else None,
         lambda study: verify(study, manifest=manifest).verified,
     )
+
+
+def _record(prepared: Prepared, resume: bool, code: Any) -> ScoredStudy:
+    from eyechart.run.record import UnfinishedError, record
+
+    code = [*(code if isinstance(code, (list, tuple)) else [code]), *prepared.probes]
+    try:
+        return _own(record(prepared.place, prepared.options, prepared.folder, resume=resume), code)
+    except UnfinishedError as stopped:
+        stopped.code = code
+        how = f"to go on, call again with output={str(stopped.folder)!r}, resume=True"
+        how += "; eyechart.cancel(output) ends its batches instead" * stopped.batches
+        if stopped.interrupted:  # not an EyechartError, which a loop over models may catch
+            raise KeyboardInterrupt(how) from stopped
+        raise IncompleteError(
+            stopped.message, [*stopped.problems, *[how] * (not stopped.capped)]
+        ) from stopped
 
 
 def _pinnable(study: StudyLike, name: str | None, manifest: PathLike | None, options: Json) -> Any:

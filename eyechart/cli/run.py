@@ -60,15 +60,20 @@ def run_command(args: Namespace) -> int:
         if not (args.output or args.inputs):
             raise InputError("--seal needs the run's folder: -o DIR")
         return print_score(api.seal(args.output or args.inputs, code=args.code).score)
-    if args.cancel:
-        return _cancel(args)
+    if args.cancel and not (args.output or args.inputs):
+        raise InputError("--cancel needs the run's folder: -o DIR")
     settings.update(output=args.output, resume=args.resume, case=args.case, ray=args.ray)
     if args.dry_run:
         return _dry_run(args, settings)
     from eyechart.run.record import UnfinishedError
 
     try:
-        study = api.run(args.config, code=args.code, **settings)
+        if args.cancel:
+            study = api.cancel(
+                args.output or args.inputs, code=args.code, ray=args.ray, **from_flags(args, "model")
+            )
+        else:
+            study = api.run(args.config, code=args.code, **settings)
     except (IncompleteError, KeyboardInterrupt) as error:
         if isinstance(error.__cause__, UnfinishedError):
             return _stopped_short(args, error.__cause__)
@@ -77,20 +82,6 @@ def run_command(args: Namespace) -> int:
 
 
 exam_flags, exam_command = run_flags, run_command
-
-
-def _cancel(args: Namespace) -> int:
-    from eyechart.run.batch import cancel
-    from eyechart.run.record import UnfinishedError
-
-    if not (args.output or args.inputs):
-        raise InputError("--cancel needs the run's folder: -o DIR")
-    try:
-        folder = cancel(args.output or args.inputs, **from_flags(args, "model"), ray=args.ray)
-    except UnfinishedError as stopped:
-        stopped.code = args.code
-        return _stopped_short(args, stopped)
-    return print_score(api.seal(folder, code=args.code).score)
 
 
 def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:

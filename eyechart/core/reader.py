@@ -46,6 +46,7 @@ _OPERATIONS_2: dict[str, dict[str, Any]] = {
 }
 _DESCRIBED: dict[str, Any] = {"name": str, "note": str, "example": str}
 _OPTIONAL_2: dict[str, Any] = {**_OPTIONAL, "prose": bool, "outside": bool, "reason": str}
+_GROUP = re.compile(r"\\([0-9])")
 _compiled = lru_cache(maxsize=4096)(re.compile)  # `re` keeps only 512 patterns, and rules hold more
 
 
@@ -233,7 +234,9 @@ class Reading:
 
     def _expand(self, template: str, match: re.Match[str]) -> str:
         """Fill in `\\0` to `\\9`. Nothing else in a template is special."""
-        pieces = re.split(r"\\([0-9])", template)
+        if "\\" not in template:
+            return template
+        pieces = _GROUP.split(template)
         groups = [match.span(int(number)) for number in pieces[1::2]]
         self._allow(sum(end - start for start, end in groups))
         pieces[1::2] = [match.string[start:end] for start, end in groups]

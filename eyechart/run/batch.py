@@ -21,21 +21,15 @@ import time
 import uuid
 from collections import Counter, deque
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 from eyechart.core.files import Json
-from eyechart.errors import InputError
 from eyechart.run.batch_apis import APIS, BatchApi, Status
 from eyechart.run.budget import LOST
 from eyechart.run.faults import LONGEST_RETRY_AFTER, Fault
 from eyechart.run.http import THREAD, Client, RequestError, Result
-from eyechart.run.prepare import prepare
 from eyechart.run.providers import Server
-from eyechart.run.record import record
 from eyechart.run.rounds import Pending, rounds
-from eyechart.store.journal import JOURNAL
-from eyechart.store.layouts import verify_folder
 from eyechart.text import counted, printable
 
 if TYPE_CHECKING:
@@ -48,17 +42,6 @@ LONGEST_WAIT = 60.0
 APPEARING = 60.0  # seconds that a batch whose id never came is given to appear in the provider's list
 ATTEMPTS = 4  # at one call in one start, and at a download that lacks results
 OUTAGE_LOOKS = 30  # that fail in a row, after which a batch is left to the next start
-
-
-def cancel(output: str | Path, **settings: Any) -> Path:
-    """End the batches of the run in this folder, and keep the replies that they have.
-
-    It takes the settings that resuming needs, and raises UnfinishedError if calls are left without a reply.
-    """
-    if not ((folder := Path(output).expanduser()) / JOURNAL).exists():
-        raise InputError(f"{folder} has no batch to cancel")
-    prepared = prepare(None, {**settings, "reuse": None}, folder, True, None, verify_folder)
-    return record(prepared.place, prepared.options._replace(cancel=True), folder, resume=True)
 
 
 @dataclass

@@ -138,7 +138,7 @@ def _threshold(
     top = max(ceiling, floor + LEAST_RANGE)
     fit = fit_curve(counts, floor, top)
     by_cluster = tally.counts(lambda call: (tally.cluster[call.case.id], places[source.level(call.case)]))
-    if (effect := _design_effect(by_cluster, fit.curve)) > 1:
+    if (effect := _design_effect(by_cluster, fit.curve)) > 1.05:  # less would move no interval
         fit = fit_curve(counts, floor, top, effect)
     beyond = "easiest" if fit.middle < 0 else "hardest" if fit.middle > len(rungs) - 1 else None
     fits = top == ceiling and _fits(counts, _allowed(fit.curve, beyond, (floor + top) / 2), effect)

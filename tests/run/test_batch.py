@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 
 import eyechart as package
+from eyechart import api
 from eyechart.errors import EvidenceError, IncompleteError, InputError
 from eyechart.run import batch, batch_apis, dispatch
 from eyechart.run.models import load_model
@@ -203,7 +204,7 @@ def test_another_batch_of_the_same_size_is_neither_taken_nor_cancelled(tmp_path,
         record(mine, batched(server, "anthropic:m"))
     left_running(tmp_path / "other", server, service, "anthropic:m")
     with pytest.raises(IncompleteError, match="batch_0 may be this run's batch"):
-        batch.cancel(mine.folder)
+        api.cancel(mine.folder)
     service.looks_needed = 5
     study = record(mine, batched(server, "anthropic:m"), resume=True)
     assert ({call.batch for call in study.calls}, service.jobs["batch_0"].cancelled) == ({"batch_1"}, False)
@@ -283,7 +284,7 @@ def test_cancelling_keeps_what_finished(folder, server, service, name):
     service.looks_needed = math.inf
     registration = left_running(folder, server, service, name)
     with pytest.raises(IncompleteError, match="3 of 6 calls without a reply"):
-        batch.cancel(folder)
+        api.cancel(folder)
     service.looks_needed = 1
     record(registration, batched(server, name), resume=True)
     assert (sizes(service), paid_once(service, 6), service.uploads) == ([6, 3], True, {})
@@ -301,8 +302,8 @@ def test_a_running_batch_is_not_written_over_sealed_or_sent_as_single_calls(fold
     with pytest.raises(IncompleteError, match="does not have the batch"):
         record(registration, batched(server), resume=True)
     with pytest.raises(IncompleteError) as stopped:
-        batch.cancel(folder)
-    assert not (stopped.value.batches or service.jobs or service.uploads)
+        api.cancel(folder)
+    assert not (stopped.value.__cause__.batches or service.jobs or service.uploads)
 
 
 def test_a_damaged_batch_line_is_refused(folder, server, service):

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from eyechart.api import cancel
 from eyechart.errors import IncompleteError
-from eyechart.run.batch import cancel
 from tests.run.test_against_sdks import KEY, assert_typed
 from tests.run.test_batch import batched, creates
 from tests.support.batches import BatchService
