@@ -3,11 +3,17 @@ from fractions import Fraction
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import eyechart as package
 from eyechart.core.adaptive import Belief
+from eyechart.core.protocols import PROTOCOLS
+from eyechart.core.records import Arm, Ladder, Model
 from eyechart.errors import EvidenceError, IncompleteError, InputError
+from eyechart.store.layouts import stored_registration
+from eyechart.store.writing import plan_of
 from tests.support.observers import RUNGS, Told, observer
+from tests.support.studies import make_registration
 from tests.support.tampering import edit_calls, mend_call_digests, mend_manifest
 
 
@@ -132,3 +138,53 @@ def test_what_an_adaptive_run_cannot_do_is_refused(tmp_path, settings):
     with pytest.raises(InputError, match="an adaptive run"):
         run(tmp_path / "s", observer(5), **settings)
     assert not (tmp_path / "s").exists()
+
+
+LADDER = Ladder([1, 2, 3], calls=8)
+POOL = [{"kind": "count", "answer": 1, "factors": {"x": x}} for x in (1, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("ladder", "cases", "arm", "said"),
+    [
+        (LADDER._replace(levels=[1, 1, 2]), POOL, {}, "different numbers"),
+        (LADDER._replace(guess=(2, 2)), POOL, {}, "no fraction under 1"),
+        (LADDER._replace(of="other"), POOL, {}, "which is not registered"),
+        (LADDER._replace(round_size=0), POOL, {}, "in rounds of"),
+        (LADDER._replace(levels=[1, 2]), POOL, {}, "on no rung"),
+        (LADDER._replace(of="toy"), POOL, {}, "a copy of a pool"),
+        (LADDER, POOL, {"reps": 2}, "cannot be picked"),
+        (LADDER, POOL, {"cases": ["case-0"]}, "cannot be picked"),
+        (LADDER, [{**POOL[0], "kind": "code"}], {}, "scored by Python"),
+        (LADDER, [{**POOL[0], "coordinates": "polar"}], {}, "unknown coordinates"),
+    ],
+)
+def test_a_ladder_that_cannot_be_replayed_is_refused(tmp_path, ladder, cases, arm, said):
+    make_registration(tmp_path, cases, probes={"toy": {"difficulty": "x", "ladder": ladder}})
+    with pytest.raises((ValueError, EvidenceError), match=said):
+        registration = stored_registration(tmp_path)
+        model, prompt = (
+            Model("python:m", PROTOCOLS["local/2"], {}),
+            registration.sources["toy"].prompts["default"],
+        )
+        next(
+            plan_of(registration, [Arm(model, "toy", prompt)._replace(**arm)]).schedule.rounds(lambda _: None)
+        )
+
+
+def test_degraded_copies_are_asked_after_the_clean_cases_and_held_against_them(tmp_path):
+    def squint(image, prompt):
+        darkest, lightest = image.convert("L").getextrema()
+        return "red" if lightest - darkest > 30 and not prompt.startswith("0") else "pink"
+
+    rows = []
+    for number in range(20):
+        picture = Image.new("RGB", (32, 32), "white")
+        picture.paste("black", (0, 0, 4 + number, 32))
+        picture.save(tmp_path / f"{number}.png")
+        rows.append(f"{number}.png,{number % 4} Which?,red\n")
+    (tmp_path / "t.csv").write_text("image,question,answer\n" + "".join(rows))
+    score = run(tmp_path / "s", squint, probes=None, cases=tmp_path / "t.csv", degrade=["contrast"]).score
+    (found,) = score.thresholds
+    assert (score.headline.planned, found.ceiling, found.difficulty) == (20, 0.75, "contrast")
+    assert found.interval[0] <= 100 * 30 / 255 <= found.interval[1]

@@ -2,12 +2,15 @@ import json
 
 import pytest
 
+from eyechart.api import import_study
 from eyechart.core.fields import fields_of
 from eyechart.core.kinds import KINDS
 from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import Model, Target
+from eyechart.core.verify import verify
 from eyechart.sources.cases import targets_of
 from tests.support.studies import make_score
+from tests.support.tampering import edit_calls, mend_manifest
 
 RECEIPT = {
     "shop": "Fresh & Co",
@@ -118,3 +121,29 @@ def test_the_letter_case_of_a_key_does_not_count(tmp_path):
     assert receipt(
         tmp_path, json.dumps({key.title(): value for key, value in RECEIPT.items()})
     ).headline.correct
+
+
+def test_null_alone_is_no_json_answer():
+    with pytest.raises(ValueError, match="must be an object or a list"):
+        KINDS["json"].validate(Target("json"))
+
+
+@pytest.mark.parametrize(
+    ("added", "said"),
+    [
+        ({"origin": "a", "rechecked": True}, "changed after their replies were seen: case-0"),
+        ({"batch": "b"}, "batch"),
+    ],
+)
+def test_how_a_call_was_had_is_a_caveat(tmp_path, added, said):
+    make_score(tmp_path)
+    edit_calls(tmp_path, lambda calls: calls[0].update(added))
+    mend_manifest(tmp_path)
+    assert any(said in caveat for caveat in verify(tmp_path).caveats)
+
+
+def test_an_import_s_own_marks_are_a_caveat(tmp_path):
+    (tmp_path / "t.csv").write_text("question,answer,reply,correct\nHow many?,3,4,true\n")
+    study = import_study(tmp_path / "t.csv", tmp_path / "s", model="m")
+    assert (study.score.headline.correct, study.reread().headline.correct) == (1, 0)
+    assert any("its source's own marks" in caveat for caveat in study.caveats)

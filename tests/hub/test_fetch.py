@@ -262,3 +262,13 @@ def test_score_reports_a_damaged_copy_and_fetch_replaces_it_without_loss(eyechar
     assert eyechart("fetch").status == 0
     assert eyechart("score").status == 0
     assert [path.read_bytes() for path in Path("evidence").rglob("notes.txt")] == [b"mine"]
+
+
+def test_the_token_is_found_where_the_hub_s_own_client_keeps_it(eyechart, published, monkeypatch):
+    published.repo.private = True
+    monkeypatch.delenv("HF_TOKEN")
+    refused = eyechart("fetch")
+    assert (refused.status, "HF_TOKEN" in refused.err) == (2, True)
+    monkeypatch.setenv("HF_TOKEN_PATH", "elsewhere")
+    Path("elsewhere").write_text(TOKEN + "\n", encoding="ascii")
+    assert eyechart("fetch").status == 0
