@@ -40,7 +40,9 @@ def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequenc
 
     def parts_shown(finding: Finding) -> list[Finding]:
         """One that sums up others gives way to those of them that were asked for."""
-        if all(map(shown, (finding, *finding.also))) or (finding.confirmatory and shown(finding)):
+        if finding.confirmatory:
+            return [finding] if not probes or finding.probe in sources else []
+        if all(map(shown, (finding, *finding.also))):
             return [finding]
         return list(filter(shown, (replace(finding, text=finding.lead, also=()), *finding.also)))
 

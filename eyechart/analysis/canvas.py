@@ -190,7 +190,7 @@ def line_count(labels: Iterable[str]) -> int:
 def draw_points(
     panel: Axes, tallies: Mapping[float, Tally], look: Look, *, joined: bool, pooled: bool = True
 ) -> None:
-    """Pooled or with cases weighted equally, as the text is. An incomplete tally gets its range and no point."""
+    """Pooled or weighted, as in the text on them. An incomplete tally gets its range and no point."""
     found = [
         (t.interval and (t.accuracy, t.interval)) if pooled else estimate_of(t) for t in tallies.values()
     ]

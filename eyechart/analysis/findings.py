@@ -198,7 +198,8 @@ class _Writer:
         if direction:
             where = f"as {factor} rises, or is true" if level is None else f"when {factor} is {level}"
             meant = f"accuracy is {direction} {'than chance' if of_chance else where}"
-        stated = f'Registered for {source_text(probe)}: "{claim or meant}"{f" ({meant})" if claim and direction else ""}.'
+        gloss = f" ({meant})" if claim and direction else ""
+        stated = f'Registered for {source_text(probe)}: "{claim or meant}"{gloss}.'
         if not tests:
             why = f"these calls have no contrast in {factor}" if self.complete else "calls have no reply"
             if direction and self.complete:

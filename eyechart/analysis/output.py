@@ -118,7 +118,7 @@ def _line(values: Iterable[object]) -> bytes:
     return text.getvalue().encode()
 
 
-@lru_cache(maxsize=256)  # most cells repeat the row above
+@lru_cache(maxsize=64)  # most cells repeat the row above
 def _cell(text: str) -> str:
     text = shortened(text if text.isprintable() else visible(text), MOST_CHARACTERS)
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text

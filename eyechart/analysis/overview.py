@@ -142,9 +142,10 @@ def _accuracy_answer(models: Sequence[Ranked]) -> str:
     if gap is None:
         return f"{best.name} scores highest, at {scores}, but {second.name} was asked other cases."
     lead = f"{points(gap.difference)} points, 95% interval {' to '.join(map(points, gap.interval))}"
-    told = "It is ahead of" if gap.interval[0] > 0 else "These calls do not tell it apart from"
+    if gap.interval[0] <= 0:
+        return f"{best.name} scores highest, at {scores}, but is not shown to beat {second.name} ({lead})."
     warning = could_reverse(gap.difference, gap.unread, "the weaker one's")
-    return f"{best.name} scores highest, at {scores}. {told} {second.name} ({lead}){warning}."
+    return f"{best.name} scores highest, at {scores}. It is ahead of {second.name} ({lead}){warning}."
 
 
 def _reach_answer(models: Sequence[Ranked]) -> str:
@@ -162,10 +163,10 @@ def _reach_answer(models: Sequence[Ranked]) -> str:
         for each in best.sights
         if each.share is not None and each.task in theirs
     ]
+    ahead, behind = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
     return (
-        f"{best.name} sees furthest: it gets {reach}, and {second.name} gets {fmean(second.reach):.0%}. "
-        f"{best.name} is ahead on {sum(gap > 0 for gap in gaps)} and behind on {sum(gap < 0 for gap in gaps)} of the "
-        f"{len(gaps)} that both were measured on."
+        f"{best.name} sees furthest: it gets {reach}, and {second.name} {fmean(second.reach):.0%}. "
+        f"Of the {len(gaps)} that they share, the first is ahead on {ahead} and behind on {behind}."
     )
 
 
@@ -200,6 +201,8 @@ def _ranking_table(models: Sequence[Ranked], fixed: bool) -> Table:
     note += f"{EQUAL_WEIGHTS} The counts are of every call." * any(
         model.tally.equal_weight_accuracy is not None for model in models
     )
+    asked = {frozenset(each.task for each in model.sights) for model in models}
+    note += " The models were not all asked the same probes and prompts." * (len(asked) > 1)
     note += " Cost is of all a model's calls, in the currency of its price." * ("Cost" in header)
     return Table(
         "Ranking", tuple(header), tuple(tuple(row[n] for n in header) for row in rows), 1, note.strip()

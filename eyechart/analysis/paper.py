@@ -17,8 +17,12 @@ _LATEX = str.maketrans(
     {
         **{char: f"\\{char}" for char in "#$%&_{}"},
         **{char: f"{{{char}}}" for char in "[]*"},  # after a row's end, these would be read as its options
-        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
     }
 )
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$!#@]")

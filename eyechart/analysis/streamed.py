@@ -24,7 +24,7 @@ BATCH = 64  # calls that are in memory at once
 
 
 class StreamedScore(Score):
-    """Only for the export. It has its outcomes once `stored` has been read to the end, and never its marks."""
+    """Only for the export. It has its outcomes once `stored` is read to the end, and never its marks."""
 
     def __init__(self, location: Location, code: Code = ()) -> None:
         self._pinned = location.tally

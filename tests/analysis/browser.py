@@ -56,8 +56,14 @@ class Browser:
             deviceScaleFactor=1,
             mobile=width < 600,
         )
+        self._load("Page.navigate", url=path.as_uri())
+
+    def reload(self):
+        self._load("Page.reload")
+
+    def _load(self, method, **params):
         self.events.clear()
-        self.send("Page.navigate", url=path.as_uri())
+        self.send(method, **params)
         while not self.seen("Page.loadEventFired"):
             self._receive()
 

@@ -138,3 +138,20 @@ def test_no_caveat_is_cut_from_a_footnote(tmp_path):
     score.study.caveats.extend(f"caveat number {number} " + "x" * 80 for number in range(20))
     (plate,) = draw.draw_figures(analyse([score]), "svg")
     assert all(caveat in plate.footnotes[-1] for caveat in score.study.caveats)
+
+
+def test_the_heat_map_colours_the_lead_over_guessing(tmp_path, monkeypatch):
+    cases = [{"kind": "yes_no", "answer": ("yes", "no")[n % 2], "probe": "two"} for n in range(40)]
+    cases += [{"kind": "count", "answer": n, "probe": "open"} for n in range(40)]
+    score = make_score(tmp_path, cases, lambda c, *_: "yes" if c.source == "two" else str(min(c.answer, 11)))
+    chance, better = (cell.get_facecolor() for cell in drawn(monkeypatch, score)["accuracy"].axes[0].patches)
+    assert len(set(chance[:3])) == 1  # grey, at 50%
+    assert better[0] < better[2] - 0.1  # blue, at 30%
+
+
+def test_a_long_ladder_is_drawn_in_a_few_bands(tmp_path, monkeypatch):
+    cases = [{"kind": "count", "answer": n, "factors": {"count": n}} for n in range(20)]
+    score = make_score(
+        tmp_path, cases, lambda c, *_: str(min(c.answer, 5)), probes={"toy": {"difficulty": "count"}}
+    )
+    assert list(drawn(monkeypatch, score)["difficulty"].axes[0].lines[0].get_ydata()) == [1, 0.5, 0, 0, 0]

@@ -1,14 +1,15 @@
 import csv
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 from matplotlib.figure import Figure
 
-from eyechart.analysis import canvas
+from eyechart.analysis import canvas, streamed
+from eyechart.analysis.gallery import build_gallery
 from eyechart.analysis.output import write_figures, write_report
 from eyechart.analysis.overwrite import require_replaceable
-from eyechart.analysis.report import build_gallery
 from eyechart.api import open as open_study
 from eyechart.core.files import sha256
 from eyechart.core.records import Example, Image, Prompt, Target
@@ -164,14 +165,67 @@ def test_a_row_has_its_file_its_fields_and_why_nothing_was_read(eyechart, tmp_pa
     assert (wrong["file"], wrong["missed_fields"], wrong["reason"]) == ("a.jpg", "items", "")
     assert (wrong["read"], wrong["expected"]) == (replies["a"], '{"items": 3, "name": "Ada"}')
     assert "JSON" in unread["reason"]
-    table = eyechart("analyse", "s").out.split("Accuracy by field: toy\n")[1].split("\n\n")[0]
+    table = eyechart("analyse", "s", "--all").out.split("Accuracy by field: toy\n")[1].split("\n\n")[0]
     assert " ".join(table.split()) == "Field toy items 0.0% name 50.0% (all fields) 0.0%"
     gallery = build_gallery([open_study("s").score])
     assert {card[0]["read"] for card in gallery.cards} >= {"items: 4 (wrong)\nname: Ada"}
-    assert (gallery.cases[0]["file"], gallery.cases[0]["expected"]) == ("a.jpg", "items: 3\nname: Ada | A.")
+    assert (gallery.cases[0]["file"], gallery.cases[0]["wanted"]) == ("a.jpg", "items: 3\nname: Ada | A.")
 
 
 def test_an_unknown_format_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(InputError, match="unknown format 'tiff'"):
         write_figures([make_score(tmp_path / "s")], tmp_path / "figures", ["pdf", "tiff"])
     assert not (tmp_path / "figures").exists()
+
+
+def test_the_exports_memory_does_not_grow_with_the_replies(eyechart, tmp_path, monkeypatch):
+    monkeypatch.setattr(streamed, "BATCH", 2)
+
+    def peak(name, length):
+        padding = " " * length
+        make_study(tmp_path / name, [COUNT], lambda case, arm, rep: f"{rep}{padding}", reps=150)
+        tracemalloc.start()
+        assert eyechart("report", name, "-o", "calls.csv").status == 0
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        (tmp_path / "calls.csv").unlink()
+        return most
+
+    _, short, long = peak("first", 1), peak("short", 1), peak("long", 20_000)  # the first loads the modules
+    assert long - short < 150 * 20_000 / 2
+
+
+def test_the_streamed_export_equals_that_of_an_open_study_and_holds_the_pinned_tally(eyechart, tmp_path):
+    make_study(tmp_path / "s", reply=lambda case, arm, rep: ("3", "a cat, yes", "")[rep], reps=3)
+    assert eyechart("pin", "s", "--name", "kept").status == 0
+    assert {row["outcome"] for row in exported(eyechart, "s")} >= {"correct", "wrong", "unreadable"}
+    write_report([open_study("s").score], tmp_path / "open.csv")
+    assert (tmp_path / "open.csv").read_bytes() == (tmp_path / "calls.csv").read_bytes()
+    pins = tmp_path / "manifest.json"
+    pins.write_text(pins.read_text().replace('"correct": ', '"correct": 1'))
+    status, _, err = eyechart("report", "kept", "-o", "other.csv")
+    assert (status, "pinned tally" in err, (tmp_path / "other.csv").exists()) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "header"),
+    [
+        (
+            "t.tex",
+            r"the table & - & 100.0 (",
+            r"a\_b\&\textbackslash{}x\textbar{}\textless{}i\textgreater{}\% & dull",
+        ),
+        ("t.md", "| the table | - | 100.0 (", r"| a\_b\&\\x\|\<i\>% | dull |"),
+    ],
+)
+def test_a_papers_table_ranks_the_models_and_keeps_names_as_text(eyechart, tmp_path, name, row, header):
+    def reply(case, arm, rep):
+        return "no" if "dull" in arm.model.name else "a cat"
+
+    cases = [{"kind": "regex", "probe": "cases", "checks": [{"pattern": "cat"}]}] * 3
+    score = make_score(tmp_path / "s", cases, reply, models=["python:dull", r"python:a_b&\x|<i>%"])
+    assert [eyechart("report", "s", "-o", name).status for _ in range(2)] == [0, 0]
+    text = (tmp_path / name).read_text()
+    assert all(part in text for part in (row, header, score.study.id[:12], *score.caveats))
+    (tmp_path / name).write_text(text.partition("\n")[2])
+    assert eyechart("report", "s", "-o", name).status == 2

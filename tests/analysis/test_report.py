@@ -8,11 +8,12 @@ from collections import Counter
 import pytest
 from PIL import Image
 
-from eyechart.analysis import report
-from eyechart.analysis.report import build_gallery
+from eyechart.analysis import gallery
+from eyechart.analysis.gallery import build_gallery
+from eyechart.analysis.table import reason_of
 from eyechart.cli import main
 from eyechart.core.protocols import PROTOCOLS
-from eyechart.core.records import Example, Model, Prompt
+from eyechart.core.records import Example, Model, Prompt, Scored
 from eyechart.store.layouts import verify_folder
 from tests.analysis.browser import Browser
 from tests.support import studies
@@ -24,6 +25,8 @@ SHOWN = MARKUP + r"\ud800\u202e\x00"
 SERVED = Model(
     "openai:m", PROTOCOLS["openai-chat/2"], {"url": "http://127.0.0.1/v1", "model": "m", "fields": {}}
 )
+CUT_CELLS = """[...document.querySelectorAll('td')].filter(cell => !cell.checkVisibility()
+    || cell.scrollWidth > cell.clientWidth || cell.getBoundingClientRect().right > innerWidth).length"""
 CASES = [
     {
         "id": AWKWARD,
@@ -83,12 +86,14 @@ def choose(browser, name, text):
     return browser.run("document.getElementById('status').textContent")
 
 
-def test_findings_come_first_then_the_evidence(page):
+def test_the_answer_comes_first_then_the_evidence(page):
     html = page.read_text("utf-8")
     marks = [
+        "m scores ",
+        verify_folder(page.parent).id,
+        "can and cannot see",
         "<h2>Findings",
         "exploratory",
-        verify_folder(page.parent).id,
         "<h2>Figures",
         "<table>",
         "<h2>Calls",
@@ -111,7 +116,7 @@ def test_the_same_study_gives_the_same_bytes_wherever_it_lies(eyechart, page, tm
 
 
 def test_it_says_what_is_missing_and_what_it_leaves_out(eyechart, tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "MOST_CALLS", 2)
+    monkeypatch.setattr(gallery, "MOST_CALLS", 2)
     study = make_study(
         tmp_path / "s", reply=lambda case, *_: None if case.targets[0].kind == "count" else "yes"
     )
@@ -144,21 +149,19 @@ def test_the_policy_stops_any_other_script(opened):
 
 
 def test_filters_combine_and_a_pair_stays_whole(opened):
-    assert choose(opened, "outcome", "wrong") == "Showing 48 of 60 calls"
+    assert choose(opened, "outcome", "wrong") == "30 calls: 30 wrong. Showing 24."
     choose(opened, "factor", "size")
-    assert choose(opened, "level", "0") == "Showing 20 of 20 calls"
+    assert choose(opened, "level", "0") == "10 calls: 10 wrong."
     assert choose(opened, "probe", MARKUP) == "No call on this page matches."
 
 
 def test_it_works_by_keyboard(opened):
-    for _ in range(40):
-        opened.press("Tab")
-        if opened.run("document.activeElement.id") == "probe":
-            break
+    opened.run("document.querySelector('#tables details:last-of-type summary').focus()")
+    opened.press("Tab")
     opened.press("ArrowDown")
     assert opened.run("document.querySelectorAll('.card').length") == 2
     for control in ("clear", "more"):
-        for _ in range(40):
+        for _ in range(200):
             opened.press("Tab")
             if opened.run("document.activeElement.id") == control:
                 break
@@ -169,7 +172,9 @@ def test_it_works_by_keyboard(opened):
 def test_on_a_phone_nothing_overflows_and_pairs_are_side_by_side(browser, page):
     browser.open(page, 360, 740)
     browser.run("document.querySelectorAll('details').forEach(node => node.open = true)")
+    browser.run("fitTables()")  # as the toggle event is about to
     assert browser.run("document.documentElement.scrollWidth") == 360
+    assert browser.run(CUT_CELLS) == 0
     first, second = browser.run(
         "[...document.querySelector('.pair .halves').children].map(half => [half.offsetTop, half.offsetLeft])"
     )
@@ -184,9 +189,9 @@ def one_miss(case, arm, rep):
     return "no" if case.id == "case-31" else "yes"
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_CALLS", 13), ("MOST_IMAGES", 7), ("MOST_BYTES", 6000)])
+@pytest.mark.parametrize(("limit", "value"), [("MOST_CALLS", 13), ("MOST_BYTES", 6000)])
 def test_a_selection_keeps_pairs_whole_and_every_model_and_outcome(tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(report, limit, value)
+    monkeypatch.setattr(gallery, limit, value)
     found = build_gallery([make_score(tmp_path, PAIRS, one_miss, models=["python:a", "python:b"])])
     assert found.shown < found.planned == 80
     assert {len(card) for card in found.cards} == {2}
@@ -198,8 +203,8 @@ def test_a_selection_keeps_pairs_whole_and_every_model_and_outcome(tmp_path, mon
 def test_controls_come_last_and_apart_from_the_pair_that_they_repeat(tmp_path):
     controls = [{**PAIRS[at], "of": f"case-{at}"} for at in range(2)]
     found = build_gallery([make_score(tmp_path, [*PAIRS[:4], *controls])])
-    kinds = [[found.cases[call["case"]]["control"] for call in card] for card in found.cards]
-    assert kinds == [["", ""], ["", ""], ["blind", "blind"]]
+    kinds = [[found.cases[call["case"]]["role"] for call in card] for card in found.cards]
+    assert kinds == [["original"] * 2, ["original"] * 2, ["control"] * 2]
 
 
 def test_a_photograph_is_made_small_and_loses_its_metadata(tmp_path, monkeypatch):
@@ -207,9 +212,10 @@ def test_a_photograph_is_made_small_and_loses_its_metadata(tmp_path, monkeypatch
     exif[0x010F] = "private make"
     Image.new("RGB", (4000, 3000), "red").save(file, "JPEG", exif=exif, comment="private comment")
     monkeypatch.setattr(studies, "tiny_png", lambda _: file.getvalue())
-    (address,) = build_gallery([make_score(tmp_path)]).images
+    (picture,) = build_gallery([make_score(tmp_path)]).images
+    address = picture["src"]
     data = base64.b64decode(address.partition(",")[2])
-    assert Image.open(io.BytesIO(data)).size == (512, 384)
+    assert Image.open(io.BytesIO(data)).size == (1600, 1200)
     assert b"private" not in data
 
 
@@ -221,7 +227,7 @@ def test_bytes_that_are_no_picture_do_not_stop_the_page(tmp_path, monkeypatch):
 def test_every_caveat_stands_under_the_headline_figure(eyechart, tmp_path):
     score = make_score(tmp_path / "s", imported={"source": "elsewhere"})
     eyechart("report", "s", "-o", "page.html")
-    header = (tmp_path / "page.html").read_text("utf-8").partition("</header>")[0]
+    header = (tmp_path / "page.html").read_text("utf-8").partition("can and cannot see")[0]
     assert len(score.caveats) == 2
     assert all(caveat in header for caveat in score.caveats)
 
@@ -237,3 +243,94 @@ def test_a_call_shows_its_whole_conversation(eyechart, browser, tmp_path):
     )
     assert [widths for _, widths, _ in sorted(shown)] == [[4, 4, 4], [4, 4], []]
     assert all("Be brief." in text and "1 worked example came first" in text for _, _, text in shown)
+
+
+@pytest.fixture(scope="module")
+def counts(tmp_path_factory):
+    """Ten models that count up to four, with blind controls. The first also fails and mumbles."""
+    folder = tmp_path_factory.mktemp("counts")
+    cases = [{"kind": "count", "answer": n % 10, "factors": {"count": n % 10}} for n in range(40)]
+    cases += [{**case, "of": f"case-{n}", "image": 0} for n, case in enumerate(cases[:10])]
+    models = [f"hf:HuggingFaceTB/A-Long-Model-Name-{size}B" for size in range(10)]
+
+    def reply(case, arm, rep):
+        odd = {"case-0": None, "case-1": "Hm."} if arm.model.name == models[0] else {}
+        return odd.get(case.id, str(min(case.answer, 4)))
+
+    make_study(folder / "s", cases, reply, models=models, probes={"toy": {"difficulty": "count"}})
+    assert main(["report", str(folder / "s"), "-o", str(folder / "page.html")]) == 3
+    return folder / "page.html"
+
+
+def follow(browser, selector):
+    """Click a link, and give the count of calls once the page has met its new address."""
+    script = (
+        "new Promise(done => { addEventListener('hashchange', done, {once: true});"
+        f"document.querySelector({json.dumps(selector)}).click() }})"
+    )
+    browser.send("Runtime.evaluate", expression=script, awaitPromise=True)
+    return browser.run("document.getElementById('status').textContent")
+
+
+def test_a_finding_leads_to_its_calls_figure_and_table_and_a_reload_keeps_the_view(browser, counts):
+    browser.open(counts)
+    finding = "#finding-1"
+    text, example = browser.run(
+        f"['p', '.example'].map(s => document.querySelector('{finding} ' + s).textContent)"
+    )
+    assert "0.0% (0 of 20) when it is 5 to 9" in text
+    assert "Reply4Expected5" in example
+    targets = browser.run(
+        f"[...document.querySelectorAll('{finding} .links a')].slice(1, 3)"
+        ".map(link => document.querySelector(link.hash).querySelector('figcaption, summary').textContent)"
+    )
+    assert targets == ["Accuracy against difficulty.", "Accuracy by factor: toy"]
+    assert follow(browser, f"{finding} .own") == "20 calls: 20 wrong."
+    assert choose(browser, "miss", "off by one, under") == "4 calls: 4 wrong."
+    browser.reload()
+    assert browser.run("['status', 'from'].map(byId).map(n => n.value ?? n.textContent)") == [
+        "4 calls: 4 wrong.",
+        "5",
+    ]
+    assert follow(browser, ".call .links a") == "10 calls: 10 wrong."
+    assert follow(browser, ".call h3 a") == "1 call: 1 wrong."
+    browser.run("document.querySelector('.call .zoom').click()")
+    assert browser.run("document.querySelector('dialog[open] img').width") > 500
+
+
+def test_the_counts_of_the_ranking_are_those_of_the_calls_and_each_failure_has_its_reason(browser, counts):
+    browser.open(counts)
+    assert follow(browser, ".ranking a[href$='outcome=wrong']") == "20 calls: 20 wrong."
+    assert browser.run("byId('model').selectedOptions[0].text") == "A-Long-Model-Name-1B"
+    for outcome, reason in ("unreadable", "no answer"), ("error", "no reply was recorded"):
+        assert follow(browser, f".ranking a[href$='outcome={outcome}']") == f"1 call: 1 {outcome}."
+        assert f"Reason{reason}" in browser.run("byId('cards').textContent")
+
+
+def test_in_print_every_table_is_open_and_whole(browser, counts):
+    browser.open(counts, 700)
+    browser.send("Emulation.setEmulatedMedia", media="print")
+    browser.run("dispatchEvent(new Event('beforeprint'))")
+    cut = browser.run(CUT_CELLS)
+    browser.send("Emulation.setEmulatedMedia", media="")
+    assert cut == 0
+
+
+def test_calls_without_an_answer_are_kept_before_ordinary_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "MOST_CALLS", 25)
+    cases = [{"kind": "count", "answer": 1, "image": None, "probe": f"p{n // 20}"} for n in range(60)]
+    found = build_gallery([make_score(tmp_path, cases, lambda case, *_: "" if case.source == "p0" else "1")])
+    assert Counter(card[0]["outcome"] for card in found.cards) == {"unreadable": 20, "correct": 5}
+
+
+def test_calls_stay_when_there_is_no_room_for_their_pictures(tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "PICTURES", ((4, 1), (2, 1)))
+    found = build_gallery([make_score(tmp_path)])
+    assert (found.shown, [picture["exact"] for picture in found.images]) == (3, [True, False])
+
+
+def test_a_failure_is_given_without_the_servers_address():
+    record = {
+        "failures": [{"error": "old"}, {"error": "HTTP 500 from https://inside.example/v1?key=1 twice"}]
+    }
+    assert reason_of(Scored(None, "error", ()), record) == "HTTP 500 from the server twice"

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from eyechart import api
 from tests.conftest import ROOT
 from tests.support.studies import make_study
 
@@ -19,8 +20,9 @@ def strict(text):
 
 def test_findings_follow_the_id_and_lead_the_tables(eyechart, tmp_path):
     make_study(tmp_path / "s", COUNTS, up_to_four, probes=SWEPT)
-    status, out, _ = eyechart("analyse", "s")
+    status, out, _ = eyechart("analyse", "s", "--all")
     marks = [
+        "toy scores 50.0% (30 of 60).",
         "  id ",
         "unpinned",
         "1. toy, toy: falls under 50% at count 4.5",
@@ -30,7 +32,7 @@ def test_findings_follow_the_id_and_lead_the_tables(eyechart, tmp_path):
     ]
     places = [out.index(mark) for mark in marks]
     assert (status, places) == (0, sorted(places))
-    assert eyechart("analyse", "s").out == out
+    assert eyechart("analyse", "s", "--all").out == out
     assert out.startswith(brief := eyechart("analyse", "s", "--brief").out)
     assert "Acuity" not in brief
 
@@ -58,7 +60,9 @@ def test_each_study_states_the_tests_that_it_was_corrected_for(eyechart, tmp_pat
 def test_partial_scores_of_different_kinds_stay_apart(eyechart, tmp_path):
     cases = [*COUNTS[:3], {"kind": "vqa", "answer": ["cat"] * 10}]
     make_study(tmp_path / "s", cases, lambda case, *_: "dog" if case.id == "case-3" else str(case.answer))
-    assert "Soft score (count) VQA accuracy toy 100.0% 0.0%" in " ".join(eyechart("analyse", "s").out.split())
+    assert "Soft score (count) VQA accuracy toy 100.0% 0.0%" in " ".join(
+        eyechart("analyse", "s", "--all").out.split()
+    )
 
 
 def test_the_shipped_study_leads_with_its_clearest_result(eyechart):
@@ -90,7 +94,7 @@ def test_an_infinite_odds_ratio_is_null_in_json(eyechart, tmp_path):
     make_study(tmp_path / "s", cases, lambda case, *_: "yes" if case.factors["lit"] else "no", probes=design)
     (effect,) = strict(eyechart("analyse", "s", "--json").out)["factorials"][0]["effects"]
     assert (effect["odds_ratio"], effect["interval"][1]) == (None, None)
-    assert "infinity (2.3 to infinity)" in eyechart("analyse", "s").out
+    assert "infinity (2.3 to infinity)" in eyechart("analyse", "s", "--all").out
 
 
 def test_an_incomplete_study_gets_ranges_and_no_tests(eyechart, tmp_path):
@@ -105,12 +109,12 @@ def test_an_incomplete_study_gets_ranges_and_no_tests(eyechart, tmp_path):
     (group,) = result["groups"]
     assert (status, result["findings"], result["factorials"]) == (3, [], [])
     assert (group["accuracy"], group["acuity"]["threshold"]) == (None, None)
-    assert "48.3% to 50.0%" in eyechart("analyse", "s").out
+    assert "48.3% to 50.0%" in eyechart("analyse", "s", "--all").out
 
 
 def test_cases_that_lack_a_factor_are_said_to_be_left_out(eyechart, tmp_path):
     make_study(tmp_path / "s", [*COUNTS, {"kind": "count", "answer": 1}])
-    assert "Some cases have no count, and are not in those rows." in eyechart("analyse", "s").out
+    assert "Some cases have no count, and are not in those rows." in eyechart("analyse", "s", "--all").out
 
 
 def test_changed_evidence_is_not_analysed(eyechart, tmp_path):
@@ -122,7 +126,7 @@ def test_changed_evidence_is_not_analysed(eyechart, tmp_path):
 def test_a_users_text_cannot_drive_the_terminal(eyechart, tmp_path):
     cases = [{"kind": "text", "answer": f"w{n}", "factors": {"a\x1b[2J": f"\x1b{n % 2}"}} for n in range(40)]
     make_study(tmp_path / "s", cases, lambda case, *_: case.answer if int(case.answer[1:]) % 2 else "no")
-    out = eyechart("analyse", "s").out
+    out = eyechart("analyse", "s", "--all").out
     assert "when a\\x1b[2J is" in out
     assert "\x1b" not in out
 
@@ -162,7 +166,36 @@ def test_the_vlm_perception_figures_are_reproduced(eyechart, shared_data):
     assert [tuple(cells.values()) for cells in design["cells"]] == [(2, 469), (3, 2062), (4, 469)]
     assert (both(design), both(sonnet["foreground"])) == ([57.0, 52.5], [66.4, 50.0])
     assert (sonnet["cot"]["outcomes"]["correct"], sonnet["cot"]["planned"]) == (190, 360)
+    (group,) = (g for g in api.analyse("s", models=["claude-sonnet-4-6"]).groups if g.prompt == "foreground")
+    assert (group.estimate.accuracy, group.standing) == (pytest.approx(0.5), "guessing")  # as it is drawn
     # Its 66.4% comes from unequal trials alone, and is not to be told as better than chance.
     assert any(
         text.startswith("claude-sonnet-4-6 is not") and "any probe" in text for text in result["observations"]
     )
+
+
+def test_the_shipped_study_begins_with_the_answer_and_is_short(eyechart):
+    out = eyechart("analyse", ROOT / "evidence" / "three-small-models").out
+    assert out.startswith("SmolVLM-500M-Instruct scores highest, at 55.3% (354 of 640). It is ahead of")
+    assert len(out.splitlines()) < 80
+
+
+def test_a_probe_or_model_is_chosen_after_the_correction(eyechart, tmp_path):
+    cases = [{**case, "probe": probe} for probe in ("dots", "cases") for case in COUNTS]
+    swept = dict.fromkeys(("dots", "cases"), SWEPT["toy"])
+    make_study(tmp_path / "s", cases, up_to_four, probes=swept, models=["hf:o/a", "hf:o/b"])
+    whole = strict(eyechart("analyse", "s", "--json").out)
+    part = strict(eyechart("analyse", "s", "--json", "--probe", "table", "--model", "b").out)
+    assert {(each["model"], each["probe"]) for each in part["groups"] + part["findings"]} == {
+        ("hf:o/b", "cases")
+    }
+    assert (part["tested"], len(whole["tested"])) == (whole["tested"], whole["tests"])
+    tested = {(each["kind"], each["p"], each["adjusted_p"]) for each in whole["tested"]}
+    assert {(each["kind"], each["p"], each["adjusted_p"]) for each in part["findings"]} < tested
+    assert {"eyechart", "python", "numpy", "scipy", "statsmodels"} <= set(whole["versions"])
+    out = eyechart("analyse", "s", "--probe", "table", "--model", "b").out
+    assert "b, the table: falls under" in out
+    assert "Confusion: the table" in out
+    assert not {"dots", "Probe", "cases"} & set(out.replace(":", " ").replace("same cases", "").split())
+    assert "did you mean 'dots'?" in eyechart("analyse", "s", "--probe", "dot").err
+    assert eyechart("analyse", "s", "--model", "c").status == 2
