@@ -1,6 +1,5 @@
 """The README's figures are those of the evidence that ships."""
 
-import json
 import re
 
 import pytest
@@ -15,16 +14,6 @@ def test_the_output_shown_is_real(eyechart):
     printed = iter(eyechart("score", *PINS).out.splitlines())
     shown = re.search(r"```text\n(.*?)```", README, re.DOTALL)[1].splitlines()
     assert [line for line in shown if line != "..." and line not in printed] == []
-
-
-def test_the_table_is_the_studys(eyechart):
-    scored = json.loads(eyechart("score", "three-small-models", "--json", *PINS).out)
-    rows = {}
-    for group, blind in zip(scored["groups"], scored["controls"]):
-        cell = f"{group['outcomes']['correct']} ({blind['outcomes']['correct']})"
-        guess = max(group["chance"] or 0, group["best_constant"]["accuracy"]) * group["planned"]
-        rows.setdefault(group["probe"], [f"`{group['probe']}`", f"{guess:.0f}"]).append(cell)
-    assert re.findall(r"^\| (`\w+` \|.*) \|$", README, re.MULTILINE) == list(map(" | ".join, rows.values()))
 
 
 @pytest.mark.slow

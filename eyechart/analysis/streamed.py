@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from itertools import islice
 
 from eyechart.core.files import INPUTS, Files, Json
+from eyechart.core.reader import check_rules
 from eyechart.core.records import Arm, Protocol, Response, Scored
 from eyechart.core.score import read_reply, require_tally, score
 from eyechart.core.verify import Contents, verify
@@ -58,8 +59,12 @@ class StreamedScore(Score):
         """Replies are kept where they are read again: to replay a ladder, by Python, or by other rules."""
         contents = read_contents(files)
         registration, schedule = contents.registration, contents.plan.schedule
-        kept = {name for name, source in registration.sources.items() if source.adaptive}
-        kept |= {case.source for case in registration.cases.values() if case.targets[0].kind == "code"}
+        check_rules(registration.rules)  # the verifier has not come to them yet
+        pools = [source for source in registration.sources.values() if source.adaptive]
+        kept = {name for source in pools if source.ladder for name in (source.name, source.ladder.of)}
+        kept |= {
+            case.source for case in registration.cases.values() if any(t.kind == "code" for t in case.targets)
+        }
         arms = list(schedule.arms)
         for place, arm in enumerate(arms):
             if arm.source not in kept and name_of(registration.rules):

@@ -1,7 +1,7 @@
 """For each API: the request that puts a conversation to a model, and the reply in a recorded response.
 
 A `/1` protocol carries one text after at most one image. Its `/2` carries any conversation, and tells more
-kinds of failure from a reply. docs/models.md specifies them all.
+kinds of failure from a reply. docs/reference/models.md specifies them all.
 """
 
 from __future__ import annotations

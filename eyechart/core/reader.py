@@ -1,4 +1,4 @@
-"""`reader/1` and `reader/2`: the operations that reading rules are written in. See docs/reading.md.
+"""`reader/1` and `reader/2`: the operations that reading rules are written in. See docs/reference/reading.md.
 
 `reader/2` only adds operations and keys, which `reader/1` refuses, so one interpreter runs both.
 It is never given an expected answer. It gives the same result on every Python: patterns are compiled as

@@ -188,3 +188,4 @@ def test_degraded_copies_are_asked_after_the_clean_cases_and_held_against_them(t
     (found,) = score.thresholds
     assert (score.headline.planned, found.ceiling, found.difficulty) == (20, 0.75, "contrast")
     assert found.interval[0] <= 100 * 30 / 255 <= found.interval[1]
+    assert package.report(tmp_path / "s", output=tmp_path / "s.csv") == 20 + found.calls
