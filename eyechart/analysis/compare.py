@@ -10,16 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from eyechart.analysis.compare_text import call_table, probe_table, side_text, threshold_table, verdict_text
 from eyechart.analysis.gate import Check, margin_of
 from eyechart.analysis.pairing import Change, Key, changes, condition_key, pairing
-from eyechart.analysis.results import ALPHA, Acuity, acuities
+from eyechart.analysis.results import ALPHA, Acuity, Result, acuities
 from eyechart.analysis.table import TEXT, data_frame, refuse_judgments
-from eyechart.analysis.wording import (
-    Table,
-    all_notes,
-    html_list,
-    html_table,
-    html_text,
-    whole_name,
-)
+from eyechart.analysis.wording import Table, html_list, html_table, html_text, whole_name
 from eyechart.core.files import Json
 from eyechart.core.records import Scored
 from eyechart.errors import InputError, require_extra
@@ -85,13 +78,13 @@ class PairedThresholds(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Result):
     """`difference`, `interval` and `p` are of A's accuracy less B's.
 
-    They are None if a call has no reply,
-    or if every source is adaptive.
+    They are None if a call has no reply, or if every source is adaptive.
     """
 
+    scores: tuple[Score, ...]  # each study once
     a: Side
     b: Side
     overall: Paired | None  # None if only thresholds can be compared
@@ -114,18 +107,6 @@ class Comparison:
     def broke(self) -> list[_CallPair]:
         """The calls that are correct on side A and not on side B."""
         return [(a, b) for a, b in self.disagreements if a.outcome == "correct" != b.outcome]
-
-    @property
-    def scores(self) -> list[Score]:
-        return list(dict.fromkeys((self.a.score, self.b.score)))
-
-    @property
-    def complete(self) -> bool:
-        return all(score.complete for score in self.scores)
-
-    @property
-    def caveats(self) -> list[str]:
-        return all_notes(self.scores)
 
     @property
     def difference(self) -> float | None:
@@ -235,6 +216,7 @@ def compare(
     )
     names = short_names(new)
     return Comparison(
+        tuple(dict.fromkeys((a.score, b.score))),
         a,
         b,
         _paired(None, first, second, key) if shared else None,

@@ -8,7 +8,7 @@ a cluster, those are the plain counts.
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,13 +22,12 @@ from scipy.special import betainc, betaincinv, expit, logit, ndtr
 
 from eyechart.analysis.results import ALPHA, UNKNOWN, Acuity
 from eyechart.analysis.wording import could_reverse
-from eyechart.core.records import Call
+from eyechart.core.records import Call, Scored
 from eyechart.summary.intervals import Z, effective_size
 from eyechart.summary.tally import Tally
 
 Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
-# By what pairs them, each case's cluster, its accuracy, and its share of unreadable or cut-off replies.
-Cases = dict[Hashable, tuple[str, float, float]]
+Cases = dict[Hashable, tuple[str, list[Scored]]]  # by what pairs them, each case's cluster and its calls
 _QUANTILES = (np.arange(250) + 0.5) / 250
 
 
@@ -92,7 +91,7 @@ class Difference:
     accuracy_b: float
     a_better: int  # cases
     b_better: int
-    unread: float  # the weaker side's share of unreadable or cut-off replies
+    unread: float  # the weaker side's share of unreadable or cut-off replies, less those that both gave
     clusters: tuple[tuple[float, float], ...]  # each (sum of differences, cases)
 
     @property
@@ -115,13 +114,28 @@ class Difference:
 
 
 def by_case(tally: Tally, key: Callable[[Call], Hashable]) -> Cases:
-    outcomes: dict[Hashable, tuple[str, list[str]]] = {}
-    for call, outcome, _ in tally:
-        outcomes.setdefault(key(call), (tally.cluster[call.case.id], []))[1].append(outcome)
-    return {
-        case: (cluster, own.count("correct") / len(own), sum(map(own.count, UNKNOWN)) / len(own))
-        for case, (cluster, own) in outcomes.items()
-    }
+    cases: Cases = {}
+    for each in tally:
+        cases.setdefault(key(each.call), (tally.cluster[each.call.case.id], []))[1].append(each)
+    return cases
+
+
+def _accuracy(calls: Sequence[Scored]) -> float:
+    return sum(each.outcome == "correct" for each in calls) / len(calls)
+
+
+def _unread(calls: Sequence[Scored], others: Sequence[Scored]) -> float:
+    """The share of one case's `calls` that are unreadable or cut off.
+
+    An unreadable reply that `others` have too is left out, since reading it would help both sides.
+    """
+    shares: dict[str | None, float] = defaultdict(float)
+    for side, sign in (calls, 1), (others, -1):
+        for each in side:
+            if each.outcome == "unreadable":
+                shares[each.call.reply] += sign / len(side)
+    cut_off = sum(each.outcome == "truncated" for each in calls) / len(calls)
+    return cut_off + sum(share for share in shares.values() if share > 0)
 
 
 def difference(a: Cases, b: Cases) -> Difference | None:
@@ -129,8 +143,10 @@ def difference(a: Cases, b: Cases) -> Difference | None:
     shared = [(*a[case], *b[case]) for case in a if case in b]
     if not shared:
         return None
-    clusters_a, right_a, unread_a, clusters_b, right_b, unread_b = zip(*shared)
+    clusters_a, calls_a, clusters_b, calls_b = zip(*shared)
+    right_a, right_b = (list(map(_accuracy, side)) for side in (calls_a, calls_b))
     count, gaps = len(shared), np.subtract(right_a, right_b)
+    weaker, stronger = (calls_b, calls_a) if gaps.sum() > 0 else (calls_a, calls_b)
     ties = coo_array(
         (np.ones(count), (_numbered(clusters_a), count + _numbered(clusters_b))), (2 * count,) * 2
     )
@@ -141,7 +157,7 @@ def difference(a: Cases, b: Cases) -> Difference | None:
         math.fsum(right_b) / count,
         int((gaps > 0).sum()),
         int((gaps < 0).sum()),
-        math.fsum(unread_b if gaps.sum() > 0 else unread_a) / count,
+        math.fsum(map(_unread, weaker, stronger)) / count,
         tuple(zip(np.bincount(cluster, gaps).tolist(), np.bincount(cluster).tolist())),
     )
 

@@ -114,18 +114,26 @@ def _pixel_digest(path: Path) -> str | None:
 
 
 def changes(a: Offered, b: Offered, key: Key) -> Iterator[Change]:
-    """What differed between the sides, other than the replies."""
+    """What differed between the sides, other than the replies. What an import lacks is not known to differ."""
+
+    def differ(*facts: object) -> bool:
+        known = (
+            f is not None or not score.study.registration.imported for f, (score, _) in zip(facts, (a, b))
+        )
+        return facts[0] != facts[1] and all(known)
+
     first, second = _conditions(*a), _conditions(*b)
     for what in {**first, **second}:
-        if first.get(what) != second.get(what):
+        if differ(first.get(what), second.get(what)):
             yield Change(what, first.get(what), second.get(what))
     others = {key(call): call.case for call, _, _ in b[1]}
     pairs = {
         call.case.id: (call.case, others[key(call)]) for call, _, _ in a[1] if key(call) in others
     }.values()
     for name, fact in _CASE_FACTS.items():
-        if unlike := [(fact(ours), fact(other)) for ours, other in pairs if fact(ours) != fact(other)]:
-            yield Change(f"{name} of {len(unlike):,} of the cases, such as", *map(_text, unlike[0]))
+        if unlike := [(fact(ours), fact(other)) for ours, other in pairs if differ(fact(ours), fact(other))]:
+            examples = (None if each is None else _text(each) for each in unlike[0])
+            yield Change(f"{name} of {len(unlike):,} of the cases, such as", *examples)
 
 
 def _conditions(score: Score, tally: Tally) -> dict[str, str]:
@@ -135,7 +143,9 @@ def _conditions(score: Score, tally: Tally) -> dict[str, str]:
         facts.append((f"reading rules for {kind}", digest(own)[:12]))
     for arm in {(call.model, call.case.source, call.prompt): call.arm for call, _, _ in tally}.values():
         model, code = arm.model, score.study.registration.sources[arm.source].code
-        facts += [("model", model.name), ("protocol", model.protocol.name), ("settings", model.settings)]
+        facts += [("model", model.name), ("protocol", model.protocol.name)]
+        if not score.study.registration.imported:  # an import's settings only name the keys of its rows
+            facts.append(("settings", model.settings))
         facts += [("served model", served) for served in score.models[model.name].usage.served]
         facts += [("prompt", _prompt_facts(arm.prompt)), ("reps", arm.reps), ("code", dict(code))]
     values: dict[str, set[str]] = {}

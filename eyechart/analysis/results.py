@@ -312,8 +312,22 @@ class Factorial:
     cells: dict[int, int]  # how many (model, prompt, case) cells have each number of trials
 
 
+class Result:
+    """Of one or more studies, whose caveats go with it."""
+
+    scores: tuple[Score, ...]
+
+    @property
+    def complete(self) -> bool:
+        return all(score.complete for score in self.scores)
+
+    @property
+    def caveats(self) -> list[str]:
+        return all_notes(self.scores)
+
+
 @dataclass(frozen=True, repr=False)
-class Analysis:
+class Analysis(Result):
     scores: tuple[Score, ...]
     findings: tuple[Finding, ...]  # the most important first
     observations: tuple[str, ...]  # descriptive, and not corrected for their number
@@ -334,14 +348,6 @@ class Analysis:
     def fixed_groups(self) -> list[Group]:
         """Those whose accuracy can be shown and compared."""
         return [group for group in self.groups if not group.by_level]
-
-    @property
-    def complete(self) -> bool:
-        return all(score.complete for score in self.scores)
-
-    @property
-    def caveats(self) -> list[str]:
-        return all_notes(self.scores)
 
     @property
     def findings_note(self) -> str:

@@ -87,7 +87,8 @@ def accuracy_text(tally: Tally) -> str:
 
 
 def points(difference: float) -> str:
-    return f"{100 * difference:+.1f}"
+    text = f"{100 * difference:+.1f}"
+    return text if float(text) else "0.0"
 
 
 def estimate(value: float) -> str:

@@ -25,6 +25,7 @@ from eyechart.cli.common import (
     heading,
     named_studies,
     open_studies,
+    share,
     study_options,
 )
 from eyechart.core.files import Json
@@ -113,7 +114,7 @@ def compare_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fail-if-worse",
         nargs="?",
-        type=float,
+        type=share,
         const=DEFAULT_MARGIN,
         metavar="MARGIN",
         help=f"exit with status 4 unless B is shown to be at most MARGIN below A (default: {DEFAULT_MARGIN})",

@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 import json
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from eyechart import api
-from eyechart.cli.common import add_code, add_studies, named_studies, print_score, study_options
+from eyechart.cli.common import add_code, add_studies, named_studies, print_score, share, study_options
 from eyechart.cli.terminal import complain, progress
 from eyechart.errors import EyechartError
 from eyechart.summary.export import call_json, score_json
@@ -48,20 +48,8 @@ def score_flags(parser: ArgumentParser) -> None:
         "--reread", action="store_true", help="use today's rules, and list the calls that move"
     )
     about = "exit with status 4 if a model's accuracy is under X, such as 0.9"
-    parser.add_argument("--min-accuracy", type=_share, metavar="X", help=about)
+    parser.add_argument("--min-accuracy", type=share, metavar="X", help=about)
     add_code(parser)
-
-
-def _share(text: str) -> float:
-    try:
-        share = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
-        raise ArgumentTypeError(
-            f"must be from 0 to 1, or a percentage such as 90%, not '{printable(text, 40)}'"
-        )
-    return share
 
 
 def score_command(args: Namespace) -> int:

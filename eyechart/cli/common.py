@@ -15,13 +15,25 @@ from eyechart.hub.pins import Location, PinsFile
 from eyechart.settings import SETTINGS, parse_number
 from eyechart.summary.score import Score
 from eyechart.summary.scorecard import heading, scorecard
-from eyechart.text import money, table
+from eyechart.text import money, printable, table
 
 if TYPE_CHECKING:
     from eyechart.run.budget import Estimate
 
 __all__ = ["complain", "heading", "money", "progress"]
 positive = partial(parse_number, SETTINGS["n"].schema)
+
+
+def share(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = -1
+    if not 0 <= value <= 1:
+        raise argparse.ArgumentTypeError(
+            f"must be from 0 to 1, or a percentage such as 90%, not '{printable(text, 40)}'"
+        )
+    return value
 
 
 def add_output(parser: argparse.ArgumentParser, metavar: str, about: str, *, required: bool = True) -> None:

@@ -125,6 +125,21 @@ def test_an_import_is_paired_by_id_or_by_a_question_that_is_unique(
     assert json.loads(eyechart("compare", "a", "b", "--json").out or "{}").get("cases") == paired
 
 
+def test_what_an_import_does_not_record_is_no_difference(eyechart, compared, tmp_path):
+    make_study(tmp_path / "a", [{**case, "question": f"{n}?"} for n, case in enumerate(CASES)])
+    (tmp_path / "b.csv").write_text("question,answer,kind,reply\n0?,0,count,0\n1?,1,count,2\n")
+    eyechart("import", "b.csv", "--model", "people", "-o", "b")
+    assert {change["what"] for change in compared("a", "b")["changes"]} == {"model", "protocol"}
+
+
+def test_an_unreadable_reply_that_both_sides_gave_closes_no_gap(compared, tmp_path):
+    make_study(tmp_path / "a", CASES, lambda case, *_: str(case.answer) if case.answer else "I cannot tell")
+    for name, unread in ("same", "I cannot tell"), ("other", "Hard to say"):
+        replies = [unread, "9", "2", "3", "4"]
+        make_study(tmp_path / name, CASES, lambda case, *_, replies=replies: replies[case.answer])
+    assert [compared("a", name)["reversible"] for name in ("same", "other")] == [False, True]
+
+
 def test_the_gate_lists_what_broke_and_says_when_it_cannot_tell(eyechart, compared, tmp_path):
     make_study(tmp_path / "a", CASES)
     make_study(tmp_path / "b", CASES, poor)
@@ -135,7 +150,8 @@ def test_the_gate_lists_what_broke_and_says_when_it_cannot_tell(eyechart, compar
     )
     status, out, _ = eyechart("compare", "a", "a", "--fail-if-worse")
     assert (status, "too small to tell" in out, "It takes 72" in " ".join(out.split())) == (4, True, True)
-    assert eyechart("compare", "a", "a", "--fail-if-worse", "0.1").status == 0
+    assert "changed by 0.0 points" in " ".join(out.split())
+    assert [eyechart("compare", "a", "a", "--fail-if-worse", m).status for m in ("0.1", "10%")] == [0, 0]
     assert eyechart("compare", "b", "a", "--fail-if-worse", "0").status == 0
     gate = compared("a", "b", "--fail-if-worse")["gate"]
     assert (gate["passed"], gate["models"][0]["result"], len(gate["broke"])) == (False, "worse", 8)
