@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from eyechart.analysis.results import ALPHA, MANY_UNREAD, unread_share
+from eyechart.analysis.results import ALPHA, MANY_UNREAD, brought, unread_share
 from eyechart.analysis.table import missed_fields
 from eyechart.analysis.wording import (
     Table,
@@ -16,7 +16,8 @@ from eyechart.analysis.wording import (
     p_equals,
     p_text,
     points,
-    spelled,
+    source_text,
+    value_text,
 )
 from eyechart.core.records import Scored
 from eyechart.summary.tally import Tally
@@ -74,12 +75,13 @@ def probe_table(probes: Sequence[Paired]) -> Table:
 
 def threshold_table(pairs: Sequence[PairedThresholds]) -> Table:
     fits = [each.b.fit for each in pairs]
-    columns = {"Probe": [fit.source for fit in fits]}
+    heading = "Cases" if any(brought(each.b.source, each.b.calls) for each in pairs) else "Probe"
+    columns = {heading: [source_text(fit.source) for fit in fits]}
     if len(names := short_names(fit.model for fit in fits)) > 1:
         columns["Model"] = [names[fit.model] for fit in fits]
     if len({fit.prompt for fit in fits}) > 1:
         columns["Prompt"] = [fit.prompt for fit in fits]
-    columns["Difficulty"] = [each.a.factor for each in pairs]
+    columns["Difficulty"] = [each.a.axis for each in pairs]
     columns["A"], columns["B"] = (
         [threshold_text(each.a.fit) for each in pairs],
         list(map(threshold_text, fits)),
@@ -87,7 +89,7 @@ def threshold_table(pairs: Sequence[PairedThresholds]) -> Table:
     columns["Better"] = [each.better or "-" for each in pairs]
     columns["Holm p"] = [p_text(each.adjusted_p) if each.difference else "-" for each in pairs]
     notes = (
-        f"{each.a.fit.source}:{gap.warning[1:]}."
+        f"{source_text(each.a.fit.source)}:{gap.warning[1:]}."
         for each in pairs
         if (gap := each.difference) and gap.warning
     )
@@ -114,10 +116,11 @@ def _row(part: Paired) -> tuple[str, ...]:
 
 def call_table(title: str, pairs: Sequence[tuple[Scored, Scored]], result: Comparison) -> Table:
     def said(each: Scored) -> str:
-        read = " ".join((each.call.reply or "")[:200].split()) if each.read is None else spelled(each.read)
-        if each.call.case.targets[0].field:
+        case, reply = each.call.case, " ".join((each.call.reply or "")[:200].split())
+        read = reply if each.read is None else value_text(each.read, case.targets[0], case)
+        if case.targets[0].field:
             read = ", ".join(missed_fields(each)) if each.outcome == "wrong" else ""
-        return f"{each.outcome}: {printable(read, 24)}" if read else each.outcome
+        return f"{each.outcome}: {printable(read, 28)}" if read else each.outcome
 
     listed = pairs[:MOST_LISTED]
     calls, paired = [b.call for _, b in listed], [call for part in result.probes for call, _, _ in part.b]
@@ -129,7 +132,7 @@ def call_table(title: str, pairs: Sequence[tuple[Scored, Scored]], result: Compa
         columns["Model"] = [names[call.model] for call in calls]
     if len({call.prompt for call in paired}) > 1:
         columns["Prompt"] = [call.prompt for call in calls]
-    columns["Expected"] = [printable(expected(call.case), 24) for call in calls]
+    columns["Expected"] = [printable(expected(call.case, pixels=True), 28) for call in calls]
     columns["A"], columns["B"] = ([said(pair[side]) for pair in listed] for side in (0, 1))
     note = f"These are the first {MOST_LISTED}; --json lists all." if len(listed) < len(pairs) else ""
     return Table(title, tuple(columns), tuple(zip(*columns.values())), len(columns), note)

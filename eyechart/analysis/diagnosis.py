@@ -17,6 +17,7 @@ from eyechart.analysis.wording import level_text
 from eyechart.core.files import Json
 from eyechart.core.records import Case, Scored
 from eyechart.summary.baselines import error_rate, lures_taken
+from eyechart.summary.circular import circular
 from eyechart.summary.score import Score
 from eyechart.text import short_names
 
@@ -46,7 +47,7 @@ def diagnose(score: Score) -> Diagnosis:
             dict(sorted(whole.groups().items(), key=lambda item: planned.index(item[0][0]))),
         )
         for key, calls in sighted.items():
-            groups.append(_group(score.name, key, calls, blind.get(key), factors, fitted.get(key)))
+            groups.append(_group(score, key, calls, blind.get(key), factors, fitted.get(key)))
             claims += [
                 Placed(claim, *key) for claim in _group_claims(groups[-1], calls, blind.get(key), factors)
             ]
@@ -65,7 +66,7 @@ def diagnose(score: Score) -> Diagnosis:
 
 
 def _group(
-    study: str,
+    score: Score,
     key: _Key,
     calls: Calls,
     control: Calls | None,
@@ -73,10 +74,10 @@ def _group(
     acuity: Acuity | None,
 ) -> Group:
     if calls.adaptive:
-        return Group(study, *key, calls, None, {}, acuity, {}, {}, calls.source)
+        return Group(score.name, *key, calls, None, {}, acuity, {}, {}, calls.source)
     levels = {name: factor.split(calls) for name, factor in factors.items()}
     return Group(
-        study,
+        score.name,
         *key,
         calls,
         control,
@@ -86,6 +87,7 @@ def _group(
         _confusion(calls),
         calls.source,
         None if calls.cases[0].derived else calls.guessing,
+        circular(score, key),
     )
 
 
@@ -203,6 +205,8 @@ def _name_of_miss(rules: Json, case: Case, read: Any) -> str:
         return "too low" if read < target.answer else "too high"
     if kind == "yes_no":
         return f"false {read}"
+    if kind in ("box", "point"):
+        return "too little overlap" if kind == "box" else "outside the region"
     if kind == "text":
         return "a few characters wrong" if (error_rate(rules, target, read) or 0) <= 1 / 3 else "other text"
     return "another option" if kind in CLOSED else "other wrong answer"

@@ -25,6 +25,7 @@ from eyechart.analysis.wording import (
     shortened,
     source_text,
     spelled,
+    value_text,
     visible,
     wanted,
 )
@@ -152,7 +153,7 @@ def _stored(score: Score, cards: Sequence[_Card]) -> dict[int, Json]:
 
 def _case(score: Score, call: Call) -> Json:
     case, conversation = call.case, call.conversation
-    answers = (wanted(t) + (f" within {t.tolerance}" if t.tolerance else "") for t in case.targets)
+    answers = (wanted(t, case) + (f" within {t.tolerance}" if t.tolerance else "") for t in case.targets)
     return {
         "study": text(score.name),
         "id": text(case.id),
@@ -185,15 +186,15 @@ def _call(score: Score, scored: Scored) -> Json:
 
 def _read(scored: Scored) -> str | None:
     """A line for each field, with its outcome unless it is correct."""
-    if not scored.call.case.targets[0].field:
-        return None if scored.read is None else text(scored.read)
+    case = scored.call.case
+    if not case.targets[0].field:
+        return None if scored.read is None else text(value_text(scored.read, case.targets[0], case))
+    reads = (value_text(mark.read, target, case) for target, mark in zip(case.targets, scored.marks))
     said = (
-        (spelled(mark.read) or "null")
-        if mark.outcome == "correct"
-        else f"{spelled(mark.read)} ({mark.outcome})".lstrip()
-        for mark in scored.marks
+        (read or "null") if mark.outcome == "correct" else f"{read} ({mark.outcome})".lstrip()
+        for read, mark in zip(reads, scored.marks)
     )
-    return text(for_each_target(scored.call.case, said, "\n"))
+    return text(for_each_target(case, said, "\n"))
 
 
 def _pictures(paths: Sequence[Path]) -> Iterator[Json | None]:

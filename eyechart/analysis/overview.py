@@ -164,10 +164,11 @@ def _reach_answer(models: Sequence[Ranked]) -> str:
         if each.share is not None and each.task in theirs
     ]
     ahead, behind = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
-    return (
-        f"{best.name} sees furthest: it gets {reach}, and {second.name} {fmean(second.reach):.0%}. "
-        f"Of the {len(gaps)} that they share, the first is ahead on {ahead} and behind on {behind}."
-    )
+    lead = f"{best.name} sees furthest: it gets {reach}, and {second.name} {fmean(second.reach):.0%}."
+    if f"{fmean(best.reach):.0%}" == f"{fmean(second.reach):.0%}":
+        lead = f"{best.name} and {second.name} tie: each gets {reach}."
+    shared = f" Of the {len(gaps)} that they share, the first is ahead on {ahead} and behind on {behind}."
+    return lead + shared * bool(ahead or behind)
 
 
 def _ranking_table(models: Sequence[Ranked], fixed: bool) -> Table:

@@ -114,7 +114,7 @@ def _pixel_digest(path: Path) -> str | None:
 
 
 def changes(a: Offered, b: Offered, key: Key) -> Iterator[Change]:
-    """What differed between the sides, other than the replies. What an import lacks is not known to differ."""
+    """What differed between the sides, other than the replies and what an import does not record."""
 
     def differ(*facts: object) -> bool:
         known = (

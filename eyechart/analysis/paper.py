@@ -10,7 +10,7 @@ from eyechart.analysis.overwrite import FIRST_LINES
 from eyechart.analysis.results import Analysis, Group, by_task, estimate_of, sources_heading
 from eyechart.analysis.wording import EQUAL_WEIGHTS, Table, accuracy_text, notes
 from eyechart.summary.tally import Tally
-from eyechart.summary.thresholds import amount, threshold_text
+from eyechart.summary.thresholds import threshold_text
 from eyechart.text import printable
 
 _LATEX = str.maketrans(
@@ -56,6 +56,9 @@ def _tables(overview: Overview) -> Iterator[Table]:
                     g.model: f"{100 * g.tally.fields[field]:.1f}" for g in members if field in g.tally.fields
                 }
                 rows.append((f"field {field}", "-", *(shares.get(model.row.model, "-") for model in models)))
+            if any(group.circular for group in members):
+                turned = across(members, lambda g: f"{100 * g.circular.accuracy:.1f}" if g.circular else "-")
+                rows.append(("right in every rotation", "-", *turned))
         if len(fixed) > 1:
             rows.append(("All", "-", *(_accuracy(model.tally) for model in models)))
         weights = EQUAL_WEIGHTS * any(model.tally.equal_weight_accuracy is not None for model in models)
@@ -65,9 +68,8 @@ def _tables(overview: Overview) -> Iterator[Table]:
         rows = []
         for task, members in graded.items():
             first = next(group.acuity for group in members if group.acuity)
-            ladder = f"{first.quantity} {first.ladder[0]:g} to {amount(first.ladder[-1], first.fit.unit)}"
             cells = across(members, lambda g: threshold_text(g.acuity.fit, short=True) if g.acuity else "-")
-            rows.append((task, ladder.strip(), *cells))
+            rows.append((task, first.range_text, *cells))
         caption = "Thresholds, where accuracy has fallen halfway to guessing, with 95% intervals."
         if "Reach" in overview.table.header:
             rows.append(("Reach", "", *(row[1] for row in overview.table.rows)))

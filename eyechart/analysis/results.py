@@ -21,11 +21,12 @@ from eyechart.analysis.wording import (
     source_text,
 )
 from eyechart.core.records import Source
+from eyechart.summary.circular import Circular
 from eyechart.summary.intervals import interval
 from eyechart.summary.score import Score
 from eyechart.summary.scorecard import TABLE_NAME
 from eyechart.summary.tally import Tally
-from eyechart.summary.thresholds import Threshold
+from eyechart.summary.thresholds import Threshold, amount
 from eyechart.text import counted, printable
 
 Level = Union[str, int, float, bool]
@@ -133,6 +134,11 @@ class Acuity:
         return f"{quantity} ({unit})" if named and unit else unit or quantity
 
     @property
+    def range_text(self) -> str:
+        """From the easiest level to the hardest, such as "gap 48 to 0.6 px"."""
+        return f"{self.quantity} {self.ladder[0]:g} to {amount(self.ladder[-1], self.fit.unit)}".strip()
+
+    @property
     def adaptive(self) -> bool:
         return self.source.adaptive
 
@@ -228,6 +234,7 @@ class Group:
     confusion: dict[Any, dict[Any, int]]  # expected, then read (None if nothing was); empty for open answers
     source: Source  # if it is adaptive, accuracy means nothing, and of the figures only `acuity` is filled in
     guessing: float | None = None  # the better of chance and a constant answer; None if it is `by_level`
+    circular: Circular | None = None
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -244,9 +251,7 @@ class Group:
 
     @property
     def brought(self) -> bool:
-        """Whether its cases are a user's table or a dataset, and not a probe's."""
-        named = self.probe.partition("+")[0] == TABLE_NAME
-        return named or bool(self.source.dataset) or any(i.file for i in self.tally.cases[0].images)
+        return brought(self.source, self.tally)
 
     @property
     def by_level(self) -> bool:
@@ -374,6 +379,14 @@ class Analysis(Result):
             )
             + html_list(f"Observations ({OBSERVATIONS_NOTE})", self.observations)
         )
+
+
+def brought(source: Source, calls: Tally) -> bool:
+    """Whether the cases are a user's table, a dataset or an import, and not a probe's."""
+    first = calls.scored[0].call
+    named = source.name.partition("+")[0] == TABLE_NAME
+    imported = first.arm.model.protocol.name.startswith("import") and not source.design
+    return named or imported or bool(source.dataset) or any(image.file for image in first.case.images)
 
 
 def unread_share(tally: Tally) -> float:

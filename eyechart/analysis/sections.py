@@ -41,7 +41,7 @@ def sections(analysis: Analysis) -> list[Table]:
     for study, groups in grouped(analysis.groups, lambda group: group.study).items():
         fixed = [group for group in groups if not group.by_level]
         own = [_accuracy(fixed)._replace(name="accuracy"), _scores(fixed)._replace(name="pairs")]
-        own += [_acuity(groups)._replace(name="acuity")]
+        own += [_rotations(fixed)._replace(name="rotations"), _acuity(groups)._replace(name="acuity")]
         for factorial in analysis.factorials:
             if factorial.study == study:
                 own += (table._replace(probe=factorial.probe) for table in _factorial(factorial))
@@ -112,7 +112,8 @@ def _accuracy(groups: Sequence[Group]) -> Table:
         ]
 
     header = ["Accuracy", "95% interval", "Equal weights", "Chance", "Constant", "Blind"]
-    note = "Intervals allow for repeats and pairs. Constant is the best that one fixed answer scores."
+    note = "Intervals allow for repeats and pairs."
+    note += " Constant is the best that one fixed answer scores." * any(g.tally.best_constant for g in groups)
     return _by_group("Accuracy", header, groups, row, note)
 
 
@@ -129,14 +130,25 @@ def _scores(groups: Sequence[Group]) -> Table:
     return _by_group("Soft scores and pairs", header, groups, row, note)
 
 
+def _rotations(groups: Sequence[Group]) -> Table:
+    def row(group: Group) -> list[str]:
+        found = group.circular
+        if found is None:
+            return ["-"] * 4
+        given = ", ".join(f"{letter} {share:.0%}" for letter, share in found.positions.items())
+        return [percent(found.accuracy), span(found.interval), given, found.liked or "-"]
+
+    header = ["Right in every rotation", "95% interval", "Letters given", "Favours"]
+    return _by_group("Rotated options", header, groups, row, "")
+
+
 def _acuity(groups: Sequence[Group]) -> Table:
     def row(group: Group) -> list[str]:
         acuity = group.acuity
         if acuity is None:
             return ["-"] * 4
-        tried = f"{acuity.factor} {level_text(acuity.ladder[0])} to {level_text(acuity.ladder[-1])}"
         clean = accuracy_text(acuity.clean) if acuity.clean else "-"
-        return [tried, clean, f"{acuity.criterion:.0%}", threshold_text(acuity.fit)]
+        return [acuity.range_text, clean, f"{acuity.criterion:.0%}", threshold_text(acuity.fit)]
 
     header = ["Easy to hard", "Clean", "Criterion", "Threshold (95% interval)"]
     note = (
@@ -156,7 +168,8 @@ def _by_field(title: str, groups: Sequence[Group]) -> Table:
     rows = [
         [printable(name, 40), *(percent(group.tally.fields.get(name)) for group in groups)] for name in names
     ]
-    rows += [["(all fields)", *(accuracy_text(group.tally) for group in groups)]] if names else []
+    wholes = (group.tally.by(lambda call: bool(call.case.targets[0].field)).get(True) for group in groups)
+    rows += [["(all fields)", *(accuracy_text(each) if each else "-" for each in wholes)]] if names else []
     return _table(f"Accuracy by field: {title}", ["Field", *_models(groups)], rows, 1)
 
 
@@ -170,7 +183,7 @@ def _by_level(title: str, groups: Sequence[Group]) -> Table:
         [level_text(level), *(_cell(each.levels.get(level)) for each in acuities)]
         for level in acuities[0].joint_ladder(*acuities)
     ]
-    header = [acuities[0].factor, *_models([group for group in groups if group.acuity])]
+    header = [acuities[0].axis, *_models([group for group in groups if group.acuity])]
     note = (
         "The levels were chosen adaptively, so a total over them would mean nothing."
         * groups[0].source.adaptive

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eyechart.core.records import Case, Target
 from eyechart.errors import InputError
@@ -131,15 +131,25 @@ def spelled(value: object) -> str:
     return str(value) if type(value) is int else json.dumps(value, ensure_ascii=False)
 
 
-def expected(case: Case) -> str:
+def expected(case: Case, *, pixels: bool = False) -> str:
     """The answer, as JSON if it has fields."""
-    return spelled(case.answer) if case.targets[0].field else wanted(case.targets[0])
+    return (
+        spelled(case.answer) if case.targets[0].field else wanted(case.targets[0], case if pixels else None)
+    )
 
 
-def wanted(target: Target) -> str:
+def value_text(value: Any, target: Target, case: Case | None) -> str:
+    """A box or a point is in pixels of the image that was sent, if the case is given and has its size."""
+    size = case and next((image.size for image in case.images), None)
+    if size and target.kind in ("box", "point") and isinstance(value, (list, tuple)):
+        return f"{[round(share * size[at % 2]) for at, share in enumerate(value)]} px"
+    return spelled(value)
+
+
+def wanted(target: Target, case: Case | None = None) -> str:
     """Each right answer, or what each check asks for."""
     if target.answer is not None:
-        return " | ".join(map(spelled, (target.answer, *target.accepted)))
+        return " | ".join(value_text(each, target, case) for each in (target.answer, *target.accepted))
     checks = (
         check.get("label")
         or f"{'matches' if check.get('must', True) else 'does not match'} {check['pattern']}"

@@ -10,6 +10,7 @@ from eyechart.analysis.analyse import analyse, analysis_json
 from eyechart.analysis.compare import compare, comparison_json
 from eyechart.analysis.figures import error_bars, heat_maps, prompt_invariance, trade_offs
 from eyechart.analysis.ladders import cards, difficulty_curves
+from eyechart.analysis.overview import overviews
 from eyechart.analysis.sections import sections
 from eyechart.analysis.table import summary_table
 from eyechart.analysis.wording import estimate
@@ -67,6 +68,11 @@ def test_adaptive_runs_are_compared_by_their_thresholds(exam):
     assert [each.better for each in compare([exam, exam]).thresholds] == [None] * 3
     with pytest.raises(InputError, match="without --adaptive"):
         compare([exam, exam], fail_if_worse=True)
+
+
+def test_of_two_models_that_fail_every_easiest_level_neither_sees_furthest():
+    (overview,) = overviews(analyse([simulate(Random(0), [guess, guess], ["acuity"], 32, adaptive=True)]))
+    assert overview.answer == "model-0 and model-1 tie: each gets 0% of the way up 1 ladder of difficulty."
 
 
 def test_a_wording_is_tested_within_levels():

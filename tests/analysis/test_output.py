@@ -5,12 +5,14 @@ import tracemalloc
 
 import pytest
 from matplotlib.figure import Figure
+from PIL import Image as Picture
 
 from eyechart.analysis import canvas, streamed
 from eyechart.analysis.gallery import build_gallery
 from eyechart.analysis.output import write_figures, write_report
 from eyechart.analysis.overwrite import require_replaceable
 from eyechart.api import open as open_study
+from eyechart.api import run
 from eyechart.core.files import sha256
 from eyechart.core.records import Example, Image, Prompt, Target
 from eyechart.errors import EvidenceError, InputError
@@ -229,3 +231,34 @@ def test_a_papers_table_ranks_the_models_and_keeps_names_as_text(eyechart, tmp_p
     assert all(part in text for part in (row, header, score.study.id[:12], *score.caveats))
     (tmp_path / name).write_text(text.partition("\n")[2])
     assert eyechart("report", "s", "-o", name).status == 2
+
+
+def test_all_fields_is_of_the_cases_that_have_fields(eyechart, tmp_path):
+    cases = [{**COUNT, "field": "items"}, COUNT]
+    make_study(tmp_path / "s", cases, lambda case, *_: '{"items": 4}' if case.id == "case-0" else "3")
+    assert "(all fields) 0.0%" in " ".join(eyechart("analyse", "s", "--all").out.split())
+
+
+def test_people_read_a_box_in_pixels(eyechart, tmp_path):
+    Picture.new("RGB", (200, 100)).save(tmp_path / "a.png")
+    (tmp_path / "t.csv").write_text('image,question,answer,kind\na.png,Where?,"20, 10, 60, 50",box\n')
+    for name, reply in ("a", "[20, 10, 60, 50]"), ("b", "[120, 10, 160, 50]"):
+        run(cases="t.csv", models=[lambda *_, reply=reply: reply], coordinates="pixels", output=name)
+    gallery = build_gallery([open_study("b").score])
+    call = gallery.cards[0][0]
+    assert (gallery.cases[0]["wanted"].split(" within")[0], call["read"], call["miss"]) == (
+        "[20, 10, 60, 50] px",
+        "[120, 10, 160, 50] px",
+        "too little overlap",
+    )
+    assert "wrong: [120, 10, 160, 50] px" in eyechart("compare", "a", "b").out
+
+
+def test_rotated_options_are_in_the_tables(eyechart, tmp_path):
+    (tmp_path / "t.csv").write_text("question,A,B,answer\nWhich is even?,two,three,A\n")
+    study = run(cases="t.csv", circular=True, models=[lambda *_: "A"], output="s")
+    assert "the table 0.0% 0.0% to 94.5% A 100%, B 0%" in " ".join(
+        eyechart("analyse", "s", "--all").out.split()
+    )
+    study.report("s.md")
+    assert "| right in every rotation | - | 0.0 |" in (tmp_path / "s.md").read_text()
