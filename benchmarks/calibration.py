@@ -74,7 +74,7 @@ def difference_coverage(clustering: str, count: int, a: float, b: float, runs: i
         sizes = rng.choice(choices, count)
         first, second = (
             {
-                (cluster, case): (str(cluster), float(case < right), 0.0)
+                (cluster, case): (str(cluster), float(case < right), {})
                 for cluster, right in enumerate(draw_clusters(rng, share, sizes, correlation).tolist())
                 for case in range(sizes[cluster])
             }

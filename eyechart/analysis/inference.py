@@ -27,7 +27,8 @@ from eyechart.summary.intervals import Z, effective_size
 from eyechart.summary.tally import Tally
 
 Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
-Cases = dict[Hashable, tuple[str, list[Scored]]]  # by what pairs them, each case's cluster and its calls
+_Unread = Mapping[str | None, float]  # the share of calls with each unreadable reply, and under None, cut off
+Cases = dict[Hashable, tuple[str, float, _Unread]]  # by what pairs them, each case's cluster and accuracy
 _QUANTILES = (np.arange(250) + 0.5) / 250
 
 
@@ -114,28 +115,26 @@ class Difference:
 
 
 def by_case(tally: Tally, key: Callable[[Call], Hashable]) -> Cases:
-    cases: Cases = {}
+    cases: dict[Hashable, list[Scored]] = {}
     for each in tally:
-        cases.setdefault(key(each.call), (tally.cluster[each.call.case.id], []))[1].append(each)
-    return cases
+        cases.setdefault(key(each.call), []).append(each)
+
+    def facts(own: Sequence[Scored]) -> tuple[str, float, _Unread]:
+        unread: dict[str | None, float] = defaultdict(float)
+        for call, outcome, _ in own:
+            if outcome in UNKNOWN:
+                unread[call.reply if outcome == "unreadable" else None] += 1 / len(own)
+        correct = sum(each.outcome == "correct" for each in own)
+        return tally.cluster[own[0].call.case.id], correct / len(own), unread
+
+    return {case: facts(own) for case, own in cases.items()}
 
 
-def _accuracy(calls: Sequence[Scored]) -> float:
-    return sum(each.outcome == "correct" for each in calls) / len(calls)
-
-
-def _unread(calls: Sequence[Scored], others: Sequence[Scored]) -> float:
-    """The share of one case's `calls` that are unreadable or cut off.
-
-    An unreadable reply that `others` have too is left out, since reading it would help both sides.
-    """
-    shares: dict[str | None, float] = defaultdict(float)
-    for side, sign in (calls, 1), (others, -1):
-        for each in side:
-            if each.outcome == "unreadable":
-                shares[each.call.reply] += sign / len(side)
-    cut_off = sum(each.outcome == "truncated" for each in calls) / len(calls)
-    return cut_off + sum(share for share in shares.values() if share > 0)
+def _unread(own: _Unread, other: _Unread) -> float:
+    """Less the unreadable replies that the other side gave too, since reading those would help both."""
+    return sum(
+        share if reply is None else max(0.0, share - other.get(reply, 0.0)) for reply, share in own.items()
+    )
 
 
 def difference(a: Cases, b: Cases) -> Difference | None:
@@ -143,10 +142,9 @@ def difference(a: Cases, b: Cases) -> Difference | None:
     shared = [(*a[case], *b[case]) for case in a if case in b]
     if not shared:
         return None
-    clusters_a, calls_a, clusters_b, calls_b = zip(*shared)
-    right_a, right_b = (list(map(_accuracy, side)) for side in (calls_a, calls_b))
+    clusters_a, right_a, unread_a, clusters_b, right_b, unread_b = zip(*shared)
     count, gaps = len(shared), np.subtract(right_a, right_b)
-    weaker, stronger = (calls_b, calls_a) if gaps.sum() > 0 else (calls_a, calls_b)
+    weaker, stronger = (unread_b, unread_a) if gaps.sum() > 0 else (unread_a, unread_b)
     ties = coo_array(
         (np.ones(count), (_numbered(clusters_a), count + _numbered(clusters_b))), (2 * count,) * 2
     )

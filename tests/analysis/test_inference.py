@@ -105,6 +105,6 @@ def test_the_interval_leaves_out_zero_exactly_when_the_test_finds_a_difference()
 
 
 def test_cases_that_either_side_ties_together_are_one_cluster():
-    apart = {case: (str(case), 1.0, 0.0) for case in range(16)}
-    together = dict.fromkeys(range(16), ("photo", 0.0, 0.0))
+    apart = {case: (str(case), 1.0, {}) for case in range(16)}
+    together = dict.fromkeys(range(16), ("photo", 0.0, {}))
     assert difference(apart, together).p == difference(together, apart).p == 1
