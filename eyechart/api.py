@@ -289,9 +289,10 @@ def show(case: str, config: PathLike | None = None, **settings: Any) -> dict[str
     """
     from eyechart.run.prepare import names_cases, recorded_requests, with_case
 
-    if settings.get("inputs") is None and not (config or names_cases(settings)):
+    new = config or names_cases(settings) or (settings.get("exam") and settings.get("inputs") is None)
+    if settings.get("inputs") is None and not new:
         settings["inputs"] = with_case(case, PinsFile(_optional(settings.get("manifest"))))
-    if config or names_cases(settings) or settings.get("models"):
+    if new or settings.get("models") or settings.get("model"):
         return _prepare(config, None, False, {**settings, "case": [case]}).requests(case)
     study = verify(settings["inputs"], manifest=settings.get("manifest"))
     return recorded_requests(study.verified, study.name, case, settings.get("prompts"))

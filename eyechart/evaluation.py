@@ -21,7 +21,7 @@ __all__ = ["Probe", "Result", "Sample", "load_model", "load_probe"]
 
 @dataclass(frozen=True)
 class Result:
-    """The headline figures of a finished study, without its controls."""
+    """The headline figures of a finished study, without its controls. An adaptive one has no accuracy."""
 
     accuracy: float | None
     interval: tuple[float, float] | None
@@ -49,14 +49,15 @@ def evaluate(
         raise InputError("prompt is the id of one of the probe's prompts; evaluate once for each")
     study = run(probes=[probe], models=[model], n=n, prompts=prompt, **settings)
     headline, difficulty = study.score.headline, probe.difficulty
+    fixed = bool(study.score.fixed)
     return Result(
-        accuracy=headline.accuracy,
-        interval=headline.interval,
+        accuracy=headline.accuracy if fixed else None,
+        interval=headline.interval if fixed else None,
         outcomes=headline.outcomes,
         per_bucket=_accuracies(
             headline, lambda case: case.factors.get(difficulty) if difficulty else str(case.answer)
         ),
-        pair_consistency=headline.pair_consistency,
+        pair_consistency=headline.pair_consistency if fixed else None,
         path=study.path,
         id=study.id,
         study=study,

@@ -107,7 +107,6 @@ def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
                 "No reply came. If a model's name, URL or settings are wrong, give the corrected command."
             )
         more = " --base-url URL" * stopped.lacks_url + " --budget MORE" * stopped.over_budget
-        more += "".join(f" --reuse {shlex.quote(study)}" for study in args.reuse or ())
         more += "".join(f" {shlex.quote(word)}" for word in stopped.named_again)
         if not stopped.capped:  # its message says how to go on
             progress(f"To go on: {run} --resume -o {here}{more}")
@@ -124,8 +123,9 @@ def _dry_run(args: Namespace, settings: Json) -> int:
     plan, estimates = api.estimate(args.config, **settings)
     schedule = plan.schedule
     sent, at_most = sum(each.calls for each in estimates), "at most " * (schedule.most < schedule.size)
-    size = f"{at_most}{counted(sent, 'call')} on {counted(len(schedule.cases), 'case')}"
-    size += f"; {schedule.most - sent:,} more are taken from the reused studies" * (sent < schedule.most)
+    size = f"{at_most * bool(sent)}{counted(sent, 'call')} on {counted(len(schedule.cases), 'case')}"
+    taken = "the others" if at_most else f"{schedule.most - sent:,} more"
+    size += f"; {taken} are taken from the reused studies" * (sent < schedule.most)
     print(printable(f"{schedule.registration.name}: {size}"))
     if args.resume:
         print("This is the whole plan, with any calls that have their reply already.")

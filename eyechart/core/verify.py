@@ -320,6 +320,16 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
         if fields:
             yield f"{name} was sent text that the registration lacks, in: {fields}"
     yield from _other_models(calls)
+    yield from _adaptive(contents) if calls else ()
+
+
+def _adaptive(contents: Contents) -> Iterator[str]:
+    """The counts of an adaptive run, read as an accuracy."""
+    sources = contents.registration.sources
+    if pools := sorted(name for name in sources if sources[name].adaptive):
+        where = f" in {', '.join(pools)}" * (len(pools) < len(sources))
+        so = "so only the thresholds there can be compared, not accuracy"
+        yield f"levels were chosen adaptively{where}, {so}"
 
 
 def _other_models(calls: list[Call]) -> Iterator[str]:

@@ -23,7 +23,6 @@ from eyechart.errors import EvidenceError, InputError
 from eyechart.hub.client import Hub, Remote, download, list_files
 from eyechart.hub.pins import Address, Location, address_of
 from eyechart.store.layouts import read_contents, verify_folder
-from eyechart.text import counted
 
 ARCHIVES = "archives"
 ARCHIVE_NAME = re.compile(rf"{ARCHIVES}/images-[0-9]{{2}}\.zip")
@@ -121,7 +120,7 @@ class _Download:
             self._download(name for name in names.values() if name in self._listed or not pool)
             return
         self._download(archives)
-        _log.info("unpacking %s", counted(len(names), "image"))
+        _log.info("unpacking the images")
         (self._folder / IMAGES).mkdir(exist_ok=True)
         places = {image: self._folder / name for image, name in names.items()}
         for archive in archives:

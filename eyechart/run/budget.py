@@ -79,9 +79,15 @@ def most_input_tokens(call: Call) -> int:
 
 
 def estimate(
-    plan: Plan, models: Sequence[ModelSpec], skip: Callable[[Call], bool] = lambda call: False
+    plan: Plan,
+    models: Sequence[ModelSpec],
+    skip: Callable[[Call], bool] = lambda call: False,
+    most_sent: Mapping[tuple[str, str, str], int] | None = None,
 ) -> list[Estimate]:
-    """Without the calls that `skip` names. An adaptive arm counts as its most calls, at their mean cost."""
+    """Without the calls that `skip` names. An adaptive arm counts as its most calls, at their mean cost.
+
+    `most_sent` gives that number, by model, source and prompt, where it is not the ladder's.
+    """
     specs, sources = by_planned_name(models), plan.schedule.registration.sources
     by_arm: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for call in first_reps(plan):
@@ -94,9 +100,10 @@ def estimate(
         total["output"] += reps * min(usual, cap)
         total["cap"] += reps * cap
     totals = {name: Counter[str]() for name in specs}
-    for (name, source, _), total in by_arm.items():
+    for (name, source, prompt), total in by_arm.items():
         ladder, pool = sources[source].ladder, total["calls"]
         asked = min(pool, ladder.calls or pool) if ladder else pool
+        asked = min(asked, (most_sent or {}).get((name, source, prompt), asked))
         totals[name].update({key: count * asked // (pool or 1) for key, count in total.items()})
     estimates = []
     for name, total in totals.items():

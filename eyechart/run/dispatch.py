@@ -213,6 +213,12 @@ class Dispatcher:
             self.stop(call.model, capped(cap))
             self._stopped[call.model] = capped(cap)  # in place of any other reason, since this one will last
 
+    def note_stored(self, attempt: Call) -> None:
+        """An attempt in the journal that may not have come through `keep`."""
+        self.note_cut_off(attempt)
+        if attempt.reply is not None:
+            self._replied.add(attempt.model)
+
     def wants(self, model: str) -> bool:
         return not self.halted.is_set() and model not in self._stopped
 

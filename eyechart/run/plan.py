@@ -147,7 +147,7 @@ def batch_rounds(plan: Plan) -> str:
         -(-each.calls // each.round_size) + bool(each.of) if each and each.calls else 1 for each in ladders
     )
     rounds = "1 round, which" if most == 1 else f"up to {most:,} rounds, one after another, each of which"
-    return f"in batches, at half the price, in {rounds} can take a day"
+    return f"in batches, at half the price, in {rounds} can take a day; a budget adds rounds"
 
 
 def _check_request(call: Call) -> None:

@@ -5,6 +5,7 @@ A stored registration needs the standard library alone, for `run --show`.
 
 from __future__ import annotations
 
+import logging
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from eyechart.core.files import Json
+from eyechart.core.files import MANIFEST, Json
 from eyechart.core.records import Registration
 from eyechart.core.schedules import Plan
 from eyechart.core.verify import Study
@@ -24,14 +25,15 @@ from eyechart.run.plan import Selection, check_plan, make_plan
 from eyechart.run.record import Options, lacks_its_url, stored_options
 from eyechart.settings import check_values, in_group, spelled
 from eyechart.store.layouts import stored_calls, stored_registration, verify_folder
-from eyechart.store.writing import has_files
-from eyechart.text import unknown
+from eyechart.store.writing import has_files, image_files
+from eyechart.text import printable, unknown
 
 if TYPE_CHECKING:
     from eyechart.probes.base import Probe
     from eyechart.run.budget import Estimate
     from eyechart.sources.spec import StudySpec
 
+log = logging.getLogger(__name__)
 _NARROWING = {"limit", "prompts", "reps"}  # settings that can also plan a part of a stored registration
 
 
@@ -46,14 +48,17 @@ class Prepared(NamedTuple):
         from eyechart.run.budget import estimate
 
         models, reuse = self.options.models, self.options.reuse
+        if self.stored:
+            image_files(self.stored)
         with self._plan(resolve=bool(reuse)) as plan:
             plan = reuse.adopted(plan, models) if reuse else plan
             check_plan(plan, models)
-        return plan, estimate(plan, models, reuse.holds) if reuse else estimate(plan, models)
+        held = (reuse.holds, reuse.most_sent(plan)) if reuse else ()
+        return plan, estimate(plan, models, *held)
 
     def requests(self, case_id: str) -> dict[str, Json]:
         """By a line that says whose it is, each request that the case would get."""
-        with self._plan() as plan:
+        with self._plan(fixed=True) as plan:
             name, calls = plan.schedule.registration.name, plan.schedule.calls()
             return {
                 f"{name}: case {case_id}, prompt {call.prompt}, unsent, for {call.model}": call.request or {}
@@ -62,8 +67,11 @@ class Prepared(NamedTuple):
             }
 
     @contextmanager
-    def _plan(self, *, resolve: bool = False) -> Iterator[Plan]:
-        """With `resolve`, local models have the settings that a run would give them, and so its keys."""
+    def _plan(self, *, resolve: bool = False, fixed: bool = False) -> Iterator[Plan]:
+        """With `resolve`, local models have the settings that a run would give them, and so its keys.
+
+        With `fixed`, a case of an adaptive pool can be picked like any other.
+        """
         models = self.options.models
         resolved = {
             spec.planned_name: local.resolve(spec.loaded or spec.bare_name, spec.settings, self.options.ray)
@@ -72,6 +80,9 @@ class Prepared(NamedTuple):
         }
         with tempfile.TemporaryDirectory() as scratch:
             registration = self.stored or self.place(Path(scratch))
+            if fixed:
+                sources = {name: each._replace(ladder=None) for name, each in registration.sources.items()}
+                registration = registration._replace(sources=sources)
             yield make_plan(registration, models, self.options.selection, resolved)
 
 
@@ -103,6 +114,8 @@ def prepare(
         registration = stored_registration(folder)
         prepared = Prepared(options, lambda _: registration, folder, registration)
     elif resume and not (asked or config or "models" in settings):
+        if folder and (folder / MANIFEST).exists():
+            raise InputError(f"{folder} holds a finished study, so resuming would send nothing")
         raise InputError(f"{folder} holds no run to resume; give the command that started it again")
     else:
         from eyechart.sources.register import register
@@ -126,11 +139,20 @@ def prepare(
     options = prepared.options._replace(models=models, concurrency=concurrency, budget=merged.get("budget"))
     if spec:
         spec.require_within_limit(len(models))
+    reused = reused or _still_there(earlier.get("reuse", ()))
     if reused:
         from eyechart.run.reuse import Reuse
 
         options = options._replace(reuse=Reuse(list(map(verify, reused))))
     return prepared._replace(options=options)
+
+
+def _still_there(folders: Sequence[str]) -> list[Path]:
+    """Of the studies that a journal's run was reusing. A journal cannot have one downloaded."""
+    there = {folder: Path(folder).is_dir() and has_files(Path(folder)) for folder in folders}
+    for folder in (folder for folder in there if not there[folder]):
+        log.warning("%s", printable(f"{folder} is gone, so no more calls are taken from it"))
+    return [Path(folder) for folder in there if there[folder]]
 
 
 def _exam(has_cases: bool) -> Json:

@@ -224,7 +224,7 @@ def _record(
             if budget.prices:
                 log.info("%s", budget.statement())
     if options.reuse:  # its replies enter the journal without passing through the dispatcher
-        read_journal(registration, dispatcher.note_cut_off)
+        read_journal(registration, dispatcher.note_stored)
     missing = journal.missing
     if not (missing or dispatcher.capped or journal.batches):
         journal.starts[-1].update(_environment(options))  # only now are the workers of a Ray cluster known
@@ -277,7 +277,8 @@ def _resumed(journal: Journal, specs: Mapping[str, ModelSpec], options: Options)
 def _start(options: Options) -> Json:
     """The facts of this start, for the journal."""
     stored = {**options._asdict(), "selection": options.selection._asdict()}
-    del stored["reuse"], stored["cancel"]
+    stored["reuse"] = options.reuse.folders if options.reuse else []
+    del stored["cancel"]
     published = {"preregistration": options.preregistration} if options.preregistration else {}
     return {
         "started_at": timestamp(time.time()),

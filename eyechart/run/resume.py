@@ -91,12 +91,14 @@ def last_options(journal: Journal) -> Json | None:
         selection = get(options, "part" if "part" in options else "selection", dict)  # the first in format 1
         kinds = {"cases": list, "prompts": list, "limit": int, "reps": int}
         names = [*get(selection, "cases", list, ()), *get(selection, "prompts", list, ())]
-        require(all(isinstance(name, str) for name in names), "an id is not text")
+        reused = get(options, "reuse", list, ())
+        require(all(isinstance(name, str) for name in [*names, *reused]), "an id is not text")
         return {
             "models": models,
             "selection": {key: get(selection, key, kind, None) for key, kind in kinds.items()},
             "concurrency": get(options, "concurrency", int, None),
             "budget": get(options, "budget", (int, float), None),
+            "reuse": reused,
             "ray": get(options, "ray", str, None),
             "preregistration": get(options, "preregistration", dict, None),
         }

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from eyechart.core.files import Json, decode, digest
 from eyechart.core.records import Call, Model, Registration
-from eyechart.core.schedules import Plan
-from eyechart.core.verify import Study, answered
+from eyechart.core.schedules import Adaptive, Plan
+from eyechart.core.verify import Study, answered, outcomes_of
 from eyechart.errors import InputError
+from eyechart.run.folder import read_journal
 from eyechart.run.models import ModelSpec, by_planned_name, is_cut_off
 from eyechart.run.providers import cap_of
 from eyechart.store.journal import Journal
@@ -26,6 +29,7 @@ _CAP_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOut
 
 class Held(NamedTuple):
     origin: str
+    case: str
     checks: str | None  # the digest of what its reply was checked by; None if that was changed already
     stored: bytes  # its response and timing
 
@@ -34,22 +38,28 @@ class Reuse:
     """The replies of some verified studies or journals. Of two with one key, the earlier named counts."""
 
     def __init__(self, studies: Sequence[Study]) -> None:
+        self.folders = [str(study.registration.folder.resolve()) for study in studies]
         self._models = [model for study in studies for model in study.plan.models]
         self._held: dict[str, dict[str, Held]] = {}  # by key and case, since two cases can ask the same
         # Of the models that a cap stopped: by the key without that cap, the cap and the key with it.
         self._under_a_cap: dict[str, tuple[int, str]] = {}
+        self._in_batches: dict[str, Path] = {}  # by model, a run whose batch may be making its calls
         for study in studies:
             stopped = () if study.id else {call.model for call in study.calls if is_cut_off(call)}
             registration = study.registration
             if registration.imported:
                 raise InputError(f"{registration.folder} is an import, which holds no requests to match")
+            batches = read_journal(registration).batches if study.contents.stage == "journal" else {}
+            running = (facts for facts in batches.values() if facts["state"] in ("submitting", "running"))
+            self._in_batches |= {facts["model"]: registration.folder for facts in running}
             origin = study.id or f"journal of {registration.pin}"
             for call, record in stored_calls(study):
                 if call.reply is not None:
                     stored = encode(
                         {key: record[key] for key in ("response", "timing", "batch") if key in record}
                     )
-                    held = Held(origin, None if call.rechecked else _checks(call, registration), stored)
+                    checks = None if call.rechecked else _checks(call, registration)
+                    held = Held(origin, call.case.id, checks, stored)
                     self._held.setdefault(call.key, {}).setdefault(call.case.id, held)
                     if call.model in stopped and not is_cut_off(call):
                         self._under_a_cap[_uncapped_key(call)] = (
@@ -59,6 +69,31 @@ class Reuse:
 
     def holds(self, call: Call) -> bool:
         return self._find(call) is not None
+
+    def most_sent(self, plan: Plan) -> dict[tuple[str, str, str], int]:
+        """By model, adaptive source and prompt, the most calls that are left after the held rounds."""
+        schedule, registration = plan.schedule, plan.schedule.registration
+        calls = list(schedule.calls()) if isinstance(schedule, Adaptive) else []
+
+        def reply_in(slot: int) -> Call | None:
+            held = self._find(calls[slot])
+            call = held and answered(calls[slot], decode(held.stored))
+            return call if call and call.reply is not None else None
+
+        outcome_of = outcomes_of(reply_in, registration.rules)
+        rounds, taken, waiting = schedule.rounds(outcome_of), Counter[tuple[str, str, str]](), set()
+        while calls and (slots := next(rounds)):
+            for slot in slots:
+                arm = calls[slot].model, calls[slot].case.source, calls[slot].prompt
+                if outcome_of(slot) is None:
+                    waiting.add(arm)
+                else:
+                    taken[arm] += 1
+        return {
+            arm: ladder.calls - count if arm in waiting else 0
+            for arm, count in taken.items()
+            if (ladder := registration.sources[arm[1]].ladder) and ladder.calls
+        }
 
     def _find(self, call: Call) -> Held | None:
         """A run that a cap stopped is begun again with a larger one. A reply that ended by itself stands."""
@@ -77,9 +112,7 @@ class Reuse:
         filled = False
         for slot, call in journal.due():
             if call.model in models and (held := self._find(call)):
-                changed: Json = (
-                    {} if held.checks == _checks(call, journal.registration) else {"rechecked": True}
-                )
+                changed: Json = {"rechecked": True} if _rechecked(call, held, journal.registration) else {}
                 record = call_record(call, **decode(held.stored), origin=held.origin, **changed)
                 # A newer protocol may tell a failure from what an older one took for a reply.
                 if answered(call, record).reply is not None:
@@ -94,6 +127,11 @@ class Reuse:
         """
         specs, registration, arms = by_planned_name(models), plan.schedule.registration, plan.schedule.arms
         for model in plan.models:
+            if folder := self._in_batches.get(model.name):
+                raise InputError(
+                    f"{folder} has a batch of {model.name} open, whose calls would be paid for twice: "
+                    "first collect it there with --resume, or end it with --cancel"
+                )
             alike = (
                 old for old in self._models if _differs_by_defaults(old, model, specs[model.name].settings)
             )
@@ -117,6 +155,13 @@ def _uncapped_key(call: Call) -> str:
     model = call.arm.model
     rest = {"/".join(path): value for path, value in _leaves(model.settings) if path[-1] not in _CAP_KEYS}
     return call._replace(arm=call.arm._replace(model=model._replace(settings=rest))).key
+
+
+def _rechecked(call: Call, held: Held, registration: Registration) -> bool:
+    """A new case may ask what another did, as blind controls do. If that one stands, nothing was changed."""
+    other = registration.cases.get(held.case, call.case)
+    alike = (call._replace(case=case) for case in (call.case, other) if case.parts == call.case.parts)
+    return all(held.checks != _checks(each, registration) for each in alike)
 
 
 def _checks(call: Call, registration: Registration) -> str:

@@ -106,8 +106,8 @@ def write_registration(folder: Path, registration: Registration) -> Registration
     return registration._replace(folder=folder, pin=pin, image_files={})
 
 
-def copy_registration(registration: Registration, folder: Path) -> Registration:
-    """The same bytes in another folder; or, from another project's layout, the same cases in eyechart's."""
+def image_files(registration: Registration) -> dict[str, Path]:
+    """By name, those of all its cases. Raises InputError if it has kept only some."""
     files = {
         image.name: registration.folder / registration.image_file(image) for image in registration.images()
     }
@@ -116,6 +116,12 @@ def copy_registration(registration: Registration, folder: Path) -> Registration:
             f"{registration.folder} keeps only the images that its adaptive run asked; to ask another model, "
             f"give the command that made it again, with --seed {registration.seed}"
         )
+    return files
+
+
+def copy_registration(registration: Registration, folder: Path) -> Registration:
+    """The same bytes in another folder; or, from another project's layout, the same cases in eyechart's."""
+    files = image_files(registration)
     (folder / IMAGES).mkdir(parents=True, exist_ok=True)
     for name, path in files.items():
         shutil.copyfile(path, folder / IMAGES / name)

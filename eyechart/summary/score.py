@@ -92,13 +92,6 @@ class Score:
     def caveats(self) -> list[str]:
         """What must be said wherever one of these figures is shown."""
         notes = study_caveats(self.study) if self.reread or self.failure else self._with_released_tally()
-        if self.adaptive:
-            some = self.adaptive < self.study.registration.sources.keys()
-            where = f" in {', '.join(sorted(self.adaptive))}" * some
-            notes.append(
-                f"levels were chosen adaptively{where}, so only the thresholds there can be compared, "
-                "not accuracy"
-            )
         if self.reread:
             notes.append("re-read with this release's rules: not the registered reading")
         if not self.failure and (weighted := self.headline.equal_weight_accuracy) is not None:

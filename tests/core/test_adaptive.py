@@ -129,6 +129,10 @@ def test_a_pinned_study_keeps_only_the_images_that_were_asked(eyechart):
     assert eyechart("score", "evidence/exam").status == 0
     with pytest.raises(InputError, match="keeps only the images"):
         package.run(inputs="evidence/exam", models=[lambda image, prompt: "B"], output="again")
+    assert (
+        "keeps only the images"
+        in eyechart("run", "--inputs", "evidence/exam", "--model", "gpt-5.4", "--dry-run").err
+    )
     next(Path("evidence/exam/inputs/images").iterdir()).unlink()
     assert eyechart("score", "evidence/exam").status == 1
 
@@ -189,3 +193,28 @@ def test_degraded_copies_are_asked_after_the_clean_cases_and_held_against_them(t
     assert (score.headline.planned, found.ceiling, found.difficulty) == (20, 0.75, "contrast")
     assert found.interval[0] <= 100 * 30 / 255 <= found.interval[1]
     assert package.report(tmp_path / "s", output=tmp_path / "s.csv") == 20 + found.calls
+
+
+def test_any_case_of_a_pool_can_be_shown():
+    (request,) = package.show("told-0003", probes=[Told()], adaptive=True, models=["gpt-5.4"]).values()
+    assert request["body"]["model"] == "gpt-5.4"
+
+
+def test_the_core_itself_says_that_levels_were_chosen_adaptively(tmp_path):
+    assert "chosen adaptively" in run(tmp_path / "s", observer(5), n=16).verified.caveats[-1]
+
+
+def test_evaluating_adaptively_gives_no_accuracy(tmp_path):
+    result = Told().evaluate(observer(5), n=16, adaptive=True, output=tmp_path / "s")
+    assert (result.accuracy, result.interval, sum(result.outcomes.values())) == (None, None, 16)
+
+
+def test_the_exam_shows_its_own_cases(eyechart, monkeypatch):
+    monkeypatch.setattr("eyechart.probes.registry.EXAM", ["touching"])
+    shown = eyechart("exam", "--show", "touching-0001", "--model", "gpt-5.4", "--n", 1)
+    assert json.loads(shown.out)["body"]["model"] == "gpt-5.4"
+
+
+def test_a_finished_run_has_nothing_left_to_estimate(eyechart):
+    run("s", observer(5), n=16)
+    assert "finished study" in eyechart("run", "--resume", "--dry-run", "-o", "s").err

@@ -377,3 +377,12 @@ def test_memory_does_not_hold_the_images_of_a_batch(folder, server, monkeypatch)
     finally:
         tracemalloc.stop()
     assert peak < 8e6 and uploaded[0] > 25e6
+
+
+def test_a_run_with_an_open_batch_is_not_reused_for_that_model(tmp_path, server, service):
+    left_running(tmp_path / "a", server, service)
+    with pytest.raises(InputError, match="paid for twice"):
+        package.run(
+            inputs=tmp_path / "a", models=[served_by(server)], reuse=tmp_path / "a", output=tmp_path / "b"
+        )
+    assert not service.paid

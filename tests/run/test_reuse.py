@@ -8,7 +8,7 @@ import eyechart as package
 from eyechart.errors import EvidenceError, IncompleteError
 from tests.conftest import ROOT
 from tests.support.observers import Told, observer
-from tests.support.providers import StandIn
+from tests.support.providers import StandIn, error
 from tests.support.studies import tiny_png
 from tests.support.tampering import replace
 
@@ -113,3 +113,52 @@ def test_replies_outlast_a_default_cap_and_a_new_price(eyechart):
         assert eyechart(*flags, "--model", "openai:m", "-o", "c").status == 0
         priced = eyechart(*flags, "--model", "openai:m", "-o", "d", "--reuse", "c", "--price", 1, 2)
         assert (priced.status, len(server.calls)) == (0, 13) and "Cost" in priced.out
+
+
+def test_resuming_goes_on_reusing(ask):
+    def interrupted(image, prompt):
+        raise KeyboardInterrupt
+
+    ask("a", [1, 2], models=["two"])
+    models = [package.load_model(interrupted, name=name, revision="1") for name in ("one", "two")]
+    with pytest.raises(KeyboardInterrupt):
+        package.run(cases="t.csv", models=models, output="b", reuse="a")
+    shutil.copytree("b", "c")
+    study, asked = ask("b", [1, 2], models=["one", "two"], resume=True)
+    assert len(asked) == 2
+    assert str(Path("a").resolve()) not in (study.path / "manifest.json").read_text()
+    shutil.rmtree("a")
+    assert len(ask("c", [1, 2], models=["one", "two"], resume=True)[1]) == 4
+
+
+def test_a_new_case_that_asks_what_an_old_one_did_is_not_called_changed(tmp_path):
+    settings = {"probes": ["color"], "n": 8, "control": "blind"}
+    settings["models"] = [package.load_model(lambda image, prompt: "red", name="red", revision="1")]
+    first = package.run(**settings, limit=2, output=tmp_path / "a")
+    second = package.run(**settings, reuse=first, output=tmp_path / "b")
+    assert sum(bool(call.origin) for call in second.verified.calls) > len(first.verified.calls)
+    assert not any("changed" in caveat for caveat in second.caveats)
+
+
+def test_an_estimate_counts_the_adaptive_rounds_that_are_held(tmp_path):
+    sound, asked = observer(6), []
+
+    def tiring(image, prompt):
+        asked.append(prompt)
+        return sound(image, prompt) if len(asked) != 20 else None
+
+    model = package.load_model(tiring, revision="1")
+    settings = {"probes": [Told()], "adaptive": True, "models": [model]}
+    with pytest.raises(IncompleteError):
+        package.run(**settings, output=tmp_path / "a")
+    assert package.estimate(**settings, reuse=tmp_path / "a")[1][0].calls == 128 - 31
+    package.run(**settings, output=tmp_path / "a", resume=True)
+    assert package.estimate(**settings, reuse=tmp_path / "a")[1][0].calls == 0
+
+
+def test_reused_replies_count_as_replies_when_another_model_fails(eyechart):
+    with StandIn(lambda call: call.reply("1") if call.model == "m" else error(404)) as server:
+        flags = ["run", "--probe", "counting", "--n", 2, "--base-url", server.url, "--model", "openai:m"]
+        eyechart(*flags, "-o", "a")
+        said = eyechart(*flags, "--model", "openai:misspelt", "--reuse", "a", "-o", "b").err
+    assert "No reply came from openai:misspelt." in said
