@@ -198,6 +198,8 @@ def compare(
     key = pairing((a.score, offered[0]), (b.score, offered[1]))
     shared = {key(each.call) for each in offered[0]} & {key(each.call) for each in offered[1]}
     thresholds = _paired_thresholds(a, b, adaptive)
+    if not shared and not thresholds and adaptive:
+        raise InputError("the two sides have no finished ladder in common, and no other case")
     if not shared and not thresholds:
         raise InputError("the two sides have no case in common: none has the same image, question and answer")
     if not shared and margin is not None:

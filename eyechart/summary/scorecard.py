@@ -218,7 +218,13 @@ def _threshold_table(score: Score, names: dict[str, str]) -> str:
         first = next(iter(by_model.values()))
         ends = f"{first.levels[0][0]:g} to {amount(first.levels[-1][0], first.unit)}"
         cells = (threshold_text(by_model[model], short=True) if model in by_model else "-" for model in names)
-        rows.append([_label(first.probe, first.prompt), f"{first.difficulty}: {ends}", *cells])
+        rows.append(
+            [
+                _label(first.probe, first.prompt),
+                ends if first.unit and first.source == first.probe else f"{first.difficulty}: {ends}",
+                *cells,
+            ]
+        )
     header = [_heading_of_sources(score), "From easiest to hardest", *names.values()]
     title = "Thresholds: where accuracy has fallen halfway to guessing, with 95% intervals"
     return f"{title}\n{table(header, rows, left=len(header))}"
