@@ -5,7 +5,17 @@ from __future__ import annotations
 import subprocess
 import sys
 
-NAMES = ("hosted", "scale", "commands", "local_models", "calibration", "adaptive", "photos", "workloads")
+NAMES = (
+    "hosted",
+    "scale",
+    "commands",
+    "local_models",
+    "calibration",
+    "adaptive",
+    "photos",
+    "workloads",
+    "agreement",
+)
 
 for name in sys.argv[1:] or NAMES:
     if name not in NAMES:
