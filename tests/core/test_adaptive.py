@@ -14,7 +14,7 @@ from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import plan_of
 from tests.support.observers import RUNGS, Told, observer
 from tests.support.studies import make_registration
-from tests.support.tampering import edit_calls, mend_call_digests, mend_manifest
+from tests.support.tampering import edit_calls, edit_inputs, mend_call_digests, mend_manifest
 
 
 class Flat(Told):
@@ -218,3 +218,10 @@ def test_the_exam_shows_its_own_cases(eyechart, monkeypatch):
 def test_a_finished_run_has_nothing_left_to_estimate(eyechart):
     run("s", observer(5), n=16)
     assert "finished study" in eyechart("run", "--resume", "--dry-run", "-o", "s").err
+
+
+def test_an_unchecked_case_is_not_scored_in_the_replay(tmp_path):
+    folder = run(tmp_path / "s", observer(9)).path
+    edit_inputs(folder, lambda cases: [case["targets"][0].update(kind="unknown") for case in cases])
+    with pytest.raises(EvidenceError, match="no rule reads its kind"):
+        package.verify(folder)

@@ -6,6 +6,7 @@ from eyechart.api import import_study
 from eyechart.core.fields import fields_of
 from eyechart.core.kinds import KINDS
 from eyechart.core.protocols import PROTOCOLS
+from eyechart.core.reader import check_rules
 from eyechart.core.records import Model, Target
 from eyechart.core.verify import verify
 from eyechart.sources.cases import targets_of
@@ -147,3 +148,10 @@ def test_an_import_s_own_marks_are_a_caveat(tmp_path):
     study = import_study(tmp_path / "t.csv", tmp_path / "s", model="m")
     assert (study.score.headline.correct, study.reread().headline.correct) == (1, 0)
     assert any("its source's own marks" in caveat for caveat in study.caveats)
+
+
+def test_lists_that_use_each_other_cannot_multiply_the_steps():
+    step = {"op": "use", "name": "n", "note": "n", "example": "e"}
+    steps = {"0": [], **{str(n): [{**step, "steps": str(n - 1)}] * 13 for n in (1, 2, 3)}}
+    with pytest.raises(ValueError, match="a list has over"):
+        check_rules({"interpreter": "reader/2", "steps": steps, "kinds": {}})
