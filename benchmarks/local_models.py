@@ -140,6 +140,7 @@ def main() -> None:
     parser.add_argument("--tiny", action="store_true", help="try `gpu` on a tiny model, on any machine")
     parser.add_argument("--batch", type=int, nargs="+", metavar="N", help="batch sizes to try for the loop")
     parser.add_argument("--loop-python", default=sys.executable, help="the Python that runs the loop")
+    parser.add_argument("--dtype", help="for both sides, in place of the machine's fastest")
     options = parser.parse_args()
     if not set(options.rows) <= set(ROWS):
         parser.error(f"the rows are {', '.join(ROWS)}")
@@ -154,6 +155,7 @@ def main() -> None:
         print(f"{name}: running", file=sys.stderr)
         with scratch() as folder:
             work = ROWS[name](options, folder)
+            work.settings.update({"dtype": options.dtype} if options.dtype else {})
             lines.append([name, *measure(work, folder, options.loop_python)])
     print(table(HEADER, lines))
 

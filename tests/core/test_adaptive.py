@@ -222,6 +222,8 @@ def test_a_finished_run_has_nothing_left_to_estimate(eyechart):
 
 def test_an_unchecked_case_is_not_scored_in_the_replay(tmp_path):
     folder = run(tmp_path / "s", observer(9)).path
-    edit_inputs(folder, lambda cases: [case["targets"][0].update(kind="unknown") for case in cases])
+    edit_inputs(
+        folder, lambda inputs: [case["targets"][0].update(kind="unknown") for case in inputs["cases"]]
+    )
     with pytest.raises(EvidenceError, match="no rule reads its kind"):
         package.verify(folder)
