@@ -33,9 +33,7 @@ def main() -> None:
     differing = [
         (c.case.id, c.reply, reply) for c, reply in zip(calls, theirs) if c.reply.strip() != reply.strip()
     ]
-    print(
-        f"{len(calls) - len(differing)} of {len(calls)} replies are the same; the loop took {timing.cpu:.0f} CPU s"
-    )
+    print(f"{len(calls) - len(differing)} of {len(calls)} are the same; the loop took {timing.cpu:.0f} CPU s")
     for each in differing:
         print(*map(ascii, each))
 

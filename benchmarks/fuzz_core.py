@@ -22,11 +22,12 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+from eyechart.api import run
 from eyechart.core.files import CALLS, END, INPUTS, MANIFEST, Files, digest, sha256
 from eyechart.core.formats import read_plan
 from eyechart.core.kinds import KINDS
 from eyechart.core.protocols import IMPORT, PROTOCOLS
-from eyechart.core.records import Arm, Example, Image, Model, Prompt
+from eyechart.core.records import Arm, Example, Image, Model, Prompt, Target
 from eyechart.core.verify import names_of, read_registration
 from eyechart.errors import EyechartError
 from eyechart.store.journal import JOURNAL, Journal, begin_journal
@@ -34,6 +35,7 @@ from eyechart.store.layouts import stored_calls, verify_folder
 from eyechart.store.writing import call_record, encode, plan_of, seal
 from eyechart.summary.export import call_json, score_json
 from eyechart.summary.score import Score
+from tests.support.observers import Told, observer
 from tests.support.studies import make_registration, make_study, right_answer, tiny_png
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures/format-1"
@@ -53,6 +55,11 @@ CASES = [
     {"kind": "vqa", "answer": ["pear", "pear", "apple", "pear"]},
     {"kind": "regex", "checks": [{"label": "a cat", "pattern": "cat", "must": True}]},
     {"kind": "labels", "options": ["sure", "terse"], "image": None},
+    {"kind": "contains", "answer": "BK-5", "accepted": ["BK5"]},
+    {"kind": "date", "answer": "2026-03-04", "options": ["day-first"]},
+    {"kind": "box", "answer": [0.1, 0.1, 0.5, 0.5], "tolerance": "0.4", "coordinates": "xy-1"},
+    {"kind": "point", "answer": [0, 0, 1, 1], "coordinates": "pixels", "lures": {"near": ["(1, 2)"]}},
+    {"kind": "json", "targets": (Target("json", True, field="sure"), Target("count", 1, field="terse"))},
 ]
 VALUES = [
     *(None, True, False, 0, 1, -1, 2, 10**6, 2**63, 10**400, 0.5, -0.0, 1e308),
@@ -68,6 +75,7 @@ KEYS = [
     *("examples", "factors", "field", "fields", "format", "generation", "imported", "key", "lures", "must"),
     *("of", "options", "origin", "pair", "parent", "preregistration", "reasoning", "request_sha256"),
     *("requires", "schema", "size", "starts", "system", "timing", "tolerance"),
+    *("accepted", "batch", "calls", "coordinates", "difficulty", "guess", "ladder", "level", "round_size"),
 ]
 BYTES = [
     b"\n",
@@ -118,6 +126,8 @@ def make_originals(folder):
     several = {"kind": "count", "answer": 2, "image": [7, 8]}
     schema = {"type": "object", "properties": {"answer": {"type": "string"}}}
     rich = Prompt("Look. {question}", True, "Be brief.", [Example((shown, "How many?"), "1")], schema)
+    run(probes=[Told()], adaptive=True, n=32, models=[observer(5)], output=folder / "adaptive")
+    yield folder / "adaptive"
     for number, (name, protocol) in enumerate(PROTOCOLS.items()):
         if protocol is IMPORT:
             continue
