@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, NoReturn, Optional
 
 from .fields import fields_of, text_of_field
@@ -44,12 +45,14 @@ def score(
 ) -> list[Scored]:
     """`scorers` are by source. `read` lets a caller put a cache in front of `read_reply`."""
     read = read or (lambda *asked: read_reply(rules, *asked))
-    scored = []
+    scored, one_of_equals = [], lru_cache(256)(lambda marks: marks)  # marks recur, and are held once
     with _time_limit() as allow, warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # from `re`, about a stored pattern
         for call in calls:
             allow(0 if call.case.targets[0].kind == "code" else MAX_SECONDS)
             marks = _marks(call, rules, scorers, read)
+            if len(marks) == 1 and type(marks[0].read) in (str, int):
+                marks = one_of_equals(marks)
             missed = [mark.outcome for mark in marks if mark.outcome != "correct"]
             scored.append(Scored(call, "wrong" if "wrong" in missed else (missed or ["correct"])[0], marks))
     return scored

@@ -9,6 +9,7 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from sys import intern
@@ -187,6 +188,7 @@ def _check_plan(files: Files, contents: Contents) -> None:
 
 def _checked_calls(files: Files, contents: Contents) -> list[Call]:
     schedule, calls, slots, last = contents.plan.schedule, [], bytearray(contents.plan.schedule.size), -1
+    one_of_equals = lru_cache(4096)(lambda response: response)  # short replies recur, and are held once
     places = array("Q")  # the slot of each of the calls
     for record in contents.records(files):
         try:
@@ -198,7 +200,8 @@ def _checked_calls(files: Files, contents: Contents) -> list[Call]:
             call = answered(call, record)
             _check_call(call, record)
             served = call.response.served and intern(call.response.served)
-            calls.append(call._replace(response=call.response._replace(reasoning="", served=served)))
+            response = call.response._replace(reasoning="", served=served)
+            calls.append(call._replace(response=response if response.marked else one_of_equals(response)))
             places.append(slot)
         except ValueError as error:
             files.refuse(
