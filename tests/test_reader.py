@@ -12,7 +12,8 @@ import pytest
 
 from tests.conftest import ROOT
 
-NEEDED = [".gitattributes", "eyechart", "evidence/quickstart", "evidence/three-small-models", "manifest.json"]
+SHIPPED = ["evidence/quickstart", "evidence/three-small-models", "evidence/exam"]
+NEEDED = [".gitattributes", "eyechart", "manifest.json", *SHIPPED]
 COMMANDS = [["fetch.py"], ["verify.py"], ["score.py"], ["run.py", "--show", "counting-0000"]]
 
 
@@ -51,7 +52,8 @@ def expected(checkout):
 
 def test_every_study_that_ships_is_re_derived(expected):
     pinned = json.loads((ROOT / "manifest.json").read_bytes())["studies"].values()
-    tallies = [entry["tally"] for entry in pinned if "source" not in entry]
+    *tallies, exam = [entry["tally"] for entry in pinned if "source" not in entry]
+    assert f"ladders measured in {exam['planned']:,} calls" in expected[2]
     matched = re.findall(r"^(\d+) of (\d+) answers matched$", expected[2], re.MULTILINE)
     assert matched == [(str(tally["correct"]), str(tally["planned"])) for tally in tallies]
     assert "How many" in expected[3]
