@@ -76,8 +76,7 @@ class ScoredStudy:
         self.location, self.name, self.path = location, location.name, location.folder.resolve()
         if verified:
             self.verified = verified
-        listed = code if isinstance(code, (list, tuple)) else [code]
-        self.code = [_path(each) if isinstance(each, (str, os.PathLike)) else each for each in listed]
+        self.code = [_path(each) if isinstance(each, (str, os.PathLike)) else each for each in _copies(code)]
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -440,6 +439,11 @@ def _optional(path: PathLike | None) -> Path | None:
     return _path(path) if path else None
 
 
+def _copies(code: Any) -> Sequence[Any]:
+    """A probe's code is given as one file or probe, or as a list of them."""
+    return code if isinstance(code, (list, tuple)) else [code]
+
+
 def _listed(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
@@ -499,7 +503,7 @@ def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, set
 def _record(prepared: Prepared, resume: bool, code: Any) -> ScoredStudy:
     from eyechart.run.record import UnfinishedError, record
 
-    code = [*(code if isinstance(code, (list, tuple)) else [code]), *prepared.probes]
+    code = [*_copies(code), *prepared.probes]
     try:
         return _own(record(prepared.place, prepared.options, prepared.folder, resume=resume), code)
     except UnfinishedError as stopped:

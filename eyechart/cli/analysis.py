@@ -21,16 +21,16 @@ from eyechart.cli.common import (
     add_code,
     add_output,
     add_studies,
-    complain,
-    heading,
     named_studies,
     open_studies,
     share,
     study_options,
 )
+from eyechart.cli.terminal import complain
 from eyechart.core.files import Json
 from eyechart.summary.export import study_json
 from eyechart.summary.score import Score
+from eyechart.summary.scorecard import heading
 from eyechart.text import counted, printable, table
 
 WIDTH = 110

@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from eyechart import api
-from eyechart.cli.terminal import complain, progress
+from eyechart.cli.terminal import progress
 from eyechart.core.files import MANIFEST, Json
 from eyechart.errors import InputError
 from eyechart.hub.pins import Location, PinsFile
 from eyechart.settings import SETTINGS, parse_number
 from eyechart.summary.score import Score
-from eyechart.summary.scorecard import heading, scorecard
+from eyechart.summary.scorecard import scorecard
 from eyechart.text import money, printable, table
 
 if TYPE_CHECKING:
     from eyechart.run.budget import Estimate
 
-__all__ = ["complain", "heading", "money", "progress"]
 positive = partial(parse_number, SETTINGS["n"].schema)
 
 

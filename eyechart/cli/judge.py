@@ -8,21 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from eyechart import api
-from eyechart.cli.common import (
-    add_code,
-    add_output,
-    add_studies,
-    complain,
-    estimate_table,
-    heading,
-    open_studies,
-    positive,
-    progress,
-)
+from eyechart.cli.common import add_code, add_output, add_studies, estimate_table, open_studies, positive
+from eyechart.cli.terminal import complain, progress
 from eyechart.core.files import Json
 from eyechart.settings import add_flags, from_flags
 from eyechart.summary.export import study_json
 from eyechart.summary.score import Score
+from eyechart.summary.scorecard import heading
 from eyechart.text import counted, percent, printable, short_names, table
 
 if TYPE_CHECKING:

@@ -16,7 +16,6 @@ from eyechart.cli.common import (
     add_manifest,
     add_output,
     estimate_table,
-    money,
     pins_path,
     print_score,
 )
@@ -25,7 +24,7 @@ from eyechart.core.files import Json
 from eyechart.errors import IncompleteError, InputError
 from eyechart.settings import add_flags, from_flags
 from eyechart.summary.intervals import smallest_difference
-from eyechart.text import counted, printable, table
+from eyechart.text import counted, money, printable, table
 
 if TYPE_CHECKING:
     from eyechart.run.record import UnfinishedError

@@ -24,6 +24,12 @@ def _is_text(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip()) and len(value) <= MAX_ANSWER
 
 
+def axes_of(coordinates: str) -> tuple[bool, tuple[int, int] | None]:
+    """Whether y is written first, and the numbers for the whole width and height. None stands for pixels."""
+    order, _, scale = coordinates.partition("-")
+    return order == "yx", (int(scale), int(scale)) if scale else None
+
+
 class Kind:
     expects = "text of 1 to 10,000 characters"
     tolerance = ""  # the pattern of one, if the kind takes any
@@ -172,11 +178,12 @@ class Point(Kind):
         return list(map(float, found)) if len(found) == self.numbers else None
 
     def located(self, read: Any, target: Target, call: Call) -> Any:
-        order, _, scale = (call.arm.model.coordinates or target.coordinates or "").partition("-")
-        sides = (int(scale),) * 2 if scale else next((image.size for image in call.case.images), None)
-        if not (order and sides and min(sides) > 0):
+        if not (coordinates := call.arm.model.coordinates or target.coordinates):
             return None
-        swapped = order == "yx"
+        swapped, scale = axes_of(coordinates)
+        sides = scale or next((image.size for image in call.case.images), None)
+        if not (sides and min(sides) > 0):
+            return None
         return [round(read[place ^ swapped] / sides[place % 2], 6) for place in range(self.numbers)]
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:

@@ -34,6 +34,7 @@ _CAPS = (
     ("max_new_tokens",),
     ("generationConfig", "maxOutputTokens"),
 )
+CAP_KEYS = frozenset(path[-1] for path in _CAPS)
 _VERSION = re.compile(r"(?<!\d)(\d)(?:[-.](\d))?(?!\d)")  # of claude-opus-4-6, claude-3-7-sonnet or gpt-5.4
 _ONLY_ON_RESPONSES = re.compile(r"-(pro|codex|cyber|daybreak|deep-research|healthcare|law|rosalind)\b")
 _ONLY_ON_V1BETA = re.compile(r"-(latest|preview|exp)\b")

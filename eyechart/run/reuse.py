@@ -15,7 +15,7 @@ from eyechart.core.verify import Study, answered, outcomes_of
 from eyechart.errors import InputError
 from eyechart.run.folder import read_journal
 from eyechart.run.models import ModelSpec, by_planned_name, is_cut_off
-from eyechart.run.providers import cap_of
+from eyechart.run.providers import CAP_KEYS, cap_of
 from eyechart.store.journal import Journal
 from eyechart.store.layouts import stored_calls
 from eyechart.store.writing import as_json, call_record, encode, plan_of
@@ -24,7 +24,6 @@ from eyechart.text import printable
 log = logging.getLogger(__name__)
 # By a protocol's version, the caps on a reply's length that eyechart sends when it is given none.
 _DEFAULT_CAPS = {"1": (None, 256, 2048, 8192, 16384), "2": (None, 8192, 16384)}
-_CAP_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "max_new_tokens")
 
 
 class Held(NamedTuple):
@@ -153,7 +152,7 @@ class Reuse:
 
 def _uncapped_key(call: Call) -> str:
     model = call.arm.model
-    rest = {"/".join(path): value for path, value in _leaves(model.settings) if path[-1] not in _CAP_KEYS}
+    rest = {"/".join(path): value for path, value in _leaves(model.settings) if path[-1] not in CAP_KEYS}
     return call._replace(arm=call.arm._replace(model=model._replace(settings=rest))).key
 
 
@@ -178,7 +177,7 @@ def _differs_by_defaults(old: Model, new: Model, given: Mapping[str, Any]) -> bo
 
     def by_default(path: tuple[str, ...]) -> bool:
         was, now = before.get(path), after.get(path)
-        if path[-1] in _CAP_KEYS and "max_tokens" not in given:
+        if path[-1] in CAP_KEYS and "max_tokens" not in given:
             return was in _DEFAULT_CAPS[version]
         if version != "1":
             return False

@@ -12,6 +12,7 @@ from typing import Any
 
 from PIL import Image
 
+from eyechart.core.kinds import axes_of
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
 from eyechart.probes.drawing import Tile, contact_sheet
@@ -89,9 +90,9 @@ def _cells(probe: Probe, sample: Sample, pngs: Sequence[bytes]) -> _Cells:
     optional = {"system": sample.system, "cluster": sample.cluster, "coordinates": coordinates}
     answer: Any = sample.answer
     if kind in ("box", "point"):  # a probe gives fractions of the image
-        order, _, scale = (coordinates or "pixels").partition("-")
-        sides = (int(scale),) * 2 if scale else Image.open(io.BytesIO(pngs[0])).size
-        answer = [round(answer[at ^ (order == "yx")] * sides[at % 2], 6) for at in range(4)]
+        swapped, scale = axes_of(coordinates or "pixels")
+        sides = scale or Image.open(io.BytesIO(pngs[0])).size
+        answer = [round(answer[at ^ swapped] * sides[at % 2], 6) for at in range(4)]
     return {
         "question": sample.question,
         "pattern" if kind in ("regex", "first_line") else "answer": (

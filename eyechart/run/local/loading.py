@@ -27,6 +27,7 @@ import transformers
 from eyechart.core.files import Json, sha256
 from eyechart.errors import EyechartError, InputError
 from eyechart.run.local.jobs import LocalModel, label, reason
+from eyechart.store.writing import file_pin
 from eyechart.text import printable, unknown
 from eyechart.threads import on_all_cores
 
@@ -232,11 +233,7 @@ def _folder_revision(folder: Path, expected: str | None) -> str:
 @cache
 def _file_digest(path: Path, *_stamp: int) -> str:
     """Cached, because weights are gigabytes and a run asks several times."""
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    return file_pin(path).removeprefix("sha256:")
 
 
 @contextmanager

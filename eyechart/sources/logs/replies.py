@@ -26,8 +26,8 @@ from eyechart.sources.spec import RowsSpec
 from eyechart.sources.tables.answers import AnswerReader
 from eyechart.sources.tables.columns import USUAL_HEADERS, as_text, is_role
 from eyechart.sources.tables.grid import Numeral, Row
-from eyechart.sources.tables.source import DEFAULT_NAME
 from eyechart.sources.tables.table import Table
+from eyechart.summary.scorecard import TABLE_NAME
 from eyechart.text import counted, printable
 
 NOT_GIVEN = "(not in the log)"
@@ -93,7 +93,7 @@ class Replies:
             note = f"not stored, as free text, paths or facts of one call: {', '.join(left_out)}"
             _log.warning("%s; --keep-column HEADER stores one", printable(note, 2000))
         settings = {key: key for key in (*_KEYS, *(("correct", "read") if marked else ()))}
-        name = "+".join(sources) if len(sources) < 5 else DEFAULT_NAME
+        name = "+".join(sources) if len(sources) < 5 else TABLE_NAME
         return Registration(name, sources, cases, released_rules()), list(cases), settings
 
     def _new_cases(self, entries: Iterable[Entry]) -> Iterator[Row]:
@@ -211,7 +211,7 @@ def _defines_case(column: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _source_name(name: str | None) -> str:
-    return re.sub(r"[^\w.-]+", "-", name or "").strip("-.")[:80] or DEFAULT_NAME
+    return re.sub(r"[^\w.-]+", "-", name or "").strip("-.")[:80] or TABLE_NAME
 
 
 def _typed(cell: Any, depth: int = 0) -> Any:

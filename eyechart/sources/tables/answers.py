@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from eyechart.core.files import Json
-from eyechart.core.kinds import KINDS, LETTERS
+from eyechart.core.kinds import KINDS, LETTERS, axes_of
 from eyechart.core.records import COORDINATES, Target
 from eyechart.sources.cases import targets_of
 from eyechart.sources.tables.columns import FLAG_WORDS, FORMULA_ERRORS, OPTIONS, as_text, listed, written_list
@@ -365,9 +365,9 @@ def _place(kind: str, cells: Json, tolerance: str | None, size: Size) -> Target:
         raise ValueError(unknown("coordinates", str(coordinates), COORDINATES))
     if not coordinates and max(corners) <= 1:
         raise ValueError("its answer is in fractions, not pixels; put xy-1 in a column 'coordinates'")
-    order, _, scale = (coordinates or "pixels").partition("-")
-    sides = (int(scale),) * 2 if scale else size()
-    box = [corners[place ^ (order == "yx")] / sides[place % 2] for place in range(4)]
+    swapped, scale = axes_of(coordinates or "pixels")
+    sides = scale or size()
+    box = [corners[place ^ swapped] / sides[place % 2] for place in range(4)]
     if not (box[0] < box[2] and box[1] < box[3]):
         raise ValueError("its answer must give two corners, the top left one first; not a width and a height")
     if min(box) < 0 or max(box) > 1:

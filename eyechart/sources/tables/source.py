@@ -35,6 +35,7 @@ from eyechart.sources.tables.formats import read_rows, table_files
 from eyechart.sources.tables.grid import Row
 from eyechart.sources.tables.parquet import Embedded, embedded_bytes
 from eyechart.sources.tables.table import Decoded, Table
+from eyechart.summary.scorecard import TABLE_NAME
 from eyechart.text import counted, printable
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,6 @@ T = TypeVar("T")
 _Picture = Union[str, Decoded, Embedded]  # an image as a cell gives it; text is a path
 _Problem = tuple[int, str]  # with the number of its row, from 0
 
-DEFAULT_NAME = "cases"
 _LONGEST_ID = 200
 _MOST_LISTED = 1000  # problems
 _ABOUT_AN_IMAGE = re.compile(
@@ -58,7 +58,7 @@ def open_table(given: TableSource, spec: StudySpec, store: ImageStore) -> OpenSo
     rows_wanted = None if spec.adapts(table.difficulty) else given.n  # of a pool, `n` counts the calls
     limit = min(filter(None, (rows_wanted, spec.limit)), default=None)
     files = ImageFiles(table_files(given.path)[0].parent, given.image_root)
-    source = Source(DEFAULT_NAME, Probe.prompts, table.difficulty, given.harder)
+    source = Source(TABLE_NAME, Probe.prompts, table.difficulty, given.harder)
     return OpenSource(
         source, partial(table_cases, table, str(given.path), files, given.max_side, limit, store)
     )
@@ -293,7 +293,7 @@ class _RowReader:
 
     def _id(self, number: int, cells: Json, pictures: Sequence[_Picture], question: str) -> str:
         """An id that the user did not choose begins with the source's name, if that has one of its own."""
-        prefix = "" if self._name == DEFAULT_NAME or not self._store else f"{self._name}-"
+        prefix = "" if self._name == TABLE_NAME or not self._store else f"{self._name}-"
         if "id" in cells:
             id_ = ("" if self._table.own_ids else prefix) + as_text(cells["id"])
         elif names := list(filter(None, map(_file_name, pictures))):
