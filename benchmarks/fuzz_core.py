@@ -169,7 +169,7 @@ def _journal(folder):
         for slot, call in list(enumerate(plan.schedule.calls()))[:3]:
             response = {"status": 200, "body": reply(call.case, call.arm, 0)} if replied else None
             failures = [] if replied else [{"error": "timed out"}]
-            journal.add(slot, call_record(call, response, failures=failures), replied=replied)
+            journal.add(slot, encode(call_record(call, response, failures=failures)), replied=replied)
         journal.close()
     return folder
 

@@ -7,28 +7,22 @@ imports what it needs when it is called, so that checking a study needs nothing 
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from eyechart.core.files import MANIFEST, Json
-from eyechart.core.score import require_tally
-from eyechart.core.verify import UNPINNED, Study
-from eyechart.errors import EvidenceError, IncompleteError, InputError, require_extra
+from eyechart.core.verify import UNPINNED
+from eyechart.errors import EvidenceError, IncompleteError, InputError
 from eyechart.hub.pins import SCHEME, Location, PinsFile
 from eyechart.settings import in_group
 from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import verify_folder
 from eyechart.store.writing import has_files
-from eyechart.summary.ranking import gate, ranking
-from eyechart.summary.score import Score, study_caveats
-from eyechart.summary.scorecard import as_html, heading, verdict
+from eyechart.study import PathLike, ScoredStudy, as_path, code_copies
+from eyechart.summary.score import Score
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
-
     from eyechart.analysis.analyse import Analysis
     from eyechart.analysis.compare import Comparison
     from eyechart.core.schedules import Plan
@@ -62,93 +56,9 @@ __all__ = [
     "show",
     "verify",
 ]
-PathLike = Union[str, "os.PathLike[str]"]
-StudyLike = Union[PathLike, Location, "ScoredStudy"]
+StudyLike = Union[PathLike, Location, ScoredStudy]
 MOST_SCORED_ON_IMPORT = 400_000  # calls; scoring more would take an import past 1 GB of memory
 _log = logging.getLogger(__name__)
-
-
-class ScoredStudy:
-    """A study whose evidence holds. It is scored when a figure is first asked for. Tables need pandas."""
-
-    def __init__(self, verified: Study | None, location: Location, code: Any = ()) -> None:
-        """Without `verified`, the study is read and verified when it is first used."""
-        self.location, self.name, self.path = location, location.name, location.folder.resolve()
-        if verified:
-            self.verified = verified
-        self.code = [_path(each) if isinstance(each, (str, os.PathLike)) else each for each in _copies(code)]
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    @cached_property
-    def verified(self) -> Study:
-        return verify_folder(self.path, self.location.pins)
-
-    @property
-    def id(self) -> str | None:
-        return self.verified.id
-
-    @cached_property
-    def score(self) -> Score:
-        """Raises EvidenceError unless it is the pinned tally."""
-        score = Score(self.verified, self.name, self.code)
-        if self.location.tally and not score.failure:
-            require_tally(score.scored, self.location.tally, self.name)
-        return score
-
-    @property
-    def caveats(self) -> list[str]:
-        """What must be said wherever one of its figures is shown."""
-        return self.score.caveats if self.verified.calls else study_caveats(self.verified)
-
-    def reread(self) -> Score:
-        """Its score by this release's rules, in place of the registered ones."""
-        return Score(self.verified, self.score.name, self.code, reread=True)
-
-    def calls(self) -> DataFrame:
-        """A row for each planned call."""
-        return _tables().calls_table([self.score])
-
-    def summary(self) -> DataFrame:
-        """A row for each model, probe and prompt."""
-        return _tables().summary_table([self.score])
-
-    def ranking(self) -> DataFrame:
-        """A row for each model, the most accurate first, with its cost and latency."""
-        types = {"model": "object", "planned": "int64", "correct": "int64", "accuracy": "float64"}
-        types |= {"interval": "object", "cost": "float64", "latency_ms": "object"}
-        rows = sorted(ranking(self.score), key=lambda row: -(row.accuracy or 0))
-        return _tables().data_frame(types, rows, [self.score])
-
-    def reaches(self, min_accuracy: float) -> bool:
-        """Whether every call has its reply, and every model is at least this accurate."""
-        verdicts = [passes for _, passes, _ in gate(self.score, min_accuracy)]
-        return self.score.complete and all(verdicts)
-
-    def thresholds(self) -> DataFrame:
-        """The difficulty at which each model's accuracy gives out on each probe."""
-        return _tables().thresholds_table(self._analysis)
-
-    def findings(self) -> DataFrame:
-        """What fails, corrected for all the tests that were made."""
-        return _tables().findings_table(self._analysis)
-
-    def report(self, output: PathLike) -> Path:
-        """Write the page (NAME.html), every call (NAME.csv) or a paper's table (NAME.tex, NAME.md)."""
-        report(self, output=output)
-        return _path(output)
-
-    @cached_property
-    def _analysis(self) -> Analysis:
-        return analyse(self)
-
-    def __repr__(self) -> str:
-        figures = verdict(self.score) if self.verified.calls and not self.score.failure else ()
-        return "\n".join([*heading(self.name, self.verified, self.caveats), *figures])
-
-    def _repr_html_(self) -> str:
-        return as_html(repr(self), self.score if self.verified.calls and not self.score.failure else None)
 
 
 def verify(
@@ -167,9 +77,7 @@ def verify(
     """
     if isinstance(study, ScoredStudy) and not (id or manifest or code or check_preregistration):
         return study
-    location = _locate(study, id, manifest)
-    if location.source and not has_files(location.folder):
-        _download(location, offline)
+    location = _on_disk(study, id, manifest, offline)
     verified = verify_folder(location.folder, location.pins)
     if check_preregistration:
         from eyechart.hub import fetch
@@ -223,7 +131,7 @@ def generate(output: PathLike, **settings: Any) -> dict[str, int]:
 
     named = settings.get("probes") or settings.get("blur_sweep")
     spec, probes = spec_of(None, settings if named else {**settings, "probes": probe_names()})
-    return generate(probes, spec.n, spec.seed, _path(output))
+    return generate(probes, spec.n, spec.seed, as_path(output))
 
 
 def register(config: PathLike | None = None, *, output: PathLike, **settings: Any) -> ScoredStudy:
@@ -232,7 +140,7 @@ def register(config: PathLike | None = None, *, output: PathLike, **settings: An
     from eyechart.sources.register import register
 
     spec, probes = spec_of(_optional(config), settings)
-    return _own(register(spec, _path(output)).folder, probes)
+    return _own(register(spec, as_path(output)).folder, probes)
 
 
 def run(
@@ -249,10 +157,8 @@ def run(
     also takes `inputs` (a STUDY whose registration is to be asked), `case`, `ray` and `manifest`. The study
     goes to `output`, or else to a new folder under runs/. If it stops short, call again with `resume=True`.
     """
-    given = (
-        settings.get("inputs") or in_group(settings, "ask") or settings.get("models") or settings.get("model")
-    )
-    if resume and output and (_path(output) / MANIFEST).exists() and not (config or given):
+    given = config or in_group(settings, "ask") or any(map(settings.get, ("inputs", "models", "model")))
+    if resume and output and (as_path(output) / MANIFEST).exists() and not given:
         return seal(output, code=code)  # to resume a finished study is to open it, which needs no key
     prepared = _prepare(config, output, resume, settings)
     return _record(prepared, resume, code)
@@ -263,7 +169,7 @@ def cancel(output: PathLike, *, code: Any = (), **settings: Any) -> ScoredStudy:
 
     Raises IncompleteError if calls are left without a reply.
     """
-    if not (_path(output) / JOURNAL).exists():
+    if not (as_path(output) / JOURNAL).exists():
         raise InputError(f"{output} has no batch to cancel")
     prepared = _prepare(None, output, True, settings)
     return _record(prepared._replace(options=prepared.options._replace(cancel=True)), True, code)
@@ -286,7 +192,8 @@ def show(case: str, config: PathLike | None = None, **settings: Any) -> dict[str
 
     Without `inputs` or a source of cases, it looks in the pinned studies that are on disk.
     """
-    from eyechart.run.prepare import names_cases, recorded_requests, with_case
+    from eyechart.run.prepare import names_cases
+    from eyechart.run.show import recorded_requests, with_case
 
     new = config or names_cases(settings) or (settings.get("exam") and settings.get("inputs") is None)
     if settings.get("inputs") is None and not new:
@@ -294,15 +201,15 @@ def show(case: str, config: PathLike | None = None, **settings: Any) -> dict[str
     if new or settings.get("models") or settings.get("model"):
         return _prepare(config, None, False, {**settings, "case": [case]}).requests(case)
     study = verify(settings["inputs"], manifest=settings.get("manifest"))
-    return recorded_requests(study.verified, study.name, case, settings.get("prompts"))
+    return recorded_requests(study.verified, study.name, case, _listed(settings.get("prompts") or ()))
 
 
 def seal(output: PathLike, *, code: Any = ()) -> ScoredStudy:
     """Close an unfinished run for good, with an error for each call that has no reply."""
     from eyechart.run.record import seal_run
 
-    seal_run(_path(output))
-    return _own(_path(output), code)
+    seal_run(as_path(output))
+    return _own(as_path(output), code)
 
 
 def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStudy:
@@ -313,9 +220,9 @@ def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStud
     from eyechart.sources.logs import disagreements, import_study
     from eyechart.text import counted
 
-    if import_study(_path(file), _path(output), **options) > MOST_SCORED_ON_IMPORT:
-        return ScoredStudy(None, Location(str(output), _path(output)))
-    study = _own(_path(output))
+    if import_study(as_path(file), as_path(output), **options) > MOST_SCORED_ON_IMPORT:
+        return ScoredStudy(None, Location(str(output), as_path(output)))
+    study = _own(as_path(output))
     if differing := disagreements(study.score):
         _log.warning(
             "note: the file's 'correct' column disagrees with its reply in %s", counted(differing, "row")
@@ -381,14 +288,14 @@ def plot(*studies: StudyLike, output: PathLike, formats: Sequence[str] = ("pdf",
     """Draw figures for a paper into the folder `output`, as pdf, png or svg."""
     from eyechart.analysis.output import write_figures
 
-    return write_figures(_scores(studies), _path(output), _listed(formats))
+    return write_figures(_scores(studies), as_path(output), _listed(formats))
 
 
 def report(*studies: StudyLike, output: PathLike) -> int:
     """Write the page (.html), every call (.csv) or a table (.tex, .md). Returns how many calls it shows."""
     from eyechart.analysis.output import write_report
 
-    return write_report(report_scores(studies, _path(output)), _path(output))
+    return write_report(report_scores(studies, as_path(output)), as_path(output))
 
 
 def report_scores(studies: Sequence[StudyLike], output: Path, **options: Any) -> list[Score]:
@@ -398,10 +305,8 @@ def report_scores(studies: Sequence[StudyLike], output: Path, **options: Any) ->
     def scored(study: StudyLike) -> Score:
         if isinstance(study, ScoredStudy) or output.suffix.lower() != ".csv":
             return open(study, **options).score
-        location = _locate(study, options.get("id"), options.get("manifest"))
-        if location.source and not has_files(location.folder):
-            _download(location, options.get("offline", False))
-        return StreamedScore(location, options.get("code", ()))
+        location = _on_disk(study, options.get("id"), options.get("manifest"), options.get("offline", False))
+        return StreamedScore(location, code_copies(options.get("code", ())))
 
     return list(map(scored, studies)) or _scores(studies)
 
@@ -429,19 +334,8 @@ def analyse_judgments(study: StudyLike) -> Any:
     return count_labels(open(study).score)
 
 
-def _path(path: PathLike) -> Path:
-    if not isinstance(path, (str, os.PathLike)):
-        raise InputError(f"a path is needed here, not a {type(path).__name__}")
-    return Path(path).expanduser()
-
-
 def _optional(path: PathLike | None) -> Path | None:
-    return _path(path) if path else None
-
-
-def _copies(code: Any) -> Sequence[Any]:
-    """A probe's code is given as one file or probe, or as a list of them."""
-    return code if isinstance(code, (list, tuple)) else [code]
+    return as_path(path) if path else None
 
 
 def _listed(names: Sequence[str]) -> list[str]:
@@ -451,8 +345,15 @@ def _listed(names: Sequence[str]) -> list[str]:
 def _locate(study: StudyLike, study_id: str | None, manifest: PathLike | None) -> Location:
     if isinstance(study, Location):
         return study
-    name = study if isinstance(study, str) and study.startswith(SCHEME) else str(_path(study))
+    name = study if isinstance(study, str) and study.startswith(SCHEME) else str(as_path(study))
     return PinsFile(_optional(manifest)).locate(name, study_id)
+
+
+def _on_disk(study: StudyLike, study_id: str | None, manifest: PathLike | None, offline: bool) -> Location:
+    location = _locate(study, study_id, manifest)
+    if location.source and not has_files(location.folder):
+        _download(location, offline)
+    return location
 
 
 def _download(location: Location, offline: bool) -> None:
@@ -478,13 +379,6 @@ def _scores(studies: Sequence[StudyLike]) -> list[Score]:
     return [open(study).score for study in studies]
 
 
-def _tables() -> Any:
-    require_extra("report", "pandas")
-    from eyechart.analysis import table
-
-    return table
-
-
 def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, settings: Json) -> Prepared:
     from eyechart.run.prepare import prepare
 
@@ -496,14 +390,14 @@ def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, set
         _optional(output),
         resume,
         (stored.verified, stored.location) if stored else None,
-        lambda study: verify(study, manifest=manifest).verified,
+        lambda study: _on_disk(study, None, manifest, offline=False),
     )
 
 
 def _record(prepared: Prepared, resume: bool, code: Any) -> ScoredStudy:
     from eyechart.run.record import UnfinishedError, record
 
-    code = [*_copies(code), *prepared.probes]
+    code = [*code_copies(code), *prepared.probes]
     try:
         return _own(record(prepared.place, prepared.options, prepared.folder, resume=resume), code)
     except UnfinishedError as stopped:

@@ -24,15 +24,10 @@ from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.rules import released_rules
 from eyechart.run.budget import Estimate
+from eyechart.run.folder import refuse_overwriting
 from eyechart.run.prepare import Prepared, choose_models
-from eyechart.run.record import (
-    Options,
-    UnfinishedError,
-    check_ready,
-    record,
-    refuse_overwriting,
-    stored_options,
-)
+from eyechart.run.record import Options, UnfinishedError, check_ready, record
+from eyechart.run.resume import stored_options
 from eyechart.settings import check_values
 from eyechart.store.layouts import stored_calls, verify_folder
 from eyechart.store.writing import write_registration

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import sys
 from argparse import ArgumentParser, Namespace
@@ -53,9 +52,6 @@ def score_flags(parser: ArgumentParser) -> None:
 
 
 def score_command(args: Namespace) -> int:
-    gc.set_threshold(
-        100_000
-    )  # a large study is many small objects that all stay, so collecting gains nothing
     return _for_each(args, _score, apart=not (args.json or args.calls))
 
 

@@ -23,7 +23,7 @@ from eyechart.cli.terminal import complain, progress
 from eyechart.core.files import Json
 from eyechart.errors import IncompleteError, InputError
 from eyechart.settings import add_flags, from_flags
-from eyechart.summary.intervals import smallest_difference
+from eyechart.summary.intervals import smallest_differences
 from eyechart.text import counted, money, printable, table
 
 if TYPE_CHECKING:
@@ -136,14 +136,8 @@ def _dry_run(args: Namespace, settings: Json) -> int:
         print(printable(f"No price for {', '.join(unpriced)}: give --price, or price in the study file."))
     elif hosted:
         print(f"Estimated cost: {money(sum(each.cost or 0 for each in estimates))}")
-    planned = [
-        case for case in map(schedule.registration.cases.__getitem__, schedule.cases) if not case.derived
-    ]
     rows = [
-        (source, f"{len(cases):,}", f"{100 * smallest_difference(cases):.0f} points")
-        for source in schedule.registration.sources
-        if (cases := [case for case in planned if case.source == source])
-        and not schedule.registration.sources[source].adaptive
+        (name, f"{cases:,}", f"{100 * gap:.0f} points") for name, cases, gap in smallest_differences(plan)
     ]
     if rows:
         print("\nThe smallest difference this plan can detect between two models or prompts, at 80% power:")

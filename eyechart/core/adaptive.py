@@ -97,9 +97,8 @@ class Belief:
         chosen: list[tuple[int, list[int], int]] = []
         for _ in range(size):
             open_rungs = (a for a in rungs if self.left[a])
-            k = self._take(
-                max(open_rungs, key=lambda a: gain[a] ** 2 // spread[a])
-            )  # a tie goes to the easier
+            # A tie goes to the easier rung.
+            k = self._take(max(open_rungs, key=lambda a: gain[a] ** 2 // spread[a]))
             column = [covariance(a, k) - sum(c[a] * c[k] // d for _, c, d in chosen) for a in rungs]
             chosen.append((k, column, spread[k]))
             gain = [gain[a] - column[a] * gain[k] // spread[k] for a in rungs]

@@ -44,10 +44,6 @@ def _nodes(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
 
 def text_of_field(value: Any) -> str:
     """A field as text for its kind to read. One that is absent, null or empty gives the empty text."""
-    return (
-        value.strip()
-        if isinstance(value, str)
-        else ""
-        if value is None
-        else json.dumps(value).replace('"', "")
-    )
+    if isinstance(value, str):
+        return value.strip()
+    return "" if value is None else json.dumps(value).replace('"', "")

@@ -136,8 +136,11 @@ def _one_question(request: Callable[..., Json], model: Model, asked: Conversatio
 def at(value: Any, *path: str | int) -> Any:
     """What lies at this path, or None. A number counts among a list's objects."""
     for key in path:
-        held = dict(enumerate(objects(value))) if isinstance(key, int) else value
-        value = held.get(key) if isinstance(held, dict) else None
+        if isinstance(key, int):
+            listed = objects(value)
+            value = listed[key] if key < len(listed) else None
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
@@ -187,9 +190,8 @@ def _split_trace(text: str, new: bool) -> tuple[str, str]:
         if text.lstrip().startswith(opening):
             trace, _, answer = text.lstrip()[len(opening) :].partition(closing)
             return answer.lstrip(), trace.strip()
-    trace, closing, answer = text.partition(
-        "</think>"
-    )  # some chat templates write the opening tag themselves
+    # Some chat templates write the opening tag themselves.
+    trace, closing, answer = text.partition("</think>")
     return (answer.lstrip(), trace.strip()) if closing and "<think>" not in trace else (text, "")
 
 

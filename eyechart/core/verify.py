@@ -9,10 +9,8 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from sys import intern
 from typing import Any, Literal, NamedTuple
 
 from .files import CALLS, INPUTS, MANIFEST, MAX_PROBLEMS, Files, Json, Pins, digest, get, require, sha256
@@ -31,6 +29,8 @@ _ONE_WORD = re.compile(
     "|cache_implementation"
 )
 _DATED = r"([-:](\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest))?"
+
+Keep = Callable[[Call, Json], Call]  # from a checked call and its record, what is to stay in memory
 
 
 class Contents(NamedTuple):
@@ -51,7 +51,7 @@ class Study(NamedTuple):
     contents: Contents
     id: str | None  # the sha256 of manifest.json, once sealed
     pinned: bool
-    calls: list[Call]  # every planned call, in plan order, without its reasoning
+    calls: list[Call]  # every planned call, in plan order
     caveats: list[str]  # what must be said wherever one of its figures is shown
     digests: dict[str, str]
 
@@ -104,7 +104,12 @@ def read_registration(files: Files) -> Registration:
     return registration._replace(cases=cases, folder=files.folder, pin=files.digests[INPUTS])
 
 
-def verify(folder: Path, pins: Pins = (), read: Callable[[Files], Contents] = read_sealed) -> Study:
+def verify(
+    folder: Path,
+    pins: Pins = (),
+    read: Callable[[Files], Contents] = read_sealed,
+    keep: Keep = lambda call, record: call,
+) -> Study:
     """Raises EvidenceError, with the problems, unless the study holds. `read` parses its layout."""
     pins = list(pins)
     files = Files(folder, pins)  # The pins stop an edit that also recomputes every digest inside the study.
@@ -113,7 +118,7 @@ def verify(folder: Path, pins: Pins = (), read: Callable[[Files], Contents] = re
         _check_registration(files, contents.registration)
         _check_images(files, contents.registration, known := _needed_images(contents, []))
         _check_plan(files, contents)
-        calls = _checked_calls(files, contents)
+        calls = _checked_calls(files, contents, keep)
         if isinstance(contents.plan.schedule, Adaptive):
             names = {image.name for image in known}
             asked = (image for image in _needed_images(contents, calls) if image.name not in names)
@@ -186,9 +191,8 @@ def _check_plan(files: Files, contents: Contents) -> None:
     require(not imports or contents.registration.imported, "the plan imports replies, and is not marked so")
 
 
-def _checked_calls(files: Files, contents: Contents) -> list[Call]:
+def _checked_calls(files: Files, contents: Contents, keep: Keep) -> list[Call]:
     schedule, calls, slots, last = contents.plan.schedule, [], bytearray(contents.plan.schedule.size), -1
-    one_of_equals = lru_cache(4096)(lambda response: response)  # short replies recur, and are held once
     places = array("Q")  # the slot of each of the calls
     for record in contents.records(files):
         try:
@@ -199,19 +203,14 @@ def _checked_calls(files: Files, contents: Contents) -> list[Call]:
             require(slot > before, "out of plan order")
             call = answered(call, record)
             _check_call(call, record)
-            served = call.response.served and intern(call.response.served)
-            response = call.response._replace(reasoning="", served=served)
-            calls.append(call._replace(response=response if response.marked else one_of_equals(response)))
+            calls.append(keep(call, record))
             places.append(slot)
         except ValueError as error:
-            files.refuse(
-                f"{_label(*(at(record, key) for key in ('case', 'model', 'prompt', 'rep')))}: {error}"
-            )
-    due = (
-        _replayed(files, schedule, zip(places, calls))
-        if isinstance(schedule, Adaptive)
-        else b"\1" * len(slots)
-    )
+            label = _label(*(at(record, key) for key in ("case", "model", "prompt", "rep")))
+            files.refuse(f"{label}: {error}")
+    due = b"\1" * len(slots)
+    if isinstance(schedule, Adaptive):
+        due = _replayed(files, schedule, zip(places, calls))
     # Stops a miss from being dropped, and a case of a pool from being picked by anything but the rule.
     if differing := sum(map(int.__ne__, due, slots)):
         odd = ((call, wanted) for call, wanted, has in zip(schedule.calls(), due, slots) if wanted != has)
@@ -329,8 +328,9 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
 def _adaptive(contents: Contents) -> Iterator[str]:
     """The counts of an adaptive run, read as an accuracy."""
     sources = contents.registration.sources
-    if pools := sorted(name for name in sources if sources[name].adaptive):
-        where = f" in {', '.join(pools)}" * (len(pools) < len(sources))
+    if pools := [source for source in sources.values() if source.adaptive]:
+        names = sorted({"the degraded copies" if s.ladder and s.ladder.of else s.name for s in pools})
+        where = f" in {', '.join(names)}" if len(pools) < len(sources) else ""
         so = "so only the thresholds there can be compared, not accuracy"
         yield f"levels were chosen adaptively{where}, {so}"
 
@@ -376,16 +376,16 @@ def _coverage(contents: Contents) -> Iterator[str]:
             )
             for prompt, ids in lists.items():
                 if ids is not None and len(ids) < taken[source]:
-                    yield f"{whose}{len(ids):,} of {sizes[source]:,} cases of {source} with prompt {prompt}"
-        if (cases := sum(taken.values())) < len(registration.cases):
-            yield f"{whose}{cases:,} of {len(registration.cases):,} registered cases"
+                    of = f" of {source}" if len(registration.sources) > 1 else ""
+                    yield f"{whose}{len(ids):,} of {sizes[source]:,} cases{of} with prompt {prompt}"
+        if (planned := sum(taken.values())) < len(registration.cases):
+            yield f"{whose}{planned:,} of {len(registration.cases):,} registered cases"
         prompts = sum(len(registration.sources[source].prompts) for source in taken)
         if len(cells) < prompts and not registration.imported:
             yield f"{whose}{len(cells)} of {prompts} registered prompts"
-    for reps in (
-        () if registration.imported else sorted({a.reps for a in schedule.arms} - {registration.reps})
-    ):
-        yield f"reps: {reps} planned, {registration.reps} registered"
+    if not registration.imported:
+        for reps in sorted({arm.reps for arm in schedule.arms} - {registration.reps}):
+            yield f"reps: {reps} planned, {registration.reps} registered"
 
 
 def _unregistered(settings: Json) -> str:

@@ -29,7 +29,7 @@ from eyechart.run.budget import LOST
 from eyechart.run.faults import LONGEST_RETRY_AFTER, Fault
 from eyechart.run.http import THREAD, Client, RequestError, Result
 from eyechart.run.providers import Server
-from eyechart.run.rounds import Pending, rounds
+from eyechart.run.rounds import Pending
 from eyechart.text import counted, printable
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Batches:
         self.error: Exception | None = None
         self._run, self._journal, self._cancel = dispatcher, dispatcher.journal, cancel
         self._model, self._client = server.name, Client(server, 1)
-        self._rounds = rounds(self._journal, [self._model], reuse=dispatcher.reuse)
+        self._rounds = dispatcher.rounds([self._model])
         self._apis: dict[int, BatchApi] = {}  # by the identity of each planned model
         self._shared: dict[str, BatchApi] = {}  # by URL and headers
         self._queues: dict[BatchApi, deque[Pending]] = {}
@@ -342,7 +342,7 @@ class Batches:
         self._run.keep(batched, result.response, fault.message if fault else None, facts["at"], None)
         self._run.pay(batched, result)
         if not fault:
-            self._run.note_cut_off(call._replace(response=result.read))
+            self._run.note_cut_off(call, result.read)
             return
         self._attempts[pending.slot] += 1
         if fault.action == "stop":

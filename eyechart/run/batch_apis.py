@@ -305,9 +305,8 @@ class Gemini(BatchApi):
 
     def status(self, batch: str) -> Status:
         found = self._ask("GET", f"/batches/{self._id(batch)}")
-        state = (
-            text_at(found, "metadata", "state").rpartition("_")[2].lower()
-        )  # after BATCH_STATE or JOB_STATE
+        # It starts with BATCH_STATE_ or with JOB_STATE_.
+        state = text_at(found, "metadata", "state").rpartition("_")[2].lower()
         if state not in ("succeeded", "expired", "cancelled", "failed"):
             return Status(None)
         file = at(found, "metadata", "output", "responsesFile") or at(found, "response", "responsesFile")

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Generator, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import chain
 from typing import Any
@@ -20,7 +20,7 @@ from typing import Any
 from tqdm import tqdm
 
 from eyechart.core.files import IMAGES, Json, sha256
-from eyechart.core.records import Call, Image
+from eyechart.core.records import Call, Case, Image, Response
 from eyechart.errors import EvidenceError, InputError
 from eyechart.run import local
 from eyechart.run.batch import Batches
@@ -32,9 +32,10 @@ from eyechart.run.http import Result
 from eyechart.run.models import ModelSpec, capped, default_cap, is_cut_off
 from eyechart.run.pool import Pool
 from eyechart.run.providers import Server, origin
+from eyechart.run.reuse import Reuse
 from eyechart.run.rounds import Pending, rounds
 from eyechart.store.journal import Journal
-from eyechart.store.writing import call_record
+from eyechart.store.writing import call_record, encode
 from eyechart.text import counted, printable
 
 log = logging.getLogger(__name__)
@@ -68,10 +69,15 @@ class Dispatcher:
     """What one start's threads share: the journal, the budget, the progress bar and the reasons to stop."""
 
     def __init__(
-        self, journal: Journal, specs: Mapping[str, ModelSpec], budget: Budget, replied: set[str], reuse: Any
+        self,
+        journal: Journal,
+        specs: Mapping[str, ModelSpec],
+        budget: Budget,
+        replied: set[str],
+        reuse: Reuse | None,
     ) -> None:
         """It adds each model that gives a reply to `replied`."""
-        self.journal, self.reuse = journal, reuse
+        self.journal, self._reuse = journal, reuse
         self.halted = threading.Event()
         self.capped = False  # whether a default cap has cut a reply off
         self._specs, self._budget, self._replied = specs, budget, replied
@@ -124,6 +130,20 @@ class Dispatcher:
             if pool.error:
                 raise pool.error
 
+    def rounds(
+        self, models: Container[str], together: Callable[[Case], Hashable] = lambda case: case.id
+    ) -> Iterator[Iterator[Pending]]:
+        """The calls of these models that are to be sent. Those that a reused study holds are recorded."""
+        return rounds(self.journal, models, together, self._take_held if self._reuse else None)
+
+    def _take_held(self, pending: Pending) -> None:
+        assert self._reuse
+        if taken := self._reuse.take(pending.call, self.journal.registration):
+            record, response = taken
+            self.journal.add(pending.slot, record, replied=True)
+            self._replied.add(pending.call.model)
+            self.note_cut_off(pending.call, response)
+
     def _ask_here(self, name: str, spec: ModelSpec, ray: str | None) -> None:
         asked: dict[int, Call] = {}
         failures = 0  # in a row
@@ -138,12 +158,10 @@ class Dispatcher:
                     if error is not None:
                         self.give_up(pending.call, error)
                     elif response:
-                        model = pending.call.arm.model
-                        self.note_cut_off(pending.call._replace(response=model.protocol.read(response, {})))
+                        self.note_cut_off(pending.call, pending.call.arm.model.protocol.read(response, {}))
                     failures = 0 if error is None else failures + 1
-                    if (
-                        spec.function and failures == FAILED_CALLS
-                    ):  # it may pay for replies that it then loses
+                    # A function may pay for replies that it then loses.
+                    if spec.function and failures == FAILED_CALLS:
                         self.stop(name, f"{failures} calls in a row failed ({error})")
                     if not self.wants(name):
                         break
@@ -162,9 +180,7 @@ class Dispatcher:
                 yield local.Job(slot, call.conversation, images)
 
         # The engine encodes an image once for the calls that are next to each other.
-        planned = rounds(
-            self.journal, [name], lambda case: tuple(i.name for i in case.images) or case.id, self.reuse
-        )
+        planned = self.rounds([name], lambda case: tuple(image.name for image in case.images) or case.id)
         for calls in planned:
             if first := next(calls, None):
                 break
@@ -206,18 +222,12 @@ class Dispatcher:
         if others_go_on:
             self._warn(f"{model} is stopped: {reason}")
 
-    def note_cut_off(self, call: Call) -> None:
+    def note_cut_off(self, call: Call, response: Response) -> None:
         """The cap that its user chose may decide a model's score. One of ours stops the model."""
-        if is_cut_off(call) and (cap := default_cap(call.arm.model, self._specs[call.model].settings)):
+        if is_cut_off(response) and (cap := default_cap(call.arm.model, self._specs[call.model].settings)):
             self.capped = True
             self.stop(call.model, capped(cap))
             self._stopped[call.model] = capped(cap)  # in place of any other reason, since this one will last
-
-    def note_stored(self, attempt: Call) -> None:
-        """An attempt in the journal that may not have come through `keep`."""
-        self.note_cut_off(attempt)
-        if attempt.reply is not None:
-            self._replied.add(attempt.model)
 
     def wants(self, model: str) -> bool:
         return not self.halted.is_set() and model not in self._stopped
@@ -305,7 +315,7 @@ class Dispatcher:
             ]
             log.debug("%s, case %s: %s", call.model, printable(call.case.id), printable(error))
         try:
-            self.journal.add(slot, record, replied=error is None)
+            self.journal.add(slot, encode(record), replied=error is None)
         except OSError as failure:
             self.halt(f"the journal cannot be written: {failure.strerror}")
             return

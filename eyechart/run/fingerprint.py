@@ -1,7 +1,7 @@
 """What tells one Python function from another, so that the replies of two never pass for one model's.
 
-The digest covers a function's code, its defaults, its closure, and the texts and functions that it names in
-its module. It leaves out what changes as the function is called: a variable that it assigns does not count,
+The digest covers a function's code, its defaults, its closure, and the values that it names in its
+module. It leaves out what changes as the function is called: a variable that it assigns does not count,
 and a container or an object counts as it was when this process first saw it. Libraries count by name alone.
 """
 
@@ -76,7 +76,7 @@ def _of_function(function: FunctionType, within: tuple[int, ...]) -> str:
         except ValueError:  # the variable has no value yet
             enclosed.append(None)
     named = sorted({name for operation, name in steps if operation == "LOAD_GLOBAL"} - assigned)
-    used = [names[name] for name in named if isinstance(names.get(name), (str, FunctionType))]
+    used = [names[name] for name in named if name in names]
     defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
     return _all((code, *defaults, *enclosed, *used), within)
 

@@ -12,10 +12,9 @@ from pathlib import Path
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST
 from eyechart.core.records import Call, Registration
-from eyechart.core.verify import verify
 from eyechart.errors import EvidenceError, InputError
 from eyechart.store.journal import JOURNAL, Journal
-from eyechart.store.layouts import stored_registration
+from eyechart.store.layouts import stored_registration, verify_folder
 
 RUNS = Path("runs")
 LOCK = ".lock"
@@ -75,7 +74,7 @@ def verify_journal(journal: Journal) -> None:
     """Raises EvidenceError unless its calls would verify once they were sealed."""
     folder = journal.registration.folder
     try:
-        verify(folder, read=lambda files: journal.contents())
+        verify_folder(folder, read=lambda files: journal.contents())
     except EvidenceError as error:
         if any(problem.startswith("call ") for problem in error.problems):
             raise _damaged(folder, error.problems) from None

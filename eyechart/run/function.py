@@ -41,9 +41,8 @@ class Function:
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
         self._accepted = set(_KEYWORDS) if takes_any else {each.name for each in named}
         self._required = {each.name for each in named if each.default is each.empty}
-        self._pictures: dict[
-            str, Any
-        ] = {}  # of the last call, since calls with the same images come together
+        # Those of the last call, since calls with the same images come together.
+        self._pictures: dict[str, Any] = {}
 
     def objection(self, asked: Conversation) -> str | None:
         """Why it cannot be asked this, if it cannot."""

@@ -12,6 +12,7 @@ import logging
 import re
 import socket
 import time
+import uuid
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,6 +43,7 @@ MAX_HOPS = 20
 SLOWEST_UPLOAD = 50_000  # bytes a second, for the time that a batch's file is given
 THREAD = "eyechart-http"  # the name of the threads that send
 
+_MARK = uuid.uuid4().hex  # stands around an image's number in a request; no text can hold it
 _BROKEN = (OSError, urllib3.exceptions.HTTPError)  # requests' own errors are OSErrors
 _NOT_SENT = (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.ProxyError)  # a refusal is the first
 # Others can hold cookies, account names and signed links.
@@ -175,12 +177,18 @@ class Client:
 
     def payload(self, call: Call, read_image: Callable[[Image], bytes]) -> tuple[Json, bytes]:
         """The headers and the body that the call's protocol writes, with the images themselves in it."""
-        model = call.arm.model
-        request = model.protocol.request(
-            model, call.conversation, lambda image: b64encode(read_image(image)).decode()
-        )
+        model, images = call.arm.model, list[Image]()
+
+        def mark(image: Image) -> str:
+            images.append(image)
+            return f"{_MARK}{len(images) - 1}{_MARK}"
+
+        request = model.protocol.request(model, call.conversation, mark)
         assert request
-        return request["headers"], encode(request["body"])
+        # The base64 goes in last, since looking in it for characters to escape takes longer than sending it.
+        pieces = encode(request["body"]).split(_MARK.encode())
+        pieces[1::2] = [b64encode(read_image(images[int(number)])) for number in pieces[1::2]]
+        return request["headers"], b"".join(pieces)
 
     def post(self, model: Model, headers: Json, body: bytes) -> Result:
         try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from eyechart.core.records import Call, Model
+from eyechart.core.records import Model, Response
 from eyechart.errors import InputError
 from eyechart.run import local
 from eyechart.run.providers import PROVIDERS, Server, cap_in, cap_of
@@ -82,8 +82,8 @@ def load_model(model: object, **settings: Any) -> ModelSpec:
     return replace(spec, settings={**spec.settings, **settings})
 
 
-def is_cut_off(call: Call) -> bool:
-    return call.reply is not None and call.response.ending == "length"
+def is_cut_off(response: Response) -> bool:
+    return response.reply is not None and response.ending == "length"
 
 
 def default_cap(model: Model, settings: Mapping[str, Any]) -> int | None:

@@ -17,7 +17,7 @@ from eyechart.core.records import Call
 from eyechart.run.faults import FAILED_CALLS, LONGEST_RETRY_AFTER, Fault
 from eyechart.run.http import CONNECT_TIMEOUT, THREAD, Client, Result
 from eyechart.run.providers import Server
-from eyechart.run.rounds import Pending, rounds
+from eyechart.run.rounds import Pending
 
 if TYPE_CHECKING:
     from eyechart.run.dispatch import Dispatcher
@@ -70,7 +70,7 @@ class Pool:
         self.error: Exception | None = None
         self._run = dispatcher
         self._clients = {server.name: Client(server, width) for server in servers}
-        self._rounds = rounds(dispatcher.journal, self._clients, reuse=dispatcher.reuse)
+        self._rounds = dispatcher.rounds(self._clients)
         self._round: Iterator[Pending] = iter(())
         self._asking = 0  # calls of this round that a thread has taken and not finished
         self._limiter = Limiter(width)
@@ -171,7 +171,7 @@ class Pool:
         fault = result.fault
         self._run.keep(pending, result.response, fault.message if fault else None, started, ended - clock)
         if not fault:
-            self._run.note_cut_off(call._replace(response=result.read))
+            self._run.note_cut_off(call, result.read)
         elif fault.action == "stop":
             self._run.stop(call.model, fault.message)
         elif fault.retry_after > LONGEST_RETRY_AFTER:

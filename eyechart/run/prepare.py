@@ -18,15 +18,17 @@ from eyechart.core.records import Registration
 from eyechart.core.schedules import Plan
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
-from eyechart.hub.pins import Location, PinsFile
+from eyechart.hub.pins import Location
 from eyechart.run import local
 from eyechart.run.models import ModelSpec, full_name, load_model, settings_of
 from eyechart.run.plan import Selection, check_plan, make_plan
-from eyechart.run.record import Options, lacks_its_url, stored_options
+from eyechart.run.record import Options
+from eyechart.run.resume import lacks_its_url, stored_options
+from eyechart.run.reuse import Reuse
 from eyechart.settings import check_values, in_group, spelled
-from eyechart.store.layouts import stored_calls, stored_registration, verify_folder
+from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import has_files, image_files
-from eyechart.text import printable, unknown
+from eyechart.text import printable
 
 if TYPE_CHECKING:
     from eyechart.probes.base import Probe
@@ -92,9 +94,9 @@ def prepare(
     output: Path | None,
     resume: bool,
     inputs: tuple[Study, Location] | None,
-    verify: Callable[[Any], Study],
+    locate: Callable[[Any], Location],
 ) -> Prepared:
-    """`settings` are the keys of a study file, and `case`, `ray` and `exam`. `verify` opens one to reuse."""
+    """`settings` are the keys of a study file, and `case`, `ray` and `exam`. `locate` finds one to reuse."""
     settings = {key: value for key, value in settings.items() if value is not None}
     cases, ray = _listed(settings.pop("case", ())) or None, settings.pop("ray", None)
     exam, reused = settings.pop("exam", False), _listed(settings.pop("reuse", ()))
@@ -141,9 +143,7 @@ def prepare(
         spec.require_within_limit(len(models))
     reused = reused or _still_there(earlier.get("reuse", ()))
     if reused:
-        from eyechart.run.reuse import Reuse
-
-        options = options._replace(reuse=Reuse(list(map(verify, reused))))
+        options = options._replace(reuse=Reuse(map(locate, reused)))
     return prepared._replace(options=options)
 
 
@@ -205,9 +205,8 @@ def choose_models(named: Any, listed: Sequence[Any], settings: Mapping[str, Any]
         return next((model for model in models if model.name == wanted.name), wanted)
 
     given = _listed(() if named is None else named)
-    chosen = [listed_as(each) if isinstance(each, str) else load(each) for each in given] or list(
-        map(load, listed)
-    )
+    chosen = [listed_as(each) if isinstance(each, str) else load(each) for each in given]
+    chosen = chosen or list(map(load, listed))
     if not chosen:
         raise InputError("no model: name one with --model")
     for key in settings:
@@ -222,42 +221,6 @@ def choose_models(named: Any, listed: Sequence[Any], settings: Mapping[str, Any]
                 f"the URL of {model.name} held a secret, which is not kept: give --base-url again"
             )
     return models
-
-
-def with_case(case_id: str, pins: PinsFile) -> str:
-    """The name of the first pinned study on disk that has the case."""
-    if not pins.entries:
-        raise InputError("no study is pinned here: name one with --inputs")
-    known: list[str] = []
-    absent = []
-    for location in pins.locations():
-        if not has_files(location.folder):
-            absent.append(f"{location.name} is not fetched yet: python3 fetch.py {location.name}")
-        elif case_id in (cases := verify_folder(location.folder, location.pins).registration.cases):
-            return location.name
-        else:
-            known += cases
-    raise InputError(unknown("case", case_id, known), absent)
-
-
-def recorded_requests(study: Study, name: str, case_id: str, prompts: Any) -> dict[str, Json]:
-    """By a line that says whose it is, one for each model and prompt, since the reps send the same."""
-    if case_id not in study.registration.cases:
-        raise InputError(unknown("case", case_id, study.registration.cases))
-    wanted = _listed(prompts or ())
-    found: Json = {
-        f"{name}: case {case_id}, prompt {call.prompt}, as sent to {call.model}": record.get(
-            "as_recorded", request
-        )
-        for call, record in stored_calls(study)
-        if call.case.id == case_id
-        and (request := record.get("request"))
-        and call.prompt in (wanted or [call.prompt])
-    }
-    if not found:
-        asked = f"case {case_id}" + (f" with prompt {', '.join(wanted)}" if wanted else "")
-        raise InputError(f"no request is recorded for {asked}; --model M shows the one that would be sent")
-    return found
 
 
 def _listed(value: Any) -> list[Any]:

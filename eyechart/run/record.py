@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from eyechart.core.files import MANIFEST, Json, decode
 from eyechart.core.records import Call, Registration
-from eyechart.core.verify import names_of, verify
+from eyechart.core.verify import names_of
 from eyechart.errors import IncompleteError, InputError
 from eyechart.run import local
 from eyechart.run.budget import Budget, require_prices
@@ -41,25 +41,14 @@ from eyechart.run.resume import (
     require_named_again,
     require_unchanged,
     stored_entry,
-    stored_options,
 )
+from eyechart.run.reuse import Reuse
 from eyechart.settings import check_values
 from eyechart.store.journal import JOURNAL, Journal, begin_journal
-from eyechart.store.layouts import stored_registration
+from eyechart.store.layouts import stored_registration, verify_folder
 from eyechart.store.writing import seal
 from eyechart.text import counted, printable
 from eyechart.version import VERSION
-
-__all__ = [
-    "Options",
-    "UnfinishedError",
-    "check_ready",
-    "lacks_its_url",
-    "record",
-    "refuse_overwriting",
-    "seal_run",
-    "stored_options",
-]
 
 log = logging.getLogger(__name__)
 _COLLECT = "collect its batches with --resume --batch, or end them with --cancel"
@@ -74,7 +63,7 @@ class Options(NamedTuple):
     budget: float | None = None
     ray: str | None = None
     preregistration: Json | None = None  # where the registration was published
-    reuse: Any = None  # the studies whose calls are taken in place of asking again
+    reuse: Reuse | None = None  # the studies whose calls are taken in place of asking again
     cancel: bool = False  # whether to end the batches that are running, and ask nothing
 
 
@@ -160,7 +149,7 @@ def seal_run(folder: Path) -> None:
         raise InputError(f"{folder} holds no run to seal")
     with locked(folder):
         if (folder / MANIFEST).exists():
-            verify(folder)
+            verify_folder(folder)
             (folder / JOURNAL).unlink(missing_ok=True)
             return
         cut_off: dict[tuple[str, bool], Call] = {}
@@ -178,7 +167,7 @@ def seal_run(folder: Path) -> None:
 
 def _note_cut_off(cut_off: dict[tuple[str, bool], Call], attempt: Call) -> None:
     """Keep one reply for each planned model."""
-    if is_cut_off(attempt):
+    if is_cut_off(attempt.response):
         cut_off[attempt.model, attempt.arm.prompt.reasoning] = attempt
 
 
@@ -190,7 +179,7 @@ def _record(
 
     folder, specs = registration.folder, by_planned_name(options.models)
     if (folder / MANIFEST).exists():
-        require_unchanged(verify(folder).plan, registration, specs, options.selection, options.ray)
+        require_unchanged(verify_folder(folder).plan, registration, specs, options.selection, options.ray)
         (folder / JOURNAL).unlink(missing_ok=True)
         return None
     budget = Budget(specs)
@@ -218,13 +207,11 @@ def _record(
         dispatcher = Dispatcher(journal, specs, budget, replied, options.reuse)
         try:
             for call in cut_off.values():
-                dispatcher.note_cut_off(call)
+                dispatcher.note_cut_off(call, call.response)
             dispatcher.ask(options.concurrency, options.ray, cancel=options.cancel)
         finally:
             if budget.prices:
                 log.info("%s", budget.statement())
-    if options.reuse:  # its replies enter the journal without passing through the dispatcher
-        read_journal(registration, dispatcher.note_stored)
     missing = journal.missing
     if not (missing or dispatcher.capped or journal.batches):
         journal.starts[-1].update(_environment(options))  # only now are the workers of a Ray cluster known
@@ -329,10 +316,10 @@ def _signals_interrupt() -> Iterator[None]:
         raise KeyboardInterrupt
 
     handlers: dict[str, Any] = {"SIGTERM": signal.default_int_handler, "SIGHUP": hang_up}
+    if threading.current_thread() is not threading.main_thread():  # no other thread can have a handler
+        handlers = {}
     with ExitStack() as restore:
-        for name, handler in (
-            handlers.items() if threading.current_thread() is threading.main_thread() else ()
-        ):
+        for name, handler in handlers.items():
             if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
                 restore.callback(signal.signal, number, signal.SIG_DFL)
                 signal.signal(number, handler)

@@ -4,70 +4,102 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from eyechart.core.files import Json, decode, digest
-from eyechart.core.records import Call, Model, Registration
+from eyechart.core.files import Json, decode
+from eyechart.core.records import EMPTY, Call, Case, Model, Registration, Response
 from eyechart.core.schedules import Adaptive, Plan
 from eyechart.core.verify import Study, answered, outcomes_of
 from eyechart.errors import InputError
-from eyechart.run.folder import read_journal
+from eyechart.hub.pins import Location
 from eyechart.run.models import ModelSpec, by_planned_name, is_cut_off
 from eyechart.run.providers import CAP_KEYS, cap_of
-from eyechart.store.journal import Journal
-from eyechart.store.layouts import stored_calls
-from eyechart.store.writing import as_json, call_record, encode, plan_of
+from eyechart.store.layouts import verify_folder
+from eyechart.store.writing import as_json, asked_record, encode, plan_of
 from eyechart.text import printable
 
 log = logging.getLogger(__name__)
 # By a protocol's version, the caps on a reply's length that eyechart sends when it is given none.
 _DEFAULT_CAPS = {"1": (None, 256, 2048, 8192, 16384), "2": (None, 8192, 16384)}
+_TAKEN = ("response", "response_sha256", "timing", "batch")
 
 
 class Held(NamedTuple):
-    origin: str
-    case: str
-    checks: str | None  # the digest of what its reply was checked by; None if that was changed already
-    stored: bytes  # its response and timing
+    call: Call  # as its study has it
+    stored: bytes  # the rest of its record: the response with its digest, the timing and the batch
+    study: int  # its place among the reused studies
 
 
 class Reuse:
-    """The replies of some verified studies or journals. Of two with one key, the earlier named counts."""
+    """The replies of some studies or journals, which it verifies. Of two with one key, the earlier counts."""
 
-    def __init__(self, studies: Sequence[Study]) -> None:
-        self.folders = [str(study.registration.folder.resolve()) for study in studies]
-        self._models = [model for study in studies for model in study.plan.models]
-        self._held: dict[str, dict[str, Held]] = {}  # by key and case, since two cases can ask the same
+    def __init__(self, locations: Iterable[Location]) -> None:
+        self._studies: list[Study] = []
+        self._held: dict[str, Held] = {}  # by key
+        self._twins: dict[tuple[str, str], Held] = {}  # by key and case, of further cases that ask the same
         # Of the models that a cap stopped: by the key without that cap, the cap and the key with it.
         self._under_a_cap: dict[str, tuple[int, str]] = {}
-        self._in_batches: dict[str, Path] = {}  # by model, a run whose batch may be making its calls
-        for study in studies:
-            stopped = () if study.id else {call.model for call in study.calls if is_cut_off(call)}
-            registration = study.registration
-            if registration.imported:
-                raise InputError(f"{registration.folder} is an import, which holds no requests to match")
-            batches = read_journal(registration).batches if study.contents.stage == "journal" else {}
-            running = (facts for facts in batches.values() if facts["state"] in ("submitting", "running"))
-            self._in_batches |= {facts["model"]: registration.folder for facts in running}
-            origin = study.id or f"journal of {registration.pin}"
-            for call, record in stored_calls(study):
-                if call.reply is not None:
-                    stored = encode(
-                        {key: record[key] for key in ("response", "timing", "batch") if key in record}
-                    )
-                    checks = None if call.rechecked else _checks(call, registration)
-                    held = Held(origin, call.case.id, checks, stored)
-                    self._held.setdefault(call.key, {}).setdefault(call.case.id, held)
-                    if call.model in stopped and not is_cut_off(call):
-                        self._under_a_cap[_uncapped_key(call)] = (
-                            cap_of(call.arm.model.settings) or 0,
-                            call.key,
-                        )
+        for location in locations:
+            study = verify_folder(location.folder, location.pins, keep=self._hold)
+            if study.registration.imported:
+                raise InputError(f"{location.folder} is an import, which holds no requests to match")
+            self._studies.append(study)
+            if study.id is None:
+                self._note_caps(study.calls)
+
+    @property
+    def folders(self) -> list[str]:
+        return [str(study.registration.folder.resolve()) for study in self._studies]
+
+    def _hold(self, call: Call, record: Json) -> Call:
+        if call.reply is not None:
+            stored = encode({name: record[name] for name in _TAKEN if name in record})
+            # The verifier has compared the record's key with the call's. Format 1 has none.
+            held, key = Held(call, stored, len(self._studies)), record.get("key") or call.key
+            if self._held.setdefault(key, held).call.case.id != call.case.id:
+                self._twins.setdefault((key, call.case.id), held)
+        return call
+
+    def _note_caps(self, calls: Sequence[Call]) -> None:
+        stopped = {call.model for call in calls if is_cut_off(call.response)}
+        for call in calls:
+            if call.model in stopped and call.reply is not None and not is_cut_off(call.response):
+                self._under_a_cap[_uncapped_key(call)] = cap_of(call.arm.model.settings) or 0, call.key
 
     def holds(self, call: Call) -> bool:
-        return self._find(call) is not None
+        return self._find(call, call.key) is not None
+
+    def take(self, call: Call, registration: Registration) -> tuple[bytes, Response] | None:
+        """The call's encoded record and what its response says, if a reply to it is held."""
+        if not (found := self._find(call, key := call.key)):
+            return None
+        held, response, note = found
+        study = self._studies[held.study]
+        facts: Json = {"origin": (study.id or f"journal of {study.registration.pin}") + note}
+        if _rechecked(call, registration, held.call, study.registration):
+            facts["rechecked"] = True
+        # The three objects are joined as they are, since parsing the response again would take the longest.
+        members = encode(asked_record(call, key))[:-1], held.stored[1:-1], encode(facts)[1:]
+        return b",".join(members), response
+
+    def _find(self, call: Call, key: str) -> tuple[Held, Response, str] | None:
+        """With a note on how it was asked, if that was under a smaller cap.
+
+        A run that a cap stopped is begun again with a larger one, and a reply that ended by itself stands.
+        """
+        note = ""
+        if key not in self._held and self._under_a_cap:
+            cap, capped_key = self._under_a_cap.get(_uncapped_key(call), (0, key))
+            if 0 < cap < (cap_of(call.arm.model.settings) or 0):
+                key, note = capped_key, f", where they ended by themselves under a cap of {cap:,} tokens"
+        if not (held := self._twins.get((key, call.case.id)) or self._held.get(key)):
+            return None
+        response = held.call.response
+        # A newer protocol may tell a failure from what an older one took for a reply.
+        if held.call.arm.model.protocol.name != call.arm.model.protocol.name:
+            response = answered(call, decode(held.stored)).response
+        return None if response.reply is None else (held, response, note)
 
     def most_sent(self, plan: Plan) -> dict[tuple[str, str, str], int]:
         """By model, adaptive source and prompt, the most calls that are left after the held rounds."""
@@ -75,9 +107,8 @@ class Reuse:
         calls = list(schedule.calls()) if isinstance(schedule, Adaptive) else []
 
         def reply_in(slot: int) -> Call | None:
-            held = self._find(calls[slot])
-            call = held and answered(calls[slot], decode(held.stored))
-            return call if call and call.reply is not None else None
+            found = self._find(calls[slot], calls[slot].key)
+            return calls[slot]._replace(response=found[1]) if found else None
 
         outcome_of = outcomes_of(reply_in, registration.rules)
         rounds, taken, waiting = schedule.rounds(outcome_of), Counter[tuple[str, str, str]](), set()
@@ -94,48 +125,18 @@ class Reuse:
             if (ladder := registration.sources[arm[1]].ladder) and ladder.calls
         }
 
-    def _find(self, call: Call) -> Held | None:
-        """A run that a cap stopped is begun again with a larger one. A reply that ended by itself stands."""
-        key, note = call.key, ""
-        if key not in self._held and self._under_a_cap:
-            cap, capped_key = self._under_a_cap.get(_uncapped_key(call), (0, key))
-            if 0 < cap < (cap_of(call.arm.model.settings) or 0):
-                key, note = capped_key, f", where they ended by themselves under a cap of {cap:,} tokens"
-        if not (cases := self._held.get(key)):
-            return None
-        held = cases.get(call.case.id) or next(iter(cases.values()))
-        return held._replace(origin=held.origin + note)
-
-    def fill(self, journal: Journal, models: Container[str]) -> bool:
-        """Record each call of these models that is due and held. True if there was any."""
-        filled = False
-        for slot, call in journal.due():
-            if call.model in models and (held := self._find(call)):
-                changed: Json = {"rechecked": True} if _rechecked(call, held, journal.registration) else {}
-                record = call_record(call, **decode(held.stored), origin=held.origin, **changed)
-                # A newer protocol may tell a failure from what an older one took for a reply.
-                if answered(call, record).reply is not None:
-                    journal.add(slot, record, replied=True)
-                    filled = True
-        return filled
-
     def adopted(self, plan: Plan, models: Sequence[ModelSpec]) -> Plan:
         """A model that was asked under other defaults is asked under those again, or no key would match.
 
         The first release had other defaults, and giving a price brings a default cap.
         """
         specs, registration, arms = by_planned_name(models), plan.schedule.registration, plan.schedule.arms
+        self._refuse_open_batches({model.name for model in plan.models})
         for model in plan.models:
-            if folder := self._in_batches.get(model.name):
-                raise InputError(
-                    f"{folder} has a batch of {model.name} open, whose calls would be paid for twice: "
-                    "first collect it there with --resume, or end it with --cancel"
-                )
-            alike = (
-                old for old in self._models if _differs_by_defaults(old, model, specs[model.name].settings)
-            )
-            if model.settings in (old.settings for old in self._models if old.name == model.name):
+            olds = [old for study in self._studies for old in study.plan.models if old.name == model.name]
+            if model.settings in (old.settings for old in olds):
                 continue
+            alike = (old for old in olds if _differs_by_defaults(old, model, specs[model.name].settings))
             if old := next(alike, None):
                 kept = model._replace(settings=old.settings)
                 tried = [arm._replace(model=kept) if arm.model is model else arm for arm in arms]
@@ -149,6 +150,16 @@ class Reuse:
                     arms = tried
         return plan if arms is plan.schedule.arms else plan_of(registration, arms)
 
+    def _refuse_open_batches(self, models: Container[str]) -> None:
+        for study in self._studies:
+            for facts in study.contents.run["batches"].values() if study.contents.stage == "journal" else ():
+                if facts["model"] in models and facts["state"] in ("submitting", "running"):
+                    raise InputError(
+                        f"{study.registration.folder} has a batch of {facts['model']} open, whose calls "
+                        "would be paid for twice: first collect it there with --resume, or end it with "
+                        "--cancel"
+                    )
+
 
 def _uncapped_key(call: Call) -> str:
     model = call.arm.model
@@ -156,22 +167,28 @@ def _uncapped_key(call: Call) -> str:
     return call._replace(arm=call.arm._replace(model=model._replace(settings=rest))).key
 
 
-def _rechecked(call: Call, held: Held, registration: Registration) -> bool:
+def _rechecked(call: Call, registration: Registration, old: Call, old_registration: Registration) -> bool:
     """A new case may ask what another did, as blind controls do. If that one stands, nothing was changed."""
-    other = registration.cases.get(held.case, call.case)
-    alike = (call._replace(case=case) for case in (call.case, other) if case.parts == call.case.parts)
-    return all(held.checks != _checks(each, registration) for each in alike)
+    if old.rechecked:
+        return True
+    before = _checks(old.case, old.arm.model, old_registration)
+    other = registration.cases.get(old.case.id, call.case)
+    for case in (call.case, other) if other.parts == call.case.parts else (call.case,):
+        now = _checks(case, call.arm.model, registration)
+        if now == before or as_json(now) == as_json(before):  # format 1 may have an empty list for nothing
+            return False
+    return True
 
 
-def _checks(call: Call, registration: Registration) -> str:
-    targets = [target._replace(lures={}) for target in call.case.targets]
-    code = registration.sources[call.case.source].code
-    return digest(as_json([targets, code, call.arm.model.coordinates]))
+def _checks(case: Case, model: Model, registration: Registration) -> object:
+    """What a reply is checked by."""
+    targets = [target._replace(lures=EMPTY) if target.lures else target for target in case.targets]
+    return targets, registration.sources[case.source].code, model.coordinates
 
 
 def _differs_by_defaults(old: Model, new: Model, given: Mapping[str, Any]) -> bool:
     api, _, version = old.protocol.name.partition("/")
-    if old.name != new.name or not new.protocol.name.startswith(api) or "<lambda>" in old.name:
+    if not new.protocol.name.startswith(api) or "<lambda>" in old.name:
         return False
     before, after = dict(_leaves(old.settings)), dict(_leaves(new.settings))
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Container, Hashable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import compress
+from operator import gt
+from typing import NamedTuple
 
 from eyechart.core.records import Call, Case
 from eyechart.store.journal import Journal
-
-if TYPE_CHECKING:
-    from eyechart.run.reuse import Reuse
 
 
 class Pending(NamedTuple):
@@ -58,14 +57,22 @@ def rounds(
     journal: Journal,
     models: Container[str],
     together: Callable[[Case], Hashable] = lambda case: case.id,
-    reuse: Reuse | None = None,
+    offer: Callable[[Pending], object] | None = None,
 ) -> Iterator[Iterator[Pending]]:
-    """The caller takes a round only once every call of the one before is in the journal or given up."""
-    before = bytes(journal.plan.schedule.size)
+    """The caller takes a round only once every call of the one before is in the journal or given up.
+
+    Each call is first given to `offer`, which may put a reply to it in the journal, and so make others due.
+    """
+    before = offered = bytes(journal.plan.schedule.size)
     while True:
-        while reuse and reuse.fill(journal, models):
-            pass
-        if (due := journal.due_slots()) == before:
+        due = journal.due_slots()
+        if offer and due != offered:
+            for slot, call in compress(enumerate(journal.plan.schedule.calls()), map(gt, due, offered)):
+                if call.model in models and not journal.has_reply(slot):
+                    offer(Pending(slot, call))
+            offered = due
+            continue
+        if due == before:
             return
         yield _pending_calls(journal, models, together, due, before)
         before = due

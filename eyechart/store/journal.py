@@ -63,11 +63,6 @@ class Journal:
         """That the run can make. An adaptive one may stop sooner."""
         return self.plan.schedule.most
 
-    def due(self) -> Iterator[tuple[int, Call]]:
-        """The slot and the call of each that is due and has no reply. Replies can make more of them due."""
-        calls = zip(enumerate(self.plan.schedule.calls()), self.due_slots())
-        return ((slot, call) for (slot, call), due in calls if due and not self._replies[slot])
-
     def due_slots(self) -> bytes:
         """For each slot, whether the schedule asks for it, given the replies so far."""
         with self._advancing:
@@ -92,7 +87,7 @@ class Journal:
             self.plan,
             lambda files: map(decode, self.calls()),
             (),
-            {"starts": self.starts},
+            {"starts": self.starts, "batches": self.batches},
             claim,
         )
 
@@ -124,13 +119,12 @@ class Journal:
         self._append(b"start", encode(start))
         self.starts.append(start)
 
-    def add(self, slot: int, record: Json, *, replied: bool) -> None:
-        """Raises OSError if the disk takes no more, and leaves the journal sound."""
-        data = encode(record)
+    def add(self, slot: int, record: bytes, *, replied: bool) -> None:
+        """Takes an encoded record. Raises OSError if the disk takes no more, and leaves the journal sound."""
         with self._lock:
             if self._file is None:  # the run has given this call up
                 return
-            self._index(slot, self._append(b"call", data), replied)
+            self._index(slot, self._append(b"call", record), replied)
             if due := time.monotonic() - self._synced > SYNC_SECONDS:
                 self._synced = time.monotonic()
                 descriptor = os.dup(self._file.fileno())

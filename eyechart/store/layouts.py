@@ -5,24 +5,53 @@ This only chooses how the files are parsed. All of them then meet the same check
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
+from sys import intern
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json, Pins
 from eyechart.core.records import Call, Registration
-from eyechart.core.verify import Contents, Study, answered, read_registration, read_sealed, verify
+from eyechart.core.verify import Contents, Keep, Study, answered, read_registration, read_sealed, verify
 from eyechart.errors import InputError
 from eyechart.store.journal import JOURNAL, Journal
 from eyechart.store.writing import plan_of
 
 
-def verify_folder(folder: Path, pins: Pins = ()) -> Study:
-    """Raises EvidenceError unless it holds, and InputError if the folder is not a study at all."""
+def verify_folder(
+    folder: Path, pins: Pins = (), read: Callable[[Files], Contents] | None = None, keep: Keep | None = None
+) -> Study:
+    """Raises EvidenceError unless it holds, and InputError if the folder is not a study at all.
+
+    Its calls lack their reasoning, which `stored_calls` has. `read` and `keep` are those of `verify`.
+    """
     pins = list(pins)
     if not pins and not any(os.path.lexists(folder / name) for name in (MANIFEST, INPUTS, CALLS)):
         raise InputError(f"{folder} is not a study: it has no {INPUTS}")
-    return verify(folder, pins, read_contents)
+    shared = lru_cache(4096)(lambda response: response)  # short replies recur, and are held once
+
+    def lean(call: Call, record: Json) -> Call:
+        response = call.response._replace(reasoning="", served=intern(call.response.served or "") or None)
+        short = not response.marked and len(response.reply or "") < 200
+        call = call._replace(response=shared(response) if short else response)
+        return keep(call, record) if keep else call
+
+    with rare_collections():
+        return verify(folder, pins, read or read_contents, lean)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """A large study is millions of small objects that all stay, so looking for garbage only takes time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def read_contents(files: Files) -> Contents:
@@ -46,7 +75,7 @@ def read_contents(files: Files) -> Contents:
 def stored_registration(folder: Path) -> Registration:
     """Raises EvidenceError unless it holds. A journal beside it is not read: a run may be writing it."""
     unsealed = os.path.lexists(folder / INPUTS) and not os.path.lexists(folder / MANIFEST)
-    return (verify(folder, read=_registration_alone) if unsealed else verify_folder(folder)).registration
+    return verify_folder(folder, read=_registration_alone if unsealed else None).registration
 
 
 def _registration_alone(files: Files) -> Contents:

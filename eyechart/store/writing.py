@@ -162,17 +162,14 @@ def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
 
 def call_record(call: Call, response: Json | None, *, sent: bool = True, **rest: object) -> Json:
     """A call as it is stored. Secrets must be out of the response already."""
-    return {
-        "case": call.case.id,
-        "model": call.model,
-        "prompt": call.prompt,
-        "rep": call.rep,
-        "key": call.key,
-        "request": call.request if sent else None,
-        "response": response,
-        "response_sha256": digest(response),
-        **rest,
-    }
+    answer = {"response": response, "response_sha256": digest(response)}
+    return {**asked_record(call, call.key, sent=sent), **answer, **rest}
+
+
+def asked_record(call: Call, key: str, *, sent: bool = True) -> Json:
+    """The part of a call's record that follows from the plan."""
+    names = {"case": call.case.id, "model": call.model, "prompt": call.prompt, "rep": call.rep}
+    return {**names, "key": key, "request": call.request if sent else None}
 
 
 def seal(folder: Path, plan: Plan, calls: Iterable[bytes], run: Json, **rest: object) -> str:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from eyechart.core.records import Case
+from eyechart.core.schedules import Plan
 
 Z = 1.959964  # of a two-sided 95% interval
 Z_POWER = 0.841621  # of 80% power
@@ -74,6 +75,15 @@ def _lower_limit(share: float, size: float) -> float:
         return 0.0
     margin = Z * math.sqrt(share * (1 - share) / size + Z * Z / (4 * size * size))
     return (share + Z * Z / (2 * size) - margin) / (1 + Z * Z / size)
+
+
+def smallest_differences(plan: Plan) -> Iterator[tuple[str, int, float]]:
+    """For each source with a fixed design: its name, its original cases in the plan, and that difference."""
+    registration, by_source = plan.schedule.registration, dict[str, list[Case]]()
+    for case in map(registration.cases.__getitem__, plan.schedule.cases):
+        if not (case.derived or registration.sources[case.source].adaptive):
+            by_source.setdefault(case.source, []).append(case)
+    return ((source, len(cases), smallest_difference(cases)) for source, cases in by_source.items())
 
 
 def smallest_difference(cases: Iterable[Case]) -> float:

@@ -14,6 +14,7 @@ from eyechart.core.score import MAX_SECONDS, Scorer, can_limit_time, read_reply,
 from eyechart.core.verify import Study
 from eyechart.errors import EvidenceError, InputError
 from eyechart.rules import CURRENT, name_of, released_rules
+from eyechart.store.layouts import rare_collections, verify_folder
 from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import Tally
@@ -134,7 +135,8 @@ class Score:
         failed: set[tuple[str, str]] = set()
         scorers = {name: self._scorer(name, failed) for name in sources if (name, "code") in kinds}
         read = lru_cache(maxsize=8192)(partial(read_reply, self.rules))
-        scored = score(calls, self.rules, scorers, read)
+        with rare_collections():
+            scored = score(calls, self.rules, scorers, read)
         return _without(failed, scored) if failed else scored
 
     def _scorer(self, source: str, failed: set[tuple[str, str]]) -> Scorer:
@@ -195,8 +197,6 @@ def _try_patterns_apart(study: Study) -> None:
 
 def trial(folder: str) -> None:
     """The other process of `_try_patterns_apart`. It prints the refusal, if there is one."""
-    from eyechart.store.layouts import verify_folder
-
     try:
         study = verify_folder(Path(folder))
         score(

@@ -46,7 +46,10 @@ class Tally:
         for each in self.scored:
             if (value := key(each.call)) is not None:
                 parts.setdefault(value, []).append(each)
-        return {value: Tally(part, self.rules, self.cluster) for value, part in parts.items()}
+        return {
+            value: self if len(part) == self.planned else Tally(part, self.rules, self.cluster)
+            for value, part in parts.items()
+        }
 
     def counts(self, key: Callable[[Call], Key]) -> dict[Key, list[int]]:
         """[correct, planned] for each value of `key`."""

@@ -110,7 +110,7 @@ def test_one_model_s_misses_dropped_from_its_arm(study, named):
         (lambda call: call["prompt"] == "default", "1 of 2 registered prompts"),
         (
             lambda call: call["prompt"] == "default" or call["case"] == "case-0",
-            "1 of 6 cases of toy with prompt cot",
+            "1 of 6 cases with prompt cot",
         ),
         (lambda call: call["rep"] == 0, "reps: 1 planned, 2 registered"),
     ],

@@ -12,6 +12,7 @@ import pytest
 import eyechart as package
 from eyechart import api
 from eyechart.errors import EvidenceError, IncompleteError, InputError
+from eyechart.hub.pins import Location
 from eyechart.run import batch, batch_apis, dispatch
 from eyechart.run.models import load_model
 from eyechart.run.record import seal_run
@@ -91,8 +92,16 @@ def test_the_evidence_is_that_of_single_calls_at_half_the_cost(tmp_path, server,
     assert {(call.batch, call.duration_ms) for call in study.calls} == {(*service.jobs, None)}
     assert "6 of the calls were sent in batches, and so have no latency" in study.caveats
     assert [ranking(Score(each))[0].cost for each in (single, study)] == pytest.approx([0.6, 0.3])
-    record(counting(tmp_path / "a", 8), batched(server, name, **settings), reuse=Reuse([single]))
-    record(counting(tmp_path / "b"), [served_by(server, name, **settings)], reuse=Reuse([study]))
+    record(
+        counting(tmp_path / "a", 8),
+        batched(server, name, **settings),
+        reuse=Reuse([Location("single", folders[0])]),
+    )
+    record(
+        counting(tmp_path / "b"),
+        [served_by(server, name, **settings)],
+        reuse=Reuse([Location("batched", folders[1])]),
+    )
     assert len(service.paid) == 14
 
 

@@ -54,6 +54,9 @@ def naming(word):
     [
         saying,
         naming,
+        lambda word: naming(int(word)),
+        lambda word: naming({"temperature": [float(word)]}),
+        lambda word: naming(Sayer(word)),
         Sayer,
         lambda word: Sayer(word).__call__,
         lambda word: saying({"say": [word]}),

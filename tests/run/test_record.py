@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from eyechart.errors import EvidenceError, IncompleteError, InputError
-from eyechart.run import dispatch, pool
+from eyechart.run import dispatch
 from eyechart.run.models import load_model
 from eyechart.run.record import UnfinishedError, seal_run
 from eyechart.run.rounds import Pending
@@ -208,14 +208,14 @@ def test_a_default_cap_stops_the_run_until_its_user_accepts_it(folder, server, c
 def test_a_round_is_taken_only_once_the_one_before_is_in_the_journal(folder, server, monkeypatch, hosted):
     replies = []
 
-    def in_threes(journal, models, together=None, reuse=None):
-        calls = [Pending(*each) for each in journal.due()]
+    def in_threes(journal, models, together, offer):
+        calls = [Pending(*each) for each in enumerate(journal.plan.schedule.calls())]
         for start in range(0, len(calls), 3):
             replies.append(journal.replies)
             yield iter(calls[start : start + 3])
             yield iter(())
 
-    monkeypatch.setattr(pool if hosted else dispatch, "rounds", in_threes)
+    monkeypatch.setattr(dispatch, "rounds", in_threes)
     record(counting(folder, 12), [served_by(server) if hosted else load_model(lambda image, prompt: "1")])
     assert replies == [0, 3, 6, 9]
 

@@ -11,7 +11,8 @@ from eyechart.run import local, providers
 from eyechart.run.folder import locked
 from eyechart.run.models import load_model
 from eyechart.run.plan import Selection
-from eyechart.run.record import seal_run, stored_options
+from eyechart.run.record import seal_run
+from eyechart.run.resume import stored_options
 from eyechart.store.layouts import verify_folder
 from tests.support.providers import StandIn, error
 from tests.support.recording import correct, counting, number_of, record, records, rightly, served_by

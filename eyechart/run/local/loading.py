@@ -76,9 +76,8 @@ class Checkpoint(ABC):
             raise
         except Exception as error:
             log.debug("the model cannot be used", exc_info=True)
-            own_code = "trust_remote_code" in str(
-                error
-            )  # Its advice to trust the code cannot be followed here.
+            # Its advice to trust the code cannot be followed here.
+            own_code = "trust_remote_code" in str(error)
             why = "it needs its own code, which eyechart never runs" if own_code else reason(error)
             raise InputError(f"cannot use model '{printable(self.name, 200)}': {why}") from error
 

@@ -1,0 +1,136 @@
+"""A study as Python users hold it: verified, scored when a figure is asked for, and shown as tables."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Union
+
+from eyechart.core.score import require_tally
+from eyechart.core.verify import Study
+from eyechart.errors import InputError, require_extra
+from eyechart.hub.pins import Location
+from eyechart.store.layouts import verify_folder
+from eyechart.summary.ranking import gate, ranking
+from eyechart.summary.score import Score, study_caveats
+from eyechart.summary.scorecard import as_html, heading, verdict
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from eyechart.analysis.analyse import Analysis
+
+PathLike = Union[str, "os.PathLike[str]"]
+
+
+class ScoredStudy:
+    """A study whose evidence holds. It is scored when a figure is first asked for. Tables need pandas."""
+
+    def __init__(self, verified: Study | None, location: Location, code: Any = ()) -> None:
+        """Without `verified`, the study is read and verified when it is first used."""
+        self.location, self.name, self.path = location, location.name, location.folder.resolve()
+        self._verified = verified
+        self.code = code_copies(code)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def in_memory(self) -> bool:
+        """False for an import that was too large to read back at once, until it is first used."""
+        return self._verified is not None
+
+    @property
+    def verified(self) -> Study:
+        self._verified = self._verified or verify_folder(self.path, self.location.pins)
+        return self._verified
+
+    @property
+    def id(self) -> str | None:
+        return self.verified.id
+
+    @cached_property
+    def score(self) -> Score:
+        """Raises EvidenceError unless it is the pinned tally."""
+        score = Score(self.verified, self.name, self.code)
+        if self.location.tally and not score.failure:
+            require_tally(score.scored, self.location.tally, self.name)
+        return score
+
+    @property
+    def caveats(self) -> list[str]:
+        """What must be said wherever one of its figures is shown."""
+        return self.score.caveats if self.verified.calls else study_caveats(self.verified)
+
+    def reread(self) -> Score:
+        """Its score by this release's rules, in place of the registered ones."""
+        return Score(self.verified, self.score.name, self.code, reread=True)
+
+    def calls(self) -> DataFrame:
+        """A row for each planned call."""
+        return _tables().calls_table([self.score])
+
+    def summary(self) -> DataFrame:
+        """A row for each model, probe and prompt."""
+        return _tables().summary_table([self.score])
+
+    def ranking(self) -> DataFrame:
+        """A row for each model, the most accurate first, with its cost and latency."""
+        types = {"model": "object", "planned": "int64", "correct": "int64", "accuracy": "float64"}
+        types |= {"interval": "object", "cost": "float64", "latency_ms": "object"}
+        rows = sorted(ranking(self.score), key=lambda row: -(row.accuracy or 0))
+        return _tables().data_frame(types, rows, [self.score])
+
+    def reaches(self, min_accuracy: float) -> bool:
+        """Whether every call has its reply, and every model is at least this accurate."""
+        verdicts = [passes for _, passes, _ in gate(self.score, min_accuracy)]
+        return self.score.complete and all(verdicts)
+
+    def thresholds(self) -> DataFrame:
+        """The difficulty at which each model's accuracy gives out on each probe."""
+        return _tables().thresholds_table(self._analysis)
+
+    def findings(self) -> DataFrame:
+        """What fails, corrected for all the tests that were made."""
+        return _tables().findings_table(self._analysis)
+
+    def report(self, output: PathLike) -> Path:
+        """Write the page (NAME.html), every call (NAME.csv) or a paper's table (NAME.tex, NAME.md)."""
+        from eyechart.analysis.output import write_report
+
+        write_report([self.score], as_path(output))
+        return as_path(output)
+
+    @cached_property
+    def _analysis(self) -> Analysis:
+        from eyechart.analysis.analyse import analyse
+
+        return analyse([self.score])
+
+    def __repr__(self) -> str:
+        figures = verdict(self.score) if self.verified.calls and not self.score.failure else ()
+        return "\n".join([*heading(self.name, self.verified, self.caveats), *figures])
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self), self.score if self.verified.calls and not self.score.failure else None)
+
+
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, (str, os.PathLike)):
+        raise InputError(f"a path is needed here, not a {type(path).__name__}")
+    return Path(path).expanduser()
+
+
+def code_copies(code: Any) -> Sequence[Any]:
+    """A probe's code is given as one file or probe, or as a list of them."""
+    listed = code if isinstance(code, (list, tuple)) else [code]
+    return [as_path(each) if isinstance(each, (str, os.PathLike)) else each for each in listed]
+
+
+def _tables() -> Any:
+    require_extra("report", "pandas")
+    from eyechart.analysis import table
+
+    return table
