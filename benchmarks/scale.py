@@ -1,4 +1,4 @@
-"""Recording, resuming and scoring at 100,000 and 1,000,000 calls, which are ten reps of each case."""
+"""Recording, resuming, scoring and exporting 100,000 and 1,000,000 calls, which are ten reps of each case."""
 
 from __future__ import annotations
 
@@ -50,6 +50,7 @@ def main() -> None:
                 "register and record half": timed(*recording(url), *start, status=3),
                 "resume and seal": timed(*EYECHART, "run", "--resume", "-o", study, "--budget", 2 * calls),
                 "score": timed(*EYECHART, "score", study),
+                "export CSV": timed(*EYECHART, "report", study, "-o", folder / "calls.csv"),
             }
         rows += [[f"{calls:,}", step, *timing.cells()] for step, timing in timings.items()]
     print(table(["calls", "step", *COLUMNS], rows, left=2))
