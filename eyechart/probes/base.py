@@ -8,6 +8,7 @@ import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 from eyechart.core.records import Prompt as Prompt
@@ -123,8 +124,6 @@ class Probe:
         return random.Random(f"{self.name}/{seed}")
 
     def _option_names(self) -> list[str]:
-        from inspect import signature
-
         parameters = list(signature(type(self).__init__).parameters.values())[1:]
         return [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
 

@@ -12,8 +12,8 @@ from functools import cache, partial
 from PIL import Image, ImageDraw
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import laddered
-from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, arranged, canvas
+from eyechart.probes.kit.design import arranged, laddered
+from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, canvas
 from eyechart.probes.kit.pen import font
 
 WIDTH, HEIGHT = 448, 344
@@ -45,7 +45,7 @@ class Chart(Probe):
         ):
             step, rank = cell["step_px"], cell["rank"]
             tallest = rng.randint(LOWEST + 3 * step, HIGHEST)
-            colours = arranged(rng, cell["colour"], rank - 1)
+            colours = arranged(rng, NAMED, cell["colour"], rank - 1)
             bars = [(colour, tallest - place * step) for place, colour in enumerate(colours)]
             bars += [("grey", rng.randint(LOWEST, HIGHEST)) for _ in range(cell["bars"] - 4)]
             yield Sample(

@@ -10,9 +10,8 @@ from random import Random
 from typing import NamedTuple
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.conjunction import recoloured
 from eyechart.probes.kit.design import crossed, without
-from eyechart.probes.kit.scene import SIZE, Scene, Shape, any_shape, scatter
+from eyechart.probes.kit.scene import SIZE, Scene, Shape, any_shape, recoloured, scatter
 
 RADII = (13, 22)  # every object, asked about or not, is as likely to have one as the other
 

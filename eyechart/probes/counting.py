@@ -71,7 +71,7 @@ class Counting(Probe):
             )
 
     def on_ladder(self) -> Probe:
-        return Probe.on_ladder(CountingBands(self.levels if self.has_own_levels else None))
+        return CountingBands(self.levels if self.has_own_levels else None).on_ladder()
 
 
 class CountingBands(Probe):

@@ -14,8 +14,9 @@ from PIL import Image
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import laddered
-from eyechart.probes.kit.flat import NAMED, WHICH, arranged, canvas, square
+from eyechart.probes.kit.design import arranged, laddered
+from eyechart.probes.kit.flat import NAMED, WHICH, canvas, square
+from eyechart.probes.kit.geometry import Corner
 
 QUARTER, BORDER = 116, 8
 PANEL = 2 * (QUARTER + BORDER)
@@ -26,8 +27,6 @@ WORDINGS = (
     f"One black square has moved between the two {{views}}. Which color is behind it: {WHICH}?",
     f"Compare the two {{views}}. Which colored area is not the same in both: {WHICH}?",
 )
-
-Corner = tuple[int, int]
 
 
 class Difference(Probe):
@@ -56,7 +55,7 @@ class Difference(Probe):
         draw = _panels if self.separate else _side_by_side
         for cell, wording in laddered(n, rng, WORDINGS, colour=NAMED, size_px=self.levels, place=PLACES):
             place = PLACES.index(cell["place"])
-            colours = arranged(rng, cell["colour"], place)
+            colours = arranged(rng, NAMED, cell["colour"], place)
             yield Sample(
                 image=partial(draw, colours, place, cell["size_px"], rng.getrandbits(32)),
                 question=wording.format(views="images" if self.separate else "panels"),

@@ -15,8 +15,8 @@ from random import Random
 from PIL import Image, ImageDraw
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import laddered
-from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, arranged, canvas
+from eyechart.probes.kit.design import arranged, laddered
+from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, canvas
 
 EXIT, MARGIN, WIDEST = 24, 32, 368  # in pixels: an exit's depth, the border, and a maze of few cells
 PITCH = 5  # the least width of a cell with its wall; the picture grows to keep it
@@ -45,7 +45,7 @@ class Maze(Probe):
         rng = self.random(seed)
         for cell, question in laddered(n, rng, WORDINGS, colour=NAMED, width=self.levels, side=SIDES):
             side = SIDES.index(cell["side"])
-            colours = arranged(rng, cell["colour"], side)
+            colours = arranged(rng, NAMED, cell["colour"], side)
             yield Sample(
                 image=partial(_draw, cell["width"], colours, side, rng.getrandbits(32)),
                 question=question,

@@ -49,7 +49,7 @@ class Ocr(Probe):
             )
 
     def on_ladder(self) -> Probe:
-        return Probe.on_ladder(OneOfFourCodes(self.levels if self.has_own_levels else None))
+        return OneOfFourCodes(self.levels if self.has_own_levels else None).on_ladder()
 
 
 class OneOfFourCodes(Probe):

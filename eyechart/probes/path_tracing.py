@@ -9,14 +9,14 @@ ends straight across one time in four. The dots are shuffled, so its number says
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from random import Random
 
 from PIL import Image
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import Cell, laddered, without
+from eyechart.probes.kit.design import Cell, arranged, laddered, without
 from eyechart.probes.kit.geometry import Point
 from eyechart.probes.kit.pen import INK
 from eyechart.probes.kit.scene import COLOURS
@@ -55,8 +55,7 @@ class PathTracing(Probe):
             start = cell["line"] - 1
             end = (start + cell["shift"]) % LANES
             routes = _braid(rng, start, end, cell["crossings"] + (cell["crossings"] + end - start) % 2)
-            dots = rng.sample([colour for colour in ENDS if colour != cell["colour"]], LANES - 1)
-            dots.insert(end, cell["colour"])
+            dots = arranged(rng, ENDS, cell["colour"], end)
             yield Sample(
                 image=partial(_draw, _tangle(rng, routes), dots, min(3, 1 + 12 / len(routes[0]))),
                 question=wording.format(line=cell["line"]),
@@ -159,7 +158,7 @@ def _dot(label: str = "") -> Image.Image:
     return stencil.picture()
 
 
-def _draw(lines: list[list[Point]], dots: list[str], width: float) -> Image.Image:
+def _draw(lines: list[list[Point]], dots: Sequence[str], width: float) -> Image.Image:
     right = round(lines[0][-1][0]) + DOT - 1
     stencil = Stencil(right + LEFT, HEIGHT)
     for line in lines:

@@ -16,12 +16,11 @@ from PIL import Image
 from eyechart.probes.base import Probe, Sample, asking
 from eyechart.probes.kit.design import laddered
 from eyechart.probes.kit.flat import INDEX, NAMED, canvas
+from eyechart.probes.kit.geometry import Corner
 
 SIZE, LARGEST = 500, 72
 WORDINGS = ("Point to the {} cross.", "Where is the center of the {} cross?", "Locate the only {} cross.")
 CONVENTION = "Coordinates run from (0, 0) at the top left of the image to (1000, 1000) at the bottom right."
-
-Corner = tuple[int, int]
 
 
 class Pointing(Probe):

@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.conjunction import among
 from eyechart.probes.kit.design import crossed, yes_no
-from eyechart.probes.kit.scene import Scene, any_shape, radius_for
+from eyechart.probes.kit.scene import Scene, among, any_shape, radius_for
 
 
 class Presence(Probe):

@@ -15,8 +15,8 @@ from PIL import Image, ImageDraw
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import laddered
-from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, arranged, canvas
+from eyechart.probes.kit.design import arranged, laddered
+from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, canvas
 from eyechart.probes.kit.geometry import Point, polar
 
 SIZE, HUB = 400, 12
@@ -56,7 +56,7 @@ class Rotation(Probe):
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
         for cell, question in laddered(n, rng, WORDINGS, colour=NAMED, parts=self.levels, place=[*CENTRES]):
-            colours = arranged(rng, cell["colour"], [*CENTRES].index(cell["place"]))
+            colours = arranged(rng, NAMED, cell["colour"], [*CENTRES].index(cell["place"]))
             angle = min(DEGREES_PER_ARM * cell["parts"], FURTHEST) if self.angle is None else self.angle
             yield Sample(
                 image=partial(_draw, cell["parts"], angle, colours, cell["colour"], rng.getrandbits(32)),

@@ -14,7 +14,7 @@ from PIL import Image
 from eyechart.probes.base import Probe, Sample, asking
 from eyechart.probes.kit.design import crossed
 from eyechart.probes.kit.geometry import polar, ring
-from eyechart.probes.kit.pen import Pen
+from eyechart.probes.kit.pen import INK, Pen
 
 WIDTH, HEIGHT, GUTTER = 512, 320, 8
 TABLE = 280  # the height at which things stand
@@ -164,5 +164,5 @@ def _draw(process: str, moments: list[float], wall: str) -> Image.Image:
     pen.box((0, TABLE - 20), (WIDTH, HEIGHT), "#b98b5a")
     for x, progress in zip((WIDTH / 4, 3 * WIDTH / 4), moments):
         PROCESSES[process][1](pen, x, progress)
-    pen.box(((WIDTH - GUTTER) / 2, 0), ((WIDTH + GUTTER) / 2, HEIGHT), "#1b1b1f")
+    pen.box(((WIDTH - GUTTER) / 2, 0), ((WIDTH + GUTTER) / 2, HEIGHT), INK)
     return pen.picture()

@@ -88,6 +88,12 @@ def without(cell: Cell, *names: str) -> Cell:
     return {name: level for name, level in cell.items() if name not in names}
 
 
+def arranged(rng: Random, options: Sequence[str], answer: str, place: int) -> tuple[str, ...]:
+    """The options in a random order, with `answer` at `place`."""
+    others = rng.sample([option for option in options if option != answer], len(options) - 1)
+    return (*others[:place], answer, *others[place:])
+
+
 def listed(options: Iterable[object]) -> str:
     """For a question, as in "red, green or blue"."""
     *others, last = map(str, options)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from random import Random
-
 from PIL import Image
 
 NAMED = ("red", "green", "blue", "yellow")  # the colours that label a probe's four options
@@ -29,9 +27,3 @@ def canvas(width: int, height: int) -> Image.Image:
 
 def square(image: Image.Image, colour: str, left: int, top: int, side: int) -> None:
     image.paste(INDEX[colour], (left, top, left + side, top + side))
-
-
-def arranged(rng: Random, answer: str, place: int) -> tuple[str, ...]:
-    """The four colours in a random order, with `answer` at `place`."""
-    others = rng.sample([colour for colour in NAMED if colour != answer], 3)
-    return (*others[:place], answer, *others[place:])

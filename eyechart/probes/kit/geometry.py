@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 Point = tuple[float, float]
+Corner = tuple[int, int]  # the top left pixel of something
 
 
 def polar(centre: Point, distance: float, angle: float) -> Point:

@@ -28,19 +28,19 @@ class Pen:
         self._draw = ImageDraw.Draw(self.canvas)
 
     def polygon(self, points: Sequence[Point], fill: Ink, outline: Ink | None = None) -> None:
-        self._draw.polygon(_scaled(points), fill)
+        self._draw.polygon(scaled(points), fill)
         if outline:
             self.line([*points, points[0]], outline, 1.4)
 
     def line(self, points: Sequence[Point], fill: Ink, width: float) -> None:
-        self._draw.line(_scaled(points), fill, round(width * SCALE), joint="curve")
+        self._draw.line(scaled(points), fill, round(width * SCALE), joint="curve")
 
     def box(self, corner: Point, opposite: Point, fill: Ink, rounding: float = 0) -> None:
-        self._draw.rounded_rectangle(_scaled([corner, opposite]), round(rounding * SCALE), fill)
+        self._draw.rounded_rectangle(scaled([corner, opposite]), round(rounding * SCALE), fill)
 
     def oval(self, centre: Point, across: float, down: float, fill: Ink) -> None:
         x, y = centre
-        self._draw.ellipse(_scaled([(x - across, y - down), (x + across, y + down)]), fill)
+        self._draw.ellipse(scaled([(x - across, y - down), (x + across, y + down)]), fill)
 
     def disc(self, centre: Point, radius: float, fill: Ink) -> None:
         self.oval(centre, radius, radius, fill)
@@ -52,7 +52,7 @@ class Pen:
         )
 
     def text(self, centre: Point, text: str, size: float, fill: Ink, bold: bool = False) -> None:
-        (place,) = _scaled([centre])
+        (place,) = scaled([centre])
         self._draw.text(place, text, fill, font(size * SCALE), anchor="mm", stroke_width=int(bold))
 
     def picture(self) -> Image.Image:
@@ -60,5 +60,5 @@ class Pen:
         return self.canvas.reduce(SCALE).quantize(96, Image.Quantize.FASTOCTREE)
 
 
-def _scaled(points: Sequence[Point]) -> list[Point]:
+def scaled(points: Sequence[Point]) -> list[Point]:
     return [(round(x * SCALE), round(y * SCALE)) for x, y in points]

@@ -92,9 +92,8 @@ def mask_of(shape: Shape) -> Image.Image:
     across, down = (half * _SUPERSAMPLING for half in shape.half_size)
     scale = shape.radius * _SUPERSAMPLING
     mask = Image.new("L", (2 * across, 2 * down))
-    ImageDraw.Draw(mask).polygon(
-        [(across + x * scale, down + y * scale) for x, y in _OUTLINES[shape.form]], 255
-    )
+    outline = [(across + x * scale, down + y * scale) for x, y in _OUTLINES[shape.form]]
+    ImageDraw.Draw(mask).polygon(outline, 255)
     return mask.reduce(_SUPERSAMPLING)
 
 
@@ -134,3 +133,17 @@ def _somewhere_clear(rng: Random, shape: Shape, placed: Sequence[Shape]) -> Shap
         ):
             return shape.at(x, y)
     return None
+
+
+def recoloured(one: Shape, other: Shape) -> list[Shape]:
+    """The two with their colours exchanged."""
+    return [one._replace(colour=other.colour), other._replace(colour=one.colour)]
+
+
+def among(rng: Random, target: Shape, rest: Sequence[Shape], present: bool) -> list[Shape]:
+    """`rest`, scattered with the target and an unlike shape, which exchange colours if it is not `present`.
+
+    Either way the scene holds the same number of each colour and of each form.
+    """
+    two = [target, any_shape(rng, target.radius, unlike=[target])]
+    return scatter(rng, [*(two if present else recoloured(*two)), *rest])

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from PIL import Image, ImageColor, ImageDraw
 
-from eyechart.probes.kit.geometry import Point
-from eyechart.probes.kit.pen import SCALE, Ink, Pen
+from eyechart.probes.kit.geometry import Corner, Point
+from eyechart.probes.kit.pen import SCALE, Ink, Pen, scaled
 
 FULL = "white"  # on a stencil, where the ink goes
 
@@ -23,7 +23,7 @@ class Stencil(Pen):
 
     def thread(self, points: Sequence[Point], width: float) -> None:
         """A thin line. Its corners are not rounded, which takes most of the time of `line`."""
-        self._draw.line([(round(x * SCALE), round(y * SCALE)) for x, y in points], FULL, round(width * SCALE))
+        self._draw.line(scaled(points), FULL, round(width * SCALE))
 
     def picture(self) -> Image.Image:
         return self.canvas.reduce(SCALE)
@@ -32,7 +32,7 @@ class Stencil(Pen):
 class Layer(NamedTuple):
     ink: Ink
     mask: Image.Image
-    corner: tuple[int, int] = (0, 0)
+    corner: Corner = (0, 0)
 
 
 def inked(size: tuple[int, int], layers: Sequence[Layer], shades: int | None = None) -> Image.Image:
