@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -17,18 +17,17 @@ from urllib.parse import quote
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST
-from eyechart.core.records import OUTCOMES
 from eyechart.core.verify import Study
 from eyechart.errors import EyechartError, IncompleteError, InputError
 from eyechart.hub.client import Hub
 from eyechart.hub.fetch import ARCHIVE_NAME, pack
 from eyechart.hub.pin import Pinnable
 from eyechart.hub.pins import Address, check_dataset
-from eyechart.sources.images import images_with_location
+from eyechart.sources.images.metadata import images_with_location
+from eyechart.summary.markup import markdown_table, markdown_text
 from eyechart.summary.score import Score
-from eyechart.summary.scorecard import verdict
-from eyechart.summary.thresholds import threshold_text
-from eyechart.text import counted, percent, printable
+from eyechart.summary.scorecard import page_tables, verdict
+from eyechart.text import TextTable, counted
 from eyechart.version import VERSION
 
 CARD = "README.md"
@@ -155,7 +154,7 @@ def card(item: Pinnable, dataset: str, name: str, others: Sequence[str] = ()) ->
     """`others` are the folders of the dataset's other studies."""
     study = item.study
     address = Address(dataset, "COMMIT", name).url
-    parts = [_METADATA, MARK, f"# {_plain(name)}"]
+    parts = [_METADATA, MARK, f"# {markdown_text(name, 1000)}"]
     if item.score:
         parts += _results(item.score)
         parts += [
@@ -175,7 +174,7 @@ def card(item: Pinnable, dataset: str, name: str, others: Sequence[str] = ()) ->
     parts.append("For `COMMIT`, give the full id of the commit that added the study, or of a later one.")
     parts += _credits(study)
     if others:
-        links = (f"- [{_plain(other)}]({quote(other)}/{CARD})" for other in others)
+        links = (f"- [{markdown_text(other, 1000)}]({quote(other)}/{CARD})" for other in others)
         parts += ["## Other studies in this dataset", "\n".join(links)]
     return ("\n\n".join(parts) + "\n").encode("utf-8")
 
@@ -184,24 +183,8 @@ def _results(score: Score) -> Iterator[str]:
     yield "An eyechart study: the questions put to vision-language models, and a record of every call."
     *_, last = verdict(score)
     yield f"**{last[0].upper()}{last[1:]}**"
-    yield from (f"Note: {_plain(caveat)}." for caveat in score.caveats)
-    rows = [
-        (
-            *key,
-            percent(tally.accuracy),
-            " to ".join(map(percent, tally.interval or ())),
-            *tally.outcomes.values(),
-        )
-        for key, tally in score.groups.items()
-        if key[1] not in score.adaptive
-    ]
-    header = ["Model", "Probe", "Prompt", "Accuracy", "95% interval", *map(str.capitalize, OUTCOMES)]
-    if rows:
-        yield _table(header, rows, "`eyechart score` prints")
-    if found := [(t.model, t.probe, t.prompt, t.difficulty, threshold_text(t)) for t in score.thresholds]:
-        yield _table(
-            ["Model", "Probe", "Prompt", "Difficulty", "Threshold"], found, "`eyechart score` prints"
-        )
+    yield from (f"Note: {markdown_text(caveat, 1000)}." for caveat in score.caveats)
+    yield from (_table(each, "`eyechart score --json` prints") for each in page_tables(score))
 
 
 def _credits(study: Study) -> Iterator[str]:
@@ -212,17 +195,13 @@ def _credits(study: Study) -> Iterator[str]:
     yield f"The ZIP files in its `archives` folder hold {counted(len(study.images()), 'image')}."
     credited = (case.credit for case in registration.cases.values() if case.credit)
     if rows := dict.fromkeys(tuple(str(credit.get(key, "")) for key in _CREDIT) for credit in credited):
-        yield _table(map(str.capitalize, _CREDIT), list(rows), "`inputs/inputs.json` holds")
+        table = TextTable("", list(map(str.capitalize, _CREDIT)), list(rows), len(_CREDIT))
+        yield _table(table, "`inputs/inputs.json` holds")
 
 
-def _table(header: Iterable[str], rows: Sequence[Sequence[object]], whole: str) -> str:
-    names = list(header)
-    cells = [names, ["---"] * len(names), *([_plain(str(cell)) for cell in row] for row in rows[:MOST_ROWS])]
-    rest = f"\n\nThese are the first {MOST_ROWS}; {whole} all {len(rows):,}." * (len(rows) > MOST_ROWS)
-    return "\n".join(f"| {' | '.join(row)} |" for row in cells) + rest
-
-
-def _plain(text: str) -> str:
-    """Text that Markdown shows as it is: no tag, link, picture or new cell."""
-    escaped = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text, 1000))
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+def _table(table: TextTable, whole: str) -> str:
+    """`whole` says where all the rows of a long one are."""
+    text = markdown_table(table._replace(rows=table.rows[:MOST_ROWS]))
+    if len(table.rows) > MOST_ROWS:
+        text += f"\n\nThese are the first {MOST_ROWS}; {whole} all {len(table.rows):,}."
+    return text

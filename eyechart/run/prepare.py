@@ -140,7 +140,7 @@ def prepare(
     concurrency = merged.get("concurrency") or earlier.get("concurrency")
     options = prepared.options._replace(models=models, concurrency=concurrency, budget=merged.get("budget"))
     if spec:
-        spec.require_within_limit(len(models))
+        prepared = prepared._replace(place=partial(register, spec, models=len(models)))
     reused = reused or _still_there(earlier.get("reuse", ()))
     if reused:
         options = options._replace(reuse=Reuse(map(locate, reused)))

@@ -1,1 +1,1 @@
-"""What to ask: study files, case tables, datasets, images and the rule tables."""
+"""What to ask: study files, case tables, datasets, images and other tools' logs, and registering them."""

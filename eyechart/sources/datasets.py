@@ -20,15 +20,15 @@ from eyechart.core.records import Case, Source
 from eyechart.errors import InputError, require_extra
 from eyechart.probes.base import Probe
 from eyechart.sources.cases import OpenSource, first
-from eyechart.sources.images import ImageStore
+from eyechart.sources.images.store import ImageStore
 from eyechart.sources.presets import PRESETS, STRATUM, Preset
-from eyechart.sources.reading import is_absolute, plain_path
 from eyechart.sources.spec import DatasetSource, StudySpec
 from eyechart.sources.tables.columns import ID_HEADERS, are_ids, header_with
 from eyechart.sources.tables.formats import JSON_SUFFIXES, read_rows
-from eyechart.sources.tables.grid import Header, Row, column_name
+from eyechart.sources.tables.grid import HeaderRule, Row, column_name
 from eyechart.sources.tables.parquet import parquet_rows
-from eyechart.sources.tables.source import ImageFiles, table_cases, table_of, with_tested_factors
+from eyechart.sources.tables.source import ImageFiles, read_table, table_cases
+from eyechart.sources.user_files import is_absolute, plain_path
 from eyechart.text import unknown
 from eyechart.threads import on_all_cores
 
@@ -52,34 +52,32 @@ def open_dataset(given: DatasetSource, spec: StudySpec, store: ImageStore) -> Op
     if given.path and not given.path.is_dir():
         raise InputError(f"{given.path}: no such folder")
     n = min(given.n or DEFAULT_N, spec.limit or given.n or DEFAULT_N)
-    with explained(str(given.path or given.dataset)):
+    with _explained(str(given.path or given.dataset)):
         repository = _Repository(preset.repository if preset else given.dataset, given)
         if preset:
             rows, origin = _preset_rows(repository, preset, given, n, spec.seed)
             roles = {"difficulty": preset.difficulty} if preset.difficulty else {}
-            given = replace(
-                given, columns=roles, keep_columns=list({key for row in rows for key in row.cells})
-            )
+            every_column = list({key for row in rows for key in row.cells})
+            given = replace(given, columns=roles, keep_columns=every_column)
         else:
             rows, origin = _any_rows(repository, given, n, spec.seed)
     if not rows:
         raise InputError(f"the dataset {repository.where} has no cases")
-    table = table_of(rows, with_tested_factors(given, spec), repository.where)
+    table = read_table(rows, given, spec, repository.where)
 
     def cases(registered_name: str) -> list[Case]:
         table.prefix_ids(f"{registered_name}-")
         files = ImageFiles(given.image_root, given.image_root) if given.image_root else repository
-        with explained(repository.where):
+        with _explained(repository.where):
             made = table_cases(table, repository.where, files, given.max_side, None, store, registered_name)
         return [case._replace(credit={**case.credit, "source": repository.name}) for case in made]
 
     # Nothing shows which commit a copy on disk is, so the study says that it rests on the user's word.
-    pinned = (
-        {"revision": given.revision, "local_copy": True} if given.path else {"revision": repository.commit}
-    )
-    dataset = {"repository": repository.name, **origin, **pinned}
+    local = {"revision": given.revision, "local_copy": True} if given.path else {}
+    dataset = {"repository": repository.name, **origin, "revision": repository.commit, **local}
     prompts = preset.prompts if preset else Probe.prompts
-    return OpenSource(Source(name, prompts, table.difficulty, given.harder, dataset=dataset), cases)
+    source = Source(name, prompts, table.difficulty, given.harder, dataset=dataset)
+    return OpenSource(source, cases, len(table))
 
 
 class _Repository(ImageFiles):
@@ -113,7 +111,7 @@ class _Repository(ImageFiles):
         return config, split, files
 
     def rows(
-        self, files: Sequence[str], header: Header, columns: Sequence[str] | None = None
+        self, files: Sequence[str], header: HeaderRule, columns: Sequence[str] | None = None
     ) -> Iterator[Row]:
         """Parquet files are read where they are, and only their `columns`. Others are downloaded."""
         inside = [re.sub(rf"^.*@{self.commit}/", "", file).removeprefix(f"{self.where}/") for file in files]
@@ -127,7 +125,7 @@ class _Repository(ImageFiles):
                 rows = parquet_rows(files[number], columns=columns)
             else:
                 table = self._fetched(inside[number])
-                rows = read_rows(table, encoding=self._given.encoding, looks_like_header=header)
+                rows = read_rows(table, encoding=self._given.encoding, header=header)
             return (row._replace(place=f"{inside[number]} {row.place}") for row in rows)
 
         if len(files) == 1:
@@ -155,14 +153,12 @@ def _any_rows(
     stated = {column_name(role): column_name(header) for role, header in given.columns.items()}
     rows = enumerate(repository.rows(files, header_with(given.columns)))
     pair = stated.get("pair", "pair")
-    sample = _sample(
-        (("", _candidate(seed, row.cells.get(pair) or at, at, row)) for at, row in rows), n, pair
-    )
-    headers = (
-        header for header in ("id", *ID_HEADERS) if are_ids([each.row.cells.get(header) for each in sample])
-    )
+    candidates = (("", _candidate(seed, row.cells.get(pair) or at, at, row)) for at, row in rows)
+    sample = _sample(candidates, n, pair)
     if "id" not in stated:
-        header = next(headers, None)
+        cells = [each.row.cells for each in sample]
+        usable = (name for name in ("id", *ID_HEADERS) if are_ids([own.get(name) for own in cells]))
+        header = next(usable, None)
         for each in sample:
             each.row.cells["id"] = each.row.cells.pop(header) if header else str(each.number)
     return [each.row for each in sample], {"config": config, "split": split}
@@ -172,7 +168,7 @@ def _preset_rows(
     repository: _Repository, preset: Preset, given: DatasetSource, n: int, seed: int
 ) -> tuple[list[Row], dict[str, str]]:
     configs, split = (given.config,) if given.config else preset.configs, given.split or preset.split
-    header = Header(", ".join(preset.columns), set(preset.columns).issubset)
+    header = HeaderRule(", ".join(preset.columns), set(preset.columns).issubset)
 
     def candidates(config: str) -> Iterator[tuple[str, _Candidate]]:
         files = [preset.file] if preset.file else repository.split(config, split)[2]
@@ -181,10 +177,8 @@ def _preset_rows(
                 raise InputError(f"the dataset {repository.where} has no column {missing[0]}")
             if cells := preset.cells({**row.cells, "number": str(number), "config": config}):
                 stratum, unit = cells.pop(STRATUM, ""), cells.get("pair", cells["id"])
-                yield (
-                    stratum,
-                    _candidate(seed, unit, number, Row(f"question {cells['id']}", cells, row.problem)),
-                )
+                case_row = Row(f"question {cells['id']}", cells, row.problem)
+                yield stratum, _candidate(seed, unit, number, case_row)
 
     rows = [each.row for each in _sample(chain.from_iterable(map(candidates, configs)), n, "pair")]
     if preset.image_config:
@@ -218,7 +212,7 @@ def _sample(candidates: Iterable[tuple[str, _Candidate]], n: int, pair: str) -> 
 
 
 @contextmanager
-def explained(where: str) -> Iterator[None]:
+def _explained(where: str) -> Iterator[None]:
     try:
         yield
     except InputError:

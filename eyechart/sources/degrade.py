@@ -20,19 +20,11 @@ from eyechart.core import records
 from eyechart.core.files import sha256
 from eyechart.core.records import Case, Derived, Ladder, Source
 from eyechart.errors import InputError
-from eyechart.sources.cases import with_images
-from eyechart.sources.images import (
-    ImageStore,
-    Loaded,
-    encoded,
-    in_bounded_memory,
-    jpeg_within,
-    progress,
-    quiet_pillow,
-    shrunk,
-)
+from eyechart.sources.cases import PLACE_KINDS, with_images
+from eyechart.sources.images.loading import Loaded, encoded, jpeg_within, quiet_pillow, shrunk
+from eyechart.sources.images.store import ImageStore, progress
 from eyechart.text import counted
-from eyechart.threads import on_all_cores
+from eyechart.threads import in_bounded_memory, on_all_cores
 
 _GREY = "#808080"
 _GRAINS = 512  # of noise, along the longer side
@@ -186,7 +178,7 @@ def degraded(
 
 def _untrue_when_turned(cases: Sequence[Case]) -> Iterator[str]:
     for case in cases:
-        if kinds := [target.kind for target in case.targets if target.kind in ("box", "point")]:
+        if kinds := [target.kind for target in case.targets if target.kind in PLACE_KINDS]:
             yield f"{case.id}: its answer is a {kinds[0]}, which would move"
         elif found := _DIRECTION_ASKED.search(case.question):
             yield f"{case.id}: its question says '{found[0]}', which would change"

@@ -19,8 +19,17 @@ from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
 from eyechart.probes.drawing import Drawn, draw_probe
 from eyechart.probes.registry import is_built_in, make_probe
-from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of, targets_of
-from eyechart.sources.images import ImageStore, progress
+from eyechart.sources.cases import (
+    PLACE_KINDS,
+    OpenSource,
+    broken_pairs,
+    case_id,
+    checked,
+    first,
+    parts_of,
+    targets_of,
+)
+from eyechart.sources.images.store import ImageStore, progress
 from eyechart.sources.ladders import pool_size
 from eyechart.sources.spec import ProbeSource, StudySpec
 from eyechart.store.writing import encode
@@ -56,7 +65,8 @@ def open_probe(given: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSo
             )
         n = pool_size(given.n) * (len(probe.levels) or 16)
     cases = partial(_cases, probe, source, n, spec, store)
-    return OpenSource(source, cases, is_built_in(probe), probe.unit, probe.guess)
+    size = min(given.n, spec.limit or given.n) if given.n else 1
+    return OpenSource(source, cases, size, is_built_in(probe), probe.unit, probe.guess)
 
 
 def draw_samples(probe: Probe, n: int, seed: int, limit: int | None = None) -> Iterator[Drawn]:
@@ -132,12 +142,9 @@ def _targets(probe: Probe, sample: Sample) -> tuple[Target, ...]:
     if kind in ("regex", "first_line"):
         answer, checks = None, [{"label": "answer", "pattern": answer, "must": True}]
     lures = {str(name): _plain(values) for name, values in sample.lures.items()}
-    target = Target(kind, answer, tuple(_plain(sample.options)), _text(sample.tolerance), checks, lures)
-    return (
-        target._replace(coordinates=getattr(probe, "coordinates", None))
-        if kind in ("box", "point")
-        else target,
-    )
+    options, tolerance = tuple(_plain(sample.options)), _text(sample.tolerance)
+    coordinates = getattr(probe, "coordinates", None) if kind in PLACE_KINDS else None
+    return (Target(kind, answer, options, tolerance, checks, lures, coordinates=coordinates),)
 
 
 def _plain(value: Any) -> Any:

@@ -16,7 +16,7 @@ from eyechart.core.kinds import axes_of
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
 from eyechart.probes.drawing import Tile, contact_sheet
-from eyechart.sources.cases import case_id
+from eyechart.sources.cases import PLACE_KINDS, case_id
 from eyechart.sources.from_probe import draw_samples
 from eyechart.sources.spec import MOST_CASES
 from eyechart.sources.tables.columns import NO_IMAGE, is_role
@@ -86,10 +86,10 @@ def _side_by_side(pngs: Sequence[bytes]) -> Image.Image:
 
 def _cells(probe: Probe, sample: Sample, pngs: Sequence[bytes]) -> _Cells:
     kind = sample.kind or probe.kind
-    coordinates = getattr(probe, "coordinates", None) if kind in ("box", "point") else None
+    coordinates = getattr(probe, "coordinates", None) if kind in PLACE_KINDS else None
     optional = {"system": sample.system, "cluster": sample.cluster, "coordinates": coordinates}
     answer: Any = sample.answer
-    if kind in ("box", "point"):  # a probe gives fractions of the image
+    if kind in PLACE_KINDS:  # a probe gives fractions of the image
         swapped, scale = axes_of(coordinates or "pixels")
         sides = scale or Image.open(io.BytesIO(pngs[0])).size
         answer = [round(answer[at ^ swapped] * sides[at % 2], 6) for at in range(4)]

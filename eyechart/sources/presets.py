@@ -34,9 +34,7 @@ class Preset(NamedTuple):
     optional: tuple[str, ...] = ("question_id",)
     configs: tuple[str, ...] = ("default",)
     prompts: Mapping[str, Prompt] = asking("with a single word or phrase")
-    image_config: str | None = (
-        None  # if the images are a table of their own; `image` then holds an `id` there
-    )
+    image_config: str | None = None  # if the images are a table of their own, in which `image` is an `id`
     file: str | None = None  # its table, if the repository's card does not say which it is
     difficulty: str | None = None
 

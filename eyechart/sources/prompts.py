@@ -15,8 +15,8 @@ from eyechart.core.records import Example, Image, Prompt
 from eyechart.errors import InputError
 from eyechart.probes.drawing import encode_png
 from eyechart.sources.cases import parts_of
-from eyechart.sources.images import MOST_MEGABYTES, ImageStore
-from eyechart.sources.reading import read_bytes
+from eyechart.sources.images.loading import read_image_file
+from eyechart.sources.images.store import ImageStore
 from eyechart.sources.spec import SourceSpec, StudySpec
 from eyechart.store.writing import encode
 from eyechart.text import printable, unknown
@@ -81,7 +81,7 @@ def _example_image(picture: object, store: ImageStore) -> Image:
     if not isinstance(picture, (str, os.PathLike)):
         raise ValueError(f"an image is a path or a PIL image, not {type(picture).__name__}")
     path = Path(os.path.expanduser(picture))
-    read = partial(read_bytes, path, MOST_MEGABYTES)
+    read = partial(read_image_file, path)
     kept, refused = store.keep_files(printable(f"example {path.name}"), [(path, read)], 1)
     if refused:
         raise ValueError(f"image {path}: {refused[path]}")
@@ -92,8 +92,10 @@ def _example_answer(answer: object) -> str:
     """The reply that the model is shown. A number, list or mapping is written as JSON."""
     if answer is None or (isinstance(answer, str) and not answer.strip()):
         raise ValueError("it has no answer")
-    if isinstance(answer, (str, bool)):
-        return answer if isinstance(answer, str) else "yes" if answer else "no"
+    if isinstance(answer, str):
+        return answer
+    if isinstance(answer, bool):
+        return "yes" if answer else "no"
     try:
         return json.dumps(answer, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError):

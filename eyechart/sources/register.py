@@ -11,30 +11,31 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import PIL.Image
 
-from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json, sha256
-from eyechart.core.records import EMPTY, Case, Derived, Image, Part, Registration, Source
+from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json
+from eyechart.core.records import EMPTY, Case, Derived, Image, Registration, Source
 from eyechart.core.schedules import MAX_CALLS
 from eyechart.core.verify import read_registration
 from eyechart.errors import InputError
 from eyechart.probes.drawing import encode_png
-from eyechart.rules import name_of, released_rules
-from eyechart.sources.cases import IMAGE_MARK, OpenSource, with_images
+from eyechart.rules import released_rules
+from eyechart.sources.cases import OpenSource, with_images
 from eyechart.sources.circular import rotations
 from eyechart.sources.datasets import open_dataset
-from eyechart.sources.degrade import degraded
+from eyechart.sources.degrade import LADDERS, degraded
+from eyechart.sources.earlier_release import same_from_earlier_release
 from eyechart.sources.from_probe import open_probe
-from eyechart.sources.images import ImageStore, Loaded
+from eyechart.sources.images.loading import Loaded
+from eyechart.sources.images.store import ImageStore
 from eyechart.sources.ladders import pool_size, with_ladder
 from eyechart.sources.prompts import registered_prompts
 from eyechart.sources.spec import ProbeSource, StudySpec, TableSource
-from eyechart.sources.tables.columns import image_number
 from eyechart.sources.tables.source import open_table
 from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import stored_registration
@@ -48,17 +49,21 @@ _STAGING = ".registering-"
 _NOT_FACTORS = ("model", "prompt", "chance")  # what else a hypothesis can be about
 
 
-def register(spec: StudySpec, folder: Path) -> Registration:
-    """Write `inputs/` in `folder`. If it holds this very registration already, write nothing."""
+def register(spec: StudySpec, folder: Path, models: int = 1) -> Registration:
+    """Write `inputs/` in `folder`. If it holds this very registration already, write nothing.
+
+    `models` is how many will be asked, so that too large a plan is refused before any image is made.
+    """
     if (folder / INPUTS).is_file():
-        return _register_again(spec, folder)
+        return _register_again(spec, folder, models)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give -o a folder")
     for name in (_FOLDER, MANIFEST, CALLS, JOURNAL):
         if os.path.lexists(folder / name):
             raise InputError(f"{folder} already has {name}, and no registration; give -o another folder")
     with _staging(folder) as staging:
-        registration, _ = _write(spec, staging)
+        store = ImageStore(staging)
+        registration = _write(_make(spec, _open_sources(spec, store, models), store), staging)
         (staging / _FOLDER).rename(folder / _FOLDER)
     for stale in folder.glob(f"{_STAGING}*"):  # left by an attempt that was killed
         shutil.rmtree(stale, ignore_errors=True)
@@ -82,70 +87,20 @@ def _records(registration: Registration) -> object:
     return as_json(registration._replace(folder=Path(), pin="", image_files=EMPTY))
 
 
-def _register_again(spec: StudySpec, folder: Path) -> Registration:
+def _register_again(spec: StudySpec, folder: Path, models: int) -> Registration:
     stored = stored_registration(folder)
+    files = {image.name: stored.folder / stored.image_file(image) for image in stored.images()}
     with tempfile.TemporaryDirectory() as scratch:
-        held = {image.name: stored.folder / stored.image_file(image) for image in stored.images()}
-        made, built_in = _write(
-            spec, Path(scratch), {name: path for name, path in held.items() if path.exists()}
-        )
-        # Format 1 held only a part of the rules, so its registrations count as an earlier release's here.
-        earlier = stored.rules != made.rules and name_of(stored.rules) is not None
-        if made.pin == stored.pin or (earlier and _asks_the_same(stored, made, built_in)):
+        store = ImageStore(Path(scratch), {name: path for name, path in files.items() if path.exists()})
+        opened = _open_sources(spec, store, models)
+        made = _write(_make(spec, opened, store), Path(scratch))
+        built_in = {name for name, each in opened.items() if each.built_in}
+        if made.pin == stored.pin or same_from_earlier_release(stored, made, built_in):
             return stored
     raise InputError(
         f"{folder} holds a different registration: the cases, images, prompts, seed or eyechart's "
         f"reading rules have changed. Give -o a new folder, or ask what it holds with --inputs {folder}"
     )
-
-
-def _asks_the_same(stored: Registration, made: Registration, built_in: Collection[str]) -> bool:
-    """Compares what the user chose, and not what a release decides: rules, encoding, its probes' drawings."""
-
-    def outline(registration: Registration) -> object:
-        sources = {
-            name: (source.prompts, source.code, source.dataset)
-            for name, source in registration.sources.items()
-        }
-        levels = {
-            (case.source, case.factors.get(registration.sources[case.source].difficulty or ""))
-            for case in registration.cases.values()
-            if case.source in built_in
-        }
-        chosen = registration.name, registration.seed, registration.reps, registration.hypotheses
-        return chosen, sources, [case.source for case in registration.cases.values()], levels
-
-    def same_part(old: Part, new: Part) -> bool:
-        if isinstance(old, str) or isinstance(new, str):
-            return old == new
-        # An image that the stored registration has too was not written again.
-        holder = made if (made.folder / made.image_file(new)).exists() else stored
-        return old.name == new.name or _pixels(stored, old) == _pixels(holder, new)
-
-    def same_case(old: Case, new: Case) -> bool:
-        if old.targets != new.targets:
-            return False
-        # Format 1 sent `<image 1>` as text, and took the columns `system` and `image_2` for factors.
-        if IMAGE_MARK.search(old.question) or any(
-            name == "system" or image_number(name) for name in old.factors
-        ):
-            same_images = all(any(same_part(image, each) for each in new.images) for image in old.images)
-            return same_images and IMAGE_MARK.sub("", old.question) == new.question
-        alike = old.system == new.system and len(old.parts) == len(new.parts)
-        return alike and all(map(same_part, old.parts, new.parts))
-
-    return outline(stored) == outline(made) and all(
-        same_case(old, case)
-        for old, case in zip(stored.cases.values(), made.cases.values())
-        if case.source not in built_in and not case.derived
-    )
-
-
-def _pixels(registration: Registration, image: Image) -> tuple[tuple[int, int], str]:
-    with PIL.Image.open(
-        registration.folder / registration.image_file(image), formats=("JPEG", "PNG")
-    ) as file:
-        return file.size, sha256(file.convert("RGB").tobytes())
 
 
 @contextmanager
@@ -162,64 +117,8 @@ def _staging(folder: Path) -> Iterator[Path]:
         raise
 
 
-def _write(spec: StudySpec, folder: Path, held: Mapping[str, Path] = EMPTY) -> tuple[Registration, set[str]]:
-    """The registration as a reader will find it, and the names of its sources that are built-in probes."""
-    spec.require_within_limit()
-    store = ImageStore(folder, held)
-    opened = _open_sources(spec, store)
-    _require_adaptable(spec, [each.source for each in opened.values()])
-    by_source = _make_cases(opened)
-    if spec.first_line:
-        by_source = {name: list(map(_on_first_line, own)) for name, own in by_source.items()}
-    cases = [case for own in by_source.values() for case in own]
-    if spec.control or spec.circular:
-        cases += [
-            *(_blind_controls(cases, store) if spec.control else ()),
-            *(rotations(cases) if spec.circular else ()),
-        ]
-    sources = {}
-    for given, (name, each) in zip(spec.sources, opened.items()):
-        n, own = given.n or spec.n, by_source[name]
-        sources[name] = with_ladder(
-            each.source, own, each.unit, each.guess, spec.adapts(each.source.difficulty), n
-        )
-        for degradation in spec.degrade if any(case.images for case in own) else ():
-            source, copies = degraded(
-                each.source, own, degradation, store, spec.seed, pool_size(n) if spec.adaptive else None
-            )
-            assert source.ladder
-            sources[source.name] = with_ladder(
-                source, copies, source.ladder.unit, each.guess, spec.adaptive, n
-            )
-            by_source[source.name] = copies
-            cases += copies
-    if spec.degrade and len(sources) == len(opened):
-        raise InputError("no case has an image, so there is nothing to degrade")
-
-    problems = [*_prompt_problems(sources, by_source), *_hypothesis_problems(spec.hypotheses, by_source)]
-    ids = Counter(case.id for case in cases)
-    problems += [f"{count} cases have the id {id_}" for id_, count in ids.items() if count > 1]
-    calls = spec.reps * sum(len(sources[case.source].prompts) for case in cases)
-    if calls > MAX_CALLS:
-        problems.append(f"{calls:,} calls a model are past the limit of {MAX_CALLS:,}")
-    if problems:
-        raise _refusal(problems)
-
-    name, by_id = spec.name or "+".join(opened), {case.id: case for case in cases}
-    made = Registration(name, sources, by_id, released_rules(), spec.seed, spec.reps, spec.hypotheses)
-    files = Files(folder)
-    try:
-        write_registration(folder, made)
-        registration = read_registration(files)
-    except (TypeError, ValueError) as error:  # a name or a design, given in Python, that JSON cannot hold
-        raise _refusal([str(error)]) from None
-    if files.problems:
-        raise _refusal(files.problems)
-    return registration, {name for name, each in opened.items() if each.built_in}
-
-
-def _open_sources(spec: StudySpec, store: ImageStore) -> dict[str, OpenSource]:
-    """By name, each with the prompts to register."""
+def _open_sources(spec: StudySpec, store: ImageStore, models: int) -> dict[str, OpenSource]:
+    """By name, each with the prompts to register. What can be refused before any case is made is refused."""
     opened: dict[str, OpenSource] = {}
     prompt_ids = ["default", *spec.wordings]
     for given in spec.sources:
@@ -247,6 +146,10 @@ def _open_sources(spec: StudySpec, store: ImageStore) -> dict[str, OpenSource]:
     for id_ in spec.prompts:
         if id_ not in prompt_ids:
             raise InputError(unknown("prompt", id_, dict.fromkeys(prompt_ids)))
+    calls = models * spec.reps * sum(each.size * len(each.source.prompts) for each in opened.values())
+    if calls > MAX_CALLS:
+        raise InputError(f"{calls:,} calls are past the limit of {MAX_CALLS:,}")
+    _require_adaptable(spec, [each.source for each in opened.values()])
     return opened
 
 
@@ -262,14 +165,43 @@ def _require_adaptable(spec: StudySpec, sources: Sequence[Source]) -> None:
         "--control": spec.control and not spec.degrade,
         "--circular": spec.circular and not spec.degrade,
     }
-    for flag in filter(repeats.get, repeats):
+    if flag := next(filter(repeats.get, repeats), None):
         raise InputError(f"an adaptive run asks each case that it chooses once, so it cannot take {flag}")
 
 
-def _on_first_line(case: Case) -> Case:
-    return case._replace(
-        targets=tuple(t._replace(kind="first_line") if t.kind == "regex" else t for t in case.targets)
-    )
+def _make(spec: StudySpec, opened: Mapping[str, OpenSource], store: ImageStore) -> Registration:
+    """The sources' own cases come first, then their controls and rotations, and then the degraded copies."""
+    by_source = _make_cases(opened)
+    if spec.first_line:
+        by_source = {name: list(map(_on_first_line, own)) for name, own in by_source.items()}
+    originals = [case for own in by_source.values() for case in own]
+    controls = _blind_controls(originals, store) if spec.control else []
+    rotated = rotations(originals) if spec.circular else []
+    sources, degraded_cases = _ladders(spec, opened, by_source, store)
+    cases = [*originals, *controls, *rotated, *(case for own in degraded_cases.values() for case in own)]
+    by_source.update(degraded_cases)
+    problems = [
+        *_prompt_problems(sources, by_source),
+        *_hypothesis_problems(spec.hypotheses, by_source),
+        *_case_problems(cases, sources, spec.reps),
+    ]
+    if problems:
+        raise _refusal(problems)
+    name, by_id = spec.name or "+".join(opened), {case.id: case for case in cases}
+    return Registration(name, sources, by_id, released_rules(), spec.seed, spec.reps, spec.hypotheses)
+
+
+def _write(made: Registration, folder: Path) -> Registration:
+    """Returns the registration as a reader will find it."""
+    files = Files(folder)
+    try:
+        write_registration(folder, made)
+        registration = read_registration(files)
+    except (TypeError, ValueError) as error:  # a name or a design, given in Python, that JSON cannot hold
+        raise _refusal([str(error)]) from None
+    if files.problems:
+        raise _refusal(files.problems)
+    return registration
 
 
 def _make_cases(opened: Mapping[str, OpenSource]) -> dict[str, list[Case]]:
@@ -287,6 +219,33 @@ def _make_cases(opened: Mapping[str, OpenSource]) -> dict[str, list[Case]]:
     if errors:
         raise errors[0]
     return cases
+
+
+def _on_first_line(case: Case) -> Case:
+    targets = (each._replace(kind="first_line") if each.kind == "regex" else each for each in case.targets)
+    return case._replace(targets=tuple(targets))
+
+
+def _ladders(
+    spec: StudySpec, opened: Mapping[str, OpenSource], cases: Mapping[str, list[Case]], store: ImageStore
+) -> tuple[dict[str, Source], dict[str, list[Case]]]:
+    """Each source with its ladder, followed by a source for each degradation of it; and those ones' cases."""
+    sources, copies = {}, {}
+    for given, (name, each) in zip(spec.sources, opened.items()):
+        n, own = given.n or spec.n, cases[name]
+        adaptive = spec.adapts(each.source.difficulty)
+        sources[name] = with_ladder(each.source, own, each.unit, each.guess, adaptive, n)
+        if not any(case.images for case in own):
+            continue
+        for degradation in spec.degrade:
+            per_level = pool_size(n) if spec.adaptive else None
+            source, made = degraded(each.source, own, degradation, store, spec.seed, per_level)
+            unit = LADDERS[degradation].unit
+            sources[source.name] = with_ladder(source, made, unit, each.guess, spec.adaptive, n)
+            copies[source.name] = made
+    if spec.degrade and not copies:
+        raise InputError("no case has an image, so there is nothing to degrade")
+    return sources, copies
 
 
 def _blind_controls(cases: Sequence[Case], store: ImageStore) -> list[Case]:
@@ -309,6 +268,15 @@ def _blind_controls(cases: Sequence[Case], store: ImageStore) -> list[Case]:
         )
         for case in cases
     ]
+
+
+def _case_problems(cases: Sequence[Case], sources: Mapping[str, Source], reps: int) -> Iterator[str]:
+    for id_, count in Counter(case.id for case in cases).items():
+        if count > 1:
+            yield f"{count} cases have the id {id_}"
+    calls = reps * sum(len(sources[case.source].prompts) for case in cases)
+    if calls > MAX_CALLS:
+        yield f"{calls:,} calls a model are past the limit of {MAX_CALLS:,}"
 
 
 def _prompt_problems(sources: Mapping[str, Source], cases: Mapping[str, Sequence[Case]]) -> Iterator[str]:
@@ -334,11 +302,8 @@ def _hypothesis_problems(hypotheses: Sequence[Json], cases: Mapping[str, Sequenc
         texts = [level for level in levels if isinstance(level, str)]
         if "level" in hypothesis and texts and str(hypothesis["level"]) not in map(str, levels):
             yield f"hypothesis {number}, on {probe}: {unknown('level', str(hypothesis['level']), texts)}"
-        if (
-            "direction" in hypothesis
-            and "level" not in hypothesis
-            and (texts or factor in ("model", "prompt"))
-        ):
+        unordered = texts or factor in ("model", "prompt")
+        if unordered and "direction" in hypothesis and "level" not in hypothesis:
             yield f"hypothesis {number}, on {probe}: {factor} has no order, so its direction needs a level"
 
 

@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from eyechart.core.records import Prompt
-from eyechart.core.schedules import MAX_CALLS
-from eyechart.errors import InputError
 from eyechart.probes.base import Probe
 
 MOST_CASES = 1_000_000  # of one source
@@ -85,10 +83,3 @@ class StudySpec:
     def adapts(self, difficulty: str | None) -> bool:
         """Whether a source's own levels are chosen adaptively. Under `degrade`, those of its copies are."""
         return self.adaptive and not self.degrade and bool(difficulty)
-
-    def require_within_limit(self, models: int = 1) -> None:
-        """Refuse, before anything is drawn, the probes that would give too many calls."""
-        sizes = (each.n or self.n or 1 for each in self.sources if isinstance(each, ProbeSource))
-        calls = models * self.reps * max(len(self.prompts), 1) * sum(min(n, self.limit or n) for n in sizes)
-        if calls > MAX_CALLS:
-            raise InputError(f"{calls:,} calls are past the limit of {MAX_CALLS:,}")

@@ -18,9 +18,9 @@ from eyechart.core.records import Prompt
 from eyechart.errors import InputError
 from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.settings import PROBE_OPTIONS, STUDY_SCHEMA, TABLE, spelled
-from eyechart.sources.reading import Finder
 from eyechart.sources.spec import DatasetSource, ProbeSource, RowsSpec, StudySpec, TableSource
 from eyechart.sources.typed_yaml import load_yaml, schema_mistakes
+from eyechart.sources.user_files import Finder
 
 QUICKSTART = Path(__file__).with_name("quickstart.yaml")
 _PLAIN = ("name", "seed", "n", "reps", "limit", "system", "degrade", "circular", "adaptive", "first_line")
@@ -125,12 +125,9 @@ def _sources(study: Json, path: Path | None) -> list[Any]:
     several = sum("as" not in entry for entry in tables) > 1
     for entry in tables:
         file = _beside(path, entry["path"])
-        called = (
-            {"as": "_".join(re.findall(r"[\w+-]+", file.stem))} if several else {}
-        )  # "site (1)" is site_1
-        sources.append(
-            TableSource(file, sheet=entry.get("sheet"), **shared({**called, **entry}), **_rows(entry, path))
-        )
+        if several:  # each is named after its file, and "site (1)" gives site_1
+            entry = {"as": "_".join(re.findall(r"[\w+-]+", file.stem)), **entry}
+        sources.append(TableSource(file, sheet=entry.get("sheet"), **shared(entry), **_rows(entry, path)))
     for entry in _entries(study.get("datasets"), "name"):
         name, _, revision = entry["name"].partition("@")
         copy = _beside(path, entry["path"]) if "path" in entry else None

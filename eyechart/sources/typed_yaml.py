@@ -17,7 +17,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from eyechart.core.files import Json
 from eyechart.errors import InputError
-from eyechart.sources.reading import as_utf8, read_bytes
+from eyechart.sources.user_files import as_utf8, read_bytes
 from eyechart.text import counted, unknown
 
 Keys = tuple["str | int", ...]  # the way to a value, from the top of the file

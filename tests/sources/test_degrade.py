@@ -9,7 +9,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageStat
 from eyechart.core.records import DEGRADATIONS, Case, Derived, Ladder, Prompt, Source, Target
 from eyechart.errors import InputError
 from eyechart.sources.degrade import LADDERS, degraded
-from eyechart.sources.images import ImageStore
+from eyechart.sources.images.store import ImageStore
 from tests.support.pictures import saved, textured
 
 SOURCE = Source("cases", {"default": Prompt("{question}")}, "size", code={"class": "Mine"})

@@ -12,15 +12,10 @@ from PIL import Image, ImageChops, ImageFile, ImageOps, ImageStat, PngImagePlugi
 
 from eyechart.core.files import sha256
 from eyechart.core.records import Case, Registration
-from eyechart.sources.images import (
-    ImageStore,
-    Loaded,
-    images_with_location,
-    in_bounded_memory,
-    load_image,
-    read_image_file,
-    split_page,
-)
+from eyechart.sources.images.loading import Loaded, load_image, read_image_file, split_page
+from eyechart.sources.images.metadata import images_with_location
+from eyechart.sources.images.store import ImageStore
+from eyechart.threads import in_bounded_memory
 from tests.support.pictures import exif, p3_profile, saved, srgb_profile, textured
 
 pillow_heif.register_heif_opener()

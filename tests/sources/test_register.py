@@ -83,6 +83,18 @@ def test_what_a_killed_attempt_left_is_cleared(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["inputs"]
 
 
+@pytest.mark.parametrize(("reps", "models"), [(1_000_000, 1), (500_000, 2)])
+@pytest.mark.parametrize("is_table", [True, False])
+def test_too_large_a_plan_is_refused_before_any_image_is_read(tmp_path, monkeypatch, is_table, reps, models):
+    monkeypatch.setattr("eyechart.sources.images.store.ImageStore.keep_files", None)
+    monkeypatch.setattr("eyechart.sources.images.store.ImageStore.keep_drawing", None)
+    (tmp_path / "t.csv").write_text("image,question,answer\n" + "a.png,How many?,3\n" * 21, encoding="utf-8")
+    source = TableSource(tmp_path / "t.csv") if is_table else ProbeSource("color", n=21)
+    with pytest.raises(InputError, match="21,000,000 calls are past the limit of 20,000,000"):
+        register(StudySpec((source,), reps=reps), tmp_path / "study", models)
+    assert not (tmp_path / "study").exists()
+
+
 def test_a_limit_keeps_the_first_cases_and_whole_pairs(registered):
     whole, cut = registered(COUNTING, NEGATION).cases, registered(COUNTING, NEGATION, limit=2).cases
     assert Counter(case.source for case in cut.values()) == {"counting": 2, "negation": 4}

@@ -11,10 +11,12 @@ import pytest
 
 import eyechart
 from eyechart.errors import InputError
+from eyechart.sources.logs import import_study
 from eyechart.sources.spec import RowsSpec, TableSource
 from eyechart.sources.tables.formats import read_rows
 from eyechart.sources.tables.grid import Row
-from eyechart.sources.tables.source import ImageFiles, table_cases, table_of
+from eyechart.sources.tables.table import CaseTable
+from eyechart.store.layouts import stored_registration
 
 SHAPES = Path(__file__).with_name("tables")
 PNG = (SHAPES / "a.png").read_bytes()
@@ -57,11 +59,6 @@ def test_each_shape_is_scored_rightly(tmp_path, name, reply, kind, outcomes):
     study = eyechart.run(cases=SHAPES / name, models=[model], output=tmp_path / "study", **root)
     calls = study.calls()
     assert (list(calls["outcome"]), set(calls["kind"])) == (outcomes, {kind})
-
-
-def cases_of(rows):
-    table = table_of(rows, RowsSpec(), "t", ("reply", "model", "correct"), images=False)
-    return table_cases(table, "t", ImageFiles(Path(), None), None, None, None, "cases")
 
 
 def test_hints_spread_options_and_keys(registered):
@@ -165,8 +162,8 @@ def test_text_that_each_photo_has_to_itself_is_free_however_many_questions_it_ge
     cells = (
         {"image": f"{n // 5}.png", "question": "Q", "answer": "x", "ref": f"r{n // 5}"} for n in range(50)
     )
-    cases = cases_of(Row("", each) for each in cells)
-    assert [case.factors for case in cases] == [{}] * 50
+    table = CaseTable((Row("", each) for each in cells), RowsSpec())
+    assert [table.factors(number) for number in range(len(table))] == [{}] * 50
 
 
 def test_images_in_base64_in_a_list_or_by_another_row_s_index(table):
@@ -217,5 +214,6 @@ def test_rows_of_replies_make_cases_without_opening_an_image(tmp_path):
     }
     (tmp_path / "t.jsonl").write_text(json.dumps({**record, "ms": 5}), encoding="utf-8")
     assert next(read_rows(tmp_path / "t.jsonl", trimmed=False)).cells == {**record, "ms": 5}
-    [case] = cases_of(read_rows(tmp_path / "t.jsonl"))
-    assert (case.id, case.parts, case.factors) == ("gone.png", ("Is  red?",), {"ms": 5})
+    import_study(tmp_path / "t.jsonl", tmp_path / "study")
+    [case] = stored_registration(tmp_path / "study").cases.values()
+    assert (case.parts, case.factors) == (("Is  red?",), {"ms": 5})

@@ -130,7 +130,7 @@ def test_a_workbook_past_the_limit_unpacked_is_refused(table, tmp_path, monkeypa
     save_workbook(tmp_path / "t.xlsx", [["image", "question", "answer"]])
     with zipfile.ZipFile(tmp_path / "t.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", bytes(2 << 20))
-    monkeypatch.setattr("eyechart.sources.reading.MOST_UNPACKED_MEGABYTES", 1)
+    monkeypatch.setattr("eyechart.sources.user_files.MOST_UNPACKED_MEGABYTES", 1)
     with pytest.raises(InputError, match="unpacks to more than the limit of 1 MB"):
         table(None, "t.xlsx")
 

@@ -26,9 +26,9 @@ from eyechart.sources.logs import inspect_ai, lmms_eval, reply_tables, vlm_perce
 from eyechart.sources.logs.entries import Log
 from eyechart.sources.logs.replies import Replies
 from eyechart.sources.logs.writing import Spool
-from eyechart.sources.reading import open_file
 from eyechart.sources.tables.formats import MOST_MEGABYTES, read_rows
-from eyechart.sources.tables.grid import Header, Row, column_name
+from eyechart.sources.tables.grid import HeaderRule, Row, column_name
+from eyechart.sources.user_files import open_file
 from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import stored_calls, verify_folder
 from eyechart.store.writing import file_pin
@@ -65,10 +65,10 @@ def import_study(
                     error.message.replace(str(log.unpacked), str(path)), error.problems
                 ) from None
             imported: Json = {"source": log.tool, "sha256": file_pin(log.unpacked).removeprefix("sha256:")}
-            if log.tool != vlm_perception.NAME:
-                imported.update(
-                    {key: value for key, value in [("marks", log.marks), ("notes", log.notes)] if value}
-                )
+            if log.marks:
+                imported["marks"] = log.marks
+            if log.notes and log.tool != vlm_perception.NAME:
+                imported["notes"] = log.notes
             calls = spool.write(made, registration._replace(imported=imported), ids, settings)
         del registration, ids
         _put_in_place(made, folder)
@@ -137,8 +137,8 @@ def _rows(log: Log) -> Iterator[Row]:
     def fits(names: set[str]) -> bool:
         return len(names - {""}) > 1 and (bool(names & replies) or vlm_perception.is_log(names))
 
-    header = Header("reply and answer (--column reply=HEADER names another)", fits)
-    return read_rows(log.unpacked, encoding=log.encoding, looks_like_header=header, trimmed=False)
+    header = HeaderRule("reply and answer (--column reply=HEADER names another)", fits)
+    return read_rows(log.unpacked, encoding=log.encoding, header=header, trimmed=False)
 
 
 def _put_in_place(made: Path, folder: Path) -> None:

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, TypeVar
 from eyechart.core.files import Json
 from eyechart.errors import InputError
 from eyechart.settings import provider_of
-from eyechart.sources.reading import is_absolute, plain_path
 from eyechart.sources.tables.columns import CHECKING, FLAG_WORDS, IMAGE_FILE, NO_IMAGE, is_role
 from eyechart.sources.tables.grid import Row, column_name
+from eyechart.sources.user_files import is_absolute, plain_path
 from eyechart.text import counted, unknown
 
 T = TypeVar("T")
@@ -84,7 +84,7 @@ def each_row(path: Path, rows: Iterable[Row], read: Callable[[Row], T]) -> Itera
         raise InputError(f"{path} has {counted(count, 'bad row')}{listed}, so nothing was imported", problems)
 
 
-def at(value: Any, *steps: str | int) -> Any:
+def dig(value: Any, *steps: str | int) -> Any:
     """What lies down these keys and places, or None."""
     for step in steps:
         if isinstance(value, dict):
@@ -110,6 +110,11 @@ def failure(message: object) -> str:
     """Only the names of exceptions and a status, since an error's text can quote a key or a path."""
     named = re.findall(r"\b[A-Z][A-Za-z]{1,40}(?:Error|Exception)\b|(?<=code: )[45][0-9]{2}\b", str(message))
     return " ".join(dict.fromkeys(named[:10])) or "failed"
+
+
+def failed_reply(text: str, score: float | None) -> Json:
+    """For a reply that is a tool's own message of failure. If the tool gave it marks, those stand."""
+    return {"reply": "", "score": score} if score else {"reply": None, "error": failure(text)}
 
 
 def is_path(value: object) -> bool:

@@ -15,15 +15,15 @@ from eyechart.core.files import Json
 from eyechart.sources.logs.entries import (
     Entry,
     Log,
-    at,
     case_row,
+    dig,
     each_row,
     failure,
     number_of,
     without_folders,
 )
-from eyechart.sources.reading import as_utf8, read_bytes
 from eyechart.sources.tables.grid import Row
+from eyechart.sources.user_files import as_utf8, read_bytes
 from eyechart.text import counted
 
 if sys.version_info >= (3, 14):  # the members of an `.eval` file are compressed with Zstandard
@@ -52,10 +52,10 @@ def entries(log: Log, start: bytes) -> Iterator[Entry]:
     log.tool = "Inspect AI"
     rows = _archive(log) if start.startswith(b"PK") else _document(log)
     header = next(rows).cells
-    results = at(header, "results", "scores") or []
-    reported = {_score_name(at(each, "scorer"), at(each, "name")): each for each in reversed(results)}
-    headline = _score_name(*(at(header, "results", "headline", key) for key in ("scorer", "score")))
-    names = list(reversed(reported)) or [at(each, "name") for each in at(header, "eval", "scorers") or ()]
+    results = dig(header, "results", "scores") or []
+    reported = {_score_name(dig(each, "scorer"), dig(each, "name")): each for each in reversed(results)}
+    headline = _score_name(*(dig(header, "results", "headline", key) for key in ("scorer", "score")))
+    names = list(reversed(reported)) or [dig(each, "name") for each in dig(header, "eval", "scorers") or ()]
     log.choose_marks(sorted(map(str, names), key=headline.__ne__))
     counts = Counter[str]()
     for entry in each_row(log.path, rows, partial(_entry, log, header)):
@@ -99,7 +99,7 @@ def _document(log: Log) -> Iterator[Row]:
         raise ValueError(f"is past the limit of {MOST_JSON_MEGABYTES} MB for a log in JSON; {mend}")
     document = _parsed(read_bytes(log.unpacked, MOST_JSON_MEGABYTES), "the log")
     yield _row("the header", document)
-    for number, sample in enumerate(at(document, "samples") or (), 1):
+    for number, sample in enumerate(dig(document, "samples") or (), 1):
         yield _row(f"sample {number}", sample)
 
 
@@ -124,7 +124,7 @@ def _score_name(scorer: object, name: object) -> str:
 
 def _entry(log: Log, header: Json, found: Row) -> Entry:
     sample, text = found.cells, partial(_text, found.cells.get("attachments"))
-    choice, usage = at(sample, "output", "choices", 0), at(sample, "output", "usage")
+    choice, usage = dig(sample, "output", "choices", 0), dig(sample, "output", "usage")
     question = sample.get("input")
     if isinstance(question, list):
         question = text(_said(question, "user")[-1:])
@@ -132,20 +132,20 @@ def _entry(log: Log, header: Json, found: Row) -> Entry:
         raise ValueError("it has no input")
     asked = text(_said(sample.get("messages"), "user")[-1:])
     score, read = _score(sample.get("scores"), log.marks)
-    failed = score is None and (sample.get("error") or at(sample, "output", "error") or choice is None)
-    cached = (at(usage, f"input_tokens_cache_{use}") or 0 for use in ("read", "write"))
+    failed = score is None and (sample.get("error") or dig(sample, "output", "error") or choice is None)
+    cached = (dig(usage, f"input_tokens_cache_{use}") or 0 for use in ("read", "write"))
     row = {
-        "reply": text([at(choice, "message", "content")]),
-        "reasoning": text([at(choice, "message", "content")], "reasoning") or None,
-        "ending": _ENDINGS.get(str(at(choice, "stop_reason"))),
-        "served": without_folders(str(at(sample, "output", "model") or "")) or None if choice else None,
-        "input_tokens": usage and (at(usage, "input_tokens") or 0) + sum(cached),
-        "output_tokens": at(usage, "output_tokens"),
+        "reply": text([dig(choice, "message", "content")]),
+        "reasoning": text([dig(choice, "message", "content")], "reasoning") or None,
+        "ending": _ENDINGS.get(str(dig(choice, "stop_reason"))),
+        "served": without_folders(str(dig(sample, "output", "model") or "")) or None if choice else None,
+        "input_tokens": usage and (dig(usage, "input_tokens") or 0) + sum(cached),
+        "output_tokens": dig(usage, "output_tokens"),
         "score": score,
         "read": read,
         "asked": asked if asked not in ("", question) else None,
         "epoch": sample.get("epoch"),
-        **({"error": failure(at(sample, "error", "message")), "reply": None} if failed else {}),
+        **({"error": failure(dig(sample, "error", "message")), "reply": None} if failed else {}),
     }
     case = case_row(
         found.place,
@@ -155,31 +155,30 @@ def _entry(log: Log, header: Json, found: Row) -> Entry:
         system=text(_said(sample.get("messages"), "system")),
         **_expected(sample.get("target"), sample.get("choices"), log.marks),
     )
-    seconds = number_of(at(sample, "output", "time"))
-    task = str(at(header, "eval", "task") or "task").rpartition("/")[2]
-    return Entry(case, row, task, _model(at(header, "eval", "model")), None, seconds and 1000 * seconds)
+    seconds = number_of(dig(sample, "output", "time"))
+    task = str(dig(header, "eval", "task") or "task").rpartition("/")[2]
+    return Entry(case, row, task, _model(dig(header, "eval", "model")), None, seconds and 1000 * seconds)
 
 
 def _said(messages: Any, role: str) -> list[Any]:
     listed = messages if isinstance(messages, list) else ()
-    return [at(message, "content") for message in listed if at(message, "role") == role]
+    return [dig(message, "content") for message in listed if dig(message, "role") == role]
 
 
 def _text(attachments: Any, contents: list[Any], kind: str = "text") -> str:
     """The parts of one kind. A long text may be kept apart, as an attachment."""
     parts = (part for each in contents for part in (each if isinstance(each, list) else [{"text": each}]))
-    texts = [text for part in parts if not at(part, "redacted") and isinstance(text := at(part, kind), str)]
-    return "\n".join(
-        at(attachments, text[13:]) or "" if text.startswith("attachment://") else text for text in texts
-    )
+    texts = [text for part in parts if not dig(part, "redacted") and isinstance(text := dig(part, kind), str)]
+    whole = (dig(attachments, text[13:]) if text.startswith("attachment://") else text for text in texts)
+    return "\n".join(text or "" for text in whole)
 
 
 def _score(scores: Any, name: str | None) -> tuple[float | None, Any]:
     """Its value as Inspect AI's metrics count it, and the answer that the scorer took from the reply."""
     scorer, _, key = (name or "").partition(".")
-    score = at(scores, name or "") or at(scores, scorer)
-    value = at(score, "value", key) if key and isinstance(at(score, "value"), dict) else at(score, "value")
-    return _GRADES.get(str(value), number_of(value)), at(score, "answer") or None
+    score = dig(scores, name or "") or dig(scores, scorer)
+    value = dig(score, "value", key) if key and isinstance(dig(score, "value"), dict) else dig(score, "value")
+    return _GRADES.get(str(value), number_of(value)), dig(score, "answer") or None
 
 
 def _expected(target: Any, choices: Any, scorer: str | None) -> Json:
@@ -199,10 +198,10 @@ def _model(name: Any) -> str | None:
 def _notes(header: Json, reported: Any, failed: int) -> Iterator[str]:
     if (status := header.get("status", "started")) != "success":
         yield f"the log's status is {str(status)[:20]}, so it may lack samples that its task has"
-    for name, metric in list((at(reported, "metrics") or {}).items())[:1]:
-        if (value := number_of(at(metric, "value"))) is not None:
+    for name, metric in list((dig(reported, "metrics") or {}).items())[:1]:
+        if (value := number_of(dig(metric, "value"))) is not None:
             yield f"Inspect AI reports {name} {value:.4g}"
     if failed:
         yield f"Inspect AI leaves {counted(failed, 'failed sample')} out of its figure; here each is an error"
-    if (reducer := at(reported, "reducer")) not in (None, "mean"):
+    if (reducer := dig(reported, "reducer")) not in (None, "mean"):
         yield f"Inspect AI takes the {reducer} of each sample's epochs; here every epoch counts as a rep"

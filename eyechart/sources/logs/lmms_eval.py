@@ -12,9 +12,18 @@ from itertools import chain, islice
 from typing import Any
 
 from eyechart.core.files import Json
-from eyechart.sources.logs.entries import Entry, Log, at, case_row, each_row, failure, model_name, number_of
-from eyechart.sources.reading import read_bytes
+from eyechart.sources.logs.entries import (
+    Entry,
+    Log,
+    case_row,
+    dig,
+    each_row,
+    failed_reply,
+    model_name,
+    number_of,
+)
 from eyechart.sources.tables.grid import Row, column_name
+from eyechart.sources.user_files import read_bytes
 
 _NO_METRIC = re.compile(
     r"doc|doc_id|target|resps|filtered_resps|arguments|input|input_media|token_counts|.*_hash"
@@ -43,7 +52,7 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
     metrics = Counter(
         key for row in first for key, value in _metrics(row.cells).items() if _mark(value) is not None
     )
-    declared = at(results, "higher_is_better", task or "") or {}
+    declared = dig(results, "higher_is_better", task or "") or {}
     falling = {column_name(key) for key, higher in declared.items() if higher is False}  # an error is no mark
     rows = (
         row._replace(cells={key: cell for key, cell in row.cells.items() if key not in falling})
@@ -52,11 +61,11 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
     # MME marks each sample under one of two metrics, so one that only some samples have is not the mark.
     names = [key for key in (*map(column_name, declared), *metrics) if metrics[key] and key not in falling]
     log.choose_marks(key for key in names if metrics[key] >= 0.9 * len(first) or "correct" in log.columns)
-    for key, value in (at(results, "results", task or "") or {}).items():
+    for key, value in (dig(results, "results", task or "") or {}).items():
         metric = key.partition(",")[0]
         if column_name(metric) == log.marks and isinstance(value, (int, float)):
             log.notes.append(f"lmms-eval reports {metric} {value:.4g}")
-    model = None if log.model else at(results, "model_name")
+    model = None if log.model else dig(results, "model_name")
     yield from each_row(log.path, rows, partial(_entry, log, task, model and model_name(str(model))))
 
 
@@ -65,7 +74,7 @@ def _metrics(sample: Json) -> Json:
 
 
 def _first(metric: Any, keys: tuple[str, ...]) -> Any:
-    return next((value for key in keys if (value := at(metric, key)) is not None), None)
+    return next((value for key in keys if (value := dig(metric, key)) is not None), None)
 
 
 def _mark(metric: Any) -> float | None:
@@ -108,21 +117,25 @@ def _entry(log: Log, task: str | None, model: str | None, found: Row) -> Entry:
     filtered, score = _reply(sample["filtered_resps"]), _mark(metric)
     reply = _reply(sample["resps"]) if "resps" in sample else filtered
     read = _first(metric, _READS)
+    if read is None:
+        read = filtered
+    elif isinstance(read, list) and len(read) == 1:
+        read = read[0]
     row = {
         "reply": reply,
-        "input_tokens": at(sample, "token_counts", 0, "input_tokens"),
-        "output_tokens": at(sample, "token_counts", 0, "output_tokens"),
+        "input_tokens": dig(sample, "token_counts", 0, "input_tokens"),
+        "output_tokens": dig(sample, "token_counts", 0, "output_tokens"),
         "score": score,
-        "read": filtered if read is None else read[0] if isinstance(read, list) and len(read) == 1 else read,
+        "read": read,
     }
-    if (reply or "").startswith(_FAILED):
-        row = {"reply": "", "score": score} if score else {"reply": None, "error": failure(reply)}
+    if reply and reply.startswith(_FAILED):
+        row = failed_reply(reply, score)
     target, id_ = sample.get("target"), _first(details, _IDS)
     case = case_row(
         found.place,
         {key: details.get(key) for key in (*_FACTORS, *log.keep_columns)},
         id=sample["doc_id"] if id_ is None else id_,
-        question=sample.get("input") or at(sample, "arguments", 0),
+        question=sample.get("input") or dig(sample, "arguments", 0),
         answer=_first(details, _ANSWERS) if target in (None, "", "answer") else target,
     )
     return Entry(case, row, task, model, as_asked=True)

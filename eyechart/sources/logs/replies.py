@@ -23,12 +23,11 @@ from eyechart.sources.logs.entries import Entry, Log, each_row, is_path, model_n
 from eyechart.sources.logs.reply_tables import CALL_HEADERS
 from eyechart.sources.logs.writing import Spool
 from eyechart.sources.spec import RowsSpec
-from eyechart.sources.tables.answers import AnswerReader
+from eyechart.sources.tables.answers import AnswerReader, full_question
 from eyechart.sources.tables.columns import USUAL_HEADERS, as_text, is_role
 from eyechart.sources.tables.grid import Numeral, Row
-from eyechart.sources.tables.table import Table
-from eyechart.summary.scorecard import TABLE_NAME
-from eyechart.text import counted, printable
+from eyechart.sources.tables.table import CaseTable
+from eyechart.text import TABLE_NAME, counted, printable
 
 NOT_GIVEN = "(not in the log)"
 NO_MODEL = "unknown"
@@ -56,14 +55,13 @@ class Replies:
         self._varying: set[str] = set()  # the columns that differ between the calls of a case
         self._counts = Counter[str]()
         self._total = 0.0  # of the scores
-        self._shared: dict[str, Any] = {}
 
     def read(self, entries: Iterable[Entry]) -> tuple[Registration, list[str], Json]:
         """The registration, the id of each case by its number, and the settings of the protocol."""
         log = self._log
         stated = {role: name for role, name in log.columns.items() if role not in CALL_HEADERS}
         spec = RowsSpec(columns=stated, keep_columns=sorted(log.keep_columns))
-        table = Table(self._new_cases(entries), spec, images=False)
+        table = CaseTable(self._new_cases(entries), spec, images=False)
         answers = AnswerReader(map(table.cells, range(len(table))), table.semicolons)
         cases: dict[str, Case] = {}
         rows = (Row(place, {"number": at}, table.problems.get(at)) for at, place in enumerate(table.places))
@@ -102,8 +100,8 @@ class Replies:
         for entry in entries:
             source, cells = _source_name(entry.source), entry.case.cells
             own = {name for name in cells if name in stated or _defines_case(name)}
-            identity = source, [(name, cells[name]) for name in sorted(own) if cells[name] not in (None, "")]
-            key = hashlib.blake2s(ascii(_typed(identity)).encode(), digest_size=16).digest()
+            identity = [(name, _typed(cells[name])) for name in sorted(own) if cells[name] not in (None, "")]
+            key = hashlib.blake2s(ascii((source, identity)).encode(), digest_size=16).digest()
             number = numbers.setdefault(key, len(numbers))
             if is_new := number == len(self._sources):
                 self._sources.append(source)
@@ -149,7 +147,7 @@ class Replies:
         except (ValueError, TypeError) as error:
             raise ValueError(f"{entry.case.place}: {error}") from None
 
-    def _case(self, table: Table, answers: AnswerReader, number: int) -> Case:
+    def _case(self, table: CaseTable, answers: AnswerReader, number: int) -> Case:
         cells, source = table.cells(number), self._sources[number]
         question = IMAGE_MARK.sub("", as_text(cells.get("question", ""))).strip() or NOT_GIVEN
         listed = _options_in(question, cells)
@@ -165,24 +163,10 @@ class Replies:
                 raise
             self._counts["no kind" if "answer" in cells else "no answer"] += 1
             case = case._replace(targets=(Target("text", str(cells.get("answer", NOT_GIVEN))[:MAX_ANSWER]),))
-        first = case.targets[0]
-        if "hint" in cells:
-            question = f"{as_text(cells['hint'])}\n{question}"
-        if first.kind == "letter" and not (first.field or listed or self._as_asked[number]):
-            question += "".join(f"\n{mark}. {option}" for mark, option in zip(LETTERS, first.options))
+        question = full_question(question, cells, case.targets[0], bool(listed or self._as_asked[number]))
         factors = {name: level for name, level in table.factors(number).items() if name not in self._varying}
-        return case._replace(
-            parts=(question,),
-            targets=self._share(case.targets),
-            factors=self._share(factors),
-            **{key: self._share(str(cells[key])) for key in ("cluster", "system") if key in cells},
-        )
-
-    def _share(self, value: Any) -> Any:
-        """One object for all the cases in which it is the same."""
-        if len(self._shared) > 10_000:
-            self._shared.clear()
-        return self._shared.setdefault(repr(value), value)
+        texts: Json = {key: table.shared(str(cells[key])) for key in ("cluster", "system") if key in cells}
+        return Case(id_, source, (question,), table.shared(case.targets), table.shared(factors), **texts)
 
     def _notes(self) -> Iterator[str]:
         counts, log = self._counts, self._log

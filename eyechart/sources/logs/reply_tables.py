@@ -16,13 +16,22 @@ from eyechart.sources.logs.entries import (
     Entry,
     Log,
     each_row,
+    failed_reply,
     failure,
     is_path,
     model_name,
     number_of,
     without_folders,
 )
-from eyechart.sources.tables.columns import NO_IMAGE, NOTHING, USUAL_HEADERS, image_number, is_answer
+from eyechart.sources.tables.columns import (
+    NO_IMAGE,
+    NOTHING,
+    USUAL_HEADERS,
+    column_listing,
+    image_number,
+    is_answer,
+    require_column,
+)
 from eyechart.sources.tables.grid import Row, tidy
 
 # The roles that describe a call, each with the headers that fill it. The first that the table has is taken.
@@ -73,10 +82,8 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
 
 def _roles(names: Collection[str], stated: Mapping[str, str]) -> dict[str, str]:
     """By each role of a call, its column."""
-    listing = f"Its columns are {', '.join(names)[:300]}"
     for role, header in stated.items():
-        if header not in names:
-            raise ValueError(f"has no column '{header[:80]}' to be the {role}. {listing}")
+        require_column(header, role, names)
     free = {*names} - {*stated.values()}
     if "question" not in stated and free.isdisjoint(("question", "query", "text")):
         free.discard("prompt")  # it is the question
@@ -84,12 +91,9 @@ def _roles(names: Collection[str], stated: Mapping[str, str]) -> dict[str, str]:
     for role, headers in CALL_HEADERS.items():
         found = [stated[role]] if role in stated else [header for header in headers if header in free]
         if role == "reply" and len(found) != 1 and "reply" not in found:
-            cause = (
-                f"the columns {' and '.join(found)} could each be the reply"
-                if found
-                else "has no column 'reply'"
-            )
-            raise ValueError(f"{cause}; name it with --column reply=HEADER. {listing}")
+            several = f"the columns {' and '.join(found)} could each be the reply"
+            cause = several if found else "has no column 'reply'"
+            raise ValueError(f"{cause}; name it with --column reply=HEADER. {column_listing(names)}")
         if found:
             roles[role] = found[0]
     return roles
@@ -103,7 +107,8 @@ def _text(cell: Any) -> str | None:
 
 def _entry(log: Log, roles: Mapping[str, str], blanks: Json, found: Row) -> Entry:
     call = {role: found.cells.get(name) for role, name in roles.items()}
-    cells = {name: cell for name, cell in found.cells.items() if name not in roles.values()}
+    taken = {*roles.values()}
+    cells = {name: cell for name, cell in found.cells.items() if name not in taken}
     text = {role: _text(cell) for role, cell in call.items() if role != "reply"}.get
     mark, reply, source, model = text("correct"), call["reply"], text("source"), text("model")
     score = _WORDS.get(mark.lower(), number_of(mark)) if mark else None
@@ -113,7 +118,7 @@ def _entry(log: Log, roles: Mapping[str, str], blanks: Json, found: Row) -> Entr
             f"if it is the expected answer, give --column answer={roles['correct']}"
         )
     failed = not score and (text("error") or "no").lower() not in ("no", "false", "0", "none")
-    row = {
+    row: Json = {
         "reply": reply if reply is None or isinstance(reply, str) else json.dumps(reply, ensure_ascii=False),
         "reasoning": text("reasoning"),
         "ending": _ENDINGS.get((text("ending") or "").lower()),
@@ -122,14 +127,9 @@ def _entry(log: Log, roles: Mapping[str, str], blanks: Json, found: Row) -> Entr
         "score": score,
         "read": call["read"] if text("read") else None,
     }
-    if kept := {
-        name: cells[name]
-        for name in sorted(log.keep_columns)
-        if isinstance(cells.get(name), (str, int, float))
-    }:
-        row["columns"] = {
-            name: without_folders(cell) if type(cell) is str else cell for name, cell in kept.items()
-        }
+    for name in sorted(log.keep_columns):
+        if isinstance(cell := cells.get(name), (str, int, float)):
+            row.setdefault("columns", {})[name] = without_folders(cell) if type(cell) is str else cell
     return Entry(
         found._replace(cells={**blanks, **cells, **({"id": call["id"]} if text("id") else {})}),
         row,
@@ -176,9 +176,7 @@ class _Sheet:
             cells["cluster"] = None if index is None else int(index) % 1_000_000
         entry = _entry(self._log, self._roles, self._blanks, found._replace(cells=cells))
         if (reply := entry.row["reply"] or "").startswith(_KIT_FAILED):
-            entry.row.update(
-                {"reply": ""} if entry.row["score"] else {"reply": None, "error": failure(reply)}
-            )
+            entry.row.update(failed_reply(reply, entry.row["score"]))
         return entry._replace(source=self._dataset, model=self._model)
 
     def _matched(self, cell: Any) -> float:

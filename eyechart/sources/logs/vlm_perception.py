@@ -17,6 +17,7 @@ from eyechart.rules import released_rules
 from eyechart.settings import provider_of
 from eyechart.sources.logs.entries import Log, each_row
 from eyechart.sources.logs.writing import Spool
+from eyechart.sources.tables.columns import FLAG_WORDS
 from eyechart.sources.tables.grid import Row, tidy
 from eyechart.text import counted
 
@@ -34,7 +35,6 @@ _DESIGN = {
 _RESULT_COLUMNS = {"reply": "raw_response", "reasoning": "reasoning_trace", "error": "error"}
 _JUDGMENT_COLUMNS = {"reply": "judgment", "error": "error"}
 _OTHER_SIDE = {"left": "right", "right": "left"}
-_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 class Trial(NamedTuple):
@@ -133,7 +133,8 @@ def _judgments(trials: Sequence[Trial], spool: Spool) -> tuple[Registration, lis
 
 
 def flag(value: object) -> bool | None:
-    return _FLAGS.get(str(value).strip().lower())
+    word = FLAG_WORDS.get(str(value).strip().lower())
+    return None if word is None else word == "yes"
 
 
 def _trial(row: Json) -> Trial:

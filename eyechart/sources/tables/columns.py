@@ -13,8 +13,9 @@ from functools import lru_cache
 from itertools import islice, takewhile
 from typing import Any
 
-from eyechart.core.kinds import LETTERS
-from eyechart.sources.tables.grid import FIELD_COLUMN, Header, column_name
+from eyechart.core.files import Json
+from eyechart.core.kinds import KINDS, LETTERS
+from eyechart.sources.tables.grid import FIELD_COLUMN, HeaderRule, column_name
 from eyechart.text import printable, unknown
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ CREDIT = ("title", "author", "licence", "source")
 OPTIONS = tuple(f"option_{letter}" for letter in LETTERS.lower())
 OPTIONAL = frozenset({*CHECKING, "system", "cluster", "hint", "accepted", "coordinates", "date_order"})
 _ROLES = frozenset({"id", "question", "answer", *OPTIONAL, *CREDIT, *OPTIONS})
+_KINDS = [kind for kind in KINDS if kind not in ("labels", "code")]
 REPLY_ROLES = ("reply", "model")  # of a table of replies; they say nothing about a case
 NO_IMAGE = "none"  # in an image column: the question has no image, on purpose
 
@@ -65,21 +67,17 @@ def is_answer(role: str) -> bool:
     return role in ("answer", "pattern", "checks") or role.startswith("answer.")
 
 
-def header_with(stated: Mapping[str, str]) -> Header:
+def header_with(stated: Mapping[str, str]) -> HeaderRule:
     """A header has two of the three main roles, by their own names, their usual ones or the `stated` ones."""
     roles = {header: role for role, headers in USUAL_HEADERS.items() for header in headers}
     roles.update({column_name(header): column_name(role) for role, header in stated.items()})
 
     def fits(names: set[str]) -> bool:
         found = {roles.get(name, name) for name in names}
-        return (
-            any(image_number(r) is not None for r in found)
-            + ("question" in found)
-            + any(map(is_answer, found))
-            > 1
-        )
+        has_image = any(image_number(role) is not None for role in found)
+        return sum((has_image, "question" in found, any(map(is_answer, found)))) > 1
 
-    return Header("image, question and answer (--column ROLE=HEADER names others)", fits)
+    return HeaderRule("image, question and answer (--column ROLE=HEADER names others)", fits)
 
 
 HEADER = header_with({})
@@ -104,11 +102,11 @@ def roles_of(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
         if len(found) > 1:
             raise ValueError(
                 f"the columns {' and '.join(found)} could each be the {role}; choose one, as in "
-                f"--column {role}={found[0]}. {_listing(columns)}"
+                f"--column {role}={found[0]}. {column_listing(columns)}"
             )
         if not (found or present[role] or role == "image"):
             raise ValueError(
-                f"has no column '{role}'; name it with --column {role}=HEADER. {_listing(columns)}"
+                f"has no column '{role}'; name it with --column {role}=HEADER. {column_listing(columns)}"
             )
         roles.update(zip([role], found))
     ids = (name for name in ID_HEADERS if name in free and "id" not in roles and are_ids(columns[name]))
@@ -121,8 +119,13 @@ def roles_of(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
     return roles
 
 
-def _listing(names: Collection[str]) -> str:
+def column_listing(names: Collection[str]) -> str:
     return f"Its columns are {', '.join(names)[:300]}"
+
+
+def require_column(header: str, role: str, names: Collection[str]) -> None:
+    if column_name(header) not in names:
+        raise ValueError(f"has no column '{header[:80]}' to be the {role}. {column_listing(names)}")
 
 
 def _stated_roles(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
@@ -133,8 +136,7 @@ def _stated_roles(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]
         if not is_role(role) and role not in ("difficulty", *REPLY_ROLES):
             known = ["image", "difficulty", *sorted(_ROLES - {*OPTIONS})]
             raise ValueError(f"--column: {unknown('role', typed, known)}")
-        if column_name(header) not in columns:
-            raise ValueError(f"has no column '{header[:80]}' to be the {role}. {_listing(columns)}")
+        require_column(header, role, columns)
         roles[role] = column_name(header)
     return roles
 
@@ -213,10 +215,19 @@ def as_text(value: object) -> str:
         return str(value).lower()
     if not isinstance(value, str):
         raise ValueError("a list, an object, an image or a null stands where text or a number should")
-    return str(value)  # no longer a Numeral or a Date
+    return str(value)  # no longer a Numeral or a TypedDate
 
 
-def listed(cell: Any) -> list[str]:
+def stated_kind(cells: Json) -> str | None:
+    if "kind" not in cells:
+        return None
+    kind = re.sub(r"[-/ ]", "_", as_text(cells["kind"]).lower())
+    if kind not in _KINDS:
+        raise ValueError(unknown("kind", kind, _KINDS))
+    return kind
+
+
+def items_in(cell: Any) -> list[str]:
     """The items of a list, or of text with | between them. An empty item stays."""
     items = written_list(cell)
     if items is None:

@@ -38,13 +38,13 @@ class Numeral(str):
     __slots__ = ()
 
 
-class Date(str):
+class TypedDate(str):
     """A date that the file itself typed as one. Excel makes one of `1/2` too, and what was typed is gone."""
 
     __slots__ = ()
 
 
-class Header(NamedTuple):
+class HeaderRule(NamedTuple):
     """How a kind of file's header is known."""
 
     wanted: str  # the columns, in words
@@ -72,7 +72,7 @@ def tidy(cell: str) -> str:
     return cell.replace("\r\n", "\n")
 
 
-def csv_grid(text: Iterable[str], header: Header, *, hand_typed: bool) -> tuple[Grid, str]:
+def csv_grid(text: Iterable[str], header: HeaderRule, *, hand_typed: bool) -> tuple[Grid, str]:
     """The grid and its delimiter: the one that gives a header. `csv.Sniffer` is misled by commas in cells.
 
     A space after a delimiter is part of the cell, unless the file is `hand_typed` or its header has one too.

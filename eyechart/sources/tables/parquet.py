@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from eyechart.errors import require_extra
-from eyechart.sources.tables.grid import Date, Numeral, Row, column_name
+from eyechart.sources.tables.grid import Numeral, Row, TypedDate, column_name
 
 
 class Embedded(NamedTuple):
@@ -94,7 +94,7 @@ def _cell(value: Any, trimmed: bool) -> Any:
         return value
     if isinstance(value, (int, float, Decimal)):
         return Numeral(str(value).removesuffix(".0"))  # pandas makes floats of whole numbers beside a gap
-    return Date(str(value).removesuffix(" 00:00:00")) if isinstance(value, datetime.date) else str(value)
+    return TypedDate(str(value).removesuffix(" 00:00:00")) if isinstance(value, datetime.date) else str(value)
 
 
 @contextmanager

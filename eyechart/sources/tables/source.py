@@ -11,36 +11,34 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, Union
+from typing import Any
 
 from eyechart.core.files import Json, sha256
-from eyechart.core.kinds import LETTERS
-from eyechart.core.records import Case, Image, Source, text_of
+from eyechart.core.records import Case, Image, Source
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe
-from eyechart.sources.cases import IMAGE_MARK, OpenSource, broken_pairs, case_id, checked, first, parts_of
-from eyechart.sources.images import ImageStore, read_image_file, split_page
-from eyechart.sources.reading import Finder, is_absolute, plain_path
+from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of
+from eyechart.sources.images.loading import read_image_file, split_page
+from eyechart.sources.images.store import ImageStore
 from eyechart.sources.spec import RowsSpec, StudySpec, TableSource
-from eyechart.sources.tables.answers import AnswerReader, from_assertion
+from eyechart.sources.tables.answers import AnswerReader, from_assertion, full_question
 from eyechart.sources.tables.columns import (
     CREDIT,
     NO_IMAGE,
     as_text,
     header_with,
     image_number,
-    listed,
+    items_in,
 )
 from eyechart.sources.tables.formats import read_rows, table_files
 from eyechart.sources.tables.grid import Row
 from eyechart.sources.tables.parquet import Embedded, embedded_bytes
-from eyechart.sources.tables.table import Decoded, Table
-from eyechart.summary.scorecard import TABLE_NAME
-from eyechart.text import counted, printable
+from eyechart.sources.tables.table import CaseTable, FromBase64
+from eyechart.sources.user_files import Finder, is_absolute, plain_path
+from eyechart.text import TABLE_NAME, counted, printable
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
-_Picture = Union[str, Decoded, Embedded]  # an image as a cell gives it; text is a path
+_Picture = str | FromBase64 | Embedded  # an image as a cell gives it; text is a path
 _Problem = tuple[int, str]  # with the number of its row, from 0
 
 _LONGEST_ID = 200
@@ -53,28 +51,21 @@ _UNREAD = Image("")  # stands for an image that is not opened
 
 def open_table(given: TableSource, spec: StudySpec, store: ImageStore) -> OpenSource:
     header = header_with(given.columns)
-    rows = read_rows(given.path, sheet=given.sheet, encoding=given.encoding, looks_like_header=header)
-    table = table_of(rows, with_tested_factors(given, spec), str(given.path))
+    rows = read_rows(given.path, sheet=given.sheet, encoding=given.encoding, header=header)
+    table = read_table(rows, given, spec, str(given.path))
     rows_wanted = None if spec.adapts(table.difficulty) else given.n  # of a pool, `n` counts the calls
     limit = min(filter(None, (rows_wanted, spec.limit)), default=None)
     files = ImageFiles(table_files(given.path)[0].parent, given.image_root)
     source = Source(TABLE_NAME, Probe.prompts, table.difficulty, given.harder)
-    return OpenSource(
-        source, partial(table_cases, table, str(given.path), files, given.max_side, limit, store)
-    )
+    cases = partial(table_cases, table, str(given.path), files, given.max_side, limit, store)
+    return OpenSource(source, cases, min(len(table), limit or len(table)))
 
 
-def with_tested_factors(given: RowsSpec, spec: StudySpec) -> RowsSpec:
-    """A column that a hypothesis is about has been asked for."""
+def read_table(rows: Iterable[Row], given: RowsSpec, spec: StudySpec, where: str) -> CaseTable:
+    """A column that a hypothesis is about is kept, as if it had been asked for."""
     tested = [hypothesis.get("factor", "") for hypothesis in spec.hypotheses]
-    return replace(given, keep_columns=[*given.keep_columns, *tested])
-
-
-def table_of(
-    rows: Iterable[Row], given: RowsSpec, where: str, ignored: Collection[str] = (), images: bool = True
-) -> Table:
     try:
-        return Table(rows, given, ignored, images)
+        return CaseTable(rows, replace(given, keep_columns=[*given.keep_columns, *tested]))
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None
 
@@ -113,12 +104,12 @@ class ImageFiles:
 
 
 def table_cases(
-    table: Table,
+    table: CaseTable,
     where: str,
     files: ImageFiles,
     max_side: int | None,
     limit: int | None,
-    store: ImageStore | None,
+    store: ImageStore,
     name: str,
 ) -> list[Case]:
     """Every row is checked, but only the first `limit` become cases and have their images read."""
@@ -134,13 +125,13 @@ def table_cases(
         try:
             pictures = reader.pictures(number)
             if refused and number in kept:
-                problems += [
-                    (number, refused[each]) for each in dict.fromkeys(pictures or ()) if each in refused
-                ]
+                unusable = dict.fromkeys(each for each in pictures or () if each in refused)
+                problems += [(number, refused[each]) for each in unusable]
             case = reader.case(number, pictures)
             if number in kept:
                 cases.append(case)
-                inferred += [] if kind else [case]
+                if not kind:
+                    inferred.append(case)
         except ValueError as error:
             problems.append((number, str(error)))
     problems += [*_broken_pairs(pairs), *reader.forgotten_images()]
@@ -162,14 +153,13 @@ def table_cases(
 class _RowReader:
     """Makes the case of each row in turn. Raises ValueError for a bad row."""
 
-    def __init__(self, table: Table, name: str, files: ImageFiles, store: ImageStore | None) -> None:
+    def __init__(self, table: CaseTable, name: str, files: ImageFiles, store: ImageStore) -> None:
         self._table, self._name, self._files, self._store = table, name, files, store
         self.answers = AnswerReader(self._sound_cells(), table.semicolons)
         self._image_columns = {image_number(role) or 0: table.column(role) for role in table.image_roles}
         self._images: dict[_Picture, Image] = {}
         self._ids: dict[str, int] = {}
         self._repeats: Counter[str] = Counter()
-        self._shared: dict[str, Any] = {}
         # VLMEvalKit gives an image once, and in later rows the id of the row that has it.
         first_images = zip(table.column("id"), self._image_columns.get(1, ()))
         self._by_id = {str(id_): cell for id_, cell in first_images if id_ and _are_embedded(cell)}
@@ -195,8 +185,6 @@ class _RowReader:
 
     def keep_images(self, numbers: Iterable[int], max_side: int | None) -> dict[_Picture, str]:
         """Store the images of these rows. Gives the problem of each one that cannot be used."""
-        if self._store is None:
-            return {}
         wanted: dict[_Picture, None] = {}
         for number in numbers:
             try:
@@ -221,23 +209,13 @@ class _RowReader:
         id_ = self._id(number, cells, pictures or [], question)
         images = [self._images.get(each, _UNREAD) for each in pictures or ()]
         targets = self.answers.targets(cells, partial(self._size, images))
-        if question and "hint" in cells:
-            question = f"{as_text(cells['hint'])}\n{question}"
-        if question and targets[0].kind == "letter" and not targets[0].field:
-            question += "".join(f"\n{mark}. {option}" for mark, option in zip(LETTERS, targets[0].options))
-        if self._store:
-            parts = parts_of(images, question)
-        else:
-            parts = (text_of(parts_of([], IMAGE_MARK.sub("", question))),)
-        cluster, pair, system = (
-            as_text(cells[key]) if key in cells else None for key in ("cluster", "pair", "system")
-        )
+        parts = parts_of(images, question and full_question(question, cells, targets[0]))
+        texts: Json = {key: as_text(cells[key]) for key in ("cluster", "pair", "system") if key in cells}
         credit = {key: as_text(cells[key]) for key in CREDIT if key in cells}
-        targets, factors = self._share(targets), self._share(self._table.factors(number))
-        case = checked(
-            Case(id_, self._name, parts, targets, factors, cluster, None, pair, system, self._share(credit))
-        )
-        if pictures is None and self._store:
+        shared = self._table.shared
+        targets, factors = shared(targets), shared(self._table.factors(number))
+        case = checked(Case(id_, self._name, parts, targets, factors, credit=shared(credit), **texts))
+        if pictures is None:
             self.without_image.append(number)
         return case
 
@@ -275,25 +253,29 @@ class _RowReader:
             return cell if isinstance(cell, list) else [cell]
         if isinstance(cell, str) and (not re.search(r"\||^\[", cell) or self._files.is_file(cell)):
             return [str(cell)]
-        return listed(cell)
+        return items_in(cell)
 
     def _readers(self, pictures: Collection[_Picture]) -> Iterator[tuple[_Picture, Callable[[], bytes]]]:
         for each in pictures:
-            if not isinstance(each, Embedded):
-                yield each, partial(self._files.read, each) if isinstance(each, str) else each.path.read_bytes
+            if isinstance(each, str):
+                yield each, partial(self._files.read, each)
+            elif isinstance(each, FromBase64):
+                yield each, each.path.read_bytes
         for each, data in embedded_bytes(each for each in pictures if isinstance(each, Embedded)):
-            by_path = data is None and each.name
-            yield each, partial(self._files.read, str(each.name)) if by_path else partial(bytes, data or b"")
+            if data is None and each.name:
+                yield each, partial(self._files.read, each.name)
+            else:
+                yield each, partial(bytes, data or b"")
 
     def _size(self, images: Sequence[Image]) -> tuple[int, int]:
-        if not images or not self._store:
+        if not images:
             raise ValueError("its answer is in pixels, and it has no image to measure them by")
         # A row whose image is not read becomes no case, so any size that holds its box will do.
         return (100_000, 100_000) if images[0] is _UNREAD else self._store.brought_size(images[0])
 
     def _id(self, number: int, cells: Json, pictures: Sequence[_Picture], question: str) -> str:
         """An id that the user did not choose begins with the source's name, if that has one of its own."""
-        prefix = "" if self._name == TABLE_NAME or not self._store else f"{self._name}-"
+        prefix = "" if self._name == TABLE_NAME else f"{self._name}-"
         if "id" in cells:
             id_ = ("" if self._table.own_ids else prefix) + as_text(cells["id"])
         elif names := list(filter(None, map(_file_name, pictures))):
@@ -311,20 +293,13 @@ class _RowReader:
             raise ValueError(f"the id {id_} is also on {self._table.places[earlier]}")
         return id_
 
-    def _share(self, value: T) -> T:
-        """One object for all the rows in which it is the same, since a million copies would not fit."""
-        if len(self._shared) > 50_000:
-            self._shared.clear()
-        shared: T = self._shared.setdefault(repr(value), value)
-        return shared
-
 
 def _is_none(cell: Any) -> bool:
     return isinstance(cell, str) and cell.lower() == NO_IMAGE
 
 
 def _are_embedded(cell: Any) -> bool:
-    return isinstance(cell[0] if isinstance(cell, list) and cell else cell, (Decoded, Embedded))
+    return isinstance(cell[0] if isinstance(cell, list) and cell else cell, (FromBase64, Embedded))
 
 
 def _file_name(picture: _Picture) -> str | None:
@@ -357,10 +332,8 @@ def _report_inferred(name: str, cases: Sequence[Case]) -> None:
         if target.field and target.kind != "json" and not target.field.endswith("#")
     }
     if fields:
-        log.info(
-            "%s",
-            printable(f"{name}: fields: {', '.join(fields)}; a column such as kind.total sets one", 1000),
-        )
+        note = f"{name}: fields: {', '.join(fields)}; a column such as kind.total sets one"
+        log.info("%s", printable(note, 1000))
     texts = {case.targets[0].answer.lower() for case in cases if case.targets[0].kind == "text"}
     if texts & {"true", "false"} or texts >= {"y", "n"}:
         log.warning("%s: TRUE, FALSE, Y and N count as text; the kind yes_no makes them yes and no", name)

@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from eyechart.core.files import Json, sha256
 from eyechart.sources.spec import RowsSpec
@@ -26,7 +26,7 @@ from eyechart.sources.tables.columns import (
     REPLY_ROLES,
     image_number,
     is_role,
-    listed,
+    items_in,
     roles_of,
 )
 from eyechart.sources.tables.grid import MOST_COLUMNS, Row, column_name, tidy
@@ -34,6 +34,7 @@ from eyechart.sources.tables.values import Level, Numbers, levels_of
 from eyechart.text import printable
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 _FEW_VALUES = 8  # with fewer, that all differ does not show that a column is free text
 _MOST_LEVELS = 10_000
 _PERSONAL = re.compile(
@@ -46,31 +47,27 @@ _BASE64 = re.compile(
 )
 
 
-class Decoded(NamedTuple):
+class FromBase64(NamedTuple):
     """Stands in a cell for an image that was given in base64."""
 
     path: Path
 
 
-class Table:
-    """Raises ValueError if its columns cannot make cases. The `ignored` columns are not kept."""
+class CaseTable:
+    """Raises ValueError if its columns cannot make cases. Without `images`, base64 is not decoded."""
 
-    def __init__(
-        self, rows: Iterable[Row], given: RowsSpec, ignored: Collection[str] = (), images: bool = True
-    ) -> None:
+    def __init__(self, rows: Iterable[Row], given: RowsSpec, images: bool = True) -> None:
         self.places: list[str] = []
         self.problems: dict[int, str] = {}  # by the number of the row, from 0
         self.semicolons = False
         self._columns: dict[str, list[Any]] = {}
         self._images = images
-        stated = {role: header for role, header in given.columns.items() if role not in ignored}
-        skipped = {column_name(given.columns.get(role, role)) for role in ignored}
-        self._read(rows, skipped - {*map(column_name, stated.values())})
-        self.roles = roles_of(self._columns, stated)
+        self._shared: dict[str, Any] = {}
+        self._read(rows)
+        self.roles = roles_of(self._columns, given.columns)
         self.difficulty = self.roles.pop("difficulty", None)
-        self.own_ids = (
-            self.roles.get("id") == "id" or "id" in stated
-        )  # and not those of a column such as `index`
+        # False for the ids of a column such as `index`.
+        self.own_ids = self.roles.get("id") == "id" or "id" in given.columns
         unused = [self.roles.pop(role) for role in REPLY_ROLES if role in self.roles]
         self.image_roles = sorted(filter(image_number, self.roles), key=lambda role: image_number(role) or 0)
         for role, name in self.roles.items():
@@ -101,6 +98,13 @@ class Table:
         cells = ((name, levels, own[number]) for name, (own, levels) in self._factors.items())
         return {name: levels[cell] for name, levels, cell in cells if cell in levels}
 
+    def shared(self, value: T) -> T:
+        """One object for all the rows in which it is the same, since a million copies would not fit."""
+        if len(self._shared) > 10_000:
+            self._shared.clear()
+        held: T = self._shared.setdefault(repr(value), value)
+        return held
+
     def report(self, name: str) -> None:
         roles = {**self.roles, "difficulty": self.difficulty}
         taken = [role if role == own else f"{role} from {own}" for role, own in roles.items() if own]
@@ -110,7 +114,7 @@ class Table:
             note = f"{name}: not stored, since free text can be no factor: {', '.join(self._left_out)}"
             log.warning("%s; --keep-column HEADER stores one", printable(note, 2000))
 
-    def _read(self, rows: Iterable[Row], skipped: Collection[str]) -> None:
+    def _read(self, rows: Iterable[Row]) -> None:
         held: dict[type, dict[str, str]] = {}
         for number, row in enumerate(rows):
             self.places.append(row.place)
@@ -118,8 +122,6 @@ class Table:
             if row.problem:
                 self.problems[number] = row.problem
             for name, cell in row.cells.items():
-                if name in skipped:
-                    continue
                 try:
                     value = self._cell(cell)
                 except ValueError as error:
@@ -135,7 +137,7 @@ class Table:
                 held.clear()
         if not self._columns:
             raise ValueError(
-                ": ".join([self.places[0], self.problems[0]]) if 0 in self.problems else "has no cases"
+                f"{self.places[0]}: {self.problems[0]}" if 0 in self.problems else "has no cases"
             )
         for column in self._columns.values():
             column += [None] * (len(self) - len(column))
@@ -149,21 +151,21 @@ class Table:
             and all(type(item) is str and _BASE64.match(item) for item in cell)
         ):
             return [self._decoded(item) for item in cell]
-        if type(cell) is not str:  # a Numeral or a Date keeps its type
+        if type(cell) is not str:  # a Numeral or a TypedDate keeps its type
             return cell
         text = tidy(cell)
-        return [self._decoded(item) for item in listed(text)] if _BASE64.match(text) else text or None
+        return [self._decoded(item) for item in items_in(text)] if _BASE64.match(text) else text or None
 
-    def _decoded(self, text: str) -> Decoded:
+    def _decoded(self, text: str) -> FromBase64:
         if not self._images:
-            return Decoded(Path())
+            return FromBase64(Path())
         try:
             data = base64.b64decode(text.rpartition(",")[2] + "==")
         except ValueError:
             raise ValueError("its base64 is damaged or cut short") from None
         path = self._folder / sha256(data)
         path.write_bytes(data)
-        return Decoded(path)
+        return FromBase64(path)
 
     @cached_property
     def _folder(self) -> Path:

@@ -50,13 +50,13 @@ def _readings(text: str) -> dict[str, float]:
     """The value that the text has with each decimal mark that it can be read with."""
     text = text.translate(_LOOK_ALIKES)
     return {
-        mark: _tidy(float(re.sub(rf"[^-0-9eE{mark}]", "", text).replace(",", ".")))
+        mark: _int_if_whole(float(re.sub(rf"[^-0-9eE{mark}]", "", text).replace(",", ".")))
         for mark, spelling in _SPELLINGS.items()
         if spelling.fullmatch(text)
     }
 
 
-def _tidy(number: float) -> float:
+def _int_if_whole(number: float) -> float:
     return int(number) if number.is_integer() and abs(number) < 1e15 else number
 
 
@@ -84,7 +84,7 @@ class Numbers:
     def read(self, text: str, whole: bool = False) -> float | None:
         """None if it is no number. `whole` says that only a whole number makes sense."""
         if isinstance(text, Numeral):
-            return _tidy(float(text))
+            return _int_if_whole(float(text))
         readings = _readings(text)
         values = set(readings.values())
         if len(values) < 2:
@@ -97,6 +97,13 @@ class Numbers:
         if whole and not isinstance(small, int):
             return large
         raise AmbiguousError(f"'{text}' could be {small} or {large}; write {text}0 or {large}")
+
+
+def corners_in(answer: object) -> list[float]:
+    """The numbers of a list, or of text such as `(10, 20, 30, 40)`. Empty if it holds anything else."""
+    text = " ".join(map(str, answer)) if isinstance(answer, list) else str(answer)
+    pieces = re.findall(r"[^\s,;|()\[\]]+", text[:1000])
+    return list(map(float, pieces)) if all(re.fullmatch(r"-?[0-9]*\.?[0-9]+", p) for p in pieces) else []
 
 
 def read_date(text: str, order: str | None) -> str | None:

@@ -11,9 +11,9 @@ from itertools import dropwhile, islice
 from typing import IO, Any, BinaryIO
 
 from eyechart.errors import require_extra
-from eyechart.sources.reading import check_archive
 from eyechart.sources.spec import MOST_CASES
-from eyechart.sources.tables.grid import MOST_COLUMNS, TITLE_ROWS, Date, Grid, Header, Numeral
+from eyechart.sources.tables.grid import MOST_COLUMNS, TITLE_ROWS, Grid, HeaderRule, Numeral, TypedDate
+from eyechart.sources.user_files import check_archive
 from eyechart.text import unknown
 
 # openpyxl's streaming reader takes these two for empty cells, so they are looked for in the sheet's XML.
@@ -21,7 +21,7 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]+):[A-Z]{1,3}([0-9]+)"'
 _NEVER_CALCULATED = re.compile(rb'<c r="(\w+)"(?: s="[0-9]+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
-def workbook_grid(file: BinaryIO, sheet: str | None, header: Header) -> Grid:
+def workbook_grid(file: BinaryIO, sheet: str | None, header: HeaderRule) -> Grid:
     """Raises ValueError if it cannot be read."""
     require_extra("datasets", "openpyxl")
     import openpyxl
@@ -42,7 +42,7 @@ def workbook_grid(file: BinaryIO, sheet: str | None, header: Header) -> Grid:
         raise ValueError(f"not an Excel workbook, or damaged, or locked with a password ({error})") from None
 
 
-def _choose_sheet(sheets: dict[str, Any], wanted: str | None, header: Header) -> Any:
+def _choose_sheet(sheets: dict[str, Any], wanted: str | None, header: HeaderRule) -> Any:
     if wanted is not None and wanted not in sheets:
         raise ValueError(unknown("sheet", wanted, sheets))
     tables = [
@@ -126,7 +126,7 @@ def _shown(cell: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime):
-        return Date(value.isoformat(" ").removesuffix(" 00:00:00"))
+        return TypedDate(value.isoformat(" ").removesuffix(" 00:00:00"))
     if isinstance(value, datetime.time):
         return f"{value.hour}:{value:%M:%S}".removesuffix(":00")
     if not isinstance(value, (int, float)):

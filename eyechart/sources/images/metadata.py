@@ -9,6 +9,8 @@ import re
 
 from PIL import ExifTags, Image
 
+from eyechart.core import records
+
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # the bytes left out occur inside the pixels
 _APP0, _APP2, _APP14, _APP15, _COMMENT = 0xE0, 0xE2, 0xEE, 0xEF, 0xFE
 _START, _END, _SCAN = 0xD8, 0xD9, 0xDA
@@ -52,7 +54,20 @@ def stripped_png(data: bytes) -> bytes:
     return b"".join(kept)
 
 
-def has_location(image: Image.Image) -> bool:
+def images_with_location(registration: records.Registration) -> list[records.Image]:
+    """The images whose EXIF or XMP holds a GPS position, as those of the first release can."""
+    found = []
+    for registered in registration.images():
+        path = registration.folder / registration.image_file(registered)
+        with Image.open(path, formats=("JPEG", "PNG")) as image:
+            if image.format == "PNG" and b"eXIf" in path.read_bytes():  # it may lie after the pixels
+                image.load()
+            if _has_location(image):
+                found.append(registered)
+    return found
+
+
+def _has_location(image: Image.Image) -> bool:
     latitude = Image.Image.getexif(image).get_ifd(ExifTags.IFD.GPSInfo).get(ExifTags.GPS.GPSLatitude)
     segments = [image.info.get("xmp", b""), *(content for _, content in getattr(image, "applist", ()))]
     return bool(latitude) or any(_XMP_POSITION.search(segment) for segment in segments if b"xmlns" in segment)

@@ -1,4 +1,4 @@
-"""Registering images: any photograph, scan or PDF page in, an upright sRGB or greyscale JPEG or PNG out.
+"""Loading images: any photograph, scan or PDF page in, an upright sRGB or greyscale JPEG or PNG out.
 
 Servers differ on rotation, transparency and colour, so those are settled here and the change is recorded.
 A file that needs none of that loses its metadata and nothing else, and is checked without being decoded.
@@ -7,34 +7,24 @@ A file that needs none of that loses its metadata and nothing else, and is check
 from __future__ import annotations
 
 import io
-import logging
 import re
 import threading
 import warnings
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
-from tqdm import tqdm
 
-from eyechart.core import records
-from eyechart.core.files import IMAGES, MAX_FILE_BYTES, sha256
+from eyechart.core.files import MAX_FILE_BYTES
 from eyechart.errors import InputError, require_extra
 from eyechart.probes.drawing import PNG_LEVEL
-from eyechart.sources.colours import decoded_to_8_bits, flattened, is_srgb, to_srgb
-from eyechart.sources.metadata import has_location, stripped_jpeg, stripped_png
-from eyechart.sources.reading import read_bytes
-from eyechart.store.writing import write_image
+from eyechart.sources.images.colours import decoded_to_8_bits, flattened, is_srgb, to_srgb
+from eyechart.sources.images.metadata import stripped_jpeg, stripped_png
+from eyechart.sources.user_files import read_bytes
 from eyechart.text import counted
-from eyechart.threads import on_all_cores
-
-log = logging.getLogger(__name__)
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
+from eyechart.threads import in_bounded_memory
 
 MOST_PIXELS = 120_000_000
 MOST_MEGABYTES = MAX_FILE_BYTES >> 20
@@ -55,11 +45,9 @@ _TURNS = {
 _QUALITIES = (95, 90, 85, 78, 70)
 _GROWTH = 1.5  # the most that a conversion may multiply a file's size by
 _SMALL_LOSSY, _SMALL_LOSSLESS = 64 << 10, 1 << 20  # any file may grow to this many bytes
-_PIXELS_AT_ONCE = 50_000_000  # four phone photographs
 _DROPPED = "metadata dropped"
 _TOO_LARGE = f"past the limit of {MOST_PIXELS // 10**6} million pixels"
 _pdfium_lock = threading.Lock()  # PDFium is not thread-safe, even across documents
-_room, _decoded = threading.Condition(), list[int]()
 
 
 class Loaded(NamedTuple):
@@ -76,70 +64,6 @@ class _PdfPage(bytes):
     number: int
 
 
-class ImageStore:
-    """Where a registration's images go while it is made. `held` gives, by name, files not to write again."""
-
-    def __init__(self, folder: Path, held: Mapping[str, Path] = records.EMPTY) -> None:
-        self._folder = folder
-        self._held = held
-        self._brought_sizes: dict[tuple[str, str | None], tuple[int, int]] = {}
-        (folder / IMAGES).mkdir(parents=True)
-
-    def keep(self, loaded: Loaded) -> records.Image:
-        name = f"{sha256(loaded.data)}.{loaded.extension}" if self._held else None
-        if name is None or name not in self._held:
-            name = write_image(self._folder, loaded.data, loaded.extension)
-        return records.Image(name, loaded.size, loaded.changes)
-
-    def read(self, image: records.Image) -> bytes:
-        return self._held.get(image.name, self._folder / IMAGES / image.name).read_bytes()
-
-    def brought_size(self, image: records.Image) -> tuple[int, int]:
-        """Its upright width and height before any shrinking."""
-        assert image.size
-        return self._brought_sizes.get((image.name, image.original), image.size)
-
-    def keep_drawing(self, png: bytes) -> records.Image:
-        """A palette is kept, since it makes a drawing small. Raises ValueError if it cannot be used."""
-        with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
-            plain = not image.has_transparency_data and image.mode in ("RGB", "L", "P", "1")
-            return self.keep(Loaded(png, "png", image.size, []) if plain else load_image(png))
-
-    def keep_files(
-        self,
-        name: str,
-        files: Iterable[tuple[K, Callable[[], bytes]]],
-        total: int,
-        *,
-        max_side: int | None = None,
-    ) -> tuple[dict[K, records.Image], dict[K, str]]:
-        """By key: each usable image, and why each other one cannot be used. What was done is logged once."""
-
-        def keep(file: tuple[K, Callable[[], bytes]]) -> tuple[K, records.Image | str]:
-            key, read = file
-            try:
-                loaded = load_image(data := read(), max_side)
-            except ValueError as error:
-                return key, str(error)
-            image = self.keep(loaded)._replace(original=sha256(data) if loaded.changes else None)
-            if loaded.brought_size:
-                self._brought_sizes[image.name, image.original] = loaded.brought_size
-            return key, image
-
-        kept: dict[K, records.Image] = {}
-        refused: dict[K, str] = {}
-        with quiet_pillow():
-            for key, result in progress(on_all_cores(keep, files), name, total):
-                if isinstance(result, str):
-                    refused[key] = result
-                else:
-                    kept[key] = result
-        notes = Counter(change.partition(": ")[0] for image in kept.values() for change in image.changes)
-        for note, count in notes.items():
-            log.warning("%s: %s: %s", name, counted(count, "image"), note)
-        return kept, refused
-
-
 def split_page(typed: str) -> tuple[str, int | None]:
     """`scan.pdf#page=2` as its path and its page."""
     found = re.fullmatch(r"(?is)(.+)#page=([0-9]{1,9})", typed)
@@ -147,7 +71,7 @@ def split_page(typed: str) -> tuple[str, int | None]:
 
 
 def read_image_file(path: Path, page: int | None = None) -> bytes:
-    """What `keep_files` takes for a file, or for a page of a PDF. Raises ValueError with the reason."""
+    """What `load_image` takes for a file, or for a page of a PDF. Raises ValueError with the reason."""
     data = read_bytes(path, MOST_MEGABYTES)
     if page is None:
         return data
@@ -158,45 +82,12 @@ def read_image_file(path: Path, page: int | None = None) -> bytes:
     return marked
 
 
-def progress(items: Iterable[T], name: str, total: int | None) -> Iterable[T]:
-    return tqdm(items, name, total, leave=False, unit="image", disable=None, delay=1)
-
-
 @contextmanager
 def quiet_pillow() -> Iterator[None]:
     """Pillow warns of odd metadata and large sizes. Filters are global, so enter this outside the threads."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")
         yield
-
-
-def in_bounded_memory(size: tuple[int, int], work: Callable[[], T]) -> T:
-    """Waits while other threads hold too many decoded pixels, so that memory does not grow with the cores."""
-    pixels = size[0] * size[1]
-    with _room:
-        _room.wait_for(lambda: not _decoded or sum(_decoded) + pixels <= _PIXELS_AT_ONCE)
-        _decoded.append(pixels)
-    try:
-        # glibc keeps what a thread frees for that thread, and hands it on only when the thread ends.
-        with ThreadPoolExecutor(1) as own_thread:
-            return own_thread.submit(work).result()
-    finally:
-        with _room:
-            _decoded.remove(pixels)
-            _room.notify_all()
-
-
-def images_with_location(registration: records.Registration) -> list[records.Image]:
-    """The images whose EXIF or XMP holds a GPS position, as those of the first release can."""
-    found = []
-    for registered in registration.images():
-        path = registration.folder / registration.image_file(registered)
-        with Image.open(path, formats=("JPEG", "PNG")) as image:
-            if image.format == "PNG" and b"eXIf" in path.read_bytes():  # it may lie after the pixels
-                image.load()
-            if has_location(image):
-                found.append(registered)
-    return found
 
 
 def load_image(data: bytes, max_side: int | None = None) -> Loaded:
