@@ -20,7 +20,7 @@ from scipy.special import expit
 
 from eyechart.analysis.diagnosis import diagnose
 from eyechart.analysis.inference import difference, threshold_difference
-from eyechart.analysis.results import ALPHA, Finding, acuities
+from eyechart.analysis.results import ALPHA, Finding, curves
 from eyechart.core import records
 from eyechart.core.files import Json
 from eyechart.core.protocols import PROTOCOLS
@@ -225,8 +225,8 @@ def threshold_coverage(curve: str, count: int, reps: int, runs: int) -> tuple[fl
     probe, factor, truth, slope, lapse = CURVES[curve]
     rng, model, intervals = Random(0), falling(factor, truth, slope, lapse), []
     for _ in range(runs):
-        (acuity,) = acuities(simulate(rng, [model], [probe], count, reps)).values()
-        intervals.append(None if acuity.fit.threshold is None else acuity.fit.interval)
+        (curve,) = curves(simulate(rng, [model], [probe], count, reps)).values()
+        intervals.append(None if curve.fit.threshold is None else curve.fit.interval)
     given = [ends for ends in intervals if ends]
     covered = sum((low is None or low <= truth) and (high is None or truth <= high) for low, high in given)
     return len(given) / runs, covered / max(1, len(given))
@@ -241,7 +241,7 @@ def equal_thresholds(probe: str, runs: int) -> list[float]:
     """The p of the difference between two adaptive runs of one observer, in each run that has one."""
     rng, source = Random(0), probe_cases(probe, 128, True)[0]
     model = sees_to(source.ladder.levels[6], source.difficulty)
-    pairs = (acuities(simulate(rng, [model] * 2, [probe], 128, adaptive=True)).values() for _ in range(runs))
+    pairs = (curves(simulate(rng, [model] * 2, [probe], 128, adaptive=True)).values() for _ in range(runs))
     return [gap.p for pair in pairs if (gap := threshold_difference(*pair))]
 
 

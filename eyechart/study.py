@@ -13,7 +13,7 @@ from eyechart.core.verify import Study
 from eyechart.errors import InputError, require_extra
 from eyechart.hub.pins import Location
 from eyechart.store.layouts import verify_folder
-from eyechart.summary.ranking import gate, ranking
+from eyechart.summary.ranking import gate
 from eyechart.summary.score import Score, study_caveats
 from eyechart.summary.scorecard import as_html, heading, verdict
 
@@ -70,18 +70,15 @@ class ScoredStudy:
 
     def calls(self) -> DataFrame:
         """A row for each planned call."""
-        return _tables().calls_table([self.score])
+        return _tables().calls_frame([self.score])
 
     def summary(self) -> DataFrame:
         """A row for each model, probe and prompt."""
-        return _tables().summary_table([self.score])
+        return _tables().summary_frame([self.score])
 
     def ranking(self) -> DataFrame:
-        """A row for each model, the most accurate first, with its cost and latency."""
-        types = {"model": "object", "planned": "int64", "correct": "int64", "accuracy": "float64"}
-        types |= {"interval": "object", "cost": "float64", "latency_ms": "object"}
-        rows = sorted(ranking(self.score), key=lambda row: -(row.accuracy or 0))
-        return _tables().data_frame(types, rows, [self.score])
+        """A row for each model, the best first, with its cost and latency."""
+        return _tables().ranking_frame(self.score)
 
     def reaches(self, min_accuracy: float) -> bool:
         """Whether every call has its reply, and every model is at least this accurate."""
@@ -90,11 +87,11 @@ class ScoredStudy:
 
     def thresholds(self) -> DataFrame:
         """The difficulty at which each model's accuracy gives out on each probe."""
-        return _tables().thresholds_table(self._analysis)
+        return _tables().thresholds_frame(self._analysis)
 
     def findings(self) -> DataFrame:
         """What fails, corrected for all the tests that were made."""
-        return _tables().findings_table(self._analysis)
+        return _tables().findings_frame(self._analysis)
 
     def report(self, output: PathLike) -> Path:
         """Write the page (NAME.html), every call (NAME.csv) or a paper's table (NAME.tex, NAME.md)."""
@@ -131,6 +128,6 @@ def code_copies(code: Any) -> Sequence[Any]:
 
 def _tables() -> Any:
     require_extra("report", "pandas")
-    from eyechart.analysis import table
+    from eyechart.analysis import frames
 
-    return table
+    return frames

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+TABLE_NAME = "cases"  # of the source that a single case table becomes
+WIDTH = 110  # of a paragraph in a terminal
 
 
 def printable(text: str, width: int | None = None) -> str:
@@ -36,6 +40,14 @@ def short_names(models: Iterable[str]) -> dict[str, str]:
     return {model: name if name and uses[name] == 1 else model for model, name in short.items()}
 
 
+def source_text(source: str) -> str:
+    """A probe goes by its name. A user's only table has none of its own."""
+    clean, _, degradation = source.partition("+")
+    if clean != TABLE_NAME:
+        return source
+    return f"the table with {degradation}" if degradation else "the table"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -63,3 +75,51 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1
         ).rstrip()
         for row in cells
     )
+
+
+def paragraph(text: str, bullet: str = "") -> str:
+    from textwrap import fill
+
+    indent = " " * len(bullet)
+    return fill(
+        printable(text), WIDTH, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
+    )
+
+
+class TextTable(NamedTuple):
+    """A titled table of finished text, for any medium. The first `left` columns are labels."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: int = 1
+    note: str = ""
+    name: str = ""  # what kind of table it is, for links to it
+    study: str = ""
+    probe: str | None = None  # None if it has several
+
+    @classmethod
+    def of_columns(
+        cls, title: str, columns: Mapping[str, Iterable[str]], left: int = 1, note: str = ""
+    ) -> TextTable:
+        return cls(title, tuple(columns), tuple(zip(*columns.values())), left, note)
+
+    def trimmed(self, blank: Collection[str] = ("-",)) -> TextTable:
+        """Less the rows and columns that hold no figure."""
+        rows = [row for row in self.rows if any(cell not in blank for cell in row[self.left :])]
+        kept = [
+            place
+            for place in range(len(self.header))
+            if place < self.left or any(row[place] not in blank for row in rows)
+        ]
+        header, *cut = (tuple(row[place] for place in kept) for row in (self.header, *rows))
+        return self._replace(header=header, rows=tuple(cut))
+
+    def __str__(self) -> str:
+        """For a terminal."""
+        parts = (
+            printable(self.title),
+            table(self.header, self.rows, self.left),
+            self.note and paragraph(self.note, "  "),
+        )
+        return "\n".join(filter(None, parts))

@@ -9,16 +9,16 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any
 
-from eyechart.analysis.results import Acuity, Analysis, Factorial, Finding, Group
-from eyechart.analysis.table import refuse_judgments
-from eyechart.analysis.wording import source_text, whole_name
+from eyechart.analysis.frames import refuse_judgments
+from eyechart.analysis.results import Analysis, Curve, Factorial, Finding, Group
 from eyechart.core.files import Json
 from eyechart.errors import InputError, require_extra
 from eyechart.summary.export import score_json, study_json, tally_json
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import threshold_text
-from eyechart.text import unknown
+from eyechart.summary.wording import whole_name
+from eyechart.text import source_text, unknown
 from eyechart.version import VERSION
 
 __all__ = ["Analysis", "analyse", "analysis_json"]
@@ -26,8 +26,6 @@ __all__ = ["Analysis", "analyse", "analysis_json"]
 
 def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequence[str] = ()) -> Analysis:
     """`probes` and `models` choose what is shown. The correction is for the whole study all the same."""
-    if not scores:
-        raise InputError("name a study to analyse")
     refuse_judgments(scores)
     require_extra("report", "pandas", "scipy", "statsmodels")
     from eyechart.analysis.diagnosis import diagnose
@@ -137,7 +135,7 @@ def _group(group: Group, scored: Json) -> Json:
         **scored,
         "control": group.control and tally_json(group.control),
         "factors": {name: _levels(split) for name, split in group.factors.items()},
-        "acuity": _acuity(group.acuity) if group.acuity else _unfitted(group),
+        "acuity": _curve(group.curve) if group.curve else _unfitted(group),
         "taxonomy": group.taxonomy,
         "confusion": [
             {"expected": expected, "read": read, "calls": calls}
@@ -156,19 +154,19 @@ def _unfitted(group: Group) -> Json | None:
     return {"factor": source.difficulty, "harder": source.harder, **empty, "reason": reason}
 
 
-def _acuity(acuity: Acuity) -> Json:
-    fit = acuity.fit
+def _curve(curve: Curve) -> Json:
+    fit = curve.fit
     return {
-        "factor": acuity.factor,
-        "harder": acuity.harder,
-        "levels": _levels(acuity.levels),
-        "criterion": acuity.criterion,
+        "factor": curve.fit.difficulty,
+        "harder": curve.harder,
+        "levels": _levels(curve.levels),
+        "criterion": curve.fit.criterion,
         "curve": [
-            {"level": level, "accuracy": share} for level, share in zip(acuity.ladder, fit.curve or ())
+            {"level": level, "accuracy": share} for level, share in zip(curve.fit.ladder, fit.curve or ())
         ],
         **{key: getattr(fit, key) for key in ("threshold", "interval", "unit", "beyond", "fits")},
         "reason": threshold_text(fit) if fit.threshold is None else None,
-        "clean": acuity.clean and _brief(acuity.clean),
+        "clean": curve.clean and _brief(curve.clean),
     }
 
 

@@ -21,7 +21,8 @@ from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 
 from eyechart.analysis.overwrite import CREATOR
-from eyechart.analysis.results import Group, estimate_of
+from eyechart.analysis.results import Group
+from eyechart.summary.ranking import weighted_accuracy
 from eyechart.summary.tally import Tally
 from eyechart.text import printable, short_names
 
@@ -192,7 +193,8 @@ def draw_points(
 ) -> None:
     """Pooled or weighted, as in the text on them. An incomplete tally gets its range and no point."""
     found = [
-        (t.interval and (t.accuracy, t.interval)) if pooled else estimate_of(t) for t in tallies.values()
+        (t.interval and (t.accuracy, t.interval)) if pooled else weighted_accuracy(t)
+        for t in tallies.values()
     ]
     shares = [each[0] if each else math.nan for each in found]
     lows, highs = zip(*(each[1] if each else t.accuracy_range for each, t in zip(found, tallies.values())))

@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eyechart.analysis.calls import CLOSED, Calls, Factor
-from eyechart.analysis.inference import Cells, above
-from eyechart.analysis.table import kind_of
-from eyechart.analysis.wording import out_of, quoted, spelled
+from eyechart.analysis.frames import kind_of
+from eyechart.analysis.inference import StratifiedCounts, above
+from eyechart.analysis.selection import CLOSED, Calls, Factor
 from eyechart.core.records import Case
 from eyechart.summary.baselines import chance, lures_taken, matches
+from eyechart.summary.wording import out_of, quoted, spelled
 from eyechart.text import percent
 
 # Where answers cannot be listed there is no chance level, and a habit must be commoner than this.
@@ -315,7 +315,7 @@ def follows_truth(calls: Calls) -> float:
         count = counts.setdefault((cluster, None, ranks[answer]), [0, 0])
         count[0] += value > middle
         count[1] += 1
-    cells = Cells(counts)
+    cells = StratifiedCounts(counts)
     trend = cells.trend(cells.level)
     return min(1.0, trend.p if trend.rising else 1.0, 2 * above_guessing(calls))
 

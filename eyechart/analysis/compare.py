@@ -2,30 +2,47 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from eyechart.analysis.compare_text import call_table, probe_table, side_text, threshold_table, verdict_text
-from eyechart.analysis.gate import Check, margin_of
+from eyechart.analysis.frames import TEXT, data_frame, missed_fields, refuse_judgments
 from eyechart.analysis.pairing import Change, Key, changes, condition_key, pairing
-from eyechart.analysis.results import ALPHA, Acuity, Result, acuities
-from eyechart.analysis.table import TEXT, data_frame, refuse_judgments
-from eyechart.analysis.wording import Table, html_list, html_table, html_text, whole_name
+from eyechart.analysis.results import ALPHA, MANY_UNREAD, Curve, WithCaveats, curves, unread_share
 from eyechart.core.files import Json
 from eyechart.core.records import Scored
 from eyechart.errors import InputError, require_extra
 from eyechart.summary.export import call_json, study_json
+from eyechart.summary.markup import html_list, html_table, html_text
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
-from eyechart.text import counted, printable, short_names, unknown
+from eyechart.summary.thresholds import threshold_text
+from eyechart.summary.wording import (
+    accuracy_text,
+    could_reverse,
+    expected,
+    files_of,
+    group_key,
+    label_columns,
+    p_equals,
+    p_text,
+    points,
+    reply_text,
+    sources_heading,
+    value_text,
+    whole_name,
+)
+from eyechart.text import TextTable, counted, percent, printable, short_names, source_text, unknown
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from eyechart.analysis.inference import Difference, ThresholdDifference
 
+DEFAULT_MARGIN = 0.05
+MOST_LISTED = 20  # of the calls that differ
 _FIGURES = (
     "cases",
     "accuracy_a",
@@ -65,8 +82,8 @@ class Paired(NamedTuple):
 class PairedThresholds(NamedTuple):
     """Of an adaptive source or a degradation."""
 
-    a: Acuity
-    b: Acuity
+    a: Curve
+    b: Curve
     difference: ThresholdDifference | None  # None if a side has no threshold
     adjusted_p: float  # across the thresholds
 
@@ -77,8 +94,48 @@ class PairedThresholds(NamedTuple):
         return "A" if self.difference.share > 0 else "B"
 
 
+class MarginTest(NamedTuple):
+    """Whether one model of side B is shown to be at most a margin below side A.
+
+    The models are tested apart, so that one's gain cannot hide another's loss.
+    """
+
+    model: str
+    gap: Difference | None  # A less B; None if a call has no reply
+    margin: float
+
+    @property
+    def result(self) -> str:
+        if self.gap is None:
+            return "incomplete"
+        low, high = self.gap.interval
+        return "passed" if high <= self.margin else "worse" if low > 0 else "too small to tell"
+
+    @property
+    def text(self) -> str:
+        if self.gap is None:
+            return f"{self.model}: some calls have no reply, so nothing is shown."
+        gap, margin = self.gap, f"{100 * self.margin:g} points"
+        low, high = gap.interval
+        change = (
+            f"changed by {points(-gap.difference)} points (95% interval {points(-high)} to {points(-low)})"
+        )
+        if self.result == "passed":
+            return f"{self.model}: its accuracy {change}, so it is no more than {margin} worse."
+        unread = could_reverse(gap.difference, gap.unread, "its replies")
+        if self.result == "worse":
+            return f"{self.model} is worse: its accuracy {change}{unread}."
+        text = f"{self.model}: the study is too small to tell whether it is within {margin}."
+        text += f" Its accuracy {change} on {counted(len(gap.clusters), 'independent case')}{unread}."
+        # With no difference at all, the interval ends where (1 - margin) ** cases is 2.5%.
+        least = math.log(ALPHA / 2) / math.log1p(-self.margin) if self.margin else 0
+        if len(gap.clusters) < least:
+            text += f" It takes {math.ceil(least):,} to pass even if none differs."
+        return text
+
+
 @dataclass(frozen=True, repr=False)
-class Comparison(Result):
+class Comparison(WithCaveats):
     """`difference`, `interval` and `p` are of A's accuracy less B's.
 
     They are None if a call has no reply, or if every source is adaptive.
@@ -93,7 +150,7 @@ class Comparison(Result):
     disagreements: tuple[tuple[Scored, Scored], ...]  # those with different outcomes first
     changes: tuple[Change, ...]
     thresholds: tuple[PairedThresholds, ...]
-    checks: tuple[Check, ...]  # those of `fail_if_worse`
+    checks: tuple[MarginTest, ...]  # those of `fail_if_worse`
 
     @property
     def passed(self) -> bool | None:
@@ -131,11 +188,11 @@ class Comparison(Result):
     def sides(self) -> tuple[str, str]:
         """What A and B are, in words."""
         a, b = (self.overall.a, self.overall.b) if self.overall else (_calls(self.a), _calls(self.b))
-        return side_text(self.a, a, self.unpaired[0]), side_text(self.b, b, self.unpaired[1])
+        return _side_text(self.a, a, self.unpaired[0]), _side_text(self.b, b, self.unpaired[1])
 
     @property
     def verdict(self) -> str:
-        said = [verdict_text(self.overall)] if self.overall else []
+        said = [_verdict_text(self.overall)] if self.overall else []
         if self.thresholds:
             a, b = (sum(each.better == side for each in self.thresholds) for side in "AB")
             said.append(
@@ -147,24 +204,24 @@ class Comparison(Result):
     def gate_text(self) -> str:
         return " ".join(["PASSED." if self.passed else "FAILED.", *(check.text for check in self.checks)])
 
-    def sections(self) -> Iterator[Table | str]:
+    def sections(self) -> Iterator[TextTable | str]:
         """The tables. A sentence stands for one that would be empty."""
         if len(self.probes) > 1:
-            yield probe_table(self.probes)
+            yield _probe_table(self.probes)
         if self.thresholds:
-            yield threshold_table(self.thresholds)
+            yield _threshold_table(self.thresholds)
         rows = tuple((what, printable(a or "-", 64), printable(b or "-", 64)) for what, a, b in self.changes)
         same = "Nothing differed in settings, revision or rules."
-        yield Table("What differed", ("", "A", "B"), rows, 3) if rows else same
+        yield TextTable("What differed", ("", "A", "B"), rows, 3) if rows else same
         if self.checks:
             title = f"Calls that broke: {len(self.broke):,}"
-            yield call_table(title, self.broke, self) if self.broke else "No call broke."
+            yield _differing_calls(title, self.broke, self) if self.broke else "No call broke."
             yield self.gate_text
         elif self.disagreements:
             outcomes = sum(a.outcome != b.outcome for a, b in self.disagreements)
             others = len(self.disagreements) - outcomes
             title = f"Calls that differ: {outcomes:,} in outcome, {others:,} only in what was read"
-            yield call_table(title, self.disagreements, self)
+            yield _differing_calls(title, self.disagreements, self)
         elif self.overall:
             yield "No call differs."
 
@@ -176,7 +233,8 @@ class Comparison(Result):
     def _repr_html_(self) -> str:
         sides = html_list("Comparison", [f"{letter}: {side}" for letter, side in zip("AB", self.sides)])
         parts = (
-            html_table(each) if isinstance(each, Table) else html_text("p", each) for each in self.sections()
+            html_table(each) if isinstance(each, TextTable) else html_text("p", each)
+            for each in self.sections()
         )
         return sides + html_text("p", self.verdict) + html_list("Caveats", self.caveats) + "".join(parts)
 
@@ -188,8 +246,8 @@ def compare(
     fail_if_worse: float | bool | None = None,
 ) -> Comparison:
     """Of one or two studies. Two models or two prompts go to a side each, and a single one goes to both."""
-    margin = margin_of(fail_if_worse)
-    a, b = _sides(scores, *([given] if isinstance(given, str) else given for given in (models, prompts)))
+    margin = _margin_of(fail_if_worse)
+    a, b = _sides(scores, models, prompts)
     require_extra("report", "scipy")
     from eyechart.analysis.inference import holm
 
@@ -216,7 +274,11 @@ def compare(
     differing = (
         pair for parts in product(old.values(), new.values()) for pair in _disagreements(*parts, key)
     )
-    names = short_names(new)
+    names, checks = short_names(new), []
+    if margin is not None:
+        gaps = {model: _paired(None, first, tally, key).difference for model, tally in new.items()}
+        checks = [MarginTest(names[model], gap, margin) for model, gap in gaps.items()]
+    compared = (first, second) if shared else (_calls(a), _calls(b))
     return Comparison(
         tuple(dict.fromkeys((a.score, b.score))),
         a,
@@ -225,17 +287,9 @@ def compare(
         tuple(part._replace(adjusted_p=p if part.difference else None) for part, p in zip(probes, adjusted)),
         (offered[0].planned - first.planned, offered[1].planned - second.planned),
         tuple(sorted(differing, key=lambda pair: pair[0].outcome == pair[1].outcome)),
-        tuple(
-            changes(
-                (a.score, first if shared else _calls(a)), (b.score, second if shared else _calls(b)), key
-            )
-        ),
+        tuple(changes((a.score, compared[0]), (b.score, compared[1]), key)),
         thresholds,
-        ()
-        if margin is None
-        else tuple(
-            Check(names[model], _paired(None, first, new[model], key).difference, margin) for model in new
-        ),
+        tuple(checks),
     )
 
 
@@ -299,8 +353,19 @@ def _probe_json(paired: Paired) -> Json:
     return {"probe": paired.probe, **_paired_json(paired), "adjusted_p": paired.adjusted_p}
 
 
+def _margin_of(given: object) -> float | None:
+    """From `fail_if_worse`, where True stands for the default."""
+    if given is None or isinstance(given, bool):
+        return DEFAULT_MARGIN if given else None
+    if not isinstance(given, (int, float)) or not 0 <= given < 1:
+        raise InputError(
+            "the margin of --fail-if-worse is a share from 0 to under 1, such as 0.05 for 5 points"
+        )
+    return float(given)
+
+
 def _sides(scores: Sequence[Score], models: Sequence[str], prompts: Sequence[str]) -> tuple[Side, Side]:
-    if not scores or max(map(len, (scores, models, prompts))) > 2:
+    if max(map(len, (scores, models, prompts))) > 2:
         raise InputError("a comparison has two sides: give at most two studies, two models and two prompts")
     refuse_judgments(scores)
     if len(scores) == 1 and len(models) < 2 and len(prompts) < 2:
@@ -343,11 +408,11 @@ def _only(tally: Tally, keep: Key) -> Tally:
 def _paired_thresholds(a: Side, b: Side, adaptive: Set[str]) -> tuple[PairedThresholds, ...]:
     from eyechart.analysis.inference import holm, threshold_difference
 
-    def ladders(side: Side) -> Iterator[tuple[Hashable, Acuity]]:
+    def ladders(side: Side) -> Iterator[tuple[Hashable, Curve]]:
         if adaptive or side.score.copies:
-            for (model, source, prompt), acuity in acuities(side.score).items():
-                if side.has(model, prompt) and (source in adaptive or acuity.of):
-                    yield (source, acuity.factor, condition(acuity.calls.scored[0].call)), acuity
+            for (model, source, prompt), curve in curves(side.score).items():
+                if side.has(model, prompt) and (source in adaptive or curve.of):
+                    yield (source, curve.fit.difficulty, condition(curve.calls.scored[0].call)), curve
 
     condition = condition_key(_calls(a), _calls(b))
     pairs = [
@@ -378,3 +443,108 @@ def _disagreements(a: Tally, b: Tally, key: Key) -> Iterator[_CallPair]:
             other = others.pop()
             if (each.outcome, each.read) != (other.outcome, other.read):
                 yield each, other
+
+
+def _side_text(side: Side, paired: Tally, unpaired: int) -> str:
+    models = " and ".join(dict.fromkeys(call.model for call, _, _ in paired))
+    text = f"{side.score.name}, {models}"
+    if side.prompt:
+        text += f", prompt {side.prompt}"
+    if unpaired:
+        text += f" ({counted(unpaired, 'call')} with no match left out)"
+    if (unread := unread_share(paired)) > MANY_UNREAD:
+        text += f"; {unread:.0%} of its replies could not be read, and count as misses"
+    return text
+
+
+def _verdict_text(part: Paired) -> str:
+    gap = part.difference
+    if gap is None:
+        return (
+            "Incomplete: some calls have no reply, so there is no test. "
+            f"A is right in {accuracy_text(part.a)} and B in {accuracy_text(part.b)}."
+        )
+    better = "A is better" if gap.difference > 0 else "B is better"
+    if gap.p > ALPHA:
+        better = "No difference was shown"
+    low, high = map(points, gap.interval)
+    return (
+        f"{better}. On {counted(gap.cases, 'paired case')}, A is right in {percent(gap.accuracy_a)} and B in "
+        f"{percent(gap.accuracy_b)}: {points(gap.difference)} points (95% interval {low} to {high}; paired "
+        f"{p_equals(gap.p)}){_unread(gap)}. A does better on {gap.a_better:,} and B on {gap.b_better:,}."
+    )
+
+
+def _unread(gap: Difference) -> str:
+    return could_reverse(abs(gap.difference), gap.unread, "B's" if gap.difference > 0 else "A's")
+
+
+def _probe_table(probes: Sequence[Paired]) -> TextTable:
+    header = ("Probe", "A", "B", "A less B", "95% interval", "A better", "B better", "p", "Holm p")
+    notes = (
+        f"{source_text(str(part.probe))}:{_unread(gap)[1:]}."
+        for part in probes
+        if (gap := part.difference) and gap.reversible
+    )
+    return TextTable("By probe", header, tuple(map(_probe_row, probes)), note=" ".join(notes))
+
+
+def _threshold_table(pairs: Sequence[PairedThresholds]) -> TextTable:
+    fits = [each.b.fit for each in pairs]
+    columns = {
+        sources_heading((each.b.source, each.b.calls) for each in pairs): [
+            source_text(fit.source) for fit in fits
+        ],
+        **label_columns([(fit.model, fit.source, fit.prompt) for fit in fits]),
+        "Difficulty": [each.a.fit.axis for each in pairs],
+        "A": [threshold_text(each.a.fit) for each in pairs],
+        "B": [threshold_text(fit) for fit in fits],
+        "Better": [each.better or "-" for each in pairs],
+        "Holm p": [p_text(each.adjusted_p) if each.difference else "-" for each in pairs],
+    }
+    notes = (
+        f"{source_text(each.a.fit.source)}:{gap.warning[1:]}."
+        for each in pairs
+        if (gap := each.difference) and gap.warning
+    )
+    return TextTable.of_columns("Thresholds, with 95% intervals", columns, len(columns) - 1, " ".join(notes))
+
+
+def _probe_row(part: Paired) -> tuple[str, ...]:
+    gap = part.difference
+    if gap is None or part.adjusted_p is None:
+        return source_text(str(part.probe)), accuracy_text(part.a), accuracy_text(part.b), *["-"] * 6
+    return (
+        source_text(str(part.probe)),
+        percent(gap.accuracy_a),
+        percent(gap.accuracy_b),
+        points(gap.difference),
+        " to ".join(map(points, gap.interval)),
+        f"{gap.a_better:,}",
+        f"{gap.b_better:,}",
+        p_text(gap.p),
+        p_text(part.adjusted_p),
+    )
+
+
+def _differing_calls(title: str, pairs: Sequence[_CallPair], result: Comparison) -> TextTable:
+    def said(each: Scored) -> str:
+        case = each.call.case
+        read = (
+            reply_text(each.call, 28) if each.read is None else value_text(each.read, case.targets[0], case)
+        )
+        if case.targets[0].field:
+            read = ", ".join(missed_fields(each)) if each.outcome == "wrong" else ""
+        return f"{each.outcome}: {printable(read, 28)}" if read else each.outcome
+
+    listed = pairs[:MOST_LISTED]
+    calls, paired = [b.call for _, b in listed], [call for part in result.probes for call, _, _ in part.b]
+    columns = {"Case": [call.case.id for call in calls]}
+    files = [files_of(b.call.case) or files_of(a.call.case) or "" for a, b in listed]
+    if any(file not in call.case.id for file, call in zip(files, calls)):
+        columns["File"] = files
+    columns |= label_columns(list(map(group_key, calls)), map(group_key, paired))
+    columns["Expected"] = [printable(expected(call.case, pixels=True), 28) for call in calls]
+    columns["A"], columns["B"] = ([said(pair[side]) for pair in listed] for side in (0, 1))
+    note = f"These are the first {MOST_LISTED}; --json lists all." if len(listed) < len(pairs) else ""
+    return TextTable.of_columns(title, columns, len(columns), note)

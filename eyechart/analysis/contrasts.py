@@ -15,16 +15,23 @@ from typing import Any
 
 import numpy as np
 
-from eyechart.analysis.calls import CLOSED, MOST_LEVELS, NUMERIC, Calls, Factor, answer_of
 from eyechart.analysis.claims import MISSES, Claim, follows_truth, halving
-from eyechart.analysis.inference import Cells, Trend, above, by_case, difference, threshold_difference
-from eyechart.analysis.results import MANY_UNREAD, UNKNOWN, Acuity, unread_share
-from eyechart.analysis.table import kind_of
-from eyechart.analysis.wording import could_reverse, level_text, out_of, points, quoted, spelled
+from eyechart.analysis.frames import kind_of
+from eyechart.analysis.inference import (
+    StratifiedCounts,
+    Trend,
+    above,
+    by_case,
+    difference,
+    threshold_difference,
+)
+from eyechart.analysis.results import MANY_UNREAD, UNKNOWN, Curve, unread_share
+from eyechart.analysis.selection import CLOSED, MOST_LEVELS, NUMERIC, Calls, Factor, answer_of
 from eyechart.core.records import Call
 from eyechart.summary.baselines import chance
 from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import threshold_text
+from eyechart.summary.wording import could_reverse, level_text, out_of, points, quoted, spelled
 from eyechart.text import percent
 
 SMALLEST_STRATUM = 4  # cases; rarer answers share one
@@ -34,12 +41,12 @@ TOLD_APART = 0.01  # the p under which a model is taken to tell some answers apa
 def factor_claim(
     calls: Calls,
     factor: Factor,
-    acuity: Acuity | None = None,
+    curve: Curve | None = None,
     *,
     main: bool = False,
     focus: int | None = None,
 ) -> Claim:
-    """`acuity` is given if this factor is the difficulty. A main factor gets the trend test alone.
+    """`curve` is given if this factor is the difficulty. A main factor gets the trend test alone.
 
     With `focus`, the only test is of the level at that place against the others.
     """
@@ -67,16 +74,14 @@ def factor_claim(
     if calls.adaptive and not within_levels:
         moves = f"does {'better' if trend.rising else 'worse'} as {factor.name} rises"
         claim = claim._replace(says=moves, brief=moves) if focus is None else claim
-    if acuity and acuity.fit.threshold is not None and better == (acuity.harder == "higher"):
-        falls = (
-            f"falls under {acuity.criterion:.0%} at "
-            + f"{acuity.quantity} {threshold_text(acuity.fit)}".lstrip()
-        )
+    if curve and curve.fit.threshold is not None and better == (curve.harder == "higher"):
+        level = f"{curve.fit.quantity} {threshold_text(curve.fit)}".lstrip()
+        falls = f"falls under {curve.fit.criterion:.0%} at {level}"
         says = falls if calls.adaptive else f"{falls}; it {claim.says}"
         if calls.adaptive:  # the sentence names no levels, so its calls are those past the threshold
-            end = "from" if acuity.harder == "higher" else "to"
-            claim = claim._replace(where={"factor": factor.name, end: acuity.fit.threshold})
-        return claim._replace(kind="cliff", says=says, brief=threshold_text(acuity.fit), detail=factor.name)
+            end = "from" if curve.harder == "higher" else "to"
+            claim = claim._replace(where={"factor": factor.name, end: curve.fit.threshold})
+        return claim._replace(kind="cliff", says=says, brief=threshold_text(curve.fit), detail=factor.name)
     return claim
 
 
@@ -149,7 +154,7 @@ def paired_claims(role: str, parts: Mapping[str, Calls]) -> Iterator[Claim]:
     yield Claim(role, p, says, brief, gap.difference, factor=role, detail=(a, b), main=True, where=where)
 
 
-def threshold_claims(role: str, parts: Mapping[str, Acuity]) -> Iterator[Claim]:
+def threshold_claims(role: str, parts: Mapping[str, Curve]) -> Iterator[Claim]:
     """As `paired_claims`, for a source whose raw accuracy means nothing."""
     pairs = list(combinations(parts, 2))
     gaps = {(a, b): gap for a, b in pairs if (gap := threshold_difference(parts[a], parts[b]))}
@@ -176,10 +181,12 @@ def _clearest(pairs: int) -> str:
     return f", the clearest of {pairs} comparisons" if pairs > 1 else ""
 
 
-def _cells(calls: Calls, place: Mapping[str, int], strata: Mapping[str, Hashable]) -> Cells:
+def _cells(calls: Calls, place: Mapping[str, int], strata: Mapping[str, Hashable]) -> StratifiedCounts:
     cell = {case: (calls.cluster[case], strata.get(case), level) for case, level in place.items()}
     counts = calls.counts(lambda call: cell.get(call.case.id))
-    return Cells({key: count for key, count in counts.items() if key})  # a case can lack the factor
+    return StratifiedCounts(
+        {key: count for key, count in counts.items() if key}
+    )  # a case can lack the factor
 
 
 @lru_cache(maxsize=1)  # each of a group's factors asks in turn
@@ -191,7 +198,7 @@ def _strata(calls: Calls) -> dict[str, Hashable]:
 
 
 def _strongest(
-    cells: Cells, places: list[int], ordered: bool, *, trend_only: bool
+    cells: StratifiedCounts, places: list[int], ordered: bool, *, trend_only: bool
 ) -> tuple[Trend, list[int]]:
     """The test of a trend or of one level against the rest, and the levels that best show it."""
     if len(places) == 2:

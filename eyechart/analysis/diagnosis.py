@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from eyechart.analysis.calls import CLOSED, MOST_LEVELS, Calls, Factor, factors_of, value_read
-from eyechart.analysis.claims import Claim, blind_claim, habit_claims, miscount_claim
+from eyechart.analysis.claims import Claim, against_chance, blind_claim, habit_claims, miscount_claim
 from eyechart.analysis.contrasts import answer_claims, factor_claim, paired_claims, threshold_claims
-from eyechart.analysis.findings import Findings, Placed, findings_of, hypotheses_of
-from eyechart.analysis.hypotheses import directed_claims
-from eyechart.analysis.results import Acuity, Factorial, Group, acuities
-from eyechart.analysis.table import kind_of, missed_fields
-from eyechart.analysis.wording import level_text
+from eyechart.analysis.findings import Findings, ScopedClaim, findings_of, hypotheses_of
+from eyechart.analysis.frames import kind_of, missed_fields
+from eyechart.analysis.results import Curve, Factorial, Group, curves
+from eyechart.analysis.selection import CLOSED, MOST_LEVELS, Calls, Factor, factors_of, value_read
 from eyechart.core.files import Json
 from eyechart.core.records import Case, Scored
 from eyechart.summary.baselines import error_rate, lures_taken
 from eyechart.summary.circular import circular
 from eyechart.summary.score import Score
+from eyechart.summary.wording import GroupKey, level_text
 from eyechart.text import short_names
 
 # Biases with an established name, by a design's `effect` and the level at which the model does better.
 _NAMED_BIASES: dict[tuple[str, object], str] = {
     ("crisp_on_top", True): "has a depth-order bias, and tends to put the crisp circle in front",
 }
-
-
-_Key = tuple[str, str, str]  # a model, a probe and a prompt
 
 
 class Diagnosis(NamedTuple):
@@ -38,18 +34,17 @@ class Diagnosis(NamedTuple):
 
 def diagnose(score: Score) -> Diagnosis:
     parts = Calls.of(score).split("role")
-    blind, fitted = parts["control"].groups() if "control" in parts else {}, acuities(score)
+    blind, fitted = parts["control"].groups() if "control" in parts else {}, curves(score)
     planned = list(score.models)
     groups, factorials, claims, directed = [], [], [], {}
     for probe, whole in parts["asked"].split("probe").items():
-        factors, sighted = (
-            factors_of(whole.cases),
-            dict(sorted(whole.groups().items(), key=lambda item: planned.index(item[0][0]))),
-        )
+        factors = factors_of(whole.cases)
+        sighted = dict(sorted(whole.groups().items(), key=lambda item: planned.index(item[0][0])))
         for key, calls in sighted.items():
             groups.append(_group(score, key, calls, blind.get(key), factors, fitted.get(key)))
             claims += [
-                Placed(claim, *key) for claim in _group_claims(groups[-1], calls, blind.get(key), factors)
+                ScopedClaim(claim, *key)
+                for claim in _group_claims(groups[-1], calls, blind.get(key), factors)
             ]
         claims += _between(probe, whole, sighted, fitted if groups[-1].by_level else None)
         if whole.source.design and whole.complete and not groups[-1].by_level:
@@ -58,23 +53,23 @@ def diagnose(score: Score) -> Diagnosis:
             factorials.append(factorial(score.name, whole.source, whole, factors))
             only = next(iter(factorials[-1].models)) if len(factorials[-1].models) == 1 else None
             overall = _overall(factorials[-1], whole, factors, several=len(sighted) > 1)
-            claims += [Placed(claim, only, probe, None) for claim in overall]
+            claims += [ScopedClaim(claim, only, probe, None) for claim in overall]
         for place, hypothesis in hypotheses_of(score).items():
             if hypothesis.get("probe") == probe and hypothesis.get("direction"):
-                directed[place] = list(directed_claims(hypothesis, whole, factors))
+                directed[place] = list(_directed_claims(hypothesis, whole, factors))
     return Diagnosis(groups, factorials, findings_of(score, claims, directed))
 
 
 def _group(
     score: Score,
-    key: _Key,
+    key: GroupKey,
     calls: Calls,
     control: Calls | None,
     factors: Mapping[str, Factor],
-    acuity: Acuity | None,
+    curve: Curve | None,
 ) -> Group:
     if calls.adaptive:
-        return Group(score.name, *key, calls, None, {}, acuity, {}, {}, calls.source)
+        return Group(score.name, *key, calls, None, {}, curve, {}, {}, calls.source)
     levels = {name: factor.split(calls) for name, factor in factors.items()}
     return Group(
         score.name,
@@ -82,7 +77,7 @@ def _group(
         calls,
         control,
         dict(levels),
-        acuity,
+        curve,
         _taxonomy(calls),
         _confusion(calls),
         calls.source,
@@ -94,20 +89,20 @@ def _group(
 def _group_claims(
     group: Group, calls: Calls, control: Calls | None, factors: Mapping[str, Factor]
 ) -> Iterator[Claim]:
-    acuity, source = group.acuity, calls.source
+    curve, source = group.curve, calls.source
     if control and control.complete and not calls.adaptive:
         yield blind_claim(control)
     if not calls.complete:
         return
     if calls.cases[0].derived:  # all else about degraded cases is tested on the clean ones
-        if acuity and acuity.factor in factors:
-            yield factor_claim(calls, factors[acuity.factor], acuity, main=True)
+        if curve and curve.fit.difficulty in factors:
+            yield factor_claim(calls, factors[curve.fit.difficulty], curve, main=True)
         return
     yield from habit_claims(calls, factors, source.difficulty)
     if not calls.adaptive:
         yield from answer_claims(calls)
     for name, factor in factors.items():
-        swept = acuity if acuity and acuity.factor == name else None
+        swept = curve if curve and curve.fit.difficulty == name else None
         claim = factor_claim(calls, factor, swept, main=swept is not None)
         yield _as_bias(claim, factor) if name == source.design.get("effect") else claim
     if list(calls.kinds) == ["count"]:
@@ -115,25 +110,25 @@ def _group_claims(
 
 
 def _between(
-    probe: str, whole: Calls, groups: Mapping[_Key, Calls], fitted: Mapping[_Key, Acuity] | None
-) -> Iterator[Placed]:
+    probe: str, whole: Calls, groups: Mapping[GroupKey, Calls], fitted: Mapping[GroupKey, Curve] | None
+) -> Iterator[ScopedClaim]:
     """The differences between models and between prompts: in thresholds if `fitted`, and else in accuracy."""
     models = {model: calls for model, calls in whole.split("model").items() if calls.complete}
     names = short_names(model.name for model in whole.table.score.study.plan.models)
     if fitted is None:
         claims = paired_claims("model", {names[model]: calls for model, calls in models.items()})
-        yield from (Placed(claim, None, probe, None) for claim in claims)
+        yield from (ScopedClaim(claim, None, probe, None) for claim in claims)
     else:
         for prompt in whole.split("prompt"):
             own = {names[m]: fitted[m, probe, prompt] for m in models if (m, probe, prompt) in fitted}
-            yield from (Placed(claim, None, probe, prompt) for claim in threshold_claims("model", own))
+            yield from (ScopedClaim(claim, None, probe, prompt) for claim in threshold_claims("model", own))
     for model in models:
         keys = [key for key in groups if key[0] == model]
         if fitted is None:
             claims = paired_claims("prompt", {key[2]: groups[key] for key in keys})
         else:
             claims = threshold_claims("prompt", {key[2]: fitted[key] for key in keys if key in fitted})
-        yield from (Placed(claim, model, probe, None) for claim in claims)
+        yield from (ScopedClaim(claim, model, probe, None) for claim in claims)
 
 
 def _overall(
@@ -210,3 +205,58 @@ def _name_of_miss(rules: Json, case: Case, read: Any) -> str:
     if kind == "text":
         return "a few characters wrong" if (error_rate(rules, target, read) or 0) <= 1 / 3 else "other text"
     return "another option" if kind in CLOSED else "other wrong answer"
+
+
+def _directed_claims(hypothesis: Json, whole: Calls, factors: Mapping[str, Factor]) -> Iterator[ScopedClaim]:
+    """The tests of a hypothesis that states a direction, on one probe's calls.
+
+    It says that accuracy is `higher` or `lower` at its `level` than at the factor's other levels. Without a
+    level, it says so of a flag that is true, of a number as it rises, or of accuracy against `chance`. Each
+    claim's `higher` says which way it came out.
+    """
+    probe, name, level = hypothesis["probe"], str(hypothesis.get("factor")), hypothesis.get("level")
+    groups = {key: calls for key, calls in whole.groups().items() if calls.complete}
+    if name in factors:
+        factor = factors[name]
+        place = _place(factor.levels, "true" if level is None else level)
+        if place is not None or (level is None and factor.ordered):
+            for (model, _, prompt), calls in groups.items():
+                yield ScopedClaim(factor_claim(calls, factor, main=True, focus=place), model, probe, prompt)
+    elif whole.adaptive or any(name in case.factors for case in whole.cases):
+        return
+    elif name == "chance":
+        for (model, _, prompt), calls in groups.items():
+            yield from (ScopedClaim(claim, model, probe, prompt) for claim in against_chance(calls))
+    elif name == "model" and whole.complete:
+        yield from (ScopedClaim(claim, None, probe, None) for claim in _against_others(whole, name, level))
+    elif name == "prompt":
+        for model, calls in whole.split("model").items():
+            if calls.complete:
+                yield from (ScopedClaim(c, model, probe, None) for c in _against_others(calls, name, level))
+
+
+def _against_others(calls: Calls, role: str, level: object) -> Iterator[Claim]:
+    """One model or prompt against the mean of the others."""
+    names = list(calls.split(role))
+    short = list(short_names(names).values()) if role == "model" else names
+    place = _place([*names, *short, *(name.split(":", 1)[-1] for name in names)], level)
+    if place is None or len(names) < 2:
+        return
+    place %= len(names)
+    rest = short[1 - place] if len(names) == 2 else f"the other {role}s"
+    sides = calls.split(calls[role].codes == calls[role].categories.tolist().index(names[place]))
+    parts = {short[place]: sides[True], rest: sides[False]}
+    for claim in paired_claims(role, parts):
+        yield claim._replace(higher=claim.detail == tuple(parts))
+
+
+def _place(levels: Iterable[object], level: object) -> int | None:
+    """A level is typed as text, so `4`, `4.0`, `True` and `true` must each find theirs."""
+
+    def folded(value: object) -> object:
+        try:
+            return float(level_text(value))
+        except ValueError:
+            return level_text(value).casefold()
+
+    return next((place for place, each in enumerate(levels) if folded(each) == folded(level)), None)

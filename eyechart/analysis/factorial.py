@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from eyechart.analysis.calls import Calls, Factor, is_number
 from eyechart.analysis.inference import holm
 from eyechart.analysis.results import Dose, Effect, Factorial, Level, PooledTest
+from eyechart.analysis.selection import Calls, Factor, is_number
 from eyechart.core.records import Source
 from eyechart.summary.tally import Tally
 from eyechart.text import short_names
@@ -110,9 +110,8 @@ def _dose(model: str | None, level: Level | None, calls: Calls, name: str) -> Do
 
 
 def _zero_dose(model: str, calls: Calls, name: str) -> Iterator[PooledTest]:
-    zero = calls.split(calls.per_row({case.id: case.factors.get(name) == 0 for case in calls.cases})).get(
-        True
-    )
+    at_zero = {case.id: case.factors.get(name) == 0 for case in calls.cases}
+    zero = calls.split(calls.per_row(at_zero)).get(True)
     if zero and zero.chance:
         subject = f"{model}: {zero.correct:,} of {zero.planned:,} at {name} 0, chance {zero.chance:.0%}"
         p = stats.binomtest(zero.correct, zero.planned, zero.chance).pvalue

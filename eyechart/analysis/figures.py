@@ -37,12 +37,12 @@ from eyechart.analysis.canvas import (
     shared_chance,
     wrapped,
 )
-from eyechart.analysis.ladders import cards, difficulty_curves
-from eyechart.analysis.results import Analysis, Dose, Factorial, Group, by_probe, by_task, estimate_of
-from eyechart.analysis.wording import EQUAL_WEIGHTS, MISS_NOTE, level_text, notes, source_text
-from eyechart.summary.ranking import ranking
+from eyechart.analysis.results import Analysis, Dose, Factorial, Group, by_probe, by_task
+from eyechart.analysis.threshold_figures import cards, difficulty_curves
+from eyechart.summary.ranking import in_plan_order
 from eyechart.summary.tally import Tally
-from eyechart.text import printable
+from eyechart.summary.wording import EQUAL_WEIGHTS, MISS_NOTE, level_text, notes
+from eyechart.text import printable, source_text
 
 INCOMPLETE_KEY = " A thick bar with no point spans the accuracy still possible where calls have no reply."
 HEAT_KEY = (
@@ -55,7 +55,7 @@ _Point = tuple[float, float]
 _Rows = dict[str, dict[str, Tally]]  # by series, then by place along the axis
 
 
-class Plate(NamedTuple):
+class RenderedFigure(NamedTuple):
     name: str  # for its file; made of no text from a study
     caption: str
     footnotes: list[str]
@@ -66,9 +66,9 @@ class Plate(NamedTuple):
     probes: Collection[str]
 
 
-def draw_figures(analysis: Analysis, form: str) -> list[Plate]:
+def draw_figures(analysis: Analysis, form: str) -> list[RenderedFigure]:
     """Every figure that the analysis has the data for. `form` is pdf, png or svg."""
-    plates = []
+    figures = []
     uses: Counter[str] = Counter()
     kinds = (
         cards,
@@ -88,10 +88,12 @@ def draw_figures(analysis: Analysis, form: str) -> list[Plate]:
                 footnotes = list(_footnotes(drawing, analysis))
                 data = render(drawing.figure, footnotes, form)
                 about = drawing.name, drawing.studies, drawing.probes
-                plates.append(
-                    Plate(name, drawing.caption, footnotes, drawing.figure.get_figwidth(), data, *about)
+                figures.append(
+                    RenderedFigure(
+                        name, drawing.caption, footnotes, drawing.figure.get_figwidth(), data, *about
+                    )
                 )
-    return plates
+    return figures
 
 
 def _footnotes(drawing: Drawing, analysis: Analysis) -> Iterator[str]:
@@ -161,12 +163,12 @@ def _heat_map_axes(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]
 def _heat_map_cell(panel: Axes, column: int, row: int, group: Group) -> None:
     box = Rectangle((column - 0.5, row - 0.5), 1, 1, edgecolor="white", linewidth=1)
     panel.add_patch(box)
-    if group.estimate is None:
+    if group.accuracy is None:
         box.set(facecolor="#dddddd", hatch="////")
         low, high = group.tally.accuracy_range
         panel.text(column, row, f"{100 * low:.0f}–{high:.0%}", ha="center", va="center")
         return
-    (accuracy, (low, high)), guessing = group.estimate, group.guessing or 0
+    (accuracy, (low, high)), guessing = group.accuracy, group.guessing or 0
     lead = None if group.standing == "guessing" else (accuracy - guessing) / (1 - guessing)
     box.set_facecolor("#ececec" if lead is None else _SHADES(lead))
     ink = "white" if (lead or 0) > 0.65 else "black"
@@ -298,12 +300,11 @@ def _categories(
 def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
     """Accuracy against cost and against latency, where a study has several models and those are known."""
     for score in analysis.scores:
-        found = {model: each for model, tally in score.fixed.items() if (each := estimate_of(tally))}
-        rows = [row for row in ranking(score) if row.model in found]
+        rows = list(in_plan_order(score))
+        found = {row.model: accuracy for row in rows if (accuracy := row.accuracy)}
+        rows = [row for row in rows if row.model in found]
         costs: dict[str, list[float | None]] = {
-            "Cost of 1,000 calls": [
-                row.cost and 1000 * row.cost / score.models[row.model].planned for row in rows
-            ],
+            "Cost of 1,000 calls": [row.cost_per_thousand for row in rows],
             "Median latency (s)": [(ms := row.latency_ms["median"]) and ms / 1000 for row in rows],
         }
         costs = {name: values for name, values in costs.items() if sum(v is not None for v in values) > 1}
@@ -319,7 +320,7 @@ def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
                     panel.vlines(
                         value, *found[row.model].interval, color=look["color"], linewidth=0.8, alpha=0.6
                     )
-                    panel.plot(value, found[row.model].accuracy, markersize=5.5, clip_on=False, **look)
+                    panel.plot(value, found[row.model].share, markersize=5.5, clip_on=False, **look)
             known = [value for value in values if value is not None]
             if 0 < 20 * min(known) < max(known):
                 panel.set_xscale("log")

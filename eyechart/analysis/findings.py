@@ -26,10 +26,9 @@ from eyechart.analysis.results import (
     by_task,
     unread_share,
 )
-from eyechart.analysis.wording import source_text
 from eyechart.core.files import Json
 from eyechart.summary.score import Score
-from eyechart.text import counted, short_names
+from eyechart.text import counted, short_names, source_text
 
 MOST_NAMED = 8  # of one probe's groups, when they are summed up under one finding
 # Added to an effect's size to rank it: a named way of failing tells more than a bare difference.
@@ -46,7 +45,7 @@ _VERDICTS = {
 _NOT_OF_A_FACTOR = ("model", "prompt", "above chance", "below chance")
 
 
-class Placed(NamedTuple):
+class ScopedClaim(NamedTuple):
     """A claim, and whom it is about."""
 
     claim: Claim
@@ -56,14 +55,14 @@ class Placed(NamedTuple):
 
 
 class _Corrected(NamedTuple):
-    placed: Placed
+    scoped: ScopedClaim
     adjusted: float
     weight: float
 
     @property
     def importance(self) -> float:
-        claim = self.placed.claim
-        of_all_models = claim.kind == "bias" and self.placed.model is None
+        claim = self.scoped.claim
+        of_all_models = claim.kind == "bias" and self.scoped.model is None
         return _RANK.get(claim.kind, 0) + claim.size + (0.5 if of_all_models else 0)
 
 
@@ -72,7 +71,9 @@ class Findings(NamedTuple):
     tested: tuple[Tested, ...]
 
 
-def findings_of(score: Score, claims: Sequence[Placed], directed: Mapping[int, Sequence[Placed]]) -> Findings:
+def findings_of(
+    score: Score, claims: Sequence[ScopedClaim], directed: Mapping[int, Sequence[ScopedClaim]]
+) -> Findings:
     """`directed` holds the tests of each hypothesis that has a direction, by its registered place."""
     writer = _Writer(score)
     hypotheses = hypotheses_of(score)
@@ -80,18 +81,18 @@ def findings_of(score: Score, claims: Sequence[Placed], directed: Mapping[int, S
     open_ended = {place: _target(entry) for place, entry in hypotheses.items() if not entry.get("direction")}
     made = {(_target(hypotheses[at]), *each[1:], each.claim.p) for at in own for each in own[at]}
     others = []
-    for placed in claims:
-        target = placed.probe, placed.claim.factor or ""
+    for scoped in claims:
+        target = scoped.probe, scoped.claim.factor or ""
         # A table can have a column `model`, `prompt` or `chance`. A hypothesis then means that column alone.
-        shadowed = placed.claim.kind in _NOT_OF_A_FACTOR and target in writer.columns
+        shadowed = scoped.claim.kind in _NOT_OF_A_FACTOR and target in writer.columns
         places = [place for place in open_ended if open_ended[place] == target and not shadowed]
         for place in places:
-            own[place].append(placed)
-        if not places and placed.claim.explored and (target, *placed[1:], placed.claim.p) not in made:
-            others.append(placed)
+            own[place].append(scoped)
+        if not places and scoped.claim.explored and (target, *scoped[1:], scoped.claim.p) not in made:
+            others.append(scoped)
     families = 2 if hypotheses else 1
-    confirmed = _corrected([(placed, 1 / len(tests)) for tests in own.values() for placed in tests], families)
-    explored = _corrected([(placed, MAIN_WEIGHT if placed.claim.main else 1) for placed in others], families)
+    confirmed = _corrected([(scoped, 1 / len(tests)) for tests in own.values() for scoped in tests], families)
+    explored = _corrected([(scoped, MAIN_WEIGHT if scoped.claim.main else 1) for scoped in others], families)
     in_order = iter(confirmed)
     ranked = [
         (float("inf"), writer.hypothesis(entry, list(islice(in_order, len(own[place])))))
@@ -127,10 +128,10 @@ def _target(hypothesis: Json) -> tuple[str, str]:
     return str(hypothesis.get("probe")), str(hypothesis.get("factor"))
 
 
-def _corrected(weighted: Sequence[tuple[Placed, float]], families: int) -> list[_Corrected]:
-    adjusted = holm([placed.claim.p for placed, _ in weighted], [weight for _, weight in weighted])
+def _corrected(weighted: Sequence[tuple[ScopedClaim, float]], families: int) -> list[_Corrected]:
+    adjusted = holm([scoped.claim.p for scoped, _ in weighted], [weight for _, weight in weighted])
     return [
-        _Corrected(placed, min(1.0, families * p), weight) for (placed, weight), p in zip(weighted, adjusted)
+        _Corrected(scoped, min(1.0, families * p), weight) for (scoped, weight), p in zip(weighted, adjusted)
     ]
 
 
@@ -138,8 +139,8 @@ def _folded(holding: Sequence[_Corrected]) -> Iterator[list[_Corrected]]:
     """Lists of like findings, the most important of each first."""
     told: set[Hashable] = set()
     folds: dict[Hashable, list[_Corrected]] = {}
-    for test in sorted(holding, key=lambda test: (-_RANK.get(test.placed.claim.kind, 0), -test.importance)):
-        claim, model, probe, prompt = test.placed
+    for test in sorted(holding, key=lambda test: (-_RANK.get(test.scoped.claim.kind, 0), -test.importance)):
+        claim, model, probe, prompt = test.scoped
         if claim.topic and (model, probe, prompt, claim.topic) in told:
             continue
         told.add((model, probe, prompt, claim.topic))
@@ -162,14 +163,14 @@ class _Writer:
 
     def finding(self, alike: Sequence[_Corrected], *, confirmatory: bool) -> Finding:
         (claim, model, probe, prompt), adjusted, _ = lead = alike[0]
-        text = first = f"{self._subject(lead.placed)}: {claim.says}."
-        by_group = all(test.placed.probe == probe and test.placed.prompt for test in alike[1:])
+        text = first = f"{self._subject(lead.scoped)}: {claim.says}."
+        by_group = all(test.scoped.probe == probe and test.scoped.prompt for test in alike[1:])
         if len(alike) > MOST_NAMED + 1 and by_group:
-            apart = sum(test.placed.prompt is not None for test in alike)
+            apart = sum(test.scoped.prompt is not None for test in alike)
             text += f" It holds separately in {apart} of {self.groups[probe]} pairings of model and prompt."
         elif len(alike) > 1:
             others = (
-                f"{self._subject(test.placed, lead.placed)}: {test.placed.claim.brief}" for test in alike[1:]
+                f"{self._subject(test.scoped, lead.scoped)}: {test.scoped.claim.brief}" for test in alike[1:]
             )
             text += f" Also {'; '.join(others)}."
         also = tuple(self.finding([test], confirmatory=confirmatory) for test in alike[1:])
@@ -209,11 +210,11 @@ class _Writer:
             return replace(untested, verdict="not tested")
         shown = sorted((test for test in tests if test.adjusted <= ALPHA), key=lambda test: -test.importance)
         if not shown:
-            found = self.finding([min(tests, key=lambda test: test.placed.claim.p)], confirmatory=True)
+            found = self.finding([min(tests, key=lambda test: test.scoped.claim.p)], confirmatory=True)
             text = f"{stated} No effect was shown. The nearest test: {found.text}"
             return replace(found, text=text, verdict="not shown")
         if direction:
-            agreeing = {test.placed.claim.higher == (direction == "higher") for test in shown}
+            agreeing = {test.scoped.claim.higher == (direction == "higher") for test in shown}
             verdict = "mixed" if len(agreeing) > 1 else "confirmed" if True in agreeing else "contradicted"
         else:  # a claim is free text, which may mean either way
             verdict = "no direction" if claim else "confirmed"
@@ -223,9 +224,9 @@ class _Writer:
         found = self.finding(shown, confirmatory=True)
         return replace(found, text=text, holds=verdict == "confirmed", verdict=verdict)
 
-    def _subject(self, placed: Placed, beside: Placed | None = None) -> str:
+    def _subject(self, scoped: ScopedClaim, beside: ScopedClaim | None = None) -> str:
         """Whom a claim is about, less what it shares with the claim that it stands beside."""
-        claim, model, probe, prompt = placed
+        claim, model, probe, prompt = scoped
         words = [self.names[model]] if model and not (beside and beside.model == model) else []
         if not model and len(self.names) > 1 and claim.kind != "model":
             words.append("all models together")

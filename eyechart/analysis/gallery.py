@@ -17,23 +17,15 @@ from typing import NamedTuple
 from PIL import Image
 
 from eyechart.analysis.diagnosis import kind_of_miss
+from eyechart.analysis.frames import reason_of, with_records
 from eyechart.analysis.sampling import in_turns, shuffled_place
-from eyechart.analysis.table import reason_of, with_records
-from eyechart.analysis.wording import (
-    files_of,
-    for_each_target,
-    shortened,
-    source_text,
-    spelled,
-    value_text,
-    visible,
-    wanted,
-)
 from eyechart.core.files import Json
 from eyechart.core.records import Call, Case, Scored
 from eyechart.summary.intervals import pair_of
+from eyechart.summary.markup import visible
 from eyechart.summary.score import Score
-from eyechart.text import short_names
+from eyechart.summary.wording import files_of, for_each_target, shortened, spelled, value_text, wanted
+from eyechart.text import short_names, source_text
 from eyechart.threads import on_all_cores
 
 MOST_CALLS = 25_000
@@ -110,11 +102,13 @@ def _select(scores: Sequence[Score]) -> list[_Card]:
     for group, card in in_turns((group, (group, card)) for group, card in grouped):
         seen[group] += 1
         calls = [scores[card.study].scored[slot] for slot in card.slots]
-        control, unread = (
-            bool(calls[0].call.case.control),
-            any(c.outcome not in ("correct", "wrong") for c in calls),
-        )
-        ranked.append((0 if seen[group] == 1 and not control else 1 if unread else 2 + control, card))
+        control = bool(calls[0].call.case.control)
+        if seen[group] == 1 and not control:
+            ranked.append((0, card))
+        elif any(each.outcome not in ("correct", "wrong") for each in calls):
+            ranked.append((1, card))
+        else:
+            ranked.append((3 if control else 2, card))
     cards: list[_Card] = []
     count = 0
     for _, card in sorted(ranked, key=lambda item: item[0]):
@@ -200,9 +194,8 @@ def _read(scored: Scored) -> str | None:
 def _pictures(paths: Sequence[Path]) -> Iterator[Json | None]:
     done = 0
     for side, room in PICTURES:
-        for picture in on_all_cores(
-            partial(_picture, side), paths[done:]
-        ):  # made only as far as they are used
+        # They are made only as far as they are used.
+        for picture in on_all_cores(partial(_picture, side), paths[done:]):
             yield picture
             done, room = done + 1, room - len(picture["src"] if picture else "")
             if room <= 0:

@@ -20,11 +20,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import betainc, betaincinv, expit, logit, ndtr
 
-from eyechart.analysis.results import ALPHA, UNKNOWN, Acuity
-from eyechart.analysis.wording import could_reverse
+from eyechart.analysis.results import ALPHA, UNKNOWN, Curve
 from eyechart.core.records import Call, Scored
 from eyechart.summary.intervals import Z, effective_size
 from eyechart.summary.tally import Tally
+from eyechart.summary.wording import could_reverse
 
 Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
 _Unread = Mapping[str | None, float]  # the share of calls with each unreadable reply, and under None, cut off
@@ -166,13 +166,13 @@ class ThresholdDifference(NamedTuple):
     warning: str  # a clause, if unread replies could reverse it
 
 
-def threshold_difference(a: Acuity, b: Acuity) -> ThresholdDifference | None:
+def threshold_difference(a: Curve, b: Curve) -> ThresholdDifference | None:
     """None if either has no threshold. Each one's error is taken from its interval, on the side of the other.
 
     One that is off the ladder is put at that end, which can only make the difference smaller.
     """
     ladder = a.joint_ladder(b)
-    first, second = a.reach(ladder), b.reach(ladder)
+    first, second = a.fit.rungs(ladder), b.fit.rungs(ladder)
     if first is None or second is None or a.harder != b.harder or len(ladder) < 2:
         return None
     sign = 1 if first[1] > second[1] else -1
@@ -186,7 +186,7 @@ def threshold_difference(a: Acuity, b: Acuity) -> ThresholdDifference | None:
     calls = Counter(each.outcome for level in between for each in weaker.levels.get(level, ()))
     unread, warning = sum(calls[outcome] for outcome in UNKNOWN), ""
     if calls:
-        short = weaker.criterion - calls["correct"] / calls.total()
+        short = weaker.fit.criterion - calls["correct"] / calls.total()
         warning = could_reverse(short, unread / calls.total(), "the weaker one's at the levels in between")
     return ThresholdDifference(
         sign * (strong - weak) / (len(ladder) - 1), float(2 * ndtr((weak - strong) / error)), warning
@@ -198,7 +198,7 @@ class Trend(NamedTuple):
     rising: bool
 
 
-class Cells:
+class StratifiedCounts:
     """(hits, calls) for each (cluster, stratum, level), where a level is a whole number."""
 
     def __init__(self, counts: Mapping[Any, Sequence[int]]) -> None:

@@ -100,8 +100,6 @@ def _prepare(
     **model_settings: Any,
 ) -> dict[Path, Prepared]:
     """By folder. Several studies each get a folder under `output`, and an equal share of the budget."""
-    if not scores:
-        raise InputError("name a study to judge")
     check_values({"limit": limit, "concurrency": concurrency, "budget": budget, **model_settings})
     judgments = {}
     for score in scores:

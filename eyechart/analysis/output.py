@@ -15,13 +15,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from eyechart.analysis.analyse import analyse
+from eyechart.analysis.frames import call_rows, factor_columns, optional_columns
 from eyechart.analysis.overwrite import keep_out_of_evidence, require_replaceable
 from eyechart.analysis.paper import paper_tables
-from eyechart.analysis.table import call_rows, factor_columns, optional_columns
-from eyechart.analysis.wording import expected, shortened, spelled, visible
 from eyechart.errors import InputError, require_extra
 from eyechart.store.writing import write_atomically
+from eyechart.summary.markup import visible
 from eyechart.summary.score import Score
+from eyechart.summary.wording import expected, shortened, spelled
 from eyechart.text import unknown
 
 FORMATS = ("pdf", "png", "svg")
@@ -35,9 +36,8 @@ _FORMULA = re.compile(r"[\t\r\n]|[\s\u200b-\u200f\ufeff]*[-=+@－＝＋＠]")
 _NEGATIVE = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
 
 
-def write_report(scores: Sequence[Score], path: Path | str) -> int:
+def write_report(scores: Sequence[Score], path: Path) -> int:
     """A page, a CSV file or a paper's tables, by the path's ending. Returns how many calls it shows."""
-    path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm", ".csv", ".md", ".tex") or path.is_dir():
         raise InputError(f"{path}: give -o a file whose name ends in .html, .csv, .md or .tex")
     keep_out_of_evidence(path)
@@ -58,10 +58,9 @@ def write_report(scores: Sequence[Score], path: Path | str) -> int:
     return gallery.shown
 
 
-def write_figures(scores: Sequence[Score], folder: Path | str, formats: Sequence[str] = ()) -> list[Path]:
+def write_figures(scores: Sequence[Score], folder: Path, formats: Sequence[str] = ()) -> list[Path]:
     """In PDF unless `formats` are given. Returns the files."""
-    folder = Path(folder).expanduser()
-    forms = dict.fromkeys(map(str.lower, [formats] if isinstance(formats, str) else formats or ["pdf"]))
+    forms = dict.fromkeys(map(str.lower, formats or ["pdf"]))
     for form in forms:
         if form not in FORMATS:
             raise InputError(unknown("format", form, FORMATS))
@@ -73,9 +72,9 @@ def write_figures(scores: Sequence[Score], folder: Path | str, formats: Sequence
     from eyechart.analysis.figures import draw_figures
 
     files = {
-        folder / f"{plate.name}.{form}": plate.data
+        folder / f"{figure.name}.{form}": figure.data
         for form in forms
-        for plate in draw_figures(analysis, form)
+        for figure in draw_figures(analysis, form)
     }
     for path in files:
         require_replaceable(path)
@@ -98,7 +97,7 @@ def _without_paths(scores: Sequence[Score]) -> list[Score]:
 
 def _csv_lines(scores: Sequence[Score]) -> Iterator[bytes]:
     columns = list(CSV_COLUMNS)
-    calls = [call for score in scores for call in score.study.calls]
+    calls = (call for score in scores for call in score.study.calls)
     if any(call.case.system or call.arm.prompt.system or call.arm.prompt.examples for call in calls):
         columns += ["system", "examples"]
     columns += optional_columns(scores)

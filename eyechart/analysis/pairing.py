@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eyechart.analysis.table import kind_of
-from eyechart.analysis.wording import expected
+from eyechart.analysis.frames import kind_of
 from eyechart.core.files import Json, digest, sha256
 from eyechart.core.records import Call, Case, Image, Part, Prompt
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
+from eyechart.summary.wording import expected
 from eyechart.threads import on_all_cores
 
 Key = Callable[[Call], Hashable]

@@ -17,17 +17,17 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from eyechart.analysis import gallery as galleries
-from eyechart.analysis.figures import Plate, draw_figures
+from eyechart.analysis.figures import RenderedFigure, draw_figures
 from eyechart.analysis.gallery import Gallery, role_of, text
-from eyechart.analysis.overview import VERDICTS, overviews
-from eyechart.analysis.results import Analysis, Finding, Group, sources_heading
+from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, overviews
+from eyechart.analysis.results import Analysis, Finding, Group, groups_heading
 from eyechart.analysis.sections import sections
-from eyechart.analysis.wording import NO_FINDINGS, OBSERVATIONS_NOTE, Table, notes, source_text, visible
 from eyechart.probes.registry import BUILT_IN, load_probe
-from eyechart.text import counted, percent, short_names
+from eyechart.summary.markup import visible
+from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE, notes
+from eyechart.text import TextTable, counted, percent, short_names, source_text
 from eyechart.version import VERSION
 
-FIRST_FINDINGS = 8  # the others are folded
 MOST_ROWS = 500  # of one table
 MOST_TABLES = 300
 # For each kind of finding, the figures and the tables that show it, the best first. Then those for any kind.
@@ -46,7 +46,7 @@ _TABLES = {
     **{kind: ["confusion", "errors"] for kind in ("confusion", "miscount", "one-sided", "some answers")},
     "lure": ["errors"],
 }
-_ANY_FIGURE, _ANY_TABLE = ["accuracy", "card"], ["accuracy", "levels", "acuity"]
+_ANY_FIGURE, _ANY_TABLE = ["accuracy", "card"], ["accuracy", "levels", "thresholds"]
 
 
 class Linked(NamedTuple):
@@ -66,7 +66,7 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
         autoescape=True, finalize=_shown, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(counted=counted, percent=percent, grouped="{:,}".format, base64=_base64)
-    plates, tables = draw_figures(analysis, "svg"), sections(analysis)
+    figures, tables = draw_figures(analysis, "svg"), sections(analysis)
     calls = json.dumps(gallery._asdict(), ensure_ascii=False, separators=(",", ":"))
     scores = {score.name: score for score in analysis.scores}
 
@@ -78,12 +78,12 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
     page = environment.from_string(_template("page.html")).render(
         analysis=analysis,
         overviews=list(overviews(analysis)),
-        findings=[_linked(each, analysis, plates, tables[:MOST_TABLES]) for each in analysis.findings],
-        plates=plates,
+        findings=[_linked(each, analysis, figures, tables[:MOST_TABLES]) for each in analysis.findings],
+        figures=figures,
         tables=tables,
         gallery=gallery,
         probes=_summaries(analysis.groups),
-        sources=sources_heading(analysis.groups),
+        sources=groups_heading(analysis.groups),
         calls_of=calls_of,
         notes=notes,
         # With no `<`, no reply can end the element or open a comment in it.
@@ -106,7 +106,9 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
     return page.encode()
 
 
-def _linked(finding: Finding, analysis: Analysis, plates: Sequence[Plate], tables: Sequence[Table]) -> Linked:
+def _linked(
+    finding: Finding, analysis: Analysis, figures: Sequence[RenderedFigure], tables: Sequence[TextTable]
+) -> Linked:
     score = next(score for score in analysis.scores if score.name == finding.study)
     names = short_names(score.models)
 
@@ -122,11 +124,11 @@ def _linked(finding: Finding, analysis: Analysis, plates: Sequence[Plate], table
         own = zip((model, probe, prompt), ("model", "probe", "prompt"))
         return ", ".join(n for n, key in own if n and getattr(each, key) != getattr(finding, key)) or probe
 
-    figures = (
-        f"#figure-{plate.name}"
+    drawn = (
+        f"#figure-{figure.name}"
         for kind in (*_FIGURES.get(finding.kind, ()), *_ANY_FIGURE)
-        for plate in plates
-        if plate.kind == kind and finding.study in plate.studies and finding.probe in plate.probes
+        for figure in figures
+        if figure.kind == kind and finding.study in figure.studies and finding.probe in figure.probes
     )
     # A probe with several prompts has a table for each, whose title ends in the prompt.
     in_order = sorted(
@@ -146,7 +148,7 @@ def _linked(finding: Finding, analysis: Analysis, plates: Sequence[Plate], table
     )
     threshold = next((fit.threshold for fit in fits), None)
     also = [(name(each), calls(each)) for each in finding.also]
-    return Linked(finding, calls(finding), next(figures, None), next(places, None), threshold, also)
+    return Linked(finding, calls(finding), next(drawn, None), next(places, None), threshold, also)
 
 
 def _address(filters: dict[str, Any]) -> str:

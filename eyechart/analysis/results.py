@@ -5,28 +5,29 @@ Shares are from 0 to 1. An incomplete group has a tally, and no figure that its 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple, Union
 
-from eyechart.analysis.wording import (
-    NO_FINDINGS,
-    OBSERVATIONS_NOTE,
-    all_notes,
-    html_list,
-    html_text,
-    p_equals,
-    source_text,
-)
 from eyechart.core.records import Source
 from eyechart.summary.circular import Circular
-from eyechart.summary.intervals import interval
+from eyechart.summary.markup import html_list, html_text
+from eyechart.summary.ranking import Accuracy, weighted_accuracy
 from eyechart.summary.score import Score
-from eyechart.summary.scorecard import TABLE_NAME
 from eyechart.summary.tally import Tally
-from eyechart.summary.thresholds import Threshold, amount
+from eyechart.summary.thresholds import Threshold
+from eyechart.summary.wording import (
+    NO_FINDINGS,
+    OBSERVATIONS_NOTE,
+    GroupKey,
+    all_notes,
+    brought,
+    p_equals,
+    sources_heading,
+    task_names,
+)
 from eyechart.text import counted, printable
 
 Level = Union[str, int, float, bool]
@@ -84,59 +85,14 @@ class Tested(NamedTuple):
     adjusted_p: float
 
 
-class Estimate(NamedTuple):
-    accuracy: float
-    interval: tuple[float, float]
-
-
-def estimate_of(tally: Tally) -> Estimate | None:
-    """The accuracy that is drawn, ranked and put in words. None unless every call has a reply.
-
-    Cases count equally, since unequal trials can lift a pooled accuracy over guessing by themselves.
-    """
-    if tally.accuracy is None or tally.interval is None:
-        return None
-    if tally.equal_weight_accuracy is None:
-        return Estimate(tally.accuracy, tally.interval)
-    fewest = min(each.call.arm.reps for each in tally)
-    counts: dict[str, list[Any]] = {}
-    for call, outcome, _ in tally:
-        count = counts.setdefault(tally.cluster[call.case.id], [0, 0])
-        count[0] += (outcome == "correct") * fewest / call.arm.reps
-        count[1] += fewest / call.arm.reps
-    return Estimate(tally.equal_weight_accuracy, interval(counts.values()))
-
-
 @dataclass(frozen=True)
-class Acuity:
-    """One of the thresholds of `summary.thresholds`, with the calls behind it."""
+class Curve:
+    """Accuracy against difficulty: a fitted threshold, with the calls behind it."""
 
     fit: Threshold
     source: Source
     calls: Tally
     clean: Tally | None  # for a degradation, the same model and prompt on the clean images
-
-    @property
-    def factor(self) -> str:
-        return self.fit.difficulty
-
-    @property
-    def quantity(self) -> str:
-        """The factor's name, less whatever its unit says too."""
-        unit = self.fit.unit
-        return "" if self.factor in unit.split() else self.factor.removesuffix(f"_{unit}")
-
-    @property
-    def axis(self) -> str:
-        """Such as "gap (px)" or "% contrast"."""
-        quantity, unit = self.quantity, self.fit.unit
-        named = quantity not in ("", "about")  # "about 20 objects" reads well, but not "about (objects)"
-        return f"{quantity} ({unit})" if named and unit else unit or quantity
-
-    @property
-    def range_text(self) -> str:
-        """From the easiest level to the hardest, such as "gap 48 to 0.6 px"."""
-        return f"{self.quantity} {self.ladder[0]:g} to {amount(self.ladder[-1], self.fit.unit)}".strip()
 
     @property
     def adaptive(self) -> bool:
@@ -151,11 +107,6 @@ class Acuity:
         """For a degradation, the source of the clean cases."""
         return self.source.ladder.of if self.source.ladder else None
 
-    @property
-    def ladder(self) -> list[float]:
-        """The levels, easiest first."""
-        return [level for level, _, _ in self.fit.levels]
-
     @cached_property
     def levels(self) -> dict[float, Tally]:
         """Those that were asked, in rising order. Where the fit puts levels into bins, these are its bins."""
@@ -166,55 +117,19 @@ class Acuity:
         parts = {level: list(islice(in_order, planned)) for level, _, planned in self.fit.levels if planned}
         return {level: Tally(parts[level], calls.rules, calls.cluster) for level in sorted(parts)}
 
-    @property
-    def criterion(self) -> float:
-        """The accuracy that defines the threshold."""
-        return (self.fit.floor + self.fit.ceiling) / 2
-
-    def joint_ladder(self, *others: Acuity) -> list[float]:
+    def joint_ladder(self, *others: Curve) -> list[float]:
         return sorted(
-            {level for each in (self, *others) for level in each.ladder}, reverse=self.harder == "lower"
+            {level for each in (self, *others) for level in each.fit.ladder}, reverse=self.harder == "lower"
         )
 
-    def reach(self, ladder: Sequence[float]) -> tuple[float, float, float] | None:
-        """The interval's easier end, the threshold and the harder end, in rungs up `ladder`.
 
-        Whatever is off its own ladder is put at that end. None if no curve fits.
-        """
-        import numpy as np
-
-        fit, own, way = self.fit, self.ladder, -1 if self.harder == "lower" else 1
-        at = {"easiest": own[0], "hardest": own[-1]}.get(fit.beyond or "", fit.threshold)
-        if at is None:
-            return None
-        easier, harder = (fit.interval or (None, None))[::way]
-        if easier is None:
-            easier = at if fit.beyond else own[0]
-        if harder is None:
-            harder = at if fit.beyond else own[-1]
-        rungs = np.interp(
-            np.multiply(way, [easier, at, harder]), np.multiply(way, ladder), range(len(ladder))
-        )
-        return float(rungs[0]), float(rungs[1]), float(rungs[2])
-
-    @property
-    def share_seen(self) -> float | None:
-        """How far up its ladder the threshold is, from 0 to 1."""
-        reach = self.reach(self.ladder)
-        return reach[1] / (len(self.ladder) - 1) if reach else None
-
-
-def acuities(score: Score) -> dict[tuple[str, str, str], Acuity]:
+def curves(score: Score) -> dict[GroupKey, Curve]:
     """By model, source and prompt."""
     tallies, found = {**score.copies, **score.groups}, {}
     for fit in score.thresholds:
         source, key = score.study.registration.sources[fit.source], (fit.model, fit.source, fit.prompt)
-        clean = (
-            score.groups.get((fit.model, source.ladder.of, fit.prompt))
-            if source.ladder and source.ladder.of
-            else None
-        )
-        found[key] = Acuity(fit, source, tallies[key], clean)
+        clean = score.groups.get((fit.model, fit.probe, fit.prompt)) if fit.probe != fit.source else None
+        found[key] = Curve(fit, source, tallies[key], clean)
     return found
 
 
@@ -229,25 +144,29 @@ class Group:
     tally: Tally
     control: Tally | None  # the blind one
     factors: dict[str, Mapping[Level, Tally]]  # a factor with many values is put in bands
-    acuity: Acuity | None  # None without three levels of a difficulty, and every reply
+    curve: Curve | None  # None without three levels of a difficulty, and every reply
     taxonomy: dict[str, int]  # each miss under one name, commonest first
     confusion: dict[Any, dict[Any, int]]  # expected, then read (None if nothing was); empty for open answers
-    source: Source  # if it is adaptive, accuracy means nothing, and of the figures only `acuity` is filled in
+    source: Source  # if it is adaptive, accuracy means nothing, and of the figures only `curve` is filled in
     guessing: float | None = None  # the better of chance and a constant answer; None if it is `by_level`
     circular: Circular | None = None
 
+    @property
+    def key(self) -> GroupKey:
+        return self.model, self.probe, self.prompt
+
     @cached_property
-    def estimate(self) -> Estimate | None:
-        return None if self.by_level else estimate_of(self.tally)
+    def accuracy(self) -> Accuracy | None:
+        return None if self.by_level else weighted_accuracy(self.tally)
 
     @property
     def standing(self) -> str | None:
         """Of its accuracy: `reliable`, `partial`, or `guessing` if it is not shown to be better than that."""
-        if self.estimate is None:
+        if self.accuracy is None:
             return None
-        if self.guessing is not None and self.estimate.interval[0] <= self.guessing:
+        if self.guessing is not None and self.accuracy.interval[0] <= self.guessing:
             return "guessing"
-        return "reliable" if self.estimate.accuracy >= RELIABLE else "partial"
+        return "reliable" if self.accuracy.share >= RELIABLE else "partial"
 
     @property
     def brought(self) -> bool:
@@ -317,7 +236,7 @@ class Factorial:
     cells: dict[int, int]  # how many (model, prompt, case) cells have each number of trials
 
 
-class Result:
+class WithCaveats:
     """Of one or more studies, whose caveats go with it."""
 
     scores: tuple[Score, ...]
@@ -332,7 +251,7 @@ class Result:
 
 
 @dataclass(frozen=True, repr=False)
-class Analysis(Result):
+class Analysis(WithCaveats):
     scores: tuple[Score, ...]
     findings: tuple[Finding, ...]  # the most important first
     observations: tuple[str, ...]  # descriptive, and not corrected for their number
@@ -381,14 +300,6 @@ class Analysis(Result):
         )
 
 
-def brought(source: Source, calls: Tally) -> bool:
-    """Whether the cases are a user's table, a dataset or an import, and not a probe's."""
-    first = calls.scored[0].call
-    named = source.name.partition("+")[0] == TABLE_NAME
-    imported = first.arm.model.protocol.name.startswith("import") and not source.design
-    return named or imported or bool(source.dataset) or any(image.file for image in first.case.images)
-
-
 def unread_share(tally: Tally) -> float:
     return sum(tally.outcomes[outcome] for outcome in UNREAD) / tally.planned
 
@@ -406,14 +317,13 @@ def by_probe(groups: Iterable[Group]) -> dict[str, list[Group]]:
 
 def by_task(groups: Iterable[Group]) -> dict[str, list[Group]]:
     """By probe, and by prompt where a probe has several."""
-    tasks: dict[str, list[Group]] = {}
-    for probe, members in by_probe(groups).items():
-        prompts = grouped(members, lambda group: group.prompt)
-        for prompt, part in prompts.items():
-            name = source_text(probe) + f", {prompt}" * (len(prompts) > 1)
-            tasks.setdefault(name, []).extend(part)
+    members = list(groups)
+    names = task_names(group.key for group in members)
+    tasks: dict[str, list[Group]] = {name: [] for name in names.values()}
+    for group in members:
+        tasks[names[group.probe, group.prompt]].append(group)
     return tasks
 
 
-def sources_heading(groups: Iterable[Group]) -> str:
-    return "Cases" if any(group.brought for group in groups) else "Probe"
+def groups_heading(groups: Iterable[Group]) -> str:
+    return sources_heading((group.source, group.tally) for group in groups)

@@ -5,28 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from eyechart.analysis.results import (
-    Analysis,
-    Factorial,
-    Group,
-    by_probe,
-    by_task,
-    estimate_of,
-    grouped,
-    sources_heading,
-)
-from eyechart.analysis.wording import (
-    MISS_NOTE,
-    Table,
-    accuracy_text,
-    level_text,
-    out_of,
-    p_text,
-    source_text,
-)
+from eyechart.analysis.results import Analysis, Factorial, Group, by_task, grouped, groups_heading
+from eyechart.summary.ranking import weighted_accuracy
 from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import threshold_text
-from eyechart.text import percent, printable, short_names, span
+from eyechart.summary.wording import MISS_NOTE, accuracy_text, label_columns, level_text, out_of, p_text
+from eyechart.text import TextTable, percent, printable, short_names, source_text, span
 
 MOST_COLUMNS = 16  # of a confusion table
 _POOLED = (
@@ -36,12 +20,12 @@ _POOLED = (
 _Names = dict[str | None, str]  # each model's short name; None stands for all of them
 
 
-def sections(analysis: Analysis) -> list[Table]:
+def sections(analysis: Analysis) -> list[TextTable]:
     tables = []
     for study, groups in grouped(analysis.groups, lambda group: group.study).items():
         fixed = [group for group in groups if not group.by_level]
         own = [_accuracy(fixed)._replace(name="accuracy"), _scores(fixed)._replace(name="pairs")]
-        own += [_rotations(fixed)._replace(name="rotations"), _acuity(groups)._replace(name="acuity")]
+        own += [_rotations(fixed)._replace(name="rotations"), _thresholds(groups)._replace(name="thresholds")]
         for factorial in analysis.factorials:
             if factorial.study == study:
                 own += (table._replace(probe=factorial.probe) for table in _factorial(factorial))
@@ -55,19 +39,15 @@ def sections(analysis: Analysis) -> list[Table]:
 
 
 def _each(
-    table: Callable[[str, Sequence[Group]], Table], name: str, titled: dict[str, list[Group]]
-) -> list[Table]:
+    table: Callable[[str, Sequence[Group]], TextTable], name: str, titled: dict[str, list[Group]]
+) -> list[TextTable]:
     return [table(title, part)._replace(name=name, probe=part[0].probe) for title, part in titled.items()]
 
 
 def _table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[str]], left: int, note: str = ""
-) -> Table:
-    """Less the rows and columns that hold no figure."""
-    whole = list(rows)
-    kept = [place for place in range(len(header)) if place < left or any(row[place] != "-" for row in whole)]
-    cut = tuple(tuple(row[place] for place in kept) for row in whole if set(row[left:]) != {"-"})
-    return Table(title, tuple(header[place] for place in kept), cut, left, note)
+) -> TextTable:
+    return TextTable(title, header, list(rows), left, note).trimmed()
 
 
 def _by_group(
@@ -76,14 +56,9 @@ def _by_group(
     groups: Sequence[Group],
     row: Callable[[Group], Sequence[str]],
     note: str,
-) -> Table:
-    """A row a group. Its model and prompt are named only where they tell rows apart."""
-    names = short_names(group.model for group in groups)
-    labels = {sources_heading(groups): [source_text(group.probe) for group in groups]}
-    if len(names) > 1:
-        labels["Model"] = [names[group.model] for group in groups]
-    if len(by_task(groups)) > len(by_probe(groups)):
-        labels["Prompt"] = [group.prompt for group in groups]
+) -> TextTable:
+    labels = {groups_heading(groups): [source_text(group.probe) for group in groups]}
+    labels |= label_columns([group.key for group in groups])
     rows = ([*named, *row(group)] for *named, group in zip(*labels.values(), groups))
     return _table(title, [*labels, *header], rows, len(labels), note)
 
@@ -95,11 +70,11 @@ def _cell(tally: Tally | None) -> str:
 
 
 def _equal_weights(tally: Tally) -> str:
-    found = estimate_of(tally) if tally.equal_weight_accuracy is not None else None
-    return f"{percent(found.accuracy)} ({span(found.interval)})" if found else "-"
+    found = weighted_accuracy(tally) if tally.equal_weight_accuracy is not None else None
+    return f"{percent(found.share)} ({span(found.interval)})" if found else "-"
 
 
-def _accuracy(groups: Sequence[Group]) -> Table:
+def _accuracy(groups: Sequence[Group]) -> TextTable:
     def row(group: Group) -> list[str]:
         tally = group.tally
         return [
@@ -117,7 +92,7 @@ def _accuracy(groups: Sequence[Group]) -> Table:
     return _by_group("Accuracy", header, groups, row, note)
 
 
-def _scores(groups: Sequence[Group]) -> Table:
+def _scores(groups: Sequence[Group]) -> TextTable:
     def row(group: Group) -> list[str]:
         tally = group.tally
         shares = tally.character_error_rate, tally.pair_consistency, tally.pair_unchanged
@@ -130,7 +105,7 @@ def _scores(groups: Sequence[Group]) -> Table:
     return _by_group("Soft scores and pairs", header, groups, row, note)
 
 
-def _rotations(groups: Sequence[Group]) -> Table:
+def _rotations(groups: Sequence[Group]) -> TextTable:
     def row(group: Group) -> list[str]:
         found = group.circular
         if found is None:
@@ -142,20 +117,20 @@ def _rotations(groups: Sequence[Group]) -> Table:
     return _by_group("Rotated options", header, groups, row, "")
 
 
-def _acuity(groups: Sequence[Group]) -> Table:
+def _thresholds(groups: Sequence[Group]) -> TextTable:
     def row(group: Group) -> list[str]:
-        acuity = group.acuity
-        if acuity is None:
+        curve = group.curve
+        if curve is None:
             return ["-"] * 4
-        clean = accuracy_text(acuity.clean) if acuity.clean else "-"
-        return [acuity.range_text, clean, f"{acuity.criterion:.0%}", threshold_text(acuity.fit)]
+        clean = accuracy_text(curve.clean) if curve.clean else "-"
+        return [curve.fit.range_text, clean, f"{curve.fit.criterion:.0%}", threshold_text(curve.fit)]
 
     header = ["Easy to hard", "Clean", "Criterion", "Threshold (95% interval)"]
     note = (
         "A threshold is where the fitted curve meets the criterion. It is not tested, and noise alone can "
         "give one: trust those among the findings."
     )
-    table = _by_group("Acuity", header, groups, row, note)
+    table = _by_group("Thresholds", header, groups, row, note)
     return table._replace(left=len(table.header))
 
 
@@ -163,7 +138,7 @@ def _models(groups: Sequence[Group]) -> list[str]:
     return list(short_names(group.model for group in groups).values())
 
 
-def _by_field(title: str, groups: Sequence[Group]) -> Table:
+def _by_field(title: str, groups: Sequence[Group]) -> TextTable:
     names = dict.fromkeys(name for group in groups for name in group.tally.fields)
     rows = [
         [printable(name, 40), *(percent(group.tally.fields.get(name)) for group in groups)] for name in names
@@ -173,25 +148,24 @@ def _by_field(title: str, groups: Sequence[Group]) -> Table:
     return _table(f"Accuracy by field: {title}", ["Field", *_models(groups)], rows, 1)
 
 
-def _by_level(title: str, groups: Sequence[Group]) -> Table:
+def _by_level(title: str, groups: Sequence[Group]) -> TextTable:
     """All that is shown of an adaptive source or a degradation."""
-    acuities = [group.acuity for group in groups if group.acuity]
-    if not acuities:
-        return Table(title, (), ())
-    rows = [["clean", *(_cell(each.clean) for each in acuities)]]
+    curves = [group.curve for group in groups if group.curve]
+    if not curves:
+        return TextTable(title, (), ())
+    rows = [["clean", *(_cell(each.clean) for each in curves)]]
     rows += [
-        [level_text(level), *(_cell(each.levels.get(level)) for each in acuities)]
-        for level in acuities[0].joint_ladder(*acuities)
+        [level_text(level), *(_cell(each.levels.get(level)) for each in curves)]
+        for level in curves[0].joint_ladder(*curves)
     ]
-    header = [acuities[0].axis, *_models([group for group in groups if group.acuity])]
-    note = (
-        "The levels were chosen adaptively, so a total over them would mean nothing."
-        * groups[0].source.adaptive
-    )
+    header = [curves[0].fit.axis, *_models([group for group in groups if group.curve])]
+    note = ""
+    if groups[0].source.adaptive:
+        note = "The levels were chosen adaptively, so a total over them would mean nothing."
     return _table(f"Accuracy by level: {title}", header, rows, 1, note)
 
 
-def _by_factor(title: str, groups: Sequence[Group]) -> Table:
+def _by_factor(title: str, groups: Sequence[Group]) -> TextTable:
     levels = dict.fromkeys(
         (name, level) for g in groups for name, split in g.factors.items() for level in split
     )
@@ -210,18 +184,18 @@ def _by_factor(title: str, groups: Sequence[Group]) -> Table:
     return _table(f"Accuracy by factor: {title}", header, rows, 2, note)
 
 
-def _taxonomy(titled: dict[str, list[Group]]) -> Table:
+def _taxonomy(titled: dict[str, list[Group]]) -> TextTable:
     names = short_names(group.model for groups in titled.values() for group in groups)
     rows = []
     for title, groups in titled.items():
         misses = {group.model: Counter(group.taxonomy) for group in groups}
         for miss, _ in sum(misses.values(), Counter()).most_common():
             rows.append([title, miss, *(f"{misses[m][miss]:,}" if m in misses else "-" for m in names)])
-    heading = sources_heading(group for groups in titled.values() for group in groups)
+    heading = groups_heading(group for groups in titled.values() for group in groups)
     return _table("Errors", [heading, "Kind of miss", *names.values()], rows, 2, MISS_NOTE)
 
 
-def _confusion(title: str, groups: Sequence[Group]) -> Table:
+def _confusion(title: str, groups: Sequence[Group]) -> TextTable:
     names = short_names(group.model for group in groups)
     reads: Counter[object] = Counter()
     for group in groups:
@@ -246,7 +220,7 @@ def _confusion(title: str, groups: Sequence[Group]) -> Table:
     )
 
 
-def _factorial(design: Factorial) -> Iterator[Table]:
+def _factorial(design: Factorial) -> Iterator[TextTable]:
     names: _Names = {None: "all"}
     names.update(short_names(design.models).items())
     yield _factorial_summary(design, names)
@@ -257,7 +231,7 @@ def _factorial(design: Factorial) -> Iterator[Table]:
     yield _pooled_tests(design)
 
 
-def _factorial_summary(design: Factorial, names: _Names) -> Table:
+def _factorial_summary(design: Factorial, names: _Names) -> TextTable:
     parts = [("all", "", design.tally)]
     if len(design.models) > 1:
         parts += [("model", names[model], tally) for model, tally in design.models.items()]
@@ -270,7 +244,7 @@ def _factorial_summary(design: Factorial, names: _Names) -> Table:
     return _table(f"{design.probe}: summary", header, rows, 2, note)
 
 
-def _effects(design: Factorial, names: _Names) -> Table:
+def _effects(design: Factorial, names: _Names) -> TextTable:
     rows = (
         [names[effect.model], *map(_cell, effect.levels.values()), effect.odds_text, p_text(effect.p)]
         for effect in design.effects
@@ -279,7 +253,7 @@ def _effects(design: Factorial, names: _Names) -> Table:
     return _table(f"{design.probe}: effect of {design.effect}", header, rows, 1, _POOLED)
 
 
-def _doses(design: Factorial, names: _Names) -> Table:
+def _doses(design: Factorial, names: _Names) -> TextTable:
     doses = sorted({dose for response in design.doses for dose in response.doses})
     rows = (
         [
@@ -295,7 +269,7 @@ def _doses(design: Factorial, names: _Names) -> Table:
     return _table(f"{design.probe}: dose-response in {design.dose}", header, rows, 2, _POOLED)
 
 
-def _pooled_tests(design: Factorial) -> Table:
+def _pooled_tests(design: Factorial) -> TextTable:
     rows = (
         [
             test.name,

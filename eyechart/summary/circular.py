@@ -31,9 +31,8 @@ def circular(score: Score, group: tuple[str, str, str]) -> Circular | None:
         turns.setdefault((case.derived.of if case.derived else case.id, each.call.rep), []).append(each)
     counts: dict[str, list[int]] = {}
     given: Counter[str] = Counter()
-    surplus: dict[
-        str, list[float]
-    ] = {}  # by letter, for each case, how much more it was given than its share
+    # By letter, for each case, how much more it was given than its share.
+    surplus: dict[str, list[float]] = {}
     for (case_id, _), own in turns.items():
         if len(own) > 1:
             count = counts.setdefault(originals.cluster.get(case_id, case_id), [0, 0])

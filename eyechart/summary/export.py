@@ -6,7 +6,7 @@ from eyechart.core.files import Json, digest
 from eyechart.core.records import Scored
 from eyechart.rules import name_of
 from eyechart.summary.circular import circular
-from eyechart.summary.ranking import ranking
+from eyechart.summary.ranking import Ranked, in_plan_order
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
 
@@ -46,7 +46,7 @@ def score_json(score: Score) -> Json:
         "preregistration": study.contents.preregistration,
         "rules": {"name": name_of(score.rules), "sha256": digest(score.rules)},
         "reread": score.reread,
-        "models": [row._asdict() for row in ranking(score)],
+        "models": list(map(model_json, in_plan_order(score))),
         "thresholds": [each._asdict() for each in score.thresholds],
         "groups": [
             {**entry, "circular": (found := circular(score, group)) and found._asdict()}
@@ -55,6 +55,21 @@ def score_json(score: Score) -> Json:
         "controls": _groups(score, score.controls),
         "copies": _groups(score, score.copies),
         "usage": {model: tally.usage._asdict() for model, tally in score.models.items()},
+    }
+
+
+def model_json(model: Ranked) -> Json:
+    """Its accuracy is pooled, and is None if a reply is missing or every level was chosen adaptively."""
+    counted = model.tally if model.fixed else model.everything
+    return {
+        "model": model.model,
+        "planned": counted.planned,
+        "correct": counted.correct,
+        "accuracy": counted.accuracy if model.fixed else None,
+        "interval": counted.interval if model.fixed else None,
+        "cost": model.cost,
+        "latency_ms": model.latency_ms,
+        "reach": model.reach,
     }
 
 
@@ -83,7 +98,7 @@ def tally_json(tally: Tally) -> Json:
 def call_json(scored: Scored, rules: Json | None = None) -> Json:
     """With its `rules`, it says why nothing was read. Those of `reader/1` do not, so their lines stay."""
     call, reason = scored.call, next(filter(None, (mark.reason for mark in scored.marks)), None)
-    return {
+    line = {
         "case": call.case.id,
         "model": call.model,
         "prompt": call.prompt,
@@ -95,14 +110,14 @@ def call_json(scored: Scored, rules: Json | None = None) -> Json:
         "factors": dict(call.case.factors),
         "probe": call.case.source,
         "control": call.case.control,
-        **({"derived": call.case.derived._asdict()} if call.case.derived and not call.case.control else {}),
-        **({"reason": reason} if reason and rules and rules["interpreter"] != "reader/1" else {}),
-        **(
-            {"fields": call.case.by_field([m.outcome for m in scored.marks])}
-            if call.case.targets[0].field
-            else {}
-        ),
     }
+    if call.case.derived and not call.case.control:
+        line["derived"] = call.case.derived._asdict()
+    if reason and rules and rules["interpreter"] != "reader/1":
+        line["reason"] = reason
+    if call.case.targets[0].field:
+        line["fields"] = call.case.by_field([mark.outcome for mark in scored.marks])
+    return line
 
 
 def _groups(score: Score, groups: dict[tuple[str, str, str], Tally]) -> list[Json]:

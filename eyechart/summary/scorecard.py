@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 
-from eyechart.core.records import OUTCOMES, Case, Mark, Scored, Target
+from eyechart.core.records import OUTCOMES, Scored
 from eyechart.core.verify import Study
 from eyechart.summary.circular import circular
-from eyechart.summary.ranking import ModelRow, ranking
+from eyechart.summary.ranking import Ranked, ranking, ranking_table
 from eyechart.summary.score import Score
-from eyechart.summary.tally import Tally
-from eyechart.summary.thresholds import Threshold, amount, threshold_text
-from eyechart.text import counted, money, percent, printable, short_names, span, table
+from eyechart.summary.thresholds import threshold_text
+from eyechart.summary.wording import (
+    GroupKey,
+    accuracy_text,
+    group_key,
+    incomplete_text,
+    label_columns,
+    reply_text,
+    sources_heading,
+    task_names,
+    value_text,
+    wanted,
+)
+from eyechart.text import TextTable, counted, percent, printable, short_names, source_text, span
 
 MOST_LISTED = 40  # calls, above which only the tables are shown
-TABLE_NAME = "cases"  # of the source that a single case table becomes
 _SOFT_SCORES = {"count": "soft score", "vqa": "VQA accuracy", "box": "mean overlap"}
 
 
@@ -28,14 +37,13 @@ def heading(name: str, study: Study, caveats: Sequence[str]) -> Iterator[str]:
 
 def scorecard(score: Score, misses: str = "") -> Iterator[str]:
     """`misses` says where to see them, in a study that is too large to list its calls."""
-    rows = sorted(ranking(score), key=lambda row: -(row.accuracy or 0))
-    names = short_names([row.model for row in rows])
+    models = ranking(score)
     yield from heading(score.name, score.study, score.caveats)
-    yield f"\n{_ranking_table(score, rows)}\n"
+    yield f"\n{ranking_table(models)._replace(title='')}\n"
     if score.fixed:
-        yield f"{_accuracy_table(score, names)}\n"
+        yield f"{_accuracy_table(score, models)}\n"
     if score.thresholds:
-        yield f"{_threshold_table(score, names)}\n"
+        yield f"{threshold_table(score, models)}\n"
     if score.headline.planned <= MOST_LISTED and not score.adaptive:
         yield f"{call_table(score, score.headline.scored)}\n"
     elif misses and score.everything.correct < score.everything.planned:
@@ -44,19 +52,19 @@ def scorecard(score: Score, misses: str = "") -> Iterator[str]:
 
 
 def verdict(score: Score) -> Iterator[str]:
-    headline, everything = score.headline, score.everything
+    headline = score.headline
     fixed = headline.by(lambda call: call.case.source not in score.adaptive).get(True)
-    for noun, groups in (("blind control call", score.controls), ("call", score.copies)):
-        if calls := sum(tally.planned for tally in groups.values()):
-            yield f"{counted(calls, noun)}{' on altered copies' * (groups is score.copies)} tallied apart"
+    if calls := sum(tally.planned for tally in score.controls.values()):
+        yield f"{counted(calls, 'blind control call')} tallied apart"
+    if calls := sum(tally.planned for tally in score.copies.values()):
+        yield f"{counted(calls, 'call')} on altered copies tallied apart"
     if headline.from_prose:
         yield f"{counted(headline.from_prose, 'answer')} read from prose and not from a stated answer"
     if headline.reasons:
         yield printable("unreadable: " + "; ".join(f"{why} ({n:,})" for why, n in headline.reasons.items()))
     if not score.complete:
         possible = f"; accuracy could be from {span(fixed.accuracy_range)}" if fixed else ""
-        errors = everything.outcomes["error"]
-        yield f"incomplete: {errors} of {everything.planned} calls have no reply{possible}"
+        yield incomplete_text(score) + possible
         return
     if adaptive := [each for each in score.thresholds if each.source in score.adaptive]:
         calls = sum(each.calls for each in adaptive)
@@ -65,130 +73,92 @@ def verdict(score: Score) -> Iterator[str]:
         yield f"{fixed.correct} of {fixed.planned} answers matched"
 
 
-def as_html(text: str, score: Score | None) -> str:
-    """For a notebook: the text, and a row for each model, probe and prompt."""
-    from html import escape
+def page_tables(score: Score) -> list[TextTable]:
+    """For a notebook or a dataset's card, which have room for a row for each model, source and prompt."""
+    models = ranking(score)
+    tables = ranking_table(models), _group_table(score), threshold_table(score, models)
+    return [each for each in tables if each.rows]
 
-    rows = [["Model", "Probe", "Prompt", "Correct", "Accuracy", "95% interval"]] if score else []
-    for key, tally in score.groups.items() if score else ():
-        if score and key[1] not in score.adaptive:
-            rows.append([*key, f"{tally.correct} of {tally.planned}", _accuracy(tally), span(tally.interval)])
-    for each in score.thresholds if score else ():
-        rows.append(
-            [
-                each.model,
-                each.source,
-                each.prompt,
-                "",
-                f"threshold of {each.difficulty}",
-                threshold_text(each),
-            ]
-        )
-    cells = (
-        "".join(f"<{tag}>{escape(printable(cell))}</{tag}>" for cell in row)
-        for place, row in enumerate(rows)
-        for tag in ["td" if place else "th"]
-    )
-    return f"<pre>{escape(text)}</pre><table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
+
+def as_html(text: str, score: Score | None) -> str:
+    """For a notebook: the text, and the score's tables."""
+    from eyechart.summary.markup import html_table, html_text
+
+    return html_text("pre", text) + "".join(map(html_table, page_tables(score) if score else ()))
 
 
 def call_table(score: Score, scored: Sequence[Scored], before: Sequence[Scored] = ()) -> str:
     """A line a call, each miss beside its expected answer. `before` adds the outcomes of another reading."""
-    arms, calls = score.study.plan.schedule.arms, [each.call for each in scored]
+    calls = [each.call for each in scored]
     columns = {
         "Case": [call.case.id for call in calls],
-        "Model": [call.model for call in calls] if len(score.models) > 1 else None,
-        "Prompt": [call.prompt for call in calls] if len({arm.prompt.id for arm in arms}) > 1 else None,
-        "Rep": [call.rep for call in calls] if any(arm.reps > 1 for arm in arms) else None,
-        "Registered": [each.outcome for each in before],
-        "Outcome": [each.outcome for each in scored],
-        "Reply": [printable(" ".join((call.reply or "")[:500].split()), 48) for call in calls],
-        "": list(map(_miss, scored)),
+        **label_columns(list(map(group_key, calls)), score.groups),
     }
-    shown = {name: cells for name, cells in columns.items() if cells}
-    return table(list(shown), zip(*shown.values()), left=len(shown))
+    if any(arm.reps > 1 for arm in score.study.plan.schedule.arms):
+        columns["Rep"] = [str(call.rep) for call in calls]
+    if before:
+        columns["Registered"] = [each.outcome for each in before]
+    columns["Outcome"] = [each.outcome for each in scored]
+    columns["Reply"] = [reply_text(call, 48) for call in calls]
+    columns[""] = list(map(_miss, scored))
+    return str(TextTable.of_columns("", columns, len(columns)))
 
 
 def _miss(scored: Scored) -> str:
     """The first target that was missed."""
-    for target, mark in zip(scored.call.case.targets, scored.marks):
+    case = scored.call.case
+    for target, mark in zip(case.targets, scored.marks):
         if mark.outcome == "correct":
             continue
-        field = f"{printable(target.field, 40)}: " if target.field else ""
+        text = f"expected {printable(wanted(target, case) or 'every label', 60)}"
         if target.kind in ("box", "point"):
-            return field + _missed_place(scored.call.case, target, mark)
-        expected = target.answer
-        if target.kind == "json":
-            expected = json.dumps(expected)
-        elif expected is None:
-            expected = [check.get("label", check["pattern"]) for check in target.checks]
-        if isinstance(expected, list):
-            expected = ", ".join(map(str, dict.fromkeys(expected))) or "every label"
-        within = f" within {target.tolerance}" if target.tolerance else ""
-        shows_read = mark.read is not None and target.kind not in ("regex", "first_line", "contains", "code")
-        read = f"read {printable(str(mark.read), 30)}, " * shows_read
-        why = f" ({mark.reason})" if target.field and mark.reason else ""
-        return f"{field}{read}expected {printable(str(expected), 60)}{within}{why}"
+            if mark.read is not None and mark.credit is not None:
+                text += f", overlap {percent(mark.credit)}"
+        elif target.tolerance:
+            text += f" within {target.tolerance}"
+        if mark.read is not None and target.kind not in ("regex", "first_line", "contains", "code"):
+            text = f"read {printable(value_text(mark.read, target, case).removesuffix(' px'), 30)}, {text}"
+        if target.field:
+            text = f"{printable(target.field, 40)}: {text}" + (f" ({mark.reason})" if mark.reason else "")
+        return text
     return ""
 
 
-def _missed_place(case: Case, target: Target, mark: Mark) -> str:
-    """In pixels of the image that was sent. An import has no size, so there they stay fractions."""
-    size = next((image.size for image in case.images), None)
-
-    def shown(place: Sequence[float]) -> str:
-        scaled = (f"{v * size[at % 2]:.0f}" if size else f"{v:.3g}" for at, v in enumerate(place))
-        return f"[{', '.join(scaled)}]"
-
-    read = "" if mark.read is None else f"read {shown(mark.read)}, "
-    overlap = f", overlap {percent(mark.credit)}" if read and mark.credit is not None else ""
-    return f"{read}expected {shown(target.answer)}{' px' * bool(size)}{overlap}"
-
-
-def _ranking_table(score: Score, rows: Sequence[ModelRow]) -> str:
-    """Without the columns that would be empty."""
-
-    def seconds(milliseconds: float | None) -> str:
-        return "-" if milliseconds is None else f"{milliseconds / 1000:,.2f} s"
-
-    tallies = [score.models[row.model] for row in rows]
-    counted_in = [score.fixed.get(row.model, tally) for row, tally in zip(rows, tallies)]
-    of_accuracy = {
-        "Correct": [f"{row.correct:,} of {row.planned:,}" for row in rows],
-        "Accuracy": list(map(_accuracy, counted_in)),
-        "95% interval": [span(row.interval) for row in rows],
-    }
-    columns = {
-        "Model": [row.model for row in rows],
-        **(of_accuracy if score.fixed else {"Calls": [f"{row.planned:,}" for row in rows]}),
-        **{name.capitalize(): [f"{t.outcomes[name]:,}" for t in counted_in] for name in OUTCOMES[2:]},
-        "Tokens in, out": ["{:,}, {:,}".format(*t.usage[:2]) if any(t.usage[:2]) else "-" for t in tallies],
-        "Cost": [money(row.cost) for row in rows],
-        "Median time": [seconds(row.latency_ms["median"]) for row in rows],
-    }
-    shown = {name: cells for name, cells in columns.items() if set(cells) - {"-", "0", "0.00 s"}}
-    return table(list(shown), zip(*shown.values()))
-
-
-def _accuracy_table(score: Score, names: dict[str, str]) -> str:
+def _accuracy_table(score: Score, models: Sequence[Ranked]) -> TextTable:
     """A row for each source and prompt, with a row under it for each further figure that it has."""
+    names = short_names(each.model for each in models)
     rows, alone = [], len(names) == 1
-    for source, prompt in dict.fromkeys(key[1:] for key in score.groups if key[1] not in score.adaptive):
-        keys = [(model, source, prompt) for model in names]
+    for task, label in task_names(key for key in score.groups if key[1] not in score.adaptive).items():
+        keys = [(model, *task) for model in names]
         tallies = [score.groups.get(key) for key in keys]
         first = next(filter(None, tallies))
         baselines = percent(first.chance), percent(first.best_constant and first.best_constant[1])
-        cells = [_accuracy(tally) if tally else "-" for tally in tallies]
-        rows.append([_label(source, prompt), *baselines, *cells, *[span(first.interval)] * alone])
+        cells = [accuracy_text(tally) if tally else "-" for tally in tallies]
+        rows.append([label, *baselines, *cells, *[span(first.interval)] * alone])
         details = [_details(score, key) if key in score.groups else {} for key in keys]
         for name in dict.fromkeys(name for own in details for name in own):
             rows.append([f"  {name}", "", "", *(own.get(name, "-") for own in details), *[""] * alone])
     header = ["Accuracy", "95% interval"] if alone else names.values()
     title = "Accuracy, beside that of guessing and of always giving the one best answer"
-    return f"{title}\n" + table([_heading_of_sources(score), "Guessing", "One answer", *header], rows)
+    return TextTable(title, [_heading_of_sources(score), "Guessing", "One answer", *header], rows)
 
 
-def _details(score: Score, key: tuple[str, str, str]) -> dict[str, str]:
+def _group_table(score: Score) -> TextTable:
+    groups = {key: tally for key, tally in score.groups.items() if key[1] not in score.adaptive}
+    labels = {
+        _heading_of_sources(score): [source_text(source) for _, source, _ in groups],
+        **label_columns(list(groups)),
+    }
+    tallies = groups.values()
+    figures = {
+        "Accuracy": list(map(accuracy_text, tallies)),
+        "95% interval": [span(tally.interval) for tally in tallies],
+        **{name.capitalize(): [f"{tally.outcomes[name]:,}" for tally in tallies] for name in OUTCOMES},
+    }
+    return TextTable.of_columns("Accuracy", {**labels, **figures}, len(labels)).trimmed(("-", "0"))
+
+
+def _details(score: Score, key: GroupKey) -> dict[str, str]:
     tally, turned = score.groups[key], circular(score, key)
     shares = {
         **{f"field {printable(name, 40)}": share for name, share in tally.fields.items()},
@@ -205,43 +175,24 @@ def _details(score: Score, key: tuple[str, str, str]) -> dict[str, str]:
     if turned and turned.liked:
         details["favours the position"] = f"{turned.liked} ({percent(turned.positions[turned.liked])})"
     if key in score.controls:
-        details["blind, with grey images"] = _accuracy(score.controls[key])
+        details["blind, with grey images"] = accuracy_text(score.controls[key])
     return details
 
 
-def _threshold_table(score: Score, names: dict[str, str]) -> str:
-    ladders: dict[tuple[str, str], dict[str, Threshold]] = {}
-    for each in score.thresholds:
-        ladders.setdefault((each.source, each.prompt), {})[each.model] = each
+def threshold_table(score: Score, models: Sequence[Ranked]) -> TextTable:
+    """A row for each ladder, and a column for each model."""
+    names = short_names(each.model for each in models)
+    fits = {(fit.model, fit.source, fit.prompt): fit for fit in score.thresholds}
     rows = []
-    for by_model in ladders.values():
-        first = next(iter(by_model.values()))
-        ends = f"{first.levels[0][0]:g} to {amount(first.levels[-1][0], first.unit)}"
-        cells = (threshold_text(by_model[model], short=True) if model in by_model else "-" for model in names)
-        rows.append(
-            [
-                _label(first.probe, first.prompt),
-                ends if first.unit and first.source == first.probe else f"{first.difficulty}: {ends}",
-                *cells,
-            ]
-        )
+    for task, label in task_names(fits).items():
+        own = [fits.get((model, *task)) for model in names]
+        cells = (threshold_text(fit, short=True) if fit else "-" for fit in own)
+        rows.append([label, next(filter(None, own)).range_text, *cells])
     header = [_heading_of_sources(score), "From easiest to hardest", *names.values()]
     title = "Thresholds: where accuracy has fallen halfway to guessing, with 95% intervals"
-    return f"{title}\n{table(header, rows, left=len(header))}"
+    return TextTable(title, header, rows, len(header))
 
 
 def _heading_of_sources(score: Score) -> str:
-    registration = score.study.registration
-    brought = registration.imported or TABLE_NAME in registration.sources
-    brought = brought or any(source.dataset for source in registration.sources.values())
-    return (
-        "Cases" if brought or any(i.file for case in score.headline.cases for i in case.images) else "Probe"
-    )
-
-
-def _label(source: str, prompt: str) -> str:
-    return ("the table" if source == TABLE_NAME else source) + f" ({prompt})" * (prompt != "default")
-
-
-def _accuracy(tally: Tally) -> str:
-    return percent(tally.accuracy) if tally.complete else span(tally.accuracy_range)
+    sources = score.study.registration.sources
+    return sources_heading((sources[source], tally) for (_, source, _), tally in score.groups.items())

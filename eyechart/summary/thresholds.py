@@ -9,7 +9,7 @@ docs/reference/thresholds.md has the method.
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -52,6 +52,58 @@ class Threshold(NamedTuple):
     floor: float
     ceiling: float
 
+    @property
+    def quantity(self) -> str:
+        """The difficulty's name, less whatever its unit says too."""
+        unit = self.unit
+        return "" if self.difficulty in unit.split() else self.difficulty.removesuffix(f"_{unit}")
+
+    @property
+    def axis(self) -> str:
+        """Such as "gap (px)" or "% contrast"."""
+        quantity, unit = self.quantity, self.unit
+        named = quantity not in ("", "about")  # "about 20 objects" reads well, but not "about (objects)"
+        return f"{quantity} ({unit})" if named and unit else unit or quantity
+
+    @property
+    def range_text(self) -> str:
+        """From the easiest level to the hardest, such as "gap 48 to 0.6 px"."""
+        return f"{self.quantity} {self.ladder[0]:g} to {amount(self.ladder[-1], self.unit)}".strip()
+
+    @property
+    def ladder(self) -> list[float]:
+        """The levels, easiest first."""
+        return [level for level, _, _ in self.levels]
+
+    @property
+    def criterion(self) -> float:
+        """The accuracy that defines the threshold."""
+        return (self.floor + self.ceiling) / 2
+
+    def rungs(self, ladder: Sequence[float]) -> tuple[float, float, float] | None:
+        """The interval's easier end, the threshold and the harder end, in rungs up `ladder`.
+
+        Whatever is off its own ladder is put at that end. None if no curve fits.
+        """
+        easiest, hardest = self.levels[0][0], self.levels[-1][0]
+        level = {"easiest": easiest, "hardest": hardest}.get(self.beyond or "", self.threshold)
+        if level is None:
+            return None
+        way = 1 if easiest < hardest else -1
+        easier, harder = (self.interval or (None, None))[::way]
+        if easier is None:
+            easier = level if self.beyond else easiest
+        if harder is None:
+            harder = level if self.beyond else hardest
+        rising = [way * each for each in ladder]
+        return _place(rising, way * easier), _place(rising, way * level), _place(rising, way * harder)
+
+    @property
+    def reach(self) -> float | None:
+        """How far up its ladder the threshold is, from 0 to 1."""
+        rungs = self.rungs(self.ladder)
+        return rungs[1] / max(len(self.levels) - 1, 1) if rungs else None
+
 
 class Fit(NamedTuple):
     """In rungs, where the easiest is 0."""
@@ -92,10 +144,8 @@ def threshold_text(found: Threshold, *, short: bool = False) -> str:
     if found.threshold is None:
         return "too few calls" if short else "none: there are too few calls to tell"
     least, most = sorted((easiest, hardest))
-    start, stop = (
-        f"under {least:g}" if low is None else f"{low:g}",
-        f"over {most:g}" if high is None else f"{high:g}",
-    )
+    start = f"under {least:g}" if low is None else f"{low:g}"
+    stop = f"over {most:g}" if high is None else f"{high:g}"
     return f"{amount(found.threshold, '' if short else found.unit)} ({start} to {stop})"
 
 
@@ -178,9 +228,8 @@ def fit_curve(counts: Sequence[Sequence[int]], floor: float, ceiling: float, eff
     def side(step: int, first: int, last: int, table: tuple[list[float], ...]) -> float:
         """The log likelihood of the rungs from `first` up to `last`, with the threshold at this step."""
         own = slice(reach + STEPS * first - step, reach + STEPS * last - step, STEPS)
-        return sum(map(mul, right[first:last], table[1][own])) + sum(
-            map(mul, wrong[first:last], table[2][own])
-        )
+        of_right = sum(map(mul, right[first:last], table[1][own]))
+        return of_right + sum(map(mul, wrong[first:last], table[2][own]))
 
     shapes = list(product(range(len(LAPSES)), range(len(SLOPES)), range(len(SLOPES))))
     priors = [abs(easy - hard) * math.log(UNEQUAL_SLOPES) for _, easy, hard in shapes]
@@ -231,8 +280,12 @@ def _design_effect(counts: dict[tuple[str, int], list[int]], curve: Sequence[flo
 def _allowed(curve: Sequence[float], beyond: str | None, half: float) -> Iterator[tuple[float, float]]:
     """The accuracies at each rung that agree with what would be reported."""
     for share in curve:
-        low = 0.0 if beyond == "easiest" else half if beyond else share - MISFIT_MARGIN
-        yield low, 1.0 if beyond == "hardest" else half if beyond else share + MISFIT_MARGIN
+        if beyond == "easiest":
+            yield 0.0, half
+        elif beyond == "hardest":
+            yield half, 1.0
+        else:
+            yield share - MISFIT_MARGIN, share + MISFIT_MARGIN
 
 
 def _fits(counts: Sequence[Sequence[int]], allowed: Iterator[tuple[float, float]], effect: float) -> bool:
@@ -257,3 +310,12 @@ def _level_at(levels: Sequence[float], place: float) -> float | None:
     level = a * (b / a) ** part if min(a, b) > 0 else a + (b - a) * part
     # Two significant digits of the gap between the rungs are all that can be known.
     return float(round(level, 1 - math.floor(math.log10(abs(b - a)))))
+
+
+def _place(rising: Sequence[float], level: float) -> float:
+    """In rungs, by linear interpolation. A level past an end is put at that end."""
+    above = bisect_right(rising, level)
+    if above in (0, len(rising)):
+        return float(max(above - 1, 0))
+    low, high = rising[above - 1 : above + 1]
+    return above - 1 + (level - low) / (high - low)

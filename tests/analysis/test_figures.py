@@ -9,7 +9,7 @@ from matplotlib.text import Text
 
 from eyechart.analysis import figures as draw
 from eyechart.analysis.analyse import analyse
-from eyechart.analysis.figures import model_names
+from eyechart.analysis.canvas import model_names
 from tests.support.studies import make_score, make_study
 
 MATH = r"$\nope{ 5$ _x"

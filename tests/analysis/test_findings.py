@@ -35,7 +35,7 @@ def test_a_cliff_respects_which_way_is_harder():
 def test_doing_better_when_it_is_harder_is_no_cliff():
     analysis = analysed(falling("font_px", 17, -5), "ocr")
     assert kinds(analysis) == ["factor"]
-    assert analysis.groups[0].acuity.fit.threshold is None
+    assert analysis.groups[0].curve.fit.threshold is None
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_doing_better_when_it_is_harder_is_no_cliff():
 )
 def test_all_right_and_all_wrong_have_no_threshold(model, beyond):
     analysis = analysed(model, "ocr")
-    fit = analysis.groups[0].acuity.fit
+    fit = analysis.groups[0].curve.fit
     assert (fit.threshold, fit.beyond, analysis.findings) == (None, beyond, ())
 
 

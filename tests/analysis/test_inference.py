@@ -9,12 +9,12 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from eyechart.analysis.factorial import odds_ratio
-from eyechart.analysis.inference import Cells, above, difference, holm, mean_interval, sign_test
+from eyechart.analysis.inference import StratifiedCounts, above, difference, holm, mean_interval, sign_test
 
 
 def two_level_p(first, second, reps=1):
     """Each level is (hits, cases)."""
-    cells = Cells(
+    cells = StratifiedCounts(
         {
             ((level, case), None, level): (reps * (case < hits), reps)
             for level, (hits, cases) in enumerate((first, second))

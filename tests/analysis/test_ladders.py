@@ -9,13 +9,13 @@ from benchmarks.calibration import guess, probe_cases, sees_to, simulate
 from eyechart.analysis.analyse import analyse, analysis_json
 from eyechart.analysis.compare import compare, comparison_json
 from eyechart.analysis.figures import error_bars, heat_maps, prompt_invariance, trade_offs
-from eyechart.analysis.ladders import cards, difficulty_curves
+from eyechart.analysis.frames import summary_frame
 from eyechart.analysis.overview import overviews
 from eyechart.analysis.sections import sections
-from eyechart.analysis.table import summary_table
-from eyechart.analysis.wording import estimate
+from eyechart.analysis.threshold_figures import cards, difficulty_curves
 from eyechart.core.records import Derived, Ladder
 from eyechart.errors import InputError
+from eyechart.summary.wording import fitted_text
 from tests.support.studies import make_score
 
 WORDINGS = sorted({case.factors["wording"] for case in probe_cases("touching", 30)[1]})
@@ -37,7 +37,7 @@ def words(drawing):
 
 def test_an_adaptive_source_has_thresholds_and_no_accuracy(exam):
     analysis = analyse([exam])
-    assert [table.title for table in sections(analysis)] == ["Acuity", "Accuracy by level: touching"]
+    assert [table.title for table in sections(analysis)] == ["Thresholds", "Accuracy by level: touching"]
     assert {finding.kind for finding in analysis.findings} == {"cliff", "model"}
     assert not any(
         " is right in " in each or " scores " in each
@@ -49,13 +49,13 @@ def test_an_adaptive_source_has_thresholds_and_no_accuracy(exam):
         for drawing in kind(analysis)
     ] == []
     assert {group["accuracy"] for group in analysis_json(analysis)["groups"]} == {None}
-    assert summary_table([exam]).accuracy.isna().all()
+    assert summary_frame([exam]).accuracy.isna().all()
 
 
 def test_the_card_gives_each_threshold_or_the_end_that_it_is_off(exam):
     (card,) = cards(analyse([exam]))
     keen, dim, _ = exam.thresholds
-    assert {"gap (px)", estimate(keen.threshold), estimate(dim.threshold), "> 48"} <= set(words(card))
+    assert {"gap (px)", fitted_text(keen.threshold), fitted_text(dim.threshold), "> 48"} <= set(words(card))
     lines = [line.get_xdata() for line in card.figure.axes[0].lines]
     assert lines[0][0] < lines[1][0] < lines[0][1]
     assert lines[1][0] > lines[3][0] > lines[5][0] == 0

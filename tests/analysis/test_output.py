@@ -217,7 +217,7 @@ def test_the_streamed_export_equals_that_of_an_open_study_and_holds_the_pinned_t
             r"the table & - & 100.0 (",
             r"a\_b\&\textbackslash{}x\textbar{}\textless{}i\textgreater{}\% & dull",
         ),
-        ("t.md", "| the table | - | 100.0 (", r"| a\_b\&\\x\|\<i\>% | dull |"),
+        ("t.md", "| the table | - | 100.0 (", r"| a_b&amp;\\x\|&lt;i&gt;% | dull |"),
     ],
 )
 def test_a_papers_table_ranks_the_models_and_keeps_names_as_text(eyechart, tmp_path, name, row, header):

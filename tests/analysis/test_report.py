@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from eyechart.analysis import gallery
+from eyechart.analysis.frames import reason_of
 from eyechart.analysis.gallery import build_gallery
-from eyechart.analysis.table import reason_of
 from eyechart.cli import main
 from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import Example, Model, Prompt, Scored

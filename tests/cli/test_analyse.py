@@ -26,7 +26,7 @@ def test_findings_follow_the_id_and_lead_the_tables(eyechart, tmp_path):
         "  id ",
         "unpinned",
         "1. toy, toy: falls under 50% at count 4.5",
-        "\nAcuity",
+        "\nThresholds",
         "\nErrors",
         "\nConfusion",
     ]
@@ -34,7 +34,7 @@ def test_findings_follow_the_id_and_lead_the_tables(eyechart, tmp_path):
     assert (status, places) == (0, sorted(places))
     assert eyechart("analyse", "s", "--all").out == out
     assert out.startswith(brief := eyechart("analyse", "s", "--brief").out)
-    assert "Acuity" not in brief
+    assert "Thresholds" not in brief
 
 
 def test_several_studies_are_told_apart(eyechart, tmp_path):

@@ -1,49 +1,36 @@
-"""How figures, levels, models and users' text are written, in a terminal, a notebook or a file."""
+"""How figures, answers, groups and caveats are put into words, for any medium."""
 
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Collection, Iterable, Sequence
-from html import escape
-from typing import Any, NamedTuple
+from typing import Any
 
-from eyechart.core.records import Case, Target
+from eyechart.core.records import Call, Case, Source, Target
 from eyechart.errors import InputError
 from eyechart.summary.score import Score
-from eyechart.summary.scorecard import TABLE_NAME
 from eyechart.summary.tally import Tally
-from eyechart.text import percent, printable, span, unknown
+from eyechart.text import TABLE_NAME, percent, printable, short_names, source_text, span, unknown
+
+GroupKey = tuple[str, str, str]  # a model, a source and a prompt
 
 SMALLEST_P = 1e-12  # below it, the approximations mean no more than "very small"
 NO_FINDINGS = "None. That does not show that there is no effect: a small study can find only large ones."
 OBSERVATIONS_NOTE = "descriptive and uncorrected; guessing is the better of chance and a constant answer"
 EQUAL_WEIGHTS = " Cases have unequal trials, and are weighted equally."
 MISS_NOTE = "Each miss is counted once, and named for the answer, not the cause: a guess can take a lure."
-# Control characters, lone surrogates, non-characters, and the marks that reorder the text around them.
-_HIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-class Table(NamedTuple):
-    """A titled table of finished text, for any medium. The first `left` columns are labels."""
-
-    title: str
-    header: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
-    left: int = 1
-    note: str = ""
-    name: str = ""  # what kind of table it is, for links to it
-    study: str = ""
-    probe: str | None = None  # None if it has several
 
 
 def notes(score: Score) -> list[str]:
     """The caveats, and first whatever keeps the study from having a single accuracy."""
     if score.failure:
         return [f"some replies are unscored: {score.failure.message}", *score.caveats]
+    return score.caveats if score.complete else [incomplete_text(score), *score.caveats]
+
+
+def incomplete_text(score: Score) -> str:
     calls = score.everything
-    missing = f"incomplete: {calls.outcomes['error']:,} of {calls.planned:,} calls have no reply"
-    return [*[missing] * (not score.complete), *score.caveats]
+    return f"incomplete: {calls.outcomes['error']:,} of {calls.planned:,} calls have no reply"
 
 
 def all_notes(scores: Sequence[Score]) -> list[str]:
@@ -51,12 +38,49 @@ def all_notes(scores: Sequence[Score]) -> list[str]:
     return [f"{score.name}: " * (len(scores) > 1) + note for score in scores for note in notes(score)]
 
 
-def source_text(source: str) -> str:
-    """A probe goes by its name. A user's only table has none of its own."""
-    clean, _, degradation = source.partition("+")
-    if clean != TABLE_NAME:
-        return source
-    return f"the table with {degradation}" if degradation else "the table"
+def brought(source: Source, calls: Tally) -> bool:
+    """Whether the cases are a user's table, a dataset or an import, and not a probe's."""
+    first = calls.scored[0].call
+    named = source.name.partition("+")[0] == TABLE_NAME
+    imported = first.arm.model.protocol.name.startswith("import") and not source.design
+    return named or imported or bool(source.dataset) or any(image.file for image in first.case.images)
+
+
+def sources_heading(sources: Iterable[tuple[Source, Tally]]) -> str:
+    return "Cases" if any(brought(source, calls) for source, calls in sources) else "Probe"
+
+
+def task_names(keys: Iterable[GroupKey]) -> dict[tuple[str, str], str]:
+    """By source and prompt, a source at a time. The prompt is named where a source has several."""
+    prompts: dict[str, dict[str, None]] = {}
+    for _, source, prompt in keys:
+        prompts.setdefault(source, {})[prompt] = None
+    return {
+        (source, prompt): f"{source_text(source)}, {prompt}" if len(own) > 1 else source_text(source)
+        for source, own in prompts.items()
+        for prompt in own
+    }
+
+
+def label_columns(keys: Sequence[GroupKey], among: Iterable[GroupKey] = ()) -> dict[str, list[str]]:
+    """The columns Model and Prompt, each only if it tells these rows apart, or them from those `among`."""
+    every = {*keys, *among}
+    names, tasks = short_names({model for model, _, _ in every}), {key[1:] for key in every}
+    columns = {}
+    if len(names) > 1:
+        columns["Model"] = [names[model] for model, _, _ in keys]
+    if len(tasks) > len({source for source, _ in tasks}):
+        columns["Prompt"] = [prompt for _, _, prompt in keys]
+    return columns
+
+
+def group_key(call: Call) -> GroupKey:
+    return call.model, call.case.source, call.prompt
+
+
+def reply_text(call: Call, width: int) -> str:
+    """Its start, on one line."""
+    return printable(" ".join((call.reply or "")[:500].split()), width)
 
 
 def whole_name(model: str, models: Collection[str]) -> str:
@@ -91,7 +115,7 @@ def points(difference: float) -> str:
     return text if float(text) else "0.0"
 
 
-def estimate(value: float) -> str:
+def fitted_text(value: float) -> str:
     """A fitted level, to two or three significant digits, and never fewer than its whole number has."""
     if abs(value) >= 100:
         return f"{value:,.0f}"
@@ -106,11 +130,6 @@ def p_text(p: float) -> str:
 
 def p_equals(p: float) -> str:
     return f"p {p_text(p)}" if p < SMALLEST_P else f"p = {p_text(p)}"
-
-
-def visible(text: str) -> str:
-    """Line breaks and every script are kept; what would hide or reorder text is spelled out."""
-    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def shortened(text: str, most: int) -> str:
@@ -133,16 +152,22 @@ def spelled(value: object) -> str:
 
 def expected(case: Case, *, pixels: bool = False) -> str:
     """The answer, as JSON if it has fields."""
-    return (
-        spelled(case.answer) if case.targets[0].field else wanted(case.targets[0], case if pixels else None)
-    )
+    if case.targets[0].field:
+        return spelled(case.answer)
+    return wanted(case.targets[0], case if pixels else None)
 
 
 def value_text(value: Any, target: Target, case: Case | None) -> str:
-    """A box or a point is in pixels of the image that was sent, if the case is given and has its size."""
-    size = case and next((image.size for image in case.images), None)
-    if size and target.kind in ("box", "point") and isinstance(value, (list, tuple)):
-        return f"{[round(share * size[at % 2]) for at, share in enumerate(value)]} px"
+    """If the case is given, a box or a point is in pixels of the image that was sent.
+
+    An import has no size, so there they stay fractions.
+    """
+    if case and target.kind in ("box", "point") and isinstance(value, (list, tuple)):
+        if size := next((image.size for image in case.images), None):
+            return f"{[round(share * size[at % 2]) for at, share in enumerate(value)]} px"
+        return f"[{', '.join(f'{share:.3g}' for share in value)}]"
+    if target.kind == "json" and value is not None:
+        return json.dumps(value, ensure_ascii=False)
     return spelled(value)
 
 
@@ -175,21 +200,3 @@ def could_reverse(gap: float, unread: float, whose: str) -> str:
         return ""
     effect = "reverse" if unread > gap + 1e-9 else "erase"
     return f"; unreadable or cut-off replies ({unread:.0%} of {whose}) could {effect} this"
-
-
-def html_text(tag: str, text: str) -> str:
-    """An element for a notebook. The class, and a span around each dollar, keep MathJax out of it."""
-    safe = escape(visible(text)).replace("$", "<span>$</span>")
-    return f'<{tag} class="tex2jax_ignore mathjax_ignore">{safe}</{tag}>'
-
-
-def html_list(title: str, texts: Sequence[str], tag: str = "ul") -> str:
-    items = "".join(html_text("li", text) for text in texts)
-    return f"{html_text('p', title)}<{tag}>{items}</{tag}>" if texts else ""
-
-
-def html_table(table: Table) -> str:
-    rows = [("th", table.header), *(("td", row) for row in table.rows)]
-    cells = "".join(f"<tr>{''.join(html_text(tag, cell) for cell in row)}</tr>" for tag, row in rows)
-    note = html_text("p", table.note) if table.note else ""
-    return f"<table>{html_text('caption', table.title)}{cells}</table>{note}"

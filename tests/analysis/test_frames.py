@@ -4,7 +4,7 @@ import pytest
 
 from eyechart.analysis.analyse import analyse
 from eyechart.analysis.compare import compare
-from eyechart.analysis.table import calls_table, findings_table, summary_table, thresholds_table
+from eyechart.analysis.frames import calls_frame, findings_frame, summary_frame, thresholds_frame
 from eyechart.errors import InputError
 from eyechart.summary.export import score_json
 from tests.support.studies import make_score
@@ -25,7 +25,7 @@ def swept(tmp_path_factory):
 
 
 def test_the_calls_group_into_the_tallies(swept):
-    calls = calls_table([swept])
+    calls = calls_frame([swept])
     accuracies = {model: tally.accuracy for model, tally in swept.models.items()}
     assert calls.groupby("model").correct.mean().to_dict() == accuracies
     assert [str(calls[name].dtype) for name in ("rep", "count", "duration_ms")] == [
@@ -40,7 +40,7 @@ def test_the_calls_group_into_the_tallies(swept):
 def test_factors_keep_their_types_and_text_stays_as_it_was_sent(tmp_path):
     factors = [{"model": "GX", "n": 1, "lit": True, "mixed": 1, "huge": 10**30}, {"mixed": "a"}]
     cases = [{"kind": "text", "answer": "a", "factors": each} for each in factors]
-    calls = calls_table([make_score(tmp_path, cases, lambda *_: MARKUP)])
+    calls = calls_frame([make_score(tmp_path, cases, lambda *_: MARKUP)])
     assert list(map(str, calls.dtypes[-5:].sort_index())) == [
         "string",
         "object",
@@ -55,30 +55,30 @@ def test_factors_keep_their_types_and_text_stays_as_it_was_sent(tmp_path):
 def test_replies_that_cannot_be_scored_have_rows_and_no_figures(tmp_path):
     code = {"toy": {"code": {"class": "Toy", "file": "toy.py", "sha256": "0" * 64}}}
     score = make_score(tmp_path, [{"kind": "code", "answer": "dog"}], probes=code)
-    calls = calls_table([score])
+    calls = calls_frame([score])
     assert (calls.outcome[0], calls.reply[0]) == ("unscored", "dog")
     assert "--code FILE" in calls.attrs["caveats"][0]
     with pytest.raises(InputError, match="--code FILE"):
-        summary_table([score])
+        summary_frame([score])
 
 
 def test_the_summary_has_the_groups_of_score_json(swept):
-    summary, groups = summary_table([swept]), score_json(swept)["groups"]
+    summary, groups = summary_frame([swept]), score_json(swept)["groups"]
     assert list(summary) == list(groups[0])
     assert list(summary.interval) == [group["interval"] for group in groups]
     assert summary.chance.dtype == "float64"
-    assert next(iter(summary_table([swept, swept]))) == "study"
+    assert next(iter(summary_frame([swept, swept]))) == "study"
 
 
 def test_a_threshold_off_either_end_says_which(swept):
-    table = thresholds_table(analyse([swept]))
+    table = thresholds_frame(analyse([swept]))
     assert " ".join(table) == "model probe prompt difficulty threshold interval calls beyond"
     assert list(table.beyond.fillna("")) == ["hardest", "", "easiest"]
     assert list(table.threshold.fillna(0)) == pytest.approx([0, 4.5, 0], abs=0.01)
     assert list(table.calls) == [60] * 3
 
 
-@pytest.mark.parametrize("table", [thresholds_table, findings_table])
+@pytest.mark.parametrize("table", [thresholds_frame, findings_frame])
 def test_an_empty_table_has_its_columns_and_types(swept, tmp_path, table):
     empty, full = table(analyse([make_score(tmp_path)])), table(analyse([swept]))
     assert (empty.empty, full.empty) == (True, False)

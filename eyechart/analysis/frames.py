@@ -14,14 +14,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eyechart.analysis.results import Analysis
 from eyechart.analysis.streamed import StreamedScore
-from eyechart.analysis.wording import all_notes, files_of, for_each_target
 from eyechart.core.files import Json
 from eyechart.core.protocols import at
 from eyechart.core.records import Case, Scored
 from eyechart.errors import InputError, require_extra
 from eyechart.store.layouts import stored_calls
-from eyechart.summary.export import score_json
+from eyechart.summary.export import model_json, score_json
+from eyechart.summary.ranking import ranking
 from eyechart.summary.score import Score
+from eyechart.summary.wording import all_notes, files_of, for_each_target
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -133,9 +134,12 @@ def call_rows(score: Score, columns: Sequence[str], factors: Sequence[str]) -> I
 
 def optional_columns(scores: Sequence[Score]) -> list[str]:
     """Those that the studies' cases call for."""
-    cases = [call.case for score in scores for call in score.study.calls]
-    copies = any(case.derived and not case.control for case in cases)
-    needed = any(map(files_of, cases)), any(case.targets[0].field for case in cases), copies, copies
+
+    def some(test: Callable[[Case], object]) -> bool:
+        return any(test(call.case) for score in scores for call in score.study.calls)
+
+    copies = some(lambda case: case.derived and not case.control)
+    needed = some(files_of), some(lambda case: case.targets[0].field), copies, copies
     return list(compress(OPTIONAL_COLUMNS, needed))
 
 
@@ -151,7 +155,7 @@ def factor_columns(scores: Sequence[Score], columns: Sequence[str]) -> dict[str,
     return names
 
 
-def calls_table(scores: Sequence[Score]) -> DataFrame:
+def calls_frame(scores: Sequence[Score]) -> DataFrame:
     """A row for each planned call, controls included. A reply that could not be scored is `unscored`."""
     types = {"study": TEXT, **{name: column.dtype for name, column in COLUMNS.items()}}
     types.update(dict.fromkeys((*_STUDY_COLUMNS, *optional_columns(scores)), TEXT))
@@ -162,7 +166,7 @@ def calls_table(scores: Sequence[Score]) -> DataFrame:
     return data_frame(types, rows, scores)
 
 
-def summary_table(scores: Sequence[Score]) -> DataFrame:
+def summary_frame(scores: Sequence[Score]) -> DataFrame:
     """A row for each model, probe and prompt, with the keys of the groups of `score --json`."""
     refuse_judgments(scores)
     records = [{"study": score.name, **group} for score in scores for group in score_json(score)["groups"]]
@@ -174,7 +178,14 @@ def summary_table(scores: Sequence[Score]) -> DataFrame:
     return _of_records(types, records, scores)
 
 
-def thresholds_table(analysis: Analysis) -> DataFrame:
+def ranking_frame(score: Score) -> DataFrame:
+    """A row for each model, the best first, with the keys of `models` in `score --json`."""
+    types = {"model": "object", "planned": "int64", "correct": "int64", "accuracy": "float64"}
+    types |= {"interval": "object", "cost": "float64", "latency_ms": "object", "reach": "float64"}
+    return _of_records(types, list(map(model_json, ranking(score))), [score])
+
+
+def thresholds_frame(analysis: Analysis) -> DataFrame:
     """A row for each model, prompt and probe that has a difficulty."""
     types = {
         **_GROUP,
@@ -185,14 +196,14 @@ def thresholds_table(analysis: Analysis) -> DataFrame:
         "beyond": "object",
     }
     records = [
-        {**vars(group), **{name: getattr(group.acuity.fit, name) for name in types}}
+        {**vars(group), **{name: getattr(group.curve.fit, name) for name in types}}
         for group in analysis.groups
-        if group.acuity
+        if group.curve
     ]
     return _of_records(types, records, analysis.scores)
 
 
-def findings_table(analysis: Analysis) -> DataFrame:
+def findings_frame(analysis: Analysis) -> DataFrame:
     """A row for each finding, the most important first."""
     types = {
         "text": TEXT,

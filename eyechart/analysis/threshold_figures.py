@@ -30,9 +30,9 @@ from eyechart.analysis.canvas import (
     shared_chance,
     wrapped,
 )
-from eyechart.analysis.results import Acuity, Analysis, Group, by_task
-from eyechart.analysis.wording import estimate
+from eyechart.analysis.results import Analysis, Curve, Group, by_task
 from eyechart.summary.tally import Tally
+from eyechart.summary.wording import fitted_text
 
 CARD_KEY = (
     "A longer bar is better. Each runs from the easiest level to the model's threshold, where it has fallen "
@@ -53,7 +53,7 @@ _TRACK = "#eef0f2"
 
 
 def _graded(analysis: Analysis) -> list[Group]:
-    return [group for group in analysis.groups if group.acuity]
+    return [group for group in analysis.groups if group.curve]
 
 
 def cards(analysis: Analysis) -> Iterator[Drawing]:
@@ -63,14 +63,14 @@ def cards(analysis: Analysis) -> Iterator[Drawing]:
     reached: dict[str, list[float]] = {}
     for group in graded:
         own = reached.setdefault(names[group.study, group.model], [])
-        if group.acuity and (share := group.acuity.share_seen) is not None:
+        if group.curve and (share := group.curve.fit.reach) is not None:
             own.append(share)
     for models in pages(sorted(reached, key=lambda model: -fmean(reached[model] or [0])), 12):
         shown = [group for group in graded if names[group.study, group.model] in models]
         for page in pages(list(by_task(shown).items()), 18):
             figure, panels = _card_axes(len(page), models)
             for panel, (task, groups) in zip(panels, page):
-                lanes = {names[group.study, group.model]: group.acuity for group in groups if group.acuity}
+                lanes = {names[group.study, group.model]: group.curve for group in groups if group.curve}
                 _draw_lanes(panel, task, [lanes.get(model) for model in models], [series[m] for m in models])
             studies = {group.study for _, groups in page for group in groups}
             yield Drawing(
@@ -103,46 +103,46 @@ def _card_axes(count: int, models: Sequence[str]) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Acuity | None], series: Sequence[Look]) -> None:
+def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Curve | None], series: Sequence[Look]) -> None:
     first, *others = filter(None, lanes)
     ladder = first.joint_ladder(*others)
     last = len(ladder) - 1
-    for row, (acuity, look) in enumerate(zip(lanes, series)):
+    for row, (curve, look) in enumerate(zip(lanes, series)):
         colour = look["color"]
-        if acuity is None:
+        if curve is None:
             continue
         panel.barh(row, last, 0.72, color=_TRACK)
-        if reach := acuity.reach(ladder):
+        if reach := curve.fit.rungs(ladder):
             low, at, high = reach
-            beyond = acuity.fit.beyond
+            beyond = curve.fit.beyond
             panel.barh(row, at, 0.72, color=colour, alpha=0.38, linewidth=0)
             panel.plot([low, high], [row, row], color=colour, linewidth=1.1, solid_capstyle="butt")
             marker = {"easiest": "<", "hardest": ">"}.get(beyond or "", "o")
             panel.plot(at, row, marker, color=colour, markersize=4.6, mec="white", mew=0.5, clip_on=False)
-        ink = GREY if acuity.fit.threshold is None else "black"
+        ink = GREY if curve.fit.threshold is None else "black"
         place: Look = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
-        panel.annotate(_brief(acuity), (1, row), (5, 0), va="center", size=6.5, color=ink, **place)
+        panel.annotate(_brief(curve), (1, row), (5, 0), va="center", size=6.5, color=ink, **place)
     steps = 3 if last % 3 == 0 or last % 2 else 2
     ticks = sorted({round(last * step / steps) for step in range(steps + 1)})
-    panel.set_xticks(ticks, [estimate(ladder[tick]) for tick in ticks])
+    panel.set_xticks(ticks, [fitted_text(ladder[tick]) for tick in ticks])
     panel.set_xlim(0, last)
     panel.set_title(wrapped(task, 22, 2), pad=10.5)
-    axis = wrapped(first.axis, 34, 1)
+    axis = wrapped(first.fit.axis, 34, 1)
     panel.annotate(axis, (0, 1), (0, 2.5), "axes fraction", "offset points", size=6, color=GREY)
 
 
-def _brief(acuity: Acuity) -> str:
-    fit = acuity.fit
+def _brief(curve: Curve) -> str:
+    fit = curve.fit
     if fit.threshold is not None:
-        return estimate(fit.threshold)
+        return fitted_text(fit.threshold)
     if fit.beyond is None:
         return "none"
-    end = acuity.ladder[-1 if fit.beyond == "hardest" else 0]
-    return f"{'>' if end == max(acuity.ladder) else '<'} {estimate(end)}"
+    end = curve.fit.ladder[-1 if fit.beyond == "hardest" else 0]
+    return f"{'>' if end == max(curve.fit.ladder) else '<'} {fitted_text(end)}"
 
 
-class _Sweep(NamedTuple):
-    acuity: Acuity
+class _Series(NamedTuple):
+    curve: Curve
     look: Look
     is_finding: bool
 
@@ -157,26 +157,24 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
         if each.kind == "cliff"
     }
     for name, degraded in ("difficulty", False), ("degradation", True):
-        graded = [group for group in _graded(analysis) if group.acuity and bool(group.acuity.of) == degraded]
+        graded = [group for group in _graded(analysis) if group.curve and bool(group.curve.of) == degraded]
         for page in pages(list(by_task(graded).items()), 15):
             columns = 2 if len(page) == 4 else 3
             figure, panels = grid([task for task, _ in page], columns, [1.2] * len(page))
             used: dict[str, Look] = {}
             for panel, (_, groups) in zip(panels, page):
-                sweeps = []
+                lines = []
                 for group in groups:
                     look = used.setdefault(model := names[group.study, group.model], series[model])
                     found = (group.study, group.model, group.probe, group.prompt) in cliffs
-                    sweeps += [_Sweep(group.acuity, look, found)] if group.acuity else []
-                _draw_sweeps(panel, sweeps)
+                    lines += [_Series(group.curve, look, found)] if group.curve else []
+                _draw_series(panel, lines)
                 accuracy_axis(panel, shared_chance(group.tally for group in groups))
             add_legend(figure, used)
             adaptive = any(group.source.adaptive for _, groups in page for group in groups)
             key = DIFFICULTY_KEY + CLEAN_KEY * degraded + ADAPTIVE_KEY * adaptive
             key += BANDS_KEY * any(
-                g.acuity is not None and _points(g.acuity) is not g.acuity.levels
-                for _, own in page
-                for g in own
+                g.curve is not None and _points(g.curve) is not g.curve.levels for _, own in page for g in own
             )
             studies = {group.study for _, groups in page for group in groups}
             yield Drawing(
@@ -189,43 +187,42 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
             )
 
 
-def _draw_sweeps(panel: Axes, sweeps: Sequence[_Sweep]) -> None:
-    first = sweeps[0].acuity
-    levels = sorted(first.joint_ladder(*(sweep.acuity for sweep in sweeps)))
+def _draw_series(panel: Axes, lines: Sequence[_Series]) -> None:
+    first = lines[0].curve
+    levels = sorted(first.joint_ladder(*(line.curve for line in lines)))
     log_scale = levels[0] > 0 and _widest_gap(np.log(levels).tolist()) < _widest_gap(levels)
-    for place, sweep in enumerate(sweeps):
-        acuity = sweep.acuity
-        tallies = _points(acuity)
-        aside = nudge(place, len(sweeps)) * min(
-            0.08, 0.4 / len(levels if acuity.adaptive else tallies)
-        )  # as a share of the axis
+    for place, line in enumerate(lines):
+        curve = line.curve
+        tallies = _points(curve)
+        room = min(0.08, 0.4 / len(levels if curve.adaptive else tallies))  # as a share of the axis
+        aside = nudge(place, len(lines)) * room
         if log_scale:
             moved = [level * (levels[-1] / levels[0]) ** aside for level in tallies]
         else:
             moved = [level + aside * (levels[-1] - levels[0]) for level in tallies]
         points = dict(zip(moved, tallies.values()))
-        joined = acuity.fit.threshold is None
-        if acuity.adaptive:  # most levels have a call or two, whose bars would fill the panel
+        joined = curve.fit.threshold is None
+        if curve.adaptive:  # most levels have a call or two, whose bars would fill the panel
             shares, sizes = zip(*((tally.accuracy, 1.5 * tally.planned) for tally in points.values()))
-            panel.scatter(moved, shares, sizes, alpha=0.6, linewidths=0, **sweep.look)
+            panel.scatter(moved, shares, sizes, alpha=0.6, linewidths=0, **line.look)
         else:
-            draw_points(panel, points, {**sweep.look, "markersize": 3, "linewidth": 0.5}, joined=joined)
-        _draw_fit(panel, sweep)
-        if acuity.clean and acuity.clean.accuracy is not None:
-            panel.axhline(acuity.clean.accuracy, color=sweep.look["color"], linewidth=0.6, alpha=0.6)
-    name = first.axis
+            draw_points(panel, points, {**line.look, "markersize": 3, "linewidth": 0.5}, joined=joined)
+        _draw_fit(panel, line)
+        if curve.clean and curve.clean.accuracy is not None:
+            panel.axhline(curve.clean.accuracy, color=line.look["color"], linewidth=0.6, alpha=0.6)
+    name = first.fit.axis
     level_axis(panel, f"← {name}" if first.harder == "lower" else f"{name} →", levels, log_scale=log_scale)
 
 
-def _points(acuity: Acuity) -> dict[float, Tally]:
+def _points(curve: Curve) -> dict[float, Tally]:
     """By level. Many levels of a call or two each would fill the panel with bars, so they go in bands."""
-    levels, calls = list(acuity.levels), acuity.calls
-    if acuity.adaptive or len(levels) <= MOST_POINTS:
-        return acuity.levels
+    levels, calls = list(curve.levels), curve.calls
+    if curve.adaptive or len(levels) <= MOST_POINTS:
+        return curve.levels
     bands = (levels[len(levels) * at // BANDS : len(levels) * (at + 1) // BANDS] for at in range(BANDS))
     return {
         median(band): Tally(
-            [each for level in band for each in acuity.levels[level]], calls.rules, calls.cluster
+            [each for level in band for each in curve.levels[level]], calls.rules, calls.cluster
         )
         for band in bands
     }
@@ -235,15 +232,17 @@ def _widest_gap(places: Sequence[float]) -> float:
     return float(np.diff(places).max() / np.ptp(places))
 
 
-def _draw_fit(panel: Axes, sweep: _Sweep) -> None:
+def _draw_fit(panel: Axes, line: _Series) -> None:
     """A curve with no threshold is left out: it can only fall towards chance, whatever the points do."""
-    acuity, fit, colour = sweep.acuity, sweep.acuity.fit, sweep.look["color"]
+    curve, fit, colour = line.curve, line.curve.fit, line.look["color"]
     if fit.threshold is None or fit.interval is None:
         return
-    style = "solid" if sweep.is_finding else "dashed"
-    panel.plot(acuity.ladder, fit.curve, color=colour, linestyle=style, linewidth=1.4)
+    style = "solid" if line.is_finding else "dashed"
+    panel.plot(curve.fit.ladder, fit.curve, color=colour, linestyle=style, linewidth=1.4)
     low, high = fit.interval
-    ends = [min(acuity.ladder) if low is None else low, max(acuity.ladder) if high is None else high]
-    panel.plot(ends, [acuity.criterion] * 2, color=colour, linewidth=2.5, alpha=0.35, solid_capstyle="butt")
+    ends = [min(curve.fit.ladder) if low is None else low, max(curve.fit.ladder) if high is None else high]
+    panel.plot(
+        ends, [curve.fit.criterion] * 2, color=colour, linewidth=2.5, alpha=0.35, solid_capstyle="butt"
+    )
     ring: Look = {"color": colour, "markerfacecolor": "white", "markersize": 5.5, "zorder": 4}
-    panel.plot([fit.threshold], [acuity.criterion], "o", **ring)
+    panel.plot([fit.threshold], [curve.fit.criterion], "o", **ring)

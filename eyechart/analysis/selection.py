@@ -1,4 +1,4 @@
-"""Selecting and grouping rows of the table of calls, and the factors by which they are grouped."""
+"""Selections of a study's calls, and the factors by which they are grouped."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from eyechart.analysis.frames import COLUMNS
 from eyechart.analysis.inference import Counts
 from eyechart.analysis.results import Level
-from eyechart.analysis.table import COLUMNS
-from eyechart.analysis.wording import level_text
 from eyechart.core.kinds import KINDS
 from eyechart.core.records import DEGRADATIONS, Case, Scored, Source
 from eyechart.summary.baselines import best_constant, mean_chance
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
+from eyechart.summary.wording import level_text
 
 CLOSED = ("yes_no", "choice", "letter")  # the kinds whose answers can be listed
 NUMERIC = ("count", "number")
@@ -40,7 +40,7 @@ class Hits(NamedTuple):
         return self.hits / self.calls if self.calls else 0.0
 
 
-class CallTable:
+class CallColumns:
     """The columns that the tests need, for a study's calls. Many selections of rows share one."""
 
     def __init__(self, score: Score) -> None:
@@ -80,14 +80,14 @@ def value_read(scored: Scored) -> Any:
 class Calls(Tally):
     """Some rows of a study's table. As a Tally, it gets its figures from the same code as `score`."""
 
-    def __init__(self, table: CallTable, rows: Any) -> None:
+    def __init__(self, table: CallColumns, rows: Any) -> None:
         whole = table.whole
         super().__init__([whole.scored[row] for row in rows.tolist()], whole.rules, whole.cluster)
         self.table, self.rows = table, rows
 
     @classmethod
     def of(cls, score: Score) -> Calls:
-        return cls(CallTable(score), np.arange(len(score.scored)))
+        return cls(CallColumns(score), np.arange(len(score.scored)))
 
     @property
     def source(self) -> Source:
