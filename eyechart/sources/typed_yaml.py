@@ -170,6 +170,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str) -> str:
         hint = "; use spaces, not tabs"
     elif "\xa0" in "".join(text.split("\n")[: number + 1]):
         hint = "; the file holds no-break spaces, as text from a web page does: type plain ones"
+    elif line.startswith("```"):
+        hint = "; remove the ``` lines, which belong to the page that it was copied from"
     elif "another document" in str(error.problem):
         return f"line {number + 1}: a second document starts here; remove the ---"
     elif re.search(r": +\{question\}", line):

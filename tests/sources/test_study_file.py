@@ -135,6 +135,7 @@ def test_prompts_are_chosen_and_defined_in_one_list(load):
         ("hypotheses: [{probe: ocr}]", "lacks factor"),
         ("reps: 1\nreps: 2", "line 2: duplicate key 'reps'"),
         ("probes:\n\t- ocr", "not tabs"),
+        ("```yaml\nprobes: ocr\n```", "remove the ``` lines"),
         ("prompts:\n- id: a\n  template: {question} Why?", "put quotes"),
         ("prompts: {id: a, template: '{Question}?'}", "did you mean {question}"),
         ("prompts: {id: a, template: '{{question}}?'}", "did you mean {question}"),
