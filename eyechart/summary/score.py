@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
-from pathlib import Path
 
 from eyechart.core.files import Json, digest
 from eyechart.core.kinds import KINDS
 from eyechart.core.records import Call, Case, Mark, Scored
-from eyechart.core.score import MAX_SECONDS, Scorer, can_limit_time, read_reply, score
+from eyechart.core.score import Scorer, can_limit_time, read_reply, score
 from eyechart.core.verify import Study
-from eyechart.errors import EvidenceError, InputError
+from eyechart.errors import InputError
 from eyechart.rules import CURRENT, name_of, released_rules
-from eyechart.store.layouts import rare_collections, verify_folder
+from eyechart.store.layouts import rare_collections
 from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import Threshold, thresholds
 
+MOST_ON_ONE_CORE = 6000  # calls
 UNSCORED = "unscored"  # in an export, the outcome of a reply whose probe's Python is absent or has failed
-_TRIAL = "import sys; sys.path.append(sys.argv[1]); import eyechart.summary.score as s; s.trial(sys.argv[2])"
 
 
 class Score:
@@ -128,15 +127,18 @@ class Score:
             for case in self.study.registration.cases.values()
             for target in case.targets
         }
-        if not can_limit_time() and (
-            any(KINDS[kind].takes_checks for _, kind in kinds) or not name_of(self.rules)
-        ):
-            _try_patterns_apart(self.study)
+        own_patterns = any(KINDS[kind].takes_checks for _, kind in kinds)
+        if not can_limit_time() and (own_patterns or not name_of(self.rules)):
+            from eyechart.summary.processes import try_patterns_apart
+
+            try_patterns_apart(self.study)
         failed: set[tuple[str, str]] = set()
         scorers = {name: self._scorer(name, failed) for name in sources if (name, "code") in kinds}
-        read = lru_cache(maxsize=8192)(partial(read_reply, self.rules))
+        scoring: Callable[..., list[Scored]] = score
+        if len(calls) > MOST_ON_ONE_CORE and (os.cpu_count() or 1) > 1 and name_of(self.rules):
+            from eyechart.summary.processes import score_on_all_cores as scoring
         with rare_collections():
-            scored = score(calls, self.rules, scorers, read)
+            scored = scoring(calls, self.rules, scorers, lru_cache(8192)(partial(read_reply, self.rules)))
         return _without(failed, scored) if failed else scored
 
     def _scorer(self, source: str, failed: set[tuple[str, str]]) -> Scorer:
@@ -177,30 +179,3 @@ def _without(failed: set[tuple[str, str]], scored: Sequence[Scored]) -> list[Sco
         else each
         for each in scored
     ]
-
-
-def _try_patterns_apart(study: Study) -> None:
-    """Where this thread cannot stop a pattern that runs away, a process that can be ended goes first."""
-    import subprocess
-
-    command = [sys.executable, "-I", "-S", "-c", _TRIAL, Path(__file__).parents[2], study.registration.folder]
-    try:
-        limit = 12 * MAX_SECONDS + len(study.calls) / 10
-        done = subprocess.run(list(map(str, command)), capture_output=True, timeout=limit)
-    except subprocess.TimeoutExpired:
-        raise EvidenceError(
-            "a pattern of this study cannot be used: it ran for minutes and was stopped"
-        ) from None
-    if done.stdout:
-        raise EvidenceError(done.stdout.decode("utf-8"))
-
-
-def trial(folder: str) -> None:
-    """The other process of `_try_patterns_apart`. It prints the refusal, if there is one."""
-    try:
-        study = verify_folder(Path(folder))
-        score(
-            study.calls, study.registration.rules, dict.fromkeys(study.registration.sources, lambda *_: None)
-        )
-    except EvidenceError as error:
-        sys.stdout.buffer.write(error.message.encode("utf-8", "backslashreplace"))
