@@ -15,7 +15,6 @@ import weakref
 from collections.abc import Iterator
 from enum import Enum
 from functools import partial
-from itertools import islice
 from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -23,7 +22,6 @@ from typing import Any
 from eyechart.core.files import sha256
 
 MAX_DEPTH = 12
-MAX_ITEMS = 1000  # of one container
 _CONSTANTS = (type(None), int, float, complex, str, bytes, range, Enum, PurePath)
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
@@ -62,7 +60,7 @@ def _digest(value: Any, within: tuple[int, ...]) -> str:
 
 
 def _all(values: Any, within: tuple[int, ...]) -> str:
-    return sha256(ascii([_digest(each, within) for each in islice(values, MAX_ITEMS)]).encode())
+    return sha256(ascii([_digest(each, within) for each in values]).encode())
 
 
 def _of_function(function: FunctionType, within: tuple[int, ...]) -> str:

@@ -56,6 +56,7 @@ def naming(word):
         naming,
         lambda word: naming(int(word)),
         lambda word: naming({"temperature": [float(word)]}),
+        lambda word: naming([*range(2000), word]),
         lambda word: naming(Sayer(word)),
         Sayer,
         lambda word: Sayer(word).__call__,
