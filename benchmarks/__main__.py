@@ -9,6 +9,7 @@ NAMES = (
     "hosted",
     "scale",
     "commands",
+    "features",
     "local_models",
     "calibration",
     "adaptive",

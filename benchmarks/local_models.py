@@ -1,15 +1,16 @@
 """Local models: `eyechart run` beside a plain transformers loop, each timed as a whole process.
 
-    python -m benchmarks.local_models [suite] [prompts] [distinct] [gpu]
+    python -m benchmarks.local_models [suite] [exam] [prompts] [distinct] [gpu]
 
 suite     SmolVLM-256M with its own preprocessing (17 tiles an image), on a sample of the six-probe suite
+exam      the same, on the first adaptive calls of each of the exam's probes
 prompts   the same model with tiling off, on `occlusion` with five prompts
 distinct  as `suite`, on noisy images in which no tile recurs, so that the tile cache cannot help
 gpu       LLaVA-1.5-7B's architecture with random weights, on the whole suite; left out without a GPU
 
 eyechart's time includes drawing the images, registering, journalling and sealing. The loop is handed the
 images and prompts ready made. It runs in the dtype that eyechart chose as this machine's fastest, at each
-batch size given, and its best time counts. The defaults take about eight minutes on two cores.
+batch size given, and its best time counts. The defaults take about twenty minutes on two cores.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ from benchmarks.measure import EYECHART, scratch, timed
 from eyechart.core.records import Response
 from eyechart.core.score import score
 from eyechart.core.verify import verify
-from eyechart.probes.registry import load_probe
+from eyechart.probes.registry import EXAM, load_probe
 from eyechart.text import percent, table
 
 HERE = Path(__file__).resolve().parent
@@ -50,6 +51,12 @@ class Work(NamedTuple):
 def suite(options: argparse.Namespace, folder: Path) -> Work:
     probes = [{"name": name, "n": options.suite} for name in SUITE]
     return Work({"probes": probes}, SMOLVLM, {"device": "cpu", "max_tokens": 32}, options.batch or [1])
+
+
+def exam(options: argparse.Namespace, folder: Path) -> Work:
+    asked = {"probes": list(EXAM), "adaptive": True, "n": options.exam}
+    settings = {"device": "cpu", "max_tokens": 32}
+    return Work(asked, SMOLVLM, settings, options.batch or [1])
 
 
 def prompts(options: argparse.Namespace, folder: Path) -> Work:
@@ -79,7 +86,7 @@ def gpu(options: argparse.Namespace, folder: Path) -> Work:
     return Work({"probes": probes}, model, {"max_tokens": 8}, options.batch or [1])
 
 
-ROWS = {row.__name__: row for row in (suite, prompts, distinct, gpu)}
+ROWS = {row.__name__: row for row in (suite, exam, prompts, distinct, gpu)}
 
 
 def measure(work: Work, folder: Path, loop_python: str) -> list[object]:
@@ -134,6 +141,7 @@ def main() -> None:
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help="default: all that this machine can run")
     parser.add_argument("--suite", type=int, default=1, metavar="N", help="cases or pairs of each probe (1)")
+    parser.add_argument("--exam", type=int, default=2, metavar="N", help="calls of each probe (2)")
     parser.add_argument("--occlusion", type=int, default=4, metavar="N", help="images for `prompts` (4)")
     parser.add_argument("--distinct", type=int, default=1, metavar="N", help="images for `distinct` (1)")
     parser.add_argument("--share", type=float, default=1.0, help="share of the suite for `gpu` (1.0)")

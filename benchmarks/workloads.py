@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import gzip
 import json
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,23 +45,29 @@ def write_rows(path: Path, rows: Iterator[dict[str, object]]) -> Path:
 
 
 def photos(folder: Path, options: argparse.Namespace) -> Rows:
-    """Needs about 6 MB of disk for each photograph."""
+    """The same calls from both sides. Needs about 6 MB of disk for each photograph."""
     count, study = options.photos, folder / "study"
-    table_file = write_photos(folder, count)
-    ladder = ["--degrade", "blur", "--adaptive"]
     yield (
-        f"register {count:,}, with an adaptive blur",
-        timed(*EYECHART, "register", "--cases", table_file, *ladder, "-o", study),
+        f"register {count:,}",
+        timed(*EYECHART, "register", "--cases", write_photos(folder, count), "-o", study),
     )
-    sent = min(count, 2000)
-    rows = ({"image": str(folder / f"{number}.jpg"), "question": "How many?"} for number in range(sent))
+    rows = ({"image": str(folder / f"{number}.jpg"), "question": "How many?"} for number in range(count))
     cases = write_rows(folder / "cases.jsonl", rows)
+    os.sync()  # or the side that goes first would wait for the registration's files to be written
     with serving(0.2) as url:
         yield (
-            f"bare requests sends {sent:,}",
+            "bare requests sends them",
             timed(sys.executable, PEERS / "bare_requests.py", cases, url, CONCURRENCY),
         )
-        yield f"record {count:,} and the ladder", timed(*recording(url), "--inputs", study)
+        yield "record, seal, verify and score them", timed(*recording(url), "--inputs", study)
+
+
+def blurred(folder: Path, options: argparse.Namespace) -> Rows:
+    count, study = options.blurred, folder / "study"
+    asked = ["--cases", write_photos(folder, count), "--degrade", "blur", "--adaptive"]
+    yield f"register {count:,}, with an adaptive blur", timed(*EYECHART, "register", *asked, "-o", study)
+    with serving(0.2) as url:
+        yield "record them and the ladder", timed(*recording(url), "--inputs", study)
 
 
 def replies(folder: Path, options: argparse.Namespace) -> Rows:
@@ -111,13 +118,14 @@ def exam(folder: Path, options: argparse.Namespace) -> Rows:
     yield "score, with 150 thresholds", timed(*EYECHART, "score", folder / "exam")
 
 
-PARTS = {part.__name__: part for part in (photos, replies, reuse, exam)}
+PARTS = {part.__name__: part for part in (photos, blurred, replies, reuse, exam)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="NAME", help=", ".join(PARTS))
-    parser.add_argument("--photos", type=int, default=5000)
+    parser.add_argument("--photos", type=int, default=2000)
+    parser.add_argument("--blurred", type=int, default=5000)
     parser.add_argument("--calls", type=int, default=100_000)
     parser.add_argument("--fraction", type=int, default=10, help="Inspect AI scores one reply in so many")
     options = parser.parse_args()
