@@ -214,7 +214,7 @@ def _picture(side: int, path: Path) -> Json | None:
     pixels.info.clear()
     file, form = io.BytesIO(), "webp"
     if drawn:  # exactly as it was shown, since JPEG would alter a faint or tiny mark
-        pixels.save(file, form, lossless=True, method=1, quality=20)
+        pixels.save(file, form, lossless=True, method=1, quality=0)
     if not 0 < file.tell() <= MOST_LOSSLESS:
         file, form = io.BytesIO(), "jpeg"
         # Halving the colour's resolution suits a photograph, and smears a drawing's edges.

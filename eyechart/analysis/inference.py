@@ -145,10 +145,9 @@ def difference(a: Cases, b: Cases) -> Difference | None:
     clusters_a, right_a, unread_a, clusters_b, right_b, unread_b = zip(*shared)
     count, gaps = len(shared), np.subtract(right_a, right_b)
     weaker, stronger = (unread_b, unread_a) if gaps.sum() > 0 else (unread_a, unread_b)
-    ties = coo_array(
-        (np.ones(count), (_numbered(clusters_a), count + _numbered(clusters_b))), (2 * count,) * 2
-    )
-    cluster = _numbered(connected_components(ties, directed=False)[1][_numbered(clusters_a)].tolist())
+    in_a, in_b = _numbered(clusters_a), count + _numbered(clusters_b)
+    ties = coo_array((np.ones(count), (in_a, in_b)), (2 * count, 2 * count))
+    cluster = _numbered(connected_components(ties, directed=False)[1][in_a].tolist())
     return Difference(
         count,
         math.fsum(right_a) / count,

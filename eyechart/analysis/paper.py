@@ -2,23 +2,50 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 
 from eyechart.analysis.overview import Overview, overviews
 from eyechart.analysis.overwrite import FIRST_LINES
 from eyechart.analysis.results import Analysis, by_task, groups_heading
-from eyechart.summary.markup import latex_table, markdown_table
+from eyechart.summary.markup import markdown_table
 from eyechart.summary.ranking import REACH_NOTE, reach_text, weighted_accuracy
 from eyechart.summary.scorecard import threshold_table
 from eyechart.summary.tally import Tally
 from eyechart.summary.wording import EQUAL_WEIGHTS, accuracy_text, notes
-from eyechart.text import TextTable
+from eyechart.text import TextTable, printable
+
+_LATEX = str.maketrans(
+    {
+        **{char: f"\\{char}" for char in "#$%&_{}"},
+        **{char: f"{{{char}}}" for char in "[]*"},  # after a row's end, these would be read as its options
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+_LIGATURE = re.compile(r"([-,'])(?=\1)")  # TeX would print -- as one dash
+# pdfLaTeX stops at a character that it has no glyph for, so there it prints the code point.
+_NOT_LATIN = re.compile("[^ -\u017e–—‘’“”…€]|[ĦħĸĿŀŉŦŧ]")
+_FALLBACK = r"\providecommand{\eyechartchar}[2]{\ifdefined\Umathcode #1\else[U+#2]\fi}"
 
 
 def paper_tables(analysis: Analysis, suffix: str) -> str:
-    write = latex_table if suffix == ".tex" else markdown_table
-    first = FIRST_LINES[suffix] + "\n% It needs \\usepackage{booktabs,adjustbox}." * (suffix == ".tex")
-    return "\n\n".join([first, *(write(t) for each in overviews(analysis) for t in _tables(each))]) + "\n"
+    tables = [table for overview in overviews(analysis) for table in _tables(overview)]
+    if suffix == ".md":
+        return "\n\n".join([FIRST_LINES[suffix], *map(markdown_table, tables)]) + "\n"
+    body = "\n\n".join(map(_latex_table, tables))
+    opening = [
+        FIRST_LINES[suffix],
+        r"% It needs \usepackage{booktabs,adjustbox} and \usepackage[T1]{fontenc}.",
+    ]
+    if r"\eyechartchar" in body:
+        opening += ["% To print other scripts, use XeLaTeX or LuaLaTeX with a font that has them.", _FALLBACK]
+    return "\n".join([*opening, "", body, ""])
 
 
 def _tables(overview: Overview) -> Iterator[TextTable]:
@@ -72,3 +99,17 @@ def _accuracy(tally: Tally) -> str:
     if found := weighted_accuracy(tally):
         return f"{_share(found.share)} ({' to '.join(map(_share, found.interval))})"
     return f"incomplete: {accuracy_text(tally)}"
+
+
+def _latex_table(table: TextTable) -> str:
+    header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in (table.header, *table.rows))
+    columns = "l" * table.left + "r" * (len(table.header) - table.left)
+    opening = r"\begin{table*}", r"\centering", rf"\caption{{{_latex_text(table.title)}}}", r"\medskip"
+    box = r"\begin{adjustbox}{max width=\textwidth}", rf"\begin{{tabular}}{{{columns}}}"
+    closing = r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table*}"
+    return "\n".join([*opening, *box, r"\toprule", header, r"\midrule", *rows, *closing])
+
+
+def _latex_text(text: str) -> str:
+    escaped = _LIGATURE.sub(r"\1{}", printable(text).translate(_LATEX))
+    return _NOT_LATIN.sub(lambda found: rf"\eyechartchar{{{found[0]}}}{{{ord(found[0]):04X}}}", escaped)

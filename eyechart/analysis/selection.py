@@ -58,8 +58,7 @@ class CallColumns:
         columns["role"] = np.array([_role(each.call.case) for each in whole], dtype=object)
         columns["reps"] = np.array([each.call.arm.reps for each in whole])
         self.score, self.whole, self.columns = score, whole, columns
-        # By the ids of the cases. The search is slow, and its result is the same for each model and prompt.
-        self.best_constants: dict[tuple[str, ...], tuple[Any, float] | None] = {}
+        self.constants_tried: dict[Hashable, bool] = {}  # each model and prompt tries much the same ones
 
 
 def _role(case: Case) -> str | None:
@@ -147,10 +146,7 @@ class Calls(Tally):
 
     @cached_property
     def best_constant(self) -> tuple[Any, float] | None:
-        known, ids = self.table.best_constants, tuple(case.id for case in self.cases)
-        if ids not in known:
-            known[ids] = best_constant(self.rules, self.cases)
-        return known[ids]
+        return best_constant(self.rules, self.cases, self.table.constants_tried)
 
     @cached_property
     def guessing(self) -> float | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from itertools import product
 from typing import Any
 
 from eyechart.core.files import Json
@@ -35,8 +36,14 @@ def matches(rules: Json, target: Target, value: Any) -> bool:
     return usable and kind.accepts(target, value, rules["kinds"][target.kind])
 
 
-def best_constant(rules: Json, cases: Sequence[Case]) -> tuple[Any, float] | None:
-    """Of the commonest expected answers, the one that scores best when given every time, and its accuracy."""
+def best_constant(
+    rules: Json, cases: Sequence[Case], tried: dict[Hashable, bool] | None = None
+) -> tuple[Any, float] | None:
+    """Of the commonest expected answers, the one that scores best when given every time, and its accuracy.
+
+    Searches under the same rules may share `tried`, which keeps whether each answer passed each check.
+    """
+    known = {} if tried is None else tried
     weights: Counter[tuple[str, Any, str | None]] = Counter()
     examples = {}
     answers: Counter[Any] = Counter()
@@ -52,10 +59,12 @@ def best_constant(rules: Json, cases: Sequence[Case]) -> tuple[Any, float] | Non
     # Under a tolerance a rare answer can cover more cases than the commonest, so more are tried.
     tolerant = any(tolerance for _, _, tolerance in weights)
     tries = max(1, min(_MOST_TRIALS // len(weights), len(answers) if tolerant else 3))
-    hits = {
-        answer: sum(weight for check, weight in weights.items() if matches(rules, examples[check], answer))
-        for answer, _ in answers.most_common(tries)
-    }
+    hits = dict.fromkeys((answer for answer, _ in answers.most_common(tries)), 0)
+    for answer, (check, weight) in product(hits, weights.items()):
+        trial = answer, check, examples[check].options
+        if trial not in known:
+            known[trial] = matches(rules, examples[check], answer)
+        hits[answer] += weight * known[trial]
     best = max(hits, key=hits.__getitem__)
     return best, hits[best] / len(cases)
 

@@ -1,4 +1,4 @@
-"""Text and tables as HTML, Markdown and LaTeX. In each, a user's or a model's text stays text."""
+"""Text and tables as HTML and Markdown. In both, a user's or a model's text stays text."""
 
 from __future__ import annotations
 
@@ -11,18 +11,6 @@ from eyechart.text import TextTable, printable
 # Control characters, lone surrogates, non-characters, and the marks that reorder the text around them.
 _HIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])")  # inside a word, _ means nothing
-_LATEX = str.maketrans(
-    {
-        **{char: f"\\{char}" for char in "#$%&_{}"},
-        **{char: f"{{{char}}}" for char in "[]*"},  # after a row's end, these would be read as its options
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
 
 
 def visible(text: str) -> str:
@@ -61,15 +49,3 @@ def markdown_table(table: TextTable) -> str:
     rule = "|" + "---|" * table.left + "--:|" * (len(table.header) - table.left)
     caption = markdown_text(". ".join(filter(None, (table.title, table.note))))
     return "\n".join([header, rule, *rows, "", caption]).rstrip()
-
-
-def latex_table(table: TextTable) -> str:
-    def text(cell: str) -> str:
-        return printable(cell).translate(_LATEX)
-
-    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
-    columns = "l" * table.left + "r" * (len(table.header) - table.left)
-    opening = r"\begin{table*}", r"\centering", rf"\caption{{{text(table.title)}}}"
-    box = r"\begin{adjustbox}{max width=\textwidth}", rf"\begin{{tabular}}{{{columns}}}"
-    closing = r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table*}"
-    return "\n".join([*opening, *box, r"\toprule", header, r"\midrule", *rows, *closing])

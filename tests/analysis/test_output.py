@@ -262,3 +262,10 @@ def test_rotated_options_are_in_the_tables(eyechart, tmp_path):
     )
     study.report("s.md")
     assert "| right in every rotation | - | 0.0 |" in (tmp_path / "s.md").read_text()
+
+
+def test_a_latex_table_keeps_hyphens_and_has_a_fallback_for_other_scripts(eyechart, tmp_path):
+    make_study(tmp_path / "s", models=["python:é--α", "python:b"])
+    eyechart("report", "s", "-o", "t.tex")
+    text = (tmp_path / "t.tex").read_text(encoding="utf-8")
+    assert text.index(r"\providecommand{\eyechartchar}") < text.index(r"é-{}-\eyechartchar{α}{03B1}")

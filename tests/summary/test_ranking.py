@@ -1,11 +1,15 @@
 import json
 from pathlib import Path
+from random import Random
 
 import pytest
 
+from benchmarks.calibration import guess, sees_to, simulate
 from eyechart.core.records import Derived, Target
 from eyechart.summary.circular import circular
-from eyechart.summary.ranking import cost
+from eyechart.summary.export import score_json
+from eyechart.summary.ranking import cost, ranking
+from eyechart.summary.scorecard import scorecard
 from tests.support.studies import make_score, make_study
 
 
@@ -59,3 +63,33 @@ def test_the_best_model_comes_first(eyechart):
     assert (
         out.index("python:m1  50 of 50") < out.index("python:m2   0 of 50") < out.index("eyechart report s")
     )
+
+
+def test_an_adaptive_study_is_ranked_by_reach():
+    score = simulate(Random(0), [guess, sees_to(0.9), sees_to(14)], ["touching"], 128, adaptive=True)
+    assert [each.model[-1] for each in ranking(score)] == ["1", "2", "0"]
+    dim, keen, middling = (model["reach"] for model in score_json(score)["models"])
+    assert 0 == dim < middling < keen < 1
+    printed = "\n".join(scorecard(score))
+    assert printed.index("Reach") < printed.index("model-1") < printed.index("model-2")
+
+
+def test_unequal_trials_are_ranked_with_equal_weights(tmp_path):
+    cases = [{"kind": "count", "answer": 1, "probe": probe} for probe in ("often", "once", "once")]
+
+    def reply(case, arm, rep):
+        return str(int(arm.model.name == f"python:{case.source}"))
+
+    score = make_score(tmp_path, cases, reply, models=("python:often", "python:once"))
+    repeated = [
+        each._replace(call=each.call._replace(arm=each.call.arm._replace(reps=5), rep=rep))
+        for each in score.scored
+        if each.call.case.source == "often"
+        for rep in range(5)
+    ]
+    score.scored = repeated + [each for each in score.scored if each.call.case.source == "once"]
+    assert [model["accuracy"] for model in score_json(score)["models"]] == [5 / 7, 2 / 7]
+    assert [(each.model, each.accuracy.share) for each in ranking(score)] == [
+        ("python:once", 2 / 3),
+        ("python:often", 1 / 3),
+    ]
