@@ -139,9 +139,9 @@ def _cells(model: Ranked, by_accuracy: bool) -> dict[str, str]:
     tally, accuracy, usage = model.tally, model.accuracy, model.everything.usage
     if by_accuracy:
         cells = {
-            "Correct": f"{tally.correct:,} of {tally.planned:,}",
             "Accuracy": percent(accuracy and accuracy.share) if tally.complete else accuracy_text(tally),
             "95% interval": span(accuracy and accuracy.interval),
+            "Correct": f"{tally.correct:,} of {tally.planned:,}",
             "Wrong": f"{tally.outcomes['wrong']:,}",
         }
     else:

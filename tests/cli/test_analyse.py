@@ -167,7 +167,7 @@ def test_the_vlm_perception_figures_are_reproduced(eyechart, shared_data):
     assert (both(design), both(sonnet["foreground"])) == ([57.0, 52.5], [66.4, 50.0])
     assert (sonnet["cot"]["outcomes"]["correct"], sonnet["cot"]["planned"]) == (190, 360)
     (group,) = (g for g in api.analyse("s", models=["claude-sonnet-4-6"]).groups if g.prompt == "foreground")
-    assert (group.estimate.accuracy, group.standing) == (pytest.approx(0.5), "guessing")  # as it is drawn
+    assert (group.accuracy.share, group.standing) == (pytest.approx(0.5), "guessing")  # as it is drawn
     # Its 66.4% comes from unequal trials alone, and is not to be told as better than chance.
     assert any(
         text.startswith("claude-sonnet-4-6 is not") and "any probe" in text for text in result["observations"]

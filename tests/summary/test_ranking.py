@@ -61,7 +61,7 @@ def test_the_best_model_comes_first(eyechart):
     make_study(Path("s"), cases, lambda case, arm, rep: arm.model.name[-1], models=("python:m2", "python:m1"))
     out = eyechart("score", "s").out
     assert (
-        out.index("python:m1  50 of 50") < out.index("python:m2   0 of 50") < out.index("eyechart report s")
+        out.index("python:m1    100.0%") < out.index("python:m2      0.0%") < out.index("eyechart report s")
     )
 
 
