@@ -17,14 +17,13 @@ from eyechart.errors import InputError, require_extra
 from eyechart.summary.export import call_json, study_json
 from eyechart.summary.markup import html_list, html_table, html_text
 from eyechart.summary.score import Score
-from eyechart.summary.tally import Tally
+from eyechart.summary.tally import Tally, group_key
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.wording import (
     accuracy_text,
     could_reverse,
     expected,
     files_of,
-    group_key,
     label_columns,
     p_equals,
     p_text,

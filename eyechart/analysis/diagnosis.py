@@ -13,11 +13,13 @@ from eyechart.analysis.frames import kind_of, missed_fields
 from eyechart.analysis.results import Curve, Factorial, Group, curves
 from eyechart.analysis.selection import CLOSED, MOST_LEVELS, Calls, Factor, factors_of, value_read
 from eyechart.core.files import Json
+from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.records import Case, Scored
 from eyechart.summary.baselines import error_rate, lures_taken
 from eyechart.summary.circular import circular
 from eyechart.summary.score import Score
-from eyechart.summary.wording import GroupKey, level_text
+from eyechart.summary.tally import GroupKey
+from eyechart.summary.wording import level_text
 from eyechart.text import short_names
 
 # Biases with an established name, by a design's `effect` and the level at which the model does better.
@@ -200,7 +202,7 @@ def _name_of_miss(rules: Json, case: Case, read: Any) -> str:
         return "too low" if read < target.answer else "too high"
     if kind == "yes_no":
         return f"false {read}"
-    if kind in ("box", "point"):
+    if kind in PLACE_KINDS:
         return "too little overlap" if kind == "box" else "outside the region"
     if kind == "text":
         return "a few characters wrong" if (error_rate(rules, target, read) or 0) <= 1 / 3 else "other text"

@@ -20,7 +20,7 @@ from eyechart.analysis.diagnosis import kind_of_miss
 from eyechart.analysis.frames import reason_of, with_records
 from eyechart.analysis.sampling import in_turns, shuffled_place
 from eyechart.core.files import Json
-from eyechart.core.records import Call, Case, Scored
+from eyechart.core.records import CREDIT, Call, Case, Scored
 from eyechart.summary.intervals import pair_of
 from eyechart.summary.markup import visible
 from eyechart.summary.score import Score
@@ -162,7 +162,7 @@ def _case(score: Score, call: Call) -> Json:
         "factors": [[text(name), text(level)] for name, level in case.factors.items()],
         "role": role_of(score, case),
         "of": case.derived and text(case.derived.of),
-        "credit": text(list(filter(None, map(case.credit.get, ("title", "author", "licence", "source"))))),
+        "credit": text(list(filter(None, map(case.credit.get, CREDIT)))),
     }
 
 

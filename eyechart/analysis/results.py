@@ -16,12 +16,11 @@ from eyechart.summary.circular import Circular
 from eyechart.summary.markup import html_list, html_text
 from eyechart.summary.ranking import Accuracy, weighted_accuracy
 from eyechart.summary.score import Score
-from eyechart.summary.tally import Tally
+from eyechart.summary.tally import GroupKey, Tally
 from eyechart.summary.thresholds import Threshold
 from eyechart.summary.wording import (
     NO_FINDINGS,
     OBSERVATIONS_NOTE,
-    GroupKey,
     all_notes,
     brought,
     p_equals,

@@ -14,6 +14,7 @@ from .reader import fold
 from .records import Call, Target
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+PLACE_KINDS = ("box", "point")
 FIRST_OPTION = 0xE000  # rules write the option at each place as the character this far above
 MAX_OPTIONS, MAX_ANSWER = 4096, 10_000
 TOLERANCE = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?"

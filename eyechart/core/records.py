@@ -14,6 +14,7 @@ OUTCOMES = ("correct", "wrong", "unreadable", "truncated", "refused", "error")
 DEGRADATIONS = ("blur", "jpeg", "resolution", "noise", "contrast", "darkness", "rotation", "occlusion")
 # How a model writes places: whether x or y comes first, and the number that stands for a whole side.
 COORDINATES = ("pixels", "xy-1", "xy-100", "xy-1000", "yx-1000")
+CREDIT = ("title", "author", "licence", "source")  # what a case may say of where its image is from
 EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 

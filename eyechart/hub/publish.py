@@ -17,6 +17,7 @@ from urllib.parse import quote
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST
+from eyechart.core.records import CREDIT
 from eyechart.core.verify import Study
 from eyechart.errors import EyechartError, IncompleteError, InputError
 from eyechart.hub.client import Hub
@@ -35,7 +36,6 @@ MARK = "<!-- Written by eyechart publish. Remove this line, and it will leave th
 MOST_ROWS = 500
 
 _METADATA = "---\ntags:\n- eyechart\ntask_categories:\n- visual-question-answering\nviewer: false\n---"
-_CREDIT = ("title", "author", "licence", "source")
 _log = logging.getLogger(__name__)
 
 
@@ -194,8 +194,8 @@ def _credits(study: Study) -> Iterator[str]:
     yield "## Images"
     yield f"The ZIP files in its `archives` folder hold {counted(len(study.images()), 'image')}."
     credited = (case.credit for case in registration.cases.values() if case.credit)
-    if rows := dict.fromkeys(tuple(str(credit.get(key, "")) for key in _CREDIT) for credit in credited):
-        table = TextTable("", list(map(str.capitalize, _CREDIT)), list(rows), len(_CREDIT))
+    if rows := dict.fromkeys(tuple(str(credit.get(key, "")) for key in CREDIT) for credit in credited):
+        table = TextTable("", list(map(str.capitalize, CREDIT)), list(rows), len(CREDIT))
         yield _table(table, "`inputs/inputs.json` holds")
 
 

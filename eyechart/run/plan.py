@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from eyechart.core.files import Json
+from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import COORDINATES, EMPTY, Arm, Call, Case, Image, Model, Registration, by_digest
 from eyechart.core.schedules import Plan
@@ -64,7 +65,7 @@ def make_plan(
     for call in first_reps(plan):
         if specs[call.model].hosted:
             _check_request(call)
-        places = [target for target in call.case.targets if target.kind in ("box", "point")]
+        places = [target for target in call.case.targets if target.kind in PLACE_KINDS]
         if not (call.arm.model.coordinates or all(target.coordinates for target in places)):
             cause = "nothing says how it writes a box or a point; give --coordinates"
             raise _refusal(call, f"{cause} ({', '.join(COORDINATES)})")

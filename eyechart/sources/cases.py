@@ -16,7 +16,6 @@ from eyechart.text import counted, unknown
 T = TypeVar("T")
 LONGEST_QUESTION = 100_000
 DEEPEST_ANSWER = 16
-PLACE_KINDS = ("box", "point")
 IMAGE_MARK = re.compile(r"<\s?image[\s_]?([0-9]{1,4})\s?>", re.IGNORECASE)
 
 

@@ -18,9 +18,10 @@ from PIL import Image, ImageChops, ImageFilter
 
 from eyechart.core import records
 from eyechart.core.files import sha256
+from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.records import Case, Derived, Ladder, Source
 from eyechart.errors import InputError
-from eyechart.sources.cases import PLACE_KINDS, with_images
+from eyechart.sources.cases import with_images
 from eyechart.sources.images.loading import Loaded, encoded, jpeg_within, quiet_pillow, shrunk
 from eyechart.sources.images.store import ImageStore, progress
 from eyechart.text import counted

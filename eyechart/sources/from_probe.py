@@ -13,22 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from eyechart.core.files import Json, decode, sha256
+from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.records import Case, Prompt, Source, Target
 from eyechart.core.score import Scorer
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
 from eyechart.probes.drawing import Drawn, draw_probe
 from eyechart.probes.registry import is_built_in, make_probe
-from eyechart.sources.cases import (
-    PLACE_KINDS,
-    OpenSource,
-    broken_pairs,
-    case_id,
-    checked,
-    first,
-    parts_of,
-    targets_of,
-)
+from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of, targets_of
 from eyechart.sources.images.store import ImageStore, progress
 from eyechart.sources.ladders import pool_size
 from eyechart.sources.spec import ProbeSource, StudySpec

@@ -12,11 +12,11 @@ from typing import Any
 
 from PIL import Image
 
-from eyechart.core.kinds import axes_of
+from eyechart.core.kinds import PLACE_KINDS, axes_of
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
 from eyechart.probes.drawing import Tile, contact_sheet
-from eyechart.sources.cases import PLACE_KINDS, case_id
+from eyechart.sources.cases import case_id
 from eyechart.sources.from_probe import draw_samples
 from eyechart.sources.spec import MOST_CASES
 from eyechart.sources.tables.columns import NO_IMAGE, is_role

@@ -12,8 +12,8 @@ from eyechart.core.records import EMPTY, OUTCOMES, Call
 from eyechart.errors import InputError
 from eyechart.summary.intervals import interval
 from eyechart.summary.score import Score
-from eyechart.summary.tally import Tally
-from eyechart.summary.wording import EQUAL_WEIGHTS, GroupKey, accuracy_text
+from eyechart.summary.tally import GroupKey, Tally
+from eyechart.summary.wording import EQUAL_WEIGHTS, accuracy_text
 from eyechart.text import TextTable, money, percent, span
 
 BATCH_SHARE = 0.5  # of the price, at every provider that has batches

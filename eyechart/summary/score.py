@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache, partial
 
 from eyechart.core.files import Json, digest
 from eyechart.core.kinds import KINDS
-from eyechart.core.records import Call, Case, Mark, Scored
+from eyechart.core.records import Case, Mark, Scored
 from eyechart.core.score import Scorer, can_limit_time, read_reply, score
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
@@ -16,7 +16,7 @@ from eyechart.rules import CURRENT, name_of, released_rules
 from eyechart.store.layouts import rare_collections
 from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
-from eyechart.summary.tally import Tally
+from eyechart.summary.tally import GroupKey, Tally, group_key
 from eyechart.summary.thresholds import Threshold, thresholds
 
 MOST_ON_ONE_CORE = 6000  # calls
@@ -56,18 +56,18 @@ class Score:
         return self._by_role["original"]
 
     @cached_property
-    def groups(self) -> dict[tuple[str, str, str], Tally]:
+    def groups(self) -> dict[GroupKey, Tally]:
         """By model, source and prompt, as `controls` and `copies` are."""
-        return self.headline.by(_group)
+        return self.headline.by(group_key)
 
     @cached_property
-    def controls(self) -> dict[tuple[str, str, str], Tally]:
-        return self._by_role["control"].by(_group) if "control" in self._by_role else {}
+    def controls(self) -> dict[GroupKey, Tally]:
+        return self._by_role["control"].by(group_key) if "control" in self._by_role else {}
 
     @cached_property
-    def copies(self) -> dict[tuple[str, str, str], Tally]:
+    def copies(self) -> dict[GroupKey, Tally]:
         """The degraded cases, and those with rotated options."""
-        return self._by_role["copy"].by(_group) if "copy" in self._by_role else {}
+        return self._by_role["copy"].by(group_key) if "copy" in self._by_role else {}
 
     @cached_property
     def fixed(self) -> dict[str, Tally]:
@@ -166,10 +166,6 @@ def study_caveats(study: Study) -> list[str]:
 
 def _custom_rules(rules: Json) -> str:
     return f"custom reading rules (sha256 {digest(rules)[:12]}), which are not a released set"
-
-
-def _group(call: Call) -> tuple[str, str, str]:
-    return call.model, call.case.source, call.prompt
 
 
 def _without(failed: set[tuple[str, str]], scored: Sequence[Scored]) -> list[Scored]:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.records import OUTCOMES, Scored
 from eyechart.core.verify import Study
 from eyechart.summary.circular import circular
 from eyechart.summary.ranking import Ranked, ranking, ranking_table
 from eyechart.summary.score import Score
+from eyechart.summary.tally import GroupKey, group_key
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.wording import (
-    GroupKey,
     accuracy_text,
-    group_key,
     incomplete_text,
     label_columns,
     reply_text,
@@ -111,7 +111,7 @@ def _miss(scored: Scored) -> str:
         if mark.outcome == "correct":
             continue
         text = f"expected {printable(wanted(target, case) or 'every label', 60)}"
-        if target.kind in ("box", "point"):
+        if target.kind in PLACE_KINDS:
             if mark.read is not None and mark.credit is not None:
                 text += f", overlap {percent(mark.credit)}"
         elif target.tolerance:

@@ -13,7 +13,12 @@ from eyechart.core.records import OUTCOMES, Call, Case, Scored
 from eyechart.summary.baselines import best_constant, error_rate, lures_taken, mean_chance
 from eyechart.summary.intervals import interval, pair_of
 
+GroupKey = tuple[str, str, str]  # a model, a source and a prompt
 Key = TypeVar("Key", bound=Hashable)
+
+
+def group_key(call: Call) -> GroupKey:
+    return call.model, call.case.source, call.prompt
 
 
 class Usage(NamedTuple):

@@ -6,13 +6,12 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.records import Call, Case, Source, Target
 from eyechart.errors import InputError
 from eyechart.summary.score import Score
-from eyechart.summary.tally import Tally
+from eyechart.summary.tally import GroupKey, Tally
 from eyechart.text import TABLE_NAME, percent, printable, short_names, source_text, span, unknown
-
-GroupKey = tuple[str, str, str]  # a model, a source and a prompt
 
 SMALLEST_P = 1e-12  # below it, the approximations mean no more than "very small"
 NO_FINDINGS = "None. That does not show that there is no effect: a small study can find only large ones."
@@ -72,10 +71,6 @@ def label_columns(keys: Sequence[GroupKey], among: Iterable[GroupKey] = ()) -> d
     if len(tasks) > len({source for source, _ in tasks}):
         columns["Prompt"] = [prompt for _, _, prompt in keys]
     return columns
-
-
-def group_key(call: Call) -> GroupKey:
-    return call.model, call.case.source, call.prompt
 
 
 def reply_text(call: Call, width: int) -> str:
@@ -162,7 +157,7 @@ def value_text(value: Any, target: Target, case: Case | None) -> str:
 
     An import has no size, so there they stay fractions.
     """
-    if case and target.kind in ("box", "point") and isinstance(value, (list, tuple)):
+    if case and target.kind in PLACE_KINDS and isinstance(value, (list, tuple)):
         if size := next((image.size for image in case.images), None):
             return f"{[round(share * size[at % 2]) for at, share in enumerate(value)]} px"
         return f"[{', '.join(f'{share:.3g}' for share in value)}]"

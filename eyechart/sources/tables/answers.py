@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 from eyechart.core.files import Json
-from eyechart.core.kinds import LETTERS, axes_of
+from eyechart.core.kinds import LETTERS, PLACE_KINDS, axes_of
 from eyechart.core.records import COORDINATES, Target
-from eyechart.sources.cases import PLACE_KINDS, targets_of
+from eyechart.sources.cases import targets_of
 from eyechart.sources.tables.columns import (
     FLAG_WORDS,
     FORMULA_ERRORS,

@@ -15,6 +15,7 @@ from typing import Any
 
 from eyechart.core.files import Json
 from eyechart.core.kinds import KINDS, LETTERS
+from eyechart.core.records import CREDIT
 from eyechart.sources.tables.grid import FIELD_COLUMN, HeaderRule, column_name
 from eyechart.text import printable, unknown
 
@@ -22,7 +23,6 @@ log = logging.getLogger(__name__)
 Columns = Mapping[str, Sequence[Any]]  # by name, a cell for each row; None where it is empty
 
 CHECKING = ("kind", "options", "tolerance", "pattern", "checks", "pair")
-CREDIT = ("title", "author", "licence", "source")
 OPTIONS = tuple(f"option_{letter}" for letter in LETTERS.lower())
 OPTIONAL = frozenset({*CHECKING, "system", "cluster", "hint", "accepted", "coordinates", "date_order"})
 _ROLES = frozenset({"id", "question", "answer", *OPTIONAL, *CREDIT, *OPTIONS})

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from eyechart.core.files import Json, sha256
-from eyechart.core.records import Case, Image, Source
+from eyechart.core.records import CREDIT, Case, Image, Source
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe
 from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of
@@ -22,14 +22,7 @@ from eyechart.sources.images.loading import read_image_file, split_page
 from eyechart.sources.images.store import ImageStore
 from eyechart.sources.spec import RowsSpec, StudySpec, TableSource
 from eyechart.sources.tables.answers import AnswerReader, from_assertion, full_question
-from eyechart.sources.tables.columns import (
-    CREDIT,
-    NO_IMAGE,
-    as_text,
-    header_with,
-    image_number,
-    items_in,
-)
+from eyechart.sources.tables.columns import NO_IMAGE, as_text, header_with, image_number, items_in
 from eyechart.sources.tables.formats import read_rows, table_files
 from eyechart.sources.tables.grid import Row
 from eyechart.sources.tables.parquet import Embedded, embedded_bytes
