@@ -51,7 +51,7 @@ def score(
         for call in calls:
             allow(0 if call.case.targets[0].kind == "code" else MAX_SECONDS)
             marks = _marks(call, rules, scorers, read)
-            if len(marks) == 1 and type(marks[0].read) in (str, int):
+            if len(marks) == 1 and type(marks[0].read) in (str, int, type(None)):
                 marks = one_of_equals(marks)
             missed = [mark.outcome for mark in marks if mark.outcome != "correct"]
             scored.append(Scored(call, "wrong" if "wrong" in missed else (missed or ["correct"])[0], marks))

@@ -6,6 +6,7 @@ library.
 
 from __future__ import annotations
 
+import gc
 import logging
 import platform
 import signal
@@ -112,7 +113,10 @@ def record(
         if stopped and any(spec.batched for spec in options.models):
             running = _left_running(read_journal(registration))
             stopped.problems, stopped.batches = [*stopped.problems, *running], bool(running)
-        del registration  # which the error's traceback would keep in memory while the journal is scored
+        # The study is read again to be scored. The error's traceback, and the journal's references to itself,
+        # would keep this copy of its cases in memory beside that one.
+        del registration
+        gc.collect()
     if stopped is None:
         return folder
     stopped.folder, stopped.replied = folder, bool(replied)
