@@ -41,6 +41,16 @@ class Sayer:
         return self.word
 
 
+class Slotted:
+    __slots__ = ("unset", "word")
+
+    def __init__(self, word):
+        self.word = word
+
+    def __getattr__(self, name):
+        raise KeyError(name)
+
+
 def saying(word):
     return lambda image, prompt: word
 
@@ -58,6 +68,7 @@ def naming(word):
         lambda word: naming({"temperature": [float(word)]}),
         lambda word: naming([*range(2000), word]),
         lambda word: naming(Sayer(word)),
+        lambda word: naming(Slotted(word)),
         Sayer,
         lambda word: Sayer(word).__call__,
         lambda word: saying({"say": [word]}),
@@ -72,6 +83,44 @@ def test_functions_that_differ_in_one_value_are_told_apart(make):
     before = fingerprint(one)
     one(None, "")
     assert before == fingerprint(one) == fingerprint(make("1")) != fingerprint(make("2"))
+
+
+HELPERS = """
+import functools
+WORD, net, count = {word!r}, None, 0
+
+def choose(word):
+    global WORD
+    WORD = word
+
+{decorator}
+def load():
+    global net, json
+    import json
+    net = [1]
+
+def label():
+    return f"{{WORD}} {{count}}"
+
+def answer():
+    return json.dumps(net) + label()
+
+def model(image, prompt):
+    global count
+    count += 1
+    load()
+    return answer()
+"""
+
+
+@pytest.mark.parametrize("decorator", ["", "@functools.cache"])
+def test_a_variable_that_one_of_its_helpers_assigns_does_not_count(decorator):
+    exec(HELPERS.format(word="1", decorator=decorator), script := {})
+    before = fingerprint(script["model"])
+    script["model"](None, "")
+    assert fingerprint(script["model"]) == before
+    script["choose"]("2")  # which the model never calls
+    assert fingerprint(script["model"]) != before
 
 
 def test_a_function_that_counts_its_calls_is_the_same_in_another_process():
