@@ -46,8 +46,11 @@ def verify_folder(
 @contextmanager
 def rare_collections() -> Iterator[None]:
     """A large study is millions of small objects that all stay, so looking for garbage only takes time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(100_000)
+    usual, rare = gc.get_threshold(), 100_000
+    if not 0 < usual[0] < rare:  # as the user has set it, or as another thread has, which will set it back
+        yield
+        return
+    gc.set_threshold(rare)
     try:
         yield
     finally:

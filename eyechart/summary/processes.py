@@ -52,7 +52,8 @@ def _read_ahead(calls: Sequence[Call], rules: Json) -> dict[Any, Read]:
         ):
             cut_off = response.ending == "length"
             asked[target.kind, call.conversation.text, target.options, response.reply, cut_off] = None
-    if len(asked) < FEWEST:
+    # The executable of a frozen application is that application.
+    if len(asked) < FEWEST or not sys.executable or getattr(sys, "frozen", False):
         return {}
     try:
         done = _in_another_process("read_all", (rules, asked))

@@ -18,10 +18,17 @@ def study(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("python", "read_here"), [(sys.executable, 0), ("false", 18), ("no-such-python", 18)]
+    ("told", "read_here"),
+    [
+        ({}, 0),
+        ({"executable": "false"}, 18),
+        ({"executable": "no-such-python"}, 18),
+        ({"executable": None}, 18),
+        ({"frozen": True}, 18),
+    ],
 )
 def test_long_replies_get_the_same_marks_on_several_cores_or_else_are_read_here(
-    study, monkeypatch, python, read_here
+    study, monkeypatch, told, read_here
 ):
     alone, here = score.Score(study).scored, []
     monkeypatch.setattr(score, "read_reply", lambda *asked: here.append(asked) or read_reply(*asked))
@@ -29,7 +36,8 @@ def test_long_replies_get_the_same_marks_on_several_cores_or_else_are_read_here(
     monkeypatch.setattr(score.os, "cpu_count", lambda: 2)
     monkeypatch.setattr(processes, "SHARE", 12)
     monkeypatch.setattr(processes, "FEWEST", 2)
-    monkeypatch.setattr(sys, "executable", python)
+    for name, value in told.items():
+        monkeypatch.setattr(sys, name, value, raising=False)
     assert score.Score(study).scored == alone
     assert [each.outcome for each in alone[:4]] == ["correct", "wrong", "unreadable", "error"]
     assert len(here) == read_here
