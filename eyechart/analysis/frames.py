@@ -181,7 +181,8 @@ def summary_frame(scores: Sequence[Score]) -> DataFrame:
 def ranking_frame(score: Score) -> DataFrame:
     """A row for each model, the best first, with the keys of `models` in `score --json`."""
     types = {"model": "object", "planned": "int64", "correct": "int64", "accuracy": "float64"}
-    types |= {"interval": "object", "cost": "float64", "latency_ms": "object", "reach": "float64"}
+    types |= {"interval": "object", "equal_weight_accuracy": "float64", "cost": "float64"}
+    types |= {"latency_ms": "object", "reach": "float64"}
     return _of_records(types, list(map(model_json, ranking(score))), [score])
 
 

@@ -67,6 +67,7 @@ def model_json(model: Ranked) -> Json:
         "correct": counted.correct,
         "accuracy": counted.accuracy if model.fixed else None,
         "interval": counted.interval if model.fixed else None,
+        "equal_weight_accuracy": counted.equal_weight_accuracy if model.fixed else None,
         "cost": model.cost,
         "latency_ms": model.latency_ms,
         "reach": model.reach,

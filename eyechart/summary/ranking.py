@@ -150,16 +150,16 @@ def _cells(model: Ranked, by_accuracy: bool) -> dict[str, str]:
             "Ladders": f"{len(model.reaches)} of {len(model.tasks)}",
             "Calls": f"{tally.planned:,}",
         }
-    tokens = f"{usage.input_tokens:,}, {usage.output_tokens:,}"
+    tokens = f"{usage.input_tokens:,} / {usage.output_tokens:,}"
     median, slow = ("-" if ms is None else f"{ms / 1000:,.2f} s" for ms in model.latency_ms.values())
     return {
         **cells,
         **{name.capitalize(): f"{tally.outcomes[name]:,}" for name in OUTCOMES[2:]},
-        "Tokens in, out": tokens if usage.input_tokens or usage.output_tokens else "-",
+        "Tokens in / out": tokens if usage.input_tokens or usage.output_tokens else "-",
         "Cost": money(model.cost),
         "Per 1,000 calls": money(model.cost_per_thousand),
         "Median time": median,
-        "p95 time": slow,
+        "95% within": slow,
     }
 
 

@@ -89,6 +89,7 @@ def test_unequal_trials_are_ranked_with_equal_weights(tmp_path):
     ]
     score.scored = repeated + [each for each in score.scored if each.call.case.source == "once"]
     assert [model["accuracy"] for model in score_json(score)["models"]] == [5 / 7, 2 / 7]
+    assert [model["equal_weight_accuracy"] for model in score_json(score)["models"]] == [1 / 3, 2 / 3]
     assert [(each.model, each.accuracy.share) for each in ranking(score)] == [
         ("python:once", 2 / 3),
         ("python:often", 1 / 3),
