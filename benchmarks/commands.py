@@ -27,12 +27,6 @@ rng = random.Random(0)
 model = load_model(lambda image, prompt: str(rng.randrange(11)))
 load_probe("counting").evaluate(model, n=int(sys.argv[1]), reps=5, output=sys.argv[2])
 """
-PHOTO = """
-import sys
-from PIL import Image
-bands = [Image.effect_noise((2016, 1512), 14).resize((4032, 3024), Image.BICUBIC) for _ in "RGB"]
-Image.merge("RGB", bands).save(sys.argv[1], quality=85)
-"""
 
 
 def suite(folder: Path, scale: int) -> Iterator[Row]:
@@ -43,7 +37,8 @@ def suite(folder: Path, scale: int) -> Iterator[Row]:
 
 def write_photos(folder: Path, count: int) -> Path:
     """12-megapixel JPEGs and their table. One in fifty is stored on its side, and must be turned."""
-    timed(sys.executable, "-c", PHOTO, folder / "photo.jpg")
+    bands = [Image.effect_noise((2016, 1512), 14).resize((4032, 3024), Image.BICUBIC) for _ in "RGB"]
+    Image.merge("RGB", bands).save(folder / "photo.jpg", quality=85)
     photo, sideways = (folder / "photo.jpg").read_bytes(), Image.Exif()
     sideways[0x0112] = 6
     turn = b"\xff\xe1" + (len(sideways.tobytes()) + 2).to_bytes(2, "big") + sideways.tobytes()

@@ -13,10 +13,11 @@ import gzip
 import itertools
 import json
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+import pandas as pd
 
 from benchmarks.commands import write_photos
 from benchmarks.measure import EYECHART, ROOT, Timing, scratch, timed
@@ -24,25 +25,11 @@ from benchmarks.scale import write_table
 from benchmarks.server import serving
 from benchmarks.workloads import PUBLISHED, write_rows
 from eyechart.text import table
+from tests.support.batches import BatchService
+from tests.support.providers import StandIn
 
 Rows = Iterator[tuple[str, str, Timing, Timing]]
 LOGS = ROOT / "tests/sources/written_logs"
-CONVERT = """
-import sys, pandas
-rows = pandas.read_json(sys.argv[1], lines=True, dtype=False)
-rows.to_parquet(sys.argv[2])
-rows.assign(options=rows.options.map(list).map(str)).to_excel(sys.argv[3], index=False)
-"""
-# In a process of its own, since it holds every call and a timed child would inherit that peak.
-BATCHES = """
-import sys
-from tests.support.batches import BatchService
-from tests.support.providers import StandIn
-with StandIn() as server:
-    server.handler = BatchService(server.url, lambda call: call.reply("3"))
-    print(server.url, flush=True)
-    sys.stdin.read()
-"""
 
 
 def both(folder: Path, command: str, python: str, status: int = 0) -> tuple[Timing, Timing]:
@@ -78,7 +65,9 @@ def write_cases(folder: Path, count: int) -> None:
 
 def tables(folder: Path, scale: int) -> Rows:
     write_cases(folder, count := 2000 * scale)
-    timed(sys.executable, "-c", CONVERT, "cases.jsonl", "cases.parquet", "cases.xlsx", cwd=folder)
+    frame = pd.read_json(folder / "cases.jsonl", lines=True, dtype=False)
+    frame.to_parquet(folder / "cases.parquet")
+    frame.assign(options=frame.options.map(str)).to_excel(folder / "cases.xlsx", index=False)
     for name in ("cases.xlsx", "cases.parquet"):
         python = f"eyechart.register(cases='{name}', output='out')"
         yield f"register {name}", f"{count:,} rows", *both(folder, f"register --cases {name} -o out", python)
@@ -126,9 +115,9 @@ def logs(folder: Path, scale: int) -> Rows:
 
 def batches(folder: Path, scale: int) -> Rows:
     write_table(folder, count := 2000 * scale)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", BATCHES], cwd=ROOT, **pipes) as server:
-        url = f"{server.stdout.readline().strip()}/v1"
+    with StandIn() as server:
+        server.handler = BatchService(server.url, lambda call: call.reply("3"))
+        url = f"{server.url}/v1"
         command = f"run --cases cases.csv --model openai:m --base-url {url} --batch -o out"
         python = (
             f"eyechart.run(cases='cases.csv', models='openai:m', base_url='{url}', batch=True, output='out')"

@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,12 +14,20 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 EYECHART = (sys.executable, "-m", "eyechart")
 COLUMNS = ["wall s", "CPU s", "peak MB"]
+# A process's peak memory is never reported as less than its parent's, so a small Python starts each command.
+TIMER = """
+import os, sys, time
+start = time.perf_counter()
+_, ending, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+print("\\n", os.waitstatus_to_exitcode(ending), wall, cpu, usage.ru_maxrss)
+"""
 
 
 class Timing(NamedTuple):
     wall: float
     cpu: float
-    megabytes: float  # never less than this process's own, which a child inherits: so keep this one small
+    megabytes: float
 
     def cells(self) -> list[str]:
         return [f"{self.wall:.2f}", f"{self.cpu:.2f}", f"{self.megabytes:.0f}"]
@@ -34,16 +41,14 @@ def timed(
     # Every side may keep its bytecode, as an installed package does.
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **(env or {})}
     with tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(words, cwd=cwd, env=environment, stdout=log, stderr=log)
-        _, ending, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(ending)
-        if process.returncode != status:
-            log.seek(0)
-            sys.exit(f"{' '.join(words)} failed:\n{log.read()[-3000:].decode(errors='replace')}")
-    unit = 1e6 if sys.platform == "darwin" else 1e6 / 1024
-    return Timing(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit)
+        timer = [sys.executable, "-I", "-S", "-c", TIMER, *words]
+        subprocess.run(timer, cwd=cwd, env=environment, stdout=log, stderr=log, check=True)
+        log.seek(max(0, log.tell() - 3000))
+        output, _, figures = log.read().decode(errors="replace").rpartition("\n ")
+    ending, wall, cpu, peak = map(float, figures.split())
+    if ending != status:
+        sys.exit(f"{' '.join(words)} failed:\n{output}")
+    return Timing(wall, cpu, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
 
 def median(runs: int, *command: object, cwd: Path = ROOT) -> Timing:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import shutil
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.measure import COLUMNS, EYECHART, scratch, timed
@@ -45,8 +44,7 @@ def main() -> None:
     rows = []
     for (name, orientation, p3), runs in kinds.items():
         with scratch() as folder:
-            with ProcessPoolExecutor(1) as pool:  # a timed child would inherit this process's peak memory
-                pool.submit(write_photos, folder, args.count, orientation, p3).result()
+            write_photos(folder, args.count, orientation, p3)
             brought, study = megabytes(folder), folder / "study"
             for flags in runs:
                 timing = timed(*EYECHART, "register", "--cases", folder / "cases.csv", "-o", study, *flags)

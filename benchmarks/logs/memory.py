@@ -6,18 +6,16 @@ python -m benchmarks.logs.memory ROWS MODELS
 from __future__ import annotations
 
 import json
-import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
+
+from benchmarks.measure import scratch, timed
 
 IMPORT = "import sys, pathlib, eyechart.sources.logs as l; l.import_study(*map(pathlib.Path, sys.argv[1:]))"
 
 
 def main(rows: int, models: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "replies.jsonl")
+    with scratch() as folder:
+        table = folder / "replies.jsonl"
         with table.open("w", encoding="utf-8") as file:
             for number in range(rows):
                 case = number // models
@@ -32,13 +30,12 @@ def main(rows: int, models: int) -> None:
                 }
                 print(json.dumps(row), file=file)
         commands = {
-            "writing the study": ["-c", IMPORT, table, Path(folder, "a")],
-            "eyechart import": ["-m", "eyechart", "import", table, "-o", Path(folder, "b")],
+            "writing the study": ["-c", IMPORT, table, folder / "a"],
+            "eyechart import": ["-m", "eyechart", "import", table, "-o", folder / "b"],
         }
         for name, words in commands.items():
-            process = subprocess.Popen([sys.executable, *words], stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            print(f"{name}: status {status}, {usage.ru_maxrss >> 10} MB, {usage.ru_utime:.0f} s of CPU")
+            timing = timed(sys.executable, *words)
+            print(f"{name}: {timing.megabytes:.0f} MB, {timing.cpu:.0f} s of CPU")
 
 
 if __name__ == "__main__":
