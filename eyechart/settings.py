@@ -69,7 +69,8 @@ _PRICE = {
     "description": "an input and an output price, each for a million tokens",
 }
 _COLUMNS = {"type": "object", "additionalProperties": _NAME, "description": "a mapping of roles to headers"}
-_EXAMPLE = _mapping("question", "answer", image=_list(_NAME), question=_TEXT, answer=_TEXT)
+_SHOWN_ANSWER = {"type": ["string", "object", "array"], "minLength": 1}
+_EXAMPLE = _mapping("question", "answer", image=_list(_NAME), question=_TEXT, answer=_SHOWN_ANSWER)
 _HYPOTHESIS = _mapping(
     "probe",
     "factor",

@@ -219,7 +219,8 @@ def _example(example: Json, path: Path | None) -> Json:
     images = [
         each.value if isinstance(each, _Object) else _beside(path, each) for each in example.get("image", ())
     ]
-    return {**example, "image": [each.absolute() if isinstance(each, Path) else each for each in images]}
+    images = [each.absolute() if isinstance(each, Path) else each for each in images]
+    return {**example, "image": images, "answer": _value(example["answer"])}
 
 
 def _typo(template: str) -> str | None:

@@ -89,6 +89,24 @@ def test_a_prompt_s_examples_are_found_beside_the_file(load, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("typed", "value", "shown"),
+    [
+        ("{total: 12.5, code: 007}", {"total": 12.5, "code": "007"}, '{"total": 12.5, "code": "007"}'),
+        ("[1, 2]", (1, 2), "[1, 2]"),
+        ("3", 3, "3"),
+        ("no", False, "no"),
+    ],
+)
+def test_an_example_s_answer_is_shown_alike_from_a_file_and_from_python(typed, value, shown, tmp_path):
+    file = tmp_path / "study.yaml"
+    file.write_text(f"probes: color\nn: 1\nprompts:\n- id: p\n  examples: {{question: Q, answer: {typed}}}")
+    prompt = {"id": "p", "examples": [{"question": "Q", "answer": value}]}
+    for number, spec in enumerate([spec_of(file), spec_of(None, probes="color", n=1, prompts=[prompt])]):
+        [example] = register(spec, tmp_path / str(number)).sources["color"].prompts["p"].examples
+        assert example.answer == shown
+
+
+@pytest.mark.parametrize(
     ("given", "message"),
     [
         ({"probs": "ocr"}, "did you mean 'probes'"),
