@@ -1,7 +1,8 @@
 """A study stored by any release opens whole, and with the same tally, in every later one.
 
-fixtures/format-1 was made by release 0.1.0, with a stand-in's replies. It is never made again: if a test here
-fails, the change broke stored studies, or programs that follow that release's manual.
+fixtures/format-1 was made by release 0.1.0, and fixtures/format-2 when that format became final. Both hold a
+stand-in's replies, and neither is ever made again: if a test here fails, the change broke stored studies, or
+programs that follow the manual of 0.1.0.
 """
 
 import hashlib
@@ -24,6 +25,15 @@ IDS = {
     "python-scored": "036caaa3fd6aef1ad4d59842a558ad62bac6aa06e248f36d2873b4994bc44edd",
     **dict.fromkeys(["journal-function", "journal-hosted", "journal-local"]),
 }
+FORMAT_2 = ROOT / "tests/fixtures/format-2"
+IDS_2 = {
+    "kinds": "3b3a5630027f64e98f9a6facbfc7b1b60ea5457ca50e061cea6c6a6e8e3ad374",  # on each hosted protocol
+    "batched": "8d1f456916b40227bc3a7a343d63bfe67ff74c708c6508a06a4ad6503bcc91b3",  # with conversations
+    "reused": "b45ae5e67fb78e8c8d212d10e0970c135b6a136b8411adef75485a65ca956286",
+    "degraded": "3169f565cc92f214badb531f80aed591013d251945095bc57d2cd66898d5c273",  # on an adaptive ladder
+    "import": "10d0169efb005dae63c5c97e53d9137bae9dcf90de5edace860b23b2891f9149",
+    "journal-batch": None,
+}
 # The sha256 of what release 0.1.0 printed for `score NAME --calls`.
 SHIPPED = {
     "quickstart": "41da34c9ea40b0da4bd2341f80b542836e5194ebe07ba41ccbae0f75de9eb29c",
@@ -36,6 +46,14 @@ def test_format_1_keeps_its_id_and_every_line_of_its_calls(eyechart, name):
     flags = ["--code", FORMAT_1 / "python-scored/digits.py", *(["--id", IDS[name]] if IDS[name] else [])]
     scored = eyechart("score", FORMAT_1 / name / "study", "--calls", *flags)
     assert scored.out == (FORMAT_1 / name / "calls.jsonl").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", IDS_2)
+def test_format_2_keeps_its_id_and_every_line_of_its_calls(eyechart, name):
+    flags = ["--id", IDS_2[name]] if IDS_2[name] else []
+    scored = eyechart("score", FORMAT_2 / name / "study", "--calls", *flags)
+    assert scored.out == (FORMAT_2 / name / "calls.jsonl").read_text(encoding="utf-8")
+    assert "custom" not in scored.err
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -66,6 +84,17 @@ def test_format_1_and_the_pins_file_fit_their_schemas():
     for name, file in FILES.items():
         assert schema_problems(f"{name}.json", json.loads((FORMAT_1 / "study" / file).read_bytes())) == []
     assert schema_problems("pins.json", json.loads((ROOT / "manifest.json").read_bytes())) == []
+
+
+@pytest.mark.parametrize("name", IDS_2)
+def test_format_2_fits_its_schema(name):
+    study = FORMAT_2 / name / "study"
+    if IDS_2[name]:
+        documents = [(part, (study / file).read_bytes()) for part, file in FILES.items()]
+    else:
+        documents = [("journal", line) for line in (study / "journal.jsonl").read_bytes().splitlines()]
+    for part, data in documents:
+        assert schema_problems(f"format-2.json#/$defs/{part}", json.loads(data)) == []
 
 
 def test_a_new_run_fits_the_schema_of_format_2(tmp_path):
