@@ -1,9 +1,9 @@
 """What tells one Python function from another, so that the replies of two never pass for one model's.
 
-The digest covers a function's code, its defaults, its closure, and the values that it names in its
-module. It leaves out what changes as the function is called: a variable that it assigns, or that a function
-which it names assigns, does not count, and a container or an object counts as it was when this process first
-saw it. Libraries count by name alone.
+The digest covers a function's code, its defaults, its closure, and the values that it names, in its own
+module and in the user's other modules and classes. It leaves out what changes as the function is called: a
+variable that any of this code assigns does not count, and a container, an object or an attribute that is
+assigned counts as it was when this process first saw it. Libraries count by name alone.
 """
 
 from __future__ import annotations
@@ -13,12 +13,12 @@ import site
 import sys
 import sysconfig
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import PurePath
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from eyechart.core.files import sha256
@@ -26,85 +26,139 @@ from eyechart.core.files import sha256
 MAX_DEPTH = 12
 _CONSTANTS = (type(None), int, float, complex, str, bytes, range, Enum, PurePath)
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+# By type, the attributes that say all about such a value.
+_WRAPPERS: dict[type, tuple[str, ...]] = {
+    CodeType: ("co_code", "co_names", "co_varnames", "co_consts"),
+    MethodType: ("__func__", "__self__"),
+    ModuleType: ("__name__",),
+    partial: ("func", "args", "keywords"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget",),
+    cached_property: ("func",),
+}
 
 # By id: a digest, and the object or a weak reference to it, which keeps the id from being used again unseen.
 _first_seen: dict[int, tuple[str, object]] = {}
+# By module or class, the first values of the attributes that a function may assign.
+_first_attributes: weakref.WeakKeyDictionary[object, dict[str, object]] = weakref.WeakKeyDictionary()
 
 
 def fingerprint(function: object) -> str:
-    # A function that an installed package supplies as the model counts by its code too.
-    if isinstance(function, FunctionType):
-        own = _of_function(function, {id(function): function})
-    else:
-        own = _digest(function, {})
-    return f"sha256:{sha256(own.encode())}"
+    return f"sha256:{_Digests(function).of(function, ())}"
 
 
-def _digest(value: Any, within: dict[int, object]) -> str:
-    """`within` holds the values that this one was reached through, by id."""
-    if isinstance(value, _CONSTANTS):
-        return ascii(value)
-    if isinstance(value, ModuleType):
-        return value.__name__
-    if id(value) in within or len(within) > MAX_DEPTH:
-        return ""
-    within = {**within, id(value): value}
-    if isinstance(value, FunctionType) and not _is_library(value.__module__):
-        return _of_function(value, within)
-    if isinstance(value, CodeType):
-        return _all((value.co_code, value.co_names, value.co_varnames, value.co_consts), within)
-    if isinstance(value, MethodType):
-        return _all((value.__func__, value.__self__), within)
-    if isinstance(value, partial):
-        return _all((value.func, value.args, value.keywords), within)
-    if isinstance(value, tuple):
-        return _all(value, within)
-    if id(value) not in _first_seen:
-        _first_seen[id(value)] = _of_object(value, within), _held(value)
-    return _first_seen[id(value)][0]
+class _Digests:
+    """Of one model and of all that it reaches."""
+
+    def __init__(self, model: object) -> None:
+        self._model = model
+        self._known: dict[tuple[int, int], str] = {}  # of functions and classes, by id and depth
+        self._variables: set[tuple[int, str]] = set()  # that are assigned, by the id of a namespace or a cell
+        self._stored: set[str] = set()  # the names of the attributes that are assigned
+        for function in [each for each in self._reached() if self._counts_by_code(each)]:
+            code, assigned = function.__code__, _names(function.__code__, "STORE_DEREF")
+            self._variables |= {(id(function.__globals__), name) for name in _names(code, "STORE_GLOBAL")}
+            self._variables |= {(id(cell), name) for name, cell in _cells(function) if name in assigned}
+            self._stored |= _names(code, "STORE_ATTR")
+
+    def of(self, value: Any, within: tuple[int, ...]) -> str:
+        """`within` holds the ids of the values that this one was reached through."""
+        if isinstance(value, _CONSTANTS):
+            return ascii(value)
+        if id(value) in within or len(within) > MAX_DEPTH:
+            return ""
+        if isinstance(value, (FunctionType, type)):
+            if (key := (id(value), len(within))) not in self._known:
+                self._known[key] = self._of_parts(value, within)
+            return self._known[key]
+        if isinstance(value, (tuple, *_WRAPPERS)):
+            return self._of_parts(value, within)
+        if id(value) not in _first_seen:
+            _first_seen[id(value)] = self._of_parts(value, within), _held(value)
+        return _first_seen[id(value)][0]
+
+    def _of_parts(self, value: object, within: tuple[int, ...]) -> str:
+        within = (*within, id(value))
+        digests = [self.of(part, within) for part in self._parts(value)]
+        # The order of a set differs between processes.
+        return sha256(ascii(sorted(digests) if isinstance(value, (set, frozenset)) else digests).encode())
+
+    def _reached(self) -> Iterable[Any]:
+        reached: dict[int, object] = {}
+        level = [self._model]
+        for _ in range(MAX_DEPTH + 1):
+            new = {
+                id(each): each for each in level if not (isinstance(each, _CONSTANTS) or id(each) in reached)
+            }
+            reached |= new
+            level = [part for each in new.values() for part in self._parts(each)]
+        return reached.values()
+
+    def _counts_by_code(self, value: object) -> bool:
+        """A function that an installed package supplies as the model does too."""
+        return isinstance(value, FunctionType) and (value is self._model or not _is_library(value.__module__))
+
+    def _parts(self, value: Any) -> list[object]:
+        if self._counts_by_code(value):
+            return list(self._function_parts(value))
+        for wrapper, names in _WRAPPERS.items():
+            if isinstance(value, wrapper):
+                return [getattr(value, name) for name in names]
+        if isinstance(value, (tuple, list, set, frozenset, dict)):
+            return list(value.items() if isinstance(value, dict) else value)
+        if isinstance(value, type) and not _is_library(value.__module__):
+            return [value.__qualname__, *value.__bases__, *self._class_parts(value)]
+        if not _is_library(type(value).__module__):
+            return [type(value), *_attributes(value).items()]
+        named = value if isinstance(value, (type, FunctionType)) else type(value)
+        return [named.__qualname__, _attributes(value).get("__wrapped__")]
+
+    def _function_parts(self, function: FunctionType) -> Iterator[object]:
+        code = function.__code__
+        yield from (code, function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
+        named = self._values(function.__globals__, function.__globals__, _names(code, "LOAD_GLOBAL"))
+        for name, cell in _cells(function):
+            if (id(cell), name) not in self._variables:
+                with suppress(ValueError):  # the variable has no value yet
+                    named.append(cell.cell_contents)
+        attributes, opened = _names(code, "LOAD_ATTR") | _names(code, "LOAD_METHOD"), []
+        for value in named:  # the list grows by what is named in each of the user's modules, as `helper.ask`
+            yield value
+            if isinstance(value, ModuleType) and not _is_library(value.__name__) and value not in opened:
+                opened.append(value)
+                named += self._values(vars(value), self._members(value), attributes)
+
+    def _values(self, namespace: object, members: Mapping[str, object], names: Iterable[str]) -> list[object]:
+        unassigned = (name for name in sorted(names) if (id(namespace), name) not in self._variables)
+        return [members[name] for name in unassigned if name in members]
+
+    def _class_parts(self, kind: type) -> Iterator[object]:
+        for name, member in sorted(self._members(kind).items()):
+            if isinstance(member, (FunctionType, *_WRAPPERS)) or not name.startswith("__"):
+                yield from (name, member)
+
+    def _members(self, owner: object) -> dict[str, object]:
+        """Of a module or a class. One that is None counts as absent."""
+        now, first = vars(owner), _first_attributes.setdefault(owner, {})
+        members = {**now, **{name: first.setdefault(name, now.get(name)) for name in self._stored}}
+        return {name: member for name, member in members.items() if member is not None}
 
 
-def _all(values: Any, within: dict[int, object]) -> str:
-    return sha256(ascii([_digest(each, within) for each in values]).encode())
+def _cells(function: FunctionType) -> Iterator[tuple[str, CellType]]:
+    return zip(function.__code__.co_freevars, function.__closure__ or ())
 
 
-def _of_function(function: FunctionType, within: dict[int, object]) -> str:
-    code, names = function.__code__, function.__globals__
-    enclosed = [None if name in _names(code, "STORE_DEREF") else value for name, value in _closure(function)]
-    assigned = set(_assigned(names, within.values()))
-    used = [names[name] for name in sorted(_names(code, "LOAD_GLOBAL") - assigned) if name in names]
-    defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
-    return _all((code, *defaults, *enclosed, *used), within)
-
-
-def _assigned(module: dict[str, Any], values: Iterable[object]) -> Iterator[str]:
-    """A module's variables that are assigned by these values, or by what they name, enclose or wrap."""
-    waiting, seen = list(values), set()
-    while waiting:
-        if id(value := waiting.pop()) in seen:
-            continue
-        seen.add(id(value))
-        waiting.append(_attributes(value).get("__wrapped__"))
-        if not isinstance(value, FunctionType):
-            continue
-        if own := value.__globals__ is module:
-            yield from _names(value.__code__, "STORE_GLOBAL")
-        if own or not _is_library(value.__module__):
-            waiting += map(value.__globals__.get, _names(value.__code__, "LOAD_GLOBAL"))
-            waiting += (enclosed for _, enclosed in _closure(value))
-
-
-def _closure(function: FunctionType) -> Iterator[tuple[str, object]]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        try:
-            yield name, cell.cell_contents
-        except ValueError:  # the variable has no value yet
-            yield name, None
-
-
-@lru_cache(4096)
+@lru_cache(16384)
 def _names(code: CodeType, operation: str) -> frozenset[str]:
     return frozenset(step.argval for step in _instructions(code) if step.opname == operation)
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _instructions(inner)
 
 
 def _attributes(value: object) -> dict[str, Any]:
@@ -118,28 +172,6 @@ def _attributes(value: object) -> dict[str, Any]:
     with suppress(AttributeError):
         found |= object.__getattribute__(value, "__dict__")
     return found
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _instructions(inner)
-
-
-def _of_object(value: Any, within: dict[int, object]) -> str:
-    if isinstance(value, (set, frozenset)):  # whose order differs between processes
-        return _all(sorted(_digest(each, within) for each in value), within)
-    if isinstance(value, (list, dict)):
-        return _all(list(value.items()) if isinstance(value, dict) else value, within)
-    kind = type(value)
-    if _is_library(kind.__module__):
-        name = value.__qualname__ if isinstance(value, (type, FunctionType)) else kind.__qualname__
-        return _all((name, _attributes(value).get("__wrapped__")), within)
-    methods = [
-        each for base in kind.__mro__ for each in vars(base).values() if isinstance(each, FunctionType)
-    ]
-    return _all((kind.__qualname__, *methods, *_attributes(value).items()), within)
 
 
 def _held(value: object) -> object:

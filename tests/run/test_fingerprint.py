@@ -3,6 +3,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -121,6 +122,95 @@ def test_a_variable_that_one_of_its_helpers_assigns_does_not_count(decorator):
     assert fingerprint(script["model"]) == before
     script["choose"]("2")  # which the model never calls
     assert fingerprint(script["model"]) != before
+
+
+OWN_CODE = """
+import functools
+WORD, net, calls = {word!r}, None, 0
+
+def ask():
+    global net
+    net = [1]
+    return WORD
+
+class Base:
+    WORD, calls = {word!r}, 0
+
+    @classmethod
+    def load(cls):
+        cls.net, cls.calls = [1], cls.calls + 1
+
+class Derived(Base):
+    def __call__(self, image, prompt):
+        self.load()
+        return self.WORD
+
+class Static:
+    say = staticmethod(lambda: {word!r})
+
+class Lazy:
+    word = property(lambda self: {word!r})
+
+class Cached:
+    word = functools.cached_property(lambda self: {word!r})
+"""
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "lambda image, prompt: helper.ask()",
+        "lambda image, prompt: package.helper.WORD",
+        "lambda image, prompt: Base.load() or Base.WORD",
+        "lambda image, prompt: Derived()(image, prompt)",
+        "lambda image, prompt: Static.say()",
+        "lambda image, prompt: Lazy().word",
+        "lambda image, prompt: Cached().word",
+        "Derived()",
+        "counted",
+    ],
+)
+def test_the_user_s_other_modules_and_classes_count(model):
+    def make(word):
+        helper, package = ModuleType("helper"), ModuleType("package")
+        exec(OWN_CODE.format(word=word), vars(helper))
+        package.helper, helper.package = helper, package
+
+        def counted(image, prompt):
+            helper.calls += 1
+            return helper.ask() + str(helper.net)
+
+        return eval(model, {**vars(helper), "helper": helper, "counted": counted})
+
+    before = fingerprint(one := make("1"))
+    one(None, "")
+    assert before == fingerprint(one) == fingerprint(make("1")) != fingerprint(make("2"))
+
+
+def test_an_enclosed_variable_that_a_helper_assigns_does_not_count():
+    calls = 0
+
+    def count():
+        nonlocal calls
+        calls += 1
+
+    def model(image, prompt):
+        count()
+        return str(calls)
+
+    before = fingerprint(model)
+    model(None, "")
+    assert fingerprint(model) == before
+
+
+def test_classes_that_all_name_each_other_are_told_apart():
+    """There are 20 to the power of 6 ways through them."""
+    named = ", ".join(f"C{number}" for number in range(20))
+    program = "".join(f"class C{number}:\n  def others(self): return {named}\n" for number in range(20))
+    exec(program, script := {"__name__": "script"})
+    before = fingerprint(script["C0"]())
+    script["C19"].word = "1"
+    assert fingerprint(script["C0"]()) != before
 
 
 def test_a_function_that_counts_its_calls_is_the_same_in_another_process():
