@@ -63,6 +63,11 @@ def _tables(overview: Overview) -> Iterator[TextTable]:
             rows.append(("Reach", "", *map(reach_text, models)))
             caption += f" {REACH_NOTE}"
         yield TextTable(f"{caption} {source}", table.header, rows, 2)
+    elif not any(model.fixed for model in models):
+        errors = [(overview.names[each.model], f"{each.everything.outcomes['error']:,}") for each in models]
+        yield TextTable(
+            f"No threshold could be measured. {source}", ("Model", "Calls without a reply"), errors
+        )
 
 
 def _accuracy_table(overview: Overview) -> TextTable:
@@ -88,7 +93,8 @@ def _accuracy_table(overview: Overview) -> TextTable:
         )
     weights = EQUAL_WEIGHTS * any(each.tally.equal_weight_accuracy is not None for each in models)
     header = groups_heading(groups), "Guessing", *(overview.names[each.model] for each in models)
-    return TextTable(f"Accuracy in percent, with 95% intervals.{weights}", header, rows)
+    guess = "Guessing is the better of chance and the best constant answer."
+    return TextTable(f"Accuracy in percent, with 95% intervals. {guess}{weights}", header, rows)
 
 
 def _share(share: float | None) -> str:

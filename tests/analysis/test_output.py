@@ -12,10 +12,10 @@ from eyechart.analysis.gallery import build_gallery
 from eyechart.analysis.output import write_figures, write_report
 from eyechart.analysis.overwrite import require_replaceable
 from eyechart.api import open as open_study
-from eyechart.api import run
+from eyechart.api import run, seal
 from eyechart.core.files import sha256
 from eyechart.core.records import Example, Image, Prompt, Target
-from eyechart.errors import EvidenceError, InputError
+from eyechart.errors import EvidenceError, IncompleteError, InputError
 from tests.conftest import ROOT
 from tests.support.studies import make_score, make_study, tiny_png
 
@@ -269,3 +269,14 @@ def test_a_latex_table_keeps_hyphens_and_has_a_fallback_for_other_scripts(eyecha
     eyechart("report", "s", "-o", "t.tex")
     text = (tmp_path / "t.tex").read_text(encoding="utf-8")
     assert text.index(r"\providecommand{\eyechartchar}") < text.index(r"é-{}-\eyechartchar{α}{03B1}")
+
+
+@pytest.mark.parametrize("name", ["t.md", "t.tex"])
+def test_a_paper_s_table_says_so_when_an_adaptive_study_has_no_threshold(eyechart, tmp_path, name):
+    replies = iter(["3"])
+    with pytest.raises(IncompleteError):
+        run(probes="counting", adaptive=True, n=16, models=lambda *_: next(replies), output="s")
+    study = seal("s")
+    assert eyechart("report", "s", "-o", name).status == 3
+    text = (tmp_path / name).read_text()
+    assert all(part in text for part in ("No threshold could be measured", study.id[:12], " 15 "))
