@@ -164,14 +164,16 @@ def run(
     return _record(prepared, resume, code)
 
 
-def cancel(output: PathLike, *, code: Any = (), **settings: Any) -> ScoredStudy:
+def cancel(
+    output: PathLike, config: PathLike | None = None, *, code: Any = (), **settings: Any
+) -> ScoredStudy:
     """End the batches of a run, and keep the replies that they have. It takes what resuming needs.
 
     Raises IncompleteError if calls are left without a reply.
     """
     if not (as_path(output) / JOURNAL).exists():
         raise InputError(f"{output} has no batch to cancel")
-    prepared = _prepare(None, output, True, settings)
+    prepared = _prepare(config, output, True, settings)
     return _record(prepared._replace(options=prepared.options._replace(cancel=True)), True, code)
 
 
@@ -184,7 +186,7 @@ def estimate(
     config: PathLike | None = None, *, output: PathLike | None = None, resume: bool = False, **settings: Any
 ) -> tuple[Plan, list[Estimate]]:
     """The plan that `run` would follow, and what it would cost. It needs no key, and leaves nothing."""
-    return _prepare(config, output, resume, settings).estimate()
+    return _prepare(config, output, resume, settings).estimate(resume=resume)
 
 
 def show(case: str, config: PathLike | None = None, **settings: Any) -> dict[str, Json]:

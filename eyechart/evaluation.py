@@ -45,6 +45,10 @@ def evaluate(
     probe: Probe, model: Any, n: int | None = None, *, prompt: str | None = None, **settings: Any
 ) -> Result:
     """Ask `model` and score it, leaving a study on disk. The settings are those of `eyechart.run`."""
+    if several := sorted(settings.keys() & {"probes", "models", "prompts"}):
+        raise InputError(
+            f"evaluate asks one model one probe with one prompt; for {several[0]}, use eyechart.run"
+        )
     if not isinstance(prompt, (str, type(None))):
         raise InputError("prompt is the id of one of the probe's prompts; evaluate once for each")
     study = run(probes=[probe], models=[model], n=n, prompts=prompt, **settings)

@@ -217,7 +217,7 @@ MODEL = (
 _MODELS = _list(_mapping("name", short=True, name=_NAME, **{each.key: each.schema for each in MODEL}))
 GROUPS = {
     "ask": ASK,
-    # Beside `models`, a model's setting applies to every model that has it.
+    # Beside `models`, a model's setting applies to every model that takes it and does not have its own.
     "model": (
         Setting("models", _MODELS, "PROVIDER:NAME, or a Hugging Face id; repeatable", "--model", "M"),
         *(each for each in MODEL if each.key != "concurrency"),

@@ -68,9 +68,10 @@ def run_command(args: Namespace) -> int:
 
     try:
         if args.cancel:
-            study = api.cancel(
-                args.output or args.inputs, code=args.code, ray=args.ray, **from_flags(args, "model")
-            )
+            # What is asked is in the journal, and matters only where it overrides a study file.
+            asked = {**from_flags(args, "ask"), "exam": settings["exam"], "case": args.case}
+            given = {**from_flags(args, "model"), **(asked if args.config else {})}
+            study = api.cancel(args.output or args.inputs, args.config, code=args.code, ray=args.ray, **given)
         else:
             study = api.run(args.config, code=args.code, **settings)
     except (IncompleteError, KeyboardInterrupt) as error:
@@ -86,6 +87,8 @@ exam_flags, exam_command = run_flags, run_command
 def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
     """Show what was had, why there is no more, and the commands that go on."""
     run, here = "python3 run.py" if args.launcher else "eyechart run", shlex.quote(str(stopped.folder))
+    if stopped.several_keys:
+        run = "the same command, with"
     files = dict.fromkeys(
         each if isinstance(each, Path) else sys.modules[type(each).__module__].__file__
         for each in stopped.code

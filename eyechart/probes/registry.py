@@ -71,9 +71,9 @@ def probe_names() -> list[str]:
     return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names - {*BUILT_IN, *ALIASES})]
 
 
-def load_probe(probe: str | Probe | type[Probe], base: Path | None = None, **options: Any) -> Probe:
-    """A probe by name, as `file.py:Class` relative to `base`, or as a class or instance."""
-    return make_probe(probe, options, base)
+def load_probe(probe: str | Probe | type[Probe], **options: Any) -> Probe:
+    """A probe by name, as `file.py:Class`, or as a class or instance."""
+    return make_probe(probe, options)
 
 
 def is_built_in(probe: Probe) -> bool:
@@ -81,7 +81,7 @@ def is_built_in(probe: Probe) -> bool:
 
 
 def make_probe(probe: object, options: Mapping[str, Any], base: Path | None = None) -> Probe:
-    """`load_probe`, for options that may have any name."""
+    """As `load_probe`. A file is looked for from `base`."""
     if isinstance(probe, Probe):
         if options:
             raise InputError(f"probe {probe.name} is set up already; give its options to its class")

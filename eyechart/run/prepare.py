@@ -14,18 +14,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eyechart.core.files import MANIFEST, Json
-from eyechart.core.records import Registration
+from eyechart.core.records import EMPTY, Registration
 from eyechart.core.schedules import Plan
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.hub.pins import Location
 from eyechart.run import local
+from eyechart.run.folder import read_journal
 from eyechart.run.models import ModelSpec, full_name, load_model, settings_of
 from eyechart.run.plan import Selection, check_plan, make_plan
-from eyechart.run.record import Options
+from eyechart.run.record import Options, require_resumable
 from eyechart.run.resume import lacks_its_url, stored_options
 from eyechart.run.reuse import Reuse
 from eyechart.settings import check_values, in_group, spelled
+from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import has_files, image_files
 from eyechart.text import printable
@@ -46,14 +48,19 @@ class Prepared(NamedTuple):
     stored: Registration | None = None  # where the registration can be read now, if anywhere
     probes: Sequence[Probe] = ()
 
-    def estimate(self) -> tuple[Plan, list[Estimate]]:
+    def estimate(self, *, resume: bool = False) -> tuple[Plan, list[Estimate]]:
         from eyechart.run.budget import estimate
 
         models, reuse = self.options.models, self.options.reuse
         if self.stored:
             image_files(self.stored)
         with self._plan(resolve=bool(reuse)) as plan:
-            plan = reuse.adopted(plan, models) if reuse else plan
+            if resume and self.folder and (self.folder / JOURNAL).exists():
+                journal = read_journal(stored_registration(self.folder))
+                require_resumable(journal, plan.schedule.registration, self.options)
+                plan = journal.plan
+            elif reuse:
+                plan = reuse.adopted(plan, models)
             check_plan(plan, models)
         held = (reuse.holds, reuse.most_sent(plan)) if reuse else ()
         return plan, estimate(plan, models, *held)
@@ -99,7 +106,7 @@ def prepare(
     """`settings` are the keys of a study file, and `case`, `ray` and `exam`. `locate` finds one to reuse."""
     settings = {key: value for key, value in settings.items() if value is not None}
     cases, ray = _listed(settings.pop("case", ())) or None, settings.pop("ray", None)
-    exam, reused = settings.pop("exam", False), _listed(settings.pop("reuse", ()))
+    exam, reused = settings.pop("exam", False), settings.pop("reuse", None)
     if "model" in settings:
         settings["models"] = [*_listed(settings.pop("model")), *_listed(settings.get("models", ()))]
     check_values(settings)
@@ -127,24 +134,41 @@ def prepare(
         in_file = load_study_file(config) if config else {}
         if exam:
             in_file = {**_exam(names_cases(in_file)), **in_file}
-        if config and not reused:
+        if config and reused is None:
             beside = ((name, config.parent / name) for name in _listed(in_file.get("reuse", ())))
             reused = [path if path.exists() else name for name, path in beside]
         spec, probes = spec_of(config, asked, in_file)
         prepared = Prepared(options, partial(register, spec), folder, None, probes)
-    merged = {**in_file, **settings}
-    for_models = {key: value for key, value in in_group(merged, "model").items() if key != "models"}
-    models = choose_models(
-        settings.get("models"), in_file.get("models") or earlier.get("models", ()), for_models
-    )
-    concurrency = merged.get("concurrency") or earlier.get("concurrency")
-    options = prepared.options._replace(models=models, concurrency=concurrency, budget=merged.get("budget"))
+    options = _with_settings(prepared.options, settings, in_file, earlier)
     if spec:
-        prepared = prepared._replace(place=partial(register, spec, models=len(models)))
-    reused = reused or _still_there(earlier.get("reuse", ()))
-    if reused:
-        options = options._replace(reuse=Reuse(map(locate, reused)))
+        prepared = prepared._replace(place=partial(register, spec, models=len(options.models)))
+    if named := [*_still_there(earlier.get("reuse", ())), *_listed(() if reused is None else reused)]:
+        by_folder = {each.folder.resolve(): each for each in map(locate, named)}
+        options = options._replace(reuse=Reuse(by_folder.values()))
     return prepared._replace(options=options)
+
+
+def _with_settings(options: Options, given: Json, in_file: Json, earlier: Json) -> Options:
+    """What is `given` counts before the study file, and that before the `earlier` start of a resumed run."""
+    own, shared = in_group(given, "model"), in_group(in_file, "model")
+    named, listed, stored = own.pop("models", None), shared.pop("models", None), earlier.get("models", ())
+    listed = listed or [{key: entry[key] for key in entry if key not in shared} for entry in stored]
+    # A study file lacks what flags gave the earlier start, and these two decide what a call costs.
+    kept = {
+        entry["name"]: {key: entry[key] for key in ("price", "batch") if key in entry} for entry in stored
+    }
+    models = [
+        load_model(model, **{**kept.get(model.name, {}), **model.settings})
+        for model in choose_models(named, listed, own, shared)
+    ]
+    # The file's budget must not lift one that a flag set in its place, so it counts only when it is new.
+    file_budget = in_file.get("budget", earlier.get("file_budget"))
+    return options._replace(
+        models=models,
+        concurrency=given.get("concurrency") or in_file.get("concurrency") or earlier.get("concurrency"),
+        budget=given.get("budget", None if file_budget == earlier.get("file_budget") else file_budget),
+        file_budget=file_budget,
+    )
 
 
 def _still_there(folders: Sequence[str]) -> list[Path]:
@@ -172,7 +196,7 @@ def spec_of(
     """What is to be registered, and its probes. Each is loaded once, since loading runs a user's code."""
     from dataclasses import replace
 
-    from eyechart.probes.registry import load_probe
+    from eyechart.probes.registry import make_probe
     from eyechart.sources.spec import ProbeSource
     from eyechart.sources.study_file import load_study_file, study_spec
 
@@ -181,7 +205,7 @@ def spec_of(
         in_file = load_study_file(config)
     spec = study_spec(in_group(settings, "ask"), config, in_file)
     sources: list[Any] = [
-        replace(each, probe=load_probe(each.probe, each.base, **each.options), options={})
+        replace(each, probe=make_probe(each.probe, each.options, each.base), options={})
         if isinstance(each, ProbeSource)
         else each
         for each in spec.sources
@@ -189,13 +213,18 @@ def spec_of(
     return replace(spec, sources=tuple(sources)), [each.probe for each in sources if hasattr(each, "probe")]
 
 
-def choose_models(named: Any, listed: Sequence[Any], settings: Mapping[str, Any]) -> list[ModelSpec]:
-    """Those `named`, or else those `listed` by a study file or a journal. A listed one keeps its settings."""
+def choose_models(
+    named: Any, listed: Sequence[Any], settings: Mapping[str, Any], shared: Mapping[str, Any] = EMPTY
+) -> list[ModelSpec]:
+    """Those `named`, or else those `listed` by a study file or a journal.
+
+    `settings` count before a model's own, and those before the `shared` ones of a study file.
+    """
 
     def load(entry: Any) -> ModelSpec:
         own = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
         model = own.pop("name", None)
-        served = "base_url" in settings or "base_url" in own
+        served = "base_url" in {**shared, **own, **settings}
         return load_model(full_name(model, served=served) if isinstance(model, str) else model, **own)
 
     def listed_as(name: str) -> ModelSpec:
@@ -209,13 +238,15 @@ def choose_models(named: Any, listed: Sequence[Any], settings: Mapping[str, Any]
     chosen = chosen or list(map(load, listed))
     if not chosen:
         raise InputError("no model: name one with --model")
-    for key in settings:
+    # A shared setting may be meant for one of the file's models that was not named.
+    for key in [*settings, *(() if given else shared)]:
         if not any(key in settings_of(model) for model in chosen):
-            raise InputError(f"{spelled(key)} does not apply to {', '.join(model.name for model in chosen)}")
-    models = [
-        load_model(each, **{k: settings[k] for k in settings if k in settings_of(each)}) for each in chosen
-    ]
-    for model in models:
+            names = ", ".join(model.name for model in chosen)
+            raise InputError(f"{spelled(key) if key in settings else key} does not apply to {names}")
+    models = []
+    for each in chosen:
+        merged = {**shared, **each.settings, **settings}
+        models.append(model := load_model(each, **{k: merged[k] for k in merged if k in settings_of(each)}))
         if lacks_its_url(dict(model.settings)):
             raise InputError(
                 f"the URL of {model.name} held a secret, which is not kept: give --base-url again"

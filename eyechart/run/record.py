@@ -62,6 +62,7 @@ class Options(NamedTuple):
     selection: Selection = EVERYTHING
     concurrency: int | None = None
     budget: float | None = None
+    file_budget: float | None = None  # the study file's, to tell at the next start whether it was edited
     ray: str | None = None
     preregistration: Json | None = None  # where the registration was published
     reuse: Reuse | None = None  # the studies whose calls are taken in place of asking again
@@ -79,6 +80,7 @@ class UnfinishedError(IncompleteError):
     batches = False  # whether any are left at their provider
     lacks_url = False  # whether a base URL held a secret, and so has to be given again
     named_again: Sequence[str] = ()  # flags and their values, which resuming does not take from the journal
+    several_keys = False  # whether its models name different keys, which only a study file can say again
     capped = False  # whether a default cap cut a reply off, so that resuming as it is cannot finish the run
     code: Sequence[object] = ()  # the probes, or their files, that score its calls in Python
     done: Sequence[Path] = ()  # of several runs in a row, the folders of those before it, and its own
@@ -122,6 +124,7 @@ def record(
     stopped.folder, stopped.replied = folder, bool(replied)
     stopped.lacks_url = any(lacks_its_url(stored_entry(spec)) for spec in options.models)
     variables = {spec.settings.get("api_key_env") for spec in options.models if spec.hosted}
+    stopped.several_keys = len(variables) > 1
     again = {"--api-key-env": variables.pop() if len(variables) == 1 else None, "--ray": options.ray}
     stopped.named_again = [word for flag, value in again.items() if value for word in (flag, value)]
     raise stopped
@@ -247,11 +250,18 @@ def _begin(registration: Registration, specs: Mapping[str, ModelSpec], options: 
     begin_journal(plan)
 
 
+def require_resumable(journal: Journal, registration: Registration, options: Options) -> None:
+    """Refuse a changed run, and the reuse of a journal whose batch holds the same calls."""
+    specs, entries = by_planned_name(options.models), (last_options(journal) or {}).get("models", ())
+    require_unchanged(journal.plan, registration, specs, options.selection, options.ray, entries)
+    if options.reuse and not options.cancel:
+        options.reuse.refuse_open_batches(specs, but=journal.registration.folder)
+
+
 def _resumed(journal: Journal, specs: Mapping[str, ModelSpec], options: Options) -> Options:
     """Refuse a changed run or a damaged journal. Returns the options to go on with."""
     earlier = last_options(journal) or {}
-    entries = earlier.get("models", ())
-    require_unchanged(journal.plan, journal.registration, specs, options.selection, options.ray, entries)
+    require_resumable(journal, journal.registration, options)
     require_named_again(earlier, specs, options.ray)
     verify_journal(journal)
     if any(not specs[facts["model"]].batched for facts in journal.batches.values()):

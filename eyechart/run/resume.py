@@ -61,12 +61,16 @@ def stored_options(folder: Path) -> Json | None:
 
 def require_named_again(earlier: Json, specs: Mapping[str, ModelSpec], ray: str | None) -> None:
     """Refuse to go on without what `stored_options` has left out of the `earlier` options."""
-    for entry in earlier.get("models", ()):
-        spec = specs.get(entry["name"])
-        if spec and spec.hosted and "api_key_env" in entry and "api_key_env" not in spec.settings:
+    entries = earlier.get("models", ())
+    named = [(spec, e.get("api_key_env")) for e in entries if (spec := specs.get(e["name"])) and spec.hosted]
+    for spec, variable in named:
+        if variable and "api_key_env" not in spec.settings:
+            # The flag would send this key to the servers of the other models too.
+            alike = all(other == variable for _, other in named)
+            how = f"--api-key-env {variable}, or the study file," if alike else "the study file"
             raise InputError(
-                f"the journal would send the key in {entry['api_key_env']} to {spec.server().public_url}; "
-                f"if you trust both, give --api-key-env {entry['api_key_env']}, or the study file, again"
+                f"the journal would send the key in {variable} to {spec.server().public_url}; if you trust "
+                f"both, give {how} again"
             )
     if earlier.get("ray") and not ray:
         raise InputError(
@@ -98,6 +102,7 @@ def last_options(journal: Journal) -> Json | None:
             "selection": {key: get(selection, key, kind, None) for key, kind in kinds.items()},
             "concurrency": get(options, "concurrency", int, None),
             "budget": get(options, "budget", (int, float), None),
+            "file_budget": get(options, "file_budget", (int, float), None),
             "reuse": reused,
             "ray": get(options, "ray", str, None),
             "preregistration": get(options, "preregistration", dict, None),

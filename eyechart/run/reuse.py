@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from eyechart.core.files import Json, decode
@@ -131,7 +132,7 @@ class Reuse:
         The first release had other defaults, and giving a price brings a default cap.
         """
         specs, registration, arms = by_planned_name(models), plan.schedule.registration, plan.schedule.arms
-        self._refuse_open_batches({model.name for model in plan.models})
+        self.refuse_open_batches({model.name for model in plan.models})
         for model in plan.models:
             olds = [old for study in self._studies for old in study.plan.models if old.name == model.name]
             if model.settings in (old.settings for old in olds):
@@ -150,9 +151,12 @@ class Reuse:
                     arms = tried
         return plan if arms is plan.schedule.arms else plan_of(registration, arms)
 
-    def _refuse_open_batches(self, models: Container[str]) -> None:
+    def refuse_open_batches(self, models: Container[str], but: Path | None = None) -> None:
+        """`but` is the folder of a run that is resumed, which collects its own."""
         for study in self._studies:
-            for facts in study.contents.run["batches"].values() if study.contents.stage == "journal" else ():
+            if study.contents.stage != "journal" or (but and but.samefile(study.registration.folder)):
+                continue
+            for facts in study.contents.run["batches"].values():
                 if facts["model"] in models and facts["state"] in ("submitting", "running"):
                     raise InputError(
                         f"{study.registration.folder} has a batch of {facts['model']} open, whose calls "

@@ -76,7 +76,7 @@ def open_dataset(given: DatasetSource, spec: StudySpec, store: ImageStore) -> Op
     local = {"revision": given.revision, "local_copy": True} if given.path else {}
     dataset = {"repository": repository.name, **origin, "revision": repository.commit, **local}
     prompts = preset.prompts if preset else Probe.prompts
-    source = Source(name, prompts, table.difficulty, given.harder, dataset=dataset)
+    source = Source(name, prompts, table.difficulty, given.harder or "higher", dataset=dataset)
     return OpenSource(source, cases, len(table))
 
 

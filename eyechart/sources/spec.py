@@ -42,7 +42,7 @@ class RowsSpec(SourceSpec):
     encoding: str | None = None
     image_root: Path | None = None
     max_side: int | None = None
-    harder: str = "higher"  # of the column that has the role `difficulty`
+    harder: str | None = None  # of the column that has the role `difficulty`; None is "higher"
 
 
 @dataclass(frozen=True)

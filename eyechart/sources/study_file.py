@@ -16,7 +16,7 @@ from typing import Any
 from eyechart.core.files import Json
 from eyechart.core.records import Prompt
 from eyechart.errors import InputError
-from eyechart.probes.registry import BUILT_IN, load_probe
+from eyechart.probes.registry import BUILT_IN, make_probe
 from eyechart.settings import PROBE_OPTIONS, STUDY_SCHEMA, TABLE, spelled
 from eyechart.sources.spec import DatasetSource, ProbeSource, RowsSpec, StudySpec, TableSource
 from eyechart.sources.typed_yaml import load_yaml, schema_mistakes
@@ -188,7 +188,9 @@ def _with_option(sources: list[Any], option: str, value: object) -> list[Any]:
     def takes(source: object) -> bool:
         if not isinstance(source, ProbeSource):
             return False
-        return option in inspect.signature(type(load_probe(source.probe, source.base)).__init__).parameters
+        return (
+            option in inspect.signature(type(make_probe(source.probe, {}, source.base)).__init__).parameters
+        )
 
     built_in = list(filter(takes, map(ProbeSource, BUILT_IN)))
     if sources and not any(map(takes, sources)):

@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator
 import eyechart
 from eyechart.cli import main, parser_for
 from eyechart.errors import InputError
+from eyechart.run.prepare import spec_of as spec_and_probes
 from eyechart.settings import STUDY_SCHEMA, from_flags
 from eyechart.sources.register import register
 from eyechart.sources.spec import ProbeSource
@@ -121,6 +122,20 @@ def test_an_example_s_answer_is_shown_alike_from_a_file_and_from_python(typed, v
 def test_a_mistake_in_python_gets_one_line(given, message, tmp_path):
     with pytest.raises(InputError, match=message):
         eyechart.register(output=tmp_path, **given)
+
+
+def test_a_table_s_own_setting_counts_before_the_file_s_even_if_it_is_the_default(load):
+    spec, _ = load("harder: lower\ncases: [a.csv, {path: b.csv, harder: higher}]")
+    assert [source.harder for source in spec.sources[-2:]] == ["lower", "higher"]
+
+
+def test_a_probe_s_option_may_be_called_base():
+    class Digits(type(eyechart.load_probe("counting"))):
+        def __init__(self, base=10):
+            self.base = base
+
+    assert eyechart.load_probe(Digits, base=4).base == 4
+    assert spec_and_probes(None, {"probes": {"name": Digits, "options": {"base": 4}}})[1][0].base == 4
 
 
 def test_a_file_from_windows_with_anchors_and_empty_keys(load, tmp_path):
