@@ -1,7 +1,7 @@
 import pytest
 
 from eyechart.errors import InputError
-from eyechart.probes.registry import BUILT_IN, load_probe, probe_names
+from eyechart.probes.registry import BUILT_IN, load_probe, make_probe, probe_names
 
 SOURCE = """
 from eyechart.probes.base import Probe
@@ -33,7 +33,7 @@ def test_built_in_probes_answer_to_their_names():
 
 
 def test_a_file_is_found_beside_the_study_file(folder):
-    assert load_probe("my_probes.py:Sized", folder, size=3).size == 3
+    assert make_probe("my_probes.py:Sized", {"size": 3}, folder).size == 3
 
 
 def test_a_module_and_an_entry_point_are_found(folder, monkeypatch):
@@ -76,7 +76,7 @@ def test_levels_may_be_typed_as_text():
 )
 def test_mistakes_get_one_line(folder, name, options, message):
     with pytest.raises(InputError, match=message) as refusal:
-        load_probe(name, folder, **options)
+        make_probe(name, options, folder)
     assert "\n" not in str(refusal.value)
 
 
