@@ -52,6 +52,7 @@ from eyechart.text import counted, printable
 from eyechart.version import VERSION
 
 log = logging.getLogger(__name__)
+_MANY_CASES = 10_000
 _COLLECT = "collect its batches with --resume --batch, or end them with --cancel"
 
 
@@ -116,9 +117,11 @@ def record(
             running = _left_running(read_journal(registration))
             stopped.problems, stopped.batches = [*stopped.problems, *running], bool(running)
         # The study is read again to be scored. The error's traceback, and the journal's references to itself,
-        # would keep this copy of its cases in memory beside that one.
-        del registration
-        gc.collect()
+        # would keep this copy of its cases in memory beside that one. With torch loaded, a collection takes
+        # half a second, which is too long for a small study.
+        if len(registration.cases) >= _MANY_CASES:
+            del registration
+            gc.collect()
     if stopped is None:
         return folder
     stopped.folder, stopped.replied = folder, bool(replied)
