@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 TABLE_NAME = "cases"  # of the source that a single case table becomes
+NOT_GIVEN = "(not in the log)"  # in an import, a question or an answer that its file lacks
 WIDTH = 110  # of a paragraph in a terminal
 
 

@@ -101,21 +101,33 @@ def _prepare(
 ) -> dict[Path, Prepared]:
     """By folder. Several studies each get a folder under `output`, and an equal share of the budget."""
     check_values({"limit": limit, "concurrency": concurrency, "budget": budget, **model_settings})
-    judgments = {}
+    places = []
     for score in scores:
         for caveat in score.caveats:
             _log.info("note: %s: %s", score.name, caveat)
         own = f"{score.study.registration.folder.resolve().name}-{str(score.study.id)[:8]}"
         folder = (output or Path()) / (own if len(scores) > 1 else "")
         earlier = _earlier(folder, score, resume=resume or dry_run) if output else None
-        stored = (stored_options(folder) if earlier and resume else None) or {}
+        places.append((score, folder, earlier, stored_options(folder) if earlier and resume else None))
+    # A judgment that a stopped command did not reach must be asked as the ones before it were.
+    begun = [earlier for _, _, earlier, _ in places if earlier and resume]
+    unreached = 0 < len(begun) < len(places)
+    stopped = next((stored for *_, stored in places if stored), None)
+    judges = {model.name for earlier in begun for model in earlier.plan.models}
+    if unreached and not (stopped or models or judges <= {DEFAULT_JUDGE}):
+        raise InputError(
+            f"{output} was begun with another judge; to go on, give the same command with --resume"
+        )
+    judgments = {}
+    for score, folder, earlier, own_options in places:
+        stored = own_options or stopped or {}
         options = Options(
             choose_models(models, stored.get("models") or [{"name": DEFAULT_JUDGE}], model_settings),
             concurrency=concurrency or stored.get("concurrency"),
             budget=stored.get("budget") if budget is None else budget / len(scores),
         )
         # A resumed judgment keeps its registration. Options that are given again must lead to the same one.
-        if earlier and resume and not (rubric or limit or include_bias_congruent):
+        if earlier and resume and not (rubric or limit or include_bias_congruent or unreached):
             registration = earlier.registration
         else:
             loaded = load_rubric(rubric or DEFAULT_RUBRIC)
@@ -143,7 +155,8 @@ def _placing(registration: Registration, earlier: Study | None) -> Callable[[Pat
     there = earlier.registration
     if (there.sources, [*there.cases.values()]) != (registration.sources, [*registration.cases.values()]):
         raise InputError(
-            f"{there.folder} was begun with another rubric or other traces; give -o a new folder"
+            f"{there.folder} was begun with another rubric or other traces; to go on, give --rubric, --limit "
+            "and --include-bias-congruent as they were, or else give -o a new folder"
         )
     return lambda _: there
 

@@ -73,7 +73,10 @@ def load_rubric(name: str | Path) -> Rubric:
     found = load_yaml(path, json.loads((_HERE / "rubric.schema.json").read_bytes()))
     for key, meaning in found["labels"].items():
         if not _KEY.fullmatch(key) or len(key) > 80:
-            raise InputError(f"{path}: labels: write '{key}' in up to 80 lower-case letters, digits and _")
+            raise InputError(
+                f"{path}: labels: write '{key}' in up to 80 lower-case letters and digits, with a letter "
+                "first and one _ between words"
+            )
         if not isinstance(meaning, str) or not meaning.strip():
             raise InputError(f"{path}: labels.{key}: must be a sentence that says when it is true")
     if any("{question}" in text for text in (found["instructions"], *found["labels"].values())):

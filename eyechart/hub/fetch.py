@@ -36,7 +36,7 @@ def check_preregistration(study: Study) -> Study:
     """Hold the author's claim against the Hub. Raises EvidenceError unless the registration is there."""
     claim = study.contents.preregistration
     if claim is None:
-        return study
+        raise EvidenceError(f"{study.registration.name} claims no preregistration, so none can be checked")
     try:
         source, hub = address_of(claim), Hub()
         listed = list_files(hub, source)

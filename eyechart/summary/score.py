@@ -18,6 +18,7 @@ from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import GroupKey, Tally, group_key
 from eyechart.summary.thresholds import Threshold, thresholds
+from eyechart.text import NOT_GIVEN
 
 MOST_ON_ONE_CORE = 6000  # calls
 UNSCORED = "unscored"  # in an export, the outcome of a reply whose probe's Python is absent or has failed
@@ -120,8 +121,14 @@ class Score:
 
     def _scored(self) -> list[Scored]:
         calls, sources = self.study.calls, self.study.registration.sources
-        if self.reread and self.study.registration.imported:  # the marks of its source are set aside
-            calls = [call._replace(response=call.response._replace(marked=None)) for call in calls]
+        # The marks of an import's source are set aside, wherever there is an answer to check against.
+        if self.reread and self.study.registration.imported:
+            calls = [
+                call._replace(response=call.response._replace(marked=None))
+                if call.case.targets[0].answer != NOT_GIVEN
+                else call
+                for call in calls
+            ]
         kinds = {
             (case.source, target.kind)
             for case in self.study.registration.cases.values()

@@ -149,6 +149,24 @@ def test_each_of_several_studies_gets_its_own_judgment(judge, parent, tmp_path):
     assert parents == [verify_folder(parent).id, verify_folder(other).id]
 
 
+def test_a_judgment_that_was_not_reached_is_resumed_as_the_one_before_it(judge, parent, server, tmp_path):
+    both = [parent, make_study(tmp_path / "other", CASES, prompts=PROMPTS), "-o", "labels"]
+    own = ["--model", "anthropic:judge", "--price", 0, 1e5, "--max-tokens", 10, "--limit", 3]
+    assert judge(*both, *own, "--budget", 5).status == 3  # a call costs 1, and each study has half
+    refused = judge(*both, "--resume")
+    assert (refused.status, "--limit" in refused.err, len(server.calls)) == (2, True, 2)
+    assert judge(*both, "--resume", "--limit", 3, "--budget", 7).status == 0
+    assert [call.model for call in server.calls] == ["judge"] * 6
+
+
+def test_a_sealed_judgment_s_judge_must_be_named_again_for_the_next_study(judge, parent, server, tmp_path):
+    both = [parent, make_study(tmp_path / "other", CASES, prompts=PROMPTS), "-o", "labels"]
+    judge(*both, "--model", "anthropic:judge")
+    shutil.rmtree(next((tmp_path / "labels").glob("other-*")))
+    assert "begun with another judge" in judge(*both, "--resume").err
+    assert judge(*both, "--resume", "--model", "anthropic:judge").status == 0
+
+
 @pytest.mark.parametrize("place", ["parent", "parent/inputs/labels"])
 def test_it_never_writes_into_the_study(judge, parent, server, place):
     before = contents(parent)

@@ -111,6 +111,9 @@ def test_a_preregistration_is_checked_against_the_hub_when_asked(eyechart, hub, 
     assert "its author claims, unchecked" in eyechart("score", "run").out
     checked = eyechart("score", "run", "--check-preregistration")
     assert ("is on the Hub at" in checked.out, "unchecked" in checked.out) == (True, False)
+    eyechart("run", "--probe", "color", "--n", 1, *model, "-o", "unclaimed")
+    refused = eyechart("verify", "unclaimed", "--check-preregistration")
+    assert (refused.status, "claims no preregistration" in refused.err) == (1, True)
     for invented in (PinsFile().entries["other"]["source"], {"dataset": "org/data", "revision": "0" * 40}):
         mend_manifest(Path("run"), lambda manifest, claim=invented: manifest.update(preregistration=claim))
         assert eyechart("verify", "run", "--check-preregistration")[:2] == (1, "")

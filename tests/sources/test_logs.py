@@ -217,3 +217,14 @@ def test_the_published_judgments_give_the_published_counts(shared_data, tmp_path
         counts[scored.call.case.factors["prompt"]].update({"traces": 1, **scored.read})
     assert list(counts["cot"].values()) == [1943, 367, 198, 0, 1411, 113, 39, 13]
     assert list(counts["thinking"].values()) == [850, 227, 112, 2, 815, 174, 165, 58]
+
+
+def test_a_column_called_correct_is_the_mark_whatever_stands_beside_it(eyechart):
+    Path("t.csv").write_text("index,question,answer,prediction,correct,score\n1,How many?,7,7,true,0.93\n")
+    assert "1 of 1 answers matched" in eyechart("import", "t.csv", "--model", "m", "-o", "s").out
+
+
+def test_a_reply_without_an_expected_answer_keeps_its_mark_when_it_is_read_again(eyechart):
+    Path("t.csv").write_text("id,question,answer,reply,correct\n1,How many?,,7,true\n2,How many?,4,3,true\n")
+    eyechart("import", "t.csv", "--model", "m", "-o", "s")
+    assert "1 of 2 answers matched" in eyechart("score", "s", "--reread").out

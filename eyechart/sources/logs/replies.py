@@ -27,9 +27,8 @@ from eyechart.sources.tables.answers import AnswerReader, full_question
 from eyechart.sources.tables.columns import USUAL_HEADERS, as_text, is_role
 from eyechart.sources.tables.grid import Numeral, Row
 from eyechart.sources.tables.table import CaseTable
-from eyechart.text import TABLE_NAME, counted, printable
+from eyechart.text import NOT_GIVEN, TABLE_NAME, counted, printable
 
-NOT_GIVEN = "(not in the log)"
 NO_MODEL = "unknown"
 _KEYS = ("reply", "reasoning", "ending", "served", "input_tokens", "output_tokens", "error")
 _NOTES = {

@@ -73,7 +73,10 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
     if log.marks and rest.isdisjoint(USUAL_HEADERS["answer"]) and not any(map(is_answer, rest)):
         blanks["answer"] = None
     read: Callable[[Row], Entry] = partial(_entry, log, roles, blanks)
-    if roles["reply"] == "prediction" and {"index", "question"} <= {*names} and "model" not in roles:
+    like_a_sheet = (
+        roles["reply"] == "prediction" and {"index", "question"} <= {*names} and "model" not in roles
+    )
+    if like_a_sheet and (log.marks in (None, *_KIT_HEADERS["correct"]) or "correct" in log.columns):
         read = _Sheet(log, roles, blanks, names).entry
     else:
         log.roles.update(roles)
