@@ -173,8 +173,7 @@ def cancel(
     """
     if not (as_path(output) / JOURNAL).exists():
         raise InputError(f"{output} has no batch to cancel")
-    prepared = _prepare(config, output, True, settings)
-    return _record(prepared._replace(options=prepared.options._replace(cancel=True)), True, code)
+    return _record(_prepare(config, output, True, {**settings, "cancel": True}), True, code)
 
 
 def exam(config: PathLike | None = None, **settings: Any) -> ScoredStudy:

@@ -68,9 +68,7 @@ def run_command(args: Namespace) -> int:
 
     try:
         if args.cancel:
-            # What is asked is in the journal, and matters only where it overrides a study file.
-            asked = {**from_flags(args, "ask"), "exam": settings["exam"], "case": args.case}
-            given = {**from_flags(args, "model"), **(asked if args.config else {})}
+            given = from_flags(args, "model")
             study = api.cancel(args.output or args.inputs, args.config, code=args.code, ray=args.ray, **given)
         else:
             study = api.run(args.config, code=args.code, **settings)
@@ -88,7 +86,7 @@ def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
     """Show what was had, why there is no more, and the commands that go on."""
     run, here = "python3 run.py" if args.launcher else "eyechart run", shlex.quote(str(stopped.folder))
     if stopped.several_keys:
-        run = "the same command, with"
+        run = "the command that began the run, with"
     files = dict.fromkeys(
         each if isinstance(each, Path) else sys.modules[type(each).__module__].__file__
         for each in stopped.code

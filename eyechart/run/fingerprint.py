@@ -2,8 +2,9 @@
 
 The digest covers a function's code, its defaults, its closure, and the values that it names, in its own
 module and in the user's other modules and classes. It leaves out what changes as the function is called: a
-variable that any of this code assigns does not count, and a container, an object or an attribute that is
-assigned counts as it was when this process first saw it. Libraries count by name alone.
+variable that it assigns, or that a function which it names assigns, does not count, and a container, an
+object or an attribute that is assigned counts as it was when this process first saw it. Libraries count by
+name alone.
 """
 
 from __future__ import annotations
@@ -13,10 +14,11 @@ import site
 import sys
 import sysconfig
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property, lru_cache, partial
+from itertools import chain
 from pathlib import PurePath
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -24,11 +26,12 @@ from typing import Any
 from eyechart.core.files import sha256
 
 MAX_DEPTH = 12
-_CONSTANTS = (type(None), int, float, complex, str, bytes, range, Enum, PurePath)
+_CONSTANTS = (type(None), int, float, complex, str, bytes, range, PurePath)
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 # By type, the attributes that say all about such a value.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     CodeType: ("co_code", "co_names", "co_varnames", "co_consts"),
+    Enum: ("_name_", "_value_"),
     MethodType: ("__func__", "__self__"),
     ModuleType: ("__name__",),
     partial: ("func", "args", "keywords"),
@@ -40,8 +43,8 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
 
 # By id: a digest, and the object or a weak reference to it, which keeps the id from being used again unseen.
 _first_seen: dict[int, tuple[str, object]] = {}
-# By module or class, the first values of the attributes that a function may assign.
-_first_attributes: weakref.WeakKeyDictionary[object, dict[str, object]] = weakref.WeakKeyDictionary()
+# Likewise, of a module or a class: the first values of the attributes that a function may assign.
+_first_attributes: dict[int, tuple[dict[str, object], object]] = {}
 
 
 def fingerprint(function: object) -> str:
@@ -56,11 +59,16 @@ class _Digests:
         self._known: dict[tuple[int, int], str] = {}  # of functions and classes, by id and depth
         self._variables: set[tuple[int, str]] = set()  # that are assigned, by the id of a namespace or a cell
         self._stored: set[str] = set()  # the names of the attributes that are assigned
-        for function in [each for each in self._reached() if self._counts_by_code(each)]:
+        self._modules: dict[int, ModuleType] = {}  # those that are named, by the id of their namespace
+        reached = list(self._reached(self._parts))
+        codes = [each.__code__ for each in reached if self._counts_by_code(each)]
+        called = self._reached(partial(self._callable_parts, set().union(*map(_attribute_names, codes))))
+        for function in filter(self._counts_by_code, list(called)):
             code, assigned = function.__code__, _names(function.__code__, "STORE_DEREF")
             self._variables |= {(id(function.__globals__), name) for name in _names(code, "STORE_GLOBAL")}
             self._variables |= {(id(cell), name) for name, cell in _cells(function) if name in assigned}
-            self._stored |= _names(code, "STORE_ATTR")
+        self._stored.update(*(_names(code, "STORE_ATTR") for code in codes))
+        self._modules = {id(vars(each)): each for each in reached if isinstance(each, ModuleType)}
 
     def of(self, value: Any, within: tuple[int, ...]) -> str:
         """`within` holds the ids of the values that this one was reached through."""
@@ -75,7 +83,7 @@ class _Digests:
         if isinstance(value, (tuple, *_WRAPPERS)):
             return self._of_parts(value, within)
         if id(value) not in _first_seen:
-            _first_seen[id(value)] = self._of_parts(value, within), _held(value)
+            _first_seen[id(value)] = self._of_parts(value, within), _held(value, _first_seen)
         return _first_seen[id(value)][0]
 
     def _of_parts(self, value: object, within: tuple[int, ...]) -> str:
@@ -84,7 +92,7 @@ class _Digests:
         # The order of a set differs between processes.
         return sha256(ascii(sorted(digests) if isinstance(value, (set, frozenset)) else digests).encode())
 
-    def _reached(self) -> Iterable[Any]:
+    def _reached(self, parts_of: Callable[[Any], Iterable[object]]) -> Iterable[Any]:
         reached: dict[int, object] = {}
         level = [self._model]
         for _ in range(MAX_DEPTH + 1):
@@ -92,8 +100,16 @@ class _Digests:
                 id(each): each for each in level if not (isinstance(each, _CONSTANTS) or id(each) in reached)
             }
             reached |= new
-            level = [part for each in new.values() for part in self._parts(each)]
+            level = [part for each in new.values() for part in parts_of(each)]
         return reached.values()
+
+    def _callable_parts(self, named: set[str], value: Any) -> Iterable[object]:
+        """Without the functions in a container, and the methods that no code names, which may never run."""
+        if isinstance(value, type) and not _is_library(value.__module__):
+            return [
+                member for name, member in self._class_members(value) if name in named or name[:2] == "__"
+            ]
+        return () if isinstance(value, (list, set, frozenset, dict)) else self._parts(value)
 
     def _counts_by_code(self, value: object) -> bool:
         """A function that an installed package supplies as the model does too."""
@@ -106,9 +122,10 @@ class _Digests:
             if isinstance(value, wrapper):
                 return [getattr(value, name) for name in names]
         if isinstance(value, (tuple, list, set, frozenset, dict)):
-            return list(value.items() if isinstance(value, dict) else value)
+            own = () if type(value).__module__ == "builtins" else (type(value),)
+            return [*own, *(value.items() if isinstance(value, dict) else value)]
         if isinstance(value, type) and not _is_library(value.__module__):
-            return [value.__qualname__, *value.__bases__, *self._class_parts(value)]
+            return [*(base.__qualname__ for base in value.__mro__), *chain(*self._class_members(value))]
         if not _is_library(type(value).__module__):
             return [type(value), *_attributes(value).items()]
         named = value if isinstance(value, (type, FunctionType)) else type(value)
@@ -117,12 +134,14 @@ class _Digests:
     def _function_parts(self, function: FunctionType) -> Iterator[object]:
         code = function.__code__
         yield from (code, function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
-        named = self._values(function.__globals__, function.__globals__, _names(code, "LOAD_GLOBAL"))
+        module, read = function.__globals__, _names(code, "LOAD_GLOBAL") - _names(code, "STORE_GLOBAL")
+        owner = self._modules.get(id(module))
+        named = self._values(module, self._members(owner) if owner else module, read)
         for name, cell in _cells(function):
             if (id(cell), name) not in self._variables:
                 with suppress(ValueError):  # the variable has no value yet
                     named.append(cell.cell_contents)
-        attributes, opened = _names(code, "LOAD_ATTR") | _names(code, "LOAD_METHOD"), []
+        attributes, opened = _attribute_names(code), []
         for value in named:  # the list grows by what is named in each of the user's modules, as `helper.ask`
             yield value
             if isinstance(value, ModuleType) and not _is_library(value.__name__) and value not in opened:
@@ -133,14 +152,17 @@ class _Digests:
         unassigned = (name for name in sorted(names) if (id(namespace), name) not in self._variables)
         return [members[name] for name in unassigned if name in members]
 
-    def _class_parts(self, kind: type) -> Iterator[object]:
-        for name, member in sorted(self._members(kind).items()):
-            if isinstance(member, (FunctionType, *_WRAPPERS)) or not name.startswith("__"):
-                yield from (name, member)
+    def _class_members(self, kind: type) -> Iterator[tuple[str, object]]:
+        for base in (base for base in kind.__mro__ if not _is_library(base.__module__)):
+            for name, member in sorted(self._members(base).items()):
+                if callable(member) or isinstance(member, tuple(_WRAPPERS)) or not name.startswith("__"):
+                    yield name, member
 
     def _members(self, owner: object) -> dict[str, object]:
         """Of a module or a class. One that is None counts as absent."""
-        now, first = vars(owner), _first_attributes.setdefault(owner, {})
+        if id(owner) not in _first_attributes:
+            _first_attributes[id(owner)] = {}, _held(owner, _first_attributes)
+        now, first = vars(owner), _first_attributes[id(owner)][0]
         members = {**now, **{name: first.setdefault(name, now.get(name)) for name in self._stored}}
         return {name: member for name, member in members.items() if member is not None}
 
@@ -152,6 +174,10 @@ def _cells(function: FunctionType) -> Iterator[tuple[str, CellType]]:
 @lru_cache(16384)
 def _names(code: CodeType, operation: str) -> frozenset[str]:
     return frozenset(step.argval for step in _instructions(code) if step.opname == operation)
+
+
+def _attribute_names(code: CodeType) -> frozenset[str]:
+    return _names(code, "LOAD_ATTR") | _names(code, "LOAD_METHOD")
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -174,11 +200,11 @@ def _attributes(value: object) -> dict[str, Any]:
     return found
 
 
-def _held(value: object) -> object:
+def _held(value: object, table: dict[int, Any]) -> object:
     """Weakly where that is possible, since the object may be a model's weights."""
     key = id(value)
     try:
-        return weakref.ref(value, lambda _: _first_seen.pop(key, None))
+        return weakref.ref(value, lambda _: table.pop(key, None))
     except TypeError:
         return value
 

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from eyechart.sources.spec import StudySpec
 
 log = logging.getLogger(__name__)
+_COSTS = ("price", "batch")
 _NARROWING = {"limit", "prompts", "reps"}  # settings that can also plan a part of a stored registration
 
 
@@ -103,16 +104,19 @@ def prepare(
     inputs: tuple[Study, Location] | None,
     locate: Callable[[Any], Location],
 ) -> Prepared:
-    """`settings` are the keys of a study file, and `case`, `ray` and `exam`. `locate` finds one to reuse."""
+    """`settings` are a study file's keys, `case`, `ray`, `exam` and `cancel`. `locate` finds one to reuse."""
     settings = {key: value for key, value in settings.items() if value is not None}
     cases, ray = _listed(settings.pop("case", ())) or None, settings.pop("ray", None)
     exam, reused = settings.pop("exam", False), settings.pop("reuse", None)
+    cancel = settings.pop("cancel", False)
     if "model" in settings:
         settings["models"] = [*_listed(settings.pop("model")), *_listed(settings.get("models", ()))]
     check_values(settings)
     folder, asked = _folder(output, resume, inputs), in_group(settings, "ask")
     earlier = (stored_options(folder) if folder and resume else None) or {}
-    options = Options((), Selection(cases), ray=ray or earlier.get("ray"))
+    options = Options((), Selection(cases), ray=ray or earlier.get("ray"), cancel=cancel)
+    if cancel and config and earlier:  # no edit of the file may keep a batch from being ended
+        earlier, config = {**earlier, "models": _with_secrets(earlier["models"], config)}, None
     in_file: Json = {}
     spec = None
     if inputs:
@@ -149,26 +153,48 @@ def prepare(
 
 
 def _with_settings(options: Options, given: Json, in_file: Json, earlier: Json) -> Options:
-    """What is `given` counts before the study file, and that before the `earlier` start of a resumed run."""
+    """What is `given` counts before the study file, and that before the `earlier` start of a resumed run.
+
+    What decides the cost is an exception. A flag may have overridden the file at an earlier start, so the
+    file's budget, prices and `batch` count only when they are new.
+    """
     own, shared = in_group(given, "model"), in_group(in_file, "model")
     named, listed, stored = own.pop("models", None), shared.pop("models", None), earlier.get("models", ())
-    listed = listed or [{key: entry[key] for key in entry if key not in shared} for entry in stored]
-    # A study file lacks what flags gave the earlier start, and these two decide what a call costs.
-    kept = {
-        entry["name"]: {key: entry[key] for key in ("price", "batch") if key in entry} for entry in stored
-    }
-    models = [
-        load_model(model, **{**kept.get(model.name, {}), **model.settings})
-        for model in choose_models(named, listed, own, shared)
-    ]
-    # The file's budget must not lift one that a flag set in its place, so it counts only when it is new.
-    file_budget = in_file.get("budget", earlier.get("file_budget"))
+    listed = listed or [_without(entry, *shared, *_COSTS) for entry in stored]
+    filed = {"budget": in_file["budget"]} if "budget" in in_file else {}
+    for model in choose_models(named, listed, _without(own, *_COSTS), shared):
+        filed |= {f"{model.name} {key}": model.settings[key] for key in _COSTS if key in model.settings}
+    before = earlier.get("filed", {})
+    new = {key: value for key, value in filed.items() if value != before.get(key)}
+
+    def with_costs(model: ModelSpec) -> ModelSpec:
+        entry: Json = next((entry for entry in stored if entry["name"] == model.name), {})
+        kept = [key for key in _COSTS if key in entry and key not in own and f"{model.name} {key}" not in new]
+        return load_model(model, **{key: entry[key] for key in kept})
+
     return options._replace(
-        models=models,
+        models=list(map(with_costs, choose_models(named, listed, own, shared))),
         concurrency=given.get("concurrency") or in_file.get("concurrency") or earlier.get("concurrency"),
-        budget=given.get("budget", None if file_budget == earlier.get("file_budget") else file_budget),
-        file_budget=file_budget,
+        budget=given.get("budget", new.get("budget")),
+        filed={**before, **filed},
     )
+
+
+def _without(settings: Json, *keys: str) -> Json:
+    return {key: settings[key] for key in settings if key not in keys}
+
+
+def _with_secrets(stored: Sequence[Json], config: Path) -> list[Json]:
+    """A journal's models, with the key's variable and any secret URL taken from a study file."""
+    from eyechart.sources.study_file import load_study_file
+
+    shared, entries = in_group(load_study_file(config), "model"), []
+    listed = shared.pop("models", ())
+    for entry in stored:
+        [model] = choose_models(entry["name"], listed, {}, shared)
+        keys = ("api_key_env", "base_url") if lacks_its_url(entry) else ("api_key_env",)
+        entries.append({**entry, **{key: model.settings[key] for key in keys if key in model.settings}})
+    return entries
 
 
 def _still_there(folders: Sequence[str]) -> list[Path]:

@@ -63,7 +63,7 @@ class Options(NamedTuple):
     selection: Selection = EVERYTHING
     concurrency: int | None = None
     budget: float | None = None
-    file_budget: float | None = None  # the study file's, to tell at the next start whether it was edited
+    filed: Json | None = None  # the study file's budget, prices and `batch`, to tell later which were edited
     ray: str | None = None
     preregistration: Json | None = None  # where the registration was published
     reuse: Reuse | None = None  # the studies whose calls are taken in place of asking again

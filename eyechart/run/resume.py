@@ -102,7 +102,7 @@ def last_options(journal: Journal) -> Json | None:
             "selection": {key: get(selection, key, kind, None) for key, kind in kinds.items()},
             "concurrency": get(options, "concurrency", int, None),
             "budget": get(options, "budget", (int, float), None),
-            "file_budget": get(options, "file_budget", (int, float), None),
+            "filed": get(options, "filed", dict, {}),
             "reuse": reused,
             "ray": get(options, "ray", str, None),
             "preregistration": get(options, "preregistration", dict, None),

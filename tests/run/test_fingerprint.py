@@ -125,7 +125,7 @@ def test_a_variable_that_one_of_its_helpers_assigns_does_not_count(decorator):
 
 
 OWN_CODE = """
-import functools
+import enum, functools
 WORD, net, calls = {word!r}, None, 0
 
 def ask():
@@ -144,6 +144,26 @@ class Derived(Base):
     def __call__(self, image, prompt):
         self.load()
         return self.WORD
+
+class Settable:
+    def __call__(self, image, prompt):
+        return WORD
+
+    def never_called(self, word):
+        global WORD
+        WORD = word
+
+class Unhashable(metaclass=type("Equal", (type,), dict(__eq__=lambda *_: False))):
+    word = {word!r}
+
+class Words(enum.Enum):
+    ONLY = type("Word", (), dict(word={word!r}))()
+
+class Memoised(dict):
+    __call__ = functools.partial(lambda *_: {word!r})
+
+def count():
+    return calls
 
 class Static:
     say = staticmethod(lambda: {word!r})
@@ -166,7 +186,11 @@ class Cached:
         "lambda image, prompt: Static.say()",
         "lambda image, prompt: Lazy().word",
         "lambda image, prompt: Cached().word",
+        "lambda image, prompt: Unhashable.word",
+        "lambda image, prompt: Words.ONLY",
         "Derived()",
+        "Settable()",
+        "Memoised()",
         "counted",
     ],
 )
@@ -178,7 +202,7 @@ def test_the_user_s_other_modules_and_classes_count(model):
 
         def counted(image, prompt):
             helper.calls += 1
-            return helper.ask() + str(helper.net)
+            return helper.ask(), helper.net, helper.count()
 
         return eval(model, {**vars(helper), "helper": helper, "counted": counted})
 

@@ -62,8 +62,9 @@ def test_a_file_s_budget_counts_again_only_once_it_is_edited(eyechart, write, se
     assert (eyechart("run", "--resume", "-o", "a", "-c", "s.yaml").status, len(service.paid)) == (0, 6)
 
 
-def test_resuming_with_the_file_keeps_the_batches_and_the_price_that_flags_gave(eyechart, write, service):
-    write(price=None)
+@pytest.mark.parametrize("keys", [{"price": None}, {"price": {"input": 0, "output": 1}, "batch": False}])
+def test_resuming_with_the_file_keeps_the_batches_and_price_that_flags_gave(eyechart, write, service, keys):
+    write(**keys)
     flags = ["-c", "s.yaml", "-o", "a"]
     assert eyechart("run", *flags, "--batch", "--price", 0, 10_000, "--budget", 0.12).status == 3
     assert "Spent 0.3 of" in eyechart("run", "--resume", *flags, "--budget", 1).err
@@ -83,11 +84,19 @@ def test_a_run_with_two_keys_is_cancelled_with_its_file(eyechart, write, server,
         monkeypatch.setenv(variable, f"{variable}-0123456789abcdef")
     write(models=[{"name": name, "api_key_env": variable} for name, variable in keys.items()])
     service.looks_needed, flags = math.inf, ["--n", 4, "-o", "a"]
-    assert "the same command, with --cancel -o a" in leave_running(eyechart, server, service, *flags).err
+    assert "began the run, with --cancel -o a" in leave_running(eyechart, server, service, *flags).err
     assert "give the study file again" in eyechart("run", "--cancel", "-o", "a").err
-    assert eyechart("run", "-c", "s.yaml", "--batch", *flags, "--cancel").status == 3
+    assert eyechart("run", "-c", "s.yaml", "-o", "a", "--cancel").status == 3
     assert [job.cancelled for job in service.jobs.values()] == [True, True]
     assert not any("KEY_A" in call.headers.get("x-api-key", "") for call in server.calls)
+
+
+def test_cancelling_with_an_edited_file_keeps_the_budget(eyechart, write, server, service):
+    write(budget=100)
+    leave_running(eyechart, server, service, "-o", "a", "--budget", 0.25)
+    write(budget=50, n=9, reuse="gone")
+    assert eyechart("run", "-c", "s.yaml", "-o", "a", "--cancel").status == 3
+    assert "of the budget of 0.25" in eyechart("run", "--resume", "--no-batch", "-o", "a").err
 
 
 def test_a_study_that_is_added_on_resuming_is_reused_beside_the_earlier_ones(eyechart, write, service):
