@@ -155,7 +155,7 @@ class _Digests:
     def _class_members(self, kind: type) -> Iterator[tuple[str, object]]:
         for base in (base for base in kind.__mro__ if not _is_library(base.__module__)):
             for name, member in sorted(self._members(base).items()):
-                if callable(member) or isinstance(member, tuple(_WRAPPERS)) or not name.startswith("__"):
+                if isinstance(member, (FunctionType, *_WRAPPERS)) or name == "__call__" or name[:2] != "__":
                     yield name, member
 
     def _members(self, owner: object) -> dict[str, object]:
