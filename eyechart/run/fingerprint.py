@@ -60,10 +60,10 @@ class _Digests:
         self._variables: set[tuple[int, str]] = set()  # that are assigned, by the id of a namespace or a cell
         self._stored: set[str] = set()  # the names of the attributes that are assigned
         self._modules: dict[int, ModuleType] = {}  # those that are named, by the id of their namespace
-        reached = list(self._reached(self._parts))
+        reached = self._reached(self._parts)
         codes = [each.__code__ for each in reached if self._counts_by_code(each)]
         called = self._reached(partial(self._callable_parts, set().union(*map(_attribute_names, codes))))
-        for function in filter(self._counts_by_code, list(called)):
+        for function in filter(self._counts_by_code, called):
             code, assigned = function.__code__, _names(function.__code__, "STORE_DEREF")
             self._variables |= {(id(function.__globals__), name) for name in _names(code, "STORE_GLOBAL")}
             self._variables |= {(id(cell), name) for name, cell in _cells(function) if name in assigned}
@@ -92,7 +92,7 @@ class _Digests:
         # The order of a set differs between processes.
         return sha256(ascii(sorted(digests) if isinstance(value, (set, frozenset)) else digests).encode())
 
-    def _reached(self, parts_of: Callable[[Any], Iterable[object]]) -> Iterable[Any]:
+    def _reached(self, parts_of: Callable[[Any], Iterable[object]]) -> list[Any]:
         reached: dict[int, object] = {}
         level = [self._model]
         for _ in range(MAX_DEPTH + 1):
@@ -101,7 +101,7 @@ class _Digests:
             }
             reached |= new
             level = [part for each in new.values() for part in parts_of(each)]
-        return reached.values()
+        return list(reached.values())
 
     def _callable_parts(self, named: set[str], value: Any) -> Iterable[object]:
         """Without the functions in a container, and the methods that no code names, which may never run."""
@@ -150,7 +150,7 @@ class _Digests:
 
     def _values(self, namespace: object, members: Mapping[str, object], names: Iterable[str]) -> list[object]:
         unassigned = (name for name in sorted(names) if (id(namespace), name) not in self._variables)
-        return [members[name] for name in unassigned if name in members]
+        return list(map(members.get, unassigned))
 
     def _class_members(self, kind: type) -> Iterator[tuple[str, object]]:
         for base in (base for base in kind.__mro__ if not _is_library(base.__module__)):

@@ -211,6 +211,14 @@ def test_the_user_s_other_modules_and_classes_count(model):
     assert before == fingerprint(one) == fingerprint(make("1")) != fingerprint(make("2"))
 
 
+def test_a_value_that_moves_to_another_variable_of_a_module_counts():
+    def make(**values):
+        vars(helper := ModuleType("helper")).update(values)
+        return lambda image, prompt: f"{helper.before}{prompt}{helper.after}"
+
+    assert fingerprint(make(before="x", after=None)) != fingerprint(make(before=None, after="x"))
+
+
 def test_an_enclosed_variable_that_a_helper_assigns_does_not_count():
     calls = 0
 
