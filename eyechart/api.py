@@ -173,7 +173,7 @@ def cancel(
     """
     if not (as_path(output) / JOURNAL).exists():
         raise InputError(f"{output} has no batch to cancel")
-    return _record(_prepare(config, output, True, {**settings, "cancel": True}), True, code)
+    return _record(_prepare(config, output, True, settings, cancel=True), True, code)
 
 
 def exam(config: PathLike | None = None, **settings: Any) -> ScoredStudy:
@@ -380,7 +380,9 @@ def _scores(studies: Sequence[StudyLike]) -> list[Score]:
     return [open(study).score for study in studies]
 
 
-def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, settings: Json) -> Prepared:
+def _prepare(
+    config: PathLike | None, output: PathLike | None, resume: bool, settings: Json, *, cancel: bool = False
+) -> Prepared:
     from eyechart.run.prepare import prepare
 
     inputs, manifest = settings.pop("inputs", None), settings.pop("manifest", None)
@@ -392,6 +394,7 @@ def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, set
         resume,
         (stored.verified, stored.location) if stored else None,
         lambda study: _on_disk(study, None, manifest, offline=False),
+        cancel=cancel,
     )
 
 

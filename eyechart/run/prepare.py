@@ -55,14 +55,15 @@ class Prepared(NamedTuple):
         models, reuse = self.options.models, self.options.reuse
         if self.stored:
             image_files(self.stored)
-        with self._plan(resolve=bool(reuse)) as plan:
-            if resume and self.folder and (self.folder / JOURNAL).exists():
-                journal = read_journal(stored_registration(self.folder))
-                require_resumable(journal, plan.schedule.registration, self.options)
-                plan = journal.plan
-            elif reuse:
-                plan = reuse.adopted(plan, models)
-            check_plan(plan, models)
+        if resume and self.folder and (self.folder / JOURNAL).exists():
+            journal = read_journal(stored_registration(self.folder))
+            with self._registration() as registration:
+                require_resumable(journal, registration, self.options)
+            check_plan(plan := journal.plan, models)
+        else:
+            with self._plan(resolve=bool(reuse)) as plan:
+                plan = reuse.adopted(plan, models) if reuse else plan
+                check_plan(plan, models)
         held = (reuse.holds, reuse.most_sent(plan)) if reuse else ()
         return plan, estimate(plan, models, *held)
 
@@ -88,12 +89,17 @@ class Prepared(NamedTuple):
             for spec in models
             if resolve and spec.provider == "hf"
         }
-        with tempfile.TemporaryDirectory() as scratch:
-            registration = self.stored or self.place(Path(scratch))
+        with self._registration() as registration:
             if fixed:
                 sources = {name: each._replace(ladder=None) for name, each in registration.sources.items()}
                 registration = registration._replace(sources=sources)
             yield make_plan(registration, models, self.options.selection, resolved)
+
+    @contextmanager
+    def _registration(self) -> Iterator[Registration]:
+        """The stored one, or else a new one in a temporary folder."""
+        with tempfile.TemporaryDirectory() as scratch:
+            yield self.stored or self.place(Path(scratch))
 
 
 def prepare(
@@ -103,12 +109,13 @@ def prepare(
     resume: bool,
     inputs: tuple[Study, Location] | None,
     locate: Callable[[Any], Location],
+    *,
+    cancel: bool = False,
 ) -> Prepared:
-    """`settings` are a study file's keys, `case`, `ray`, `exam` and `cancel`. `locate` finds one to reuse."""
+    """`settings` are the keys of a study file, and `case`, `ray` and `exam`. `locate` finds one to reuse."""
     settings = {key: value for key, value in settings.items() if value is not None}
     cases, ray = _listed(settings.pop("case", ())) or None, settings.pop("ray", None)
     exam, reused = settings.pop("exam", False), settings.pop("reuse", None)
-    cancel = settings.pop("cancel", False)
     if "model" in settings:
         settings["models"] = [*_listed(settings.pop("model")), *_listed(settings.get("models", ()))]
     check_values(settings)
