@@ -195,12 +195,12 @@ def _with_secrets(stored: Sequence[Json], config: Path) -> list[Json]:
     """A journal's models, with the key's variable and any secret URL taken from a study file."""
     from eyechart.sources.study_file import load_study_file
 
-    shared, entries = in_group(load_study_file(config), "model"), []
-    listed = shared.pop("models", ())
-    for entry in stored:
+    shared = in_group(load_study_file(config), "model")
+    listed, entries = shared.pop("models", ()), [dict(entry) for entry in stored]
+    for entry in (entry for entry in entries if ModelSpec(entry["name"]).hosted):
         [model] = choose_models(entry["name"], listed, {}, shared)
         keys = ("api_key_env", "base_url") if lacks_its_url(entry) else ("api_key_env",)
-        entries.append({**entry, **{key: model.settings[key] for key in keys if key in model.settings}})
+        entry.update({key: model.settings[key] for key in keys if key in model.settings})
     return entries
 
 

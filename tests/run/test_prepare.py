@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from eyechart import api
-from eyechart.errors import InputError
+from eyechart.errors import IncompleteError, InputError
 from tests.support.batches import BatchService
 from tests.support.providers import error
 
@@ -89,6 +89,18 @@ def test_a_run_with_two_keys_is_cancelled_with_its_file(eyechart, write, server,
     assert eyechart("run", "-c", "s.yaml", "-o", "a", "--cancel").status == 3
     assert [job.cancelled for job in service.jobs.values()] == [True, True]
     assert not any("KEY_A" in call.headers.get("x-api-key", "") for call in server.calls)
+
+
+def test_a_run_that_has_a_function_too_is_cancelled_with_its_file(eyechart, write, server, service):
+    write()
+    models = ["openai:m", lambda image, prompt: "3"]
+    server.handler = lambda call: error(401) if "/batches/" in call.path else service(call)
+    with pytest.raises(IncompleteError, match="is left running"):
+        api.run("s.yaml", output="a", models=models, batch=True)
+    server.handler, service.looks_needed = service, math.inf
+    with pytest.raises(IncompleteError):
+        api.cancel("a", "s.yaml", models=models)
+    assert [job.cancelled for job in service.jobs.values()] == [True]
 
 
 def test_cancelling_with_an_edited_file_keeps_the_budget(eyechart, write, server, service):
