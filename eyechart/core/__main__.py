@@ -39,7 +39,7 @@ def main() -> int:
             print(f"{heading}:", ", ".join(f"{counts[heading, outcome]} {outcome}" for outcome in OUTCOMES))
     print(f"outcomes_sha256 {tally_of(scored)['outcomes_sha256']}")
     print(f"rules_sha256 {digest(study.registration.rules)}")
-    return 3 if any(outcome == "error" for _, outcome in counts) else 0
+    return 3 if any(each.outcome == "error" and not each.call.given_up for each in scored) else 0
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The rule of `adaptive/1`: which rungs of a ladder to ask next, given the outcomes so far.
+"""The rule of the adaptive schedules: which rungs of a ladder to ask next, given the outcomes so far.
 
 It weighs a grid of curves by how well each explains the outcomes, and asks where an answer would most lower
 the variance of the threshold. All of it is in integers, so every replay makes the same choices.

@@ -68,10 +68,12 @@ def read_header(header: Json) -> Registration:
 
 def _source(name: str, entry: Json, sources: Json) -> Source:
     prompts = {id_: _prompt(id_, prompt) for id_, prompt in get(entry, "prompts", dict).items()}
-    design, code, dataset = (get(entry, key, dict, EMPTY) for key in ("design", "code", "dataset"))
+    design, code, dataset, probe = (
+        get(entry, key, dict, EMPTY) for key in ("design", "code", "dataset", "probe")
+    )
     difficulty, harder = get(entry, "difficulty", str, None), get(entry, "harder", str, "higher")
     ladder = _ladder(entry["ladder"], sources) if "ladder" in entry else None
-    return Source(name, prompts, difficulty, harder, design, code, dataset, ladder)
+    return Source(name, prompts, difficulty, harder, design, code, dataset, ladder, probe)
 
 
 def _ladder(entry: Json, sources: Json) -> Ladder:
@@ -96,7 +98,11 @@ def _ladder(entry: Json, sources: Json) -> Ladder:
         within,
         f"an adaptive ladder takes 1 to {MAX_ADAPTIVE_CALLS:,} calls, in rounds of {CHECK_EVERY} or more",
     )
-    return Ladder(levels, get(entry, "unit", str, ""), (guess[0], guess[1]), of, calls, round_size)
+    if (practice := get(entry, "practice", list, None)) is not None:
+        usable = list(map(type, practice)) == [int, int] and min(practice) > 0
+        require(calls and usable, "a practice needs an adaptive ladder, and two whole numbers above 0")
+    unit = get(entry, "unit", str, "")
+    return Ladder(levels, unit, (guess[0], guess[1]), of, calls, round_size, practice and tuple(practice))
 
 
 def _coordinates(entry: Json) -> str | None:
@@ -142,7 +148,10 @@ def read_case(entry: Json, format_: int) -> Case:
     targets = tuple(map(_target, get(entry, "targets", list)))
     cluster, pair, system = (get(entry, key, str, None) for key in ("cluster", "pair", "system"))
     id_, source, credit = get(entry, "id", str), get(entry, "source", str), get(entry, "credit", dict, EMPTY)
-    return Case(id_, intern(source), _parts(entry), targets, factors, cluster, derived, pair, system, credit)
+    parts, practice = _parts(entry), get(entry, "practice", bool, False)
+    return Case(
+        id_, intern(source), parts, targets, factors, cluster, derived, pair, system, credit, practice
+    )
 
 
 def _target(entry: Json) -> Target:

@@ -68,6 +68,12 @@ class Case(NamedTuple):
     pair: str | None = None  # shared by the halves of a pair within one source
     system: str | None = None
     credit: Mapping[str, Any] = EMPTY
+    practice: bool = False  # whether it is asked before a ladder, to see which wordings the model follows
+
+    @property
+    def wording(self) -> Any:
+        """Which of its source's ways to put the question it uses, or None."""
+        return self.factors.get("wording")
 
     @property
     def images(self) -> tuple[Image, ...]:
@@ -165,6 +171,8 @@ class Ladder(NamedTuple):
     of: str | None = None  # for degraded copies, the source of the clean cases
     calls: int | None = None  # if the levels are chosen adaptively, the most calls of one model and prompt
     round_size: int = 16
+    # A wording is followed if its practice has the first number of right answers before the second of misses.
+    practice: tuple[int, int] | None = None
 
 
 class Source(NamedTuple):
@@ -178,6 +186,7 @@ class Source(NamedTuple):
     code: Mapping[str, Any] = EMPTY  # {class, file, sha256, options} of the Python that scores its cases
     dataset: Mapping[str, Any] = EMPTY
     ladder: Ladder | None = None
+    probe: Mapping[str, Any] = EMPTY  # {name, version, options} of the built-in probe that drew its cases
 
     @property
     def adaptive(self) -> bool:
@@ -267,6 +276,7 @@ class Call(NamedTuple):
     origin: str | None = None  # the study that it was taken from, if it was not asked anew
     batch: str | None = None  # the provider's batch that it was sent in
     rechecked: bool = False  # whether it has other answers or checks here than in its origin
+    given_up: bool = False  # whether it kept failing, so that its ladder went on and counted it as a miss
 
     @property
     def model(self) -> str:

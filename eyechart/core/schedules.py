@@ -6,17 +6,18 @@ Plan order is by case as registered, then by arm as listed, then by rep. A call'
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple, Optional
 
 from .adaptive import Belief
 from .files import Json, require
-from .records import Arm, Call, Model, Registration
+from .records import Arm, Call, Ladder, Model, Registration
 
 MAX_CALLS = 20_000_000
 MAX_RUNGS, MAX_ADAPTIVE_CALLS = 64, 4096  # of one ladder, and of one model and prompt on it
 Outcomes = Callable[[int], Optional[bool]]  # whether the call in a slot is correct; None if it has no reply
+ArmKey = tuple[str, str, str]  # a model, a source and a prompt
 
 
 class Fixed:
@@ -30,7 +31,7 @@ class Fixed:
         self.size = sum(
             arm.reps * (sizes[arm.source] if arm.cases is None else len(arm.cases)) for arm in arms
         )
-        self.most = self.size  # the most calls that a run can make
+        self.most, self.most_rounds = self.size, 1  # the most calls that a run can make, and the most rounds
         require(self.size <= MAX_CALLS, f"{self.size:,} calls are past the limit of {MAX_CALLS:,}")
         places: dict[tuple[str, str | None], list[int]] = {}  # of the arms, by source and case
         for place, arm in enumerate(arms):
@@ -92,13 +93,16 @@ class Adaptive(Fixed):
     def __init__(self, registration: Registration, arms: Sequence[Arm]) -> None:
         super().__init__(registration, arms)
         sources = registration.sources
-        # By model, source and prompt: the slots of a fixed arm, or those of an adaptive one, rung by rung.
-        self._slots: dict[tuple[str, str, str], list[list[int]]] = {}
+        # The slots of a fixed arm, or those of an adaptive one rung by rung; and of a practice, by wording.
+        self._slots: dict[ArmKey, list[list[int]]] = {}
+        self._practice: dict[ArmKey, dict[object, list[int]]] = {}
+        self._wordings: dict[int, object] = {}  # by slot
         for slot, call in enumerate(self.calls()):
             case, source = call.case, sources[call.case.source]
             levels = source.ladder.levels if source.ladder and source.adaptive else ()
             if levels:
-                require(source.level(case) in levels, f"case {case.id} is on no rung of its ladder")
+                on_a_rung = case.practice or source.level(case) in levels
+                require(on_a_rung, f"case {case.id} is on no rung of its ladder")
                 whole = call.arm.reps == 1 and call.arm.cases is None
                 require(
                     whole, f"{source.name} is adaptive, so its cases cannot be picked, limited or repeated"
@@ -107,14 +111,27 @@ class Adaptive(Fixed):
                     case.targets[0].kind != "code",
                     f"{source.name} is scored by Python, so it cannot be adaptive",
                 )
-            rungs = self._slots.setdefault(
-                (call.model, source.name, call.prompt), [[] for _ in levels or [0]]
-            )
-            rungs[levels.index(source.level(case)) if levels else 0].append(slot)
+                self._wordings[slot] = case.wording
+            key = call.model, source.name, call.prompt
+            rungs = self._slots.setdefault(key, [[] for _ in levels or [0]])
+            if case.practice:
+                self._practice.setdefault(key, {}).setdefault(case.wording, []).append(slot)
+            else:
+                rungs[levels.index(source.level(case)) if levels else 0].append(slot)
         self.most = 0
-        for (_, name, _), rungs in self._slots.items():
-            ladder, pool = sources[name].ladder, sum(map(len, rungs))
-            self.most += min(pool, (ladder and ladder.calls) or pool)
+        for key, rungs in self._slots.items():
+            ladder, pool = sources[key[1]].ladder or Ladder(()), sum(map(len, rungs))
+            practice = self._practice.get(key, {}).values()
+            # Stops a practice from being left out, or from counting as cases of the ladder.
+            right, misses = ladder.practice or (0, 0)
+            enough = min(map(len, practice), default=-1) >= right + misses - 1
+            require(enough and bool(practice) == bool(right), f"{key[1]} has not the practice that it states")
+            require(
+                isinstance(self, Practised) or not right, f"{key[1]} has a practice, and the plan has none"
+            )
+            self.most += min(pool, ladder.calls or pool) + len(practice) * (right + misses - 1)
+            rounds = misses + bool(ladder.of) - (-ladder.calls // ladder.round_size) if ladder.calls else 1
+            self.most_rounds = max(self.most_rounds, rounds)
 
     def rounds(self, outcome_of: Outcomes) -> Iterator[Sequence[int]]:
         arms = [self._walk(*key, outcome_of) for key in self._slots]
@@ -126,6 +143,13 @@ class Adaptive(Fixed):
         if not (ladder and ladder.calls):
             yield pool[0]
             return
+        if ladder.practice:
+            followed = yield from _practise(
+                self._practice[model, source, prompt], *ladder.practice, outcome_of
+            )
+            pool = [[slot for slot in rung if self._wordings[slot] in followed] for rung in pool]
+            if not any(pool):
+                return
         # Degraded copies wait for the clean cases, whose accuracy is the top of their curve.
         clean = [slot for rung in self._slots.get((model, ladder.of or "", prompt), ()) for slot in rung]
         require(
@@ -149,7 +173,35 @@ class Adaptive(Fixed):
                 return
 
 
-SCHEDULES = {each.name: each for each in (Fixed, Adaptive)}
+class Practised(Adaptive):
+    """As `Adaptive`, but a ladder may begin with a practice, and may go on past a call that was given up."""
+
+    name = "adaptive/2"
+
+
+def _practise(
+    by_wording: dict[object, list[int]], right: int, misses: int, outcome_of: Outcomes
+) -> Generator[Sequence[int], None, set[object]]:
+    """Yields the rounds of a practice, and returns the wordings that were followed.
+
+    A round asks each wording that is still undecided for as many right answers as it lacks.
+    """
+    asked, correct = Counter[object](), Counter[object]()
+    while slots := [
+        (wording, slot)
+        for wording, own in by_wording.items()
+        if asked[wording] - correct[wording] < misses
+        for slot in own[asked[wording] :][: right - correct[wording]]
+    ]:
+        yield [slot for _, slot in slots]
+        while any(outcome_of(slot) is None for _, slot in slots):
+            yield ()
+        asked.update(wording for wording, _ in slots)
+        correct.update(wording for wording, slot in slots if outcome_of(slot))
+    return {wording for wording in by_wording if correct[wording] == right}
+
+
+SCHEDULES = {each.name: each for each in (Fixed, Adaptive, Practised)}
 
 
 class Plan(NamedTuple):

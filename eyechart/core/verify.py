@@ -19,7 +19,7 @@ from .kinds import KINDS
 from .protocols import IMPORT, at
 from .reader import check_keys, check_rules
 from .records import Call, Case, Image, Registration
-from .schedules import Adaptive, Outcomes, Plan
+from .schedules import Adaptive, Outcomes, Plan, Practised
 from .score import score
 
 UNPINNED = "unpinned: checked only against itself"
@@ -143,6 +143,9 @@ def _check_registration(files: Files, registration: Registration) -> None:
     for case in registration.cases.values():
         try:
             require(case.source in registration.sources, f"its source {case.source} is not registered")
+            # Stops cases that ask nothing of sight from counting in an accuracy.
+            adaptive = registration.sources[case.source].adaptive
+            require(adaptive or not case.practice, "it is practice, and its source is not adaptive")
             # Stops a case that any reply would pass, or that none could.
             fields = {target.field for target in case.targets if target.field and target.kind != "code"}
             whole = len(case.targets) == 1 and not case.targets[0].field
@@ -203,6 +206,11 @@ def _checked_calls(files: Files, contents: Contents, keep: Keep) -> list[Call]:
             require(slot > before, "out of plan order")
             call = answered(call, record)
             _check_call(call, record)
+            # Stops a call that has no reply from passing as a finished one where no ladder waited for it.
+            on_ladder = (
+                isinstance(schedule, Practised) and schedule.registration.sources[call.case.source].adaptive
+            )
+            require(not call.given_up or (on_ladder and call.reply is None), "it cannot have been given up")
             calls.append(keep(call, record))
             places.append(slot)
         except ValueError as error:
@@ -226,7 +234,7 @@ def _checked_calls(files: Files, contents: Contents, keep: Keep) -> list[Call]:
 def _replayed(files: Files, schedule: Adaptive, recorded: Iterable[tuple[int, Call]]) -> bytes:
     """For each slot, whether the rule asks for it, given the recorded replies."""
     files.require_sound()  # only checked rules and cases are scored
-    replies = {slot: call for slot, call in recorded if call.reply is not None}
+    replies = {slot: call for slot, call in recorded if call.reply is not None or call.given_up}
     due = bytearray(schedule.size)
     rounds = schedule.rounds(outcomes_of(replies.get, schedule.registration.rules))
     while slots := next(rounds):
@@ -236,7 +244,7 @@ def _replayed(files: Files, schedule: Adaptive, recorded: Iterable[tuple[int, Ca
 
 
 def outcomes_of(reply_in: Callable[[int], Call | None], rules: Json) -> Outcomes:
-    """For a schedule, from the call that has a reply in each slot. Each is scored once, when it is needed."""
+    """For a schedule, from the call in each slot that has a reply or was given up. Each is scored once."""
     known: dict[int, bool] = {}
 
     def outcome_of(slot: int) -> bool | None:
@@ -261,7 +269,8 @@ def answered(call: Call, record: Json) -> Call:
     response = call.arm.model.protocol.read(get(record, "response", dict, {}), call.arm.model.settings)
     duration = get(get(record, "timing", dict, {}), "duration_ms", (int, float), None)
     origin, batch = get(record, "origin", str, None), get(record, "batch", str, None)
-    return Call(call.case, call.arm, call.rep, response, duration, origin, batch, "rechecked" in record)
+    marks = "rechecked" in record, get(record, "given_up", bool, False)
+    return Call(call.case, call.arm, call.rep, response, duration, origin, batch, *marks)
 
 
 def _check_call(call: Call, record: Json) -> None:
@@ -322,11 +331,13 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
         if fields:
             yield f"{name} was sent text that the registration lacks, in: {fields}"
     yield from _other_models(calls)
-    yield from _adaptive(contents) if calls else ()
+    yield from _adaptive(contents, calls) if calls else ()
 
 
-def _adaptive(contents: Contents) -> Iterator[str]:
-    """The counts of an adaptive run, read as an accuracy."""
+def _adaptive(contents: Contents, calls: list[Call]) -> Iterator[str]:
+    """Failed calls, read as poor sight; and the counts of an adaptive run, read as an accuracy."""
+    for model, count in Counter(call.model for call in calls if call.given_up).items():
+        yield f"{model}: {count:,} of its calls kept failing, and each counts as a miss on its ladder"
     sources = contents.registration.sources
     if pools := [source for source in sources.values() if source.adaptive]:
         names = sorted({"the degraded copies" if s.ladder and s.ladder.of else s.name for s in pools})

@@ -13,7 +13,7 @@ from typing import Any
 from eyechart.core.files import CALLS, END, IMAGES, INPUTS, MANIFEST, Json, digest, sha256
 from eyechart.core.formats import FORMAT, read_plan
 from eyechart.core.records import Arm, Call, Registration
-from eyechart.core.schedules import Adaptive, Fixed, Plan
+from eyechart.core.schedules import Fixed, Plan, Practised
 from eyechart.errors import InputError
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
@@ -86,6 +86,7 @@ def write_registration(folder: Path, registration: Registration) -> Registration
     cases = registration.cases.values()
     kinds = {target.kind for case in cases for target in case.targets}
     transforms = {case.derived.transform for case in cases if case.derived}
+    schedules = [Practised.name] * any(case.practice for case in cases)
     sources = as_json(registration.sources)
     for source in sources.values():  # their keys hold these
         del source["name"]
@@ -94,7 +95,7 @@ def write_registration(folder: Path, registration: Registration) -> Registration
     optional = {key: getattr(registration, key) for key in ("hypotheses", "parent", "imported")}
     header = {
         "format": FORMAT,
-        "requires": [registration.rules["interpreter"], *sorted(kinds | transforms)],
+        "requires": [registration.rules["interpreter"], *sorted(kinds | transforms), *schedules],
         **{key: getattr(registration, key) for key in ("name", "seed", "reps")},
         **{key: value for key, value in optional.items() if value},
         "sources": sources,
@@ -154,7 +155,7 @@ def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
         "registration": registration.pin,
         "seed": registration.seed,
         "models": models,
-        "schedule": {"name": (Adaptive if adaptive else Fixed).name, "arms": listed},
+        "schedule": {"name": (Practised if adaptive else Fixed).name, "arms": listed},
     }
     protocols = {arm.model.protocol.name: arm.model.protocol for arm in arms}
     return read_plan(registration, json.loads(encode(stored)), protocols=protocols)

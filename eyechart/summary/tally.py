@@ -40,7 +40,9 @@ class Tally:
         counts = Counter(each.outcome for each in scored)
         self.outcomes = {outcome: counts[outcome] for outcome in OUTCOMES}
         self.correct = counts["correct"]
-        self.complete = not counts["error"]
+        # A call that was given up has no reply, and none is awaited.
+        errors = (each.call for each in scored if each.outcome == "error") if counts["error"] else ()
+        self.complete = all(call.given_up for call in errors)
 
     def __iter__(self) -> Iterator[Scored]:
         return iter(self.scored)
