@@ -57,7 +57,6 @@ __all__ = [
     "verify",
 ]
 StudyLike = Union[PathLike, Location, ScoredStudy]
-MOST_SCORED_ON_IMPORT = 400_000  # calls; scoring more would take an import past 1 GB of memory
 _log = logging.getLogger(__name__)
 
 
@@ -221,8 +220,7 @@ def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStud
     from eyechart.sources.logs import disagreements, import_study
     from eyechart.text import counted
 
-    if import_study(as_path(file), as_path(output), **options) > MOST_SCORED_ON_IMPORT:
-        return ScoredStudy(None, Location(str(output), as_path(output)))
+    import_study(as_path(file), as_path(output), **options)
     study = _own(as_path(output))
     if differing := disagreements(study.score):
         _log.warning(
@@ -296,20 +294,7 @@ def report(*studies: StudyLike, output: PathLike) -> int:
     """Write the page (.html), every call (.csv) or a table (.tex, .md). Returns how many calls it shows."""
     from eyechart.analysis.output import write_report
 
-    return write_report(report_scores(studies, as_path(output)), as_path(output))
-
-
-def report_scores(studies: Sequence[StudyLike], output: Path, **options: Any) -> list[Score]:
-    """The scores that `report` writes from. For a CSV file, the replies are left on disk."""
-    from eyechart.analysis.streamed import StreamedScore
-
-    def scored(study: StudyLike) -> Score:
-        if isinstance(study, ScoredStudy) or output.suffix.lower() != ".csv":
-            return open(study, **options).score
-        location = _on_disk(study, options.get("id"), options.get("manifest"), options.get("offline", False))
-        return StreamedScore(location, code_copies(options.get("code", ())))
-
-    return list(map(scored, studies)) or _scores(studies)
+    return write_report(_scores(studies), as_path(output))
 
 
 def judge(*studies: StudyLike, output: PathLike, **settings: Any) -> list[ScoredStudy]:

@@ -12,7 +12,6 @@ from eyechart.core.score import require_tally
 from eyechart.core.verify import Study
 from eyechart.errors import InputError, require_extra
 from eyechart.hub.pins import Location
-from eyechart.store.layouts import verify_folder
 from eyechart.summary.ranking import gate
 from eyechart.summary.score import Score, study_caveats
 from eyechart.summary.scorecard import as_html, heading, verdict
@@ -28,24 +27,13 @@ PathLike = Union[str, "os.PathLike[str]"]
 class ScoredStudy:
     """A study whose evidence holds. It is scored when a figure is first asked for. Tables need pandas."""
 
-    def __init__(self, verified: Study | None, location: Location, code: Any = ()) -> None:
-        """Without `verified`, the study is read and verified when it is first used."""
+    def __init__(self, verified: Study, location: Location, code: Any = ()) -> None:
         self.location, self.name, self.path = location, location.name, location.folder.resolve()
-        self._verified = verified
+        self.verified = verified
         self.code = code_copies(code)
 
     def __fspath__(self) -> str:
         return str(self.path)
-
-    @property
-    def in_memory(self) -> bool:
-        """False for an import that was too large to read back at once, until it is first used."""
-        return self._verified is not None
-
-    @property
-    def verified(self) -> Study:
-        self._verified = self._verified or verify_folder(self.path, self.location.pins)
-        return self._verified
 
     @property
     def id(self) -> str | None:

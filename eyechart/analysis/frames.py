@@ -13,7 +13,6 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eyechart.analysis.results import Analysis
-from eyechart.analysis.streamed import StreamedScore
 from eyechart.core.files import Json
 from eyechart.core.protocols import at
 from eyechart.core.records import Case, Scored
@@ -113,8 +112,6 @@ _GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
 
 def with_records(score: Score) -> Iterator[tuple[Scored, Json]]:
     """Each call with its reasoning, and its stored record. It reads from disk."""
-    if isinstance(score, StreamedScore):
-        return score.stored()
     # `strict` runs `stored_calls` to its end, where it checks that the file is still the verified one.
     both = zip(score.scored, stored_calls(score.study), strict=True)
     return ((each._replace(call=call), record) for each, (call, record) in both)

@@ -17,10 +17,8 @@ from eyechart.cli.common import (
     add_code,
     add_output,
     add_studies,
-    named_studies,
     open_studies,
     share,
-    study_options,
 )
 from eyechart.cli.terminal import complain
 from eyechart.core.files import Json
@@ -112,7 +110,7 @@ def report_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def report_command(args: argparse.Namespace) -> int:
-    scores = api.report_scores(named_studies(args), args.output, **study_options(args))
+    scores = [study.score for study in open_studies(args)]
     shown = write_report(scores, args.output)
     calls = {"calls": sum(len(score.scored) for score in scores), "calls_shown": shown}
     return _print_written(scores, [args.output], calls, as_json=args.json)

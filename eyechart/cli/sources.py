@@ -89,9 +89,6 @@ def import_flags(parser: ArgumentParser) -> None:
 def import_command(args: Namespace) -> int:
     options = {**from_flags(args, "ask"), **({"model": args.model} if args.model else {})}
     study = api.import_study(args.file, args.output, **options)
-    if not study.in_memory:
-        print(printable(f"Imported. To score so large a study: eyechart score {shlex.quote(study.name)}"))
-        return 0
     score = study.score
     if any(case.targets[0].kind != "labels" for case in score.headline.cases):
         return print_score(score)

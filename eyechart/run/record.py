@@ -6,7 +6,6 @@ library.
 
 from __future__ import annotations
 
-import gc
 import logging
 import platform
 import signal
@@ -52,7 +51,6 @@ from eyechart.text import counted, printable
 from eyechart.version import VERSION
 
 log = logging.getLogger(__name__)
-_MANY_CASES = 10_000
 _COLLECT = "collect its batches with --resume --batch, or end them with --cancel"
 
 
@@ -116,12 +114,6 @@ def record(
         if stopped and any(spec.batched for spec in options.models):
             running = _left_running(read_journal(registration))
             stopped.problems, stopped.batches = [*stopped.problems, *running], bool(running)
-        # The study is read again to be scored. The error's traceback, and the journal's references to itself,
-        # would keep this copy of its cases in memory beside that one. With torch loaded, a collection takes
-        # half a second, which is too long for a small study.
-        if len(registration.cases) >= _MANY_CASES:
-            del registration
-            gc.collect()
     if stopped is None:
         return folder
     stopped.folder, stopped.replied = folder, bool(replied)

@@ -29,7 +29,6 @@ from eyechart.sources.cases import OpenSource, with_images
 from eyechart.sources.circular import rotations
 from eyechart.sources.datasets import open_dataset
 from eyechart.sources.degrade import LADDERS, degraded
-from eyechart.sources.earlier_release import same_from_earlier_release
 from eyechart.sources.from_probe import open_probe
 from eyechart.sources.images.loading import Loaded
 from eyechart.sources.images.store import ImageStore
@@ -92,10 +91,7 @@ def _register_again(spec: StudySpec, folder: Path, models: int) -> Registration:
     files = {image.name: stored.folder / stored.image_file(image) for image in stored.images()}
     with tempfile.TemporaryDirectory() as scratch:
         store = ImageStore(Path(scratch), {name: path for name, path in files.items() if path.exists()})
-        opened = _open_sources(spec, store, models)
-        made = _write(_make(spec, opened, store), Path(scratch))
-        built_in = {name for name, each in opened.items() if each.built_in}
-        if made.pin == stored.pin or same_from_earlier_release(stored, made, built_in):
+        if _write(_make(spec, _open_sources(spec, store, models), store), Path(scratch)).pin == stored.pin:
             return stored
     raise InputError(
         f"{folder} holds a different registration: the cases, images, prompts, seed or eyechart's "

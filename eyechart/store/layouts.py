@@ -5,10 +5,8 @@ This only chooses how the files are parsed. All of them then meet the same check
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from sys import intern
@@ -39,22 +37,7 @@ def verify_folder(
         call = call._replace(response=shared(response) if short else response)
         return keep(call, record) if keep else call
 
-    with rare_collections():
-        return verify(folder, pins, read or read_contents, lean)
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """A large study is millions of small objects that all stay, so looking for garbage only takes time."""
-    usual, rare = gc.get_threshold(), 100_000
-    if not 0 < usual[0] < rare:  # as the user has set it, or as another thread has, which will set it back
-        yield
-        return
-    gc.set_threshold(rare)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
+    return verify(folder, pins, read or read_contents, lean)
 
 
 def read_contents(files: Files) -> Contents:

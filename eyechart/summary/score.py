@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 
 from eyechart.core.files import Json, digest
@@ -13,14 +12,12 @@ from eyechart.core.score import Scorer, can_limit_time, read_reply, score
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.rules import CURRENT, name_of, released_rules
-from eyechart.store.layouts import rare_collections
 from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import GroupKey, Tally, group_key
 from eyechart.summary.thresholds import Threshold, thresholds
 from eyechart.text import NOT_GIVEN
 
-MOST_ON_ONE_CORE = 6000  # calls
 UNSCORED = "unscored"  # in an export, the outcome of a reply whose probe's Python is absent or has failed
 
 
@@ -136,16 +133,12 @@ class Score:
         }
         own_patterns = any(KINDS[kind].takes_checks for _, kind in kinds)
         if not can_limit_time() and (own_patterns or not name_of(self.rules)):
-            from eyechart.summary.processes import try_patterns_apart
+            from eyechart.summary.guard import try_patterns_apart
 
             try_patterns_apart(self.study)
         failed: set[tuple[str, str]] = set()
         scorers = {name: self._scorer(name, failed) for name in sources if (name, "code") in kinds}
-        scoring: Callable[..., list[Scored]] = score
-        if len(calls) > MOST_ON_ONE_CORE and (os.cpu_count() or 1) > 1 and name_of(self.rules):
-            from eyechart.summary.processes import score_on_all_cores as scoring
-        with rare_collections():
-            scored = scoring(calls, self.rules, scorers, lru_cache(8192)(partial(read_reply, self.rules)))
+        scored = score(calls, self.rules, scorers, lru_cache(8192)(partial(read_reply, self.rules)))
         return _without(failed, scored) if failed else scored
 
     def _scorer(self, source: str, failed: set[tuple[str, str]]) -> Scorer:

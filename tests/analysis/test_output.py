@@ -1,13 +1,11 @@
 import csv
 import subprocess
 import sys
-import tracemalloc
 
 import pytest
 from matplotlib.figure import Figure
 from PIL import Image as Picture
 
-from eyechart.analysis import canvas, streamed
 from eyechart.analysis.gallery import build_gallery
 from eyechart.analysis.output import write_figures, write_report
 from eyechart.analysis.overwrite import require_replaceable
@@ -139,21 +137,17 @@ def test_a_report_replaces_only_its_own_file(eyechart, tmp_path, name):
 
 
 @pytest.mark.parametrize("form", ["pdf", "png", "svg"])
-def test_a_figure_replaces_only_its_own_file_from_any_release(tmp_path, monkeypatch, form):
+def test_a_figure_replaces_only_its_own_file(tmp_path, form):
     score, path = make_score(tmp_path / "s"), tmp_path / f"accuracy.{form}"
-    # The first release wrote the same figures, with matplotlib as their creator.
-    first = {key: value for key, value in canvas._METADATA[form].items() if value is None}
     figure = Figure((3.7, 2))
     figure.supxlabel("Study one", x=0.008, ha="left")
-    figure.savefig(path, dpi=300, metadata=first)
+    figure.savefig(path)
     own = path.read_bytes()
     with pytest.raises(InputError, match="did not write it"):
         write_figures([score], tmp_path, [form])
     assert path.read_bytes() == own
     path.unlink()
-    with monkeypatch.context() as patch:
-        patch.setitem(canvas._METADATA, form, first)
-        write_figures([score], tmp_path, [form])
+    write_figures([score], tmp_path, [form])
     assert write_figures([score], tmp_path, [form]) == [path]
     require_replaceable(path)
 
@@ -180,24 +174,7 @@ def test_an_unknown_format_is_refused_before_anything_is_written(tmp_path):
     assert not (tmp_path / "figures").exists()
 
 
-def test_the_exports_memory_does_not_grow_with_the_replies(eyechart, tmp_path, monkeypatch):
-    monkeypatch.setattr(streamed, "BATCH", 2)
-
-    def peak(name, length):
-        padding = " " * length
-        make_study(tmp_path / name, [COUNT], lambda case, arm, rep: f"{rep}{padding}", reps=150)
-        tracemalloc.start()
-        assert eyechart("report", name, "-o", "calls.csv").status == 0
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        (tmp_path / "calls.csv").unlink()
-        return most
-
-    _, short, long = peak("first", 1), peak("short", 1), peak("long", 20_000)  # the first loads the modules
-    assert long - short < 150 * 20_000 / 2
-
-
-def test_the_streamed_export_equals_that_of_an_open_study_and_holds_the_pinned_tally(eyechart, tmp_path):
+def test_the_export_equals_that_of_an_open_study_and_holds_the_pinned_tally(eyechart, tmp_path):
     make_study(tmp_path / "s", reply=lambda case, arm, rep: ("3", "a cat, yes", "")[rep], reps=3)
     assert eyechart("pin", "s", "--name", "kept").status == 0
     assert {row["outcome"] for row in exported(eyechart, "s")} >= {"correct", "wrong", "unreadable"}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from eyechart.errors import InputError
 from eyechart.sources.logs import disagreements, import_study
 from eyechart.store.layouts import stored_calls, verify_folder
 from eyechart.summary.score import Score
@@ -187,10 +188,11 @@ def test_no_provider_is_made_up(eyechart, name, full):
     assert verify_folder(Path("s")).calls[0].model == full
 
 
-def test_importing_again_leaves_an_import_of_format_1_as_it_is(tmp_path):
+def test_importing_into_an_import_of_format_1_is_refused_and_leaves_it_as_it_is(tmp_path):
     frozen = Path(__file__).parents[1] / "fixtures/imported-trials"
     shutil.copytree(frozen / "study", tmp_path / "s")
-    import_study(frozen / "trials.csv", tmp_path / "s")
+    with pytest.raises(InputError, match="another folder"):
+        import_study(frozen / "trials.csv", tmp_path / "s")
     assert verify_folder(tmp_path / "s").id == verify_folder(frozen / "study").id
 
 

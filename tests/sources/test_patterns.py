@@ -37,14 +37,7 @@ def test_a_pattern_that_some_python_refuses_or_reads_differently(pattern, proble
     assert problem in pattern_problem(pattern)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("pattern", ["(a|aa)+b", r"^\d{3}-([a-z]+)*$"], ids=["alternatives", "nested"])
-def test_a_pattern_that_runs_away(pattern):
-    assert "runs away" in pattern_problem(pattern)
-
-
-def test_patterns_that_differ_only_in_words_and_numbers_share_one_trial():
-    before = patterns._runs_away.cache_info().misses
-    table = [rf"^\s*{number}\s*{unit}\s*\.?$" for number in range(50) for unit in ("psi", "bar")]
-    assert not any(map(pattern_problem, table))
-    assert patterns._runs_away.cache_info().misses == before + 1
+@pytest.mark.parametrize("pattern", ["(a|aa)+b", r"^(\d|\d\d)*$"], ids=["letters", "digits"])
+def test_a_pattern_that_runs_away(pattern, monkeypatch):
+    monkeypatch.setattr(patterns, "TRIAL_SECONDS", 0.1)
+    assert pattern_problem(pattern) == patterns.RUNS_AWAY

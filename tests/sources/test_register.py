@@ -1,10 +1,7 @@
 from __future__ import annotations
 
 import hashlib
-import shutil
 from collections import Counter
-from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -19,7 +16,6 @@ from eyechart.sources.spec import ProbeSource, StudySpec, TableSource
 from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import write_registration
 
-FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 COUNTING, NEGATION = ProbeSource("counting", 3), ProbeSource("negation", 3)
 
 
@@ -346,56 +342,6 @@ def test_a_copy_is_placed_once_and_never_over_another(tmp_path, registered):
     (copy.folder / copy.image_file(copy.images()[0])).write_bytes(b"another")
     with pytest.raises(EvidenceError, match="changed"):
         stored_registration(copy.folder)
-
-
-def test_a_built_in_probe_that_the_first_release_registered_is_found_the_same(tmp_path):
-    folder = shutil.copytree(FORMAT_1 / "journal-function" / "study", tmp_path / "old")
-    stored = stored_registration(folder)
-    source = ProbeSource("counting", len(stored.cases), {"levels": [2, 3]})
-    assert register(StudySpec((source,)), folder) == stored
-    for spec in (
-        StudySpec((source,), seed=1),
-        StudySpec((source,), reps=2),
-        StudySpec((source,), limit=2),
-        StudySpec((source,), control="blind"),
-        StudySpec((source,), prompts=("cot",)),
-        StudySpec((source,), system="Be brief."),
-        StudySpec((replace(source, options={"levels": [30, 40]}),)),
-    ):
-        with pytest.raises(InputError, match="holds a different registration"):
-            register(spec, folder)
-
-
-def as_an_earlier_release_wrote_it(made, **changes):
-    """With only a part of the rules, as in format 1."""
-    rules = {**made.rules, "kinds": {"count": made.rules["kinds"]["count"]}}
-    return write_registration(made.folder, made._replace(rules=rules, **changes)).pin
-
-
-def test_an_earlier_release_s_images_are_compared_by_their_pixels(registered, monkeypatch):
-    def spec(**sample):
-        return StudySpec((ProbeSource(Given(sample)),), control="blind")
-
-    with monkeypatch.context() as earlier:
-        earlier.setattr("eyechart.probes.drawing.PNG_LEVEL", 0)
-        made = registered(*spec().sources, control="blind")
-    assert made.images() != registered(*spec().sources, control="blind").images()
-    pin = as_an_earlier_release_wrote_it(made)
-    assert register(spec(), made.folder).pin == pin
-    for change in (
-        {"answer": 2},
-        {"question": "Count."},
-        {"image": Image.new("RGB", (4, 4), "red")},
-        {"system": "S"},
-    ):
-        with pytest.raises(InputError, match="holds a different registration"):
-            register(spec(**change), made.folder)
-
-
-def test_what_the_first_release_never_sent_is_not_a_change(registered):
-    made = registered(ProbeSource(Given({"factors": {"system": "Count."}})))
-    pin = as_an_earlier_release_wrote_it(made)
-    assert register(StudySpec((ProbeSource(Given({"system": "Count."})),)), made.folder).pin == pin
 
 
 def test_custom_rules_are_a_different_registration(registered):

@@ -14,23 +14,21 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing
-from itertools import chain, zip_longest
+from itertools import chain
 from pathlib import Path
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST, Json
 from eyechart.core.records import EMPTY, Registration
-from eyechart.errors import EyechartError, InputError
-from eyechart.rules import name_of
+from eyechart.errors import InputError
 from eyechart.sources.logs import inspect_ai, lmms_eval, reply_tables, vlm_perception
 from eyechart.sources.logs.entries import Log
 from eyechart.sources.logs.replies import Replies
-from eyechart.sources.logs.writing import Spool
+from eyechart.sources.logs.writing import ImportedCalls
 from eyechart.sources.tables.formats import MOST_MEGABYTES, read_rows
 from eyechart.sources.tables.grid import HeaderRule, Row, column_name
 from eyechart.sources.user_files import open_file
 from eyechart.store.journal import JOURNAL
-from eyechart.store.layouts import stored_calls, verify_folder
+from eyechart.store.layouts import stored_calls
 from eyechart.store.writing import file_pin
 from eyechart.summary.score import Score
 from eyechart.text import printable
@@ -46,8 +44,8 @@ def import_study(
     encoding: str | None = None,
     model: str | None = None,
     keep_columns: Collection[str] = (),
-) -> int:
-    """Write the study in `folder`, unless it is there already. Returns the number of its calls.
+) -> None:
+    """Write the study in `folder`, unless it is there already.
 
     `model` is for replies that name none.
     """
@@ -55,26 +53,22 @@ def import_study(
     log = Log(path, path, stated, encoding, model, frozenset(map(column_name, keep_columns)))
     with tempfile.TemporaryDirectory(prefix="eyechart-") as temporary:
         scratch, made = Path(temporary), Path(temporary, "study")
-        with closing(Spool(scratch / "calls.sqlite")) as spool:
-            try:
-                registration, ids, settings = _read(log, scratch, spool)
-            except ValueError as error:
-                raise InputError(f"{path}: {error}") from None
-            except InputError as error:
-                raise InputError(
-                    error.message.replace(str(log.unpacked), str(path)), error.problems
-                ) from None
-            imported: Json = {"source": log.tool, "sha256": file_pin(log.unpacked).removeprefix("sha256:")}
-            if log.marks:
-                imported["marks"] = log.marks
-            if log.notes and log.tool != vlm_perception.NAME:
-                imported["notes"] = log.notes
-            calls = spool.write(made, registration._replace(imported=imported), ids, settings)
-        del registration, ids
+        calls = ImportedCalls()
+        try:
+            registration, ids, settings = _read(log, scratch, calls)
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None
+        except InputError as error:
+            raise InputError(error.message.replace(str(log.unpacked), str(path)), error.problems) from None
+        imported: Json = {"source": log.tool, "sha256": file_pin(log.unpacked).removeprefix("sha256:")}
+        if log.marks:
+            imported["marks"] = log.marks
+        if log.notes and log.tool != vlm_perception.NAME:
+            imported["notes"] = log.notes
+        calls.write(made, registration._replace(imported=imported), ids, settings)
         _put_in_place(made, folder)
     for note in () if "notes" in imported else log.notes:  # stored ones are shown as caveats
         logging.getLogger(__name__).warning("note: %s", printable(note, 1000))
-    return calls
 
 
 def disagreements(score: Score) -> int:
@@ -92,7 +86,7 @@ def disagreements(score: Score) -> int:
     return count
 
 
-def _read(log: Log, scratch: Path, spool: Spool) -> tuple[Registration, list[str], Json]:
+def _read(log: Log, scratch: Path, calls: ImportedCalls) -> tuple[Registration, list[str], Json]:
     """A file is known by its contents, whatever its name."""
     if log.path.is_dir():
         raise ValueError("is a folder; give one log or table in it")
@@ -101,7 +95,7 @@ def _read(log: Log, scratch: Path, spool: Spool) -> tuple[Registration, list[str
         _unpack(log.path, log.unpacked)
         start = _start(log.unpacked)
     if inspect_ai.is_log(log, start):
-        return Replies(log, spool).read(inspect_ai.entries(log, start))
+        return Replies(log, calls).read(inspect_ai.entries(log, start))
     if re.match(rb'\s*\{\s*"results":\s*\{', start):
         raise ValueError("holds only lmms-eval's totals; give a samples file, which --log_samples writes")
     rows = _rows(log)
@@ -109,9 +103,9 @@ def _read(log: Log, scratch: Path, spool: Spool) -> tuple[Registration, list[str
         raise ValueError("has no rows")
     rows = chain([first], rows)
     if vlm_perception.is_log(first.cells) and "reply" not in log.columns:
-        return vlm_perception.read(log, rows, "judgment" in first.cells, spool)
+        return vlm_perception.read(log, rows, "judgment" in first.cells, calls)
     reader = lmms_eval if lmms_eval.is_log(first.cells) else reply_tables
-    return Replies(log, spool).read(reader.entries(log, rows))
+    return Replies(log, calls).read(reader.entries(log, rows))
 
 
 def _start(path: Path) -> bytes:
@@ -142,7 +136,7 @@ def _rows(log: Log) -> Iterator[Row]:
 
 
 def _put_in_place(made: Path, folder: Path) -> None:
-    if (folder / MANIFEST).is_file() and _same_import(folder, made):
+    if (folder / MANIFEST).is_file() and file_pin(folder / MANIFEST) == file_pin(made / MANIFEST):
         return
     for name in (*_ENTRIES, JOURNAL):
         if os.path.lexists(folder / name):
@@ -150,19 +144,3 @@ def _put_in_place(made: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in _ENTRIES:
         shutil.move(made / name, folder / name)
-
-
-def _same_import(stored: Path, made: Path) -> bool:
-    """Goes by the contents too, since an import that is stored in format 1 has another id."""
-
-    def contents(folder: Path) -> Iterator[object]:
-        study = verify_folder(folder)
-        yield study.registration.imported, name_of(study.registration.rules)
-        yield from ((call.case, call.arm, record.get("response")) for call, record in stored_calls(study))
-
-    try:
-        return file_pin(stored / MANIFEST) == file_pin(made / MANIFEST) or all(
-            ours == theirs for ours, theirs in zip_longest(contents(stored), contents(made))
-        )
-    except EyechartError:
-        return False

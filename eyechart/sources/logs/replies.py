@@ -21,7 +21,7 @@ from eyechart.rules import released_rules
 from eyechart.sources.cases import IMAGE_MARK, case_id, checked
 from eyechart.sources.logs.entries import Entry, Log, each_row, is_path, model_name, without_folders
 from eyechart.sources.logs.reply_tables import CALL_HEADERS
-from eyechart.sources.logs.writing import Spool
+from eyechart.sources.logs.writing import ImportedCalls
 from eyechart.sources.spec import RowsSpec
 from eyechart.sources.tables.answers import AnswerReader, full_question
 from eyechart.sources.tables.columns import USUAL_HEADERS, as_text, is_role
@@ -42,10 +42,10 @@ _OPTION = re.compile(r"(?m)^[ \t]*\(?([A-Z])[.):][ \t]+(\S.*)$")
 
 
 class Replies:
-    """Puts each entry's call in the spool, and holds each case once."""
+    """Gathers each entry's call, and holds each case once."""
 
-    def __init__(self, log: Log, spool: Spool) -> None:
-        self._log, self._spool = log, spool
+    def __init__(self, log: Log, calls: ImportedCalls) -> None:
+        self._log, self._calls = log, calls
         self._sources: list[str] = []  # this and the next two are by the case's number
         self._as_asked = bytearray()
         self._all_marked = bytearray()
@@ -142,7 +142,7 @@ class Replies:
         prompt = _prompt(entry.prompt, entry.case.cells.get("question"))
         self._prompts.setdefault(source, {}).setdefault(prompt.id, prompt)
         try:
-            self._spool.add(number, (model, source, prompt.id), row, entry.duration_ms)
+            self._calls.add(number, (model, source, prompt.id), row, entry.duration_ms)
         except (ValueError, TypeError) as error:
             raise ValueError(f"{entry.case.place}: {error}") from None
 

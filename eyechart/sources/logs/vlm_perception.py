@@ -16,7 +16,7 @@ from eyechart.core.records import Case, Prompt, Registration, Source, Target
 from eyechart.rules import released_rules
 from eyechart.settings import provider_of
 from eyechart.sources.logs.entries import Log, each_row
-from eyechart.sources.logs.writing import Spool
+from eyechart.sources.logs.writing import ImportedCalls
 from eyechart.sources.tables.columns import FLAG_WORDS
 from eyechart.sources.tables.grid import Row, tidy
 from eyechart.text import counted
@@ -50,8 +50,10 @@ def is_log(columns: Collection[str]) -> bool:
     return "crisp_on_top" in columns and "reply" not in columns
 
 
-def read(log: Log, rows: Iterable[Row], judged: bool, spool: Spool) -> tuple[Registration, list[str], Json]:
-    """The registration, the id of each case by its number in the spool, and the settings of the protocol."""
+def read(
+    log: Log, rows: Iterable[Row], judged: bool, calls: ImportedCalls
+) -> tuple[Registration, list[str], Json]:
+    """The registration, the id of each case by its number, and the settings of the protocol."""
     log.tool = NAME
     timed: list[int] = []
 
@@ -61,7 +63,7 @@ def read(log: Log, rows: Iterable[Row], judged: bool, spool: Spool) -> tuple[Reg
         return _read_judgment(row.cells) if judged else _read_result(row.cells)
 
     trials = each_row(log.path, rows, trial)
-    made = _judgments(list(trials), spool) if judged else _results(trials, spool)
+    made = _judgments(list(trials), calls) if judged else _results(trials, calls)
     if repeats := len(timed) - len(set(timed)):
         log.notes.append(f"counted although identical to an earlier row: {counted(repeats, 'row')}")
     return *made, _JUDGMENT_COLUMNS if judged else _RESULT_COLUMNS
@@ -79,7 +81,7 @@ def _read_result(row: Json) -> Trial:
     return trial
 
 
-def _results(trials: Iterable[Trial], spool: Spool) -> tuple[Registration, list[str]]:
+def _results(trials: Iterable[Trial], calls: ImportedCalls) -> tuple[Registration, list[str]]:
     """The cases are the conditions."""
     cases: dict[str, Case] = {}
     wordings: dict[str, dict[str, Prompt]] = {}  # by their id, then by text
@@ -91,7 +93,7 @@ def _results(trials: Iterable[Trial], spool: Spool) -> tuple[Registration, list[
             known[template] = Prompt(template, reasoning=prompt_id == "thinking", id=own_id)
         case = _condition(factors, _side(row, "correct_answer"))
         cases.setdefault(case.id, case)
-        spool.add(numbers.setdefault(case.id, len(numbers)), (model, _PROBE, known[template].id), row)
+        calls.add(numbers.setdefault(case.id, len(numbers)), (model, _PROBE, known[template].id), row)
     prompts = {prompt.id: prompt for known in wordings.values() for prompt in known.values()}
     source = Source(_PROBE, prompts, difficulty="blur_px", design=_DESIGN)
     ordered = dict(sorted(cases.items(), key=lambda item: (item[1].factors["blur_px"], item[0])))
@@ -116,7 +118,7 @@ def _read_judgment(row: Json) -> Trial:
     return _trial(row)
 
 
-def _judgments(trials: Sequence[Trial], spool: Spool) -> tuple[Registration, list[str]]:
+def _judgments(trials: Sequence[Trial], calls: ImportedCalls) -> tuple[Registration, list[str]]:
     """One case a trace. The judge's instructions are not in the file, so the prompt is the trace alone."""
     labels = tuple(dict.fromkeys(label for trial in trials for label in trial.row["judgment"] or ()))
     if not labels:
@@ -127,7 +129,7 @@ def _judgments(trials: Sequence[Trial], spool: Spool) -> tuple[Registration, lis
     for number, (model, prompt, factors, row) in enumerate(trials):
         id_, factors = f"trace-{number + 1:0{digits}}", {**factors, "model": model, "prompt": prompt}
         cases[id_] = Case(id_, "judgment", (str(row["trace_text"]),), (target,), factors)
-        spool.add(number, (JUDGE, "judgment", NAME), row)
+        calls.add(number, (JUDGE, "judgment", NAME), row)
     sources = {"judgment": Source("judgment", {NAME: Prompt("{question}", id=NAME)})}
     return Registration(f"{NAME}-judgment", sources, cases, released_rules()), list(cases)
 

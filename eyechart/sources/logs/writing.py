@@ -1,12 +1,10 @@
-"""The calls of an import, held on disk in the log's order and then written as a study in plan order."""
+"""The calls of an import, gathered in the log's order and then written as a study in plan order."""
 
 from __future__ import annotations
 
 import json
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from pathlib import Path
 
 from eyechart.core.files import MAX_LINE_BYTES, Json
@@ -16,38 +14,29 @@ from eyechart.core.records import Arm, Call, Model, Registration
 from eyechart.store.writing import call_record, encode, plan_of, seal, write_registration
 
 
-class Spool:
+class ImportedCalls:
     """A case is known by a number until the study is written, since its id may not be settled yet."""
 
-    def __init__(self, file: Path) -> None:
-        self._database = sqlite3.connect(file)
-        self._database.execute("PRAGMA journal_mode = OFF")
-        self._database.execute("CREATE TABLE calls (case_number, arm, row, duration_ms)")
-        self._arms: dict[tuple[str, str, str], int] = {}  # by model, source and prompt
-
-    def close(self) -> None:
-        self._database.close()
+    def __init__(self) -> None:
+        # By case number, model, source and prompt: the encoded row and the duration of each rep.
+        self._reps: dict[tuple[int, str, str, str], list[tuple[bytes, float | None]]] = {}
 
     def add(self, case: int, arm: tuple[str, str, str], row: Json, duration_ms: float | None = None) -> None:
         """Raises ValueError for a row that a study cannot hold."""
         data = encode(row)
         if len(data) > MAX_LINE_BYTES // 2:
             raise ValueError(f"a row is past the limit of {MAX_LINE_BYTES >> 21} MB")
-        number = self._arms.setdefault(arm, len(self._arms))
-        self._database.execute("INSERT INTO calls VALUES (?, ?, ?, ?)", (case, number, data, duration_ms))
+        self._reps.setdefault((case, *arm), []).append((data, duration_ms))
 
-    def write(self, folder: Path, registration: Registration, ids: Sequence[str], settings: Json) -> int:
-        """Returns the number of calls. `ids` are by case number, and `settings` name the keys of a row."""
-        self._database.execute("CREATE INDEX cells ON calls (case_number, arm)")
-        names, sizes = list(self._arms), Counter(case.source for case in registration.cases.values())
+    def write(self, folder: Path, registration: Registration, ids: Sequence[str], settings: Json) -> None:
+        """`ids` are by case number, and `settings` name the keys of a row."""
+        sizes = Counter(case.source for case in registration.cases.values())
         # An arm has one number of reps, so a model and prompt with unequal trials takes several.
         groups: dict[tuple[str, str, str, int], list[str]] = {}
         usual = Counter[int]()
-        for case, arm, reps in self._database.execute(
-            "SELECT case_number, arm, count(*) FROM calls GROUP BY 1, 2"
-        ):
-            groups.setdefault((*names[arm], reps), []).append(ids[case])
-            usual[reps] += 1
+        for (case, model, source, prompt), rows in sorted(self._reps.items(), key=lambda item: item[0][0]):
+            groups.setdefault((model, source, prompt, len(rows)), []).append(ids[case])
+            usual[len(rows)] += 1
         arms = [
             Arm(
                 Model(model, IMPORT, settings),
@@ -62,19 +51,15 @@ class Spool:
             write_registration(folder, registration._replace(reps=usual.most_common(1)[0][0])), arms
         )
         seal(folder, plan, self._records(plan.schedule.calls(), ids), {})
-        return plan.schedule.size
 
     def _records(self, calls: Iterator[Call], ids: Sequence[str]) -> Iterator[bytes]:
         numbers = {id_: number for number, id_ in enumerate(ids)}
-        query = "SELECT row, duration_ms FROM calls WHERE case_number = ? AND arm = ? ORDER BY rowid"
-        for cell, reps in groupby(
-            calls, lambda call: (numbers[call.case.id], self._arms[call.model, call.case.source, call.prompt])
-        ):
-            for call, (row, duration) in zip(reps, self._database.execute(query, cell)):
-                timing = {} if duration is None else {"timing": {"duration_ms": round(duration, 1)}}
-                yield encode(
-                    {**call_record(call, {"row": _with_typed_read(call, json.loads(row))}), **timing}
-                )
+        for call in calls:
+            row, duration = self._reps[numbers[call.case.id], call.model, call.case.source, call.prompt][
+                call.rep
+            ]
+            timing = {} if duration is None else {"timing": {"duration_ms": round(duration, 1)}}
+            yield encode({**call_record(call, {"row": _with_typed_read(call, json.loads(row))}), **timing})
 
 
 def _with_typed_read(call: Call, row: Json) -> Json:
