@@ -150,7 +150,12 @@ class Conversation(NamedTuple):
 
     def as_json(self) -> Json:
         messages = [[p if isinstance(p, str) else {"image": by_digest(p)} for p in m] for m in self.messages]
-        return {**self._asdict(), "messages": messages}
+        return {
+            "messages": messages,
+            "system": self.system,
+            "reasoning": self.reasoning,
+            "schema": self.schema,
+        }
 
 
 def text_of(parts: Sequence[Part]) -> str:
@@ -300,9 +305,22 @@ class Call(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The digest of all that could change the reply. A schema goes in as text, since its order counts."""
-        asked = {**self.conversation.as_json(), "schema": json.dumps(self.arm.prompt.schema)}
-        return digest({**asked, "model": self.model, "settings": self.arm.model.settings, "rep": self.rep})
+        """The digest of all that could change the reply.
+
+        Stored studies hold these digests, so a new field may enter only where it is set.
+        """
+        asked = self.conversation
+        return digest(
+            {
+                "model": self.model,
+                "settings": self.arm.model.settings,
+                "messages": asked.as_json()["messages"],
+                "system": asked.system,
+                "reasoning": asked.reasoning,
+                "schema": json.dumps(asked.schema),  # as text, since its order counts
+                "rep": self.rep,
+            }
+        )
 
 
 class Mark(NamedTuple):
