@@ -32,6 +32,7 @@ from eyechart.core.verify import names_of, read_registration
 from eyechart.errors import EyechartError
 from eyechart.store.journal import JOURNAL, Journal, begin_journal
 from eyechart.store.layouts import stored_calls, verify_folder
+from eyechart.store.progress import Progress
 from eyechart.store.writing import call_record, encode, plan_of, seal
 from eyechart.summary.export import call_json, score_json
 from eyechart.summary.score import Score
@@ -164,12 +165,12 @@ def _journal(folder):
     plan = _planned(folder, Model("python:m", PROTOCOLS["local/2"], {}))
     begin_journal(plan)
     for replied in (False, True):
-        journal = Journal(plan.schedule.registration)
+        journal = Journal(plan.schedule.registration, Progress)
         journal.open({"started_at": "2027-01-01T00:00:00Z"})
-        for slot, call in list(enumerate(plan.schedule.calls()))[:3]:
+        for call in list(plan.schedule.calls())[:3]:
             response = {"status": 200, "body": reply(call.case, call.arm, 0)} if replied else None
             failures = [] if replied else [{"error": "timed out"}]
-            journal.add(slot, encode(call_record(call, response, failures=failures)), replied=replied)
+            journal.write("call", call_record(call, response, failures=failures))
         journal.close()
     return folder
 

@@ -11,12 +11,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
-from eyechart.core.files import MANIFEST, Json
+from eyechart.core.files import Json
 from eyechart.core.verify import UNPINNED
 from eyechart.errors import EvidenceError, IncompleteError, InputError
 from eyechart.hub.pins import SCHEME, Location, PinsFile
-from eyechart.settings import in_group
-from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import verify_folder
 from eyechart.store.writing import has_files
 from eyechart.study import PathLike, ScoredStudy, as_path, code_copies
@@ -28,7 +26,8 @@ if TYPE_CHECKING:
     from eyechart.core.schedules import Plan
     from eyechart.hub.pin import Pinned
     from eyechart.probes.base import Probe
-    from eyechart.run.budget import Estimate
+    from eyechart.run.ending import Ending
+    from eyechart.run.estimate import Estimate
     from eyechart.run.prepare import Prepared
 
 __all__ = [
@@ -139,7 +138,7 @@ def register(config: PathLike | None = None, *, output: PathLike, **settings: An
     from eyechart.sources.register import register
 
     spec, probes = spec_of(_optional(config), settings)
-    return _own(register(spec, as_path(output)).folder, probes)
+    return own_study(register(spec, as_path(output)).folder, probes)
 
 
 def run(
@@ -156,11 +155,17 @@ def run(
     also takes `inputs` (a STUDY whose registration is to be asked), `case`, `ray` and `manifest`. The study
     goes to `output`, or else to a new folder under runs/. If it stops short, call again with `resume=True`.
     """
-    given = config or in_group(settings, "ask") or any(map(settings.get, ("inputs", "models", "model")))
-    if resume and output and (as_path(output) / MANIFEST).exists() and not given:
-        return seal(output, code=code)  # to resume a finished study is to open it, which needs no key
+    return _finished(*start_run(config, output=output, resume=resume, code=code, **settings))
+
+
+def start_run(
+    config: PathLike | None, *, output: PathLike | None, resume: bool, code: Any, **settings: Any
+) -> tuple[Ending, Sequence[Any]]:
+    """As `run`, but it returns how the run ended, and the code that scores its calls."""
+    from eyechart.run.record import record
+
     prepared = _prepare(config, output, resume, settings)
-    return _record(prepared, resume, code)
+    return record([prepared.job])[0], [*code_copies(code), *prepared.probes]
 
 
 def cancel(
@@ -170,9 +175,16 @@ def cancel(
 
     Raises IncompleteError if calls are left without a reply.
     """
-    if not (as_path(output) / JOURNAL).exists():
-        raise InputError(f"{output} has no batch to cancel")
-    return _record(_prepare(config, output, True, settings, cancel=True), True, code)
+    return _finished(start_cancel(output, config, **settings), code)
+
+
+def start_cancel(output: PathLike, config: PathLike | None, **settings: Any) -> Ending:
+    """As `cancel`, but it returns how the run ended."""
+    from eyechart.run.intent import read_intent
+    from eyechart.run.prepare import settings_in
+    from eyechart.run.record import cancel
+
+    return cancel(as_path(output), read_intent(settings, settings_in(_optional(config)), _optional(config)))
 
 
 def exam(config: PathLike | None = None, **settings: Any) -> ScoredStudy:
@@ -184,7 +196,10 @@ def estimate(
     config: PathLike | None = None, *, output: PathLike | None = None, resume: bool = False, **settings: Any
 ) -> tuple[Plan, list[Estimate]]:
     """The plan that `run` would follow, and what it would cost. It needs no key, and leaves nothing."""
-    return _prepare(config, output, resume, settings).estimate(resume=resume)
+    from eyechart.run.estimate import dry_run
+
+    prepared = _prepare(config, output, resume, settings)
+    return dry_run(prepared.job, prepared.stored)
 
 
 def show(case: str, config: PathLike | None = None, **settings: Any) -> dict[str, Json]:
@@ -193,13 +208,13 @@ def show(case: str, config: PathLike | None = None, **settings: Any) -> dict[str
     Without `inputs` or a source of cases, it looks in the pinned studies that are on disk.
     """
     from eyechart.run.prepare import names_cases
-    from eyechart.run.show import recorded_requests, with_case
+    from eyechart.run.show import recorded_requests, unsent_requests, with_case
 
     new = config or names_cases(settings) or (settings.get("exam") and settings.get("inputs") is None)
     if settings.get("inputs") is None and not new:
         settings["inputs"] = with_case(case, PinsFile(_optional(settings.get("manifest"))))
     if new or settings.get("models") or settings.get("model"):
-        return _prepare(config, None, False, {**settings, "case": [case]}).requests(case)
+        return unsent_requests(_prepare(config, None, False, {**settings, "case": [case]}), case)
     study = verify(settings["inputs"], manifest=settings.get("manifest"))
     return recorded_requests(study.verified, study.name, case, _listed(settings.get("prompts") or ()))
 
@@ -209,7 +224,7 @@ def seal(output: PathLike, *, code: Any = ()) -> ScoredStudy:
     from eyechart.run.record import seal_run
 
     seal_run(as_path(output))
-    return _own(as_path(output), code)
+    return own_study(as_path(output), code)
 
 
 def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStudy:
@@ -221,7 +236,7 @@ def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStud
     from eyechart.text import counted
 
     import_study(as_path(file), as_path(output), **options)
-    study = _own(as_path(output))
+    study = own_study(as_path(output))
     if differing := disagreements(study.score):
         _log.warning(
             "note: the file's 'correct' column disagrees with its reply in %s", counted(differing, "row")
@@ -299,18 +314,29 @@ def report(*studies: StudyLike, output: PathLike) -> int:
 
 def judge(*studies: StudyLike, output: PathLike, **settings: Any) -> list[ScoredStudy]:
     """Have a model label reasoning traces by a rubric. Each judgment is a study of its own."""
-    from eyechart.analysis.judge import judge
+    return [
+        _finished(ending, again=str(output)) for ending in start_judging(*studies, output=output, **settings)
+    ]
 
-    return list(map(_own, judge(_scores(studies), _optional(output), **settings)))
+
+def start_judging(*studies: StudyLike, output: PathLike | None, **settings: Any) -> list[Ending]:
+    """As `judge`, but it returns how each judgment ended, up to the first that stops short."""
+    from eyechart.analysis.judge import judgment_jobs
+    from eyechart.run.record import record
+
+    if not output:
+        raise InputError("name a folder for the judgment: -o DIR")
+    return record(judgment_jobs(_scores(studies), as_path(output), **settings))
 
 
 def estimate_judging(
     *studies: StudyLike, output: PathLike | None = None, **settings: Any
 ) -> list[tuple[Plan, list[Estimate]]]:
     """What `judge` would cost. It sends and writes nothing."""
-    from eyechart.analysis.judge import estimate_judging
+    from eyechart.analysis.judge import judgment_jobs
+    from eyechart.run.estimate import dry_run
 
-    return estimate_judging(_scores(studies), _optional(output), **settings)
+    return list(map(dry_run, judgment_jobs(_scores(studies), _optional(output), **settings)))
 
 
 def analyse_judgments(study: StudyLike) -> Any:
@@ -352,7 +378,7 @@ def _download(location: Location, offline: bool) -> None:
     fetch(location)
 
 
-def _own(folder: Path, code: Any = ()) -> ScoredStudy:
+def own_study(folder: Path, code: Any = ()) -> ScoredStudy:
     """A study that this process has just made, and so needs no pin to vouch for it."""
     study = verify_folder(folder)
     caveats = [caveat for caveat in study.caveats if caveat != UNPINNED]
@@ -365,9 +391,7 @@ def _scores(studies: Sequence[StudyLike]) -> list[Score]:
     return [open(study).score for study in studies]
 
 
-def _prepare(
-    config: PathLike | None, output: PathLike | None, resume: bool, settings: Json, *, cancel: bool = False
-) -> Prepared:
+def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, settings: Json) -> Prepared:
     from eyechart.run.prepare import prepare
 
     inputs, manifest = settings.pop("inputs", None), settings.pop("manifest", None)
@@ -379,25 +403,19 @@ def _prepare(
         resume,
         (stored.verified, stored.location) if stored else None,
         lambda study: _on_disk(study, None, manifest, offline=False),
-        cancel=cancel,
     )
 
 
-def _record(prepared: Prepared, resume: bool, code: Any) -> ScoredStudy:
-    from eyechart.run.record import UnfinishedError, record
-
-    code = [*code_copies(code), *prepared.probes]
-    try:
-        return _own(record(prepared.place, prepared.options, prepared.folder, resume=resume), code)
-    except UnfinishedError as stopped:
-        stopped.code = code
-        how = f"to go on, call again with output={str(stopped.folder)!r}, resume=True"
-        how += "; eyechart.cancel(output) ends its batches instead" * stopped.batches
-        if stopped.interrupted:  # not an EyechartError, which a loop over models may catch
-            raise KeyboardInterrupt(how) from stopped
-        raise IncompleteError(
-            stopped.message, [*stopped.problems, *[how] * (not stopped.capped)]
-        ) from stopped
+def _finished(ending: Ending, code: Any = (), again: str | None = None) -> ScoredStudy:
+    """The sealed study, or an error that says how to go on. `again` is the `output` to give for that."""
+    if not ending.message:
+        return own_study(ending.folder, code)
+    how = f"to go on, call again with output={again or str(ending.folder)!r}, resume=True"
+    how += "; eyechart.cancel(output) ends its batches instead" * (ending.to_cancel is not None)
+    stopped = IncompleteError(ending.message, [*ending.problems, *[how] * (ending.to_resume is not None)])
+    if ending.interrupted:  # not an EyechartError, which a loop over models may catch
+        raise KeyboardInterrupt(str(stopped))
+    raise stopped
 
 
 def _pinnable(study: StudyLike, name: str | None, manifest: PathLike | None, options: Json) -> Any:

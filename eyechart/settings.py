@@ -10,7 +10,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -296,8 +296,8 @@ def _fits(value: Any, schema: Json) -> bool:
     return schema["type"] == "array" or isinstance(value, bool)
 
 
-def add_flags(parser: argparse.ArgumentParser, group: str, *only: str) -> None:
-    """Declare the flags of a group, or `only` those of some of its settings."""
+def add_flags(parser: argparse.ArgumentParser, group: str, *only: str, hidden: Collection[str] = ()) -> None:
+    """Declare the flags of a group, or `only` those of some settings. The help leaves out the `hidden`."""
     add = parser.add_argument_group(_TITLES[group]).add_argument
     for key, schema, about, flag, metavar, _ in GROUPS[group]:
         if flag is None or (only and key not in only):
@@ -311,7 +311,7 @@ def add_flags(parser: argparse.ArgumentParser, group: str, *only: str) -> None:
             form.update(nargs=len(schema["properties"]), type=float)
         elif schema["type"] != "string":
             form["type"] = partial(parse_number, schema)
-        add(flag, dest=key, help=about, **form)
+        add(flag, dest=key, help=argparse.SUPPRESS if key in hidden else about, **form)
 
 
 def from_flags(args: argparse.Namespace, *groups: str) -> Json:

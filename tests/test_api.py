@@ -56,6 +56,7 @@ def test_an_exception_in_the_callable_is_named_and_only_its_call_is_asked_again(
             raise RuntimeError("out of memory")
         return measure(image, prompt)
 
+    model = load_model(model, revision="1")
     with pytest.raises(EyechartError, match=r"(?s)RuntimeError: out of memory.*output='mine', resume=True"):
         Width().evaluate(model, n=4, output="mine")
     with pytest.raises(EyechartError, match="unfinished"):

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,19 +18,15 @@ from typing import Any, NamedTuple
 from eyechart.analysis.overwrite import keep_out_of_evidence
 from eyechart.analysis.rubric import Rubric, load_rubric
 from eyechart.analysis.sampling import in_turns, shuffled_place
-from eyechart.core.files import INPUTS, MANIFEST
+from eyechart.core.files import INPUTS
 from eyechart.core.records import Call, Case, Prompt, Registration, Source, Target
-from eyechart.core.schedules import Plan
-from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.rules import released_rules
-from eyechart.run.budget import Estimate
-from eyechart.run.folder import refuse_overwriting
-from eyechart.run.prepare import Prepared, choose_models
-from eyechart.run.record import Options, UnfinishedError, check_ready, record
-from eyechart.run.resume import stored_options
-from eyechart.settings import check_values
-from eyechart.store.layouts import stored_calls, verify_folder
+from eyechart.run.folder import holds_a_run
+from eyechart.run.intent import read_intent
+from eyechart.run.record import Job
+from eyechart.settings import check_values, in_group
+from eyechart.store.layouts import stored_calls, stored_registration
 from eyechart.store.writing import write_registration
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
@@ -51,114 +48,55 @@ _MAKERS = {
 _log = logging.getLogger(__name__)
 
 
-def judge(scores: Sequence[Score], output: Path | None, *, resume: bool = False, **asked: Any) -> list[Path]:
-    """Record a judgment of each study, and return their folders. The keywords are those of `_prepare`.
-
-    If one stops short, its UnfinishedError has `done`: the folders of the judgments before it, then its own.
-    """
-    if output is None:
-        raise InputError("name a folder for the judgment: -o DIR")
-    # Whatever can be refused is refused for every study before the first paid call.
-    judgments = _prepare(scores, output, dry_run=False, resume=resume, **asked)
-    # As in `run`, resuming what is sealed already needs no key.
-    unsent = {
-        folder: judgment
-        for folder, judgment in judgments.items()
-        if asked.get("models") or not (folder / MANIFEST).exists()
-    }
-    for judgment in unsent.values():
-        check_ready(judgment.options)
-    folders = list(judgments)
-    for folder, judgment in unsent.items():
-        try:
-            record(judgment.place, judgment.options, folder, resume=resume)
-        except UnfinishedError as error:
-            error.done = folders[: folders.index(folder) + 1]
-            raise
-    return folders
-
-
-def estimate_judging(
-    scores: Sequence[Score], output: Path | None = None, **asked: Any
-) -> list[tuple[Plan, list[Estimate]]]:
-    """The plan of each judgment, and what it would cost. Needs no key, and sends and writes nothing."""
-    return [judgment.estimate() for judgment in _prepare(scores, output, dry_run=True, **asked).values()]
-
-
-def _prepare(
+def judgment_jobs(
     scores: Sequence[Score],
     output: Path | None,
     *,
-    dry_run: bool,
-    models: Any = None,
+    resume: bool = False,
     rubric: str | Path | None = None,
     include_bias_congruent: bool = False,
     limit: int | None = None,
-    concurrency: int | None = None,
-    budget: float | None = None,
-    resume: bool = False,
-    **model_settings: Any,
-) -> dict[Path, Prepared]:
-    """By folder. Several studies each get a folder under `output`, and an equal share of the budget."""
-    check_values({"limit": limit, "concurrency": concurrency, "budget": budget, **model_settings})
-    places = []
-    for score in scores:
+    **flags: Any,
+) -> list[Job]:
+    """A job for each study. Several each get a folder under `output`, and an equal share of the budget."""
+    check_values({"limit": limit, **flags})
+    if others := sorted(in_group(flags, "ask").keys() | flags.keys() & {"reuse"}):
+        raise InputError(f"{others[0]} does not apply to a judge")
+    if flags.get("budget") is not None:
+        flags["budget"] /= len(scores)
+    folders = [_folder(score, output, several=len(scores) > 1) for score in scores]
+    begun = [bool(resume and folder and holds_a_run(folder)) for folder in folders]
+    if any(begun) and not all(begun) and not flags.get("models"):
+        raise InputError(f"{output} lacks the judgment of a study; to begin it, name its judge with --model")
+    loaded = load_rubric(rubric or DEFAULT_RUBRIC)
+    chosen = {"rubric": rubric and loaded, "include_bias_congruent": include_bias_congruent, "limit": limit}
+    asked = {key: value for key, value in chosen.items() if value}
+    jobs = []
+    for score, folder, has_begun in zip(scores, folders, begun):
         for caveat in score.caveats:
             _log.info("note: %s: %s", score.name, caveat)
-        own = f"{score.study.registration.folder.resolve().name}-{str(score.study.id)[:8]}"
-        folder = (output or Path()) / (own if len(scores) > 1 else "")
-        earlier = _earlier(folder, score, resume=resume or dry_run) if output else None
-        places.append((score, folder, earlier, stored_options(folder) if earlier and resume else None))
-    # A judgment that a stopped command did not reach must be asked as the ones before it were.
-    begun = [earlier for _, _, earlier, _ in places if earlier and resume]
-    unreached = 0 < len(begun) < len(places)
-    stopped = next((stored for *_, stored in places if stored), None)
-    judges = {model.name for earlier in begun for model in earlier.plan.models}
-    if unreached and not (stopped or models or judges <= {DEFAULT_JUDGE}):
-        raise InputError(
-            f"{output} was begun with another judge; to go on, give the same command with --resume"
-        )
-    judgments = {}
-    for score, folder, earlier, own_options in places:
-        stored = own_options or stopped or {}
-        options = Options(
-            choose_models(models, stored.get("models") or [{"name": DEFAULT_JUDGE}], model_settings),
-            concurrency=concurrency or stored.get("concurrency"),
-            budget=stored.get("budget") if budget is None else budget / len(scores),
-        )
-        # A resumed judgment keeps its registration. Options that are given again must lead to the same one.
-        if earlier and resume and not (rubric or limit or include_bias_congruent or unreached):
-            registration = earlier.registration
-        else:
-            loaded = load_rubric(rubric or DEFAULT_RUBRIC)
-            loaded = loaded._replace(where={}) if include_bias_congruent else loaded
-            registration = register_traces(score, loaded, limit)
-        judgments[folder] = Prepared(options, _placing(registration, earlier), folder)
-    return judgments
+        if has_begun:
+            jobs.append(Job(folder, replace(read_intent(flags), asked=asked)))
+            continue
+        intent = replace(read_intent(flags, {"models": [DEFAULT_JUDGE]}), asked={**asked, "rubric": loaded})
+        made = register_traces(score, loaded._replace(where={}) if include_bias_congruent else loaded, limit)
+        jobs.append(Job(folder, intent, partial(write_registration, registration=made)))
+    return jobs
 
 
-def _earlier(folder: Path, parent: Score, *, resume: bool) -> Study | None:
-    """The judgment of `parent` that the folder holds, if any. Any other study there is refused."""
-    keep_out_of_evidence(folder)
-    earlier = verify_folder(folder) if (folder / INPUTS).exists() else None
-    if earlier.registration.parent != parent.study.id if earlier else (folder / INPUTS).parent.exists():
+def _folder(parent: Score, output: Path | None, *, several: bool) -> Path | None:
+    """Where the judgment goes. A folder that holds any other study is refused."""
+    if output is None:
+        return None
+    own = f"{parent.study.registration.folder.resolve().name}-{str(parent.study.id)[:8]}"
+    keep_out_of_evidence(folder := output / own if several else output)
+    if (folder / INPUTS).parent.exists() and (
+        not (folder / INPUTS).exists() or stored_registration(folder).parent != parent.study.id
+    ):
         raise InputError(
             f"{folder} holds something other than a judgment of {parent.name}; give -o a new folder"
         )
-    refuse_overwriting(folder, resume=resume)
-    return earlier
-
-
-def _placing(registration: Registration, earlier: Study | None) -> Callable[[Path], Registration]:
-    if earlier is None:
-        return partial(write_registration, registration=registration)
-    there = earlier.registration
-    if (there.sources, [*there.cases.values()]) != (registration.sources, [*registration.cases.values()]):
-        raise InputError(
-            f"{there.folder} was begun with another rubric or other traces; to go on, give --rubric, --limit "
-            "and --include-bias-congruent as they were, or else give -o a new folder"
-        )
-    return lambda _: there
+    return folder
 
 
 def register_traces(parent: Score, rubric: Rubric, limit: int | None = None) -> Registration:

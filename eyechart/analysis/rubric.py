@@ -28,7 +28,7 @@ class Rubric(NamedTuple):
 
     def takes(self, call: Call) -> bool:
         return (
-            not call.case.control
+            not call.case.derived
             and (not self.probes or call.case.source in self.probes)
             and (not self.prompts or call.prompt in self.prompts)
             and all(call.case.factors.get(name) in levels for name, levels in self.where.items())

@@ -18,7 +18,7 @@ from eyechart.summary.scorecard import scorecard
 from eyechart.text import money, printable, table
 
 if TYPE_CHECKING:
-    from eyechart.run.budget import Estimate
+    from eyechart.run.estimate import Estimate
 
 positive = partial(parse_number, SETTINGS["n"].schema)
 

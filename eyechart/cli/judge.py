@@ -11,6 +11,7 @@ from eyechart import api
 from eyechart.cli.common import add_code, add_output, add_studies, estimate_table, open_studies, positive
 from eyechart.cli.terminal import complain, progress
 from eyechart.core.files import Json
+from eyechart.errors import IncompleteError
 from eyechart.settings import add_flags, from_flags
 from eyechart.summary.export import study_json
 from eyechart.summary.score import Score
@@ -41,22 +42,19 @@ def judge_flags(parser: ArgumentParser) -> None:
 
 
 def judge_command(args: Namespace) -> int:
-    from eyechart.run.record import UnfinishedError
-
     studies = open_studies(args)
     own = ("output", "rubric", "include_bias_congruent", "limit", "resume")
     asked = {**{key: getattr(args, key) for key in own}, **from_flags(args, "model", "run")}
     if args.dry_run:
         return _dry_run(studies, asked, as_json=args.json)
-    try:
-        return _print_labels(api.judge(*studies, **asked), as_json=args.json)
-    except UnfinishedError as stopped:
-        done = [api.open(folder) for folder in stopped.done]
-        _print_labels(done, as_json=args.json)
-        status = complain(stopped)
-        if not stopped.capped:  # its message says how to go on
+    endings = api.start_judging(*studies, **asked)
+    judgments = [(api.open if each.message else api.own_study)(each.folder) for each in endings]
+    status = _print_labels(judgments, as_json=args.json)
+    if (last := endings[-1]).message:
+        status = complain(IncompleteError(last.message, last.problems))
+        if last.to_resume is not None:
             progress("To go on, give the same command with --resume")
-        return status
+    return status
 
 
 def _dry_run(studies: Sequence[api.ScoredStudy], asked: dict[str, Any], *, as_json: bool) -> int:

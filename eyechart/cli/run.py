@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import shlex
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from eyechart import api
 from eyechart.cli.common import (
@@ -27,20 +28,25 @@ from eyechart.summary.intervals import smallest_differences
 from eyechart.text import counted, money, printable, table
 
 if TYPE_CHECKING:
-    from eyechart.run.record import UnfinishedError
+    from eyechart.run.ending import Ending
+
+# An adaptive run chooses its own cases, and asks each once.
+_NOT_ADAPTIVE = ("reps", "control", "circular", "case")
 
 
-def run_flags(parser: ArgumentParser) -> None:
+def run_flags(parser: ArgumentParser, hidden: Collection[str] = ()) -> None:
     add_config(parser)
     for group in ("ask", "model", "run"):
-        add_flags(parser, group)
+        add_flags(parser, group, hidden=hidden)
     add_output(parser, "DIR", "the study's folder (default: a new one under runs/)", required=False)
     add = parser.add_argument
     add("--inputs", metavar="STUDY", help="ask what this registration or study asks")
-    add("--case", action="append", metavar="ID", help="ask only this case, with its pair; repeatable")
+    about = SUPPRESS if "case" in hidden else "ask only this case, with its pair; repeatable"
+    add("--case", action="append", metavar="ID", help=about)
     add("--ray", nargs="?", const="auto", metavar="ADDRESS", help="spread local models over a Ray cluster")
     add("--resume", action="store_true", help="send the planned calls that have no reply")
     add("--no-batch", dest="batch", action="store_const", const=False, help="go back to single calls")
+    add("--no-reuse", dest="reuse", action="store_const", const=[], help="take no calls from other studies")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--dry-run", action="store_true", help="send nothing: print the calls, tokens and cost")
     instead("--show", metavar="CASE", help="send nothing: print a case's recorded request")
@@ -64,71 +70,57 @@ def run_command(args: Namespace) -> int:
     settings.update(output=args.output, resume=args.resume, case=args.case, ray=args.ray)
     if args.dry_run:
         return _dry_run(args, settings)
-    from eyechart.run.record import UnfinishedError
-
-    try:
-        if args.cancel:
-            given = from_flags(args, "model")
-            study = api.cancel(args.output or args.inputs, args.config, code=args.code, ray=args.ray, **given)
-        else:
-            study = api.run(args.config, code=args.code, **settings)
-    except (IncompleteError, KeyboardInterrupt) as error:
-        if isinstance(error.__cause__, UnfinishedError):
-            return _stopped_short(args, error.__cause__)
-        raise
-    return print_score(study.score)
+    if args.cancel:
+        ending = api.start_cancel(args.output or args.inputs, args.config, **from_flags(args, "model"))
+        code = args.code
+    else:
+        ending, code = api.start_run(args.config, code=args.code, **settings)
+    if ending.message:
+        return _stopped_short(args, ending, code)
+    return print_score(api.own_study(ending.folder, code).score)
 
 
-exam_flags, exam_command = run_flags, run_command
+def exam_flags(parser: ArgumentParser) -> None:
+    run_flags(parser, hidden=_NOT_ADAPTIVE)
 
 
-def _stopped_short(args: Namespace, stopped: UnfinishedError) -> int:
+exam_command = run_command
+
+
+def _stopped_short(args: Namespace, ending: Ending, code: Sequence[Any]) -> int:
     """Show what was had, why there is no more, and the commands that go on."""
-    run, here = "python3 run.py" if args.launcher else "eyechart run", shlex.quote(str(stopped.folder))
-    if stopped.several_keys:
-        run = "the command that began the run, with"
+    run, here = "python3 run.py" if args.launcher else "eyechart run", ["-o", str(ending.folder)]
     files = dict.fromkeys(
         each if isinstance(each, Path) else sys.modules[type(each).__module__].__file__
-        for each in stopped.code
+        for each in code
         if isinstance(each, Path) or hasattr(each, "score")
     )
-    here += "".join(f" --code {shlex.quote(str(file))}" for file in files)
+    here += [word for file in files for word in ("--code", str(file))]
     try:
-        if stopped.replied and not (stopped.interrupted or stopped.capped):
-            print_score(api.open(stopped.folder, code=stopped.code).score)
+        if ending.scorable:
+            print_score(api.open(ending.folder, code=code).score)
     finally:
-        complain(stopped)
-        if stopped.never_replied and stopped.replied:
-            failed = ", ".join(stopped.never_replied)
-            progress(f"No reply came from {failed}. Resuming cannot change a model's name, URL or settings.")
-            progress(f"If one is wrong, give the corrected command with a new -o, and --reuse {here}")
-        elif stopped.never_replied:
+        status = complain(IncompleteError(ending.message, ending.problems))
+        if ending.to_resume is not None:
+            progress(f"To go on: {run} --resume {shlex.join([*here, *ending.to_resume])}")
+        if ending.to_cancel is not None:
             progress(
-                "No reply came. If a model's name, URL or settings are wrong, give the corrected command."
+                f"To cancel its batches instead: {run} --cancel {shlex.join([*here, *ending.to_cancel])}"
             )
-        more = " --base-url URL" * stopped.lacks_url + " --budget MORE" * stopped.over_budget
-        more += "".join(f" {shlex.quote(word)}" for word in stopped.named_again)
-        if not stopped.capped:  # its message says how to go on
-            progress(f"To go on: {run} --resume -o {here}{more}")
-        if stopped.batches:
-            progress(
-                f"To cancel its batches instead: {run} --cancel -o {here}{more.replace(' --budget MORE', '')}"
-            )
-    return stopped.status
+    return status
 
 
 def _dry_run(args: Namespace, settings: Json) -> int:
-    from eyechart.run.plan import batch_rounds
+    from eyechart.run.hosted import batch_rounds
 
     plan, estimates = api.estimate(args.config, **settings)
     schedule = plan.schedule
     sent, at_most = sum(each.calls for each in estimates), "at most " * (schedule.most < schedule.size)
     size = f"{at_most * bool(sent)}{counted(sent, 'call')} on {counted(len(schedule.cases), 'case')}"
     taken = "the others" if at_most else f"{schedule.most - sent:,} more"
-    size += f"; {taken} are taken from the reused studies" * (sent < schedule.most)
+    where = "are in the journal or the reused studies" if args.resume else "are taken from the reused studies"
+    size += f"; {taken} {where}" * (sent < schedule.most)
     print(printable(f"{schedule.registration.name}: {size}"))
-    if args.resume:
-        print("This is the whole plan, with any calls that have their reply already.")
     print(f"\n{estimate_table(estimates)}\n\nTokens are estimates.")
     for each in (each for each in estimates if each.batched):
         print(printable(f"{each.model} is asked {batch_rounds(plan)}."))

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 from .files import CALLS, INPUTS, MANIFEST, MAX_PROBLEMS, Files, Json, Pins, digest, get, require, sha256
 from .formats import format_of, read_case, read_header, read_plan
 from .kinds import KINDS
-from .protocols import IMPORT, at
+from .protocols import IMPORT, at, objects, text_at, tokens
 from .reader import check_keys, check_rules
 from .records import Call, Case, Image, Registration
 from .schedules import Adaptive, Outcomes, Plan, Practised
@@ -320,6 +320,7 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
     # Replies that were chosen with knowledge of what they say.
     for origin, count in Counter(call.origin for call in calls if call.origin).items():
         yield f"{count:,} of the calls were taken from the study {origin}"
+    yield from _unused(contents.run)
     if batched := sum(call.batch is not None for call in calls):
         yield f"{batched:,} of the calls were sent in batches, and so have no latency"
     if ids := list(dict.fromkeys(call.case.id for call in calls if call.rechecked)):
@@ -332,6 +333,19 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
             yield f"{name} was sent text that the registration lacks, in: {fields}"
     yield from _other_models(calls)
     yield from _adaptive(contents, calls) if calls else ()
+
+
+def _unused(run: Json) -> Iterator[str]:
+    """Wrong replies that were dropped, or asked again until they were right."""
+    counts: Counter[tuple[bool, str]] = Counter()
+    for entry in objects(run.get("unused")):
+        counts["by" in entry, text_at(entry, "model")] += tokens(entry, "replies")
+    for (earlier, model), count in sorted(counts.items()):
+        who = "the studies that this one reuses" if earlier else "this study"
+        yield (
+            f"{who} left out or asked again {count:,} of the earlier replies of {model}, which was chosen "
+            "after the replies were seen"
+        )
 
 
 def _adaptive(contents: Contents, calls: list[Call]) -> Iterator[str]:

@@ -5,7 +5,7 @@ A batch goes through these states, and each is on the disk before the step that 
     intended     its calls are chosen; a file may be uploaded, which costs nothing
     submitting   the provider may have made it, so it is looked for before its calls are sent again
     running      its id is known
-    ended        its results are in the journal, or it was never made; only its file is left to delete
+    ended        its results are in the journal, or it was never made; only its files are left to delete
     closed       nothing is left to do
 
 A batch is written to a temporary file a call at a time, and its results are read a line at a time.
@@ -16,24 +16,25 @@ from __future__ import annotations
 import logging
 import math
 import tempfile
-import threading
 import time
 import uuid
 from collections import Counter, deque
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from eyechart.core.files import Json
+from eyechart.run.backend import Pending, Rounds
 from eyechart.run.batch_apis import APIS, BatchApi, Status
 from eyechart.run.budget import LOST
 from eyechart.run.faults import LONGEST_RETRY_AFTER, Fault
-from eyechart.run.http import THREAD, Client, RequestError, Result
+from eyechart.run.http import Client, RequestError, Result
 from eyechart.run.providers import Server
-from eyechart.run.rounds import Pending
+from eyechart.run.room import Load, Room
 from eyechart.text import counted, printable
 
 if TYPE_CHECKING:
-    from eyechart.run.dispatch import Dispatcher
+    from eyechart.run.dispatch import Run
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ FIRST_WAIT = 2.0  # seconds between two looks at the batches; it grows by half, 
 LONGEST_WAIT = 60.0
 APPEARING = 60.0  # seconds that a batch whose id never came is given to appear in the provider's list
 ATTEMPTS = 4  # at one call in one start, and at a download that lacks results
+FULL_QUEUE = 86_400.0  # seconds to wait for room in the account's queue, which is as long as a batch can take
 OUTAGE_LOOKS = 30  # that fail in a row, after which a batch is left to the next start
 
 
@@ -49,6 +51,7 @@ class _Batch:
     name: str
     api: BatchApi
     calls: dict[int, Pending]  # by slot, those whose result is not in the journal
+    load: Load
     sought: float = math.inf  # since when
     faults: int = 0  # in a row
     downloads: int = 0
@@ -60,41 +63,28 @@ class _JournalClosedError(Exception):
 
 
 class Batches:
-    """The thread that asks one model. With `cancel`, it ends the batches that there are, and sends none."""
+    """The batches of one model. With `cancel`, it ends those that there are, and sends none."""
 
-    def __init__(self, dispatcher: Dispatcher, server: Server, *, cancel: bool = False) -> None:
-        self.finished = threading.Event()
-        self.error: Exception | None = None
-        self._run, self._journal, self._cancel = dispatcher, dispatcher.journal, cancel
+    def __init__(self, run: Run, server: Server, *, cancel: bool = False) -> None:
+        self._run, self._state, self._cancel = run, run.state, cancel
         self._model, self._client = server.name, Client(server, 1)
-        self._rounds = dispatcher.rounds([self._model])
         self._apis: dict[int, BatchApi] = {}  # by the identity of each planned model
         self._shared: dict[str, BatchApi] = {}  # by URL and headers
         self._queues: dict[BatchApi, deque[Pending]] = {}
         self._attempts: Counter[int] = Counter()
         self._refusals = 0  # submissions that have failed in a row
-        self._room = math.inf  # how many calls the account may have in batches at once
-        self._wait, self._not_before = FIRST_WAIT, 0.0
-        self._open = self._left_by_earlier_starts()
+        self._room, self._full_since = Room(), math.inf
+        self._wait, self._not_before, self._no_batch_before = FIRST_WAIT, 0.0, 0.0
+        self._open = [
+            self._left_by_an_earlier_start(name, facts["slots"])
+            for name, facts in list(self._state.batches.items())
+            if facts["model"] == self._model
+        ]
 
-    def start(self) -> None:
-        threading.Thread(target=self._work, name=THREAD, daemon=True).start()
-
-    def close(self) -> None:
-        self._client.close()
-
-    def _left_by_earlier_starts(self) -> list[_Batch]:
-        own = {name: facts for name, facts in self._journal.batches.items() if facts["model"] == self._model}
-        slots = {slot for facts in own.values() for slot in facts["slots"]}
-        planned = enumerate(self._journal.plan.schedule.calls()) if own else ()
-        calls = {slot: Pending(slot, call) for slot, call in planned if slot in slots}
-        batches = []
-        for name, facts in own.items():
-            held = () if facts["state"] == "ended" else facts["slots"]  # a later batch may have them
-            left = {slot: calls[slot] for slot in held if self._journal.awaits(name, slot)}
-            self._run.hold(left.values())
-            batches.append(_Batch(name, self._api(calls[facts["slots"][0]]), left))
-        return batches
+    def _left_by_an_earlier_start(self, name: str, slots: list[int]) -> _Batch:
+        calls = {slot: Pending(slot, self._state.call_in(slot)) for slot in slots}
+        awaited = {slot: calls[slot] for slot in slots if self._state.awaited.get(slot) == name}
+        return _Batch(name, self._api(calls[slots[0]]), awaited, Load(len(slots)))
 
     def _api(self, pending: Pending) -> BatchApi:
         model = id(pending.call.arm.model)
@@ -104,10 +94,9 @@ class Batches:
             self._apis[model] = self._shared.setdefault(f"{request['url']} {request['headers']}", api)
         return self._apis[model]
 
-    def _work(self) -> None:
+    def ask(self, rounds: Rounds) -> None:
         try:
-            if self._sending:
-                self._take_round()
+            self._take_round(rounds)
             while not self._run.halted.is_set():
                 for batch in list(self._open):
                     self._attend(batch)
@@ -115,42 +104,34 @@ class Batches:
                 if self._open or (self._sending and any(self._queues.values())):
                     pause, self._wait = self._wait, min(LONGEST_WAIT, self._wait * 1.5)
                     self._run.halted.wait(max(pause, self._not_before - time.monotonic()))
-                elif not (self._sending and self._take_round()):
+                elif not self._take_round(rounds):
                     break
         except _JournalClosedError:
             pass
-        except Exception as error:  # raised again by the thread that started the run
-            self.error = error
-            self._run.halt("an error")
         finally:
-            self._run.release([slot for batch in self._open for slot in batch.calls], unseen=True)
-            self.finished.set()
+            self._client.close()
+
+    @property
+    def _waiting(self) -> int:
+        return sum(len(batch.calls) for batch in self._open)
 
     @property
     def _sending(self) -> bool:
         """A model that has stopped sends no more, and still collects what has been paid for."""
         return not self._cancel and self._run.wants(self._model)
 
-    def _take_round(self) -> bool:
-        if (calls := next(self._rounds, None)) is None:
+    def _take_round(self, rounds: Rounds) -> bool:
+        if not self._sending or (calls := next(rounds, None)) is None:
             return False
-        taken = {slot for batch in self._open for slot in batch.calls}
         for pending in calls:
-            if pending.slot not in taken:
-                self._queue(pending)
+            self._queue(pending)
         return True
 
     def _queue(self, pending: Pending) -> None:
-        if not self._journal.has_reply(pending.slot):
-            self._queues.setdefault(self._api(pending), deque()).append(pending)
+        self._queues.setdefault(self._api(pending), deque()).append(pending)
 
     def _note(self, batch: _Batch, state: str, **facts: object) -> None:
-        try:
-            written = self._journal.note_batch({"name": batch.name, "state": state, **facts})
-        except OSError as failure:
-            written = False
-            self._run.halt(f"the journal cannot be written: {failure.strerror}")
-        if not written:
+        if not self._run.note_batch(self._model, {"name": batch.name, "state": state, **facts}):
             raise _JournalClosedError
 
     def _say(self, line: str, level: int = logging.INFO) -> None:
@@ -161,14 +142,14 @@ class Batches:
 
     def _send_queued(self) -> None:
         # While a failed submission is in doubt, the next would most likely fail in the same way.
-        states = [self._journal.batches[batch.name]["state"] for batch in self._open]
-        if self._refusals and "submitting" in states:
+        states = [self._state.batches[batch.name]["state"] for batch in self._open]
+        if (self._refusals and "submitting" in states) or time.monotonic() < self._no_batch_before:
             return
         for api, queue in self._queues.items():
             while queue and self._sending:
-                batch = _Batch(f"eyechart-{uuid.uuid4().hex[:24]}", api, {})
+                batch = _Batch(f"eyechart-{uuid.uuid4().hex[:24]}", api, {}, Load(0))
                 # Beside the study, since the system's temporary folder may be held in memory.
-                with tempfile.TemporaryFile(dir=self._journal.registration.folder) as file:
+                with tempfile.TemporaryFile(dir=self._run.registration.folder) as file:
                     self._fill(batch, queue, file)
                     if not (batch.calls and self._submit(batch, file)):
                         return
@@ -176,7 +157,7 @@ class Batches:
     def _fill(self, batch: _Batch, queue: deque[Pending], file: IO[bytes]) -> None:
         """Take as many calls as the provider's limits and the budget allow."""
         api, (head, tail) = batch.api, batch.api.envelope(batch.name)
-        most = min(api.most_calls, self._room - sum(len(each.calls) for each in self._open))
+        most = min(api.most_calls, self._room.calls - self._waiting)
         file.write(head)
         while queue and len(batch.calls) < most:
             slot, call = queue[0]
@@ -184,8 +165,7 @@ class Batches:
             item = api.separator * bool(batch.calls) + api.item(f"{batch.name}-{slot}", body)
             if batch.calls and file.tell() + len(item) + len(tail) > api.most_bytes:
                 break
-            priced = Pending(slot, call._replace(batch=batch.name))
-            if not self._run.reserve(priced, wait=not (batch.calls or self._open)):
+            if not self._run.reserve(call._replace(batch=batch.name), wait=not (batch.calls or self._open)):
                 break
             file.write(item)
             batch.calls[slot] = queue.popleft()
@@ -194,6 +174,7 @@ class Batches:
     def _submit(self, batch: _Batch, file: IO[bytes]) -> bool:
         """One attempt. Whatever a failed one leaves is cleared up as if a crash had left it."""
         self._open.append(batch)
+        batch.load = self._room.load(self._waiting)
         self._note(batch, "intended", model=self._model, slots=list(batch.calls), at=time.time())
         state_if_refused = "closed"
         try:
@@ -205,24 +186,41 @@ class Batches:
                 self._note(batch, "submitting", reference=reference)
                 self._running(batch, batch.api.submit(batch.name, reference, file), "submitted")
         except RequestError as error:
-            self._refusals += 1
             self._back_off(error.fault)
-            if error.lasting or self._refusals >= error.fault.attempts:
-                self._run.stop(self._model, f"a batch could not be submitted: {error.fault.message}")
+            if state_if_refused == "ended" and batch.api.is_full(error):
+                self._wait_for_room(batch, error.fault.message)
+            else:
+                self._refusals += 1
+                if error.lasting or self._refusals >= error.fault.attempts:
+                    self._run.stop(self._model, f"a batch could not be submitted: {error.fault.message}")
             if error.refused:
                 self._end(batch, state_if_refused)
             return False
         return True
+
+    def _wait_for_room(self, batch: _Batch, cause: str) -> None:
+        """The account's queue did not take the batch."""
+        now = time.monotonic()
+        self._full_since = min(self._full_since, now)
+        if now - self._full_since > FULL_QUEUE:
+            self._run.stop(self._model, f"the account's queue has had no room for a day: {cause}")
+        elif self._room.refuse(batch.load, self._waiting):
+            pause = FIRST_WAIT * 2 ** min(self._room.refusals - 1, 10)
+            self._no_batch_before = now + min(pause, LONGEST_RETRY_AFTER)
+            most = counted(int(self._room.calls), "call")
+            self._say(
+                f"the account's queue is full; waiting for room, and then sending at most {most} at once"
+            )
 
     def _running(self, batch: _Batch, id_: str, how: str) -> None:
         self._note(batch, "running", id=id_)
         self._refusals, self._wait = 0, FIRST_WAIT
         self._say(f"{how} the batch {id_}, of {counted(len(batch.calls), 'call')}")
 
-    def _end(self, batch: _Batch, state: str = "ended") -> None:
+    def _end(self, batch: _Batch, state: str = "ended", **facts: object) -> None:
         """Any calls that it still has were never made, and are sent again."""
-        self._note(batch, state)
-        self._run.release(batch.calls)
+        self._note(batch, state, **facts)
+        self._run.release(self._model, batch.name)
         for pending in batch.calls.values():
             self._queue(pending)
         batch.calls = {}
@@ -231,14 +229,14 @@ class Batches:
 
     def _attend(self, batch: _Batch) -> None:
         """Take the batch as far through its states as it can go now."""
-        facts = self._journal.batches[batch.name]
+        facts = self._state.batches[batch.name]
         try:
             if facts["state"] == "submitting":
                 self._search(batch, facts)
             if facts["state"] == "running":
                 self._poll(batch, facts)
             if facts["state"] in ("intended", "ended"):
-                self._delete_upload(batch, facts)
+                self._delete_files(batch, facts)
                 self._end(batch, "closed")
             batch.faults = 0
         except RequestError as error:
@@ -247,6 +245,9 @@ class Batches:
             label, gone = facts.get("id", batch.name), error.status == 404 and facts["state"] == "running"
             if gone and self._cancel:
                 self._say(f"the provider no longer has the batch {label}, so it is given up", logging.WARNING)
+                lost = Result(None, fault=Fault("skip", f"{LOST}: the provider no longer has its batch"))
+                for pending in list(batch.calls.values()):  # they may have been billed
+                    self._keep(batch, facts, pending, lost)
                 self._end(batch)
             elif gone:
                 self._leave(
@@ -259,11 +260,11 @@ class Batches:
         """It stays open in the journal, so its calls are not sent again."""
         self._open.remove(batch)
         self._run.stop(self._model, reason)
-        self._run.release(batch.calls, unseen=True)
+        self._run.release(self._model, batch.name)
 
     def _search(self, batch: _Batch, facts: Json) -> None:
         batch.sought = min(batch.sought, now := time.monotonic())
-        known = {each.get("id") or "" for each in list(self._journal.batches.values())}
+        known = {each.get("id") or "" for each in list(self._state.batches.values())}
         found, undecided = batch.api.search(batch.name, facts["reference"], len(facts["slots"]), known)
         if found:
             self._running(batch, found, "found")
@@ -310,52 +311,49 @@ class Batches:
         # A completed batch has billed the call, so only its user may have it sent again.
         said = f"{LOST}: its batch was {status.ending} without its result"
         lost = Result(None, fault=Fault("skip" if status.ending == "completed" else "retry", said))
-        replies = sum(map(self._journal.has_reply, facts["slots"]))
+        # The files of a batch that seems to lack a result are left, for its user to look into.
+        files = [] if batch.calls.keys() - left.keys() else list(status.files)
+        replies = sum(map(self._state.has_reply, facts["slots"]))
         for pending in list(batch.calls.values()):
             self._attempts[pending.slot] -= bool(replies and pending.slot in left)  # its turn had not come
             self._keep(batch, facts, pending, left.get(pending.slot, lost))
         if not self._run.halted.is_set():  # or the journal may have refused a reply
-            self._end(batch)
-            self._wait = FIRST_WAIT
+            self._end(batch, files=files)
+            self._room.grow(batch.load)
+            self._wait, self._full_since, self._no_batch_before = FIRST_WAIT, math.inf, 0.0
             total = counted(len(facts["slots"]), "call")
             self._say(f"the batch {facts['id']} is {status.ending}, with a reply to {replies:,} of {total}")
 
     def _failed(self, batch: _Batch, id_: str, cause: str) -> None:
         """The provider made none of its calls."""
-        fewer = min(self._room, sum(len(each.calls) for each in self._open)) // 2
-        if "token_limit_exceeded" in cause and fewer:  # OpenAI's limit on what an account has waiting
-            self._room = fewer
-            self._say(
-                f"the account's queue is full, so at most {counted(int(fewer), 'call')} will wait at once"
-            )
+        if "token_limit_exceeded" in cause:  # OpenAI's limit on what an account has waiting
+            self._wait_for_room(batch, cause)
         else:
             self._run.stop(self._model, f"the batch {id_} failed: {cause}")
         self._end(batch)
 
     def _keep(self, batch: _Batch, facts: Json, pending: Pending, result: Result) -> None:
         del batch.calls[pending.slot]
-        if self._journal.has_reply(pending.slot):  # taken from another study while the batch ran
-            self._run.release([pending.slot])
-            return
-        call, fault = pending.call._replace(batch=facts["id"]), result.fault
-        batched = Pending(pending.slot, call)
+        batched, fault = Pending(pending.slot, pending.call._replace(batch=facts["id"])), result.fault
         self._run.keep(batched, result.response, fault.message if fault else None, facts["at"], None)
-        self._run.pay(batched, result)
         if not fault:
-            self._run.note_cut_off(call, result.read)
             return
         self._attempts[pending.slot] += 1
         if fault.action == "stop":
             self._run.stop(self._model, fault.message)
         elif fault.action == "skip" or self._attempts[pending.slot] >= ATTEMPTS:
-            self._run.give_up(call, fault.message)
+            self._run.fail(pending, fault.message)
         else:
             self._queue(pending)
 
-    def _delete_upload(self, batch: _Batch, facts: Json) -> None:
-        try:
-            batch.api.delete_upload(batch.name, facts.get("reference"))
-        except RequestError as error:
-            if not error.lasting:
-                raise
-            self._say(f"its file {batch.name} could not be deleted: {error.fault.message}", logging.WARNING)
+    def _delete_files(self, batch: _Batch, facts: Json) -> None:
+        deletions = [partial(batch.api.delete_upload, batch.name, facts.get("reference"))]
+        for delete in [*deletions, *(partial(batch.api.delete, file) for file in facts.get("files", ()))]:
+            try:
+                delete()
+            except RequestError as error:
+                if not error.lasting:
+                    raise
+                self._say(
+                    f"a file of {batch.name} could not be deleted: {error.fault.message}", logging.WARNING
+                )

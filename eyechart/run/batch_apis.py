@@ -36,6 +36,7 @@ class Status(NamedTuple):
     ending: str | None  # None while it runs; else completed, expired, cancelled or failed
     results: Sequence[str] = ()  # the addresses of its results
     cause: str = ""  # why it failed
+    files: Sequence[str] = ()  # the ids of the files that hold its results
 
 
 class Item(NamedTuple):
@@ -57,6 +58,7 @@ class BatchApi(ABC):
     most_calls: int
     most_bytes: int
     separator = b"\n"
+    _absent: Container[int] = (404,)  # the statuses for a file that is not there
     _method: str  # the pattern of what follows the API's root in the path of a single call
 
     def __init__(self, client: Client, request: Json) -> None:
@@ -113,12 +115,15 @@ class BatchApi(ABC):
             raise RequestError(Fault("retry", "the response is not a JSON object"))
         return found
 
-    def _delete(self, file: str, absent: Container[int]) -> None:
-        """`absent` are the statuses that this provider gives for a file that is not there."""
+    def is_full(self, error: RequestError) -> bool:
+        """Whether `submit` was refused for lack of room in the account's queue."""
+        return error.status == 429 and not error.lasting
+
+    def delete(self, file: object) -> None:
         try:
-            self._ask("DELETE", f"/files/{file}")
+            self._ask("DELETE", f"/files/{self._id(file)}")
         except RequestError as error:
-            if error.status not in absent:
+            if error.status not in self._absent:
                 raise
 
     def _listed(self, path: str, cursor: str, **query: object) -> Iterator[Json]:
@@ -165,6 +170,10 @@ class OpenAI(BatchApi):
         body = {"input_file_id": reference, "endpoint": self._endpoint, "completion_window": "24h"}
         return self._id(at(self._ask("POST", "/batches", body), "id"))
 
+    def is_full(self, error: RequestError) -> bool:
+        """It takes a batch for which there is no room, and fails it later."""
+        return False
+
     def search(self, name: str, reference: str, size: int, known: Container[str]) -> Search:
         own = (each for each in self._listed("/batches", "after") if each.get("input_file_id") == reference)
         return Search(next((self._id(each.get("id")) for each in own), None))
@@ -173,10 +182,10 @@ class OpenAI(BatchApi):
         found = self._ask("GET", f"/batches/{self._id(batch)}")
         if (ending := found.get("status")) not in ("completed", "expired", "cancelled", "failed"):
             return Status(None)
-        files = filter(None, (found.get("output_file_id"), found.get("error_file_id")))
-        results = [self._address(f"{self._root}/files/{self._id(file)}/content") for file in files]
+        files = [self._id(found[key]) for key in ("output_file_id", "error_file_id") if found.get(key)]
+        results = [self._address(f"{self._root}/files/{file}/content") for file in files]
         error = at(found, "errors", "data", 0)
-        return Status(ending, results, f"{text_at(error, 'message')} ({text_at(error, 'code')})")
+        return Status(ending, results, f"{text_at(error, 'message')} ({text_at(error, 'code')})", files)
 
     def cancel(self, batch: str) -> None:
         self._ask("POST", f"/batches/{self._id(batch)}/cancel")
@@ -185,7 +194,7 @@ class OpenAI(BatchApi):
         files = self._listed("/files", "after", purpose="batch")
         own = (each.get("id") for each in files if each.get("filename") == f"{name}.jsonl")
         if file := reference or next(own, None):
-            self._delete(self._id(file), absent=(404,))
+            self.delete(file)
 
     def _result(self, line: Any) -> Item:
         key, response = text_at(line, "custom_id"), at(line, "response")
@@ -260,6 +269,7 @@ class Anthropic(BatchApi):
 
 class Gemini(BatchApi):
     most_calls, most_bytes = 200_000, 2_000_000_000
+    _absent = 403, 404
     _method = "/[^/]+/[^/]+:generateContent"
 
     def item(self, key: str, body: bytes) -> bytes:
@@ -310,16 +320,16 @@ class Gemini(BatchApi):
         if state not in ("succeeded", "expired", "cancelled", "failed"):
             return Status(None)
         file = at(found, "metadata", "output", "responsesFile") or at(found, "response", "responsesFile")
-        paths = [f"/files/{self._id(file, 'files/')}:download"] if file else []
-        results = [self._media("download", path, alt="media") for path in paths]
+        files = [self._id(file, "files/")] if file else []
+        results = [self._media("download", f"/files/{each}:download", alt="media") for each in files]
         ending = "completed" if state == "succeeded" else state
-        return Status(ending, results, text_at(found, "error", "message"))
+        return Status(ending, results, text_at(found, "error", "message"), files)
 
     def cancel(self, batch: str) -> None:
         self._ask("POST", f"/batches/{self._id(batch)}:cancel")
 
     def delete_upload(self, name: str, reference: str | None) -> None:
-        self._delete(name, absent=(403, 404))
+        self.delete(name)
 
     def _media(self, way: str, path: str, **query: object) -> str:
         before, _, version = self._root.rpartition("/")

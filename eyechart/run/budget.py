@@ -1,216 +1,124 @@
-"""What calls cost: estimated before a run, and held under its budget during one."""
+"""What a run has been billed over all its starts, and whether its budget has room for another call.
+
+The bill is counted in tokens, since a price is a control and may change between starts.
+"""
 
 from __future__ import annotations
 
-import math
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from eyechart.core.files import Json
 from eyechart.core.protocols import objects, text_at
-from eyechart.core.records import Call, Conversation, Image, Response, text_of
-from eyechart.core.schedules import Plan
-from eyechart.errors import InputError
-from eyechart.run.models import ModelSpec, by_planned_name
-from eyechart.run.plan import first_reps
-from eyechart.run.providers import cap_of, version_of
-from eyechart.store.writing import encode
+from eyechart.core.records import Call, Response
+from eyechart.run.tokens import CHARACTERS_A_TOKEN, input_tokens, most_input_tokens, most_output_tokens
 from eyechart.summary.ranking import cost
-
-# Rules of thumb, for estimates alone.
-CHARACTERS_A_TOKEN = 4
-REPLY_TOKENS = 50
-REASONING_TOKENS = 1500
-# For the worst case of a call.
-LONGEST_REPLY = 131_072  # where a plan has no cap; the makers' own limits are at about 128,000
-LEAST_IMAGE_TOKENS = 1600  # some models enlarge a small image
-MESSAGE_TOKENS = 32  # that a chat template adds to each message
 
 LOST = "the call was lost"  # opens the error of an attempt that was sent, and whose response never came whole
 
 
-class Estimate(NamedTuple):
+class Charge(NamedTuple):
     model: str
-    calls: int
+    batched: bool
     input_tokens: int
     output_tokens: int
-    cost: float | None  # None without a price
-    cost_at_cap: float | None  # if every reply ran to its cap
-    batched: bool = False  # whether the costs are at the batch price
 
 
-def image_tokens(model: str, image: Image) -> int:
-    """By its maker's published rule. A model of no known family is taken to see every patch of 28 px."""
-    width, height = image.size or (0, 0)
-
-    def patches(side: int) -> int:
-        return math.ceil(width / side) * math.ceil(height / side)
-
-    version = version_of(model) or (math.inf, 0)
-    if "gemini" in model:
-        return 258 * patches(768) if version < (3, 0) else 1120
-    if "claude" in model or model.startswith("anthropic:"):
-        return min(patches(28), 1568 if version < (4, 7) else 4784)
-    if re.search(r"gpt-\d", model):
-        most = 2500 if version < (5, 5) else 10_000 if version == (5, 5) else 30_000
-        return min(patches(32), most) * 6 // 5
-    return min(patches(28), 16_384)
+def worst_case(call: Call) -> Charge:
+    return Charge(call.model, bool(call.batch), most_input_tokens(call), most_output_tokens(call))
 
 
-def _text(asked: Conversation) -> str:
-    schema = encode(asked.schema).decode() if asked.schema else ""
-    return "".join([asked.system or "", *map(text_of, asked.messages), schema])
+@dataclass
+class Account:
+    """A sum of charges: their tokens, by model and by whether they were batched."""
+
+    inputs: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    outputs: Counter[tuple[str, bool]] = field(default_factory=Counter)
+
+    def add(self, charge: Charge, times: int = 1) -> None:
+        self.inputs[charge.model, charge.batched] += times * charge.input_tokens
+        self.outputs[charge.model, charge.batched] += times * charge.output_tokens
+
+    def charges(self) -> list[Charge]:
+        return [Charge(*key, self.inputs[key], self.outputs[key]) for key in self.inputs]
 
 
-def input_tokens(call: Call) -> int:
-    asked = call.conversation
-    images = sum(image_tokens(call.model, image) for image in asked.images)
-    return len(_text(asked)) // CHARACTERS_A_TOKEN + 1 + images
+@dataclass
+class Bill:
+    """A part of the state: it follows from the journal's lines alone."""
 
+    paid: Account = field(default_factory=Account)
+    # The worst cases of the attempts whose bill never came, and of those that have not ended.
+    unseen: Account = field(default_factory=Account)
+    awaited: dict[int, Charge] = field(default_factory=dict)  # by slot
+    # By model that has been billed: the factor, 1 or more, by which its input has passed our bound on it.
+    excess: dict[str, float] = field(default_factory=dict)
 
-def most_input_tokens(call: Call) -> int:
-    """No tokenizer makes more than a token of a byte. An image gets a quarter more than its estimate."""
-    asked = call.conversation
-    images = sum(max(LEAST_IMAGE_TOKENS, image_tokens(call.model, image) * 5 // 4) for image in asked.images)
-    text = len(_text(asked).encode(errors="replace")) + len(encode(call.arm.model.settings["fields"]))
-    return text + MESSAGE_TOKENS * len(asked.messages) + images
+    def expect(self, slot: int, call: Call) -> None:
+        """Count an attempt at its worst case until it is released."""
+        self.awaited[slot] = worst_case(call)
+        self.unseen.add(self.awaited[slot])
 
+    def release(self, slot: int) -> None:
+        if slot in self.awaited:
+            self.unseen.add(self.awaited.pop(slot), -1)
 
-def estimate(
-    plan: Plan,
-    models: Sequence[ModelSpec],
-    skip: Callable[[Call], bool] = lambda call: False,
-    most_sent: Mapping[tuple[str, str, str], int] | None = None,
-) -> list[Estimate]:
-    """Without the calls that `skip` names. An adaptive arm counts as its most calls, at their mean cost.
-
-    `most_sent` gives that number, by model, source and prompt, where it is not the ladder's.
-    """
-    specs, sources = by_planned_name(models), plan.schedule.registration.sources
-    by_arm: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
-    for call in first_reps(plan):
-        arm, total = call.arm, by_arm[call.model, call.arm.source, call.prompt]
-        reps = sum(not skip(call._replace(rep=rep)) for rep in range(arm.reps))
-        usual = REASONING_TOKENS if arm.prompt.reasoning else REPLY_TOKENS
-        cap = cap_of(arm.model.settings) or specs[call.model].settings.get("max_tokens", LONGEST_REPLY)
-        total["calls"] += reps
-        total["input"] += reps * input_tokens(call)
-        total["output"] += reps * min(usual, cap)
-        total["cap"] += reps * cap
-    totals = {name: Counter[str]() for name in specs}
-    for (name, source, prompt), total in by_arm.items():
-        ladder, pool = sources[source].ladder, total["calls"]
-        asked = min(pool, ladder.calls or pool) if ladder else pool
-        asked = min(asked, (most_sent or {}).get((name, source, prompt), asked))
-        totals[name].update({key: count * asked // (pool or 1) for key, count in total.items()})
-    estimates = []
-    for name, total in totals.items():
-        price, batched = specs[name].settings.get("price"), specs[name].batched
-        likely, most = (cost(price, total["input"], total[key], batched=batched) for key in ("output", "cap"))
-        estimates.append(
-            Estimate(name, total["calls"], total["input"], total["output"], likely, most, batched)
-        )
-    return estimates
-
-
-def require_prices(models: Sequence[ModelSpec]) -> None:
-    for spec in models:
-        if spec.hosted and "price" not in spec.settings:
-            raise InputError(
-                f"a budget needs the price of {spec.name}: give --price, or price in the study file"
-            )
-
-
-class Budget:
-    """What a run has spent over all its starts. Its caller keeps threads from using it at once."""
-
-    def __init__(self, specs: Mapping[str, ModelSpec]) -> None:
-        self.limit: float | None = None
-        self.spent = 0.0
-        self.unseen = 0.0  # the most that the attempts whose response was lost can have cost
-        self.reached = False
-        self.prices = {
-            name: spec.settings["price"] for name, spec in specs.items() if "price" in spec.settings
-        }
-        self._reserved: dict[int, tuple[str, float]] = {}  # by the slot of each call in flight
-        self._held = 0.0  # their sum
-        self._waiting: Counter[str] = Counter()  # their number, by model
-        # By model that has been billed: the factor, 1 or more, by which its input has passed our bound on it.
-        self._excess: dict[str, float] = {}
-
-    def worst(self, call: Call) -> float:
-        sent = most_input_tokens(call) * self._excess.get(call.model, 1)
-        return self._cost(call, sent, cap_of(call.arm.model.settings) or LONGEST_REPLY)
-
-    def _cost(self, call: Call, input_tokens: float, output_tokens: int) -> float:
-        return cost(self.prices[call.model], input_tokens, output_tokens, batched=bool(call.batch)) or 0.0
-
-    def reserve(self, slot: int, call: Call) -> bool:
-        """Whether there is room for the worst case. If none can come of waiting, the budget is `reached`."""
-        if self.limit is None:
-            return True
-        # A model's first call goes alone, since only its bill shows how this server counts an image.
-        if call.model not in self._excess and self._waiting[call.model]:
-            return False
-        if self.spent + self.unseen + self._held + self.worst(call) > self.limit:
-            self.reached = not self._reserved
-            return False
-        self.hold(slot, call)
-        return True
-
-    def hold(self, slot: int, call: Call) -> None:
-        if self.limit is not None:
-            self._reserved[slot] = call.model, (worst := self.worst(call))
-            self._held += worst
-            self._waiting[call.model] += 1
-
-    def release(self, slot: int) -> float:
-        """Returns what was held for it."""
-        if slot not in self._reserved:
-            return 0.0
-        model, amount = self._reserved.pop(slot)
-        self._held = self._held - amount if self._reserved else 0.0
-        self._waiting[model] -= 1
-        return amount
-
-    def pay(self, call: Call) -> None:
-        """Count an attempt that has a reply, or that reports its usage."""
-        if call.model not in self.prices or call.origin:
+    def count(self, call: Call, record: Json, worst: Charge | None) -> None:
+        """Count the attempts in a call's record. One that was refused, never sent or reused is free."""
+        if call.origin:
             return
+        model = call.arm.model
+        for failure in objects(record.get("failures")):
+            attempt = call._replace(batch=text_at(failure, "batch") or None)
+            response = found if isinstance(found := failure.get("response"), dict) else {}
+            read = model.protocol.read(response, model.settings) if response else Response()
+            lost = not response and text_at(failure, "error").startswith(LOST)
+            if read.input_tokens or read.output_tokens:
+                self._pay(attempt._replace(response=read), worst)
+            elif lost or response.get("status") in (200, 504, 524):
+                self.unseen.add(worst_case(attempt))
+        if call.reply is not None:
+            self._pay(call, worst)
+
+    def _pay(self, call: Call, worst: Charge | None) -> None:
         response = call.response
         used = response.input_tokens, response.output_tokens
         if not any(used):  # a server that reports no usage must not get past the budget
             used = input_tokens(call), len(f"{response.reply}{response.reasoning}") // CHARACTERS_A_TOKEN + 1
-        self.spent += self._cost(call, *used)
-        self._excess[call.model] = max(self._excess.get(call.model, 1), used[0] / most_input_tokens(call))
+        self.paid.add(Charge(call.model, bool(call.batch), *used))
+        bound = worst.input_tokens if worst else most_input_tokens(call)
+        self.excess[call.model] = max(self.excess.get(call.model, 1), used[0] / bound)
 
-    def pay_failure(self, call: Call, response: Json | None, error: str) -> None:
-        """Count an attempt without a reply. One that was refused, or never sent, is free."""
-        if call.model not in self.prices:
-            return
-        model = call.arm.model
-        read = model.protocol.read(response, model.settings) if response else Response()
-        if read.input_tokens or read.output_tokens:
-            self.pay(call._replace(response=read))
-        elif response.get("status") in (200, 504, 524) if response else error.startswith(LOST):
-            self.unseen += self.worst(call)
 
-    def pay_failures(self, call: Call, record: Json) -> None:
-        """Those of a call in the journal."""
-        for failure in () if record.get("origin") else objects(record.get("failures")):
-            response, attempt = (
-                failure.get("response"),
-                call._replace(batch=text_at(failure, "batch") or None),
-            )
-            self.pay_failure(
-                attempt, response if isinstance(response, dict) else None, text_at(failure, "error")
-            )
+class Budget(NamedTuple):
+    """A bill at the prices of one start. A model without a price costs nothing."""
+
+    bill: Bill
+    prices: Mapping[str, Json]
+    limit: float | None
+
+    @property
+    def spent(self) -> float:
+        return sum(map(self._cost, self.bill.paid.charges()))
+
+    @property
+    def unseen(self) -> float:
+        return sum(map(self.most, self.bill.unseen.charges()))
+
+    def most(self, worst: Charge) -> float:
+        """What a worst case can cost, given how this model's server has counted input so far."""
+        return self._cost(worst, self.bill.excess.get(worst.model, 1))
+
+    def has_room_for(self, amount: float) -> bool:
+        return self.limit is None or self.spent + self.unseen + amount <= self.limit
 
     def statement(self) -> str:
         limit = "" if self.limit is None else f" of the budget of {self.limit:g}"
-        unseen = (
-            f", and up to {self.unseen:.6g} more on attempts whose bill never came" if self.unseen else ""
-        )
+        unseen = f", and up to {self.unseen:.6g} more on attempts whose bill never came" * bool(self.unseen)
         return f"Spent {self.spent:.6g}{limit}{unseen}."
+
+    def _cost(self, charge: Charge, excess: float = 1) -> float:
+        model, batched, sent, made = charge
+        return cost(self.prices.get(model), sent * excess, made, batched=batched) or 0.0

@@ -1,41 +1,31 @@
-"""Asking the planned calls that have no reply, and writing each attempt to the journal.
+"""One start of a run: it gives each backend the calls that are due, and writes what comes of them.
 
-Each provider has its own pool of threads, and each model that is asked in batches its own thread, so a slow
-one holds up no other. Local models and functions run beside them, one after another. Calls come in rounds,
-since a round may depend on the replies to the one before; no provider or model waits for another's rounds.
+Whatever must outlast this start is written to the journal, and is known only from the state. This holds the
+rest: why a model has stopped, and which calls have had their tries. No backend waits for another's rounds.
 """
 
 from __future__ import annotations
 
 import logging
-import sys
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Container, Generator, Hashable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import chain
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 
-from tqdm import tqdm
-
-from eyechart.core.files import IMAGES, Json, sha256
-from eyechart.core.records import Call, Case, Image, Response
-from eyechart.errors import EvidenceError, InputError
-from eyechart.run import local
-from eyechart.run.batch import Batches
-from eyechart.run.budget import Budget
-from eyechart.run.faults import FAILED_CALLS
+from eyechart.core.files import Json, sha256
+from eyechart.core.records import Call, Image
+from eyechart.errors import EvidenceError
+from eyechart.run.backend import Backend, Pending, Rounds
+from eyechart.run.bar import Bar
+from eyechart.run.budget import LOST, Budget, worst_case
 from eyechart.run.folder import timestamp
-from eyechart.run.function import Function
-from eyechart.run.http import Result
-from eyechart.run.models import ModelSpec, capped, default_cap, is_cut_off
-from eyechart.run.pool import Pool
-from eyechart.run.providers import Server, origin
+from eyechart.run.http import THREAD
 from eyechart.run.reuse import Reuse
-from eyechart.run.rounds import Pending, rounds
+from eyechart.run.rounds import round_of
+from eyechart.run.state import State
 from eyechart.store.journal import Journal
-from eyechart.store.writing import call_record, encode
+from eyechart.store.writing import call_record
 from eyechart.text import counted, printable
 
 log = logging.getLogger(__name__)
@@ -43,168 +33,108 @@ log = logging.getLogger(__name__)
 GRACE = 60.0  # seconds that an interrupted run waits for the replies in flight
 
 
-class _Bar(tqdm):  # type: ignore[type-arg]
-    """Standard error may be a pipe whose reader has gone, and that must not cost a reply."""
+class Run:
+    """What the backends share. Any thread may use it."""
 
-    monitor_interval = 0
-
-    def display(self, *args: Any, **options: Any) -> None:
-        with suppress(OSError):
-            super().display(*args, **options)
-
-    def clear(self, nolock: bool = False) -> None:
-        with suppress(OSError), _BAR_LOCK:
-            super().clear(nolock=True)
-
-    def close(self) -> None:
-        with suppress(OSError):
-            super().close()
-
-
-_BAR_LOCK = threading.RLock()
-_Bar.set_lock(_BAR_LOCK)  # its own lock is between processes, and is left behind by a kill
-
-
-class Dispatcher:
-    """What one start's threads share: the journal, the budget, the progress bar and the reasons to stop."""
-
-    def __init__(
-        self,
-        journal: Journal,
-        specs: Mapping[str, ModelSpec],
-        budget: Budget,
-        replied: set[str],
-        reuse: Reuse | None,
-    ) -> None:
-        """It adds each model that gives a reply to `replied`."""
-        self.journal, self._reuse = journal, reuse
+    def __init__(self, journal: Journal[State], reuse: Reuse | None) -> None:
+        """The journal must be open."""
+        self.state, self.registration = journal.state, journal.registration
+        options = self.state.options()
+        self.budget = Budget(self.state.bill, options.prices, options.budget)
         self.halted = threading.Event()
-        self.capped = False  # whether a default cap has cut a reply off
-        self._specs, self._budget, self._replied = specs, budget, replied
+        self.over_budget = False
+        self._journal, self._reuse, self._settings = journal, reuse, options.entries
         self._reasons: list[str] = []  # why the whole run halted
         self._stopped: dict[str, str] = {}  # by model, why it alone stopped
-        self._given_up: Counter[str] = Counter()
-        self._last_errors: dict[str, str] = {}
+        self._tried: dict[
+            int, tuple[str, str]
+        ] = {}  # by slot, the model and last error of a call that failed
+        self._errors: list[Exception] = []  # of other threads, to be raised again in the caller's
         self._in_flight = 0
-        self._changed = threading.Condition()
-        self._bar = _Bar(
-            total=journal.most_calls,
-            initial=journal.replies,
-            unit="call",
-            miniters=1,
-            mininterval=0.2 if sys.stderr.isatty() else 10,
-            dynamic_ncols=True,
-        )
+        # By model, the slots and the batches whose bill this start is waiting for.
+        self._unbilled: dict[str, set[int | str]] = defaultdict(set)
+        for name, facts in self.state.batches.items():
+            self._unbilled[facts["model"]].add(name)
+        self._filling: dict[str, float] = {}  # by model, the worst case of a batch that is not journalled yet
+        self._changed, self._advancing = threading.Condition(journal.lock), threading.Lock()
+        self._bar = Bar(self.state.plan.schedule.most, self._done)
 
-    def ask(self, concurrency: int | None, ray: str | None, *, cancel: bool = False) -> None:
-        """Returns, or raises, only once the replies in flight are in the journal or have been given up.
-
-        With `cancel`, it asks nothing, and ends the batches that are running.
-        """
-        batched = [spec.server() for spec in self._specs.values() if spec.batched]
-        singly = {name: spec for name, spec in self._specs.items() if not (spec.batched or cancel)}
-        providers: dict[Hashable, list[Server]] = {}
-        for server in (spec.server() for spec in singly.values() if spec.hosted):
-            providers.setdefault((server.provider_name, origin(server.url)), []).append(server)
-        with self._bar, ExitStack() as stack:
-            pools: list[Pool | Batches] = [Pool(self, each, concurrency) for each in providers.values()]
-            pools += (Batches(self, server, cancel=cancel) for server in batched)
-            for pool in pools:
-                stack.callback(pool.close)
+    def ask(self, backends: Sequence[Backend]) -> None:
+        """Returns, or raises, only once the replies in flight are in the journal or have been left behind."""
+        with self._bar:
+            self._close_lost_attempts()
+            self._due(())  # whatever can be reused is taken before anything is paid for
+            # Daemons, so that a second Ctrl-C can leave them behind.
+            threads = [
+                threading.Thread(target=self._in_background, args=[each], name=THREAD, daemon=True)
+                for each in backends
+                if each.in_background
+            ]
             try:
-                for pool in pools:
-                    pool.start()
-                for name, spec in singly.items():
-                    if not spec.hosted and self.wants(name):
-                        self._ask_here(name, spec, ray)
-                for pool in pools:
-                    while not pool.finished.wait(0.5):  # on Windows, Ctrl-C ends no wait without a limit
-                        pass
+                for thread in threads:
+                    thread.start()
+                for backend in backends:
+                    if not backend.in_background and any(map(self.wants, backend.models)):
+                        backend.ask(self._rounds(backend), self)
+                for thread in threads:
+                    while thread.is_alive():  # on Windows, Ctrl-C ends no wait without a limit
+                        thread.join(0.5)
             except BaseException:
                 self.halt("interrupted")
                 self._drain()
                 raise
-            finally:
-                self.show_progress()
-        for pool in pools:
-            if pool.error:
-                raise pool.error
+        if self._errors:
+            raise self._errors[0]
 
-    def rounds(
-        self, models: Container[str], together: Callable[[Case], Hashable] = lambda case: case.id
-    ) -> Iterator[Iterator[Pending]]:
-        """The calls of these models that are to be sent. Those that a reused study holds are recorded."""
-        return rounds(self.journal, models, together, self._take_held if self._reuse else None)
+    def _in_background(self, backend: Backend) -> None:
+        with self.guarded():
+            backend.ask(self._rounds(backend), self)
 
-    def _take_held(self, pending: Pending) -> None:
-        assert self._reuse
-        if taken := self._reuse.take(pending.call, self.journal.registration):
-            record, response = taken
-            self.journal.add(pending.slot, record, replied=True)
-            self._replied.add(pending.call.model)
-            self.note_cut_off(pending.call, response)
-
-    def _ask_here(self, name: str, spec: ModelSpec, ray: str | None) -> None:
-        asked: dict[int, Call] = {}
-        failures = 0  # in a row
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """For a backend's thread. An exception halts the run, and is raised again in the caller's thread."""
         try:
-            with closing(self._answers(name, spec, ray, asked)) as answers:
-                for job, body, error, started, seconds in answers:
-                    pending = Pending(job.key, asked.pop(job.key))
-                    if body and spec.loaded:  # a model in memory goes by the name that its user gave it
-                        body = {**body, "model": spec.bare_name}
-                    response = None if body is None else {"status": 200, "headers": {}, "body": body}
-                    self.keep(pending, response, error, started, seconds)
-                    if error is not None:
-                        self.give_up(pending.call, error)
-                    elif response:
-                        self.note_cut_off(pending.call, pending.call.arm.model.protocol.read(response, {}))
-                    failures = 0 if error is None else failures + 1
-                    # A function may pay for replies that it then loses.
-                    if spec.function and failures == FAILED_CALLS:
-                        self.stop(name, f"{failures} calls in a row failed ({error})")
-                    if not self.wants(name):
-                        break
-        except InputError as refusal:  # its weights cannot be loaded, which is no reason to stop the others
-            self.stop(name, refusal.message)
+            yield
+        except Exception as error:
+            self._errors.append(error)
+            self.halt("an error")
 
-    def _answers(
-        self, name: str, spec: ModelSpec, ray: str | None, asked: dict[int, Call]
-    ) -> Generator[local.Answer, None, None]:
-        """Of a local model or a function, round by round. It puts each call in `asked`, by its slot."""
-        images = self.journal.registration.folder / IMAGES
+    def _close_lost_attempts(self) -> None:
+        """A call that an earlier start sent, and never heard of again, may have been billed."""
+        for slot in [slot for slot, batch in self.state.awaited.items() if batch is None]:
+            error = f"{LOST}: the run ended before its response came"
+            self.keep(Pending(slot, self.state.call_in(slot)), None, error, time.time(), None)
 
-        def jobs(calls: Iterable[Pending]) -> Iterator[local.Job]:
-            for slot, call in calls:
-                asked[slot] = call
-                yield local.Job(slot, call.conversation, images)
+    def _rounds(self, backend: Backend) -> Rounds:
+        before = bytes(self.state.plan.schedule.size)
+        while (due := self._due(backend.models)) != before:
+            yield round_of(self.state, backend, due, before)
+            before = due
 
-        # The engine encodes an image once for the calls that are next to each other.
-        planned = self.rounds([name], lambda case: tuple(image.name for image in case.images) or case.id)
-        for calls in planned:
-            if first := next(calls, None):
-                break
-        else:  # no weights are loaded for a model that has nothing to answer
-            return
-        now, later = jobs(chain([first], calls)), map(jobs, planned)
-        if spec.function is None:
-            yield from local.answer(
-                spec.loaded or spec.bare_name, first.call.arm.model.settings, now, ray, later
-            )
-        else:
-            function = Function(spec.function)
-            yield from (function.answer(job, self.read_image) for each in chain([now], later) for job in each)
+    def _due(self, finished: Container[str]) -> bytes:
+        """The slots that are due, after reuse. `finished` are the models whose round has had its tries."""
+        with self._advancing:
+            for (model, _, _), slots in self.state.ladder_rounds.items():
+                if model in finished and self.wants(model) and self.state.replies[model]:
+                    self._give_up(slots)
+            due = self._reuse.take(self.state, self.write) if self._reuse else self.state.due_slots()
+        self._after_replies()
+        return due
+
+    def _give_up(self, ladder_round: list[int]) -> None:
+        """A few calls that always fail must not stall a ladder. More of them may be an outage."""
+        failed = [slot for slot in ladder_round if not self.state.is_settled(slot)]
+        few = 0 < len(failed) <= max(1, len(ladder_round) // 4)
+        if few and all(slot in self._tried for slot in failed) and self.write("given_up", {"slots": failed}):
+            for slot in failed:
+                del self._tried[slot]
 
     def _drain(self) -> None:
         if self._in_flight:
-            self._warn(f"waiting for {counted(self._in_flight, 'call')} in flight; Ctrl-C again gives up")
+            self._bar.warn(f"waiting for {counted(self._in_flight, 'call')} in flight; Ctrl-C again gives up")
         until = time.monotonic() + GRACE
         while self._in_flight and time.monotonic() < until:
             time.sleep(0.02)
-
-    def _warn(self, line: str) -> None:
-        with _Bar.external_write_mode(file=sys.stderr):
-            log.warning("%s", printable(line))
 
     def halt(self, reason: str) -> None:
         with self._changed:
@@ -218,31 +148,36 @@ class Dispatcher:
             if model in self._stopped:
                 return
             self._stopped[model] = reason
-            others_go_on = len(self._stopped) < len(self._specs)
+            others_go_on = len(self._stopped) < len(self._settings)
+            self._changed.notify_all()
         if others_go_on:
-            self._warn(f"{model} is stopped: {reason}")
-
-    def note_cut_off(self, call: Call, response: Response) -> None:
-        """The cap that its user chose may decide a model's score. One of ours stops the model."""
-        if is_cut_off(response) and (cap := default_cap(call.arm.model, self._specs[call.model].settings)):
-            self.capped = True
-            self.stop(call.model, capped(cap))
-            self._stopped[call.model] = capped(cap)  # in place of any other reason, since this one will last
+            self._bar.warn(f"{model} is stopped: {reason}")
 
     def wants(self, model: str) -> bool:
         return not self.halted.is_set() and model not in self._stopped
 
-    def admit(self, pending: Pending) -> bool:
-        """Wait for room in the budget. After True, the caller makes one attempt and then calls `settle`."""
-        with self._changed:
-            admitted = self.reserve(pending, wait=True)
-            self._in_flight += admitted
-            return admitted
+    def write(self, kind: str, entry: Json) -> bool:
+        """Whether the line is in the journal. It is not if the disk is full, or the run was left behind."""
+        try:
+            return self._journal.write(kind, entry)
+        except OSError as failure:
+            self.halt(f"the journal cannot be written: {failure.strerror}")
+            return False
 
-    def settle(self, pending: Pending, result: Result | None) -> None:
+    @contextmanager
+    def sending(self, pending: Pending) -> Iterator[bool]:
+        """Wait for room in the budget, and journal the attempt. If it gives True, send once and `keep`."""
+        slot, call = pending
         with self._changed:
-            self.pay(pending, result)
-            self._in_flight -= 1
+            if admitted := self._has_room(call, wait=True) and self.write("sent", {"slot": slot}):
+                self._unbilled[call.model].add(slot)
+                self._in_flight += 1
+        try:
+            yield admitted
+        finally:
+            with self._changed:
+                self._in_flight -= admitted
+                self.release(call.model, slot)
 
     @contextmanager
     def in_flight(self) -> Iterator[None]:
@@ -255,45 +190,52 @@ class Dispatcher:
             with self._changed:
                 self._in_flight -= 1
 
-    def reserve(self, pending: Pending, *, wait: bool) -> bool:
-        """Whether the budget has room for the call. After True, the caller must `pay` or `release` it."""
-        budget, call = self._budget, pending.call
+    def reserve(self, call: Call, *, wait: bool) -> bool:
+        """Whether the budget has room for a call in the batch that it names, which must be released later."""
+        assert call.batch
         with self._changed:
-            while self.wants(call.model):
-                if budget.reserve(*pending):
-                    return True
-                if not wait:
-                    break
-                if budget.reached:
-                    self.halt(
-                        f"the budget of {budget.limit:g} is reached: a call to {call.model} could cost "
-                        f"{budget.worst(call):.6g}, which is more than is left; --max-tokens bounds that"
-                    )
-                else:
-                    self._changed.wait()
+            if admitted := self._has_room(call, wait=wait):
+                self._filling[call.model] = self._filling.get(call.model, 0) + self._most(call)
+                self._unbilled[call.model].add(call.batch)
+            return admitted
+
+    def note_batch(self, model: str, facts: Json) -> bool:
+        """From its first line on, the state counts a batch's calls, in place of what was reserved."""
+        written = self.write("batch", facts)
+        with self._changed:
+            self._filling.pop(model, None)
+            self._changed.notify_all()
+        return written
+
+    def release(self, model: str, slot_or_batch: int | str) -> None:
+        """No more of its bill is to come in this start."""
+        with self._changed:
+            self._unbilled[model].discard(slot_or_batch)
+            self._changed.notify_all()
+
+    def _most(self, call: Call) -> float:
+        return 0.0 if self.budget.limit is None else self.budget.most(worst_case(call))
+
+    def _has_room(self, call: Call, *, wait: bool) -> bool:
+        """For the holder of the lock. If no room can come of waiting, the run halts."""
+        while self.wants(call.model):
+            if self.budget.limit is None:
+                return True
+            # A model's first call goes alone, since only its bill shows how this server counts an image.
+            its_turn = call.model in self.state.bill.excess or not self._unbilled[call.model]
+            if its_turn and self.budget.has_room_for(sum(self._filling.values()) + self._most(call)):
+                return True
+            if not wait:
+                break
+            if any(self._unbilled.values()):
+                self._changed.wait()
+            else:
+                self.over_budget = True
+                self.halt(
+                    f"the budget of {self.budget.limit:g} is reached: a call to {call.model} could cost "
+                    f"{self._most(call):.6g}, which is more than is left; --max-tokens bounds that"
+                )
         return False
-
-    def hold(self, calls: Iterable[Pending]) -> None:
-        """Reserve for the calls of a batch that an earlier start submitted, whether or not there is room."""
-        with self._changed:
-            for slot, call in calls:
-                self._budget.hold(slot, call._replace(batch="running"))
-
-    def release(self, slots: Iterable[int], *, unseen: bool = False) -> None:
-        """With `unseen`, the calls may still be made, and this start will not see their bill."""
-        with self._changed:
-            held = sum(map(self._budget.release, slots))
-            self._budget.unseen += held * unseen
-            self._changed.notify_all()
-
-    def pay(self, pending: Pending, result: Result | None) -> None:
-        with self._changed:
-            self._budget.release(pending.slot)
-            if result and result.fault:
-                self._budget.pay_failure(pending.call, result.response, result.fault.message)
-            elif result:
-                self._budget.pay(pending.call._replace(response=result.read))
-            self._changed.notify_all()
 
     def keep(
         self,
@@ -304,7 +246,7 @@ class Dispatcher:
         seconds: float | None,
     ) -> None:
         """Write an attempt to the journal. `error` says why it has no reply. A batch gives no `seconds`."""
-        (slot, call), requested_at = pending, timestamp(started)
+        call, requested_at = pending.call, timestamp(started)
         duration = {} if seconds is None else {"duration_ms": round(seconds * 1000)}
         batch: Json = {"batch": call.batch} if call.batch else {}
         timing = {"requested_at": requested_at, **duration}
@@ -314,31 +256,28 @@ class Dispatcher:
                 {"requested_at": requested_at, "error": error, "response": response, **batch}
             ]
             log.debug("%s, case %s: %s", call.model, printable(call.case.id), printable(error))
-        try:
-            self.journal.add(slot, encode(record), replied=error is None)
-        except OSError as failure:
-            self.halt(f"the journal cannot be written: {failure.strerror}")
-            return
-        if error is None:
-            self._replied.add(call.model)
-            self.show_progress()
+        self.write("call", record)
+        self._after_replies()
 
-    def give_up(self, call: Call, error: str) -> None:
-        with self._changed:
-            self._given_up[call.model] += 1
-            self._last_errors[call.model] = f"case {call.case.id}: {error}"
-            self._bar.set_postfix(errors=sum(self._given_up.values()), refresh=False)
-        self.show_progress()
+    def fail(self, pending: Pending, error: str) -> None:
+        """The call has had its tries in this start."""
+        self._tried[pending.slot] = pending.call.model, f"case {pending.call.case.id}: {error}"
+        self._after_replies()
 
-    def show_progress(self) -> None:
-        """Counted from the journal, to which a round may add replies that it takes from another study."""
-        with self._changed:
-            self._bar.update(self.journal.replies + sum(self._given_up.values()) - self._bar.n)
+    def _after_replies(self) -> None:
+        """The cap that its user chose may decide a model's score. One of ours stops the model."""
+        for model, reason in self.state.capped(self._settings).items():
+            self.stop(model, reason)
+            self._stopped[model] = reason  # in place of any other reason, since this one will last
+        self._bar.show(self._done + len(self._tried), len(self._tried) + len(self.state.given_up))
+
+    @property
+    def _done(self) -> int:
+        return sum(list(self.state.replies.values())) + len(self.state.given_up)
 
     def read_image(self, image: Image) -> bytes:
         """A call names its images by digest, so the very bytes that are sent are checked against it."""
-        registration = self.journal.registration
-        with open(f"{registration.folder}/{registration.image_file(image)}", "rb") as file:
+        with open(f"{self.registration.folder}/{self.registration.image_file(image)}", "rb") as file:
             data = file.read()
         if sha256(data) != image.digest:
             raise EvidenceError(f"{file.name}: the image has changed since it was registered")
@@ -346,14 +285,15 @@ class Dispatcher:
 
     def problems(self) -> list[str]:
         """Why calls were left without a reply."""
-        stopped = [f"{model}: {reason}" for model, reason in self._stopped.items()]
+        tried = list(self._tried.values())
+        last_errors, stopped = dict(tried), dict(self._stopped)
         failed = [
-            f"{model}: {counted(count, 'call')} failed; the last was {self._last_errors[model]}"
-            for model, count in self._given_up.items()
-            if model not in self._stopped
+            f"{model}: {counted(count, 'call')} failed; the last was {last_errors[model]}"
+            for model, count in Counter(model for model, _ in tried).items()
+            if model not in stopped
         ]
-        return [*self._reasons, *stopped, *failed]
+        return [*self._reasons, *(f"{model}: {reason}" for model, reason in stopped.items()), *failed]
 
     def never_replied(self) -> list[str]:
         """The models that were asked, and have only failed."""
-        return sorted({*self._stopped, *self._given_up} - self._replied)
+        return sorted({*self._stopped, *dict(list(self._tried.values()))} - self.state.replies.keys())

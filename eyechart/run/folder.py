@@ -5,14 +5,15 @@ from __future__ import annotations
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST
-from eyechart.core.records import Call, Registration
-from eyechart.errors import EvidenceError, InputError
+from eyechart.core.records import Registration
+from eyechart.errors import EvidenceError, EyechartError, InputError
+from eyechart.run.state import State
 from eyechart.store.journal import JOURNAL, Journal
 from eyechart.store.layouts import stored_registration, verify_folder
 
@@ -35,15 +36,14 @@ def _refuse_links(folder: Path) -> None:
                 raise InputError(f"{path} is a link, or not a plain file; remove it, or use another folder")
 
 
-def refuse_overwriting(folder: Path, *, resume: bool) -> None:
+def refuse_overwriting(folder: Path) -> None:
+    """Refuse to begin a run here. A journal without a reply holds nothing to lose."""
     refuse_inside_a_study(folder)
     _refuse_links(folder)
     if folder.is_file():
         raise InputError(f"{folder} is a file; record into a folder")
-    if (folder / CALLS).exists() and not _holds_a_run(folder):
+    if (folder / CALLS).exists() and not holds_a_run(folder):
         raise InputError(f"{folder} holds {CALLS} without its manifest; record into another folder")
-    if resume:
-        return
     if (folder / MANIFEST).exists():
         found = "a finished study, which never changes" if (folder / INPUTS).exists() else f"a {MANIFEST}"
         raise InputError(f"{folder} holds {found}; record into another folder")
@@ -55,30 +55,29 @@ def refuse_overwriting(folder: Path, *, resume: bool) -> None:
 
 def _may_hold_a_reply(folder: Path) -> bool:
     try:
-        journal = read_journal(stored_registration(folder))
+        state = read_journal(stored_registration(folder)).state
     except EvidenceError:  # a line that cannot be read may hold one
         return True
-    return bool(journal.replies or journal.batches)
+    return bool(state.replies or state.batches)
 
 
-def read_journal(
-    registration: Registration, on_attempt: Callable[[Call], object] = lambda call: None
-) -> Journal:
+def read_journal(registration: Registration) -> Journal[State]:
     try:
-        return Journal(registration, on_attempt)
+        return Journal(registration, State)
     except ValueError as error:
         raise _damaged(registration.folder, [str(error)]) from None
 
 
-def verify_journal(journal: Journal) -> None:
+def verified_journal(registration: Registration) -> Journal[State]:
     """Raises EvidenceError unless its calls would verify once they were sealed."""
-    folder = journal.registration.folder
+    journal = read_journal(registration)
     try:
-        verify_folder(folder, read=lambda files: journal.contents())
+        verify_folder(registration.folder, read=lambda files: journal.contents())
     except EvidenceError as error:
         if any(problem.startswith("call ") for problem in error.problems):
-            raise _damaged(folder, error.problems) from None
+            raise _damaged(registration.folder, error.problems) from None
         raise
+    return journal
 
 
 def _damaged(folder: Path, problems: Iterable[str]) -> EvidenceError:
@@ -94,7 +93,7 @@ def timestamp(seconds: float) -> str:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, advice: str = "") -> Iterator[None]:
     """One process to a folder. The lock is the operating system's, so it ends with its process."""
     from filelock import FileLock, Timeout
 
@@ -103,7 +102,7 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise InputError(f"another process is recording into {folder}") from None
+        raise InputError(f"another process is recording into {folder}{'; ' * bool(advice)}{advice}") from None
     try:
         yield
     finally:
@@ -115,19 +114,21 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def claimed(folder: Path | None) -> Iterator[Path]:
-    """This folder, or a new one under runs/. If the run is refused before it begins, what was made goes."""
+    """This folder, or a new one under runs/. If the run is refused before it starts, what was made goes."""
     made = [path for path in ((folder, *folder.parents) if folder else (RUNS,)) if not path.exists()]
     if folder is None:
         folder = _fresh_folder()
         made.insert(0, folder)
     inputs = (folder / INPUTS).parent
-    had_inputs = inputs.exists()
+    had_inputs, had_a_run = inputs.exists(), holds_a_run(folder)
     try:
         yield folder
-    except (InputError, OSError):
+    except (EyechartError, OSError):
         with suppress(InputError, OSError), locked(folder):
-            if not (had_inputs or _holds_a_run(folder)):
-                shutil.rmtree(inputs)
+            if not (had_a_run or _has_started(folder)):
+                (folder / JOURNAL).unlink(missing_ok=True)
+                if not had_inputs:
+                    shutil.rmtree(inputs)
         raise
     finally:
         with suppress(OSError):  # only an empty folder can go
@@ -135,8 +136,16 @@ def claimed(folder: Path | None) -> Iterator[Path]:
                 path.rmdir()
 
 
-def _holds_a_run(folder: Path) -> bool:
+def holds_a_run(folder: Path) -> bool:
     return (folder / JOURNAL).exists() or (folder / MANIFEST).exists()
+
+
+def _has_started(folder: Path) -> bool:
+    if not (folder / JOURNAL).exists():
+        return holds_a_run(folder)
+    with (folder / JOURNAL).open("rb") as file:
+        file.readline()
+        return bool(file.read(1))
 
 
 def _fresh_folder() -> Path:

@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from eyechart.core.records import Model, Response
 from eyechart.errors import InputError
 from eyechart.run import local
-from eyechart.run.providers import PROVIDERS, Server, cap_in, cap_of
+from eyechart.run.providers import PROVIDERS, Server
 from eyechart.settings import check_values, model_keys, provider_of
 from eyechart.text import printable, unknown
 
@@ -82,25 +81,6 @@ def load_model(model: object, **settings: Any) -> ModelSpec:
     return replace(spec, settings={**spec.settings, **settings})
 
 
-def is_cut_off(response: Response) -> bool:
-    return response.reply is not None and response.ending == "length"
-
-
-def default_cap(model: Model, settings: Mapping[str, Any]) -> int | None:
-    """The planned model's cap, if it is eyechart's default and not in the `settings` that its user gave."""
-    given = (settings, settings.get("fields", {}), settings.get("reasoning_fields", {}))
-    return None if any(map(cap_in, given)) else cap_of(model.settings)
-
-
-def capped(cap: int) -> str:
-    """Why a run does not go on after a default cap has cut a reply off."""
-    return (
-        f"a reply was cut off at the default cap of {cap:,} tokens, which must not decide a score. Start a "
-        f"new run with a larger --max-tokens and --reuse of this one, or resume with --max-tokens {cap} to "
-        "accept the cap"
-    )
-
-
 def _is_transformers_model(model: object) -> bool:
     """Told by its classes' modules, so that neither torch nor transformers is imported."""
     packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
@@ -117,7 +97,7 @@ def settings_of(spec: ModelSpec) -> tuple[str, ...]:
 
 
 def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:
-    """Functions of one name are numbered. Raises InputError if there is no model, or one is given twice."""
+    """Functions of one name are numbered. Raises InputError if a model is given twice."""
     named: dict[str, ModelSpec] = {}
     for place, spec in enumerate(models):
         namesakes = [each.function for each in models[:place] if each.name == spec.name]
@@ -126,8 +106,6 @@ def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:
         if (name := spec.planned_name) in named:
             raise InputError(f"{name} is given twice; to compare two settings of it, make two runs")
         named[name] = spec
-    if not named:
-        raise InputError("no model: name one with --model")
     return named
 
 

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
-from eyechart.core.files import Json
+from eyechart.core.files import MAX_PROBLEMS
 from eyechart.core.kinds import PLACE_KINDS
-from eyechart.core.protocols import PROTOCOLS
-from eyechart.core.records import COORDINATES, EMPTY, Arm, Call, Case, Image, Model, Registration, by_digest
+from eyechart.core.records import COORDINATES, Arm, Call, Case, Model, Registration
 from eyechart.core.schedules import Plan
 from eyechart.errors import InputError
-from eyechart.run.fingerprint import fingerprint
-from eyechart.run.function import Function
-from eyechart.run.models import ModelSpec, by_planned_name
-from eyechart.run.providers import ImageLimits
-from eyechart.settings import check_values
+from eyechart.run.backend import Backend
+from eyechart.run.backends import backends_for
+from eyechart.run.intent import Intent, listed
 from eyechart.store.writing import plan_of
 from eyechart.text import counted, unknown
-
-log = logging.getLogger(__name__)
 
 
 class Selection(NamedTuple):
@@ -34,77 +29,91 @@ class Selection(NamedTuple):
     reps: int | None = None
 
 
-EVERYTHING = Selection()
+def make_plan(registration: Registration, intent: Intent, *, resolve: bool = True) -> Plan:
+    """Every model, asked the selected cases with the selected prompts. It needs no key and no weights.
 
-
-def make_plan(
-    registration: Registration,
-    models: Sequence[ModelSpec],
-    selection: Selection = EVERYTHING,
-    resolved: Mapping[str, Json] = EMPTY,
-) -> Plan:
-    """Every model, asked the selected cases with the selected prompts. Needs no key, network or weights.
-
-    `resolved` holds the settings of local models by name; a plan that is only shown can do without them.
+    Without `resolve`, it lacks the settings that only a local model's files can give, and so its keys.
     """
+    if not intent.models:
+        raise InputError("no model: name one with --model")
+    if registration.imported:
+        raise InputError(f"{registration.name} is an import: it has no images to ask about")
+    backends = backends_for(intent.models, ray=intent.controls.get("ray"))
+    backend_of = {name: backend for backend in backends for name in backend.models}
 
     @cache
     def planned(name: str, reasoning: bool) -> Model:
-        spec = specs[name]
-        if reasoning and spec.provider == "sie" and "reasoning_fields" not in spec.settings:
-            log.warning("%s has no switch for reasoning, so a prompt that turns it on is sent as it is", name)
-        return planned_model(spec, reasoning, resolved.get(name, {}), text_only)
+        model = backend_of[name].plan(name, reasoning, registration)
+        return model._replace(coordinates=intent.models[name].settings.get("coordinates"))
 
-    specs = by_planned_name(models)
-    text_only = not all(case.images for case in registration.cases.values())
-    arms = selected_arms(registration, list(specs), selection, planned)
+    selection = _selection(intent)
+    cases, prompts = _selected_cases(registration, selection), _selected_prompts(registration, selection)
+    arms = [
+        Arm(planned(name, prompt.reasoning), source, prompt, selection.reps or registration.reps, ids)
+        for name in intent.models
+        for source, ids in cases.items()
+        for prompt_id, prompt in sorted(registration.sources[source].prompts.items())
+        if prompt_id in prompts
+    ]
+    if not arms:
+        raise InputError("nothing to ask: none of the chosen cases has one of the chosen prompts")
     try:
         plan = plan_of(registration, arms)
     except ValueError as error:
         raise InputError(str(error)) from None
+    _require_askable(plan, backend_of)
+    return _resolved(plan, backend_of) if resolve else plan
+
+
+def _resolved(plan: Plan, backend_of: Mapping[str, Backend]) -> Plan:
+    """This comes last, since it may import torch, which takes seconds."""
+
+    def calls_of(model: Model) -> Iterator[Call]:
+        return (call for call in first_reps(plan) if call.arm.model is model)
+
+    models = {id(model): backend_of[model.name].resolved(model, calls_of(model)) for model in plan.models}
+    if tuple(models.values()) == plan.models:
+        return plan
+    arms = [arm._replace(model=models[id(arm.model)]) for arm in plan.schedule.arms]
+    return plan_of(plan.schedule.registration, arms)
+
+
+def _require_askable(plan: Plan, backend_of: Mapping[str, Backend]) -> None:
+    problems: dict[tuple[str, str], str] = {}
     for call in first_reps(plan):
-        if specs[call.model].hosted:
-            _check_request(call)
-        places = [target for target in call.case.targets if target.kind in PLACE_KINDS]
-        if not (call.arm.model.coordinates or all(target.coordinates for target in places)):
-            cause = "nothing says how it writes a box or a point; give --coordinates"
-            raise _refusal(call, f"{cause} ({', '.join(COORDINATES)})")
-    return plan
+        cause = backend_of[call.model].objection(call, plan.schedule.registration)
+        places = (target for target in call.case.targets if target.kind in PLACE_KINDS)
+        if not (cause or call.arm.model.coordinates or all(target.coordinates for target in places)):
+            cause = "nothing says how it writes a box or a point"
+            cause += f"; give --coordinates ({', '.join(COORDINATES)})"
+        if cause:
+            asked = f"case {call.case.id} with the prompt {call.prompt}"
+            problems.setdefault((call.model, cause), f"{call.model} cannot be asked {asked}: {cause}")
+    if len(problems) > 1:
+        listing = islice(problems.values(), MAX_PROBLEMS)
+        raise InputError(f"nothing was sent: {counted(len(problems), 'problem')}", listing)
+    if problems:
+        raise InputError(*problems.values())
 
 
-def planned_model(spec: ModelSpec, reasoning: bool, resolved: Json, text_only: bool) -> Model:
-    if spec.function is not None:
-        resolved = {"revision": spec.settings.get("revision") or fingerprint(spec.function)}
-    local = Model(spec.planned_name, PROTOCOLS["local/2"], resolved)
-    model = spec.server().planned(reasoning, text_only) if spec.hosted else local
-    return model._replace(coordinates=spec.settings.get("coordinates"))
+def _selection(intent: Intent) -> Selection:
+    """A new registration has applied the limit, the prompts and the reps already."""
+    asked = intent.asked
+    cases = listed(asked["case"]) if "case" in asked else None
+    if "inputs" not in asked:
+        return Selection(cases)
+    prompts = listed(asked["prompts"]) if "prompts" in asked else None
+    if not all(isinstance(prompt, str) for prompt in prompts or ()):
+        raise InputError("--inputs is a registration, so a prompt is the id of one that it holds")
+    return Selection(cases, prompts, asked.get("limit"), asked.get("reps"))
 
 
-def selected_arms(
-    registration: Registration,
-    names: Sequence[str],
-    selection: Selection,
-    planned: Callable[[str, bool], Model],
-) -> list[Arm]:
-    """`planned` gives the model of a name, for a prompt that does or does not turn reasoning on."""
-    if registration.imported:
-        raise InputError(f"{registration.name} is an import: it has no images to ask about")
-    check_values({"limit": selection.limit, "reps": selection.reps})
+def _selected_prompts(registration: Registration, selection: Selection) -> Sequence[str]:
     known = dict.fromkeys(prompt for source in registration.sources.values() for prompt in source.prompts)
     for prompt_id in selection.prompts or ():
         if prompt_id not in known:
             raise InputError(unknown("prompt", prompt_id, known))
-    chosen = _selected_cases(registration, selection)
-    arms = [
-        Arm(planned(name, prompt.reasoning), source, prompt, selection.reps or registration.reps, cases)
-        for name in names
-        for source, cases in chosen.items()
-        for prompt_id, prompt in sorted(registration.sources[source].prompts.items())
-        if not selection.prompts or prompt_id in selection.prompts
-    ]
-    if not arms:
-        raise InputError("nothing to ask: none of the chosen cases has one of the chosen prompts")
-    return arms
+    return selection.prompts or list(known)
 
 
 def _selected_cases(registration: Registration, selection: Selection) -> dict[str, list[str] | None]:
@@ -137,81 +146,3 @@ def first_reps(plan: Plan) -> Iterator[Call]:
     cases = plan.schedule.registration.cases
     for case_id, (_, arms) in plan.schedule.cases.items():
         yield from (Call(cases[case_id], arm) for _, arm in arms.values())
-
-
-def batch_rounds(plan: Plan) -> str:
-    """What to expect of a model that is asked in batches."""
-    sources = plan.schedule.registration.sources
-    ladders = (sources[arm.source].ladder for arm in plan.schedule.arms)
-    # Degraded copies begin a round after their clean cases.
-    most = max(
-        -(-each.calls // each.round_size) + bool(each.of) if each and each.calls else 1 for each in ladders
-    )
-    rounds = "1 round, which" if most == 1 else f"up to {most:,} rounds, one after another, each of which"
-    return f"in batches, at half the price, in {rounds} can take a day; a budget adds rounds"
-
-
-def _check_request(call: Call) -> None:
-    """The protocol must carry the conversation, and write nothing where the user's fields have a value."""
-    model = call.arm.model
-    without_fields = model._replace(settings={**model.settings, "fields": {}})
-    try:
-        request = model.protocol.request(without_fields, call.conversation, by_digest)
-    except ValueError as error:
-        raise _refusal(call, str(error)) from None
-    fields, written = model.settings["fields"], request["body"] if request else {}
-    for key in sorted(fields.keys() & written.keys()):
-        both = isinstance(fields[key], dict) and isinstance(written[key], dict)
-        for name in [f"{key}.{inner}" for inner in written[key] if inner in fields[key]] if both else [key]:
-            raise InputError(
-                f"{model.name}: the field '{name}' cannot be used: eyechart writes it for this study; "
-                "put a system prompt in a prompt's `system`, and other text in its template"
-            )
-
-
-def _refusal(call: Call, cause: str) -> InputError:
-    return InputError(
-        f"{call.model} cannot be asked case {call.case.id} with the prompt {call.prompt}: {cause}"
-    )
-
-
-def check_plan(plan: Plan, models: Sequence[ModelSpec]) -> None:
-    """Refuse a conversation that a function cannot take, and list the images that a provider would reject."""
-    registration, specs = plan.schedule.registration, by_planned_name(models) if models else {}
-    servers = [spec.server() for spec in specs.values() if spec.hosted]
-    limits = {server.name: server.provider.limits for server in servers if not server.compatible}
-    functions = {name: Function(spec.function) for name, spec in specs.items() if spec.function is not None}
-    problems: dict[tuple[str, str], str] = {}
-
-    @cache
-    def file_size(name: str) -> int:
-        return (registration.folder / registration.image_file(Image(name))).stat().st_size
-
-    for call in first_reps(plan) if limits or functions else ():
-        if call.model in functions and (cause := functions[call.model].objection(call.conversation)):
-            raise _refusal(call, cause)
-        if call.model in limits:
-            images = call.conversation.images
-            sizes = [file_size(image.name) for image in images]
-            if excess := _excess(images, sizes, limits[call.model]):
-                problems[call.case.id, call.model] = f"{excess[0]}, and {call.model} takes {excess[1]}"
-    if problems:
-        listed = [f"case {case_id}: {problem}" for (case_id, _), problem in problems.items()]
-        raise InputError(
-            f"{counted(len(problems), 'image')} past a provider's limit, so nothing was sent", listed
-        )
-
-
-def _excess(images: list[Image], sizes: list[int], limits: ImageLimits) -> tuple[str, str] | None:
-    """What is too much in one request, and the limit."""
-    which = "its image is" if len(images) == 1 else "one of its images is"
-    side = max((max(image.size or (0,)) for image in images), default=0)
-    most_side = min(limits.side, limits.side_among_many) if len(images) > limits.many else limits.side
-    if len(images) > limits.images:
-        return f"it has {len(images):,} images", f"{limits.images:,}"
-    if max(sizes, default=0) > limits.image_bytes:
-        return f"{which} {max(sizes) / 2**20:.1f} MB", f"{limits.image_bytes / 2**20:g} MB"
-    if sum(sizes) > limits.request_bytes:
-        together = which if len(images) == 1 else "its images together are"
-        return f"{together} {sum(sizes) / 2**20:.1f} MB", f"{limits.request_bytes / 2**20:g} MB"
-    return (f"{which} {side:,} px on a side", f"{most_side:,}") if side > most_side else None

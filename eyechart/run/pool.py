@@ -13,14 +13,15 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from eyechart.core.files import Json
 from eyechart.core.records import Call
+from eyechart.run.backend import Pending, Rounds
 from eyechart.run.faults import FAILED_CALLS, LONGEST_RETRY_AFTER, Fault
 from eyechart.run.http import CONNECT_TIMEOUT, THREAD, Client, Result
 from eyechart.run.providers import Server
-from eyechart.run.rounds import Pending
 
 if TYPE_CHECKING:
-    from eyechart.run.dispatch import Dispatcher
+    from eyechart.run.dispatch import Run
 
 CONCURRENCY = 10
 FIRST_WAIT = 0.5  # seconds before the second attempt; it doubles up to the next
@@ -63,14 +64,12 @@ class Limiter:
 class Pool:
     """The threads that send the calls of the models at one provider and origin, which share its limit."""
 
-    def __init__(self, dispatcher: Dispatcher, servers: list[Server], concurrency: int | None) -> None:
+    def __init__(self, run: Run, servers: list[Server], concurrency: int | None) -> None:
         own = [server.settings["concurrency"] for server in servers if "concurrency" in server.settings]
         width = min(own, default=concurrency or CONCURRENCY)
-        self.finished = threading.Event()
-        self.error: Exception | None = None
-        self._run = dispatcher
+        self._finished = threading.Event()
+        self._run = run
         self._clients = {server.name: Client(server, width) for server in servers}
-        self._rounds = dispatcher.rounds(self._clients)
         self._round: Iterator[Pending] = iter(())
         self._asking = 0  # calls of this round that a thread has taken and not finished
         self._limiter = Limiter(width)
@@ -78,43 +77,36 @@ class Pool:
         self._working = width
         self._heard = time.monotonic()  # when an attempt last ended, however it did
         self._replied = -math.inf
-        # By model, the calls that were given up since its last reply.
+        # By model, the faults of the calls that have failed since its last reply.
         self._streaks: dict[str, list[Fault]] = {name: [] for name in self._clients}
 
-    def start(self) -> None:
-        # Daemons, so that a second Ctrl-C can leave them behind.
-        for _ in range(self._working):
-            threading.Thread(target=self._work, name=THREAD, daemon=True).start()
-        if not any("timeout" in client.server.settings for client in self._clients.values()):
-            threading.Thread(target=self._watch, daemon=True).start()
-
-    def close(self) -> None:
-        for client in self._clients.values():
-            client.close()
-
-    def _work(self) -> None:
+    def ask(self, rounds: Rounds) -> None:
         try:
-            while pending := self._next():
-                try:
-                    self._ask(pending)
-                except Exception:
-                    self._run.halt("an error")  # before another thread can take the next round
-                    raise
-                finally:
-                    with self._lock:
-                        self._asking -= 1
-                        if not self._asking:
-                            self._lock.notify_all()
-        except Exception as error:  # raised again by the thread that started the run
-            self.error = error
-            self._run.halt("an error")
+            # Daemons, so that a second Ctrl-C, or a server that hangs, can leave them behind.
+            for _ in range(self._working):
+                threading.Thread(target=self._work, args=[rounds], name=THREAD, daemon=True).start()
+            if not any("timeout" in client.server.settings for client in self._clients.values()):
+                threading.Thread(target=self._watch, daemon=True).start()
+            self._finished.wait()
         finally:
-            with self._lock:
-                self._working -= 1
-                if not self._working:
-                    self.finished.set()
+            for client in self._clients.values():
+                client.close()
 
-    def _next(self) -> Pending | None:
+    def _work(self, rounds: Rounds) -> None:
+        with self._run.guarded():
+            while pending := self._next(rounds):
+                with self._run.guarded():  # which halts the run before another thread can take the next round
+                    self._ask(pending)
+                with self._lock:
+                    self._asking -= 1
+                    if not self._asking:
+                        self._lock.notify_all()
+        with self._lock:
+            self._working -= 1
+            if not self._working:
+                self._finished.set()
+
+    def _next(self, rounds: Rounds) -> Pending | None:
         with self._lock:
             while any(map(self._run.wants, self._clients)):
                 if pending := next((each for each in self._round if self._run.wants(each.call.model)), None):
@@ -122,7 +114,7 @@ class Pool:
                     return pending
                 if self._asking:
                     self._lock.wait()
-                elif (following := next(self._rounds, None)) is None:
+                elif (following := next(rounds, None)) is None:
                     break
                 else:
                     self._round = following
@@ -140,7 +132,7 @@ class Pool:
             if fault.action == "slow" and fault.retry_after and self._replied > refused:
                 attempts = 1
             if fault.action == "skip" or attempts >= fault.attempts:
-                self._give_up(call, fault)
+                self._fail(pending, fault)
                 return
             backoff = min(LONGEST_WAIT, FIRST_WAIT * 2 ** (attempts - 1)) * random.uniform(0.5, 1)
             refused = time.monotonic()
@@ -148,33 +140,26 @@ class Pool:
 
     def _attempt(self, pending: Pending) -> Result | None:
         """None if the run or the model has stopped."""
-        result = None
-        ticket = self._limiter.enter()
-        admitted = self._run.admit(pending)
+        result, ticket = None, self._limiter.enter()
         try:
-            if admitted:
-                result = self._send(pending)
+            request = self._clients[pending.call.model].payload(pending.call, self._run.read_image)
+            with self._run.sending(pending) as admitted:
+                result = self._send(pending, *request) if admitted else None
         finally:
-            if admitted:
-                self._run.settle(pending, result)
             self._limiter.leave(ticket, result)
         return result
 
-    def _send(self, pending: Pending) -> Result:
+    def _send(self, pending: Pending, headers: Json, body: bytes) -> Result:
         """Post the call once, journal what comes of it, and stop the model if the fault will last."""
         call = pending.call
-        client = self._clients[call.model]
-        headers, body = client.payload(call, self._run.read_image)
         started, clock = time.time(), time.monotonic()
-        result = client.post(call.arm.model, headers, body)
+        result = self._clients[call.model].post(call.arm.model, headers, body)
         self._heard = ended = time.monotonic()
         fault = result.fault
         self._run.keep(pending, result.response, fault.message if fault else None, started, ended - clock)
-        if not fault:
-            self._run.note_cut_off(call, result.read)
-        elif fault.action == "stop":
+        if fault and fault.action == "stop":
             self._run.stop(call.model, fault.message)
-        elif fault.retry_after > LONGEST_RETRY_AFTER:
+        elif fault and fault.retry_after > LONGEST_RETRY_AFTER:
             self._run.stop(call.model, f"it asks for a wait of {fault.retry_after:,.0f} s ({fault.message})")
         return result
 
@@ -183,8 +168,9 @@ class Pool:
         while self._run.wants(call.model) and (left := until - time.monotonic()) > 0:
             self._run.halted.wait(min(left, 0.5))
 
-    def _give_up(self, call: Call, fault: Fault) -> None:
-        self._run.give_up(call, fault.message)
+    def _fail(self, pending: Pending, fault: Fault) -> None:
+        call = pending.call
+        self._run.fail(pending, fault.message)
         streak = self._streaks[call.model]
         streak.append(fault)
         exhausted = sum(earlier.action != "skip" for earlier in streak)
@@ -199,7 +185,7 @@ class Pool:
 
     def _watch(self) -> None:
         """Tell a server that hangs from a model that thinks: only the second answers another request."""
-        while not self.finished.wait(SILENCE / 10):
+        while not self._finished.wait(SILENCE / 10):
             heard = self._heard
             if time.monotonic() - heard < SILENCE:
                 continue
@@ -207,4 +193,4 @@ class Pool:
                 self._heard = time.monotonic()
             elif self._heard == heard:
                 self._stop_all("the server has gone silent; if it is only slow, give --timeout")
-                self.finished.set()
+                self._finished.set()

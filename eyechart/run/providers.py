@@ -22,7 +22,7 @@ from eyechart.run.secrets import Secrets, path_tokens, public_url, url_secrets
 from eyechart.settings import OPENAI_MODELS
 from eyechart.store.writing import encode
 
-# A cap is sent unasked only where the API needs one, or to bound the cost of a model that has a price.
+# A cap is sent unasked only where the API needs one.
 MAX_TOKENS = 8192
 MAX_TOKENS_REASONING = 16_384
 MAX_TOKENS_SIE = 4096  # it refuses a cap above the model's own, which is this for most
@@ -192,7 +192,7 @@ class Server:
     def _default_cap(self, reasoning: bool) -> int | None:
         if self.provider_name == "sie":
             return MAX_TOKENS_SIE
-        if self.provider_name == "anthropic" or "price" in self.settings:
+        if self.provider_name == "anthropic":
             return MAX_TOKENS_REASONING if reasoning else MAX_TOKENS
         return None
 

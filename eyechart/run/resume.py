@@ -1,211 +1,157 @@
-"""Going on with a run: what the journal keeps of the user's options, and which changes to them are refused.
+"""What a start goes on with, given an intent and the options that the journal holds.
 
-The stored plan decides what is sent. What today's defaults would plan is worked out only for a model whose
-settings the user has changed, to tell whether the change matters.
+The stored plan decides what is sent. What is fixed may be left out or given again, and not changed. A control
+stays as it was until a flag changes it, so a study file only adds those that the run lacks. The journal may
+be anybody's, so whatever would send one of this user's secrets somewhere must be given again.
 """
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from eyechart.core.files import Json, decode, get, require
-from eyechart.core.protocols import PROTOCOLS
-from eyechart.core.records import Arm, Model, Registration
+from eyechart.core.files import Json
 from eyechart.core.schedules import Plan
 from eyechart.errors import EvidenceError, InputError
-from eyechart.run import local
-from eyechart.run.folder import read_journal
-from eyechart.run.models import ModelSpec
-from eyechart.run.plan import Selection, planned_model, selected_arms
-from eyechart.run.providers import cap_of
-from eyechart.run.secrets import REDACTED
-from eyechart.settings import MODEL, check_values
-from eyechart.store.journal import JOURNAL, Journal
-from eyechart.store.layouts import stored_registration
-from eyechart.store.writing import encode
+from eyechart.hub.pins import Location
+from eyechart.run.backend import Backend
+from eyechart.run.intent import MODEL_CONTROLS, Intent, digest_of, fixed_settings
+from eyechart.run.models import ModelSpec, load_model
+from eyechart.run.options import Options, lacks_its_url, stored_entry
+from eyechart.run.state import State
+from eyechart.store.writing import encode, has_files
+from eyechart.text import printable
 
-# The settings that are not in a request. The base URL is compared with the plan's URL instead.
-_FREE_TO_CHANGE = ("name", "base_url", "api_key_env", "concurrency", "timeout", "price", "batch")
+log = logging.getLogger(__name__)
 
 
-def stored_entry(spec: ModelSpec) -> Json:
-    """A model as in a study file, without a secret."""
-    entry = {"name": spec.name, **spec.settings}
-    if "base_url" in entry:
-        server = spec.server()
-        entry["base_url"] = REDACTED if server.url.username else server.public_url
-    if spec.provider == "hf" and not spec.loaded and os.path.isdir(spec.bare_name):
-        entry["name"] = f"hf:{os.path.abspath(spec.bare_name)}"
-    return entry
+def continued_models(stored: Options, intent: Intent) -> dict[str, ModelSpec]:
+    """Those that the intent names, or else the journal's, with the settings that they go on with."""
+    entries, given = stored.entries, intent.models
+    if not given:
+        bare = {name: load_model(entry["name"]) for name, entry in entries.items()}
+        intent.require_applicable(bare.values())
+        given = {name: intent.with_settings(spec) for name, spec in bare.items()}
+    models = {}
+    for name, spec in given.items():
+        entry, flagged = entries.get(name, {}), intent.flagged(name)
+        standing = {key for key in MODEL_CONTROLS if key not in flagged}
+        models[name] = _continued(spec, entry, spec.settings.keys() - standing)
+        _note_unused({key: spec.settings.get(key) for key in standing}, models[name].settings, f" of {name}")
+    return models
 
 
-def lacks_its_url(entry: Json) -> bool:
-    """Whether a stored model's base URL held a secret, and so has to be given again."""
-    return REDACTED in entry.get("base_url", "")
+def batched_models(state: State, intent: Intent) -> dict[str, ModelSpec]:
+    """The journal's models that have a batch open. The intent gives only what is needed to reach them."""
+    entries, models = state.options().entries, {}
+    for name in dict.fromkeys(facts["model"] for facts in state.batches.values()):
+        spec = intent.models.get(name) or intent.with_settings(load_model(name))
+        access = {key: spec.settings[key] for key in ("base_url", "api_key_env") if key in spec.settings}
+        overriding = access.keys() & intent.flagged(name)
+        models[name] = _continued(replace(spec, settings=access), entries.get(name, {}), overriding)
+    return models
 
 
-def stored_options(folder: Path) -> Json | None:
-    """The options of the last start of the run in this folder, or None if no run has started there.
-
-    The journal may be anybody's, so what would send one of this user's secrets somewhere is left out.
-    """
-    options = last_options(read_journal(stored_registration(folder))) if (folder / JOURNAL).exists() else None
-    if options is None:
-        return None
-    models = [{key: entry[key] for key in entry if key != "api_key_env"} for entry in options["models"]]
-    return {**options, "models": models, "ray": "auto" if options["ray"] == "auto" else None}
+def _continued(spec: ModelSpec, entry: Json, overriding: Collection[str]) -> ModelSpec:
+    unsaid = ["name", "api_key_env", *["base_url"] * lacks_its_url(entry)]
+    unsaid += ["revision"] * (spec.function is not None)  # only its author can say that it is the same
+    kept = {key: value for key, value in entry.items() if key not in (*unsaid, *overriding)}
+    if lacks_its_url(entry) and "base_url" not in spec.settings:
+        raise InputError(f"the URL of {spec.name} held a secret, which is not kept: give --base-url again")
+    return load_model(spec, **kept)
 
 
-def require_named_again(earlier: Json, specs: Mapping[str, ModelSpec], ray: str | None) -> None:
-    """Refuse to go on without what `stored_options` has left out of the `earlier` options."""
-    entries = earlier.get("models", ())
-    named = [(spec, e.get("api_key_env")) for e in entries if (spec := specs.get(e["name"])) and spec.hosted]
-    for spec, variable in named:
-        if variable and "api_key_env" not in spec.settings:
+def require_secrets_named(stored: Options, models: Mapping[str, ModelSpec]) -> None:
+    variables = {
+        name: stored.entries.get(name, {}).get("api_key_env") for name in models if models[name].hosted
+    }
+    for name, variable in variables.items():
+        if variable and "api_key_env" not in models[name].settings:
             # The flag would send this key to the servers of the other models too.
-            alike = all(other == variable for _, other in named)
+            alike = len(set(variables.values())) == 1
             how = f"--api-key-env {variable}, or the study file," if alike else "the study file"
             raise InputError(
-                f"the journal would send the key in {variable} to {spec.server().public_url}; if you trust "
-                f"both, give {how} again"
+                f"the journal would send the key in {variable} to {models[name].server().public_url}; if you "
+                f"trust both, give {how} again"
             )
-    if earlier.get("ray") and not ray:
-        raise InputError(
-            f"the journal would join a Ray cluster; if you trust it, give --ray {earlier['ray']}"
-        )
 
 
-def last_options(journal: Journal) -> Json | None:
-    """None if the run was killed between writing its plan and its first start."""
-    if not journal.starts and not journal.failed and not journal.replies:
-        return None
-    try:
-        options = get(journal.starts[-1], "options", dict)
-        models = get(options, "models", list)
-        for entry in models:
-            get(entry, "name", str)
-            check_values({key: entry[key] for key in entry if key != "name"})
-            require(
-                entry.keys() <= {"name", *(each.key for each in MODEL)} and None not in entry.values(),
-                "not a model",
+def continued_options(stored: Options, intent: Intent, models: Mapping[str, ModelSpec]) -> Options:
+    """All but the studies to reuse."""
+    controls: Json = {}
+    for key in ("budget", "concurrency", "ray"):
+        standing = None if key in intent.flags else getattr(stored, key)
+        controls[key] = intent.controls.get(key) if standing is None else standing
+    _note_unused(intent.controls, controls, "")
+    if stored.ray not in (None, "auto") and "ray" not in intent.controls:
+        raise InputError(f"the journal would join a Ray cluster; if you trust it, give --ray {stored.ray}")
+    return stored._replace(models=list(map(stored_entry, models.values())), **controls)
+
+
+def _note_unused(in_file: Mapping[str, object], used: Mapping[str, object], whose: str) -> None:
+    for key in sorted(in_file.keys() & used.keys()):
+        if in_file[key] not in (None, used[key]):
+            note = f"note: the {key}{whose} stays as it was in this run, and not as the study file has it"
+            log.warning("%s; on resuming, only a flag changes it", printable(note))
+
+
+def reused_studies(state: State, intent: Intent) -> list[Location]:
+    """Those of the earlier starts, and then any that a flag adds. A flag that names none drops them all."""
+    flagged, own = "reuse" in intent.flags, state.plan.schedule.registration.folder.resolve()
+    given = intent.reuse if flagged or not state.starts else []
+    spent = {line.get("folder") for line in state.reused.values() if not line.get("needed")}
+    locations = {}
+    for name in () if flagged and not given else state.options().reuse:
+        if (folder := Path(name)).is_dir() and has_files(folder):  # a journal cannot have one downloaded
+            locations[folder] = Location(name, folder)
+        elif not (flagged or name in spent):
+            raise InputError(
+                f"{printable(name)} is gone, and the calls that it held would be paid for: name its new "
+                "place with --reuse, or give --no-reuse, or in Python reuse=[]"
             )
-        selection = get(options, "part" if "part" in options else "selection", dict)  # the first in format 1
-        kinds = {"cases": list, "prompts": list, "limit": int, "reps": int}
-        names = [*get(selection, "cases", list, ()), *get(selection, "prompts", list, ())]
-        reused = get(options, "reuse", list, ())
-        require(all(isinstance(name, str) for name in [*names, *reused]), "an id is not text")
-        return {
-            "models": models,
-            "selection": {key: get(selection, key, kind, None) for key, kind in kinds.items()},
-            "concurrency": get(options, "concurrency", int, None),
-            "budget": get(options, "budget", (int, float), None),
-            "filed": get(options, "filed", dict, {}),
-            "reuse": reused,
-            "ray": get(options, "ray", str, None),
-            "preregistration": get(options, "preregistration", dict, None),
-        }
-    except (IndexError, InputError, ValueError):
-        raise EvidenceError(f"{JOURNAL} is damaged: it does not say how its run was started") from None
+    locations.update((location.folder.resolve(), location) for location in given)
+    return [location for folder, location in locations.items() if folder != own]
 
 
 def require_unchanged(
-    plan: Plan,
-    registration: Registration,
-    specs: Mapping[str, ModelSpec],
-    selection: Selection,
-    ray: str | None,
-    entries: Sequence[Json] = (),
+    plan: Plan, fixed: Mapping[str, str], intent: Intent, backends: Sequence[Backend], replied: Container[str]
 ) -> None:
-    """Raises InputError unless this asks for the stored plan. `entries` are the last start's models."""
-    planned = list(dict.fromkeys(model.name for model in plan.models))
+    """Refuse whatever the intent gives that differs from the `fixed` digests that the run began with."""
     if type(plan.stored.get("seed")) is not int:
         raise EvidenceError("the plan is damaged: it has no seed")
-    if plan.stored["registration"] != registration.pin:
-        changes = [f"the registration was {plan.stored['registration']}, and is {registration.pin}"]
-    elif set(planned) != set(specs):
-        changes = [f"the models were {', '.join(planned)}, and are {', '.join(specs)}"]
+    backend_of = {name: backend for backend in backends for name in backend.models}
+    planned = list(dict.fromkeys(model.name for model in plan.models))
+    if backend_of and set(planned) != set(backend_of):
+        changes = [f"the models were {', '.join(planned)}, and are {', '.join(backend_of)}"]
     else:
-        given = {ModelSpec(entry["name"]).planned_name: entry for entry in entries}
-        changes = list(_selection_changes(plan, registration, planned, selection))
-        for name, spec in specs.items():
-            arms = [arm for arm in plan.schedule.arms if arm.model.name == name]
-            changes += (f"{name}: {change}" for change in _model_changes(arms, spec, given.get(name), ray))
+        changes = [
+            f"{model.name}: {change}"
+            for model in plan.models
+            if model.name in backend_of
+            for change in [
+                backend_of[model.name].change(model, replied=model.name in replied),
+                *_changed_settings(plan, fixed, model.name, backend_of[model.name].models[model.name]),
+            ]
+            if change
+        ]
+    if "inputs" in fixed:
+        changes += [f"{key} has changed" for key, value in intent.digests.items() if fixed.get(key) != value]
+    elif intent.asked:
+        log.warning("note: an earlier release began this run, so what you ask now is not compared with it")
     if changes:
-        raise InputError("cannot resume: the inputs or settings have changed", dict.fromkeys(changes))
-
-
-def _selection_changes(
-    plan: Plan, registration: Registration, names: list[str], selection: Selection
-) -> Iterator[str]:
-    stored = plan.schedule.arms
-    asked = selected_arms(
-        registration, names, selection, lambda name, _: Model(name, PROTOCOLS["local/2"], {})
-    )
-    for what, key in (("probes", lambda arm: arm.source), ("prompts", lambda arm: arm.prompt.id)):
-        was, now = (", ".join(dict.fromkeys(map(key, arms))) for arms in (stored, asked))
-        if was != now:
-            yield f"the {what} were {was}, and are {now}"
-            return
-    for old, new in zip(stored, asked):
-        yield from _differences(*({"cases": arm.cases or "all", "reps": arm.reps} for arm in (old, new)))
-
-
-def _model_changes(arms: list[Arm], spec: ModelSpec, entry: Json | None, ray: str | None) -> Iterator[str]:
-    models = {arm.prompt.reasoning: arm.model for arm in arms}
-    for model in models.values():
-        url, fields = model.settings.get("url"), model.settings.get("fields")
-        hosted = isinstance(url, str) and isinstance(fields, dict)
-        if not (spec.hosted == hosted != model.protocol.name.startswith("local/")):
-            raise EvidenceError(f"the plan is damaged: it does not say how {model.name} is asked")
-    resolved = _resolved_again(spec, arms[0].model.settings, ray) if spec.provider == "hf" else {}
-    edited = entry is None or _shaping(entry) != _shaping(spec.settings)
-    for reasoning, model in models.items():
-        if spec.hosted and not spec.server().address(url := model.settings["url"]):
-            yield f"url was {url}, and the base URL is now {spec.server().public_url}"
-        elif spec.function is not None:
-            now = planned_model(spec, reasoning, {}, False)
-            if (was := model.settings.get("revision")) not in (None, now.settings["revision"]):
-                yield f"it is another function; to have it count as the same, give it revision='{was}'"
-            yield from _differences({"coordinates": model.coordinates}, _terms(now))
-        elif edited:
-            # A sealed study does not say which settings were given, so its cap may be an earlier default.
-            cap = {"max_tokens": cap_of(model.settings)} if entry is None else {}
-            given = replace(spec, settings={**cap, **spec.settings})
-            weights = {**resolved, **{key: given.settings[key] for key in cap}}
-            now = planned_model(given, reasoning, weights, model.protocol.name.startswith("openai-chat"))
-            yield from _differences(_terms(model), _terms(now))
-
-
-def _resolved_again(spec: ModelSpec, stored: Json, ray: str | None) -> Json:
-    """At the stored revision, though the Hub may have moved on. Raises InputError if the weights changed."""
-    kept = {"revision": stored["revision"]} if "revision" in stored else {}
-    by_digest = str(stored.get("revision")).startswith("sha256:")
-    if by_digest and not spec.loaded and not os.path.isdir(spec.bare_name):
         raise InputError(
-            f"{spec.name} was a folder or a model in memory; to resume, give it in that way again"
+            "cannot resume with other inputs or settings; leave them out, or record into another folder",
+            dict.fromkeys(changes),
         )
-    return local.resolve(spec.loaded or spec.bare_name, {**kept, **spec.settings}, ray)
 
 
-def _shaping(settings: Mapping[str, object]) -> object:
-    """The settings that shape a call, as a journal holds them."""
-    return decode(encode({key: value for key, value in settings.items() if key not in _FREE_TO_CHANGE}))
-
-
-def _terms(model: Model) -> Json:
-    settings = {key: value for key, value in model.settings.items() if key != "url"}
-    if isinstance(settings.get("fields"), dict):  # format 1 did not send `store`, which changes no reply
-        settings["fields"] = {key: value for key, value in settings["fields"].items() if key != "store"}
-    api = model.protocol.name.partition("/")[0]
-    return {"api": api, "coordinates": model.coordinates, **decode(encode(settings))}
-
-
-def _differences(before: Json, after: Json) -> Iterator[str]:
-    """Only in the keys of `before`, since a later release may plan more."""
-    for key in sorted(before):
-        if before[key] != after.get(key):
-            was, now = (encode(each.get(key)).decode()[:200] for each in (before, after))
-            yield f"{key} was {was}, and is {now}"
+def _changed_settings(plan: Plan, fixed: Mapping[str, str], name: str, spec: ModelSpec) -> Iterator[str]:
+    """A setting that was left to its default may be given, with the value that the plan has."""
+    for key, value in fixed_settings(name, spec.settings).items() if fixed else ():
+        planned = [model.settings.get(key) for model in plan.models if model.name == name]
+        if value not in (fixed.get(f"{name} {key}"), *map(digest_of, planned)):
+            was, now = (printable(encode(each).decode(), 200) for each in (planned[0], spec.settings[key]))
+            simple = isinstance(planned[0], (str, int))
+            yield f"{key} was {was}, and is {now}" if simple else f"{key} has changed"

@@ -1,215 +1,277 @@
-"""Taking the calls that earlier studies hold, so that none is paid for twice. A call is known by its key."""
+"""Taking the replies that earlier studies hold, so that no call is paid for twice.
+
+A reply is taken for one call, which asks the same of the same model under the same settings. Only the cap may
+differ, if the reply ended by itself within the new one. It keeps its first origin and its first checks, and
+the journal says how many of the replies that were there to take are not in this study.
+"""
 
 from __future__ import annotations
 
 import logging
-from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from eyechart.core.files import Json, decode
-from eyechart.core.records import EMPTY, Call, Case, Model, Registration, Response
-from eyechart.core.schedules import Adaptive, Plan
-from eyechart.core.verify import Study, answered, outcomes_of
+from eyechart.core.files import MANIFEST, Json, decode, digest
+from eyechart.core.protocols import at, objects, text_at
+from eyechart.core.records import EMPTY, Call, Model, Registration
+from eyechart.core.verify import Study, answered
 from eyechart.errors import InputError
 from eyechart.hub.pins import Location
-from eyechart.run.models import ModelSpec, by_planned_name, is_cut_off
+from eyechart.run.folder import LOCK, locked
+from eyechart.run.function import how_to_state, is_stated
 from eyechart.run.providers import CAP_KEYS, cap_of
+from eyechart.run.state import State, is_cut_off
 from eyechart.store.layouts import verify_folder
-from eyechart.store.writing import as_json, asked_record, encode, plan_of
+from eyechart.store.writing import as_json, asked_record, encode
 from eyechart.text import printable
 
 log = logging.getLogger(__name__)
-# By a protocol's version, the caps on a reply's length that eyechart sends when it is given none.
-_DEFAULT_CAPS = {"1": (None, 256, 2048, 8192, 16384), "2": (None, 8192, 16384)}
 _TAKEN = ("response", "response_sha256", "timing", "batch")
 
 
-class Held(NamedTuple):
-    call: Call  # as its study has it
-    stored: bytes  # the rest of its record: the response with its digest, the timing and the batch
-    study: int  # its place among the reused studies
+class _Asked(NamedTuple):
+    """A call, with what it is matched by."""
+
+    call: Call
+    question: str  # its key without the model's settings
+    settings: str  # a digest of those, without the cap
+    checks: str  # a digest of what its reply is checked by; of a held reply, what it was first checked by
+
+
+class _Held(NamedTuple):
+    asked: _Asked
+    stored: bytes  # the part of its record that is taken
+    mark: Hashable  # tells this reply from another to the same call
+
+
+class _Source(NamedTuple):
+    study: Study
+    held: list[_Held]  # its replies of the run's models
+    pairs: dict[int, _Held]  # by the slot of the call that each would answer
+
+    @property
+    def name(self) -> str:
+        return self.study.id or f"journal of {self.study.registration.pin}"
+
+    @property
+    def run(self) -> str:
+        """The same for a journal and for the study that it becomes, wherever they lie."""
+        began = text_at(self.study.contents.run, "starts", 0, "started_at")
+        return digest([self.study.plan.stored, began]) if began else self.name
 
 
 class Reuse:
-    """The replies of some studies or journals, which it verifies. Of two with one key, the earlier counts."""
+    """The replies of some studies or journals, which it verifies. Of two for one call, the earlier counts."""
 
-    def __init__(self, locations: Iterable[Location]) -> None:
-        self._studies: list[Study] = []
-        self._held: dict[str, Held] = {}  # by key
-        self._twins: dict[tuple[str, str], Held] = {}  # by key and case, of further cases that ask the same
-        # Of the models that a cap stopped: by the key without that cap, the cap and the key with it.
-        self._under_a_cap: dict[str, tuple[int, str]] = {}
-        for location in locations:
-            study = verify_folder(location.folder, location.pins, keep=self._hold)
-            if study.registration.imported:
-                raise InputError(f"{location.folder} is an import, which holds no requests to match")
-            self._studies.append(study)
-            if study.id is None:
-                self._note_caps(study.calls)
-
-    @property
-    def folders(self) -> list[str]:
-        return [str(study.registration.folder.resolve()) for study in self._studies]
-
-    def _hold(self, call: Call, record: Json) -> Call:
-        if call.reply is not None:
-            stored = encode({name: record[name] for name in _TAKEN if name in record})
-            # The verifier has compared the record's key with the call's. Format 1 has none.
-            held, key = Held(call, stored, len(self._studies)), record.get("key") or call.key
-            if self._held.setdefault(key, held).call.case.id != call.case.id:
-                self._twins.setdefault((key, call.case.id), held)
-        return call
-
-    def _note_caps(self, calls: Sequence[Call]) -> None:
-        stopped = {call.model for call in calls if is_cut_off(call.response)}
-        for call in calls:
-            if call.model in stopped and call.reply is not None and not is_cut_off(call.response):
-                self._under_a_cap[_uncapped_key(call)] = cap_of(call.arm.model.settings) or 0, call.key
-
-    def holds(self, call: Call) -> bool:
-        return self._find(call, call.key) is not None
-
-    def take(self, call: Call, registration: Registration) -> tuple[bytes, Response] | None:
-        """The call's encoded record and what its response says, if a reply to it is held."""
-        if not (found := self._find(call, key := call.key)):
-            return None
-        held, response, note = found
-        study = self._studies[held.study]
-        facts: Json = {"origin": (study.id or f"journal of {study.registration.pin}") + note}
-        if _rechecked(call, registration, held.call, study.registration):
-            facts["rechecked"] = True
-        # The three objects are joined as they are, since parsing the response again would take the longest.
-        members = encode(asked_record(call, key))[:-1], held.stored[1:-1], encode(facts)[1:]
-        return b",".join(members), response
-
-    def _find(self, call: Call, key: str) -> tuple[Held, Response, str] | None:
-        """With a note on how it was asked, if that was under a smaller cap.
-
-        A run that a cap stopped is begun again with a larger one, and a reply that ended by itself stands.
-        """
-        note = ""
-        if key not in self._held and self._under_a_cap:
-            cap, capped_key = self._under_a_cap.get(_uncapped_key(call), (0, key))
-            if 0 < cap < (cap_of(call.arm.model.settings) or 0):
-                key, note = capped_key, f", where they ended by themselves under a cap of {cap:,} tokens"
-        if not (held := self._twins.get((key, call.case.id)) or self._held.get(key)):
-            return None
-        response = held.call.response
-        # A newer protocol may tell a failure from what an older one took for a reply.
-        if held.call.arm.model.protocol.name != call.arm.model.protocol.name:
-            response = answered(call, decode(held.stored)).response
-        return None if response.reply is None else (held, response, note)
-
-    def most_sent(self, plan: Plan) -> dict[tuple[str, str, str], int]:
-        """By model, adaptive source and prompt, the most calls that are left after the held rounds."""
-        schedule, registration = plan.schedule, plan.schedule.registration
-        calls = list(schedule.calls()) if isinstance(schedule, Adaptive) else []
-
-        def reply_in(slot: int) -> Call | None:
-            found = self._find(calls[slot], calls[slot].key)
-            return calls[slot]._replace(response=found[1]) if found else None
-
-        outcome_of = outcomes_of(reply_in, registration.rules)
-        rounds, taken, waiting = schedule.rounds(outcome_of), Counter[tuple[str, str, str]](), set()
-        while calls and (slots := next(rounds)):
-            for slot in slots:
-                arm = calls[slot].model, calls[slot].case.source, calls[slot].prompt
-                if outcome_of(slot) is None:
-                    waiting.add(arm)
-                else:
-                    taken[arm] += 1
-        return {
-            arm: ladder.calls - count if arm in waiting else 0
-            for arm, count in taken.items()
-            if (ladder := registration.sources[arm[1]].ladder) and ladder.calls
+    def __init__(
+        self, locations: Sequence[Location], state: State, reply_record: Callable[[int], Json]
+    ) -> None:
+        """Raises InputError if the run would pay for what its user meant to reuse."""
+        self._planned = {model.name: model for model in state.plan.models}
+        self._other_revision = False  # whether a source holds a function that is stated to be another one
+        self._sources = list(map(self._read, locations))
+        names = {each.asked.call.model for source in self._sources for each in source.held}
+        describe = _describing(state.plan.schedule.registration)
+        wanted = {
+            slot: describe(call)
+            for slot, call in enumerate(state.plan.schedule.calls())
+            if call.model in names
         }
+        self._offers: dict[int, tuple[_Asked, _Held, _Source]] = {}  # by slot, those not taken yet
+        self._marks: dict[int, Hashable] = {}  # by slot, of the reply that this study has
+        for source in self._sources:
+            source.pairs.update(_pairs(wanted, source.held))
+            for slot, held in source.pairs.items():
+                if state.has_reply(slot):
+                    self._marks[slot] = _mark(reply_record(slot))
+                elif slot not in self._offers and _stands(held, wanted[slot].call):
+                    self._offers[slot] = wanted[slot], held, source
+        self._refuse_paying(state, wanted)
+        paired = {slot for source in self._sources for slot in source.pairs}
+        if unfit := len(paired - self._offers.keys() - self._marks.keys()):
+            log.info("Replies that do not stand under this run's cap, and are asked again: %s", f"{unfit:,}")
 
-    def adopted(self, plan: Plan, models: Sequence[ModelSpec]) -> Plan:
-        """A model that was asked under other defaults is asked under those again, or no key would match.
+    def take(self, state: State, write: Callable[[str, Json], object]) -> bytes:
+        """Write the replies to the calls that are due, until they make no more due. Returns the due slots."""
+        while True:
+            due = state.due_slots()
+            offers = {slot: self._offers.pop(slot) for slot in list(self._offers) if due[slot]}
+            taken = {
+                slot: offer
+                for slot, offer in offers.items()
+                if not (state.is_settled(slot) or slot in state.awaited)
+            }
+            self._marks.update((slot, held.mark) for slot, (_, held, _) in taken.items())
+            for source in self._sources:  # before its replies, so that none is ever there without this line
+                self._account_for(source, state, write, needed=bool(taken or self._offers))
+            for asked, held, source in taken.values():
+                write("call", _record(asked, held, source))
+            if not taken:
+                return due
 
-        The first release had other defaults, and giving a price brings a default cap.
-        """
-        specs, registration, arms = by_planned_name(models), plan.schedule.registration, plan.schedule.arms
-        self.refuse_open_batches({model.name for model in plan.models})
-        for model in plan.models:
-            olds = [old for study in self._studies for old in study.plan.models if old.name == model.name]
-            if model.settings in (old.settings for old in olds):
-                continue
-            alike = (old for old in olds if _differs_by_defaults(old, model, specs[model.name].settings))
-            if old := next(alike, None):
-                kept = model._replace(settings=old.settings)
-                tried = [arm._replace(model=kept) if arm.model is model else arm for arm in arms]
-                own = (
-                    call for call in plan_of(registration, tried).schedule.calls() if call.arm.model == kept
-                )
-                # Without `store`, the provider would keep the images of any new call.
-                stores = {"store" in each.settings.get("fields", ()) for each in (old, model)}
-                if len(stores) == 1 or all(map(self.holds, own)):
-                    log.info("%s", printable(f"{model.name} keeps the settings of the study that is reused"))
-                    arms = tried
-        return plan if arms is plan.schedule.arms else plan_of(registration, arms)
-
-    def refuse_open_batches(self, models: Container[str], but: Path | None = None) -> None:
-        """`but` is the folder of a run that is resumed, which collects its own."""
-        for study in self._studies:
-            if study.contents.stage != "journal" or (but and but.samefile(study.registration.folder)):
-                continue
-            for facts in study.contents.run["batches"].values():
-                if facts["model"] in models and facts["state"] in ("submitting", "running"):
-                    raise InputError(
-                        f"{study.registration.folder} has a batch of {facts['model']} open, whose calls "
-                        "would be paid for twice: first collect it there with --resume, or end it with "
-                        "--cancel"
-                    )
-
-
-def _uncapped_key(call: Call) -> str:
-    model = call.arm.model
-    rest = {"/".join(path): value for path, value in _leaves(model.settings) if path[-1] not in CAP_KEYS}
-    return call._replace(arm=call.arm._replace(model=model._replace(settings=rest))).key
-
-
-def _rechecked(call: Call, registration: Registration, old: Call, old_registration: Registration) -> bool:
-    """A new case may ask what another did, as blind controls do. If that one stands, nothing was changed."""
-    if old.rechecked:
-        return True
-    before = _checks(old.case, old.arm.model, old_registration)
-    other = registration.cases.get(old.case.id, call.case)
-    for case in (call.case, other) if other.parts == call.case.parts else (call.case,):
-        now = _checks(case, call.arm.model, registration)
-        if now == before or as_json(now) == as_json(before):  # format 1 may have an empty list for nothing
-            return False
-    return True
-
-
-def _checks(case: Case, model: Model, registration: Registration) -> object:
-    """What a reply is checked by."""
-    targets = [target._replace(lures=EMPTY) if target.lures else target for target in case.targets]
-    return targets, registration.sources[case.source].code, model.coordinates
-
-
-def _differs_by_defaults(old: Model, new: Model, given: Mapping[str, Any]) -> bool:
-    api, _, version = old.protocol.name.partition("/")
-    if not new.protocol.name.startswith(api) or "<lambda>" in old.name:
-        return False
-    before, after = dict(_leaves(old.settings)), dict(_leaves(new.settings))
-
-    def by_default(path: tuple[str, ...]) -> bool:
-        was, now = before.get(path), after.get(path)
-        if path[-1] in CAP_KEYS and "max_tokens" not in given:
-            return was in _DEFAULT_CAPS[version]
-        if version != "1":
-            return False
-        if path == ("url",):
-            return bool(was == str(now).replace("/v1beta/", "/v1/"))
-        # The first release recorded less of a model that runs here, and could not ask for `store`.
-        return path not in before and (
-            path == ("fields", "store") or (api == "local" and not given.keys() & {*path})
+    def _account_for(
+        self, source: _Source, state: State, write: Callable[[str, Json], object], *, needed: bool
+    ) -> None:
+        unused = Counter(each.asked.call.model for each in source.held)
+        unused.subtract(
+            held.asked.call.model for slot, held in source.pairs.items() if self._marks.get(slot) == held.mark
         )
+        own = [{"of": source.name, "model": model, "replies": count} for model, count in (+unused).items()]
+        earlier = [
+            {"by": source.name, **entry}
+            for entry in objects(source.study.contents.run.get("unused"))
+            if entry.get("model") in list(self._planned)
+        ]
+        folder = str(source.study.registration.folder.resolve())
+        line = {"run": source.run, "folder": folder, "needed": needed, "unused": [*own, *earlier]}
+        if state.reused.get(source.run) != line:
+            write("reuse", line)
 
-    return all(by_default(path) for path in {*before, *after} if before.get(path) != after.get(path))
+    def _read(self, location: Location) -> _Source:
+        folder, records = location.folder, []
+
+        def hold(call: Call, record: Json) -> Call:
+            if call.reply is not None and call.model in self._planned:
+                stored = encode({name: record[name] for name in _TAKEN if name in record})
+                # An earlier release kept only the fact that the checks had changed.
+                first = text_at(record, "first_checks") or ("unknown" if call.rechecked else "")
+                records.append((call, first, stored, _mark(record)))
+            return call
+
+        may_be_recording = (folder / LOCK).exists() and not (folder / MANIFEST).exists()
+        with locked(folder, "wait for it to end before you reuse it") if may_be_recording else nullcontext():
+            study = verify_folder(folder, location.pins, keep=hold)
+        if study.registration.imported:
+            raise InputError(f"{folder} is an import, which holds no requests to match")
+        for facts in study.contents.run["batches"].values() if study.contents.stage == "journal" else ():
+            if facts["model"] in self._planned and facts["state"] in ("submitting", "running"):
+                raise InputError(
+                    f"{folder} has a batch of {facts['model']} open, whose calls would be paid for twice: "
+                    "first collect it there with --resume, or end it with --cancel"
+                )
+        held, describe = [], _describing(study.registration)
+        for call, first, stored, mark in records:
+            if _is_another_function(call.arm.model, self._planned[call.model]):
+                self._other_revision = True
+            else:
+                asked = describe(call)
+                held.append(_Held(asked._replace(checks=first or asked.checks), stored, mark))
+        return _Source(study, held, {})
+
+    def _refuse_paying(self, state: State, wanted: dict[int, _Asked]) -> None:
+        held: dict[str, dict[str, Model]] = defaultdict(dict)  # by question and settings
+        for asked in (each.asked for source in self._sources for each in source.held):
+            held[asked.question][asked.settings] = asked.call.arm.model
+        shared = {slot: asked for slot, asked in wanted.items() if asked.question in held}
+        if not (shared or self._other_revision or state.replies):
+            raise InputError(
+                "nothing can be reused: no reply there is to one of this run's models, with the same images "
+                "and prompt. To ask everything anew, give --no-reuse, or in Python reuse=[]"
+            )
+        for slot, (call, question, settings, _) in shared.items():
+            if settings not in held[question] and not state.is_settled(slot):
+                raise _other_settings(next(iter(held[question].values())), call.arm.model)
+
+
+def _describing(registration: Registration) -> Callable[[Call], _Asked]:
+    settings: dict[int, str] = {}
+    checks: dict[tuple[str, str | None], str] = {}
+
+    def describe(call: Call) -> _Asked:
+        case, model = call.case, call.arm.model
+        if id(model) not in settings:
+            settings[id(model)] = digest(_uncapped(model))
+        if (key := (case.id, model.coordinates)) not in checks:
+            targets = [target._replace(lures=EMPTY) for target in case.targets]
+            code = registration.sources[case.source].code
+            checks[key] = digest(as_json([targets, code, model.coordinates]))[:16]
+        question = call._replace(arm=call.arm._replace(model=model._replace(settings={}))).key
+        return _Asked(call, question, settings[id(model)], checks[key])
+
+    return describe
+
+
+def _pairs(wanted: dict[int, _Asked], held: list[_Held]) -> dict[int, _Held]:
+    """Where several cases ask the same, as blind controls do, a reply goes to the one most like its own."""
+    likenesses: list[Callable[[_Asked], Hashable]] = [
+        lambda asked: (asked.call.case.id, asked.call.prompt, asked.checks),
+        lambda asked: asked.checks,
+        lambda asked: (asked.call.case.id, asked.call.prompt),
+        lambda asked: None,
+    ]
+    pairs: dict[int, _Held] = {}
+    for likeness in likenesses:
+        free: dict[Hashable, deque[_Held]] = defaultdict(deque)
+        for each in held:
+            free[each.asked.question, each.asked.settings, likeness(each.asked)].append(each)
+        for slot, asked in wanted.items() if held else ():
+            if slot not in pairs and (alike := free.get((asked.question, asked.settings, likeness(asked)))):
+                pairs[slot] = alike.popleft()
+        held = [each for alike in free.values() for each in alike]
+    return pairs
+
+
+def _stands(held: _Held, call: Call) -> bool:
+    """Whether the reply is one under the call's protocol, and within its cap."""
+    old, new = held.asked.call.arm.model, call.arm.model
+    old_cap, cap = cap_of(old.settings), cap_of(new.settings)
+    if (old_cap, old.protocol.name) == (cap, new.protocol.name):
+        return True
+    # A newer protocol may tell a failure from what an older one took for a reply.
+    response = answered(call, decode(held.stored)).response
+    if response.reply is None or old_cap == cap or is_cut_off(response):
+        return response.reply is not None and old_cap == cap
+    # Without a count, no tokenizer makes more than a token of a byte.
+    used = response.output_tokens or len(f"{response.reply}{response.reasoning}".encode(errors="replace"))
+    return cap is None or min(used, old_cap or used) <= cap
+
+
+def _record(asked: _Asked, held: _Held, source: _Source) -> Json:
+    call, old = asked.call, held.asked.call
+    origin, old_cap = old.origin or source.name, cap_of(old.arm.model.settings)
+    if old_cap != cap_of(call.arm.model.settings) and ", where" not in origin:
+        under = f"under a cap of {old_cap:,} tokens" if old_cap else "without a cap"
+        origin += f", where they ended by themselves {under}"
+    history: Json = {"origin": origin, "first_checks": held.asked.checks}
+    if asked.checks != held.asked.checks:
+        history["rechecked"] = True
+    return {**asked_record(call, call.key), **decode(held.stored), **history}
+
+
+def _mark(record: Json) -> Hashable:
+    return text_at(record, "response_sha256"), text_at(record, "timing", "requested_at")
+
+
+def _is_another_function(old: Model, new: Model) -> bool:
+    """Whether their author has stated that they differ, by giving each a revision of its own."""
+    revisions = old.settings.get("revision"), new.settings.get("revision")
+    return new.name.startswith("python:") and all(map(is_stated, revisions)) and revisions[0] != revisions[1]
+
+
+def _other_settings(old: Model, new: Model) -> InputError:
+    if new.name.startswith("python:") and (revision := old.settings.get("revision")):
+        return InputError(f"{new.name}: {how_to_state(revision)}; if it has, leave out reuse")
+    before, after = _uncapped(old), _uncapped(new)
+    changes = [
+        f"{key} was {_shown(before, key)}, and is {_shown(after, key)}"
+        for key in sorted({*before, *after})
+        if before.get(key) != after.get(key)
+    ]
+    return InputError(
+        f"the replies of {new.name} were given under other settings, so they would be paid for again. "
+        "Give those settings, or to ask anew, --no-reuse, or in Python reuse=[]",
+        changes[:10],
+    )
+
+
+def _shown(settings: Json, key: str) -> str:
+    return printable(encode(at(settings, key)).decode(), 200)
+
+
+def _uncapped(model: Model) -> Json:
+    return {".".join(path): value for path, value in _leaves(model.settings) if path[-1] not in CAP_KEYS}
 
 
 def _leaves(settings: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

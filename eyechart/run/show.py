@@ -1,13 +1,17 @@
-"""Finding the requests that a study recorded for a case, for `run --show`. Standard library only."""
+"""A case's requests, as recorded or as they would be sent, for `run --show`. Standard library only."""
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from eyechart.core.files import Json
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.hub.pins import PinsFile
+from eyechart.run.plan import make_plan
+from eyechart.run.prepare import Prepared
 from eyechart.store.layouts import stored_calls, verify_folder
 from eyechart.store.writing import has_files
 from eyechart.text import unknown
@@ -42,3 +46,20 @@ def recorded_requests(study: Study, name: str, case_id: str, prompts: Sequence[s
         asked = f"case {case_id}" + (f" with prompt {', '.join(prompts)}" if prompts else "")
         raise InputError(f"no request is recorded for {asked}; --model M shows the one that would be sent")
     return found
+
+
+def unsent_requests(prepared: Prepared, case_id: str) -> dict[str, Json]:
+    """The same for the requests that a run would send."""
+    _, intent, place = prepared.job
+    assert place
+    with tempfile.TemporaryDirectory() as scratch:
+        registration = prepared.stored or place(Path(scratch))
+        # Without its ladder, a case of an adaptive pool can be picked like any other.
+        sources = {name: source._replace(ladder=None) for name, source in registration.sources.items()}
+        plan = make_plan(registration._replace(sources=sources), intent, resolve=False)
+    return {
+        f"{registration.name}: case {case_id}, prompt {call.prompt}, unsent, for {call.model}": call.request
+        or {}
+        for call in plan.schedule.calls()
+        if call.case.id == case_id
+    }

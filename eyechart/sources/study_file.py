@@ -124,13 +124,13 @@ def _sources(study: Json, path: Path | None) -> list[Any]:
     tables = _entries(study.get("cases"), "path")
     several = sum("as" not in entry for entry in tables) > 1
     for entry in tables:
-        file = _beside(path, entry["path"])
+        file = path_beside(path, entry["path"])
         if several:  # each is named after its file, and "site (1)" gives site_1
             entry = {"as": "_".join(re.findall(r"[\w+-]+", file.stem)), **entry}
         sources.append(TableSource(file, sheet=entry.get("sheet"), **shared(entry), **_rows(entry, path)))
     for entry in _entries(study.get("datasets"), "name"):
         name, _, revision = entry["name"].partition("@")
-        copy = _beside(path, entry["path"]) if "path" in entry else None
+        copy = path_beside(path, entry["path"]) if "path" in entry else None
         sources.append(
             DatasetSource(
                 name,
@@ -148,7 +148,7 @@ def _sources(study: Json, path: Path | None) -> list[Any]:
 def _rows(entry: Json, path: Path | None) -> Json:
     """The settings of a table or a dataset that `entry` holds."""
     found = {each.key: entry[each.key] for each in TABLE if each.key in entry}
-    return {**found, "image_root": _beside(path, found["image_root"])} if "image_root" in found else found
+    return {**found, "image_root": path_beside(path, found["image_root"])} if "image_root" in found else found
 
 
 def _with_rows(source: Any, in_file: Json, given: Json) -> Any:
@@ -173,7 +173,7 @@ def _name(source: Any) -> Any:
     return source.name or getattr(own, "name", own)
 
 
-def _beside(path: Path | None, typed: str) -> Path:
+def path_beside(path: Path | None, typed: str) -> Path:
     if isinstance(typed, _Object):
         raise InputError(f"a path is needed here, not a {typed}")
     try:
@@ -219,7 +219,8 @@ def _prompts(entry: Json, path: Path | None) -> tuple[tuple[str, ...], dict[str,
 
 def _example(example: Json, path: Path | None) -> Json:
     images = [
-        each.value if isinstance(each, _Object) else _beside(path, each) for each in example.get("image", ())
+        each.value if isinstance(each, _Object) else path_beside(path, each)
+        for each in example.get("image", ())
     ]
     images = [each.absolute() if isinstance(each, Path) else each for each in images]
     return {**example, "image": images, "answer": _value(example["answer"])}

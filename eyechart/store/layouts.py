@@ -16,6 +16,7 @@ from eyechart.core.records import Call, Registration
 from eyechart.core.verify import Contents, Keep, Study, answered, read_registration, read_sealed, verify
 from eyechart.errors import InputError
 from eyechart.store.journal import JOURNAL, Journal
+from eyechart.store.progress import Progress
 from eyechart.store.writing import plan_of
 
 
@@ -55,7 +56,9 @@ def read_contents(files: Files) -> Contents:
         from eyechart.store.caption_vqa import read_caption_vqa
 
         return read_caption_vqa(files, manifest)
-    return Journal(read_registration(files)).contents() if has(JOURNAL) else _registration_alone(files)
+    return (
+        Journal(read_registration(files), Progress).contents() if has(JOURNAL) else _registration_alone(files)
+    )
 
 
 def stored_registration(folder: Path) -> Registration:

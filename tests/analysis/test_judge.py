@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from eyechart import api
 from eyechart.analysis.judge import count_labels, register_traces, same_maker
-from eyechart.analysis.judge import judge as judge_scores
 from eyechart.analysis.rubric import load_rubric
 from eyechart.core.files import digest
-from eyechart.core.records import Example, Prompt
-from eyechart.errors import InputError
-from eyechart.run.record import UnfinishedError
+from eyechart.core.records import Derived, Example, Prompt
+from eyechart.errors import IncompleteError, InputError
 from eyechart.store.journal import begin_journal
 from eyechart.store.layouts import verify_folder
 from eyechart.store.writing import encode
@@ -119,7 +118,7 @@ def test_resume_sends_only_what_is_missing(judge, parent, server):
     assert stopped.status == 3
     assert "4 with no reply" in stopped.out
     assert judge(parent, "-o", "labels").status == 2
-    assert "other traces" in judge(parent, "-o", "labels", "--resume", "--limit", 3).err
+    assert "limit has changed" in judge(parent, "-o", "labels", "--resume", "--limit", 3).err
     server.handler, server.calls[:] = lambda call: call.reply(LABELS), []
     assert judge(parent, "-o", "labels", "--resume").status == 0
     assert judge(parent, "-o", "labels", "--resume").status == 0
@@ -153,9 +152,8 @@ def test_a_judgment_that_was_not_reached_is_resumed_as_the_one_before_it(judge, 
     both = [parent, make_study(tmp_path / "other", CASES, prompts=PROMPTS), "-o", "labels"]
     own = ["--model", "anthropic:judge", "--price", 0, 1e5, "--max-tokens", 10, "--limit", 3]
     assert judge(*both, *own, "--budget", 5).status == 3  # a call costs 1, and each study has half
-    refused = judge(*both, "--resume")
-    assert (refused.status, "--limit" in refused.err, len(server.calls)) == (2, True, 2)
-    assert judge(*both, "--resume", "--limit", 3, "--budget", 7).status == 0
+    assert (judge(*both, "--resume").status, len(server.calls)) == (3, 2)
+    assert judge(*both, "--resume", "--budget", 7).status == 0
     assert [call.model for call in server.calls] == ["judge"] * 6
 
 
@@ -163,7 +161,7 @@ def test_a_sealed_judgment_s_judge_must_be_named_again_for_the_next_study(judge,
     both = [parent, make_study(tmp_path / "other", CASES, prompts=PROMPTS), "-o", "labels"]
     judge(*both, "--model", "anthropic:judge")
     shutil.rmtree(next((tmp_path / "labels").glob("other-*")))
-    assert "begun with another judge" in judge(*both, "--resume").err
+    assert "name its judge" in judge(*both, "--resume").err
     assert judge(*both, "--resume", "--model", "anthropic:judge").status == 0
 
 
@@ -194,23 +192,35 @@ def test_an_unfinished_run_has_no_id_to_name(parent):
         register_traces(Score(verify_folder(parent)), RUBRIC)
 
 
-def test_a_judgment_that_stops_names_the_folders_so_far(parent, server, tmp_path):
-    scores = [
-        Score(verify_folder(parent)),
-        make_score(tmp_path / "second", CASES, lambda *_: "fails", prompts=PROMPTS),
-        make_score(tmp_path / "third", CASES, prompts=PROMPTS),
-    ]
+def test_a_judgment_that_stops_is_the_last_to_be_asked_and_names_the_folder_of_all(parent, server, tmp_path):
+    second = make_study(tmp_path / "second", CASES, lambda *_: "fails", prompts=PROMPTS)
+    studies = parent, second, make_study(tmp_path / "third", CASES, prompts=PROMPTS)
     server.handler = lambda call: error(400) if "fails" in call.prompt else call.reply(LABELS)
-    with pytest.raises(UnfinishedError) as stopped:
-        judge_scores(scores, tmp_path / "labels", base_url=server.url)
-    assert stopped.value.done == sorted((tmp_path / "labels").iterdir())
-    assert [verify_folder(each).contents.stage for each in stopped.value.done] == ["sealed", "journal"]
+    with pytest.raises(IncompleteError, match=re.escape(f"output={str(tmp_path / 'labels')!r}")):
+        api.judge(*studies, output=tmp_path / "labels", base_url=server.url)
+    judgments = list(map(verify_folder, sorted((tmp_path / "labels").iterdir())))
+    assert [each.contents.stage for each in judgments] == ["sealed", "journal", "journal"]
+    assert len(server.calls) == 8 + 4
+
+
+def test_ctrl_c_in_a_judge_is_no_eyechart_error(parent, tmp_path):
+    def interrupted(image, prompt):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt, match="resume=True"):
+        api.judge(parent, output=tmp_path / "labels", models=[interrupted])
+
+
+def test_degraded_copies_are_not_labelled(tmp_path):
+    copy = {**CASES[-1], "derived": Derived("case-0", "blur", 2)}
+    score = make_score(tmp_path / "s", [CASES[-1], copy], prompts=["cot"])
+    assert list(register_traces(score, RUBRIC).cases) == ["case-0#0"]
 
 
 @pytest.mark.parametrize("keyword", ["limit", "concurrency", "budget"])
 def test_a_bad_number_from_python_is_refused(parent, tmp_path, keyword):
     with pytest.raises(InputError, match=f"{keyword} must be"):
-        judge_scores([Score(verify_folder(parent))], tmp_path / "labels", **{keyword: -1})
+        api.judge(parent, output=tmp_path / "labels", **{keyword: -1})
 
 
 def test_the_trace_of_a_conversation_is_judged_without_its_images(tmp_path):

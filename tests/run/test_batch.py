@@ -12,12 +12,10 @@ import pytest
 import eyechart as package
 from eyechart import api
 from eyechart.errors import EvidenceError, IncompleteError, InputError
-from eyechart.hub.pins import Location
 from eyechart.run import batch, batch_apis, dispatch
 from eyechart.run.models import load_model
 from eyechart.run.record import seal_run
-from eyechart.run.reuse import Reuse
-from eyechart.store.journal import JOURNAL, Journal
+from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import verify_folder
 from eyechart.summary.ranking import ranking
 from eyechart.summary.score import Score
@@ -89,18 +87,19 @@ def test_the_evidence_is_that_of_single_calls_at_half_the_cost(tmp_path, server,
         json.dumps(call.body) for call in service.paid[6:]
     )
     assert (correct(folders[1]), sizes(service), service.uploads) == (6, [6], {})
+    assert not service.outputs or name == "anthropic:m"  # whose results are no files
     assert {(call.batch, call.duration_ms) for call in study.calls} == {(*service.jobs, None)}
     assert "6 of the calls were sent in batches, and so have no latency" in study.caveats
     assert [ranking(Score(each))[0].cost for each in (single, study)] == pytest.approx([0.6, 0.3])
     record(
         counting(tmp_path / "a", 8),
         batched(server, name, **settings),
-        reuse=Reuse([Location("single", folders[0])]),
+        reuse=folders[0],
     )
     record(
         counting(tmp_path / "b"),
         [served_by(server, name, **settings)],
-        reuse=Reuse([Location("batched", folders[1])]),
+        reuse=folders[1],
     )
     assert len(service.paid) == 14
 
@@ -148,18 +147,55 @@ def test_a_result_that_is_missing_is_downloaded_again_and_not_asked_again(
     if looks > 1:
         with pytest.raises(IncompleteError, match="completed without its result"):
             record(registration, batched(server))
-        assert sizes(service) == [6]
+        assert (sizes(service), list(service.outputs)) == ([6], ["batch_1"])
     record(registration, batched(server), resume=True)
     assert (sizes(service), correct(folder)) == (sent, 6)
 
 
-def test_a_failed_batch_stops_the_model_and_a_full_queue_makes_smaller_batches(folder, server, service):
+def test_a_failed_batch_stops_the_model(folder, server, service):
     service.failure = lambda job: "invalid_model"
     with pytest.raises(IncompleteError, match=r"failed: No\. \(invalid_model"):
-        record(registration := counting(folder), batched(server))
-    service.failure = lambda job: len(job.calls) > 3 and "token_limit_exceeded"
-    record(registration, batched(server), resume=True)
-    assert (sizes(service), correct(folder), service.uploads) == ([6, 6, 3, 3], 6, {})
+        record(counting(folder), batched(server))
+    assert (sizes(service), service.uploads) == ([6], {})
+
+
+@every_provider
+def test_a_batch_past_the_queue_is_cut_until_it_fits(folder, server, service, name):
+    service.queue = 12
+    record(counting(folder, 40), batched(server, name))
+    assert (correct(folder), paid_once(service, 40), service.uploads) == (40, True, {})
+    assert (service.refused[:2], len(service.refused) <= 5) == ([40, 20], True)
+    assert len({call.batch for call in verify_folder(folder).calls}) == 4
+
+
+def test_siblings_that_are_refused_together_cut_the_size_once(folder, server, service, monkeypatch):
+    monkeypatch.setattr(batch_apis.OpenAI, "most_calls", 5)
+    service.queue = 20
+    record(counting(folder, 60), batched(server))
+    assert (set(sizes(service)), correct(folder), paid_once(service, 60)) == ({5}, 60, True)
+
+
+@pytest.mark.parametrize("name", ["openai:m", "gemini:m"])
+def test_a_queue_that_other_work_fills_is_waited_for_and_the_size_grows_back(
+    folder, server, service, monkeypatch, name
+):
+    def emptied_later(call):
+        service.queue = math.inf if len(service.refused) == 10 else 0
+        return service(call)
+
+    monkeypatch.setattr(batch, "LONGEST_RETRY_AFTER", 0.002)
+    server.handler = emptied_later
+    study = record(counting(folder, 16), batched(server, name))
+    assert service.refused == [16, 8, 4, 2] + [1] * 6
+    assert sorted(Counter(call.batch for call in study.calls).values()) == [1, 15]
+
+
+def test_a_queue_that_stays_full_stops_the_model_in_the_end(folder, server, service, monkeypatch):
+    monkeypatch.setattr(batch, "FULL_QUEUE", 0.05)
+    service.queue = 0
+    with pytest.raises(IncompleteError, match="no room") as stopped:
+        record(counting(folder), batched(server, "gemini:m"))
+    assert (stopped.value.ending.to_cancel, service.uploads) == (None, {})
 
 
 @every_provider
@@ -167,7 +203,7 @@ def test_a_refused_key_leaves_nothing_open(folder, server, name):
     server.handler = lambda call: error(401)
     with pytest.raises(IncompleteError, match="could not be submitted") as stopped:
         record(counting(folder), batched(server, name))
-    assert (stopped.value.batches, len(server.calls)) == (False, 1)
+    assert (stopped.value.ending.to_cancel, len(server.calls)) == (None, 1)
 
 
 @every_provider
@@ -192,8 +228,8 @@ def test_a_resume_from_after_any_step_pays_for_each_call_once(tmp_path, server, 
         monkeypatch.setattr(owner, method, wrapped)
 
     stepping(batch.Client, "request", step)
-    stepping(Journal, "note_batch", lambda: None)
-    stepping(dispatch.Dispatcher, "keep", lambda: None)
+    stepping(dispatch.Run, "note_batch", lambda: None)
+    stepping(dispatch.Run, "keep", lambda: None)
     record(counting(tmp_path / "whole", 3), batched(server, name))
     for last in range(1, steps["taken"] + 1):
         service.paid, service.jobs = [], {}
@@ -306,13 +342,12 @@ def test_a_running_batch_is_not_written_over_sealed_or_sent_as_single_calls(fold
     with pytest.raises(InputError, match="cannot be sealed yet"):
         seal_run(folder)
     with pytest.raises(InputError, match="paid for twice"):
-        record(registration, [served_by(server)], resume=True)
+        record(registration, [served_by(server, batch=False)], resume=True)
     service.jobs.clear()
     with pytest.raises(IncompleteError, match="does not have the batch"):
         record(registration, batched(server), resume=True)
-    with pytest.raises(IncompleteError) as stopped:
-        api.cancel(folder)
-    assert not (stopped.value.__cause__.batches or service.jobs or service.uploads)
+    assert api.start_cancel(folder, None).to_cancel is None
+    assert not (service.jobs or service.uploads)
 
 
 def test_a_damaged_batch_line_is_refused(folder, server, service):
@@ -377,7 +412,7 @@ def test_memory_does_not_hold_the_images_of_a_batch(folder, server, monkeypatch)
         connection.sendall(b"HTTP/1.1 401 No\r\ncontent-length: 0\r\n\r\n")
 
     uploaded, server.finish_request, registration = [], discard, counting(folder, 40)
-    monkeypatch.setattr(dispatch.Dispatcher, "read_image", lambda self, image: bytes(500_000))
+    monkeypatch.setattr(dispatch.Run, "read_image", lambda self, image: bytes(500_000))
     tracemalloc.start()
     try:
         with pytest.raises(IncompleteError, match="HTTP 401"):

@@ -34,9 +34,11 @@ def ours(folder, server, service, name):
         server.handler = lambda call: error(401) if "/batches/" in call.path else service(call)
     with pytest.raises(IncompleteError):
         record(counting(folder, 2), batched(server, name, api_key_env="TEST_KEY"))
-    server.handler = service
+    outputs = {}  # which eyechart deletes, and the SDK is to find again
+    server.handler = lambda call: (outputs.update(service.outputs), service(call))[1]
     with pytest.raises(IncompleteError):
         cancel(folder, api_key_env="TEST_KEY")
+    service.outputs, server.handler = outputs, service
     calls, server.calls = server.calls, []
     return calls, *service.jobs.values()
 
@@ -72,7 +74,8 @@ def test_openai(folder, server, service):
     client.batches.cancel(job.id)
     ended = client.batches.retrieve(job.id)
     results = [client.files.content(each).json() for each in (ended.output_file_id, ended.error_file_id)]
-    client.files.delete(file)
+    for each in (file, ended.output_file_id, ended.error_file_id):
+        client.files.delete(each)
     assert (ended.status, results[0]["response"]["body"]) == ("cancelled", recorded(folder)["body"])
     assert routes(calls) | {("GET", "/v1/files")} == routes(server.calls)  # listed only after a lost upload
     assert {call.headers["authorization"] for call in calls + server.calls} == {f"Bearer {KEY}"}
@@ -120,7 +123,8 @@ def test_gemini(folder, server, service):
     client.batches.cancel(name=f"batches/{job.id}")
     ended = client.batches.get(name=f"batches/{job.id}")
     lines = map(json.loads, client.files.download(file=ended.dest.file_name).splitlines())
-    client.files.delete(name=file.name)
+    for each in (file.name, ended.dest.file_name):
+        client.files.delete(name=each)
     assert ended.state.name == "JOB_STATE_CANCELLED"
     assert one(lines, lambda line: "response" in line)["response"] == recorded(folder)["body"]
     assert routes(calls) == routes(server.calls)

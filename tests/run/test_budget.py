@@ -3,11 +3,9 @@ import threading
 
 import pytest
 
-from eyechart.core.records import Image, Ladder
+from eyechart.core.records import Image
 from eyechart.errors import IncompleteError, InputError
-from eyechart.run.budget import estimate, image_tokens
-from eyechart.run.models import load_model
-from eyechart.run.plan import make_plan
+from eyechart.run.tokens import image_tokens
 from tests.support.providers import DROP, Response, error
 from tests.support.recording import counting, record, rightly, served_by
 
@@ -42,7 +40,7 @@ def test_a_budget_counts_every_start_and_is_not_lifted_by_leaving_it_out(folder,
     for budget, calls in ((0.05, 0), (0.55, 5), (None, 5), (1.05, 10)):
         with pytest.raises(IncompleteError, match="budget") as stopped:
             record(registration, priced(server), budget=budget, resume=True)
-        assert (stopped.value.over_budget, len(server.calls)) == (True, calls)
+        assert ("--budget" in stopped.value.ending.to_resume, len(server.calls)) == (True, calls)
     assert record(registration, priced(server), budget=9, resume=True).contents.run["prices"] == {
         "openai:m": PRICE
     }
@@ -107,15 +105,3 @@ def test_a_budget_needs_prices(folder, server):
 )
 def test_an_image_is_counted_as_its_models_maker_counts_it(model, size, tokens):
     assert image_tokens(model, Image("", size)) == tokens
-
-
-def test_an_estimate_leaves_out_skipped_calls_and_those_past_a_ladders_most(folder):
-    registration, models = counting(folder, reps=2), [load_model("gpt-5.4")]
-    plan = make_plan(registration, models)
-    (whole,), (half,) = estimate(plan, models), estimate(plan, models, lambda call: call.rep == 1)
-    assert (whole.calls, half.calls, whole.input_tokens) == (12, 6, 2 * half.input_tokens)
-    for name, source in registration.sources.items():
-        registration.sources[name] = source._replace(ladder=Ladder([1, 2], calls=4))
-    assert [(each.calls, 3 * each.input_tokens) for each in estimate(plan, models)] == [
-        (4, whole.input_tokens)
-    ]

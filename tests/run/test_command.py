@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from eyechart.cli import parser_for
 from eyechart.run.providers import PROVIDERS, ImageLimits
 from eyechart.store.layouts import verify_folder as verify
 from tests.support.providers import error
@@ -147,7 +148,7 @@ def test_a_probe_that_the_command_names_scores_without_code(eyechart, server, mo
     [
         (("--model", "llava"), "which provider"),
         (("--model", "claude-x", "--api-key-env", "UNSET_KEY"), "UNSET_KEY is not set"),
-        (("--model", "claude-x"), "past a provider's limit"),
+        (("--model", "claude-x"), "px on a side, and anthropic:claude-x takes 10"),
         (("--model", "claude-x", "--device", "cpu"), "--device does not apply"),
         (("--model", "openai:m", "--case", "nope"), "unknown case"),
         ((), "no model"),
@@ -227,3 +228,11 @@ def test_show_searches_the_pinned_studies_and_names_those_not_fetched(eyechart, 
             *flags,
         ]
         assert b"How many? #1" in subprocess.run(command, capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("flag", [("--reps", "2"), ("--control", "blind"), ("--circular",), ("--case", "x")])
+def test_exam_offers_no_flag_that_it_cannot_use_and_refuses_it_in_one_line(eyechart, model, flag):
+    offered = [set(parser_for(command).format_help().split()) for command in ("run", "exam")]
+    assert flag[0] in offered[0] - offered[1]
+    refused = eyechart("exam", "--probe", "counting", "--n", "8", *model, *flag)
+    assert (refused.status, len(refused.err.splitlines())) == (2, 1)

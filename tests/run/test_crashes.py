@@ -108,6 +108,37 @@ def test_a_full_disk_stops_the_run_and_loses_only_the_calls_in_flight(folder, se
     assert correct(folder) == 60
 
 
+@posix_only
+def test_hard_stops_do_not_take_the_bill_past_the_budget(folder, server):
+    """Each process is killed with three calls in flight, which are billed."""
+    counting(folder, 40)
+    flags = (
+        "--resume",
+        "--price",
+        "0",
+        "1000",
+        "--max-tokens",
+        "10",
+        "--budget",
+        "0.105",
+        "--concurrency",
+        "3",
+    )
+    in_flight = threading.Barrier(3, lambda: process.kill(), timeout=60)
+
+    def until_killed(call):
+        return rightly(call) if len(server.calls) == 1 else (in_flight.wait(), DROP)[1]
+
+    server.handler = until_killed
+    for _ in range(3):
+        process = start(folder, server, *flags)
+        assert finish(process)[0] == -signal.SIGKILL
+    server.handler = rightly
+    status, said = finish(start(folder, server, *flags))
+    assert (status, len(server.calls)) == (3, 10)
+    assert "Spent 0.01 of the budget of 0.105, and up to 0.09 more" in said
+
+
 def reply_to(number):
     return [f"{number % 10}", "11", f"{number % 10}\u2028", f"{number % 10} \ud83d", "no idea\u2029\x85"][
         number % 7 % 5

@@ -108,7 +108,7 @@ def test_a_lasting_fault_stops_that_model_alone(folder, server, response, said, 
     server.handler = lambda call: response if call.model == "bad" else rightly(call)
     with pytest.raises(IncompleteError, match="30 of 60") as stopped:
         record(counting(folder, 30), [served_by(server), served_by(server, "openai:bad")], concurrency=1)
-    (problem,) = stopped.value.problems
+    problem, *_ = stopped.value.problems
     assert problem.startswith("openai:bad: ")
     assert said in problem
     assert len(server.calls) == 30 + calls

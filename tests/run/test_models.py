@@ -81,11 +81,11 @@ def test_a_model_in_memory_is_taken_with_its_processor(monkeypatch):
         load_model(model)
 
 
-def test_a_cap_is_sent_unasked_only_where_the_api_or_a_price_needs_one():
+def test_a_cap_is_sent_unasked_only_where_the_api_needs_one():
     price = {"input": 1, "output": 1}
     assert fields_of("gpt-5.4") == fields_of("gemini-3.8-flash") == {}
     assert fields_of("openai:llava", base_url="http://localhost:1/v1") == {}
-    assert fields_of("gpt-5.4", price=price) == {"max_completion_tokens": 8192}
+    assert fields_of("gpt-5.4", price=price) == {}
     assert fields_of("claude-5") == {"max_tokens": 8192}
     assert fields_of("sie:o/m", True) == {"max_new_tokens": 4096}
 

@@ -1,3 +1,4 @@
+import re
 from itertools import groupby
 
 import pytest
@@ -5,12 +6,12 @@ import pytest
 from eyechart.core.records import Example, Image, Prompt
 from eyechart.errors import InputError
 from eyechart.run import local
-from eyechart.run.budget import estimate
+from eyechart.run.backends import backends_for
+from eyechart.run.estimate import estimate
 from eyechart.run.models import load_model
-from eyechart.run.plan import Selection, check_plan, make_plan
-from eyechart.run.rounds import rounds
-from eyechart.store.journal import Journal, begin_journal
-from tests.support.recording import counting, record
+from eyechart.run.rounds import round_of
+from eyechart.run.state import State
+from tests.support.recording import counting, planned, record
 from tests.support.studies import make_registration
 
 YES = {"kind": "yes_no", "answer": "yes"}
@@ -21,9 +22,7 @@ PAIRED = [
 
 
 def plan_of(registration, *models, **selection):
-    return make_plan(
-        registration, [load_model(name) for name in models or ["gpt-5.4"]], Selection(**selection)
-    )
+    return planned(registration, models or ["gpt-5.4"], **selection)
 
 
 def resized(registration, *sizes):
@@ -36,7 +35,7 @@ def resized(registration, *sizes):
 
 
 @pytest.mark.parametrize(
-    ("selection", "pair"), [({"limit": 1}, "a"), ({"cases": ["b2"]}, "b"), ({"cases": ["b1-blind"]}, "b")]
+    ("selection", "pair"), [({"limit": 1}, "a"), ({"case": ["b2"]}, "b"), ({"case": ["b1-blind"]}, "b")]
 )
 def test_a_selection_keeps_pairs_whole_with_their_controls(folder, selection, pair):
     (arm,) = plan_of(make_registration(folder, PAIRED), **selection).schedule.arms
@@ -50,7 +49,7 @@ def test_a_limit_that_leaves_nothing_out_plans_all(folder):
 @pytest.mark.parametrize(
     ("selection", "said"),
     [
-        ({"cases": ["case-9"]}, "unknown case"),
+        ({"case": ["case-9"]}, "unknown case"),
         ({"prompts": ["defalt"]}, "'default'"),
         ({"reps": 0}, "reps must"),
     ],
@@ -77,9 +76,9 @@ def test_every_image_past_a_limit_is_listed(folder):
     )
     models = [load_model("claude-haiku-4-5"), load_model("gpt-5.4")]
     with pytest.raises(InputError) as refusal:
-        check_plan(make_plan(registration, models), models)
-    assert [problem.split(":")[0] for problem in refusal.value.problems] == [
-        f"case case-{n}" for n in (0, 2, 3)
+        planned(registration, models)
+    assert [re.search(r"case-\d", problem)[0] for problem in refusal.value.problems] == [
+        f"case-{n}" for n in (0, 2, 3)
     ]
 
 
@@ -91,7 +90,7 @@ def test_the_bytes_of_each_image_and_of_all_are_limited(folder, name, said):
     for image in registration.images():
         (folder / registration.image_file(image)).write_bytes(bytes(8 << 20))
     with pytest.raises(InputError, match=said):
-        check_plan(make_plan(registration, models), models)
+        planned(registration, models)
 
 
 def test_an_estimate_counts_the_whole_conversation(folder):
@@ -100,25 +99,25 @@ def test_an_estimate_counts_the_whole_conversation(folder):
     case = {**YES, "image": [1, 2], "question": "q" * 40}
     registration = resized(make_registration(folder, [case], prompts=[prompt], reps=2), (750, 100))
     models = [load_model("gpt-5.4", price={"input": 1e6, "output": 0})]
-    (found,) = estimate(make_plan(registration, models), models)
+    (found,) = estimate(State(planned(registration, models)), {"openai:gpt-5.4": models[0]})
     assert (found.calls, found.input_tokens, found.cost) == (2, 2 * (131 + 258), 2 * (131 + 258))
 
 
 def test_the_order_is_seeded_and_any_early_stop_falls_on_each_condition_alike(folder):
     registration = counting(folder, 20, prompts=("a", "b"), reps=2)
-    begin_journal(plan := plan_of(registration, "gpt-1", "gpt-2"))
-    journal = Journal(registration)
+    state = State(plan := plan_of(registration, "gpt-1", "gpt-2"))
+    [backend] = backends_for({model.name: load_model(model.name) for model in plan.models})
 
     def order():
-        return list(next(rounds(journal, ["openai:gpt-1", "openai:gpt-2"])))
+        return list(round_of(state, backend, state.due_slots(), bytes(160)))
 
-    first, planned = order(), list(plan.schedule.calls())
+    first, calls = order(), list(plan.schedule.calls())
     assert first == order()
     assert [slot for slot, _ in first] != sorted(slot for slot, _ in first) == list(range(160))
-    assert all(call == planned[slot] for slot, call in first)
+    assert all(call == calls[slot] == state.call_in(slot) for slot, call in first)
     assert {len(list(block)) for _, block in groupby(first, lambda each: each.call.case.id)} == {8}
     assert len({(call.model, call.prompt) for _, call in first[::8]}) == 4
-    journal.failed[first[0].slot] = [1]
+    state.failed[first[0].slot] = [1]
     assert order()[-1] == first[0]
 
 
@@ -126,11 +125,11 @@ def test_a_box_needs_coordinates_from_its_target_or_its_model(folder):
     registration = make_registration(folder, [{"kind": "box", "answer": [0, 0, 0.5, 0.5]}])
     with pytest.raises(InputError, match="give --coordinates"):
         plan_of(registration)
-    (model,) = make_plan(registration, [load_model("gpt-5.4", coordinates="yx-1000")]).models
+    (model,) = planned(registration, [load_model("gpt-5.4", coordinates="yx-1000")]).models
     assert (model.coordinates, "coordinates" in model.settings) == ("yx-1000", False)
 
 
 def test_a_plan_past_the_limit_is_refused_before_any_model_is_looked_up(folder, monkeypatch):
     monkeypatch.setattr(local, "resolve", None)
     with pytest.raises(InputError, match="past the limit"):
-        record(counting(folder, 21), [load_model("o/m")], selection=Selection(reps=1_000_000))
+        record(counting(folder, 21), [load_model("o/m")], reps=1_000_000)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from eyechart import api
+from eyechart import api, load_probe
 from eyechart.errors import IncompleteError, InputError
 from tests.support.batches import BatchService
 from tests.support.providers import error
@@ -53,13 +53,49 @@ def test_a_shared_setting_need_not_apply_to_a_model_that_is_picked(write):
         api.estimate("s.yaml")
 
 
-def test_a_file_s_budget_counts_again_only_once_it_is_edited(eyechart, write, service):
+def test_on_resuming_only_a_flag_changes_a_control(eyechart, write, service):
     write(budget=100)
     assert eyechart("run", "-c", "s.yaml", "--budget", 0.25, "-o", "a").status == 3
+    write(budget=99, price={"input": 0, "output": 100})
     for flags in (["-c", "s.yaml"], [], ["-c", "s.yaml"]):
-        assert (eyechart("run", "--resume", "-o", "a", *flags).status, len(service.paid)) == (3, 2)
-    write(budget=99)
-    assert (eyechart("run", "--resume", "-o", "a", "-c", "s.yaml").status, len(service.paid)) == (0, 6)
+        stopped = eyechart("run", "--resume", "-o", "a", *flags)
+        assert (stopped.status, len(service.paid), "only a flag" in stopped.err) == (3, 2, bool(flags))
+    assert "Spent 0.006 of" in eyechart("run", "--resume", "-o", "a", "--price", 0, 100).err
+
+
+def test_a_file_adds_a_control_that_the_run_lacks(eyechart, write, server, service):
+    write()
+    server.handler = lambda call: service(call) if len(server.calls) == 1 else error(401)
+    eyechart("run", "-c", "s.yaml", "-o", "a", "--concurrency", 1)
+    write(budget=0.25)
+    server.handler = service
+    assert (eyechart("run", "--resume", "-c", "s.yaml", "-o", "a").status, len(service.paid)) == (3, 2)
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_a_table_is_fixed_by_its_bytes_wherever_it_lies(eyechart, write, service, sealed):
+    table = "question,answer\n" + "".join(f"How many in {n}?,3\n" for n in range(6))
+    Path("t.csv").write_text(table)
+    write(probes=None, cases="t.csv")
+    eyechart("run", "-c", "s.yaml", "-o", "a", "--budget", 9 if sealed else 0.25)
+    Path("t.csv").write_text(table.replace(",3", ",4"))
+    paid, again = len(service.paid), ("run", "--resume", "-c", "s.yaml", "-o", "a", "--budget", 9)
+    refused = eyechart(*again)
+    assert (refused.status, "cases has changed" in refused.err, len(service.paid)) == (2, True, paid)
+    Path("moved.csv").write_text(table)
+    write(probes=None, cases="moved.csv")
+    assert (eyechart(*again).status, len(service.paid)) == (0, 6)
+
+
+def test_a_probe_is_fixed_by_what_it_was_made_with(write, service):
+    write()
+    with pytest.raises(IncompleteError):
+        api.run("s.yaml", probes=[load_probe("counting", levels=[2, 3])], output="a", budget=0.25)
+    with pytest.raises(InputError, match="probes has changed"):
+        api.run("s.yaml", probes=[load_probe("counting", levels=[2, 4])], output="a", resume=True)
+    assert api.run(
+        "s.yaml", probes=load_probe("counting", levels=[2, 3]), output="a", resume=True, budget=9
+    ).id
 
 
 @pytest.mark.parametrize("keys", [{"price": None}, {"price": {"input": 0, "output": 1}, "batch": False}])
@@ -71,20 +107,13 @@ def test_resuming_with_the_file_keeps_the_batches_and_price_that_flags_gave(eyec
     assert all(call.batch for call in api.verify("a").verified.calls)
 
 
-def test_an_edited_price_counts_for_a_model_that_the_file_does_not_list(eyechart, write, service):
-    write(models=None)
-    assert eyechart("run", "-c", "s.yaml", "-o", "a", "--model", "openai:m", "--budget", 0.25).status == 3
-    write(models=None, price={"input": 0, "output": 100})
-    assert "Spent 0.006 of" in eyechart("run", "--resume", "-c", "s.yaml", "-o", "a").err
-
-
 def test_a_run_with_two_keys_is_cancelled_with_its_file(eyechart, write, server, service, monkeypatch):
     keys = {"openai:m": "KEY_A", "anthropic:m": "KEY_B"}
     for variable in keys.values():
         monkeypatch.setenv(variable, f"{variable}-0123456789abcdef")
     write(models=[{"name": name, "api_key_env": variable} for name, variable in keys.items()])
     service.looks_needed, flags = math.inf, ["--n", 4, "-o", "a"]
-    assert "began the run, with --cancel -o a" in leave_running(eyechart, server, service, *flags).err
+    assert "add the study file" in leave_running(eyechart, server, service, *flags).err
     assert "give the study file again" in eyechart("run", "--cancel", "-o", "a").err
     assert eyechart("run", "-c", "s.yaml", "-o", "a", "--cancel").status == 3
     assert [job.cancelled for job in service.jobs.values()] == [True, True]
@@ -99,7 +128,7 @@ def test_a_run_that_has_a_function_too_is_cancelled_with_its_file(eyechart, writ
         api.run("s.yaml", output="a", models=models, batch=True)
     server.handler, service.looks_needed = service, math.inf
     with pytest.raises(IncompleteError):
-        api.cancel("a", "s.yaml", models=models)
+        api.cancel("a", "s.yaml")
     assert [job.cancelled for job in service.jobs.values()] == [True]
 
 
@@ -135,11 +164,11 @@ def test_resuming_does_not_reuse_a_journal_with_an_open_batch(eyechart, write, s
     assert eyechart("run", "--resume", "-o", "a", "--reuse", "a").status == 0
 
 
-def test_a_dry_run_of_resuming_follows_the_stored_plan(eyechart, write, server):
+def test_a_dry_run_of_resuming_follows_the_stored_plan_and_prices_what_is_due(eyechart, write, server):
     write(price=None, max_tokens=None)
     server.handler = lambda call: call.reply("3") if len(server.calls) == 1 else error(401)
     assert eyechart("run", "-c", "s.yaml", "-o", "a", "--concurrency", 1).status == 3
     [estimate] = api.estimate(output="a", resume=True, price={"input": 0, "output": 1e6})[1]
-    assert estimate.cost_at_cap == 6 * 131_072
+    assert estimate.cost_at_cap == 5 * 131_072
     with pytest.raises(InputError, match="cannot resume"):
         api.estimate("s.yaml", output="a", resume=True, n=5)

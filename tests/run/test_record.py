@@ -6,14 +6,23 @@ import pytest
 
 from eyechart.errors import EvidenceError, IncompleteError, InputError
 from eyechart.run import dispatch
+from eyechart.run.backend import Pending
 from eyechart.run.models import load_model
-from eyechart.run.record import UnfinishedError, seal_run
-from eyechart.run.rounds import Pending
+from eyechart.run.record import seal_run
 from eyechart.store import journal, writing
 from eyechart.store.layouts import stored_calls, verify_folder
 from eyechart.summary.score import Score
 from tests.support.providers import Response, error
-from tests.support.recording import correct, counting, number_of, record, records, rightly, served_by
+from tests.support.recording import (
+    StoppedError,
+    correct,
+    counting,
+    number_of,
+    record,
+    records,
+    rightly,
+    served_by,
+)
 from tests.support.studies import make_registration, tiny_png
 
 EVERY_API = ["openai:m", "anthropic:m", "gemini:m", "sie:o/m"]
@@ -26,7 +35,7 @@ def test_many_arms_are_recorded_sealed_and_scored(folder, server):
         served_by(server, "openai:r", api="responses"),
     ]
     run = record(registration, models).contents.run
-    assert run.keys() == {"started_at", "sealed_at", "starts"}
+    assert run.keys() == {"started_at", "sealed_at", "starts", "fixed"}
     assert "options" not in run["starts"][0]
     assert correct(folder) == len(server.calls) == 6 * 2 * 2 * 5
     assert sorted(path.name for path in folder.iterdir()) == ["calls.json", "inputs", "manifest.json"]
@@ -65,9 +74,9 @@ def test_a_callable_that_raises_gives_an_error_and_never_a_wrong_answer(folder, 
 
 def test_an_error_that_says_replied_is_no_reply(folder, server):
     server.handler = lambda call: Response({"status": "replied"}, 400)
-    with pytest.raises(UnfinishedError) as stopped:
+    with pytest.raises(StoppedError) as stopped:
         record(counting(folder), [served_by(server)])
-    assert not stopped.value.replied
+    assert not stopped.value.ending.scorable
 
 
 def test_a_finished_study_is_never_written_over(folder, server):
@@ -97,7 +106,7 @@ def test_the_journal_outlives_a_sealing_that_fails(folder, server, monkeypatch):
             raise OSError(28, "No space left on device")
         return write(path, chunks)
 
-    with monkeypatch.context() as patch, pytest.raises(UnfinishedError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(StoppedError, match="No space"):
         patch.setattr(writing, "write_atomically", full_at_the_manifest)
         record(registration, [served_by(server)])
     record(registration, [served_by(server)], resume=True)
@@ -151,20 +160,20 @@ def test_ctrl_c_in_a_function_leaves_a_run_to_resume(folder, caplog):
         return prompt[-1]
 
     registration = counting(folder)
-    with pytest.raises(UnfinishedError) as stopped:
-        record(registration, [load_model(model)])
-    assert (stopped.value.interrupted, stopped.value.replied, stopped.value.folder) == (True, True, folder)
+    with pytest.raises(StoppedError) as stopped:
+        record(registration, [load_model(model, revision="1")])
+    assert (stopped.value.ending.interrupted, stopped.value.ending.folder) == (True, folder)
     assert caplog.messages == [f"Recording toy into {folder}"]
-    record(registration, [load_model(model)], resume=True)
+    record(registration, [load_model(model, revision="1")], resume=True)
     assert (correct(folder), len(asked)) == (6, 7)
 
 
 def test_a_journal_without_a_reply_is_replaced_by_the_corrected_command(folder, server):
     registration = counting(folder)
     server.handler = lambda call: error(404) if call.model == "typo" else rightly(call)
-    with pytest.raises(UnfinishedError) as stopped:
+    with pytest.raises(StoppedError) as stopped:
         record(registration, [served_by(server, "openai:typo")])
-    assert stopped.value.never_replied == ["openai:typo"]
+    assert "give the corrected command" in stopped.value.problems[-1]
     assert len(record(registration, [served_by(server)]).contents.run["starts"]) == 1
 
 
@@ -195,9 +204,9 @@ def test_a_default_cap_stops_the_run_until_its_user_accepts_it(folder, server, c
     server.handler = lambda call: call.reply("Let me", cut_off=True)
     registration = counting(folder, cases)
     for _ in range(2):
-        with pytest.raises(UnfinishedError, match="--max-tokens 8192") as stopped:
+        with pytest.raises(StoppedError, match="--max-tokens 8192") as stopped:
             record(registration, [served_by(server, "anthropic:m")], concurrency=1, resume=True)
-        assert (stopped.value.capped, len(server.calls)) == (True, 1)
+        assert (stopped.value.ending.to_resume, len(server.calls)) == (None, 1)
     with pytest.raises(InputError, match=r"cannot be sealed.*--max-tokens"):
         seal_run(folder)
     study = record(registration, [served_by(server, "anthropic:m", max_tokens=8192)], resume=True)
@@ -208,14 +217,14 @@ def test_a_default_cap_stops_the_run_until_its_user_accepts_it(folder, server, c
 def test_a_round_is_taken_only_once_the_one_before_is_in_the_journal(folder, server, monkeypatch, hosted):
     replies = []
 
-    def in_threes(journal, models, together, offer):
-        calls = [Pending(*each) for each in enumerate(journal.plan.schedule.calls())]
+    def in_threes(run, backend):
+        calls = [Pending(*each) for each in enumerate(run.state.plan.schedule.calls())]
         for start in range(0, len(calls), 3):
-            replies.append(journal.replies)
+            replies.append(run.state.replies.total())
             yield iter(calls[start : start + 3])
             yield iter(())
 
-    monkeypatch.setattr(dispatch, "rounds", in_threes)
+    monkeypatch.setattr(dispatch.Run, "_rounds", in_threes)
     record(counting(folder, 12), [served_by(server) if hosted else load_model(lambda image, prompt: "1")])
     assert replies == [0, 3, 6, 9]
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,11 +9,9 @@ from eyechart import api
 from eyechart.core.files import sha256
 from eyechart.errors import EvidenceError, EyechartError, IncompleteError, InputError
 from eyechart.run import local, providers
-from eyechart.run.folder import locked
+from eyechart.run.folder import locked, read_journal
 from eyechart.run.models import load_model
-from eyechart.run.plan import Selection
 from eyechart.run.record import seal_run
-from eyechart.run.resume import stored_options
 from eyechart.store.layouts import verify_folder
 from tests.support.providers import StandIn, error
 from tests.support.recording import correct, counting, number_of, record, records, rightly, served_by
@@ -42,7 +41,7 @@ def unfinished(folder, server):
     registration = counting(folder)
     server.handler = lambda call: error(400) if number_of(call) == 2 else rightly(call)
     with pytest.raises(IncompleteError, match="1 of 6 calls"):
-        record(registration, [served_by(server)])
+        record(registration, [served_by(server)], concurrency=1)
     server.handler, server.calls = rightly, []
     return registration
 
@@ -123,9 +122,9 @@ def test_an_edited_journal_is_not_resumed(folder, server, unfinished):
 @pytest.mark.parametrize(
     ("settings", "options", "said"),
     [
-        ({"max_tokens": 5}, {"resume": True}, "max_tokens was null, and is 5"),
+        ({"max_tokens": 5}, {"resume": True}, "max_tokens has changed"),
         ({"name": "openai:other"}, {"resume": True}, "the models were openai:m"),
-        ({}, {"resume": True, "selection": Selection(limit=2)}, 'cases was "all"'),
+        ({}, {"resume": True, "limit": 2}, "limit has changed"),
         ({}, {}, "--resume"),
     ],
 )
@@ -153,12 +152,12 @@ def test_a_stray_manifest_does_not_cost_the_journal(folder, unfinished):
 def test_a_deleted_line_is_refused_and_the_replies_before_it_can_be_kept(folder, server, unfinished):
     path = folder / "journal.jsonl"
     lines = path.read_bytes().splitlines(keepends=True)
-    path.write_bytes(b"".join(lines[:5] + lines[6:]))
+    path.write_bytes(b"".join(lines[:6] + lines[7:]))
     for going_on in (lambda: record(unfinished, [served_by(server)], resume=True), lambda: seal_run(folder)):
-        with pytest.raises(EvidenceError, match=r"(?s)line 6: .*deleted.*every line after it"):
+        with pytest.raises(EvidenceError, match=r"(?s)line 7: .*deleted.*every line after it"):
             going_on()
     assert not server.calls
-    path.write_bytes(b"".join(lines[:5]))
+    path.write_bytes(b"".join(lines[:6]))
     kept = sum(call.reply is not None for call in verify_folder(folder).calls)
     assert "the run was resumed once" in record(unfinished, [served_by(server)], resume=True).caveats
     assert len(server.calls) == 6 - kept < 6
@@ -166,31 +165,35 @@ def test_a_deleted_line_is_refused_and_the_replies_before_it_can_be_kept(folder,
 
 def test_what_does_not_change_a_request_may_change(folder, server, unfinished):
     model = served_by(server, timeout=9, concurrency=2, price={"input": 1, "output": 1})
-    record(unfinished, [model], resume=True, selection=Selection(reps=1, limit=6))
+    record(unfinished, [model], resume=True)
     assert correct(folder) == 6
 
 
 @pytest.mark.parametrize("given", ["flag", "variable"])
-def test_another_server_is_refused(folder, server, unfinished, monkeypatch, given):
+def test_another_server_is_refused(folder, server, monkeypatch, given):
+    server.handler = lambda call: error(400)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    with pytest.raises(IncompleteError):
+        record(registration := counting(folder, 1), ["openai:m"])
     with StandIn() as other, pytest.raises(InputError, match=f"url was {server.url}"):
-        monkeypatch.setenv("OPENAI_BASE_URL", f"{other.url}/v1")
-        record(unfinished, [served_by(other) if given == "flag" else load_model("openai:m")], resume=True)
-    assert not other.calls + server.calls
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{other.url}/v1" if given == "variable" else server.url)
+        record(registration, [served_by(other) if given == "flag" else "openai:m"], resume=True)
+    assert (len(server.calls), other.calls) == (1, [])
 
 
 def test_a_run_that_was_killed_before_its_first_start_goes_on(folder, server, unfinished):
     path = folder / "journal.jsonl"
     path.write_bytes(path.read_bytes().splitlines(keepends=True)[0])
-    assert stored_options(folder) is None
-    record(unfinished, [served_by(server)], resume=True)
+    api.run(output=folder, resume=True)
     assert correct(folder) == 6
 
 
 def released(name, folder):
     """A journal that the first release wrote: its registration, and its models as it stores them."""
     shutil.copytree(FORMAT_1 / name / "study", folder)
-    entries = stored_options(folder)["models"]
-    return verify_folder(folder).registration, [{"model": each.pop("name"), **each} for each in entries]
+    registration = verify_folder(folder).registration
+    entries = read_journal(registration).state.options().models
+    return registration, [{"model": each.pop("name"), **each} for each in entries]
 
 
 def assert_resumed(name, study):
@@ -228,7 +231,7 @@ def test_a_released_hosted_journal_resumes_by_its_plan_though_the_defaults_chang
 
 def test_a_released_journal_of_a_function_resumes(folder):
     registration, _ = released("journal-function", folder)
-    model = load_model(lambda image, prompt: "3", name="flaky")
+    model = load_model(lambda image, prompt: "3", name="flaky", revision="1")
     assert_resumed("journal-function", record(registration, [model], resume=True))
 
 
@@ -251,20 +254,64 @@ def test_a_released_journal_is_verified_before_anything_is_asked(folder):
 def test_a_released_journal_can_be_sealed_as_it_is(folder):
     released("journal-hosted", folder)
     replies = [call.reply for call in verify_folder(folder).calls]
-    assert stored_options(folder)["selection"] == Selection()._asdict()
     seal_run(folder)
     assert verify_folder(folder).id
     assert [call.reply for call in verify_folder(folder).calls] == replies
 
 
-def test_a_model_that_was_in_memory_is_not_resumed_from_the_hub(folder, engine, monkeypatch):
+def test_weights_that_have_replied_are_checked_and_never_taken_from_the_hub(
+    folder, engine, monkeypatch, tmp_path
+):
+    def changed(model, revision):
+        raise InputError(f"it is no longer {revision}")
+
     monkeypatch.setattr(local, "resolve", lambda *_: {"revision": "sha256:00"})
-    monkeypatch.setattr(local, "answer", lambda *_: (job for job in ()))
-    registration = counting(folder)
+    monkeypatch.setattr(local, "require_revision", changed)
+    monkeypatch.setattr(
+        local, "answer", lambda *asked: (local.Answer(next(asked[2]), {"text": "1"}, None, 0, 0) for _ in "1")
+    )
+    registration, weights = counting(folder), tmp_path / "m"
+    weights.mkdir()
     with pytest.raises(IncompleteError):
-        record(registration, [load_model("o/m")])
+        record(registration, [str(weights)])
+    with pytest.raises(InputError, match="no longer sha256:00"):
+        api.run(output=folder, resume=True)
     with pytest.raises(InputError, match="in memory"):
-        record(registration, [load_model("o/m")], resume=True)
+        record(registration, ["hf:m"], resume=True)
+
+
+def test_a_function_is_resumed_only_under_a_revision_that_its_author_states(folder):
+    network, asked = {"trained": False}, []
+
+    def wrapped(image, prompt):
+        asked.append(prompt)
+        if len(asked) == 4:
+            raise KeyboardInterrupt
+        return prompt[-1] if network["trained"] else "99"
+
+    with pytest.raises(IncompleteError) as stopped:
+        record(registration := counting(folder), [wrapped])
+    revision, journal = (
+        re.search("revision='(.*)'", str(stopped.value))[1],
+        (folder / "journal.jsonl").read_bytes(),
+    )
+    network["trained"] = True
+    for model in (wrapped, load_model(wrapped, revision="trained")):
+        with pytest.raises(InputError, match=revision):
+            record(registration, [model], resume=True)
+    assert ((folder / "journal.jsonl").read_bytes(), len(asked)) == (journal, 4)
+    network["trained"] = False
+    record(registration, [load_model(wrapped, revision=revision)], resume=True)
+    assert len(asked) == 7
+    with pytest.raises(InputError, match=revision):  # nor does the sealed study pass as a later function's
+        record(registration, [wrapped], resume=True)
+
+
+def test_a_function_that_has_only_failed_can_be_mended_and_resumed(folder):
+    with pytest.raises(IncompleteError):
+        record(registration := counting(folder), [lambda image, prompt: None])
+    record(registration, [lambda image, prompt: prompt[-1]], resume=True)
+    assert correct(folder) == 6
 
 
 def test_a_local_models_default_cap_stops_the_run(folder, engine, monkeypatch):
@@ -297,7 +344,7 @@ def test_a_journal_with_a_missing_or_unknown_key_gives_no_traceback(folder, serv
     with pytest.raises(IncompleteError):
         record(counting(folder, 1), [served_by(server, price={"input": 1, "output": 1})], budget=9)
     server.handler = rightly
-    lines = [json.loads(line) for line in (folder / "journal.jsonl").read_bytes().splitlines()[:3]]
+    lines = [json.loads(line) for line in (folder / "journal.jsonl").read_bytes().splitlines()[:4]]
     refused = 0
     for place, line in enumerate(lines):
         for edited in edits(line):

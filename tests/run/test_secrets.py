@@ -84,7 +84,7 @@ def test_a_key_in_the_url_is_sent_and_not_kept(folder, server, url, caplog):
     kept = all_text(folder) + str(stopped.value) + caplog.text
     assert CORE not in kept
     assert basic not in kept
-    assert stopped.value.lacks_url
+    assert stopped.value.ending.to_resume == ["--base-url", "URL"]
     server.handler, sent = rightly, server.calls[0]
     model = load_model("openai:m", base_url=url.format(host=server.url[7:], key=CORE))
     record(verify_folder(folder).registration, [model], resume=True)
@@ -182,7 +182,7 @@ def test_a_journal_alone_sends_no_key(eyechart, folder, server, monkeypatch):
     refused = eyechart("run", "--resume", "-o", folder)
     assert (refused.status, server.calls) == (2, [])
     assert f"the key in MY_KEY to {server.url}/v1" in refused.err
-    assert eyechart("run", "--resume", "-o", folder, *stopped.value.named_again).status == 0
+    assert eyechart("run", "--resume", "-o", folder, *stopped.value.ending.to_resume).status == 0
     assert server.calls[0].headers["authorization"] == f"Bearer {KEY}"
 
 

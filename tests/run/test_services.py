@@ -5,10 +5,18 @@ import pytest
 from eyechart.errors import IncompleteError, InputError
 from eyechart.run import pool
 from eyechart.run.models import load_model
-from eyechart.run.plan import check_plan, make_plan
 from eyechart.summary.score import Score
 from tests.support.providers import Response, error
-from tests.support.recording import all_text, correct, counting, number_of, record, rightly, served_by
+from tests.support.recording import (
+    all_text,
+    correct,
+    counting,
+    number_of,
+    planned,
+    record,
+    rightly,
+    served_by,
+)
 from tests.support.studies import make_registration
 
 
@@ -163,4 +171,4 @@ def test_sies_limit_on_an_image_is_checked_before_any_call(folder):
     registration, models = counting(folder, 1), [load_model("sie:o/m")]
     (folder / registration.image_file(registration.images()[0])).write_bytes(bytes(17 << 20))
     with pytest.raises(InputError, match="takes 16 MB"):
-        check_plan(make_plan(registration, models), models)
+        planned(registration, models)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import email
 import itertools
 import json
+import math
 import random
 import re
 import threading
@@ -28,6 +29,7 @@ class Job:
     provider: str
     calls: dict  # by key
     facts: dict = field(default_factory=dict)
+    past_the_queue: bool = False
     ending: str | None = None
     cancelled: bool = False
     looks: int = 0
@@ -40,6 +42,8 @@ class BatchService:
         self.jobs, self.uploads, self.outputs = {}, {}, {}  # a file is its name and its bytes
         self.paid = []  # the calls that had a reply
         self.looks_needed = 2  # before a batch ends
+        self.queue = math.inf  # how many calls the account may have waiting
+        self.refused = []  # the sizes of the batches that were past that
         self.failure = lambda job: None  # the code with which a whole batch fails
         self._numbers, self._lock = itertools.count(), threading.Lock()
 
@@ -92,7 +96,8 @@ class BatchService:
         return Response({}, 200, {"x-goog-upload-url": f"{self.url}/upload/v1/files?upload_id={name}"})
 
     def _delete(self, call, query, id_):
-        deleted, absent = self.uploads.pop(id_, None), 404 if id_.startswith("file-") else 403
+        deleted = self.uploads.pop(id_, None) or self.outputs.pop(id_, None)
+        absent = 403 if id_.startswith("eyechart") else 404
         return Response({"id": id_, "object": "file", "deleted": True}) if deleted else error(absent)
 
     def _download(self, call, query, id_):
@@ -120,7 +125,13 @@ class BatchService:
 
     def _create(self, provider, calls, facts):
         assert all(re.fullmatch(r"[\w-]{1,64}", key) for key in calls)
-        job = Job(f"batch_{next(self._numbers)}", provider, calls, facts)
+        waiting = sum(len(job.calls) for job in self.jobs.values() if not (job.ending or job.past_the_queue))
+        past_the_queue = waiting + len(calls) > self.queue
+        if past_the_queue and provider != "openai":
+            self.refused.append(len(calls))
+            return error(429, "Resource has been exhausted (e.g. check quota).")
+        job = Job(f"batch_{next(self._numbers)}", provider, calls, facts, past_the_queue)
+        self.refused += [len(calls)] * past_the_queue
         self.jobs[job.id] = job
         return Response(self._shown(job))
 
@@ -156,7 +167,7 @@ class BatchService:
 
     def _finish(self, job):
         """A batch that is cancelled has made half of its calls."""
-        if code := self.failure(job):
+        if code := "token_limit_exceeded" if job.past_the_queue else self.failure(job):
             job.ending, job.facts["errors"] = "failed", {"data": [{"code": code, "message": "No."}]}
             return
         for place, (key, call) in enumerate(job.calls.items()):

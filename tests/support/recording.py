@@ -2,11 +2,16 @@
 
 import base64
 import re
+from dataclasses import replace
 
 from eyechart.core.files import sha256
 from eyechart.core.records import Example, Image, Prompt
+from eyechart.errors import IncompleteError
 from eyechart.run import record as recording
+from eyechart.run.folder import holds_a_run
+from eyechart.run.intent import read_intent
 from eyechart.run.models import load_model
+from eyechart.run.plan import make_plan
 from eyechart.store.layouts import stored_calls, verify_folder
 from eyechart.store.writing import write_image
 from eyechart.summary.score import Score
@@ -20,12 +25,33 @@ SCHEMA = {
 }
 
 
-def record(registration, models, *, resume=False, **options):
-    """Record into the registration's own folder, and return the verified study."""
-    options = recording.Options(models, **options)
-    return verify_folder(
-        recording.record(lambda _: registration, options, registration.folder, resume=resume)
+class StoppedError(IncompleteError):
+    def __init__(self, ending):
+        super().__init__(ending.message, ending.problems)
+        self.ending = ending
+
+
+def intent_of(registration, models, preregistration=None, **flags):
+    """Of `run --inputs`, where `limit`, `prompts` and `reps` choose a part of the registration."""
+    intent = read_intent({"models": models, **flags})
+    return replace(
+        intent, asked={**intent.asked, "inputs": registration.pin}, preregistration=preregistration
     )
+
+
+def record(registration, models, *, resume=False, **flags):
+    """Record into the registration's own folder, and return the verified study."""
+    folder = registration.folder
+    place = None if resume and holds_a_run(folder) else lambda _: registration
+    intent = intent_of(registration, models, **flags)
+    [ending] = recording.record([recording.Job(folder, intent, place)])
+    if ending.message:
+        raise StoppedError(ending)
+    return verify_folder(folder)
+
+
+def planned(registration, models, **flags):
+    return make_plan(registration, intent_of(registration, models, **flags), resolve=False)
 
 
 def correct(folder):

@@ -19,7 +19,17 @@ from eyechart.core.records import Conversation
 from eyechart.errors import InputError, require_extra
 from eyechart.run.local.jobs import Answer, Job, LocalModel, label
 
-__all__ = ["Answer", "Job", "LocalModel", "answer", "check", "environment", "label", "resolve"]
+__all__ = [
+    "Answer",
+    "Job",
+    "LocalModel",
+    "answer",
+    "check",
+    "environment",
+    "label",
+    "require_revision",
+    "resolve",
+]
 
 _PLANNED = {"revision": str, "device": str, "batch_size": int, "max_tokens": int, "generation": dict}
 _ray_workers: list[Json] = []
@@ -38,6 +48,17 @@ def resolve(model: LocalModel, settings: Mapping[str, Any], ray: str | None = No
         choose = cluster.choose
     with loading.quiet():
         return resolved_settings(model, settings, choose)
+
+
+def require_revision(model: LocalModel, revision: str) -> None:
+    """Raise InputError unless a folder, or a model in memory, still has this digest."""
+    _prepare(model, None)
+    from eyechart.run.local import loading
+
+    with loading.quiet():
+        checkpoint = loading.checkpoint(model, revision)
+        with checkpoint.refusing():
+            checkpoint.revision()
 
 
 def check(model: LocalModel, resolved: Mapping[str, Any], conversations: Iterable[Conversation]) -> None:

@@ -1,0 +1,96 @@
+"""How a start ended, and what its user can do next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from shlex import quote
+from typing import TYPE_CHECKING, NamedTuple
+
+from eyechart.run.function import how_to_state, is_stated
+from eyechart.run.models import ModelSpec
+from eyechart.run.options import Options, lacks_its_url
+from eyechart.run.state import State
+from eyechart.text import counted
+
+if TYPE_CHECKING:
+    from eyechart.run.dispatch import Run
+
+
+class Ending(NamedTuple):
+    folder: Path
+    message: str = ""  # empty if the study is sealed
+    problems: Sequence[str] = ()  # why it stopped short, and then any advice
+    interrupted: bool = False
+    scorable: bool = True  # whether the score so far is worth showing
+    to_resume: Sequence[str] | None = None  # the flags that resuming needs; None if that cannot finish it
+    to_cancel: Sequence[str] | None = None  # the flags that cancelling needs; None if it has no batch
+
+
+def unfinished(state: State, run: Run | None, error: BaseException | None) -> Ending:
+    """`error` is what cut this start short, if anything did."""
+    folder, options = state.plan.schedule.registration.folder, state.options()
+    interrupted, capped = isinstance(error, KeyboardInterrupt), state.capped(options.entries)
+    missing, replies = state.missing, sum(state.replies.values())
+    left = f": {missing:,} of {counted(missing + replies, 'call')} without a reply" if missing else ""
+    problems = run.problems() if run and not error else [str(error) or "interrupted"]
+    advice = _advice(state, options, run.never_replied() if run and not error else [])
+    flags = _flags(options)
+    return Ending(
+        folder,
+        f"the run is incomplete{left}",
+        [*problems, *left_running(state), *advice],
+        interrupted,
+        scorable=bool(replies) and not (interrupted or capped),
+        to_resume=None if capped else [*flags, *["--budget", "MORE"] * bool(run and run.over_budget)],
+        to_cancel=flags if state.batches else None,
+    )
+
+
+def left_running(state: State) -> list[str]:
+    """A line for each batch that its provider may still be working on, or hold a file of."""
+    states = {"running": "is left running", "submitting": "may be running"}
+    return [
+        f"{facts['model']}: the batch {facts.get('id', name)}, of {counted(len(facts['slots']), 'call')}, "
+        + states.get(facts["state"], "may have left a file at its provider")
+        for name, facts in state.batches.items()
+    ]
+
+
+def _key_variables(options: Options) -> set[str | None]:
+    hosted = (entry for entry in options.models if ModelSpec(entry["name"]).hosted)
+    return {entry.get("api_key_env") for entry in hosted}
+
+
+def _flags(options: Options) -> list[str]:
+    """Those that a journal does not stand in for."""
+    variables = _key_variables(options)
+    again = {
+        "--base-url": "URL" if any(map(lacks_its_url, options.models)) else None,
+        "--api-key-env": variables.pop() if len(variables) == 1 else None,
+        "--ray": options.ray,
+    }
+    return [word for flag, value in again.items() if value for word in (flag, value)]
+
+
+def _advice(state: State, options: Options, never_replied: Sequence[str]) -> list[str]:
+    advice = []
+    if never_replied and state.replies:
+        folder = quote(str(state.plan.schedule.registration.folder))
+        advice += [
+            f"No reply came from {', '.join(never_replied)}. Resuming cannot change a model's settings.",
+            f"If one is wrong, give the corrected command with a new -o, and --reuse {folder}",
+        ]
+    elif never_replied:
+        advice.append(
+            "No reply came. If a model's name, URL or settings are wrong, give the corrected command."
+        )
+    if len(_key_variables(options)) > 1:
+        advice.append(
+            "Its models have different keys, so add the study file and the flags that began the run."
+        )
+    for model in state.plan.models:
+        revision = model.settings.get("revision")
+        if model.name.startswith("python:") and state.replies[model.name] and not is_stated(revision):
+            advice.append(f"{model.name}: {how_to_state(revision)}")
+    return advice

@@ -1,0 +1,106 @@
+"""A dry run: the price of what is due. It needs no key, and leaves nothing."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from eyechart.core.files import MANIFEST
+from eyechart.core.records import Call, Registration
+from eyechart.core.schedules import ArmKey, Plan
+from eyechart.errors import InputError
+from eyechart.run.folder import read_journal
+from eyechart.run.models import ModelSpec
+from eyechart.run.plan import make_plan
+from eyechart.run.providers import cap_of
+from eyechart.run.record import Job, next_start
+from eyechart.run.reuse import Reuse
+from eyechart.run.state import State
+from eyechart.run.tokens import LONGEST_REPLY, input_tokens
+from eyechart.store.layouts import stored_registration
+from eyechart.summary.ranking import cost
+
+# Rules of thumb.
+REPLY_TOKENS = 50
+REASONING_TOKENS = 1500
+
+
+class Estimate(NamedTuple):
+    model: str
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None  # None without a price
+    cost_at_cap: float | None  # if every reply ran to its cap
+    batched: bool = False  # whether the costs are at the batch price
+
+
+def dry_run(job: Job, stored: Registration | None = None) -> tuple[Plan, list[Estimate]]:
+    """`stored` is the job's registration, if it can be read without being made."""
+    folder, intent, place = job
+    if place:
+        with tempfile.TemporaryDirectory() as scratch:
+            plan = make_plan(stored or place(Path(scratch)), intent, resolve=bool(intent.reuse))
+        state, models = State(plan), intent.models
+        reuse = Reuse(intent.reuse, state, lambda slot: {}) if intent.reuse else None
+    elif folder and not (folder / MANIFEST).exists():
+        journal = read_journal(stored_registration(folder))
+        state, (models, _, _, reuse) = journal.state, next_start(journal, intent)
+    else:
+        raise InputError(f"{folder} holds a finished study, so resuming would send nothing")
+    if reuse:  # into the state alone, where any place but 0 marks a reply
+        reuse.take(state, lambda kind, entry: state.apply(kind, entry, 1))
+    return state.plan, estimate(state, models)
+
+
+def estimate(state: State, models: Mapping[str, ModelSpec]) -> list[Estimate]:
+    """A ladder that has not ended counts as the most calls that it has left, at their mean cost."""
+    schedule, totals = state.plan.schedule, {name: Counter[str]() for name in models}
+    most: dict[str, int] = {}  # by adaptive source, the calls of one model and prompt
+    for arm in schedule.arms:
+        if schedule.registration.sources[arm.source].adaptive and arm.source not in most:
+            most[arm.source] = type(schedule)(schedule.registration, [arm]).most
+    for (name, source, _), left in _left(state, models).items():
+        calls = left["calls"]
+        if source in most:
+            calls = min(calls, most[source] - left["asked"]) if left["due"] or not left["asked"] else 0
+        totals[name].update({key: count * calls // (left["calls"] or 1) for key, count in left.items()})
+    estimates = []
+    for name, total in totals.items():
+        price, batched = models[name].settings.get("price"), models[name].batched
+        likely, at_cap = (
+            cost(price, total["input"], total[key], batched=batched) for key in ("output", "cap")
+        )
+        estimates.append(
+            Estimate(name, total["calls"], total["input"], total["output"], likely, at_cap, batched)
+        )
+    return estimates
+
+
+def _left(state: State, models: Mapping[str, ModelSpec]) -> dict[ArmKey, Counter[str]]:
+    """For each arm: the calls that may still be sent and their tokens, and how many were asked or are due."""
+    schedule, due = state.plan.schedule, state.due_slots()
+    by_arm: dict[ArmKey, Counter[str]] = defaultdict(Counter)
+    for case_id, (first, arms) in schedule.cases.items():
+        for offset, arm in arms.values():
+            call = Call(schedule.registration.cases[case_id], arm)
+            slots = [
+                slot
+                for slot in range(first + offset, first + offset + arm.reps)
+                if not state.is_settled(slot)
+            ]
+            calls = sum(not state.awaited.get(slot) for slot in slots)  # an open batch has the others
+            usual = REASONING_TOKENS if arm.prompt.reasoning else REPLY_TOKENS
+            cap = cap_of(arm.model.settings) or models[call.model].settings.get("max_tokens", LONGEST_REPLY)
+            by_arm[call.model, arm.source, call.prompt].update(
+                calls=calls,
+                asked=arm.reps - calls,
+                due=sum(due[slot] for slot in slots),
+                input=calls and calls * input_tokens(call),
+                output=calls * min(usual, cap),
+                cap=calls * cap,
+            )
+    return by_arm
