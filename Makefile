@@ -8,10 +8,11 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint bench
 
-# Register, record, verify and score the quick-start study in a new folder, then write its report.
+# Take three ladders of the exam in a new folder, on a model that needs no key or GPU, and write the report.
 run: $(VENV)/.run
-	@study=runs/quickstart-$$(date +%Y%m%d-%H%M%S); \
-	$(BIN)/python run.py -o $$study && $(BIN)/python -m eyechart report $$study -o $$study.html
+	@study=runs/exam-$$(date +%Y%m%d-%H%M%S); \
+	$(BIN)/python -m eyechart exam -c examples/short-exam.yaml -o $$study && \
+	$(BIN)/python -m eyechart report $$study -o $$study.html
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal --durations 10

@@ -18,7 +18,7 @@ _HOMES = {
     "generate import_study judge list_probes open pin plot publish register report run seal show verify",
     "core.records": "Prompt",
     "errors": "EyechartError",
-    "evaluation": "Probe Result Sample load_model load_probe",
+    "evaluation": "Probe Result Sample check load_model load_probe",
 }
 _NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = [name for name in _NAMES if name != "open"]  # `import *` must not hide the built-in

@@ -1,22 +1,29 @@
-"""The short way to ask one model one probe: `load_probe("counting").evaluate(model)`."""
+"""Using one probe by itself: `probe.evaluate(model)`, and `check(probe.sample(level, seed), reply)`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from eyechart.api import ScoredStudy, run
-from eyechart.core.records import Case
+from eyechart.core.protocols import PROTOCOLS
+from eyechart.core.records import Arm, Call, Case, Image, Model, Prompt, Response
+from eyechart.core.score import score
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
 from eyechart.probes.registry import load_probe
+from eyechart.rules import released_rules
 from eyechart.run.models import load_model
+from eyechart.sources.cases import checked, parts_of
+from eyechart.sources.from_probe import sample_targets
 from eyechart.summary.tally import Tally
 from eyechart.text import unknown
 
-__all__ = ["Probe", "Result", "Sample", "load_model", "load_probe"]
+__all__ = ["Probe", "Result", "Sample", "check", "load_model", "load_probe"]
+_released_rules = cache(released_rules)  # a training loop checks millions of replies
 
 
 @dataclass(frozen=True)
@@ -68,8 +75,25 @@ def evaluate(
     )
 
 
+def check(sample: Sample, reply: str) -> str:
+    """The outcome of a reply by the released rules, as a run would give it: correct, wrong or unreadable."""
+    if not isinstance(sample, Sample) or not isinstance(reply, str):
+        raise InputError("check takes a Sample, as probe.sample gives it, and a reply as text")
+    if sample.kind == "code":
+        raise InputError("this sample's probe scores in Python; call probe.score(sample, reply)")
+    pictures = sample.image if isinstance(sample.image, (list, tuple)) else [sample.image]
+    # Reading needs a picture's size alone, and that only for a point or a box in pixels.
+    images = [Image("", getattr(picture, "size", None)) for picture in pictures if picture is not None]
+    try:
+        case = checked(Case("", "", parts_of(images, sample.question), sample_targets(sample)))
+    except ValueError as error:
+        raise InputError(f"this sample cannot be checked: {error}") from None
+    arm = Arm(Model("", PROTOCOLS["local/2"], {}), "", Prompt("{question}"))
+    return score([Call(case, arm, response=Response(reply))], _released_rules())[0].outcome
+
+
 def _accuracies(tally: Tally, level_of: Callable[[Case], Any]) -> dict[Any, float | None]:
-    parts = tally.by(lambda call: level_of(call.case))
+    parts = tally.by(lambda call: None if call.case.practice else level_of(call.case))
     return {level: parts[level].accuracy for level in sorted(parts, key=lambda x: (isinstance(x, str), x))}
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from eyechart.analysis.analyse import Analysis
+    from eyechart.sources.redraw import Redrawn
 
 PathLike = Union[str, "os.PathLike[str]"]
 
@@ -55,6 +56,12 @@ class ScoredStudy:
     def reread(self) -> Score:
         """Its score by this release's rules, in place of the registered ones."""
         return Score(self.verified, self.score.name, self.code, reread=True)
+
+    def redraw(self) -> Redrawn:
+        """Draw its built-in probes' cases again. Raises EvidenceError if an answer or a pixel differs."""
+        from eyechart.sources.redraw import check_redrawn
+
+        return check_redrawn(self.verified.registration)
 
     def calls(self) -> DataFrame:
         """A row for each planned call."""

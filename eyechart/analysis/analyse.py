@@ -164,7 +164,7 @@ def _curve(curve: Curve) -> Json:
         "curve": [
             {"level": level, "accuracy": share} for level, share in zip(curve.fit.ladder, fit.curve or ())
         ],
-        **{key: getattr(fit, key) for key in ("threshold", "interval", "unit", "beyond", "fits")},
+        **{key: getattr(fit, key) for key in ("threshold", "interval", "unit", "beyond", "fits", "verdict")},
         "reason": threshold_text(fit) if fit.threshold is None else None,
         "clean": curve.clean and _brief(curve.clean),
     }

@@ -18,7 +18,7 @@ from eyechart.summary.export import call_json, study_json
 from eyechart.summary.markup import html_list, html_table, html_text
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally, group_key
-from eyechart.summary.thresholds import threshold_text
+from eyechart.summary.thresholds import ladder_identity, threshold_text
 from eyechart.summary.wording import (
     accuracy_text,
     could_reverse,
@@ -256,7 +256,10 @@ def compare(
     shared = {key(each.call) for each in offered[0]} & {key(each.call) for each in offered[1]}
     thresholds = _paired_thresholds(a, b, adaptive)
     if not shared and not thresholds and adaptive:
-        raise InputError("the two sides have no finished ladder in common, and no other case")
+        raise InputError(
+            "the two sides have no finished ladder in common, and no other case; "
+            "ladders are alike only if their probes, versions and options are"
+        )
     if not shared and not thresholds:
         raise InputError("the two sides have no case in common: none has the same image, question and answer")
     if not shared and margin is not None:
@@ -324,7 +327,7 @@ def _gate_json(result: Comparison) -> Json:
 
 
 def _thresholds_json(paired: PairedThresholds) -> Json:
-    keys = ("model", "prompt", "threshold", "interval", "calls", "beyond")
+    keys = ("model", "prompt", "threshold", "interval", "calls", "beyond", "verdict")
     a, b = ({key: getattr(side.fit, key) for key in keys} for side in paired[:2])
     gap, fit = paired.difference, paired.a.fit
     return {
@@ -411,7 +414,7 @@ def _paired_thresholds(a: Side, b: Side, adaptive: Set[str]) -> tuple[PairedThre
         if adaptive or side.score.copies:
             for (model, source, prompt), curve in curves(side.score).items():
                 if side.has(model, prompt) and (source in adaptive or curve.of):
-                    yield (source, curve.fit.difficulty, condition(curve.calls.scored[0].call)), curve
+                    yield (ladder_identity(curve.source), condition(curve.calls.scored[0].call)), curve
 
     condition = condition_key(_calls(a), _calls(b))
     pairs = [

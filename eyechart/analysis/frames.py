@@ -192,6 +192,7 @@ def thresholds_frame(analysis: Analysis) -> DataFrame:
         "interval": "object",
         "calls": "int64",
         "beyond": "object",
+        "verdict": TEXT,
     }
     records = [
         {**vars(group), **{name: getattr(group.curve.fit, name) for name in types}}

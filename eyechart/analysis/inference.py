@@ -24,6 +24,7 @@ from eyechart.analysis.results import ALPHA, UNKNOWN, Curve
 from eyechart.core.records import Call, Scored
 from eyechart.summary.intervals import Z, effective_size
 from eyechart.summary.tally import Tally
+from eyechart.summary.thresholds import ladder_identity
 from eyechart.summary.wording import could_reverse
 
 Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
@@ -172,7 +173,9 @@ def threshold_difference(a: Curve, b: Curve) -> ThresholdDifference | None:
     """
     ladder = a.joint_ladder(b)
     first, second = a.fit.rungs(ladder), b.fit.rungs(ladder)
-    if first is None or second is None or a.harder != b.harder or len(ladder) < 2:
+    if first is None or second is None or ladder_identity(a.source) != ladder_identity(b.source):
+        return None
+    if len(ladder) < 2:
         return None
     sign = 1 if first[1] > second[1] else -1
     (easier, strong, _), (_, weak, harder) = (first, second)[::sign]

@@ -25,6 +25,7 @@ VERDICTS = {
     "threshold": "Sees up to a limit",
     "guessing": "Not shown to beat guessing",
     "easiest": "Fails the easiest level",
+    "not_followed": "Did not follow the question",
     "unknown": "Not measured",
 }
 
@@ -85,7 +86,10 @@ def _card_line(task: str, group: Group) -> CardLine:
         return CardLine(group, task, "unknown", "", "it has fewer than three levels", None)
     fit = curve.fit
     verdict = fit.beyond or ("unknown" if fit.threshold is None else "threshold")
+    if fit.verdict == "not_followed":
+        return CardLine(group, task, fit.verdict, "", fit.reason or "", None)
     ladder = f"{curve.fit.axis}: from {curve.fit.ladder[0]:g} to {curve.fit.ladder[-1]:g}"
+    ladder += f"; a custom ladder, on which guessing gives {fit.floor:.0%}" * fit.custom
     return CardLine(group, task, verdict, threshold_text(fit), ladder, curve.fit.reach)
 
 

@@ -17,7 +17,7 @@ from eyechart.summary.markup import html_list, html_text
 from eyechart.summary.ranking import Accuracy, weighted_accuracy
 from eyechart.summary.score import Score
 from eyechart.summary.tally import GroupKey, Tally
-from eyechart.summary.thresholds import Threshold
+from eyechart.summary.thresholds import Threshold, ladder_identity, with_a_level
 from eyechart.summary.wording import (
     NO_FINDINGS,
     OBSERVATIONS_NOTE,
@@ -109,7 +109,7 @@ class Curve:
     @cached_property
     def levels(self) -> dict[float, Tally]:
         """Those that were asked, in rising order. Where the fit puts levels into bins, these are its bins."""
-        calls = self.calls
+        calls = with_a_level(self.source, self.calls)
         in_order = iter(
             sorted(calls, key=lambda each: self.source.level(each.call.case), reverse=self.harder == "lower")
         )
@@ -125,7 +125,7 @@ class Curve:
 def curves(score: Score) -> dict[GroupKey, Curve]:
     """By model, source and prompt."""
     tallies, found = {**score.copies, **score.groups}, {}
-    for fit in score.thresholds:
+    for fit in (fit for fit in score.thresholds if fit.verdict != "incomplete"):
         source, key = score.study.registration.sources[fit.source], (fit.model, fit.source, fit.prompt)
         clean = score.groups.get((fit.model, fit.probe, fit.prompt)) if fit.probe != fit.source else None
         found[key] = Curve(fit, source, tallies[key], clean)
@@ -315,12 +315,15 @@ def by_probe(groups: Iterable[Group]) -> dict[str, list[Group]]:
 
 
 def by_task(groups: Iterable[Group]) -> dict[str, list[Group]]:
-    """By probe, and by prompt where a probe has several."""
+    """By probe, and by prompt where a probe has several. Unlike ladders of one name go by their studies."""
     members = list(groups)
     names = task_names(group.key for group in members)
-    tasks: dict[str, list[Group]] = {name: [] for name in names.values()}
-    for group in members:
-        tasks[names[group.probe, group.prompt]].append(group)
+    tasks: dict[str, list[Group]] = {}
+    for task, name in names.items():
+        own = [group for group in members if (group.probe, group.prompt) == task]
+        kinds = grouped(own, lambda group: str(group.by_level and ladder_identity(group.source)))
+        for alike in kinds.values():
+            tasks[f"{name} of {alike[0].study}" if len(kinds) > 1 else name] = alike
     return tasks
 
 

@@ -119,6 +119,10 @@ def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Curve | None], series: S
             panel.plot([low, high], [row, row], color=colour, linewidth=1.1, solid_capstyle="butt")
             marker = {"easiest": "<", "hardest": ">"}.get(beyond or "", "o")
             panel.plot(at, row, marker, color=colour, markersize=4.6, mec="white", mew=0.5, clip_on=False)
+        elif curve.fit.verdict == "not_followed":
+            panel.text(
+                last / 2, row, "did not follow the question", ha="center", va="center", size=5.5, c=GREY
+            )
         ink = GREY if curve.fit.threshold is None else "black"
         place: Look = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
         panel.annotate(_brief(curve), (1, row), (5, 0), va="center", size=6.5, color=ink, **place)
@@ -126,7 +130,7 @@ def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Curve | None], series: S
     ticks = sorted({round(last * step / steps) for step in range(steps + 1)})
     panel.set_xticks(ticks, [fitted_text(ladder[tick]) for tick in ticks])
     panel.set_xlim(0, last)
-    panel.set_title(wrapped(task, 22, 2), pad=10.5)
+    panel.set_title(wrapped(task + " (custom)" * first.fit.custom, 22, 2), pad=10.5)
     axis = wrapped(first.fit.axis, 34, 1)
     panel.annotate(axis, (0, 1), (0, 2.5), "axes fraction", "offset points", size=6, color=GREY)
 
@@ -135,6 +139,8 @@ def _brief(curve: Curve) -> str:
     fit = curve.fit
     if fit.threshold is not None:
         return fitted_text(fit.threshold)
+    if fit.verdict == "not_followed":
+        return ""
     if fit.beyond is None:
         return "none"
     end = curve.fit.ladder[-1 if fit.beyond == "hardest" else 0]
@@ -202,10 +208,10 @@ def _draw_series(panel: Axes, lines: Sequence[_Series]) -> None:
             moved = [level + aside * (levels[-1] - levels[0]) for level in tallies]
         points = dict(zip(moved, tallies.values()))
         joined = curve.fit.threshold is None
-        if curve.adaptive:  # most levels have a call or two, whose bars would fill the panel
+        if curve.adaptive and points:  # most levels have a call or two, whose bars would fill the panel
             shares, sizes = zip(*((tally.accuracy, 1.5 * tally.planned) for tally in points.values()))
             panel.scatter(moved, shares, sizes, alpha=0.6, linewidths=0, **line.look)
-        else:
+        elif points:
             draw_points(panel, points, {**line.look, "markersize": 3, "linewidth": 0.5}, joined=joined)
         _draw_fit(panel, line)
         if curve.clean and curve.clean.accuracy is not None:

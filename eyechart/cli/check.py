@@ -29,6 +29,12 @@ def fetch_command(args: Namespace) -> int:
 
 
 def verify_flags(parser: ArgumentParser) -> None:
+    _study_flags(parser)
+    about = "draw the built-in probes' cases again, and compare their pixels and answers; needs the install"
+    parser.add_argument("--redraw", action="store_true", help=about)
+
+
+def _study_flags(parser: ArgumentParser) -> None:
     add_studies(parser, "*")
     about = "look on the Hub for the registration that a study says was published before its run"
     parser.add_argument("--check-preregistration", action="store_true", help=about)
@@ -39,7 +45,7 @@ def verify_command(args: Namespace) -> int:
 
 
 def score_flags(parser: ArgumentParser) -> None:
-    verify_flags(parser)
+    _study_flags(parser)
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print a JSON object a study")
     form.add_argument("--calls", action="store_true", help="print a JSON line a call")
@@ -84,7 +90,13 @@ def _verify(args: Namespace, name: api.StudyLike) -> int:
     if registration.imported:
         print("  cannot apply, as an import has no requests or images: image digests, and each request's")
         print("  prompt and image against its case")
-    if unanswered := sum(call.reply is None for call in study.calls):
+    if args.redraw:
+        redrawn = opened.redraw()
+        cases, images = counted(redrawn.cases, "case"), counted(redrawn.images, "image")
+        print(f"  drawn again: the answers of {cases} and the pixels of {images} are the probes' own")
+        for source, why in redrawn.unchecked.items():
+            print(printable(f"  not drawn again: {source}, since {why}"))
+    if unanswered := sum(call.reply is None and not call.given_up for call in study.calls):
         print(f"  incomplete: no reply to {counted(unanswered, 'call')}")
     return 3 if unanswered and study.contents.stage == "journal" else 0
 

@@ -14,22 +14,22 @@ from PIL import Image, ImageDraw
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import laddered
+from eyechart.probes.kit.design import laddered, offered
 from eyechart.probes.kit.stencil import Layer, inked
 
 TURNS = {"up": 90, "down": 270, "left": 180, "right": 0}  # anticlockwise, of a ring that opens to the right
-CANVASES = (512, 1024, 2048)
 SPAN = 9  # gaps across a ring and its bars
 WORDINGS = (
-    "Which way does the gap in the ring face: up, down, left or right?",
-    "The black ring has one opening. Does it point up, down, left or right?",
-    "In which direction is the C-shaped ring open: up, down, left or right?",
+    "Which way does the gap in the ring face: {}?",
+    "The black ring has one opening. Does it point {}?",
+    "In which direction is the C-shaped ring open: {}?",
 )
 
 
 class Acuity(Probe):
     name = "acuity"
     summary = "which way a ring with a gap opens"
+    version = 2
     kind = "choice"
     default_n = 336
     prompts = asking("with one word")
@@ -42,8 +42,8 @@ class Acuity(Probe):
     def __init__(
         self,
         levels: Sequence[float | str] | None = None,
-        crowded: bool | Sequence[bool] = (False, True),
-        canvas: int | Sequence[int] = CANVASES,
+        crowded: bool | Sequence[bool] = False,
+        canvas: int | Sequence[int] = 512,
         **others: object,
     ) -> None:
         super().__init__(levels, **others)
@@ -59,14 +59,14 @@ class Acuity(Probe):
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell, question in laddered(
+        for cell, wording in laddered(
             n, rng, WORDINGS, opens=list(TURNS), gap_px=self.levels, canvas=self.canvas, crowded=self.crowded
         ):
             free = (cell["canvas"] - _side(cell["gap_px"])) // 2
             x, y = (free + rng.randint(-min(free, 64), min(free, 64)) for _ in "xy")
             yield Sample(
                 image=partial(_draw, cell["opens"], cell["gap_px"], cell["crowded"], cell["canvas"], (x, y)),
-                question=question,
+                question=wording.format(offered(rng, list(TURNS))),
                 answer=cell["opens"],
                 options=tuple(TURNS),
                 factors=cell,

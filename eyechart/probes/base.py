@@ -6,10 +6,10 @@ import copy
 import math
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from eyechart.core.records import Prompt as Prompt
 from eyechart.errors import InputError
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     Drawing = Image | Callable[[], Image | Sequence[Image]]
+
+AnyProbe = TypeVar("AnyProbe", bound="Probe")
+_SAMPLE_TRIES = 1000  # cases that are made in search of one at a level
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Sample:
     lures: dict[str, list[Any]] = field(default_factory=dict)
     system: str | None = None  # sent after the prompt's own system prompt
     cluster: str | None = None  # shared by samples that are not independent of each other
+    coordinates: str | None = None  # for a box or a point, those that the question asks for; else the probe's
 
     def __post_init__(self) -> None:
         if not isinstance(self.factors, Mapping):
@@ -73,6 +77,7 @@ class Probe:
 
     name: str = ""
     summary: str = ""
+    version: int = 1  # of a built-in probe: it rises whenever a seed would give other cases
     kind: str = ""
     default_n: int = 100
     paired: bool = False  # n then counts pairs
@@ -107,11 +112,37 @@ class Probe:
         """`n` samples, or pairs of them; the same for the same seed."""
         raise InputError(f"probe {type(self).__name__} has no generate(n, seed) method")
 
+    def practice(self, n: int, seed: int) -> Iterable[Sample]:
+        """Samples that ask the same question, in every wording, with no demand on sight.
+
+        An adaptive run begins with a few of them. If there are none, it takes some at the easiest level.
+        """
+        return ()
+
+    def sample(self, level: float | None = None, seed: int = 0) -> Sample:
+        """One case with its picture drawn, which `eyechart.check` can mark. Any level, if none is given."""
+        wanted = () if level is None else self._checked_levels([level])
+        for sample in (self.at_levels(wanted) if wanted else self).generate(_SAMPLE_TRIES, seed):
+            if not wanted or sample.factors.get(self.difficulty or "") in wanted:
+                return replace(self.completed(sample), image=_drawn(sample.image))
+        raise InputError(f"probe {self.name} gives no sample{f' at the level {level}' * bool(wanted)}")
+
+    def completed(self, sample: Sample) -> Sample:
+        """The sample with the kind and the coordinates that it leaves to its probe."""
+        kind = "code" if hasattr(self, "score") else sample.kind or self.kind
+        return replace(
+            sample, kind=kind, coordinates=sample.coordinates or getattr(self, "coordinates", None)
+        )
+
     def on_ladder(self) -> Probe:
         """The probe that an adaptive run draws its pool from. Its `levels` are the rungs, easiest first."""
         rungs = self.levels if self.has_own_levels else self.ladder or self.levels
+        return self.at_levels(sorted(rungs, reverse=self.harder == "lower"))
+
+    def at_levels(self: AnyProbe, levels: Iterable[Any]) -> AnyProbe:
+        """A copy that sweeps these levels."""
         probe = copy.copy(self)
-        vars(probe)["levels"] = tuple(sorted(rungs, reverse=self.harder == "lower"))
+        vars(probe)["levels"] = tuple(levels)
         return probe
 
     @property
@@ -145,3 +176,8 @@ class Probe:
                 f"from {low:g} to {high:g}, not {printable(repr(levels), 80)}"
             )
         return tuple(dict.fromkeys(int(value) if value.is_integer() else value for value in values))
+
+
+def _drawn(image: Any) -> Any:
+    image = image() if callable(image) else image
+    return list(map(_drawn, image)) if isinstance(image, (list, tuple)) else image

@@ -12,23 +12,24 @@ from functools import cache, partial
 from PIL import Image, ImageDraw
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import arranged, laddered
-from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, canvas
+from eyechart.probes.kit.design import arranged, laddered, offered
+from eyechart.probes.kit.flat import INDEX, NAMED, canvas
 from eyechart.probes.kit.pen import font
 
 WIDTH, HEIGHT = 448, 344
 LEFT, ZERO, ACROSS = 52, 324, 384  # the axes meet at (LEFT, ZERO)
 LOWEST, HIGHEST, TICK = 12, 300, 50
 WORDINGS = (
-    f"In this bar chart, which colored bar has the value {{}}: {WHICH}?",
-    f"Read the colored bars against the axis. Which one reaches exactly {{}}: {WHICH}?",
-    f"One of the chart's colored bars shows {{}}. Is it {WHICH}?",
+    "In this bar chart, which colored bar has the value {value}: {colours}?",
+    "Read the colored bars against the axis. Which one reaches exactly {value}: {colours}?",
+    "One of the chart's colored bars shows {value}. Is it {colours}?",
 )
 
 
 class Chart(Probe):
     name = "chart"
     summary = "which bar of a chart has a given value"
+    version = 2
     kind = "choice"
     default_n = 312
     prompts = asking("with one word")
@@ -50,7 +51,7 @@ class Chart(Probe):
             bars += [("grey", rng.randint(LOWEST, HIGHEST)) for _ in range(cell["bars"] - 4)]
             yield Sample(
                 image=partial(_draw, rng.sample(bars, len(bars))),
-                question=wording.format(bars[rank - 1][1]),
+                question=wording.format(value=bars[rank - 1][1], colours=offered(rng, NAMED)),
                 answer=cell["colour"],
                 options=NAMED,
                 factors=cell,

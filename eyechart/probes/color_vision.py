@@ -24,9 +24,9 @@ LIGHTNESS = (58, 67, 76)
 PITCH = 16
 FIGURE_DOTS = 80
 WORDINGS = (
-    "Which digit do the colored dots form: 2, 3, 4, 5, 6 or 7?",
-    "One of the digits 2, 3, 4, 5, 6 and 7 is hidden in this plate of dots. Which is it?",
-    "What number is shown in this color vision test: 2, 3, 4, 5, 6 or 7?",
+    "Which digit do the colored dots form?",
+    "A digit is hidden in this plate of dots. Which is it?",
+    "What number is shown in this color vision test?",
 )
 _LOWER = {"4": -12, "7": 24}  # px, to bring the weight of these digits to the middle
 _ROWS = SIZE // PITCH
@@ -43,6 +43,7 @@ _XYZ_TO_RGB = ((3.2406, -1.5372, -0.4986), (-0.9689, 1.8758, 0.0415), (0.0557, -
 class ColorVision(Probe):
     name = "color_vision"
     summary = "the digit in a plate of coloured dots"
+    version = 2
     kind = "choice"
     default_n = 336
     prompts = asking("with one digit")

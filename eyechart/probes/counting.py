@@ -15,24 +15,22 @@ from random import Random
 from PIL import Image
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import crossed, laddered, listed, without
+from eyechart.probes.kit.design import crossed, laddered, without
 from eyechart.probes.kit.scene import COLOURS, SIZE, Scene, Shape, any_shape, mask_of, radius_for, scatter
 from eyechart.probes.kit.stencil import Layer, inked
 
 CLUTTER = 4
 FORMS = ("circle", "square", "triangle")
-BAND = 5  # the counts on one rung
-ROOM = 25  # the side of the least area that a ladder gives each shape; the picture grows to keep it
-WORDINGS = (
-    "How many {things} are there: {counts}?",
-    "Count the {things}. Are there {counts}?",
-    "The picture shows {counts} {things}. What is their exact number?",
-)
+SIDE = 512  # of a ladder's canvas
+RADII = (4, 8)  # in pixels: the least and the largest radius of a ladder's shapes
+DARK = ("red", "green", "blue", "purple")  # colours in which such small shapes stand out on white
+WORDINGS = ("How many {} are there?", "Count the {}.", "What is the number of {} in the picture?")
 
 
 class Counting(Probe):
     name = "counting"
     summary = "how many shapes of one kind there are"
+    version = 2
     kind = "count"
     default_n = 500
     prompts = asking("with a number")
@@ -75,30 +73,31 @@ class Counting(Probe):
 
 
 class CountingBands(Probe):
-    """A rung is five counts, named in the question. A rung of one count would give its answer away."""
+    """A rung is three neighbouring counts. On a rung of one count, a model's favourite number would pass."""
 
     name, summary, kind, prompts = Counting.name, Counting.summary, Counting.kind, Counting.prompts
     difficulty = "about"  # the middle count
     unit = "objects"
-    guess = Fraction(1, BAND)
-    levels = ladder = (3, 4, 7, 10, 15, 23, 35, 52, 78, 117, 176, 265, 400, 600, 900)
+    guess = Fraction(0)
+    levels = ladder = (2, 3, 4, 6, 9, 13, 19, 28, 41, 61, 90, 134, 200, 300)
 
-    def generate(self, n: int, seed: int) -> Iterator[Sample]:
+    def generate(self, n: int, seed: int, scale: float = 1) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell, wording in laddered(n, rng, WORDINGS, place=range(BAND), about=self.levels, shape=FORMS):
-            least = max(cell["about"] - BAND // 2, 0)
-            count = least + cell["place"]
-            # Size falls with the count more slowly than equal area needs, and varies far more by chance.
-            side = max(SIZE, round(ROOM * math.sqrt(least + BAND)))
-            radius = 0.17 * side / math.sqrt(least + BAND)
-            radius *= (max(least, 1) / max(count, 1)) ** (1 / 3) * 2 ** -rng.random()
-            shape = Shape(rng.choice(list(COLOURS)), cell["shape"], round(4 * radius) / 4)
+        for cell, wording in laddered(n, rng, WORDINGS, place=range(3), about=self.levels, shape=FORMS[:2]):
+            count = max(cell["about"], 1) - 1 + cell["place"]
+            # Within a rung, size falls with the count more slowly than equal area needs.
+            radius = scale * RADII[0] * (RADII[1] / RADII[0]) ** rng.random()
+            radius *= (max(cell["about"], 1) / max(count, 1)) ** (1 / 3)
+            shape = Shape(rng.choice(DARK), cell["shape"], round(4 * radius) / 4)
             yield Sample(
-                image=partial(_draw_strewn, shape, count, side, rng.getrandbits(32)),
-                question=wording.format(things=f"{shape.name}s", counts=listed(range(least, least + BAND))),
+                image=partial(_draw_strewn, shape, count, rng.getrandbits(32)),
+                question=wording.format(f"{shape.name}s"),
                 answer=count,
                 factors=without(cell, "place"),
             )
+
+    def practice(self, n: int, seed: int) -> Iterator[Sample]:
+        return self.at_levels([2]).generate(n, seed, scale=5)
 
 
 def _shared_out(rng: Random, count: int, total: float) -> list[float]:
@@ -120,15 +119,15 @@ def _grid(rng: Random, shapes: list[Shape]) -> list[Shape]:
     ]
 
 
-def _draw_strewn(shape: Shape, count: int, side: int, seed: int) -> Image.Image:
+def _draw_strewn(shape: Shape, count: int, seed: int) -> Image.Image:
     """Copies of a shape at random places, 2 px apart at least. It is quicker than `scatter` for many."""
     mask, chance = mask_of(shape._replace(colour="")), Random(seed).random
     stamp = inked(mask.size, [Layer(COLOURS[shape.colour], mask)], shades=3)
-    image, taken = Image.new("P", (side, side)), Image.new("L", (side, side))
+    image, taken = Image.new("P", (SIDE, SIDE)), Image.new("L", (SIDE, SIDE))
     image.putpalette(stamp.getpalette() or ())
     across, down = mask.width + 2, mask.height + 2
     while count:
-        x, y = 2 + int(chance() * (side - across - 2)), 2 + int(chance() * (side - down - 2))
+        x, y = 2 + int(chance() * (SIDE - across - 2)), 2 + int(chance() * (SIDE - down - 2))
         if not taken.getpixel((x, y)):
             taken.paste(1, (x - across + 1, y - down + 1, x + across, y + down))
             image.paste(stamp, (x, y, x + across - 2, y + down - 2))

@@ -14,24 +14,25 @@ from PIL import Image
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import arranged, laddered
-from eyechart.probes.kit.flat import NAMED, WHICH, canvas, square
+from eyechart.probes.kit.design import arranged, laddered, offered
+from eyechart.probes.kit.flat import NAMED, canvas, square
 from eyechart.probes.kit.geometry import Corner
 
 QUARTER, BORDER = 116, 8
 PANEL = 2 * (QUARTER + BORDER)
 PLACES = ("top left", "top right", "bottom left", "bottom right")
-CLUTTER = (1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 5, 7, 7, 9, 12)  # the sides of the other squares
+CLUTTER = (*[1] * 70, *[2] * 30, *[3] * 10, 4, 4, 5, 5, 7, 7, 9, 12)  # the sides of the other squares
 WORDINGS = (
-    f"The two {{views}} differ in one place. On which background color is the difference: {WHICH}?",
-    f"One black square has moved between the two {{views}}. Which color is behind it: {WHICH}?",
-    f"Compare the two {{views}}. Which colored area is not the same in both: {WHICH}?",
+    "The two {views} differ in one place. On which background color is the difference: {colours}?",
+    "One black square has moved between the two {views}. Which color is behind it?",
+    "Compare the two {views}. Which colored area is not the same in both: {colours}?",
 )
 
 
 class Difference(Probe):
     name = "difference"
     summary = "where two pictures differ"
+    version = 2
     kind = "choice"
     default_n = 312
     prompts = asking("with one word")
@@ -50,29 +51,36 @@ class Difference(Probe):
             raise InputError(f"probe {self.name}: separate must be true or false")
         self.separate = separate
 
-    def generate(self, n: int, seed: int) -> Iterator[Sample]:
+    def generate(self, n: int, seed: int, clutter: Sequence[int] = CLUTTER) -> Iterator[Sample]:
         rng = self.random(seed)
-        draw = _panels if self.separate else _side_by_side
+        draw, views = (_panels, "images") if self.separate else (_side_by_side, "panels")
         for cell, wording in laddered(n, rng, WORDINGS, colour=NAMED, size_px=self.levels, place=PLACES):
             place = PLACES.index(cell["place"])
             colours = arranged(rng, NAMED, cell["colour"], place)
             yield Sample(
-                image=partial(draw, colours, place, cell["size_px"], rng.getrandbits(32)),
-                question=wording.format(views="images" if self.separate else "panels"),
+                image=partial(draw, colours, place, cell["size_px"], clutter, rng.getrandbits(32)),
+                question=wording.format(views=views, colours=offered(rng, NAMED)),
                 answer=cell["colour"],
                 options=NAMED,
                 factors=cell,
             )
 
+    def practice(self, n: int, seed: int) -> Iterator[Sample]:
+        return self.at_levels([44]).generate(n, seed, clutter=())
 
-def _side_by_side(colours: Sequence[str], changed: int, size: int, seed: int) -> Image.Image:
+
+def _side_by_side(
+    colours: Sequence[str], changed: int, size: int, clutter: Sequence[int], seed: int
+) -> Image.Image:
     image = canvas(2 * PANEL + 2 * BORDER, PANEL)
-    for left, panel in zip((0, PANEL + 2 * BORDER), _panels(colours, changed, size, seed)):
+    for left, panel in zip((0, PANEL + 2 * BORDER), _panels(colours, changed, size, clutter, seed)):
         image.paste(panel, (left, 0))
     return image
 
 
-def _panels(colours: Sequence[str], changed: int, size: int, seed: int) -> list[Image.Image]:
+def _panels(
+    colours: Sequence[str], changed: int, size: int, clutter: Sequence[int], seed: int
+) -> list[Image.Image]:
     rng = Random(seed)
     panels = [canvas(PANEL, PANEL), canvas(PANEL, PANEL)]
     for place, colour in enumerate(colours):
@@ -81,7 +89,7 @@ def _panels(colours: Sequence[str], changed: int, size: int, seed: int) -> list[
         here = there = (0, 0)
         while _touch(here, size, there, size):
             here, there = _anywhere(rng, size), _anywhere(rng, size)
-        for side in CLUTTER:
+        for side in clutter:
             corner = here
             while _touch(corner, side, here, size) or _touch(corner, side, there, size):
                 corner = _anywhere(rng, side)

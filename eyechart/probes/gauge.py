@@ -14,7 +14,7 @@ from typing import NamedTuple
 from PIL import Image, ImageChops
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import crossed, laddered, listed, without
+from eyechart.probes.kit.design import crossed, laddered, offered, without
 from eyechart.probes.kit.dial import CENTRE, FACE, SIZE, Dial, Look, any_look
 from eyechart.probes.kit.geometry import Point, polar
 from eyechart.probes.kit.pen import INK
@@ -54,6 +54,7 @@ SCALES = {
 class Gauge(Probe):
     name = "gauge"
     summary = "the reading of a needle on a dial"
+    version = 2
     kind = "number"
     default_n = 300
     prompts = asking("with a number")
@@ -95,7 +96,7 @@ class OneOfFourReadings(Probe):
     harder = "lower"
     unit = "% of the scale"
     guess = Fraction(1, 4)
-    levels = ladder = (24, 13, 7, 4, 2.1, 1.2, 0.6, 0.35, 0.19, 0.1, 0.057, 0.03, 0.017, 0.009, 0.005)
+    levels = ladder = (24, 15, 10, 6, 4, 2.4, 1.5, 1, 0.6, 0.4, 0.24, 0.15)  # the last moves the tip a pixel
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
@@ -112,7 +113,7 @@ class OneOfFourReadings(Probe):
             shown.add((step, reading))
             yield Sample(
                 image=partial(_draw_plain, reading / TOP),
-                question=wording.format(options=listed(f"{option:.{digits}f}" for option in options)),
+                question=wording.format(options=offered(rng, [f"{option:.{digits}f}" for option in options])),
                 answer=reading,
                 tolerance=f"{0.49 * step:g}",
                 factors=cell,

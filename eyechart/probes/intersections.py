@@ -1,4 +1,4 @@
-"""Intersections: how often two zigzag lines cross. A rung is five counts, named in the question.
+"""Intersections: how often two zigzag lines cross. A rung is three neighbouring counts.
 
 Every case of a rung has as many stretches, and in each stretch the lines either cross clearly or stay apart.
 Long lines run back and forth in rows.
@@ -15,43 +15,41 @@ from random import Random
 from PIL import Image, ImageDraw
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import laddered, listed, without
+from eyechart.probes.kit.design import laddered, without
 from eyechart.probes.kit.flat import INDEX, canvas
 from eyechart.probes.kit.geometry import Point
 
-BAND = 5  # the counts on one rung
-BY_TWOS = 10  # from here they are all odd or all even, since the lines' ends show which a count is
 WIDTH, HEIGHT = 512, 384
 SHORTEST = 18  # pixels of a stretch; the picture grows to keep it
 ROW = 2.4  # the distance between rows, in stretches
 WORDINGS = (
-    "How many times do the red and blue lines cross: {counts}?",
-    "Count the points where the two lines intersect. Are there {counts}?",
-    "The red line crosses the blue line {counts} times. How many times?",
+    "How many times do the red and blue lines cross?",
+    "Count the points where the two lines intersect.",
+    "How often does the red line cross the blue line?",
 )
 
 
 class Intersections(Probe):
     name = "intersections"
     summary = "how often two lines cross"
+    version = 2
     kind = "count"
     default_n = 350
     prompts = asking("with a number")
     difficulty = "about"  # the middle count
     unit = "crossings"
-    guess = Fraction(1, BAND)
-    levels = ladder = (3, 4, 7, 10, 14, 21, 32, 47, 70, 104, 154, 228, 337, 500)
+    guess = Fraction(0)
+    levels = ladder = (2, 3, 4, 6, 8, 11, 15, 21, 29, 40, 55, 76)  # the most that fit the canvas
     level_range = (2, 500)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell, wording in laddered(n, rng, WORDINGS, place=range(BAND), about=self.levels):
-            step = 2 if cell["about"] >= BY_TWOS else 1
-            counts = [cell["about"] + step * (place - BAND // 2) for place in range(BAND)]
+        for cell, question in laddered(n, rng, WORDINGS, place=range(3), about=self.levels):
+            count = cell["about"] - 1 + cell["place"]
             yield Sample(
-                image=partial(_draw, counts[cell["place"]], round(1.5 * counts[-1]), rng.getrandbits(32)),
-                question=wording.format(counts=listed(counts)),
-                answer=counts[cell["place"]],
+                image=partial(_draw, count, round(1.5 * (cell["about"] + 1)), rng.getrandbits(32)),
+                question=question,
+                answer=count,
                 factors=without(cell, "place"),
             )
 

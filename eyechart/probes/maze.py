@@ -15,16 +15,16 @@ from random import Random
 from PIL import Image, ImageDraw
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import arranged, laddered
-from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, canvas
+from eyechart.probes.kit.design import arranged, laddered, offered
+from eyechart.probes.kit.flat import INDEX, NAMED, canvas
 
-EXIT, MARGIN, WIDEST = 24, 32, 368  # in pixels: an exit's depth, the border, and a maze of few cells
-PITCH = 5  # the least width of a cell with its wall; the picture grows to keep it
+EXIT, MARGIN, SIDE = 24, 32, 512  # in pixels: an exit's depth, the border, and the least canvas
+PITCH, PRACTICE_PITCH = 10, 96  # the width of a cell with its wall
 SIDES = ("top", "right", "bottom", "left")
 WORDINGS = (
-    f"Without crossing a wall, which exit of the maze can be reached from the black dot: {WHICH}?",
-    f"Only one colored exit is connected to the black dot in the middle of the maze. Is it {WHICH}?",
-    f"Start at the black dot and follow the white corridors. At which color can you get out: {WHICH}?",
+    "Without crossing a wall, which exit of the maze can be reached from the black dot: {}?",
+    "Only one colored exit is connected to the black dot in the middle of the maze. What color is it?",
+    "Start at the black dot and follow the white corridors. At which color can you get out: {}?",
 )
 _RUN = 8  # steps that a dead end grows before another branches off
 _OPEN, _WALL = INDEX["white"], INDEX["grey"]
@@ -33,26 +33,30 @@ _OPEN, _WALL = INDEX["white"], INDEX["grey"]
 class Maze(Probe):
     name = "maze"
     summary = "which exit of a maze can be reached"
+    version = 2
     kind = "choice"
     default_n = 312
     prompts = asking("with one word")
     difficulty = "width"
     unit = "cells"
-    levels = ladder = (3, 4, 6, 9, 12, 18, 25, 36, 52, 74, 105, 150)
+    levels = ladder = (3, 4, 5, 7, 9, 11, 14, 18, 22, 28, 35, 44)  # the most that fit the canvas
     level_range = (3, 150)
 
-    def generate(self, n: int, seed: int) -> Iterator[Sample]:
+    def generate(self, n: int, seed: int, pitch: int = PITCH) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell, question in laddered(n, rng, WORDINGS, colour=NAMED, width=self.levels, side=SIDES):
+        for cell, wording in laddered(n, rng, WORDINGS, colour=NAMED, width=self.levels, side=SIDES):
             side = SIDES.index(cell["side"])
             colours = arranged(rng, NAMED, cell["colour"], side)
             yield Sample(
-                image=partial(_draw, cell["width"], colours, side, rng.getrandbits(32)),
-                question=question,
+                image=partial(_draw, cell["width"], pitch, colours, side, rng.getrandbits(32)),
+                question=wording.format(offered(rng, NAMED)),
                 answer=cell["colour"],
                 options=NAMED,
                 factors=cell,
             )
+
+    def practice(self, n: int, seed: int) -> Iterator[Sample]:
+        return self.at_levels([3]).generate(n, seed, PRACTICE_PITCH)
 
 
 class _Plan:
@@ -144,17 +148,16 @@ class _Plan:
         self.tiles[one] = self.tiles[other] = self.tiles[(one + other) // 2] = _OPEN
 
 
-def _draw(width: int, colours: Sequence[str], open_side: int, seed: int) -> Image.Image:
+def _draw(width: int, pitch: int, colours: Sequence[str], open_side: int, seed: int) -> Image.Image:
     plan = _Plan(width, Random(seed))
     routes = plan.routes()
     plan.carve(routes, open_side)
 
-    pitch = max(min(WIDEST // width, 96), PITCH)
     wall = max(2, pitch // 8)
     tile_of_pixel = [2 * (pixel // pitch) + (pixel % pitch >= wall) for pixel in range(width * pitch + wall)]
     stretch, extent = itemgetter(*tile_of_pixel), len(tile_of_pixel)
     rows = [bytes(stretch(plan.tiles[at : at + plan.span])) for at in range(0, len(plan.tiles), plan.span)]
-    size = max(WIDEST, width * pitch) + 2 * MARGIN
+    size = max(SIDE, width * pitch + 2 * MARGIN)
     image, margin = canvas(size, size), (size - extent) // 2
     image.paste(Image.frombytes("P", (extent, extent), b"".join(stretch(rows))), (margin, margin))
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import partial
-from itertools import permutations
+from fractions import Fraction
+from functools import lru_cache, partial
 
 from PIL import Image, ImageDraw
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import crossed, laddered, listed
+from eyechart.probes.kit.design import crossed, laddered, without
 from eyechart.probes.kit.pen import font
 from eyechart.probes.kit.scene import SIZE
 from eyechart.probes.kit.stencil import Layer, inked
@@ -18,15 +18,16 @@ from eyechart.probes.kit.stencil import Layer, inked
 # No vowels, so no words; nor the look-alikes 0OQ, 1I, 2Z, 5S, 6G and 8B, nor the wide W.
 ALPHABET = "CDFHJKLMNPRTVXY3479"
 WORDINGS = (
-    "Which text is written in the image: {options}?",
-    "Read the four characters in the picture. Are they {options}?",
-    "The image shows one of the codes {options}. Which one?",
+    "What text is written in the image?",
+    "Read the four characters in the picture.",
+    "The image shows a short code. What is it?",
 )
 
 
 class Ocr(Probe):
     name = "ocr"
     summary = "a random string of letters and digits"
+    version = 2
     kind = "text"
     default_n = 500
     prompts = asking("with the text only")
@@ -49,41 +50,42 @@ class Ocr(Probe):
             )
 
     def on_ladder(self) -> Probe:
-        return OneOfFourCodes(self.levels if self.has_own_levels else None).on_ladder()
+        return FourCharacters(self.levels if self.has_own_levels else None).on_ladder()
 
 
-class OneOfFourCodes(Probe):
-    """The options are the same four characters in different orders, so they have the same ink and width."""
+class FourCharacters(Probe):
+    """Four black characters, of which only the size varies. All four must be read."""
 
-    name, summary, prompts = Ocr.name, Ocr.summary, Ocr.prompts
+    name, summary, kind, prompts = Ocr.name, Ocr.summary, Ocr.kind, Ocr.prompts
     difficulty, harder, unit = Ocr.difficulty, Ocr.harder, Ocr.unit
-    kind = "choice"
-    levels = ladder = (96, 74, 56, 43, 33, 25, 20, 15, 11.5, 9, 6.7, 5, 4, 3)
+    guess = Fraction(0)
+    levels = ladder = (96, 74, 56, 43, 33, 25, 20, 15, 11.5, 9, 6.7, 5, 4)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell, wording in laddered(n, rng, WORDINGS, option=range(1, 5), font_px=self.levels):
-            options = tuple(map("".join, rng.sample(list(permutations(rng.sample(ALPHABET, 4))), 4)))
-            text = options[cell["option"] - 1]
-            yield Sample(
-                image=partial(
-                    _draw_finely, text, (rng.randint(-32, 32), rng.randint(-60, 60)), cell["font_px"]
-                ),
-                question=wording.format(options=listed(options)),
-                answer=text,
-                options=options,
-                factors=cell,
-            )
+        for cell, question in laddered(n, rng, WORDINGS, first=ALPHABET, font_px=self.levels):
+            text = cell["first"] + "".join(rng.sample(ALPHABET.replace(cell["first"], ""), 3))
+            shift = rng.randint(-24, 24), rng.randint(-60, 60)
+            picture = partial(_draw_finely, text, shift, cell["font_px"])
+            yield Sample(picture, question, text, factors=without(cell, "first"))
+
+
+@lru_cache(maxsize=512)
+def character(text: str, size: float) -> Image.Image:
+    """A mask. It is drawn large and scaled down, since the typeface distorts letters of a few pixels."""
+    scale = math.ceil(48 / size)
+    mask = Image.new("L", (math.ceil(0.85 * size) * scale, math.ceil(1.2 * size) * scale))
+    ImageDraw.Draw(mask).text((mask.width / 2, mask.height / 2), text, 255, font(size * scale), anchor="mm")
+    return mask.reduce(scale)
 
 
 def _draw_finely(text: str, shift: tuple[int, int], size: float) -> Image.Image:
-    """Drawn large and scaled down, since the typeface's own rendering distorts letters of a few pixels."""
-    scale = math.ceil(48 / size)
-    width, height = 2 * math.ceil(1.8 * size), 2 * math.ceil(0.6 * size)
-    mask = Image.new("L", (width * scale, height * scale))
-    ImageDraw.Draw(mask).text((mask.width / 2, mask.height / 2), text, 255, font(size * scale), anchor="mm")
-    corner = ((SIZE - width) // 2 + shift[0], (SIZE - height) // 2 + shift[1])
-    return inked((SIZE, SIZE), [Layer("black", mask.reduce(scale), corner)])
+    """The characters are evenly spaced, so the width of the text says nothing of them."""
+    masks = [character(each, size) for each in text]
+    width, height = masks[0].size
+    left, top = (SIZE - width * len(text)) // 2 + shift[0], (SIZE - height) // 2 + shift[1]
+    layers = [Layer("black", mask, (left + place * width, top)) for place, mask in enumerate(masks)]
+    return inked((SIZE, SIZE), layers)
 
 
 def _draw(text: str, centre: tuple[int, int], size: int, contrast: float) -> Image.Image:

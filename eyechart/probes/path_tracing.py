@@ -16,7 +16,7 @@ from random import Random
 from PIL import Image
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import Cell, arranged, laddered, without
+from eyechart.probes.kit.design import Cell, arranged, laddered, offered, without
 from eyechart.probes.kit.geometry import Point
 from eyechart.probes.kit.pen import INK
 from eyechart.probes.kit.scene import COLOURS
@@ -29,22 +29,23 @@ LEFT, TOP, PITCH = 26, 72, 80
 LEAD, STEP = 48, 6.5  # the longest run-in, and the shortest step; the picture widens to keep it
 DOT = 19  # radius
 WORDINGS = (
-    "Follow line {line} from left to right. What color is the dot at its end: red, yellow, green or blue?",
-    "Does the line that starts at {line} lead to the red, yellow, green or blue dot?",
-    "Trace the path from circle {line}. Which dot does it reach: red, yellow, green or blue?",
+    "Follow line {line} from left to right. What color is the dot at its end?",
+    "Does the line that starts at {line} lead to the {colours} dot?",
+    "Trace the path from circle {line}. Which dot does it reach: {colours}?",
 )
 
 
 class PathTracing(Probe):
     name = "path_tracing"
     summary = "where a line leads among crossing lines"
+    version = 2
     kind = "choice"
     default_n = 300
     prompts = asking("with one word")
     difficulty = "crossings"
     unit = "crossings"
     levels = (0, 1, 2, 4, 7)
-    ladder = (1, 2, 3, 4, 7, 11, 18, 29, 47, 76, 124, 200)
+    ladder = (1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48)  # the most that fit the width
     level_range = (0, 200)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
@@ -58,12 +59,15 @@ class PathTracing(Probe):
             dots = arranged(rng, ENDS, cell["colour"], end)
             yield Sample(
                 image=partial(_draw, _tangle(rng, routes), dots, min(3, 1 + 12 / len(routes[0]))),
-                question=wording.format(line=cell["line"]),
+                question=wording.format(line=cell["line"], colours=offered(rng, ENDS)),
                 answer=cell["colour"],
                 options=ENDS,
                 factors=without(cell, "shift"),
                 lures={"the dot straight across": [dots[start]]} if end != start else {},
             )
+
+    def practice(self, n: int, seed: int) -> Iterator[Sample]:
+        return self.at_levels([0]).generate(n, seed)
 
 
 def _shifts(cell: Cell) -> range:

@@ -1,7 +1,8 @@
-"""Pointing: where the cross of a given colour is, among L shapes of every colour and the other crosses.
+"""Pointing: where the square of a given colour is, among four. None covers the middle of the picture.
 
-An L is the cross's two bars moved to a corner, so it has the same size and ink. The smaller the shapes, the
-more there are. No cross covers the middle of the picture.
+Models write points in different ways, and few change their way when asked. On the ladder each wording asks
+for another way, so the practice finds the model's own. A fixed run has no practice. Its canvas is 1,000 px
+wide, on which pixels and thousandths are the same.
 """
 
 from __future__ import annotations
@@ -15,66 +16,84 @@ from PIL import Image
 
 from eyechart.probes.base import Probe, Sample, asking
 from eyechart.probes.kit.design import laddered
-from eyechart.probes.kit.flat import INDEX, NAMED, canvas
+from eyechart.probes.kit.flat import NAMED, canvas, square
 from eyechart.probes.kit.geometry import Corner
 
-SIZE, LARGEST = 500, 72
-WORDINGS = ("Point to the {} cross.", "Where is the center of the {} cross?", "Locate the only {} cross.")
-CONVENTION = "Coordinates run from (0, 0) at the top left of the image to (1000, 1000) at the bottom right."
+LARGEST, CELLS = (
+    72,
+    4,
+)  # a square's side in pixels, and the cells across the canvas that each hold at most one
+_FROM = "from (0, 0) at the top left to"
+_THOUSANDTHS = f"Give (x, y), {_FROM} (1000, 1000) at the bottom right."
 
 
 class Pointing(Probe):
     name = "pointing"
     summary = "where a target is, as a point"
+    version = 2
     kind = "point"
-    coordinates = "xy-1000"
     default_n = 312
-    prompts = asking("with one point, as (x, y)")
+    prompts = asking("with one point")
     difficulty = "size_px"
     unit = "px"
     harder = "lower"
     guess = Fraction(0)
-    levels = ladder = (72, 54, 41, 31, 24, 18, 14, 11, 8, 6, 5, 4, 3)
-    level_range = (3, LARGEST)
+    levels = ladder = (72, 52, 37, 26, 19, 13, 9, 6, 4, 3, 2, 1)
+    level_range = (1, LARGEST)
+    side = 1000
+    # Each wording, with the coordinates that it asks for.
+    wordings: Sequence[tuple[str, str]] = (
+        (f"Point to the {{}} square. {_THOUSANDTHS}", "xy-1000"),
+        (f"Where is the center of the {{}} square? {_THOUSANDTHS}", "xy-1000"),
+        (f"Locate the only {{}} square. {_THOUSANDTHS}", "xy-1000"),
+    )
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
-        rng = self.random(seed)
-        for cell, wording in laddered(n, rng, WORDINGS, colour=NAMED, size_px=self.levels):
+        rng, coordinates = self.random(seed), dict(self.wordings)
+        for cell, wording in laddered(n, rng, list(coordinates), colour=NAMED, size_px=self.levels):
             size = cell["size_px"]
-            corners = _corners(rng, size, 4 + 4 * round((LARGEST / size) ** 1.3))
+            corners = _corners(rng, size, self.side)
             left, top = corners[NAMED.index(cell["colour"])]
             yield Sample(
-                image=partial(_draw, corners, size),
-                question=f"{wording.format(cell['colour'])} {CONVENTION}",
-                answer=[edge / SIZE for edge in (left, top, left + size, top + size)],
+                image=partial(_draw, corners, size, self.side),
+                question=wording.format(cell["colour"]),
+                answer=[edge / self.side for edge in (left, top, left + size, top + size)],
                 factors=cell,
+                coordinates=coordinates[wording],
             )
 
-
-def _corners(rng: Random, size: int, count: int) -> list[Corner]:
-    """Places for the four crosses and then the L shapes, each somewhere in its own cell of a shifted grid."""
-    play = size // 2
-    pitch = size + play + 4
-    cells = SIZE // pitch
-    while True:
-        left, top = (rng.randint(2, SIZE - cells * pitch + 2) for _ in "xy")
-        corners = [
-            (
-                left + at % cells * pitch + rng.randint(0, play),
-                top + at // cells * pitch + rng.randint(0, play),
-            )
-            for at in rng.sample(range(cells**2), count)
-        ]
-        if not any(0 <= SIZE / 2 - x <= size and 0 <= SIZE / 2 - y <= size for x, y in corners[:4]):
-            return corners
+    def on_ladder(self) -> Probe:
+        return PointingEveryWay().at_levels(super().on_ladder().levels)
 
 
-def _draw(corners: Sequence[Corner], size: int) -> Image.Image:
-    image, notch = canvas(SIZE, SIZE), round(size / 3)
-    bar = size - 2 * notch
-    for place, (left, top) in enumerate(corners):
-        across, down = (1, 1) if place < 4 else ((0, 0), (0, 2), (2, 2), (2, 0))[(place + place // 4) % 4]
-        x, y, colour = left + across * notch, top + down * notch, INDEX[NAMED[place % 4]]
-        image.paste(colour, (x, top, x + bar, top + size))
-        image.paste(colour, (left, y, left + size, y + bar))
+class PointingEveryWay(Pointing):
+    side = 500
+    wordings = tuple(
+        (f"Point to the center of the {{}} square. {how}", coordinates)
+        for how, coordinates in (
+            (f"Give (x, y) in pixels, {_FROM} (500, 500) at the bottom right.", "pixels"),
+            (_THOUSANDTHS, "xy-1000"),
+            (f"Give (y, x), with y first, {_FROM} (1000, 1000) at the bottom right.", "yx-1000"),
+            (f"Give (x, y) with one decimal, {_FROM} (100, 100) at the bottom right.", "xy-100"),
+            (f"Give (x, y) with three decimals, {_FROM} (1, 1) at the bottom right.", "xy-1"),
+        )
+    )
+
+
+def _corners(rng: Random, size: int, side: int) -> list[Corner]:
+    """A place for each colour's square, in a cell of its own. The middle is where four cells meet."""
+    pitch = side // CELLS
+    return [
+        (
+            cell % CELLS * pitch + rng.randint(2, pitch - size - 2),
+            cell // CELLS * pitch + rng.randint(2, pitch - size - 2),
+        )
+        for cell in rng.sample(range(CELLS**2), len(NAMED))
+    ]
+
+
+def _draw(corners: Sequence[Corner], size: int, side: int) -> Image.Image:
+    image = canvas(side, side)
+    for colour, corner in zip(NAMED, corners):
+        square(image, colour, *corner, size)
     return image

@@ -17,7 +17,16 @@ from eyechart.probes.base import Probe
 from eyechart.text import printable, unknown
 
 ENTRY_POINTS = "eyechart.probes"
-# Each is the class of the same name, in CamelCase, in the module of that name.
+# Each is the class of the same name, in CamelCase, in the module of that name or else in `letters`.
+LETTER_LADDERS = (
+    "letter_size",
+    "letter_contrast",
+    "letter_color",
+    "letter_noise",
+    "letter_fragments",
+    "letter_crowding",
+    "letter_canvas",
+)
 BUILT_IN = (
     "counting",
     "color",
@@ -45,24 +54,11 @@ BUILT_IN = (
     "rotation",
     "chart",
     "pointing",
+    *LETTER_LADDERS,
+    "search",
+    "embedded",
 )
-EXAM = (
-    "acuity",
-    "contrast",
-    "color_vision",
-    "touching",
-    "intersections",
-    "counting",
-    "size_compare",
-    "ocr",
-    "path_tracing",
-    "gauge",
-    "difference",
-    "maze",
-    "rotation",
-    "chart",
-    "pointing",
-)
+EXAM = (*LETTER_LADDERS, "counting", "search", "embedded", "path_tracing", "maze", "difference", "pointing")
 ALIASES = {"spatial_rel": "spatial"}
 
 
@@ -77,7 +73,8 @@ def load_probe(probe: str | Probe | type[Probe], **options: Any) -> Probe:
 
 
 def is_built_in(probe: Probe) -> bool:
-    return type(probe).__module__ in (f"eyechart.probes.{name}" for name in BUILT_IN)
+    """Whether it is of a built-in class itself, and not of a subclass or of a class with the same name."""
+    return probe.name in BUILT_IN and type(probe) is _find_class(probe.name, Path())
 
 
 def make_probe(probe: object, options: Mapping[str, Any], base: Path | None = None) -> Probe:
@@ -108,7 +105,8 @@ def _instance(made_by: type[Probe], options: Mapping[str, Any]) -> Probe:
 
 def _find_class(name: str, base: Path) -> object:
     if name in BUILT_IN:
-        return getattr(import_module(f"eyechart.probes.{name}"), name.title().replace("_", ""))
+        module = import_module(f"eyechart.probes.{'letters' if name in LETTER_LADDERS else name}")
+        return getattr(module, name.title().replace("_", ""))
     if name.endswith(".py"):
         raise InputError(f"name the probe's class too, as in {printable(name)}:MyProbe")
     source, _, attribute = name.rpartition(":")

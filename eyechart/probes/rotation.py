@@ -1,7 +1,7 @@
 """Rotation: which of four shapes is the one in the middle, turned; the other three are its mirror image.
 
 A shape is a hub with arms of three lengths. Its mirror image has the same arms in the opposite order, so
-only that order tells them apart. Shapes with more arms are also turned further.
+only that order tells them apart.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from PIL import Image, ImageDraw
 
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import arranged, laddered
-from eyechart.probes.kit.flat import INDEX, NAMED, WHICH, canvas
+from eyechart.probes.kit.design import arranged, laddered, offered
+from eyechart.probes.kit.flat import INDEX, NAMED, canvas
 from eyechart.probes.kit.geometry import Point, polar
 
 SIZE, HUB = 400, 12
@@ -25,17 +25,18 @@ LENGTHS = (76, 54, 32)
 CENTRES = {"top left": (82, 82), "top right": (318, 82), "bottom left": (82, 318), "bottom right": (318, 318)}
 # Of the four shapes, as shares of the largest angle. Opposite turns would give the answer a twin of one size.
 TURNS = (-1, -0.45, 0.2, 0.75)
-DEGREES_PER_ARM, FURTHEST = 6, 160
+ANGLE = 90  # the largest turn, in degrees
 WORDINGS = (
-    f"Three colored shapes are mirror images of the black one. Which one is only rotated: {WHICH}?",
-    f"Which shape can be turned, without flipping it over, to match the black shape exactly: {WHICH}?",
-    f"Which shape is the same as the black one in the middle, and not its mirror image: {WHICH}?",
+    "Three colored shapes are mirror images of the black one. Which one is only rotated: {colours}?",
+    "Which shape can be turned, without flipping it over, to match the black shape exactly: {colours}?",
+    "Which shape is the same as the black one in the middle, and not its mirror image: {colours}?",
 )
 
 
 class Rotation(Probe):
     name = "rotation"
     summary = "the same shape turned, among its mirror images"
+    version = 2
     kind = "choice"
     default_n = 312
     prompts = asking("with one word")
@@ -47,20 +48,19 @@ class Rotation(Probe):
     def __init__(
         self, levels: Sequence[float | str] | None = None, angle: float | None = None, **others: object
     ) -> None:
-        """`angle` fixes the largest turn, in degrees, at every level."""
+        """`angle` is the largest turn, in degrees."""
         super().__init__(levels, **others)
         if angle is not None and not (type(angle) in (int, float) and 0 <= angle <= 180):
             raise InputError(f"probe {self.name}: angle must be a number of degrees from 0 to 180")
-        self.angle = angle
+        self.angle = ANGLE if angle is None else angle
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell, question in laddered(n, rng, WORDINGS, colour=NAMED, parts=self.levels, place=[*CENTRES]):
+        for cell, wording in laddered(n, rng, WORDINGS, colour=NAMED, parts=self.levels, place=[*CENTRES]):
             colours = arranged(rng, NAMED, cell["colour"], [*CENTRES].index(cell["place"]))
-            angle = min(DEGREES_PER_ARM * cell["parts"], FURTHEST) if self.angle is None else self.angle
             yield Sample(
-                image=partial(_draw, cell["parts"], angle, colours, cell["colour"], rng.getrandbits(32)),
-                question=question,
+                image=partial(_draw, cell["parts"], self.angle, colours, cell["colour"], rng.getrandbits(32)),
+                question=wording.format(colours=offered(rng, NAMED)),
                 answer=cell["colour"],
                 options=NAMED,
                 factors=cell,

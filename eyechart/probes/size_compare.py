@@ -12,7 +12,7 @@ from functools import partial
 from PIL import Image
 
 from eyechart.probes.base import Probe, Sample, asking
-from eyechart.probes.kit.design import crossed, laddered
+from eyechart.probes.kit.design import crossed, laddered, offered
 from eyechart.probes.kit.scene import COLOURS, SIZE, Scene, Shape
 from eyechart.probes.kit.stencil import Layer, inked
 
@@ -20,15 +20,16 @@ OTHER = {"red": "blue", "blue": "red"}
 FOUR = ("red", "yellow", "green", "blue")
 CORNERS = {"top left": (1, 1), "top right": (3, 1), "bottom left": (1, 3), "bottom right": (3, 3)}  # quarters
 WORDINGS = (
-    "Which circle is the largest: red, yellow, green or blue?",
-    "One circle is bigger than the other three. Is it red, yellow, green or blue?",
-    "What color is the widest circle: red, yellow, green or blue?",
+    "Which circle is the largest: {}?",
+    "One circle is bigger than the other three. Is it {}?",
+    "What color is the widest circle: {}?",
 )
 
 
 class SizeCompare(Probe):
     name = "size_compare"
     summary = "which of two shapes is larger"
+    version = 2
     kind = "choice"
     default_n = 300
     prompts = asking("red or blue")
@@ -77,11 +78,11 @@ class LargestOfFour(Probe):
     difficulty = "wider"
     harder = "lower"
     unit = "% wider"
-    levels = ladder = (200, 105, 57, 30, 16, 8.6, 4.6, 2.4, 1.3, 0.7, 0.37, 0.2, 0.1, 0.056, 0.03)
+    levels = ladder = (200, 127, 80, 51, 32, 20, 13, 8.2, 5.2, 3.3, 2.1, 1.3)  # the last is a pixel or more
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
-        for cell, question in laddered(
+        for cell, wording in laddered(
             n, rng, WORDINGS, larger=FOUR, wider=self.levels, larger_corner=list(CORNERS)
         ):
             ratio = 1 + cell["wider"] / 100
@@ -95,6 +96,7 @@ class LargestOfFour(Probe):
                 circles.append(
                     (cell["larger"], radius * ratio, x, y) if larger else (others.pop(), radius, x, y)
                 )
+            question = wording.format(offered(rng, FOUR))
             yield Sample(partial(_draw, circles), question, cell["larger"], options=FOUR, factors=cell)
 
 

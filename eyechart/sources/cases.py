@@ -25,7 +25,6 @@ class OpenSource(NamedTuple):
     source: Source  # with every prompt that it offers, as its author wrote them; the first is the default
     cases: Callable[[str], list[Case]]  # takes the name to register them under
     size: int  # the cases that it is known to give, or 1
-    built_in: bool = False  # a probe that each release may draw differently
     unit: str = ""  # of its difficulty
     guess: Fraction | None = None  # the accuracy of guessing, where the options do not show it
 

@@ -6,11 +6,11 @@ import ast
 import inspect
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from eyechart.core.files import Json, decode, sha256
 from eyechart.core.kinds import PLACE_KINDS
@@ -23,6 +23,7 @@ from eyechart.probes.registry import is_built_in, make_probe
 from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of, targets_of
 from eyechart.sources.images.store import ImageStore, progress
 from eyechart.sources.ladders import pool_size
+from eyechart.sources.practice import practice_samples
 from eyechart.sources.spec import ProbeSource, StudySpec
 from eyechart.store.writing import encode
 from eyechart.summary.scorers import find_scorer
@@ -33,15 +34,39 @@ _TRIAL_CASES = 10
 _TRIAL_REPLIES = ("", "I am not sure what the picture shows.", "3")
 
 
+class Draw(NamedTuple):
+    """Which of a probe's cases to draw."""
+
+    n: int
+    seed: int
+    limit: int | None = None
+    practice: bool = False
+
+
 def open_probe(given: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSource:
-    probe = make_probe(given.probe, given.options, given.base)
-    probe = probe.on_ladder() if spec.adapts(probe.difficulty) else probe
+    made = make_probe(given.probe, given.options, given.base)
+    adaptive = spec.adapts(made.difficulty)
+    probe = made.on_ladder() if adaptive else made
+    source = source_of(probe)._replace(probe=_built_in_record(made))
+    n = given.n or probe.default_n
+    if adaptive:
+        if source.code:
+            raise InputError(
+                f"probe {probe.name} scores in Python, so an adaptive run of it could not be verified"
+            )
+        n = pool_size(given.n) * (len(probe.levels) or 16)
+    cases = partial(_tried_cases, probe, source, Draw(n, spec.seed, spec.limit, adaptive), store)
+    size = min(given.n, spec.limit or given.n) if given.n else 1
+    return OpenSource(source, cases, size, probe.unit, probe.guess)
+
+
+def source_of(probe: Probe) -> Source:
     prompts = probe.prompts if isinstance(probe.prompts, Mapping) else {}
     if not prompts or not all(isinstance(prompt, Prompt) for prompt in prompts.values()):
         raise InputError(f'probe {probe.name}: prompts must be like {{"default": Prompt("{{question}}")}}')
     if probe.harder not in ("higher", "lower"):
         raise InputError(f'probe {probe.name}: harder must be "higher" or "lower"')
-    source = Source(
+    return Source(
         probe.name,
         prompts,
         probe.difficulty or None,
@@ -49,16 +74,6 @@ def open_probe(given: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSo
         probe.design or {},
         _registered_code(probe) if hasattr(probe, "score") else {},
     )
-    n = given.n or probe.default_n
-    if spec.adapts(source.difficulty):
-        if source.code:
-            raise InputError(
-                f"probe {probe.name} scores in Python, so an adaptive run of it could not be verified"
-            )
-        n = pool_size(given.n) * (len(probe.levels) or 16)
-    cases = partial(_cases, probe, source, n, spec, store)
-    size = min(given.n, spec.limit or given.n) if given.n else 1
-    return OpenSource(source, cases, size, is_built_in(probe), probe.unit, probe.guess)
 
 
 def draw_samples(probe: Probe, n: int, seed: int, limit: int | None = None) -> Iterator[Drawn]:
@@ -67,19 +82,41 @@ def draw_samples(probe: Probe, n: int, seed: int, limit: int | None = None) -> I
     return draw_probe(probe, lambda: first(most, islice(probe.generate(n, seed), 2 * n), _pair))
 
 
-def _cases(probe: Probe, source: Source, n: int, spec: StudySpec, store: ImageStore, name: str) -> list[Case]:
-    total = min(n, spec.limit or n) * (2 if probe.paired else 1)
+def probe_cases(probe: Probe, draw: Draw, store: ImageStore, name: str) -> list[Case]:
+    """The probe's cases, after those of its practice if it is to have one."""
+    total = min(draw.n, draw.limit or draw.n) * (2 if probe.paired else 1)
+    drawn = progress(draw_samples(probe, draw.n, draw.seed, draw.limit), name, total)
+    cases = _cases(probe, drawn, store, name, name)
+    _require_factors(probe, {factor for case in cases for factor in case.factors})
+    if not draw.practice:
+        return cases
+    drawn = draw_probe(probe, lambda: practice_samples(probe, cases, draw.seed))
+    practice = _cases(probe, drawn, store, name, f"{name}-practice")
+    return [*(case._replace(practice=True) for case in practice), *cases]
+
+
+def _tried_cases(probe: Probe, source: Source, draw: Draw, store: ImageStore, name: str) -> list[Case]:
+    cases = probe_cases(probe, draw, store, name)
+    if source.code:
+        if changed := _changed_attribute(probe):
+            need = f"'{changed}' must be set in __init__ alone, or else be kept in the samples"
+            raise _code_refusal(probe, need)
+        _try_scorer(find_scorer(source._replace(name=name), [probe]), cases)
+    return cases
+
+
+def _cases(probe: Probe, drawn: Iterable[Drawn], store: ImageStore, name: str, stem: str) -> list[Case]:
+    """`name` is that of their source, and `stem` begins their ids."""
     keep = lru_cache(maxsize=16)(store.keep_drawing)  # neighbours often share a picture
     cases, problems, pairs = [], [], []
-    drawn = progress(draw_samples(probe, n, spec.seed, spec.limit), name, total)
     for number, (sample, pngs) in enumerate(drawn):
         pairs.append(pair := _text(sample.pair))
         try:
             case = Case(
-                case_id(name, number),
+                case_id(stem, number),
                 name,
                 parts_of(list(map(keep, pngs)), sample.question),
-                _targets(probe, sample),
+                sample_targets(probe.completed(sample), scores=hasattr(probe, "score")),
                 {str(factor): _scalar(level) for factor, level in sample.factors.items()},
                 cluster=_text(sample.cluster),
                 pair=pair,
@@ -87,16 +124,26 @@ def _cases(probe: Probe, source: Source, n: int, spec: StudySpec, store: ImageSt
             )
             cases.append(checked(case))
         except ValueError as error:
-            problems.append(f"{case_id(name, number)}: {error}")
+            problems.append(f"{case_id(stem, number)}: {error}")
     for broken, halves in broken_pairs(pairs).items():
         problems.append(f"{name}: pair {broken} has {counted(halves, 'sample')}, not 2")
     if problems:
         raise InputError(f"probe {name} gives samples that cannot be registered", problems)
-    _require_factors(probe, {factor for case in cases for factor in case.factors})
-    if source.code:
-        _require_unchanged(probe)
-        _try_scorer(find_scorer(source._replace(name=name), [probe]), cases)
     return cases
+
+
+def _built_in_record(probe: Probe) -> Json:
+    """All that draws the same cases again. It is empty unless the probe is built in and unchanged."""
+    if not is_built_in(probe):
+        return {}
+    try:
+        options = _options(probe)
+    except InputError:  # an option that JSON cannot hold
+        return {}
+    own, fresh = ({**vars(each), "made_with": None} for each in (probe, make_probe(type(probe), options)))
+    if {name: _as_json(value) for name, value in own.items()} != {n: _as_json(v) for n, v in fresh.items()}:
+        return {}
+    return {"name": probe.name, "version": probe.version, **({"options": options} if options else {})}
 
 
 def _require_factors(probe: Probe, factors: set[str]) -> None:
@@ -120,11 +167,12 @@ def _leaf(field: str, value: Any) -> Target:
     return Target("text" if isinstance(value := _scalar(value), str) else "number", value)
 
 
-def _targets(probe: Probe, sample: Sample) -> tuple[Target, ...]:
-    kind = "code" if hasattr(probe, "score") else sample.kind or probe.kind
+def sample_targets(sample: Sample, *, scores: bool = False) -> tuple[Target, ...]:
+    """Raises ValueError. `scores` says whether the sample's probe scores replies in Python."""
+    kind = sample.kind
     if not kind or not isinstance(kind, str):
         raise ValueError('it has no kind; give the probe one, such as kind = "count"')
-    if kind == "code" and not hasattr(probe, "score"):
+    if kind == "code" and not scores:
         raise ValueError("its kind is code, and the probe has no score(sample, reply) method")
     if kind == "json":
         return targets_of(sample.answer, _leaf)
@@ -135,7 +183,7 @@ def _targets(probe: Probe, sample: Sample) -> tuple[Target, ...]:
         answer, checks = None, [{"label": "answer", "pattern": answer, "must": True}]
     lures = {str(name): _plain(values) for name, values in sample.lures.items()}
     options, tolerance = tuple(_plain(sample.options)), _text(sample.tolerance)
-    coordinates = getattr(probe, "coordinates", None) if kind in PLACE_KINDS else None
+    coordinates = sample.coordinates if kind in PLACE_KINDS else None
     return (Target(kind, answer, options, tolerance, checks, lures, coordinates=coordinates),)
 
 
@@ -173,16 +221,14 @@ def _registered_code(probe: Probe) -> Json:
     return code
 
 
-def _require_unchanged(probe: Probe) -> None:
-    """Refuse a probe that holds data which a reader's copy would lack. Call it after `generate` has run."""
+def _changed_attribute(probe: Probe) -> str | None:
+    """The name of any data in the probe that a reader's copy would lack. Call it after `generate` has run."""
     copy = make_probe(type(probe), _options(probe))
     for name, value in vars(probe).items():
-        if hasattr(Probe, name):  # such as `prompts`, which are registered in their own right
-            continue
-        if _as_json(value) != _as_json(getattr(copy, name, None)):
-            raise _code_refusal(
-                probe, f"'{name}' must be set in __init__ alone, or else be kept in the samples"
-            )
+        # Those of every probe, such as `prompts`, are registered in their own right.
+        if not hasattr(Probe, name) and _as_json(value) != _as_json(getattr(copy, name, None)):
+            return name
+    return None
 
 
 def _try_scorer(scorer: Scorer, cases: list[Case]) -> None:

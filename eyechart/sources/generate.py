@@ -86,7 +86,7 @@ def _side_by_side(pngs: Sequence[bytes]) -> Image.Image:
 
 def _cells(probe: Probe, sample: Sample, pngs: Sequence[bytes]) -> _Cells:
     kind = sample.kind or probe.kind
-    coordinates = getattr(probe, "coordinates", None) if kind in PLACE_KINDS else None
+    coordinates = probe.completed(sample).coordinates if kind in PLACE_KINDS else None
     optional = {"system": sample.system, "cluster": sample.cluster, "coordinates": coordinates}
     answer: Any = sample.answer
     if kind in PLACE_KINDS:  # a probe gives fractions of the image

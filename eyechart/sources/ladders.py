@@ -12,6 +12,8 @@ from eyechart.summary.baselines import mean_chance
 from eyechart.summary.thresholds import FEWEST_LEVELS
 
 CALLS, CALLS_OF_TWO_OPTIONS = 128, 192  # the most of one model on one ladder, unless `n` is given
+_PRACTICE_RULES = ((Fraction(1, 6), (3, 2)), (Fraction(1, 4), (4, 2)), (Fraction(1, 3), (5, 2)))
+_PRACTICE_OF_TWO_OPTIONS = (10, 3)
 
 
 def pool_size(n: int | None) -> int:
@@ -23,10 +25,22 @@ def pool_size(n: int | None) -> int:
     return max(4, -(-(n or CALLS) // 4))
 
 
+def guess_of(cases: Sequence[Case], stated: Fraction | None) -> Fraction:
+    """The accuracy of guessing: as the probe states it, or else as the options show it."""
+    return Fraction((mean_chance(cases) or 0) if stated is None else stated).limit_denominator(1000)
+
+
+def practice_rule(guess: Fraction) -> tuple[int, int]:
+    """The right answers that a wording needs, before so many misses. Guessing passes 1 time in 50 at most."""
+    return next((rule for most, rule in _PRACTICE_RULES if guess <= most), _PRACTICE_OF_TWO_OPTIONS)
+
+
 def with_ladder(
     source: Source, cases: Sequence[Case], unit: str, guess: Fraction | None, adaptive: bool, n: int | None
 ) -> Source:
     """The source with the ladder of these cases, if its difficulty has a number of values that makes one."""
+    practises = any(case.practice for case in cases)
+    cases = [case for case in cases if not case.practice]
     values = {source.level(case) for case in cases}
     usable = FEWEST_LEVELS <= len(values) <= MAX_RUNGS and all(type(each) in (int, float) for each in values)
     if not (source.difficulty and usable):
@@ -38,8 +52,9 @@ def with_ladder(
                 f"{source.name}: an adaptive run needs {needs}, and there are {len(values):,} values"
             )
         return source
-    share = Fraction((mean_chance(cases) or 0) if guess is None else guess).limit_denominator(1000)
+    share = guess_of(cases, guess)
     calls = (n or (CALLS_OF_TWO_OPTIONS if 2 * share >= 1 else CALLS)) if adaptive else None
     levels = sorted(values, reverse=source.harder == "lower")
     of = source.ladder and source.ladder.of
-    return source._replace(ladder=Ladder(levels, unit, (share.numerator, share.denominator), of, calls))
+    ladder = Ladder(levels, unit, (share.numerator, share.denominator), of, calls)
+    return source._replace(ladder=ladder._replace(practice=practice_rule(share) if practises else None))

@@ -138,7 +138,8 @@ def _open_sources(spec: StudySpec, store: ImageStore, models: int) -> dict[str, 
             )
         prompt_ids += [*each.source.prompts, *given.wordings]
         prompts = registered_prompts(name, each.source.prompts, given, spec, store)
-        opened[name] = each._replace(source=each.source._replace(name=name, prompts=prompts))
+        origin = each.source.probe or ({"custom": True} if each.source.difficulty else {})
+        opened[name] = each._replace(source=each.source._replace(name=name, prompts=prompts, probe=origin))
     for id_ in spec.prompts:
         if id_ not in prompt_ids:
             raise InputError(unknown("prompt", id_, dict.fromkeys(prompt_ids)))

@@ -58,6 +58,11 @@ def study_spec(given: Json, path: Path | None = None, in_file: Json | None = Non
         sources = _with_option(sources, option, merged[option])
     if not sources:
         raise InputError("nothing to ask: give -c FILE, --probe P, --cases TABLE or --dataset NAME")
+    if "max_side" in merged and not any(isinstance(source, RowsSpec) for source in sources):
+        raise InputError(
+            f"{spelled('max_side')} is for case tables and datasets: a probe's levels are in the pixels that "
+            "it draws. To see what smaller pictures lose, use --degrade resolution"
+        )
     return StudySpec(
         tuple(sources),
         control="blind" if merged.get("control") == "blind" else None,

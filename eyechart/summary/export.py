@@ -112,6 +112,8 @@ def call_json(scored: Scored, rules: Json | None = None) -> Json:
         "probe": call.case.source,
         "control": call.case.control,
     }
+    if call.case.practice:
+        line["practice"] = True
     if call.case.derived and not call.case.control:
         line["derived"] = call.case.derived._asdict()
     if reason and rules and rules["interpreter"] != "reader/1":

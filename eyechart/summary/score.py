@@ -15,7 +15,7 @@ from eyechart.rules import CURRENT, name_of, released_rules
 from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import GroupKey, Tally, group_key
-from eyechart.summary.thresholds import Threshold, thresholds
+from eyechart.summary.thresholds import Threshold, ladder_caveats, thresholds
 from eyechart.text import NOT_GIVEN
 
 UNSCORED = "unscored"  # in an export, the outcome of a reply whose probe's Python is absent or has failed
@@ -98,7 +98,7 @@ class Score:
                 f"cells have unequal trials ({reps[0]} to {reps[-1]}): accuracy is "
                 f"{self.headline.accuracy:.1%} pooled and {weighted:.1%} with cells weighted equally"
             )
-        return notes
+        return notes if self.failure else [*notes, *ladder_caveats(self)]
 
     @cached_property
     def _by_role(self) -> dict[str, Tally]:

@@ -44,6 +44,8 @@ def scorecard(score: Score, misses: str = "") -> Iterator[str]:
         yield f"{_accuracy_table(score, models)}\n"
     if score.thresholds:
         yield f"{threshold_table(score, models)}\n"
+    if reasons := "\n".join(_not_followed(score)):
+        yield f"Where the question was not followed\n{reasons}\n"
     if score.headline.planned <= MOST_LISTED and not score.adaptive:
         yield f"{call_table(score, score.headline.scored)}\n"
     elif misses and score.everything.correct < score.everything.planned:
@@ -67,10 +69,20 @@ def verdict(score: Score) -> Iterator[str]:
         yield incomplete_text(score) + possible
         return
     if adaptive := [each for each in score.thresholds if each.source in score.adaptive]:
-        calls = sum(each.calls for each in adaptive)
-        yield f"{counted(len(adaptive), 'ladder')} measured in {counted(calls, 'call')}"
+        practice = sum(wording["calls"] for each in adaptive for wording in each.practice)
+        calls = practice + sum(each.calls for each in adaptive)
+        practised = f", of which {practice:,} were practice" * bool(practice)
+        yield f"{counted(len(adaptive), 'ladder')} measured in {counted(calls, 'call')}{practised}"
     if fixed:
         yield f"{fixed.correct} of {fixed.planned} answers matched"
+
+
+def _not_followed(score: Score) -> Iterator[str]:
+    names = short_names(score.models)
+    tasks = task_names((fit.model, fit.source, fit.prompt) for fit in score.thresholds)
+    for fit in score.thresholds:
+        if fit.verdict == "not_followed":
+            yield printable(f"  {names[fit.model]}, {tasks[fit.source, fit.prompt]}: {fit.reason}")
 
 
 def page_tables(score: Score) -> list[TextTable]:
@@ -187,7 +199,8 @@ def threshold_table(score: Score, models: Sequence[Ranked]) -> TextTable:
     for task, label in task_names(fits).items():
         own = [fits.get((model, *task)) for model in names]
         cells = (threshold_text(fit, short=True) if fit else "-" for fit in own)
-        rows.append([label, next(filter(None, own)).range_text, *cells])
+        first = next(filter(None, own))
+        rows.append([label + " (custom)" * first.custom, first.range_text, *cells])
     header = [_heading_of_sources(score), "From easiest to hardest", *names.values()]
     title = "Thresholds: where accuracy has fallen halfway to guessing, with 95% intervals"
     return TextTable(title, header, rows, len(header))

@@ -1,38 +1,32 @@
-"""Thresholds: the difficulty at which accuracy is halfway between guessing and the best that can be had.
-
-One method serves fixed and adaptive runs, since a likelihood does not depend on how the levels were chosen.
-A grid of logistic curves over the rungs is weighed by the outcomes. A curve has a slope on each side of its
-threshold, because real curves are seldom symmetric, and a share of lapses.
-docs/reference/thresholds.md has the method.
-"""
+"""Thresholds: the difficulty at which accuracy is halfway between guessing and the best that can be had."""
 
 from __future__ import annotations
 
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import accumulate, product
-from operator import mul
+from collections.abc import Hashable, Iterator, Sequence
 from statistics import median_low
-from typing import TYPE_CHECKING, NamedTuple, Optional
+from typing import TYPE_CHECKING, Literal, NamedTuple, Optional
 
+from eyechart.core.files import Json, digest
 from eyechart.core.records import Source
+from eyechart.summary.curve import allowed_shares, design_effect, fit_curve, is_near
+from eyechart.summary.following import beats_guessing, practice_of, why_not_followed
 from eyechart.summary.tally import Tally
 
 if TYPE_CHECKING:
     from eyechart.summary.score import Score
 
 FEWEST_LEVELS, MOST_LEVELS = 3, 20  # more levels than that are put into bins of equal size
-STEPS, BEYOND = 8, 3  # thresholds that are tried for each rung; rungs that they reach past each end
-SLOPES = (0.3, 0.55, 1.0, 1.8, 3.5, 9.0)  # of the log odds, for each rung
-LAPSES = (0.01, 0.06, 0.16)
-UNEQUAL_SLOPES = 0.25  # the prior weight of a curve, for each step between its two slopes
+FEWEST_CALLS = 16  # that can give a threshold
 LEAST_RANGE = 1 / 8  # between guessing and the accuracy on clean cases, for a threshold to mean anything
-MISFIT_MARGIN, MISFIT_Z = 0.08, 2.9  # a curve may be this far off at a level; past that, one test in 500
+TOO_FEW, FAILS_CLEAN = "there are too few calls to tell", "it fails the clean cases too"
+UNSTEADY = "accuracy does not fall steadily with difficulty"
+_BRIEFLY = {TOO_FEW: "too few calls", FAILS_CLEAN: "fails when clean", UNSTEADY: "no steady fall"}
 
 Ends = tuple[Optional[float], Optional[float]]
+Verdict = Literal["threshold", "passes_hardest", "fails_easiest", "not_followed", "no_fit", "incomplete"]
 
 
 class Threshold(NamedTuple):
@@ -42,15 +36,21 @@ class Threshold(NamedTuple):
     prompt: str
     difficulty: str
     unit: str
-    threshold: float | None  # None if it is off the ladder or could be anywhere, or if the curve does not fit
+    threshold: float | None  # None unless the verdict is "threshold"
     interval: Ends | None  # 95%, the smaller number first; an end that is off the ladder is None
-    calls: int
+    calls: int  # on the ladder, without those of the practice
     beyond: str | None  # "easiest" or "hardest"
     fits: bool
     levels: list[tuple[float, int, int]]  # from the easiest on, each with its correct and planned calls
     curve: list[float]  # the fitted accuracy at each of the levels
     floor: float
     ceiling: float
+    verdict: Verdict
+    reason: str | None  # for the verdicts not_followed, no_fit and incomplete
+    practice: list[Json]  # for each wording: {wording, correct, calls, followed}
+    version: int | None  # of the built-in probe, if the ladder is that probe's own
+    custom: bool  # whether it is a user's own probe or table, or a built-in probe with options
+    answer: str = "said"  # where the model's answer is taken from
 
     @property
     def quantity(self) -> str:
@@ -83,11 +83,11 @@ class Threshold(NamedTuple):
     def rungs(self, ladder: Sequence[float]) -> tuple[float, float, float] | None:
         """The interval's easier end, the threshold and the harder end, in rungs up `ladder`.
 
-        Whatever is off its own ladder is put at that end. None if no curve fits.
+        Whatever is off its own ladder is put at that end. None if it was not measured.
         """
         easiest, hardest = self.levels[0][0], self.levels[-1][0]
         level = {"easiest": easiest, "hardest": hardest}.get(self.beyond or "", self.threshold)
-        if level is None:
+        if level is None or self.verdict == "not_followed":
             return None
         way = 1 if easiest < hardest else -1
         easier, harder = (self.interval or (None, None))[::way]
@@ -105,44 +105,52 @@ class Threshold(NamedTuple):
         return rungs[1] / max(len(self.levels) - 1, 1) if rungs else None
 
 
-class Fit(NamedTuple):
-    """In rungs, where the easiest is 0."""
-
-    middle: float
-    low: float
-    high: float
-    curve: list[float]
-
-
 def thresholds(score: Score) -> list[Threshold]:
-    """For each model, source and prompt that has a difficulty, three levels of it, and every reply."""
+    """For each model, source and prompt that has a difficulty, and three levels of it."""
     found = []
     for (model, name, prompt), tally in {**score.groups, **score.copies}.items():
         source = score.study.registration.sources[name]
         of = source.ladder and source.ladder.of
         whole = tally if of else score.groups.get((model, name, prompt), tally)
-        tally = _with_a_level(source, whole)
         clean = score.groups.get((model, of, prompt)) if of else None
-        ceiling = clean.accuracy if clean else 1.0
-        if source.difficulty and whole.complete and ceiling is not None and (rungs := _rungs(source, tally)):
-            found.append(_threshold(model, prompt, source, tally, rungs, ceiling))
+        if source.difficulty and (rungs := _rungs(source, with_a_level(source, whole))):
+            found.append(_threshold(model, prompt, source, whole, rungs, clean))
     return found
+
+
+def ladder_identity(source: Source) -> Hashable:
+    """Equal for two sources only if a level means the same in both, so that thresholds can be compared."""
+    ladder = source.ladder
+    # A degradation's accuracy of guessing is that of its cases, and its levels mean the same for any.
+    scale = ladder and (ladder.unit, None if ladder.of else ladder.guess)
+    probe = {**source.probe, "options": {**_options(source), "levels": None}} if source.probe else {}
+    return source.name, source.difficulty, source.harder, scale, digest(probe)
+
+
+def ladder_caveats(score: Score) -> Iterator[str]:
+    """Any probe can take the name of a built-in one, so a reader is told of each ladder that is not ours."""
+    found = score.thresholds
+    named = list(dict.fromkeys(f"{each.source} ({each.floor:.0%})" for each in found if each.custom))
+    if named:
+        listed = ", ".join(named[:20]) + f" and {len(named) - 20:,} more" * (len(named) > 20)
+        yield f"custom ladders, which are not eyechart's own, with the accuracy of guessing: {listed}"
+    adaptive = (each for each in found if each.source in score.adaptive and each.source == each.probe)
+    if any(each.version is None and not each.custom for each in adaptive):
+        yield "its probes have no recorded version, so its ladders are not those of today's exam"
 
 
 def threshold_text(found: Threshold, *, short: bool = False) -> str:
     """`short` is for a table that shows the ladder and its unit beside it."""
     easiest, hardest = found.levels[0][0], found.levels[-1][0]
-    if found.ceiling - found.floor < LEAST_RANGE:
-        return "fails when clean" if short else "none: it fails the clean cases too"
-    if found.interval is None:
-        return "no steady fall" if short else "none: accuracy does not fall steadily with difficulty"
-    low, high = found.interval
-    if found.beyond:
+    if found.verdict == "not_followed":
+        return "did not follow the question" + f": {found.reason}" * (not short)
+    if found.reason:
+        return _BRIEFLY.get(found.reason, "incomplete") if short else f"none: {found.reason}"
+    low, high = found.interval or (None, None)
+    if found.threshold is None:
         verb, level = ("fails", easiest) if found.beyond == "easiest" else ("passes", hardest)
         end = f"{verb} the {found.beyond}" + f" level, {amount(level, found.unit)}" * (not short)
         return end if low is None and high is None else f"probably {end}"
-    if found.threshold is None:
-        return "too few calls" if short else "none: there are too few calls to tell"
     least, most = sorted((easiest, hardest))
     start = f"under {least:g}" if low is None else f"{low:g}"
     stop = f"over {most:g}" if high is None else f"{high:g}"
@@ -154,8 +162,8 @@ def amount(level: float, unit: str) -> str:
     return f"{level:g} {unit}".rstrip().replace(" %", "%")
 
 
-def _with_a_level(source: Source, tally: Tally) -> Tally:
-    """Without the cases that have no number as their difficulty, such as a probe's own controls."""
+def with_a_level(source: Source, tally: Tally) -> Tally:
+    """Without the cases that have no number as their difficulty, such as a practice or a probe's controls."""
     kept = [each for each in tally if type(source.level(each.call.case)) in (int, float)]
     return Tally(kept, tally.rules, tally.cluster)
 
@@ -177,126 +185,85 @@ def _rungs(source: Source, tally: Tally) -> list[list[float]]:
     return list(bins.values())
 
 
+def _options(source: Source) -> Json:
+    options = source.probe.get("options")
+    return options if isinstance(options, dict) else {}
+
+
 def _threshold(
-    model: str, prompt: str, source: Source, tally: Tally, rungs: list[list[float]], ceiling: float
+    model: str, prompt: str, source: Source, whole: Tally, rungs: list[list[float]], clean: Tally | None
 ) -> Threshold:
-    ladder, places = source.ladder, {level: place for place, rung in enumerate(rungs) for level in rung}
-    floor = ladder.guess[0] / ladder.guess[1] if ladder else tally.chance or 0.0
-    levels = list(map(median_low, rungs))
+    tally, ladder = with_a_level(source, whole), source.ladder
+    places = {level: place for place, rung in enumerate(rungs) for level in rung}
     by_rung = tally.counts(lambda call: places[source.level(call.case)])
     counts = [by_rung.get(place, [0, 0]) for place in range(len(rungs))]
-
-    top = max(ceiling, floor + LEAST_RANGE)
-    fit = fit_curve(counts, floor, top)
+    version = source.probe.get("version") if not _options(source) else None
+    unfitted = Threshold(
+        model=model,
+        probe=(ladder and ladder.of) or source.name,
+        source=source.name,
+        prompt=prompt,
+        difficulty=source.difficulty or "",
+        unit=ladder.unit if ladder else "",
+        threshold=None,
+        interval=None,
+        calls=tally.planned,
+        beyond=None,
+        fits=False,
+        levels=[(median_low(rung), correct, planned) for rung, (correct, planned) in zip(rungs, counts)],
+        curve=[],
+        floor=ladder.guess[0] / ladder.guess[1] if ladder else tally.chance or 0.0,
+        ceiling=clean.accuracy_range[0] if clean else 1.0,
+        verdict="no_fit",
+        reason=None,
+        practice=practice_of(source, whole),
+        version=version if type(version) is int else None,
+        custom=bool(source.probe) and type(version) is not int,
+    )
+    if not whole.complete or (clean and not clean.complete):
+        return unfitted._replace(verdict="incomplete", reason="some calls have no reply")
+    if unfitted.practice and not any(wording["followed"] for wording in unfitted.practice):
+        return unfitted._replace(verdict="not_followed", reason=why_not_followed(whole, "in its practice"))
+    if tally.planned < FEWEST_CALLS:
+        return unfitted._replace(reason=TOO_FEW)
     by_cluster = tally.counts(lambda call: (tally.cluster[call.case.id], places[source.level(call.case)]))
-    if (effect := _design_effect(by_cluster, fit.curve)) > 1.05:  # less would move no interval
+    found = _fitted(unfitted, by_cluster)
+    # Without a practice or clean cases, only the easiest rung can show that the question was followed.
+    if found.verdict == "fails_easiest" and not (found.practice or clean):
+        easiest = tally.by(lambda call: places[source.level(call.case)]).get(0, tally)
+        if not beats_guessing(easiest, found.floor):
+            reason = why_not_followed(easiest, "at the easiest level")
+            return found._replace(verdict="not_followed", reason=reason)
+    return found
+
+
+def _fitted(unfitted: Threshold, by_cluster: dict[tuple[str, int], list[int]]) -> Threshold:
+    """`by_cluster` holds the correct and planned calls of each cluster on each rung."""
+    levels, counts = unfitted.ladder, [level[1:] for level in unfitted.levels]
+    floor, last = unfitted.floor, len(levels) - 1
+    top = max(unfitted.ceiling, floor + LEAST_RANGE)
+    fit = fit_curve(counts, floor, top)
+    if (effect := design_effect(by_cluster, fit.curve)) > 1.05:  # less would move no interval
         fit = fit_curve(counts, floor, top, effect)
-    beyond = "easiest" if fit.middle < 0 else "hardest" if fit.middle > len(rungs) - 1 else None
-    fits = top == ceiling and _fits(counts, _allowed(fit.curve, beyond, (floor + top) / 2), effect)
+    found = unfitted._replace(curve=[round(share, 6) for share in fit.curve])
+    beyond = "easiest" if fit.middle < 0 else "hardest" if fit.middle > last else None
+    if top != unfitted.ceiling:
+        return found._replace(reason=FAILS_CLEAN)
+    if not is_near(counts, allowed_shares(fit.curve, beyond, (floor + top) / 2), effect):
+        return found._replace(reason=UNSTEADY)
+    if fit.low < 0 and fit.high > last:
+        return found._replace(fits=True, interval=(None, None), reason=TOO_FEW)
     # Rounded outwards to half rungs: of a step, the data say only which two rungs it lies between.
     ends = _level_at(levels, math.floor(2 * fit.low) / 2), _level_at(levels, math.ceil(2 * fit.high) / 2)
-    if unknown := fit.low < 0 and fit.high > len(rungs) - 1:
-        beyond = None
-    elif beyond and ends in ((None, levels[0]), (levels[-1], None)):
+    if beyond and ends in ((None, levels[0]), (levels[-1], None)):
         ends = None, None
-    return Threshold(
-        model,
-        (ladder and ladder.of) or source.name,
-        source.name,
-        prompt,
-        source.difficulty or "",
-        ladder.unit if ladder else "",
-        _level_at(levels, fit.middle) if fits and not unknown else None,
-        (ends if levels[0] < levels[-1] else (ends[1], ends[0])) if fits else None,
-        tally.planned,
-        beyond if fits else None,
-        fits,
-        [(level, correct, planned) for level, (correct, planned) in zip(levels, counts)],
-        [round(share, 6) for share in fit.curve],
-        floor,
-        ceiling,
+    return found._replace(
+        threshold=_level_at(levels, fit.middle),
+        interval=ends if levels[0] < levels[-1] else (ends[1], ends[0]),
+        beyond=beyond,
+        fits=True,
+        verdict="fails_easiest" if beyond == "easiest" else "passes_hardest" if beyond else "threshold",
     )
-
-
-def fit_curve(counts: Sequence[Sequence[int]], floor: float, ceiling: float, effect: float = 1.0) -> Fit:
-    """`counts` are (correct, planned) for each rung. `effect` calls are worth one independent call."""
-    rungs = len(counts)
-    right, wrong = [c / effect for c, _ in counts], [(planned - c) / effect for c, planned in counts]
-    tables, reach = _tables(rungs, floor, ceiling), STEPS * (rungs - 1 + BEYOND)
-    steps = range(-STEPS * BEYOND, reach + 1)
-
-    def side(step: int, first: int, last: int, table: tuple[list[float], ...]) -> float:
-        """The log likelihood of the rungs from `first` up to `last`, with the threshold at this step."""
-        own = slice(reach + STEPS * first - step, reach + STEPS * last - step, STEPS)
-        of_right = sum(map(mul, right[first:last], table[1][own]))
-        return of_right + sum(map(mul, wrong[first:last], table[2][own]))
-
-    shapes = list(product(range(len(LAPSES)), range(len(SLOPES)), range(len(SLOPES))))
-    priors = [abs(easy - hard) * math.log(UNEQUAL_SLOPES) for _, easy, hard in shapes]
-    logs = []
-    for step in steps:
-        split = min(max(step // STEPS + 1, 0), rungs)
-        before = [[side(step, 0, split, table) for table in own] for own in tables]
-        after = [[side(step, split, rungs, table) for table in own] for own in tables]
-        logs.append([before[at][a] + after[at][b] + prior for (at, a, b), prior in zip(shapes, priors)])
-    best, step, row = max(zip(map(max, logs), steps, logs))
-    sums = list(
-        accumulate(sum(math.exp(x - best) for x in row) if max(row) > best - 20 else 0 for row in logs)
-    )
-    middle, low, high = (steps[bisect_left(sums, share * sums[-1])] / STEPS for share in (0.5, 0.025, 0.975))
-    lapse, easy, hard = shapes[row.index(best)]
-    distances = (STEPS * rung - step for rung in range(rungs))
-    return Fit(middle, low, high, [tables[lapse][hard if d > 0 else easy][0][reach + d] for d in distances])
-
-
-@lru_cache(maxsize=32)
-def _tables(rungs: int, floor: float, ceiling: float) -> list[list[tuple[list[float], ...]]]:
-    """By lapse and slope: accuracy by distance past the threshold, its log, and the log of its complement."""
-    reach = STEPS * (rungs - 1 + BEYOND)
-
-    def table(lapse: float, slope: float) -> tuple[list[float], ...]:
-        odds = (math.exp(-slope * distance / STEPS) for distance in range(-reach, reach + 1))
-        rising = ((1 - lapse) * each / (each + 1 - 2 * lapse) for each in odds)
-        shares = [max(floor + (ceiling - floor) * each, 0.01) for each in rising]
-        return shares, list(map(math.log, shares)), [math.log(1 - share) for share in shares]
-
-    return [[table(lapse, slope) for slope in SLOPES] for lapse in LAPSES]
-
-
-def _design_effect(counts: dict[tuple[str, int], list[int]], curve: Sequence[float]) -> float:
-    """How much more the clusters differ from the curve than independent calls would. By cluster and rung."""
-    surplus: dict[str, float] = {}
-    sizes: Counter[str] = Counter()
-    for (cluster, rung), (correct, planned) in counts.items():
-        surplus[cluster] = surplus.get(cluster, 0.0) + correct - planned * curve[rung]
-        sizes[cluster] += planned
-    expected = sum(planned * curve[rung] * (1 - curve[rung]) for (_, rung), (_, planned) in counts.items())
-    typical = sum(size * size for size in sizes.values()) / sum(sizes.values())
-    # Few clusters say little of how alike their calls are, so one that is wholly alike is counted with them.
-    effect = (len(sizes) * sum(each * each for each in surplus.values()) / expected + typical) / len(sizes)
-    return min(max(effect, 1.0), typical)
-
-
-def _allowed(curve: Sequence[float], beyond: str | None, half: float) -> Iterator[tuple[float, float]]:
-    """The accuracies at each rung that agree with what would be reported."""
-    for share in curve:
-        if beyond == "easiest":
-            yield 0.0, half
-        elif beyond == "hardest":
-            yield half, 1.0
-        else:
-            yield share - MISFIT_MARGIN, share + MISFIT_MARGIN
-
-
-def _fits(counts: Sequence[Sequence[int]], allowed: Iterator[tuple[float, float]], effect: float) -> bool:
-    """A test of the deviance from the allowed accuracies, by Wilson and Hilferty's form of chi-squared."""
-    deviances = []
-    for (correct, planned), (low, high) in zip(counts, allowed):
-        if planned and (nearest := min(max(correct / planned, low), high)) != correct / planned:
-            cells = (correct, nearest), (planned - correct, 1 - nearest)
-            deviances.append(2 * sum(n * math.log(n / planned / share) for n, share in cells if n) / effect)
-    ninth = 2 / (9 * max(len(deviances), 2))
-    return bool(sum(deviances) <= max(len(deviances), 2) * (1 - ninth + MISFIT_Z * math.sqrt(ninth)) ** 3)
 
 
 def _level_at(levels: Sequence[float], place: float) -> float | None:

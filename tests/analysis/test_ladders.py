@@ -52,13 +52,14 @@ def test_an_adaptive_source_has_thresholds_and_no_accuracy(exam):
     assert summary_frame([exam]).accuracy.isna().all()
 
 
-def test_the_card_gives_each_threshold_or_the_end_that_it_is_off(exam):
+def test_the_card_gives_each_threshold_or_says_that_the_question_was_not_followed(exam):
     (card,) = cards(analyse([exam]))
     keen, dim, _ = exam.thresholds
-    assert {"gap (px)", fitted_text(keen.threshold), fitted_text(dim.threshold), "> 48"} <= set(words(card))
+    assert {"gap (px)", fitted_text(keen.threshold), fitted_text(dim.threshold)} <= set(words(card))
+    assert words(card).count("did not follow the question") == 1
     lines = [line.get_xdata() for line in card.figure.axes[0].lines]
     assert lines[0][0] < lines[1][0] < lines[0][1]
-    assert lines[1][0] > lines[3][0] > lines[5][0] == 0
+    assert lines[1][0] > lines[3][0] and len(lines) == 4
 
 
 def test_adaptive_runs_are_compared_by_their_thresholds(exam):
@@ -70,9 +71,9 @@ def test_adaptive_runs_are_compared_by_their_thresholds(exam):
         compare([exam, exam], fail_if_worse=True)
 
 
-def test_of_two_models_that_fail_every_easiest_level_neither_sees_furthest():
+def test_of_two_models_that_follow_no_question_neither_sees_furthest():
     (overview,) = overviews(analyse([simulate(Random(0), [guess, guess], ["acuity"], 32, adaptive=True)]))
-    assert overview.answer == "model-0 and model-1 tie: each gets 0% of the way up 1 ladder of difficulty."
+    assert overview.answer == "No threshold could be measured."
 
 
 def test_a_wording_is_tested_within_levels():

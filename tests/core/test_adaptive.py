@@ -76,7 +76,7 @@ def test_a_resumed_run_asks_what_an_unbroken_one_does(tmp_path):
     model = package.load_model(observe, revision="1")
     with pytest.raises(IncompleteError):
         run(tmp_path / "broken", model)
-    assert len(asked) == len(package.verify(tmp_path / "broken").verified.calls) == 32
+    assert len(asked) == len(package.verify(tmp_path / "broken").verified.calls) == 4 + 32
     resumed, whole = run(tmp_path / "broken", model, resume=True), run(tmp_path / "whole", sound)
     assert [call.case.id for call in resumed.verified.calls] == [
         call.case.id for call in whole.verified.calls
@@ -89,14 +89,14 @@ def test_an_author_cannot_drop_add_or_improve_a_call(tmp_path):
 
     def add(calls):
         calls.append(next(call for call in other if call["case"] not in {each["case"] for each in calls}))
-        calls.sort(key=lambda call: call["case"])
+        calls.sort(key=lambda call: ("practice" not in call["case"], call["case"]))
 
     def improve(calls):
         for call in calls:
             call["response"]["body"]["text"] = call["request"]["body"]["messages"][0][0].split()[2]
 
     for name, change, named in [
-        ("drop", list.pop, "missing"),
+        ("drop", lambda calls: calls.pop(0), "missing"),
         ("add", add, "did not choose"),
         ("improve", improve, ""),
     ]:
@@ -123,7 +123,7 @@ def test_a_pinned_study_keeps_only_the_images_that_were_asked(eyechart):
     assert eyechart("pin", "exam").status == 0
     assert (
         len(list(Path("evidence/exam/inputs/images").iterdir()))
-        == 16
+        == 12
         < len(study.verified.registration.cases)
     )
     assert eyechart("score", "evidence/exam").status == 0
@@ -203,7 +203,8 @@ def test_the_core_itself_says_that_levels_were_chosen_adaptively(tmp_path):
 
 def test_evaluating_adaptively_gives_no_accuracy(tmp_path):
     result = Told().evaluate(observer(5), n=16, adaptive=True, output=tmp_path / "s")
-    assert (result.accuracy, result.interval, sum(result.outcomes.values())) == (None, None, 16)
+    assert (result.accuracy, result.interval, sum(result.outcomes.values())) == (None, None, 4 + 16)
+    assert set(result.per_bucket) <= set(range(RUNGS))
 
 
 def test_the_exam_shows_its_own_cases(eyechart, monkeypatch):

@@ -1,5 +1,6 @@
 """What an adaptive run needs of a probe."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
@@ -65,7 +66,27 @@ def test_each_ladder_of_the_exam_is_whole(name):
     probe = load_probe(name).on_ladder()
     assert 12 <= len(probe.levels) <= 16 and probe.unit
     assert all((easier < harder) == (probe.harder == "higher") for easier, harder in pairwise(probe.levels))
-    samples = list(probe.generate(3 * len(probe.levels), 0))
+    wordings = "ABCDE" if name == "pointing" else "ABC"
+    samples = list(probe.generate(len(wordings) * len(probe.levels), 0))
     cells = {(sample.factors[probe.difficulty], sample.factors["wording"]) for sample in samples}
-    assert cells == {(rung, wording) for rung in probe.levels for wording in "ABC"}
+    assert cells == {(rung, wording) for rung in probe.levels for wording in wordings}
     assert probe.guess is not None or all(sample.options for sample in samples)
+
+
+@pytest.mark.parametrize("name", [name for name in EXAM if name != "letter_canvas"])
+def test_a_ladder_has_one_canvas_that_every_provider_takes_whole(name):
+    probe = load_probe(name).on_ladder()
+    (size,) = {sample.image().size for sample in probe.generate(len(probe.levels), 0)}
+    assert max(size) <= 512
+
+
+@pytest.mark.parametrize(
+    "name", ["acuity", "contrast", "size_compare", "path_tracing", "difference", "maze", "rotation", "chart"]
+)
+def test_listed_options_come_in_a_random_order(name):
+    places = Counter()
+    for sample in load_probe(name).on_ladder().generate(240, 0):
+        found = re.findall(rf"\b({'|'.join(sample.options)})\b", sample.question)[-len(sample.options) :]
+        if len(set(found)) == len(sample.options):
+            places[sample.answer, found.index(sample.answer)] += 1
+    assert len(places) == len(sample.options) ** 2

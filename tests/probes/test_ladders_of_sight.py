@@ -7,12 +7,13 @@ from functools import cache
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from eyechart.errors import InputError
 from eyechart.probes.kit.flat import PALETTE
 from eyechart.probes.kit.pen import font
 from eyechart.probes.kit.scene import COLOURS
+from eyechart.probes.ocr import ALPHABET, character
 from eyechart.probes.registry import load_probe
 from tests.support.probes import check_guesser, check_shortcuts, check_solver, darkness, pixels
 
@@ -70,7 +71,7 @@ def color_vision(picture, question):
     rare = np.argsort(np.bincount(indices.ravel()))[:3]
     figure = inked_part(Image.fromarray(~np.isin(indices, rare)).convert("L"))
     seen = ndimage.gaussian_filter(darkness(figure.resize((16, 24))), 1).ravel()
-    return max(re.findall(r"\d", question), key=lambda digit: np.corrcoef(seen, digit_shape(digit))[0, 1])
+    return max("234567", key=lambda digit: np.corrcoef(seen, digit_shape(digit))[0, 1])
 
 
 def touching(picture, question):
@@ -97,26 +98,24 @@ def size_compare(picture, question):
 
 
 def ocr(picture, question):
-    """Each option is brought to the centre and spread of the ink, and to its coarseness."""
+    """The four best matches of any character, at the size whose characters are as tall as the text."""
+    ink = darkness(inked_part(picture))
 
-    def moments(ink):
-        lines = [(np.arange(len(line)), line) for line in (ink.sum(axis=1), ink.sum(axis=0))]
-        middle = [np.average(places, weights=line) for places, line in lines]
-        return np.array(middle), np.cov(lines[1][0], aweights=lines[1][1], ddof=0)
+    def matches(size):
+        masks = {each: np.asarray(character(each, size)) / 255 for each in ALPHABET}
+        padded = np.pad(ink, masks["C"].shape[1])
+        errors = []
+        for each, mask in masks.items():
+            energy = signal.correlate(padded**2, np.ones_like(mask), "valid", "fft")
+            error = (energy - 2 * signal.correlate(padded, mask, "valid", "fft") + (mask**2).sum()).min(
+                axis=0
+            )
+            errors.append((error.min() / (mask**2).sum(), error.argmin(), each))
+        return sorted(errors)[:4]
 
-    shown = inked_part(picture).convert("L")
-    seen = np.pad(darkness(shown.reduce(shown.width // 40 + 1)), 1)
-    middle, spread = moments(seen)
-
-    def likeness(option):
-        ink = np.pad(darkness(written(option, 32)), 24)
-        own_middle, own_spread = moments(ink)
-        scale = np.sqrt(own_spread / (spread - 1 / 12))
-        ink = ndimage.gaussian_filter(ink, scale / 3)
-        fitted = ndimage.affine_transform(ink, [scale] * 2, own_middle - scale * middle, seen.shape, order=1)
-        return np.corrcoef(seen.ravel(), fitted.ravel())[0, 1]
-
-    return max(re.findall(r"\b[A-Z0-9]{4}\b", question), key=likeness)
+    sizes = [size for size in load_probe("ocr").on_ladder().levels if 0.6 * size < len(ink) < 0.8 * size + 2]
+    best = min(map(matches, sizes), key=lambda found: found[-1][0])
+    return "".join(each for _, _, each in sorted(best, key=lambda match: match[1]))
 
 
 def dot_in_lane(picture, lane):
@@ -157,8 +156,8 @@ def place_among_numbers(sample):
     return [*map(float, re.findall(r"\d+(?:\.\d+)?", sample.question))].index(sample.answer)
 
 
-def place_among_options(sample):
-    return re.findall(r"\b[A-Z]*\d[A-Z\d]*\b|\b[A-Z]{4}\b", sample.question).index(str(sample.answer))
+def place_in_band(sample):
+    return sample.answer - sample.factors["about"]
 
 
 def one_objects_size(picture):
@@ -173,12 +172,12 @@ SOLVERS = [
     acuity, contrast, color_vision, touching, intersections, counting, size_compare, ocr, path_tracing, gauge,
 ]  # fmt: skip
 SHORTCUTS = {
-    "counting": {"label": place_among_options, "one_objects_size": one_objects_size},
-    "ocr": {"label": place_among_options},
+    "counting": {"label": place_in_band, "guess": 1 / 3, "one_objects_size": one_objects_size},
+    "ocr": {"label": lambda sample: sample.answer[0], "guess": 1 / len(ALPHABET)},
     # What is allowed is the ability itself: where stripes lie, which colour covers most, where a needle is.
     "contrast": {"allowed": ["ink", "size", "position"], "mean_grey": lambda picture: np.mean(picture)},
     "size_compare": {"allowed": ["colour"]},
-    "intersections": {"label": place_among_numbers},
+    "intersections": {"label": place_in_band, "guess": 1 / 3},
     "gauge": {"label": place_among_numbers, "allowed": ["position"]},
 }
 
@@ -229,8 +228,3 @@ def test_acuity_takes_a_canvas_and_crowding():
     for options in ({"canvas": 4096}, {"canvas": []}, {"canvas": "big"}, {"crowded": "perhaps"}):
         with pytest.raises(InputError, match=next(iter(options))):
             load_probe("acuity", **options)
-
-
-def test_the_ends_of_long_lines_rule_out_no_count():
-    for sample in load_probe("intersections", levels=[10, 21]).generate(10, 0):
-        assert {int(count) % 2 for count in re.findall(r"\d+", sample.question)} == {sample.answer % 2}

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+import eyechart
 from eyechart.errors import InputError
 from eyechart.probes.kit.flat import NAMED, PALETTE
 from eyechart.probes.registry import load_probe
@@ -75,18 +76,8 @@ def solve_chart(picture, question):
     return colour
 
 
-def named_shapes(picture, question):
-    """Each shape of the colour named, as its mask and its middle from 0 to 1,000."""
-    mask = masks(picture)[re.search("|".join(NAMED), question)[0]]
-    return [
-        (mask[rows, columns], [round(500 * (at.start + at.stop) / picture.width) for at in (columns, rows)])
-        for rows, columns in ndimage.find_objects(ndimage.label(mask)[0])
-    ]
-
-
 def solve_pointing(picture, question):
-    (point,) = (at for mask, at in named_shapes(picture, question) if (mask == mask[::-1, ::-1]).all())
-    return point
+    return middle(masks(picture)[re.search("|".join(NAMED), question)[0]]) / picture.width * 1000
 
 
 def hits(sample, point):
@@ -165,10 +156,23 @@ def test_the_way_out_of_the_middle_does_not_give_the_exit():
 
 def test_pointing_is_solved_from_the_pixels_and_not_by_ink_or_size():
     check_solver("pointing", solve_pointing, hits)
-    for _, sample, picture in pool("pointing"):
-        shapes = named_shapes(picture, sample.question)
-        assert len({(mask.shape, mask.sum()) for mask, _ in shapes}) == 1
-        assert sum(hits(sample, point) for _, point in shapes) == 1 < len(shapes)
+    for rung, _, picture in pool("pointing"):
+        assert {masks(picture)[colour].sum() for colour in NAMED} == {rung**2}
+
+
+@pytest.mark.parametrize(
+    ("scale", "order", "adaptive"),
+    [(None, 1, True), (1000, 1, True), (1000, -1, True), (100, 1, True), (1, 1, True), (None, 1, False)],
+)
+def test_a_perfect_pointer_passes_whatever_its_own_convention(tmp_path, scale, order, adaptive):
+    def point(image, prompt):
+        wanted = PALETTE[re.search("|".join(NAMED), prompt)[0]]
+        place = middle((np.asarray(image.convert("RGB")) == wanted).all(axis=-1))[::order]
+        return "({:.4f}, {:.4f})".format(*place * (scale / image.width if scale else 1))
+
+    probe = load_probe("pointing", levels=[72, 37, 19, 9, 3, 1])
+    study = eyechart.run(probes=[probe], models=[point], adaptive=adaptive, n=80, output=tmp_path / "s")
+    assert study.score.thresholds[0].verdict == "passes_hardest"
 
 
 def test_a_constant_point_almost_never_hits():
@@ -178,7 +182,7 @@ def test_a_constant_point_almost_never_hits():
     assert max(sum(hits(sample, point) for sample in samples) for point in points) < 0.025 * len(samples)
 
 
-@pytest.mark.parametrize("name", [*CHOICES, "pointing"])
+@pytest.mark.parametrize("name", CHOICES)
 def test_every_prefix_of_a_rung_is_balanced(name):
     probe = load_probe(name).on_ladder()
     counts = {(rung, factor): Counter() for rung in probe.levels for factor in ("colour", "wording")}

@@ -69,7 +69,7 @@ def test_an_adaptive_study_is_ranked_by_reach():
     score = simulate(Random(0), [guess, sees_to(0.9), sees_to(14)], ["touching"], 128, adaptive=True)
     assert [each.model[-1] for each in ranking(score)] == ["1", "2", "0"]
     dim, keen, middling = (model["reach"] for model in score_json(score)["models"])
-    assert 0 == dim < middling < keen < 1
+    assert dim is None and 0 < middling < keen < 1
     printed = "\n".join(scorecard(score))
     assert printed.index("Reach") < printed.index("model-1") < printed.index("model-2")
 

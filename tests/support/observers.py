@@ -7,6 +7,7 @@ from statistics import NormalDist
 from eyechart import Probe, Sample
 
 RUNGS = 14
+PRACTICE = -99  # the level that the question of a practice case tells
 SHAPES = {
     "logistic": lambda z: 1 / (1 + math.exp(-z)),
     "normal": lambda z: NormalDist().cdf(z / 1.7),
@@ -16,15 +17,16 @@ SHAPES = {
 
 
 class Told(Probe):
-    """The question tells the observer the level and the answer."""
+    """The question tells the observer its wording, the level and the answer."""
 
     name = "told"
     difficulty = "level"
     unit = "steps"
     levels = tuple(range(RUNGS))
 
-    def __init__(self, options=4, **others):
+    def __init__(self, options=4, wordings="A", **others):
         super().__init__(**others)
+        self.wordings = wordings
         self.options = ("red", "green", "blue", "pink")[:options]
 
     def generate(self, n, seed):
@@ -33,13 +35,21 @@ class Told(Probe):
             level = self.levels[number % len(self.levels)]
             answer = rng.choice(self.options or range(1000))
             kind = "choice" if self.options else "count"
+            wording = self.wordings[number // len(self.levels) % len(self.wordings)]
+            factors = {"level": level, "wording": wording}
             yield Sample(
-                None, f"{number} {level} {answer}", answer, kind, self.options, factors={"level": level}
+                None, f"{wording}{number} {level} {answer}", answer, kind, self.options, factors=factors
             )
 
+    def practice(self, n, seed):
+        return self.at_levels([PRACTICE]).generate(n, seed)
 
-def observer(threshold, slope=1.5, lapse=0.02, options=4, shape="logistic", seed=0):
-    """It sees with a chance of exactly one half at `threshold`, and otherwise guesses."""
+
+def observer(threshold, slope=1.5, lapse=0.02, options=4, shape="logistic", seed=0, follows="ABC"):
+    """It sees with a chance of exactly one half at `threshold`, and otherwise guesses.
+
+    To a wording that it does not follow, it gives one answer.
+    """
     rise = SHAPES[shape]
     low, high = -9, 9
     for _ in range(40):  # the shift that makes up for the lapses
@@ -49,7 +59,9 @@ def observer(threshold, slope=1.5, lapse=0.02, options=4, shape="logistic", seed
     def observe(image, prompt):
         _, level, answer = prompt.split()
         rng = random.Random(f"{seed}/{prompt}")
-        if rng.random() < (1 - lapse) * rise(high + slope * (threshold - float(level))):
+        if prompt[0] not in follows:
+            return "red"
+        if rng.random() < (1 - lapse) * rise(min(max(high + slope * (threshold - float(level)), -99), 99)):
             return answer
         return rng.choice(("red", "green", "blue", "pink")[:options] or ["1000"])
 

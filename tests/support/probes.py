@@ -77,12 +77,13 @@ def glance(picture):
     }
 
 
-def check_shortcuts(name, label=lambda sample: sample.answer, allowed=(), **measures):
+def check_shortcuts(name, label=lambda sample: sample.answer, allowed=(), guess=None, **measures):
     """Observers that learn from one measure alone do no better than chance.
 
     They use the question, each measure of `glance` but those `allowed`, and each of `measures`, a function of
     the picture that gives numbers. Each says the commonest `label` of the other cases that measure most
-    alike, after the measures of each rung are brought to one scale.
+    alike, after the measures of each rung are brought to one scale. `guess` is the chance of a label, if it
+    is not that of an answer.
     """
     rungs, samples, pictures = zip(*pool(name))
     labels = [label(sample) for sample in samples]
@@ -100,11 +101,14 @@ def check_shortcuts(name, label=lambda sample: sample.answer, allowed=(), **meas
         apart += np.random.default_rng(0).random(apart.shape) * 1e-6 + np.diag([np.inf] * len(apart))
         votes = [Counter(labels[at] for at in row[:_NEIGHBOURS]) for row in apart.argsort(axis=1)]
         marks[key] = [vote.most_common(1)[0][0] == truth for vote, truth in zip(votes, labels)]
-    _check_chance(name, marks)
+    _check_chance(name, marks, guess)
 
 
-def _check_chance(name, marks):
-    guess, scores = chance(name), {key: round(float(np.mean(each)), 2) for key, each in sorted(marks.items())}
+def _check_chance(name, marks, guess=None):
+    guess, scores = (
+        guess or chance(name),
+        {key: round(float(np.mean(each)), 2) for key, each in sorted(marks.items())},
+    )
     print(name, f"chance {guess:.2f}", scores)
     most = guess + 3 * (guess * (1 - guess) / len(pool(name))) ** 0.5
     above = {key: score for key, score in scores.items() if score > most}

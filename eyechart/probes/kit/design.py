@@ -100,5 +100,10 @@ def listed(options: Iterable[object]) -> str:
     return f"{', '.join(others)} or {last}"
 
 
+def offered(rng: Random, options: Sequence[object]) -> str:
+    """`listed` in a random order, so that a habit of taking the first or the last gains nothing."""
+    return listed(rng.sample(options, len(options)))
+
+
 def yes_no(truth: bool) -> str:
     return "yes" if truth else "no"

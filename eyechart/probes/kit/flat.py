@@ -5,7 +5,6 @@ from __future__ import annotations
 from PIL import Image
 
 NAMED = ("red", "green", "blue", "yellow")  # the colours that label a probe's four options
-WHICH = "red, green, blue or yellow"
 PALETTE = {
     "white": (255, 255, 255),
     "black": (0, 0, 0),

@@ -1,0 +1,147 @@
+"""Drawing the built-in probes' cases again: to check a study's truth, and to restore the images of a pool."""
+
+from __future__ import annotations
+
+import io
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import PIL.Image
+
+from eyechart.core.files import IMAGES
+from eyechart.core.records import Case, Image, Registration, Source
+from eyechart.errors import EvidenceError, InputError
+from eyechart.probes.registry import BUILT_IN, make_probe
+from eyechart.sources.from_probe import Draw, probe_cases, source_of
+from eyechart.sources.images.store import ImageStore
+from eyechart.sources.ladders import with_ladder
+from eyechart.store.writing import as_json
+from eyechart.text import counted, printable
+
+
+class Redrawn(NamedTuple):
+    """What was drawn again and found the same."""
+
+    cases: int
+    images: int  # those that the study holds; a published pool lacks the ones that were never asked
+    unchecked: dict[str, str]  # by source, why it could not be drawn again
+
+
+def check_redrawn(registration: Registration) -> Redrawn:
+    """Raises EvidenceError if a case is not what its probe draws, and InputError if none can be drawn."""
+    own = {name: source for name, source in registration.sources.items() if not _is_copy(source)}
+    unchecked = {name: why for name, source in own.items() if (why := _why_not(source))}
+    if len(unchecked) == len(own):
+        listed = [f"{name}: {why}" for name, why in unchecked.items()]
+        raise InputError(f"nothing in {registration.name} can be drawn again", listed)
+    problems, cases, images = [], 0, set[str]()
+    for source in (source for name, source in own.items() if name not in unchecked):
+        with tempfile.TemporaryDirectory() as scratch:
+            store, stored = ImageStore(Path(scratch)), _own_cases(registration, source)
+            drawn_source, drawn = _draw_again(registration, source, store)
+            if _scale(drawn_source) != _scale(source):
+                problems.append(
+                    f"{source.name}: its levels, unit, guess rate or practice are not the probe's"
+                )
+            if [case.id for case in stored] != [case.id for case in drawn]:
+                problems.append(f"{source.name}: its cases are not the first that the probe draws")
+                continue
+            for case, fresh in zip(stored, drawn):
+                problems += [
+                    f"case {case.id}: {why}" for why in _differences(registration, case, fresh, store)
+                ]
+            cases += len(stored)
+            images.update(i.name for case in stored for i in case.images if _file(registration, i).exists())
+    if problems:
+        cause = "If only pixels differ, try the version of Pillow that the study's author had"
+        raise EvidenceError(f"{registration.name} is not what its probes draw. {cause}", problems)
+    return Redrawn(cases, len(images), unchecked)
+
+
+def restore_images(registration: Registration, folder: Path) -> None:
+    """Draw into the study `folder` the images that the registration's own folder lacks. Raises InputError."""
+    (folder / IMAGES).mkdir(parents=True, exist_ok=True)
+    for source in registration.sources.values():
+        cases = (case for case in registration.cases.values() if case.source == source.name)
+        missing = {i.name for case in cases for i in case.images if not _file(registration, i).exists()}
+        if not missing:
+            continue
+        why = _why_not(source)
+        with tempfile.TemporaryDirectory() as scratch:
+            if not why:
+                _draw_again(registration, source, ImageStore(Path(scratch)))
+            if lost := [name for name in missing if not Path(scratch, IMAGES, name).exists()]:
+                raise InputError(
+                    f"{registration.folder} keeps only the images that its adaptive run asked, and "
+                    f"{counted(len(lost), 'other')} of {source.name} cannot be drawn again: "
+                    f"{why or 'this version of Pillow writes other bytes'}. To ask another model, give the "
+                    f"command that made it again, with --seed {registration.seed}"
+                )
+            for name in missing:
+                shutil.move(Path(scratch, IMAGES, name), folder / IMAGES / name)
+
+
+def _why_not(source: Source) -> str | None:
+    """Why a source cannot be drawn again. Only built-in code is ever run, whatever a study names."""
+    name, version = source.probe.get("name"), source.probe.get("version")
+    if not isinstance(name, str) or name not in BUILT_IN:
+        return "it is not a built-in probe of a recorded version"
+    if version != (current := make_probe(name, {}).version):
+        return (
+            f"it is version {printable(str(version), 20)} of {name}, and this release draws version {current}"
+        )
+    return None
+
+
+def _draw_again(registration: Registration, source: Source, store: ImageStore) -> tuple[Source, list[Case]]:
+    options = source.probe.get("options")
+    probe = make_probe(source.probe["name"], options if isinstance(options, dict) else {})
+    probe = probe.on_ladder() if source.adaptive else probe
+    n = sum(not case.practice for case in _own_cases(registration, source)) // (2 if probe.paired else 1)
+    cases = probe_cases(probe, Draw(max(n, 1), registration.seed, None, source.adaptive), store, source.name)
+    calls = source.ladder.calls if source.ladder else None
+    return with_ladder(source_of(probe), cases, probe.unit, probe.guess, source.adaptive, calls), cases
+
+
+def _differences(registration: Registration, case: Case, fresh: Case, store: ImageStore) -> Iterator[str]:
+    def asked(each: Case) -> object:
+        return [part if isinstance(part, str) else part.size for part in each.parts], each.system
+
+    def pixels(png: bytes) -> bytes:
+        return PIL.Image.open(io.BytesIO(png), formats=["PNG"]).convert("RGB").tobytes()
+
+    if as_json(case.targets) != as_json(fresh.targets):
+        yield f"its answer or check differs: the answer is {case.answer}, and the probe's is {fresh.answer}"
+    if (case.factors, case.pair, case.cluster) != (fresh.factors, fresh.pair, fresh.cluster):
+        yield "its level or another factor differs"
+    if asked(case) != asked(fresh):
+        yield "its question or the size of its picture differs"
+        return
+    for image, again in zip(case.images, fresh.images):
+        if image.name != again.name and (file := _file(registration, image)).exists():
+            try:
+                same = pixels(file.read_bytes()) == pixels(store.read(again))
+            except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError):
+                same = False
+            if not same:
+                yield "its pixels differ"
+
+
+def _scale(source: Source) -> object:
+    """All that says what a level means."""
+    return source.difficulty, source.harder, as_json(source.ladder)
+
+
+def _is_copy(source: Source) -> bool:
+    return bool(source.ladder and source.ladder.of)
+
+
+def _own_cases(registration: Registration, source: Source) -> list[Case]:
+    return [case for case in registration.cases.values() if case.source == source.name and not case.derived]
+
+
+def _file(registration: Registration, image: Image) -> Path:
+    return registration.folder / registration.image_file(image)

@@ -1,0 +1,67 @@
+"""Whether a model followed a ladder's question, and what its replies show if it did not."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+
+from eyechart.core.files import Json
+from eyechart.core.records import Scored, Source
+from eyechart.summary.tally import Tally
+from eyechart.text import printable
+
+_LEAST_GUESS = 0.01  # where guessing gives nothing, a rare right answer is still taken for luck
+_MOST_P = 0.05
+_WITHOUT_ANSWER = {
+    "refused": "were refusals",
+    "truncated": "were cut off before an answer",
+    "unreadable": "held no answer that could be read",
+    "error": "never came",
+}
+
+
+def practice_of(source: Source, tally: Tally) -> list[Json]:
+    """For each wording of the source's practice: {wording, correct, calls, followed}."""
+    if not (source.ladder and source.ladder.practice):
+        return []
+    counts = tally.counts(lambda call: (call.case.practice, call.case.wording))
+    return [
+        {"wording": wording, "correct": right, "calls": calls, "followed": right >= source.ladder.practice[0]}
+        for (practice, wording), (right, calls) in counts.items()
+        if practice
+    ]
+
+
+def beats_guessing(tally: Tally, guess: float) -> bool:
+    """By a one-sided binomial test."""
+    n, guess = tally.planned, min(max(guess, _LEAST_GUESS), 1 - _LEAST_GUESS)
+
+    def chance_of(right: int) -> float:
+        ways = math.lgamma(n + 1) - math.lgamma(right + 1) - math.lgamma(n - right + 1)
+        return math.exp(ways + right * math.log(guess) + (n - right) * math.log1p(-guess))
+
+    return math.fsum(map(chance_of, range(tally.correct, n + 1))) <= _MOST_P
+
+
+def why_not_followed(tally: Tally, where: str) -> str:
+    """The plainest thing that these replies show. `where` says which calls they are."""
+    n, replied = tally.planned, [each for each in tally if each.outcome not in ("error", "refused")]
+    answer, times = next(iter(Counter(map(_said, replied)).most_common(1)), ("", 0))
+    outcome = max(_WITHOUT_ANSWER, key=tally.outcomes.__getitem__)
+    wordings = {each.call.case.wording for each in replied}
+    habits = {(each.call.case.wording, _said(each)) for each in replied}
+    if answer and n > 1 and times == n:
+        return f'it gave one answer throughout, "{answer}", in {n:,} calls {where}'
+    if 2 * tally.outcomes[outcome] > n:
+        return f"{tally.outcomes[outcome]:,} of its {n:,} replies {where} {_WITHOUT_ANSWER[outcome]}"
+    if len(habits) == len(wordings) and len(replied) >= 2 * len(wordings):
+        return f"it gave one answer to each wording, whatever the picture, in {n:,} calls {where}"
+    if answer and n > 1 and 3 * times >= 2 * n:
+        return f'it answered "{answer}" in {times:,} of {n:,} calls {where}'
+    return f"it was right in {tally.correct:,} of {n:,} calls {where}"
+
+
+def _said(scored: Scored) -> str:
+    """What was read, or else the reply itself."""
+    read = scored.marks[0].read if len(scored.marks) == 1 else None
+    return printable(str((scored.call.reply or "").strip().rstrip(".") if read is None else read), 40)
