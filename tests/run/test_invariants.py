@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -25,11 +25,12 @@ from eyechart.store.journal import Journal
 from eyechart.store.layouts import stored_calls, verify_folder
 from tests.support.batches import BatchService
 from tests.support.observers import Told, observer
-from tests.support.providers import DROP, StandIn
+from tests.support.providers import DROP, StandIn, error
 
 PRICE = {"input": 0, "output": 10}  # a single call costs 1, and its worst case 1.31
 SEES = observer(6)
-kills = st.none() | st.integers(1, 24)
+# After so many lines, or at the line that would note a batch's id or its end.
+kills = st.none() | st.integers(1, 24) | st.sampled_from([b'"state":"running"', b'"state":"ended"'])
 controls = st.fixed_dictionaries(
     {}, optional={"batch": st.booleans(), "concurrency": st.integers(1, 4), "timeout": st.just(30)}
 )
@@ -54,19 +55,21 @@ class Recording(RuleBasedStateMachine):
         self.keys = {call.case.id: call.key for call in plan.schedule.calls()}
         self.folder, self.first_controls = self.root / "0", {"batch": batch, "price": PRICE}
         self.budget, self.billed_before = 0, 0
-        self.lost, self.made, self.lines_left = Counter(), [], None
+        self.lost, self.made, self.kill = Counter(), [], None
+        self.seen = {}
         self.watch(self.stack.enter_context(pytest.MonkeyPatch.context()))
 
     def watch(self, patch):
         append, close = Journal._append, Journal.close
 
         def append_until_killed(journal, kind, data):
-            if self.lines_left == 0:
+            if self.kill == 0 or (isinstance(self.kill, bytes) and self.kill in data):
+                self.kill = 0
                 entry = json.loads(data)
-                if kind == "call" and entry["response"] and not entry.keys() & {"batch", "origin"}:
+                if kind == "call" and not entry.keys() & {"batch", "origin", "failures"}:
                     self.lost[journal.registration.cases[entry["case"]].question] += 1
                 raise OSError(28, "killed")
-            self.lines_left = self.lines_left and self.lines_left - 1
+            self.kill = self.kill - 1 if isinstance(self.kill, int) else self.kill
             return append(journal, kind, data)
 
         def close_and_read_back(journal):
@@ -82,13 +85,23 @@ class Recording(RuleBasedStateMachine):
         patch.setattr(record, "make_plan", counting(record.make_plan))
         patch.setattr(register, "register", counting(register.register))
 
+    def is_filtered(self, call):
+        """On a ladder, the second case that the server sees is always refused."""
+        with self.lock:
+            return self.seen.setdefault(call.prompt, len(self.seen)) == 1 and self.fixed["adaptive"]
+
     def answer(self, call):
+        if self.is_filtered(call):
+            return error(400)
         return call.reply(SEES(None, call.prompt), usage=(100, 100_000))
 
     def serve(self, call):
         """The first reply to every seventh case is billed, and then lost on its way."""
+        single = call.path.endswith(("/completions", ":generateContent"))
+        if single and self.is_filtered(call):
+            return error(400)
         response = self.service(call)
-        if call.path.endswith(("/completions", ":generateContent")):
+        if single:
             with self.lock:
                 if int(call.prompt.split()[0]) % 7 == 0 and not self.lost[call.prompt]:
                     self.lost[call.prompt] += 1
@@ -105,7 +118,7 @@ class Recording(RuleBasedStateMachine):
         return holds_a_run(self.folder) and verify_folder(self.folder).contents.run.get("batches")
 
     def run(self, kill, **flags):
-        self.lines_left, self.made = kill, []
+        self.kill, self.made = kill, []
         return api.start_run(None, output=self.folder, resume=True, code=(), **flags)[0]
 
     @rule(kill=kills, more=st.sampled_from([0, 3, 8]), given=controls, in_full=st.booleans())
@@ -125,7 +138,7 @@ class Recording(RuleBasedStateMachine):
     @rule(kill=kills)
     def cancel(self, kill):
         if self.has_a_batch:
-            self.lines_left, self.made, jobs = kill, [], len(self.service.jobs)
+            self.kill, self.made, jobs = kill, [], len(self.service.jobs)
             api.start_cancel(self.folder, None)
             assert (self.made, len(self.service.jobs)) == ([], jobs)
 
@@ -159,10 +172,11 @@ class Recording(RuleBasedStateMachine):
         with self.stack:
             if holds_a_run(self.folder):
                 assert not self.run(None, budget=1000).message
-                assert all(call.reply for call in verify_folder(self.folder).calls)
+                assert all(call.reply or call.given_up for call in verify_folder(self.folder).calls)
                 self.no_call_is_paid_for_twice_unless_its_reply_was_lost()
                 assert not (self.service.uploads or self.service.outputs)
+                assert all(job.ending for job in self.service.jobs.values())
 
 
 TestRecording = Recording.TestCase
-TestRecording.settings = settings(max_examples=20, stateful_step_count=8)
+TestRecording.settings = settings(max_examples=30, stateful_step_count=8, phases=[Phase.generate])
