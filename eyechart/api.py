@@ -15,6 +15,7 @@ from eyechart.core.files import Json
 from eyechart.core.verify import UNPINNED
 from eyechart.errors import EvidenceError, IncompleteError, InputError
 from eyechart.hub.pins import SCHEME, Location, PinsFile
+from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import verify_folder
 from eyechart.store.writing import has_files
 from eyechart.study import PathLike, ScoredStudy, as_path, code_copies
@@ -184,7 +185,8 @@ def start_cancel(output: PathLike, config: PathLike | None, **settings: Any) -> 
     from eyechart.run.prepare import settings_in
     from eyechart.run.record import cancel
 
-    return cancel(as_path(output), read_intent(settings, settings_in(_optional(config)), _optional(config)))
+    flags = {key: value for key, value in settings.items() if key not in ("inputs", "manifest")}
+    return cancel(as_path(output), read_intent(flags, settings_in(_optional(config)), _optional(config)))
 
 
 def exam(config: PathLike | None = None, **settings: Any) -> ScoredStudy:
@@ -336,7 +338,8 @@ def estimate_judging(
     from eyechart.analysis.judge import judgment_jobs
     from eyechart.run.estimate import dry_run
 
-    return list(map(dry_run, judgment_jobs(_scores(studies), _optional(output), **settings)))
+    jobs = judgment_jobs(_scores(studies), _optional(output), **settings)
+    return [dry_run(job) for job in jobs if job.place or (job.folder and (job.folder / JOURNAL).exists())]
 
 
 def analyse_judgments(study: StudyLike) -> Any:

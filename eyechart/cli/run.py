@@ -118,7 +118,7 @@ def _dry_run(args: Namespace, settings: Json) -> int:
     sent, at_most = sum(each.calls for each in estimates), "at most " * (schedule.most < schedule.size)
     size = f"{at_most * bool(sent)}{counted(sent, 'call')} on {counted(len(schedule.cases), 'case')}"
     taken = "the others" if at_most else f"{schedule.most - sent:,} more"
-    where = "are in the journal or the reused studies" if args.resume else "are taken from the reused studies"
+    where = "were asked already, or are reused" if args.resume else "are taken from the reused studies"
     size += f"; {taken} {where}" * (sent < schedule.most)
     print(printable(f"{schedule.registration.name}: {size}"))
     print(f"\n{estimate_table(estimates)}\n\nTokens are estimates.")

@@ -46,11 +46,12 @@ def dry_run(job: Job, stored: Registration | None = None) -> tuple[Plan, list[Es
             plan = make_plan(stored or place(Path(scratch)), intent, resolve=bool(intent.reuse))
         state, models = State(plan), intent.models
         reuse = Reuse(intent.reuse, state, lambda slot: {}) if intent.reuse else None
-    elif folder and not (folder / MANIFEST).exists():
+    elif folder and (folder / MANIFEST).exists():
+        raise InputError(f"{folder} holds a finished study, so resuming would send nothing")
+    else:
+        assert folder
         journal = read_journal(stored_registration(folder))
         state, (models, _, _, reuse) = journal.state, next_start(journal, intent)
-    else:
-        raise InputError(f"{folder} holds a finished study, so resuming would send nothing")
     if reuse:  # into the state alone, where any place but 0 marks a reply
         reuse.take(state, lambda kind, entry: state.apply(kind, entry, 1))
     return state.plan, estimate(state, models)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from itertools import islice
 from typing import NamedTuple
 
 from eyechart.core.files import MAX_PROBLEMS
@@ -79,7 +78,7 @@ def _resolved(plan: Plan, backend_of: Mapping[str, Backend]) -> Plan:
 
 
 def _require_askable(plan: Plan, backend_of: Mapping[str, Backend]) -> None:
-    problems: dict[tuple[str, str], str] = {}
+    refused: dict[tuple[str, str], list[Call]] = {}  # by model and cause
     for call in first_reps(plan):
         cause = backend_of[call.model].objection(call, plan.schedule.registration)
         places = (target for target in call.case.targets if target.kind in PLACE_KINDS)
@@ -87,13 +86,16 @@ def _require_askable(plan: Plan, backend_of: Mapping[str, Backend]) -> None:
             cause = "nothing says how it writes a box or a point"
             cause += f"; give --coordinates ({', '.join(COORDINATES)})"
         if cause:
-            asked = f"case {call.case.id} with the prompt {call.prompt}"
-            problems.setdefault((call.model, cause), f"{call.model} cannot be asked {asked}: {cause}")
+            refused.setdefault((call.model, cause), []).append(call)
+    problems = [
+        f"{model} cannot be asked case {first.case.id} with the prompt {first.prompt}: {cause}"
+        + f" (and so with {counted(len(others), 'other call')})" * bool(others)
+        for (model, cause), (first, *others) in refused.items()
+    ]
     if len(problems) > 1:
-        listing = islice(problems.values(), MAX_PROBLEMS)
-        raise InputError(f"nothing was sent: {counted(len(problems), 'problem')}", listing)
+        raise InputError(f"nothing was sent: {counted(len(problems), 'problem')}", problems[:MAX_PROBLEMS])
     if problems:
-        raise InputError(*problems.values())
+        raise InputError(problems[0])
 
 
 def _selection(intent: Intent) -> Selection:

@@ -80,10 +80,10 @@ def settings_in(config: Path | None) -> Json:
 
 
 def _exam(has_cases: bool) -> Json:
-    """The exam as a study file. With these calls for each of its probes, a model gets fewer than 2,000."""
+    """The exam as a study file. `n` is the most calls on each ladder, after its practice."""
     from eyechart.probes.registry import EXAM
 
-    return {"name": "exam", "adaptive": True, "n": 128, **({} if has_cases else {"probes": list(EXAM)})}
+    return {"name": "exam", "adaptive": True, "n": 88, **({} if has_cases else {"probes": list(EXAM)})}
 
 
 def names_cases(settings: Mapping[str, Any]) -> bool:

@@ -24,7 +24,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eyechart.core.files import MANIFEST, Json, get
+from eyechart.core.files import MANIFEST, Json
 from eyechart.core.records import Registration
 from eyechart.errors import IncompleteError, InputError
 from eyechart.run.backend import Backend
@@ -76,7 +76,10 @@ def record(jobs: Sequence[Job]) -> list[Ending]:
     """Begin every job that is new, and then go on with each in turn, until one stops short."""
     for job in jobs:
         if job.place:  # what needs no registration is refused without waiting for one
-            refuse_overwriting(job.folder) if job.folder else refuse_inside_a_study(RUNS)
+            if job.folder:
+                refuse_overwriting(job.folder)
+            else:
+                refuse_inside_a_study(RUNS)
             _require_ready(backends_for(job.intent.models), job.intent.controls.get("budget"))
     endings: list[Ending] = []
     with ExitStack() as stack, _signals_interrupt():
@@ -118,7 +121,8 @@ def go(folder: Path, intent: Intent, registration: Registration | None = None) -
     """
     if (folder / MANIFEST).exists():
         study = verify_folder(folder)
-        fixed, names = get(study.contents.run, "fixed", dict, {}), [model.name for model in study.plan.models]
+        fixed = found if isinstance(found := study.contents.run.get("fixed"), dict) else None
+        names = [model.name for model in study.plan.models]
         require_unchanged(study.plan, fixed, intent, backends_for(intent.models), names)
         (folder / JOURNAL).unlink(missing_ok=True)
         return Ending(folder)
@@ -149,12 +153,13 @@ def next_start(
 
 def cancel(folder: Path, intent: Intent) -> Ending:
     """End the run's batches, keep the replies that they have, and ask nothing."""
-    with ExitStack() as stack, _signals_interrupt():
-        if (folder / JOURNAL).exists():
-            stack.enter_context(locked(folder))
-            journal = verified_journal(stored_registration(folder))
-        if not ((folder / JOURNAL).exists() and journal.state.batches):
-            raise InputError(f"{folder} has no batch to cancel")
+    no_batch = InputError(f"{folder} has no batch to cancel")
+    if not (folder / JOURNAL).exists():
+        raise no_batch
+    with _signals_interrupt(), locked(folder):
+        journal = verified_journal(stored_registration(folder))
+        if not journal.state.batches:
+            raise no_batch
         models, options = batched_models(journal.state, intent), journal.state.options()
         backends = [Batch(name, spec, cancel=True) for name, spec in models.items()]
         for backend in backends:
@@ -233,11 +238,12 @@ def _seal(journal: Journal[State], environment: Json) -> None:
     starts = [{key: value for key, value in start.items() if key != "options"} for start in state.starts]
     if starts:
         starts[-1].update(environment)
-    optional = {"prices": state.options().prices, "fixed": state.options().fixed, "unused": state.unused}
+    optional = {"prices": state.options().prices, "unused": state.unused}
     run = {
         "started_at": starts[0].get("started_at") if starts else now,
         "sealed_at": now,
         "starts": starts,
+        "fixed": state.options().fixed,
         **{key: value for key, value in optional.items() if value},
     }
     seal(folder, state.plan, journal.calls(), run, preregistration=journal.contents().preregistration)

@@ -116,9 +116,16 @@ def reused_studies(state: State, intent: Intent) -> list[Location]:
 
 
 def require_unchanged(
-    plan: Plan, fixed: Mapping[str, str], intent: Intent, backends: Sequence[Backend], replied: Container[str]
+    plan: Plan,
+    fixed: Mapping[str, str] | None,
+    intent: Intent,
+    backends: Sequence[Backend],
+    replied: Container[str],
 ) -> None:
-    """Refuse whatever the intent gives that differs from the `fixed` digests that the run began with."""
+    """Refuse whatever the intent gives that differs from the `fixed` digests that the run began with.
+
+    An earlier release kept none in a sealed study, and in a journal only the models' settings.
+    """
     if type(plan.stored.get("seed")) is not int:
         raise EvidenceError("the plan is damaged: it has no seed")
     backend_of = {name: backend for backend in backends for name in backend.models}
@@ -136,9 +143,9 @@ def require_unchanged(
             ]
             if change
         ]
-    if "inputs" in fixed:
+    if fixed and "inputs" in fixed:
         changes += [f"{key} has changed" for key, value in intent.digests.items() if fixed.get(key) != value]
-    elif intent.asked:
+    elif intent.asked or (fixed is None and intent.models):
         log.warning("note: an earlier release began this run, so what you ask now is not compared with it")
     if changes:
         raise InputError(
@@ -147,9 +154,13 @@ def require_unchanged(
         )
 
 
-def _changed_settings(plan: Plan, fixed: Mapping[str, str], name: str, spec: ModelSpec) -> Iterator[str]:
+def _changed_settings(
+    plan: Plan, fixed: Mapping[str, str] | None, name: str, spec: ModelSpec
+) -> Iterator[str]:
     """A setting that was left to its default may be given, with the value that the plan has."""
-    for key, value in fixed_settings(name, spec.settings).items() if fixed else ():
+    if fixed is None:
+        return
+    for key, value in fixed_settings(name, spec.settings).items():
         planned = [model.settings.get(key) for model in plan.models if model.name == name]
         if value not in (fixed.get(f"{name} {key}"), *map(digest_of, planned)):
             was, now = (printable(encode(each).decode(), 200) for each in (planned[0], spec.settings[key]))

@@ -34,6 +34,7 @@ from eyechart.sources.images.loading import Loaded
 from eyechart.sources.images.store import ImageStore
 from eyechart.sources.ladders import pool_size, with_ladder
 from eyechart.sources.prompts import registered_prompts
+from eyechart.sources.redraw import restore_images
 from eyechart.sources.spec import ProbeSource, StudySpec, TableSource
 from eyechart.sources.tables.source import open_table
 from eyechart.store.journal import JOURNAL
@@ -72,6 +73,7 @@ def register(spec: StudySpec, folder: Path, models: int = 1) -> Registration:
 def place_copy(registration: Registration, folder: Path) -> Registration:
     """The registration in `folder`: copied there, unless the folder holds the same one already."""
     if not (folder / INPUTS).exists():
+        restore_images(registration, folder)
         return copy_registration(registration, folder)
     if folder.resolve() == registration.folder.resolve():
         return registration

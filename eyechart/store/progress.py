@@ -81,7 +81,7 @@ class Progress:
         """For each slot, whether the schedule asks for it, given the replies so far."""
         schedule = self.plan.schedule
         with self._advancing:
-            while slots := next(self._rounds):
+            while slots := next(self._rounds, ()):  # they end only if Ctrl-C has come in their midst
                 for slot in slots:
                     self._due[slot] = True
                 rounds: dict[ArmKey, list[int]] = {}

@@ -14,7 +14,6 @@ from eyechart.core.files import CALLS, END, IMAGES, INPUTS, MANIFEST, Json, dige
 from eyechart.core.formats import FORMAT, read_plan
 from eyechart.core.records import Arm, Call, Registration
 from eyechart.core.schedules import Fixed, Plan, Practised
-from eyechart.errors import InputError
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 _INDENTED = json.JSONEncoder(indent=1, ensure_ascii=False, allow_nan=False)
@@ -107,25 +106,15 @@ def write_registration(folder: Path, registration: Registration) -> Registration
     return registration._replace(folder=folder, pin=pin, image_files={})
 
 
-def image_files(registration: Registration) -> dict[str, Path]:
-    """By name, those of all its cases. Raises InputError if it has kept only some."""
-    files = {
-        image.name: registration.folder / registration.image_file(image) for image in registration.images()
-    }
-    if not all(path.exists() for path in files.values()):
-        raise InputError(
-            f"{registration.folder} keeps only the images that its adaptive run asked; to ask another model, "
-            f"give the command that made it again, with --seed {registration.seed}"
-        )
-    return files
-
-
 def copy_registration(registration: Registration, folder: Path) -> Registration:
-    """The same bytes in another folder; or, from another project's layout, the same cases in eyechart's."""
-    files = image_files(registration)
+    """The same bytes in another folder; or, from another project's layout, the same cases in eyechart's.
+
+    The images that a published pool lacks are not copied, and must be in the folder already.
+    """
     (folder / IMAGES).mkdir(parents=True, exist_ok=True)
-    for name, path in files.items():
-        shutil.copyfile(path, folder / IMAGES / name)
+    for image in registration.images():
+        if (path := registration.folder / registration.image_file(image)).exists():
+            shutil.copyfile(path, folder / IMAGES / image.name)
     if registration.image_files:
         return write_registration(folder, registration)
     with (registration.folder / INPUTS).open("rb") as file:

@@ -127,8 +127,9 @@ def test_a_pinned_study_keeps_only_the_images_that_were_asked(eyechart):
         < len(study.verified.registration.cases)
     )
     assert eyechart("score", "evidence/exam").status == 0
-    with pytest.raises(InputError, match="keeps only the images"):
-        package.run(inputs="evidence/exam", models=[lambda image, prompt: "B"], output="again")
+    again = package.run(inputs="evidence/exam", models=[lambda image, prompt: "B"], output="again").verified
+    assert again.registration.pin == study.verified.registration.pin
+    assert len(list(Path("again/inputs/images").iterdir())) == len(again.registration.images())
     assert eyechart("run", "--inputs", "evidence/exam", "--model", "claude-5", "--dry-run").status == 0
     next(Path("evidence/exam/inputs/images").iterdir()).unlink()
     assert eyechart("score", "evidence/exam").status == 1

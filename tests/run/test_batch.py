@@ -370,7 +370,8 @@ def test_a_dry_run_gives_half_the_cost_and_the_rounds(eyechart):
     asking = "run", "--dry-run", "--probe", "counting", "--model", "gpt-5.4", "--price", "0", "10000"
     assert "Estimated cost: 1.00" in eyechart(*asking, "--n", "4", "--batch").out
     assert "Estimated cost: 2.00" in eyechart(*asking, "--n", "4").out
-    assert "up to 3 rounds" in eyechart(*asking, "--n", "40", "--batch", "--adaptive").out
+    adaptive = eyechart(*asking, "--n", "40", "--batch", "--adaptive").out
+    assert ("at most 52 calls" in adaptive, "up to 5 rounds" in adaptive) == (True, True)  # with the practice
     with pytest.raises(InputError, match="batch"):
         load_model("sie:m", batch=True)
 
@@ -384,8 +385,8 @@ def test_each_adaptive_round_of_all_probes_is_one_batch(tmp_path, server, servic
     with caplog.at_level("INFO"):
         study = package.run(models=batched(server), output=tmp_path / "a", **asking)
     single = package.run(models=[served_by(server)], output=tmp_path / "b", **asking)
-    assert caplog.text.index("up to 3 rounds") < caplog.text.index("submitted the batch")
-    assert sizes(service) == [32, 32, 32]
+    assert caplog.text.index("up to 5 rounds") < caplog.text.index("submitted the batch")
+    assert sizes(service) == [8, 32, 32, 32]
     assert [call.key for call in study.verified.calls] == [call.key for call in single.verified.calls]
 
 

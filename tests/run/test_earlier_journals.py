@@ -26,6 +26,7 @@ def test_one_that_a_budget_stopped_keeps_its_bill_and_its_cap(eyechart, folder):
         stopped = eyechart("run", "--resume", "-o", folder)
         assert (stopped.status, server.calls) == (3, [])
         assert "Spent 0.3 of the budget of 1.9, and up to 0.8192 more" in stopped.err
+        assert eyechart("run", "--resume", "-o", folder, "--budget", 9, "--max-tokens", 5).status == 2
         assert eyechart("run", "--resume", "-o", folder, "--budget", 9).status == 0
     unanswered = [place for place, call in enumerate(before.calls) if call.reply is None]
     assert (sorted(map(number_of, server.calls)), correct(folder)) == (unanswered, 6)

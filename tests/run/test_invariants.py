@@ -103,7 +103,7 @@ class Recording(RuleBasedStateMachine):
         response = self.service(call)
         if single:
             with self.lock:
-                if int(call.prompt.split()[0]) % 7 == 0 and not self.lost[call.prompt]:
+                if int(call.prompt.split()[0][1:]) % 7 == 0 and not self.lost[call.prompt]:
                     self.lost[call.prompt] += 1
                     return DROP
         return response

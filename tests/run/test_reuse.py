@@ -289,13 +289,15 @@ def test_an_estimate_counts_the_adaptive_rounds_that_are_held(tmp_path):
 
     def tiring(image, prompt):
         asked.append(prompt)
-        return None if 20 <= len(asked) < 25 else sound(image, prompt)
+        return None if 24 <= len(asked) < 29 else sound(image, prompt)
 
     model = package.load_model(tiring, revision="1")
     settings = {"probes": [Told()], "adaptive": True, "models": [model]}
     with pytest.raises(IncompleteError):
         package.run(**settings, output=tmp_path / "a")
-    assert package.estimate(**settings, reuse=tmp_path / "a")[1][0].calls == 128 - 27
+    assert package.estimate(**settings, reuse=tmp_path / "a")[1][0].calls == 5 + 128 - (
+        4 + 27
+    )  # its practice may take five
     package.run(**settings, output=tmp_path / "a", resume=True)
     assert package.estimate(**settings, reuse=tmp_path / "a")[1][0].calls == 0
 
