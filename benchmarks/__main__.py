@@ -13,6 +13,7 @@ NAMES = (
     "local_models",
     "calibration",
     "adaptive",
+    "exam",
     "photos",
     "workloads",
     "agreement",

@@ -1,7 +1,8 @@
 """Adaptive against fixed designs, on simulated observers: `python -m benchmarks.adaptive [RUNS]`.
 
 Every run is registered, recorded, sealed, verified and scored as a user's is. Each observer has a threshold,
-slope, shape and lapse rate drawn at random, and takes the adaptive run and fixed runs of two sizes.
+slope, shape and lapse rate drawn at random, and takes the adaptive run and fixed runs of two sizes. The
+calls of an adaptive run include its practice.
 """
 
 import contextlib
@@ -14,27 +15,26 @@ import tempfile
 from pathlib import Path
 
 import eyechart
-from tests.support.observers import RUNGS, Told, observer
+from tests.support.observers import RUNGS, Told, drawn_at_random, observer
 
 FIXED = (10 * RUNGS, 30 * RUNGS)
 
 
-def measure(options, number, **design):
-    rng = random.Random(f"observer/{options}/{number}")
-    truth, slope = rng.uniform(1.5, RUNGS - 2.5), math.exp(rng.uniform(math.log(0.7), math.log(3)))
-    shape = rng.choice(["logistic", "normal", "lopsided"])
-    model = observer(truth, slope, rng.uniform(0.02, 0.05), options, shape, number)
+def measure(options, number, follows="ABC", **design):
+    eye = drawn_at_random(random.Random(f"observer/{options}/{number}"))
+    model, truth = observer(**eye, options=options, seed=number, follows=follows), eye["threshold"]
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         study = eyechart.run(
-            probes=[Told(options)], models=[model], output=Path(folder, "s"), seed=number, **design
+            probes=[Told(options, "ABC")], models=[model], output=Path(folder, "s"), seed=number, **design
         )
         (found,) = study.score.thresholds
-    if found.interval is None:
-        return found.calls, None, False
+    calls = len(study.verified.calls)
+    if found.reach is None:
+        return calls, None, False
     low, high = found.interval
     ends = {"easiest": 0, "hardest": RUNGS - 1}
     covered = (low is None or low <= truth) and (high is None or truth <= high)
-    return found.calls, ends.get(found.beyond, found.threshold) - truth, covered
+    return calls, ends.get(found.beyond, found.threshold) - truth, covered
 
 
 def summary(results):
@@ -56,6 +56,14 @@ def main(runs):
         print(
             f"{guess:5.2f}  {calls:5.0f}  {error:5.2f}  {coverage:8.1%}  {listed}",
             f" {needed:.0f}  {needed / calls:.2f}",
+        )
+    print("\nfollowing one wording of three\nguess  calls  error  coverage  within a rung")
+    for options in (0, 4):
+        results = [measure(options, number, "ABC"[number % 3], adaptive=True) for number in range(runs)]
+        calls, error, coverage = summary(results)
+        near = statistics.mean(error is not None and abs(error) <= 1 for _, error, _ in results)
+        print(
+            f"{1 / options if options else 0:5.2f}  {calls:5.0f}  {error:5.2f}  {coverage:8.1%}  {near:13.1%}"
         )
 
 

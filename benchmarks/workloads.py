@@ -21,21 +21,10 @@ Rows = Iterator[tuple[str, Timing]]
 PUBLISHED = ROOT.parent / "shared/data/real-replies/published.jsonl.gz"  # other people's, and not shipped
 # Ten observers that read each case's level from the registration, and so go on for the whole of each ladder.
 EXAM = """
-import random, sys, eyechart
-from eyechart.probes.registry import EXAM
-made = eyechart.register(probes=list(EXAM), adaptive=True, n=128, output=sys.argv[1]).verified.registration
-from PIL import Image
-cases = {Image.open(made.folder / made.image_file(c.images[0])).convert("RGB").tobytes().__hash__(): c
-         for c in made.cases.values()}
-def observer(number):
-    def observe(image, prompt):
-        case = cases[hash(image.convert("RGB").tobytes())]
-        source = made.sources[case.source]
-        rung = source.ladder.levels.index(source.level(case))
-        sees = random.Random(f"{number}/{case.id}").random() < 1 / (1 + 3 ** (rung - 2 - number * 0.8))
-        return str(case.answer) if sees else random.Random(case.id).choice(case.targets[0].options or ["0"])
-    return eyechart.load_model(observe, name=f"m{number}", revision="1")
-eyechart.run(inputs=sys.argv[1], models=[observer(number) for number in range(10)])
+import sys, eyechart
+from benchmarks.exam import Observers
+observers = Observers(sys.argv[1])
+eyechart.run(inputs=sys.argv[1], models=[observers.observer(number)[0] for number in range(10)])
 """
 
 
@@ -115,7 +104,7 @@ def exam(folder: Path, options: argparse.Namespace) -> Rows:
     timed(sys.executable, "-c", EXAM, folder / "exam")
     calls = (folder / "exam/calls.json").read_bytes().count(b"\n") - 2
     yield f"verify and replay ten models, {calls:,} calls", timed(*EYECHART, "verify", folder / "exam")
-    yield "score, with 150 thresholds", timed(*EYECHART, "score", folder / "exam")
+    yield "score, with 140 thresholds", timed(*EYECHART, "score", folder / "exam")
 
 
 PARTS = {part.__name__: part for part in (photos, blurred, replies, reuse, exam)}

@@ -29,9 +29,19 @@ SHOWN = {
     "clock": {"tilt": 40, "numerals": "arabic", "minute_step": 1},
     "path_tracing": {"crossings": 7},
     "altered_pattern": {"thing": "chessboard", "change": 1, "direction": "more"},
-    "acuity": {"canvas": 512, "crowded": True},
     "touching": {"touching": False},
     "chart": {"bars": 12},
+    "maze": {"width": 22},
+    "pointing": {"size_px": 72},
+    "letter_size": {"height_px": 32},
+    "letter_contrast": {"contrast": 40},
+    "letter_color": {"red": 100},
+    "letter_noise": {"strength": 1.2},
+    "letter_fragments": {"dots": 45},
+    "letter_crowding": {"clearing": 160},
+    "letter_canvas": {"side_px": 256},
+    "search": {"tiles": 48},
+    "embedded": {"lines": 8},
 }
 
 
@@ -72,6 +82,6 @@ if __name__ == "__main__":
     sheet.save(HERE / "probes.png", optimize=True)
     for name in BUILT_IN:
         strip = contact_sheet(easy_to_hard(name), columns=4, side=184)
-        if name not in ("occlusion", "contrast", "color_vision"):  # a palette would band their shades
+        if name not in ("occlusion", "contrast", "color_vision", "letter_contrast", "letter_color"):  # a palette would band their shades
             strip = strip.quantize(256, Image.Quantize.FASTOCTREE)
         strip.save(HERE / "probes" / f"{name}.png", optimize=True)

@@ -59,6 +59,7 @@ BUILT_IN = (
     "embedded",
 )
 EXAM = (*LETTER_LADDERS, "counting", "search", "embedded", "path_tracing", "maze", "difference", "pointing")
+EXAM_CALLS = 88  # the most of one model on one of its ladders, after the practice
 ALIASES = {"spatial_rel": "spatial"}
 
 

@@ -45,23 +45,36 @@ class Told(Probe):
         return self.at_levels([PRACTICE]).generate(n, seed)
 
 
-def observer(threshold, slope=1.5, lapse=0.02, options=4, shape="logistic", seed=0, follows="ABC"):
-    """It sees with a chance of exactly one half at `threshold`, and otherwise guesses.
+def drawn_at_random(rng, rungs=RUNGS):
+    """An observer's threshold, slope, shape and lapse rate."""
+    return {
+        "threshold": rng.uniform(1.5, rungs - 2.5),
+        "slope": math.exp(rng.uniform(math.log(0.7), math.log(3))),
+        "shape": rng.choice(["logistic", "normal", "lopsided"]),
+        "lapse": rng.uniform(0.02, 0.05),
+    }
 
-    To a wording that it does not follow, it gives one answer.
-    """
+
+def chance_of_seeing(threshold, slope, lapse, shape):
+    """As a function of the rung. It is exactly one half at `threshold`."""
     rise = SHAPES[shape]
     low, high = -9, 9
     for _ in range(40):  # the shift that makes up for the lapses
         middle = (low + high) / 2
         low, high = (middle, high) if (1 - lapse) * rise(middle) < 0.5 else (low, middle)
+    return lambda rung: (1 - lapse) * rise(min(max(high + slope * (threshold - rung), -99), 99))
+
+
+def observer(threshold, slope=1.5, lapse=0.02, options=4, shape="logistic", seed=0, follows="ABC"):
+    """When it does not see, it guesses. To a wording that it does not follow, it gives one answer."""
+    sees = chance_of_seeing(threshold, slope, lapse, shape)
 
     def observe(image, prompt):
         _, level, answer = prompt.split()
         rng = random.Random(f"{seed}/{prompt}")
         if prompt[0] not in follows:
             return "red"
-        if rng.random() < (1 - lapse) * rise(min(max(high + slope * (threshold - float(level)), -99), 99)):
+        if rng.random() < sees(float(level)):
             return answer
         return rng.choice(("red", "green", "blue", "pink")[:options] or ["1000"])
 
