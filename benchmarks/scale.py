@@ -1,4 +1,4 @@
-"""Recording, resuming, scoring and exporting 100,000 and 1,000,000 calls, which are ten reps of each case."""
+"""Recording, resuming, scoring and exporting 5,000 and 50,000 calls, which are ten reps of each case."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def write_table(folder: Path, cases: int) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--calls", type=int, nargs="+", default=[5000, 50_000])
     rows = []
     for calls in parser.parse_args().calls:
         with scratch() as folder, serving() as url:

@@ -101,9 +101,9 @@ class Run:
 
     def _close_lost_attempts(self) -> None:
         """A call that an earlier start sent, and never heard of again, may have been billed."""
-        for slot in [slot for slot, batch in self.state.awaited.items() if batch is None]:
+        for slot, sent_at in list(self.state.sent_at.items()):
             error = f"{LOST}: the run ended before its response came"
-            self.keep(Pending(slot, self.state.call_in(slot)), None, error, time.time(), None)
+            self.keep(Pending(slot, self.state.call_in(slot)), None, error, sent_at, None)
 
     def _rounds(self, backend: Backend) -> Rounds:
         before = bytes(self.state.plan.schedule.size)
@@ -169,7 +169,8 @@ class Run:
         """Wait for room in the budget, and journal the attempt. If it gives True, send once and `keep`."""
         slot, call = pending
         with self._changed:
-            if admitted := self._has_room(call, wait=True) and self.write("sent", {"slot": slot}):
+            has_room = self._has_room(call, wait=True)
+            if admitted := has_room and self.write("sent", {"slot": slot, "at": round(time.time(), 3)}):
                 self._unbilled[call.model].add(slot)
                 self._in_flight += 1
         try:
@@ -233,7 +234,8 @@ class Run:
                 self.over_budget = True
                 self.halt(
                     f"the budget of {self.budget.limit:g} is reached: a call to {call.model} could cost "
-                    f"{self._most(call):.6g}, which is more than is left; --max-tokens bounds that"
+                    f"{self._most(call):.6g}, which is more than is left; a run with a lower --max-tokens "
+                    "needs less room"
                 )
         return False
 

@@ -51,7 +51,8 @@ def dry_run(job: Job, stored: Registration | None = None) -> tuple[Plan, list[Es
     else:
         assert folder
         journal = read_journal(stored_registration(folder))
-        state, (models, _, _, reuse) = journal.state, next_start(journal, intent)
+        start = next_start(journal, intent)
+        state, models, reuse = journal.state, start.models, start.reuse
     if reuse:  # into the state alone, where any place but 0 marks a reply
         reuse.take(state, lambda kind, entry: state.apply(kind, entry, 1))
     return state.plan, estimate(state, models)

@@ -72,6 +72,15 @@ class Job(NamedTuple):
     place: Callable[[Path], Registration] | None = None
 
 
+class Start(NamedTuple):
+    """What one start of a run goes on with."""
+
+    models: dict[str, ModelSpec]
+    options: Options
+    backends: Sequence[Backend]
+    reuse: Reuse | None = None
+
+
 def record(jobs: Sequence[Job]) -> list[Ending]:
     """Begin every job that is new, and then go on with each in turn, until one stops short."""
     for job in jobs:
@@ -85,7 +94,8 @@ def record(jobs: Sequence[Job]) -> list[Ending]:
     with ExitStack() as stack, _signals_interrupt():
         begun = []
         for folder, intent, place in jobs:
-            folder = stack.enter_context(claimed(folder)) if place or not folder else folder
+            if place or folder is None:
+                folder = stack.enter_context(claimed(folder))
             stack.enter_context(locked(folder))
             registration = None
             if place:
@@ -127,17 +137,11 @@ def go(folder: Path, intent: Intent, registration: Registration | None = None) -
         (folder / JOURNAL).unlink(missing_ok=True)
         return Ending(folder)
     journal = read_journal(registration) if registration else verified_journal(stored_registration(folder))
-    models, options, backends, reuse = next_start(journal, intent)
-    require_secrets_named(journal.state.options(), models)
-    _require_ready(backends, options.budget)
-    log.info("%s", printable(f"Recording {journal.registration.name} into {folder}"))
-    return _start(journal, options, backends, reuse)
+    return _ask(journal, next_start(journal, intent))
 
 
-def next_start(
-    journal: Journal[State], intent: Intent
-) -> tuple[dict[str, ModelSpec], Options, list[Backend], Reuse | None]:
-    """What the run would go on with. Raises InputError if the intent has changed what is fixed."""
+def next_start(journal: Journal[State], intent: Intent) -> Start:
+    """Raises InputError if the intent has changed what is fixed, or would have a call paid for twice."""
     state, stored = journal.state, journal.state.options()
     if not (models := continued_models(stored, intent)):
         raise InputError(f"{JOURNAL} does not name its models; give the command that started it again")
@@ -148,7 +152,8 @@ def next_start(
         raise InputError(f"single calls would be paid for twice: first {_COLLECT}", left_running(state))
     locations = reused_studies(state, intent)
     options = options._replace(reuse=[str(location.folder.resolve()) for location in locations])
-    return models, options, backends, Reuse(locations, state, journal.reply_record) if locations else None
+    reuse = Reuse(locations, state, journal.reply_record) if locations else None
+    return Start(models, options, backends, reuse)
 
 
 def cancel(folder: Path, intent: Intent) -> Ending:
@@ -166,9 +171,7 @@ def cancel(folder: Path, intent: Intent) -> Ending:
             for model in journal.state.plan.models:
                 if model.name in backend.models and (change := backend.change(model, replied=True)):
                     raise InputError(f"{model.name}: {change}")
-        require_secrets_named(options, models)
-        _require_ready(backends, None)
-        return _start(journal, options, backends, None)
+        return _ask(journal, Start(models, options, backends))
 
 
 def seal_run(folder: Path) -> None:
@@ -194,11 +197,14 @@ def _require_ready(backends: Sequence[Backend], budget: float | None) -> None:
         backend.require_ready(budgeted=budget is not None)
 
 
-def _start(
-    journal: Journal[State], options: Options, backends: Sequence[Backend], reuse: Reuse | None
-) -> Ending:
+def _ask(journal: Journal[State], start: Start) -> Ending:
+    """Make one start, and seal the study if nothing is then left to do."""
     from eyechart.run.dispatch import Run
 
+    models, options, backends, reuse = start
+    require_secrets_named(journal.state.options(), models)
+    _require_ready(backends, options.budget)
+    log.info("%s", printable(f"Recording {journal.registration.name} into {journal.registration.folder}"))
     claim = {"preregistration": options.preregistration} if options.preregistration else {}
     facts = {"started_at": timestamp(time.time()), **_environment(backends), **claim}
     run = None

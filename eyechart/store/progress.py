@@ -41,6 +41,7 @@ class Progress:
         self.given_up: set[int] = set()
         # By slot, the attempts that have not ended: the name of the batch, or None for a single call.
         self.awaited: dict[int, str | None] = {}
+        self.sent_at: dict[int, float] = {}  # by slot, when each of those single calls was sent
         self.batches: dict[str, Json] = {}  # by name, the facts so far of each that is not closed
         self.reused: dict[str, Json] = {}  # the last `reuse` line of each reused run
         self.ladder_rounds: dict[ArmKey, list[int]] = {}  # the last of each ladder that may give a call up
@@ -56,7 +57,8 @@ class Progress:
             slot, call = self.plan.schedule.find(*names_of(entry))
             self._ended(slot, answered(call, entry), entry, place)
         elif kind == "sent":
-            self._await(self._slots([entry.get("slot")])[0], None)
+            self._await(slot := self._slots([entry.get("slot")])[0], None)
+            self.sent_at[slot] = _time(entry)
         elif kind == "batch":
             self._note_batch(entry)
         elif kind == "given_up":
@@ -125,6 +127,7 @@ class Progress:
 
     def _release(self, slot: int) -> None:
         self.awaited.pop(slot, None)
+        self.sent_at.pop(slot, None)
 
     def _ended(self, slot: int, call: Call, record: Json, place: int) -> None:
         # Stops a poor reply from being asked for again.
@@ -153,7 +156,7 @@ class Progress:
             slots = self._slots(get(facts, "slots", list))
             own = all(self.call_in(slot).model == facts.get("model") for slot in slots)
             require(own, "its model is not planned")
-            require(0 <= get(facts, "at", (int, float)) < 1e11, "its time is no time")
+            _time(facts)
             for slot in slots:
                 self._await(slot, name)
         if needed := {"submitting": "reference", "running": "id"}.get(state):
@@ -166,3 +169,9 @@ class Progress:
                 self._release(slot)
         if state == "closed":
             del self.batches[name]
+
+
+def _time(entry: Json) -> float:
+    seconds: float = get(entry, "at", (int, float))
+    require(0 <= seconds < 1e11, "its time is no time")
+    return seconds

@@ -37,7 +37,8 @@ controls = st.fixed_dictionaries(
 
 
 def snapshot(state):
-    names = "last_options starts replies reply_places failed given_up awaited batches reused bill cut_off"
+    names = "last_options starts replies reply_places failed given_up awaited sent_at batches reused"
+    names += " bill cut_off"
     return {name: getattr(state, name) for name in names.split()}, state.due_slots(), state.ladder_rounds
 
 

@@ -235,3 +235,11 @@ def test_a_reused_reply_that_a_default_cap_cut_off_seals_no_run(eyechart, folder
     asking = "run", "--inputs", folder, "--model", "claude-5", "--base-url", server.url
     assert eyechart(*asking).status == eyechart(*asking, "--reuse", folder, "-o", "again").status == 3
     assert len(server.calls) == 1
+
+
+def test_two_functions_of_one_name_are_numbered(folder):
+    study = record(counting(folder, 1), [lambda image, prompt: "0", lambda image, prompt: "1"])
+    assert [(call.model, call.reply) for call in study.calls] == [
+        ("python:<lambda>", "0"),
+        ("python:<lambda>-2", "1"),
+    ]
