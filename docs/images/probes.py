@@ -82,6 +82,12 @@ if __name__ == "__main__":
     sheet.save(HERE / "probes.png", optimize=True)
     for name in BUILT_IN:
         strip = contact_sheet(easy_to_hard(name), columns=4, side=184)
-        if name not in ("occlusion", "contrast", "color_vision", "letter_contrast", "letter_color"):  # a palette would band their shades
+        if name not in (
+            "occlusion",
+            "contrast",
+            "color_vision",
+            "letter_contrast",
+            "letter_color",
+        ):  # a palette would band their shades
             strip = strip.quantize(256, Image.Quantize.FASTOCTREE)
         strip.save(HERE / "probes" / f"{name}.png", optimize=True)

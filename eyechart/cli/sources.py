@@ -23,7 +23,7 @@ def list_probes_flags(parser: ArgumentParser) -> None:
 def list_probes_command(args: Namespace) -> int:
     probes = api.list_probes()
     if args.json:
-        facts = ("summary", "kind", "default_n", "paired", "difficulty", "harder")
+        facts = ("version", "summary", "kind", "default_n", "paired", "difficulty", "harder")
         listed = [
             {"name": name}
             | {fact: getattr(probe, fact) for fact in facts}

@@ -81,9 +81,14 @@ def settings_in(config: Path | None) -> Json:
 
 def _exam(has_cases: bool) -> Json:
     """The exam as a study file. `n` is the most calls on each ladder, after its practice."""
-    from eyechart.probes.registry import EXAM
+    from eyechart.probes.registry import EXAM, EXAM_CALLS
 
-    return {"name": "exam", "adaptive": True, "n": 88, **({} if has_cases else {"probes": list(EXAM)})}
+    return {
+        "name": "exam",
+        "adaptive": True,
+        "n": EXAM_CALLS,
+        **({} if has_cases else {"probes": list(EXAM)}),
+    }
 
 
 def names_cases(settings: Mapping[str, Any]) -> bool:

@@ -144,7 +144,10 @@ def require_unchanged(
             if change
         ]
     if fixed and "inputs" in fixed:
-        changes += [f"{key} has changed" for key, value in intent.digests.items() if fixed.get(key) != value]
+        # A seed or reps that were left to their defaults may be given as they were registered.
+        registration = plan.schedule.registration
+        began = {"seed": digest_of(registration.seed), "reps": digest_of(registration.reps), **fixed}
+        changes += [f"{key} has changed" for key, value in intent.digests.items() if began.get(key) != value]
     elif intent.asked or (fixed is None and intent.models):
         log.warning("note: an earlier release began this run, so what you ask now is not compared with it")
     if changes:

@@ -137,6 +137,22 @@ def test_an_unfinished_run_is_neither_changed_nor_overwritten(
     assert (folder / "journal.jsonl").read_bytes() == before
 
 
+def test_a_seed_and_reps_that_were_left_out_may_be_given_as_they_were(tmp_path):
+    def answer(image, prompt):
+        return "red"
+
+    asked = {
+        "probes": ["color"],
+        "n": 2,
+        "models": [load_model(answer, revision="1")],
+        "output": tmp_path / "s",
+    }
+    first = api.run(**asked)
+    assert api.run(**asked, seed=0, reps=1, resume=True).id == first.id
+    with pytest.raises(InputError, match="seed has changed"):
+        api.run(**asked, seed=1, resume=True)
+
+
 def test_a_second_process_is_refused(folder, server, unfinished):
     with locked(folder), pytest.raises(InputError, match="another process"):
         record(unfinished, [served_by(server)], resume=True)
