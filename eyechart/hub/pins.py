@@ -106,7 +106,7 @@ class PinsFile:
         # A folder of that name wins, or a new run could be shown the tally of its pinned namesake.
         elif (folder / INPUTS).exists() or (folder.is_dir() and not by_name):
             here = [location for location in pinned if location.folder.resolve() == folder.resolve()]
-            location = here[0] if here else self._published(study) or Location(study, folder)
+            location = here[0] if here else self._pinned_original(study) or Location(study, folder)
         elif by_name:
             location = by_name[0]
         elif re.fullmatch(r"(?i)(sha256:)?[0-9a-f]{12,64}", study):
@@ -137,14 +137,24 @@ class PinsFile:
             raise InputError(f"{cause} an id that starts with {digits}; name its folder")
         return matches[0]
 
-    def _published(self, study: str) -> Location | None:
-        """A registration that has been published keeps its source, so that a run on the folder records it."""
+    def _pinned_original(self, study: str) -> Location | None:
+        """A folder that was pinned has that pin, though the pinned copy lies elsewhere.
+
+        A registration that has been published keeps its source too, so that a run on the folder records it.
+        """
         folder = Path(study)
-        if (folder / INPUTS).is_file() and not any((folder / n).exists() for n in (MANIFEST, CALLS, JOURNAL)):
-            for location in self.locations():
-                pins = dict(location.pins)
-                if location.source and MANIFEST not in pins and pins[INPUTS] == file_pin(folder / INPUTS):
-                    return location._replace(name=study, folder=folder)
+        sealed = (folder / MANIFEST).is_file()
+        root = MANIFEST if sealed else INPUTS
+        begun = not sealed and any((folder / name).exists() for name in (CALLS, JOURNAL))
+        if begun or not (self.entries and (folder / root).is_file()):
+            return None
+        own = file_pin(folder / root)
+        pinned = (each for each in self.locations() if (MANIFEST in dict(each.pins)) == sealed)
+        for location in sorted(pinned, key=lambda each: not each.source):
+            if dict(location.pins)[root] == own:
+                return location._replace(
+                    name=study, folder=folder, source=None if sealed else location.source
+                )
         return None
 
     def _check(self, name: str, entry: Json) -> None:

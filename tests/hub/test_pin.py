@@ -113,3 +113,15 @@ def test_fetch_does_not_pass_a_shipped_study_that_is_damaged(eyechart, lost):
     Path("evidence/s", lost).rename("elsewhere")
     fetched = eyechart("fetch")
     assert (fetched.status, fetched.out, "missing" in fetched.err) == (1, "", True)
+
+
+def test_the_folder_that_was_pinned_has_its_pin_until_it_is_another_study(eyechart):
+    def pinned(name):
+        return json.loads(eyechart("score", name, "--json").out)["pinned"]
+
+    make_study(Path("s"))
+    eyechart("pin", "s")
+    assert pinned("s")
+    shutil.rmtree("s")
+    make_study(Path("s"), reply=lambda *_: "7")
+    assert (pinned("s"), pinned("evidence/s")) == (False, True)
