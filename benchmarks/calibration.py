@@ -1,6 +1,7 @@
 """Seeded simulations of eyechart's statistics. It prints the figures in docs/reference/statistics.md.
 
     python benchmarks/calibration.py [coverage] [thresholds] [differences] [gaps] [false] [power]
+                                     [balanced] [advice] [reach]
 
 The models are stand-ins, and their studies exist only in memory. The tests run small versions of each.
 """
@@ -18,20 +19,27 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from eyechart.analysis.compare import DEFAULT_MARGIN, compare
 from eyechart.analysis.diagnosis import diagnose
 from eyechart.analysis.inference import difference, threshold_difference
+from eyechart.analysis.regression import needed
 from eyechart.analysis.results import ALPHA, Finding, curves
 from eyechart.core import records
 from eyechart.core.files import Json
 from eyechart.core.protocols import PROTOCOLS
-from eyechart.core.records import Arm, Case, Ladder, Mark, Prompt, Registration, Scored, Source, Target
+from eyechart.core.records import Arm, Call, Case, Ladder, Mark, Prompt, Registration, Scored, Source, Target
 from eyechart.core.verify import Contents, Study
 from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.rules import released_rules
 from eyechart.store.writing import plan_of
 from eyechart.summary.baselines import matches, mean_chance
+from eyechart.summary.classes import classes_by_source
 from eyechart.summary.intervals import interval
+from eyechart.summary.measure import weighted
+from eyechart.summary.reach import lead
+from eyechart.summary.results import Results
 from eyechart.summary.score import Score
+from eyechart.summary.tally import Tally
 from eyechart.text import percent, table
 
 Model = Callable[[Random, Case], Any]  # what it is read as answering to a case
@@ -149,7 +157,7 @@ def simulate(
         if not (call := calls[slot]).rep:
             read = named[call.model](rng, call.case)
             mark = Mark("correct" if matches(RULES, call.case.targets[0], read) else "wrong", read)
-        answered[slot] = Scored(call, mark.outcome, (mark,))
+        answered[slot] = Scored(call._replace(response=records.Response("")), mark.outcome, (mark,))
     scored = [answered[slot] for slot in sorted(answered)]
     contents = Contents("sealed", registration, plan, lambda _: iter(()), (), {})
     return Simulated(Study(contents, None, False, [each.call for each in scored], [], {}), scored)
@@ -243,6 +251,54 @@ def equal_thresholds(probe: str, runs: int) -> list[float]:
     model = sees_to(source.ladder.levels[6], source.difficulty)
     pairs = (curves(simulate(rng, [model] * 2, [probe], 128, adaptive=True)).values() for _ in range(runs))
     return [gap.p for pair in pairs if (gap := threshold_difference(*pair))]
+
+
+def balanced_coverage(rare: int, recall: float, specificity: float, runs: int) -> float:
+    """Of the interval of balanced accuracy, on 300 cases of which `rare` have the rare answer."""
+    rng, arm = Random(0), Arm(records.Model("model", PROTOCOLS["local/2"], {}), "", Prompt("{question}"))
+    cases = [Case(str(n), "", (), (Target("yes_no", "yes" if n < rare else "no"),)) for n in range(300)]
+    classes, covered = classes_by_source(cases), 0
+    for _ in range(runs):
+        right = (rng.random() < (recall if case.answer == "yes" else specificity) for case in cases)
+        scored = [Scored(Call(c, arm), "correct" if hit else "wrong", ()) for c, hit in zip(cases, right)]
+        found = weighted(Tally(scored, RULES, {case.id: case.id for case in cases}), classes)
+        covered += found.low <= (recall + specificity) / 2 <= found.high
+    return covered / runs
+
+
+def advice_passes(noise: float, count: int, runs: int) -> tuple[float, float, float]:
+    """How often an unchanged model passes the gate: as it is, at the cases that it is told, and at the reps.
+
+    Each of its replies is wrong with the chance `noise`. Only a pair of runs that is too small is told.
+    """
+    rng = np.random.default_rng(0)
+
+    def gap(cases: int, reps: int) -> Any:
+        shares = rng.binomial(reps, 1 - noise, (2, cases)) / reps
+        return difference(
+            *({n: (str(n), share, {}) for n, share in enumerate(own)} for own in shares.tolist())
+        )
+
+    first = [gap(count, 1) for _ in range(runs)]
+    told = [needed(each, DEFAULT_MARGIN, 1) for each in first if each.interval[1] > DEFAULT_MARGIN]
+    later = [gap(cases, 1) for cases, _ in told], [gap(count, reps) for _, reps in told if reps]
+    return tuple(np.mean([each.interval[1] <= DEFAULT_MARGIN for each in own]) for own in (first, *later))
+
+
+def equal_exams(runs: int) -> tuple[float, float, float]:
+    """Of two exams of one observer: reach intervals that cover, winners named, and gates that fail."""
+    rng, probes, covered, named, failed = Random(0), ("touching", "acuity"), 0, 0, 0
+    sources = {name: probe_cases(name, 88, True)[0] for name in probes}
+    observers = {name: sees_to(own.ladder.levels[6], own.difficulty) for name, own in sources.items()}
+    truth = np.mean([6 / (len(source.ladder.levels) - 1) for source in sources.values()])
+    for _ in range(runs):
+        twins = [lambda rng, case: observers[case.source](rng, case)] * 2
+        score = simulate(rng, twins, probes, 88, adaptive=True)
+        (ranking,) = Results([score]).rankings
+        covered += sum(reach.interval[0] <= truth <= reach.interval[1] for reach in ranking.reaches) / 2
+        named += lead(*ranking.reaches).p <= ALPHA
+        failed += not compare([score], fail_if_worse=True).gate
+    return covered / runs, named / runs, failed / runs
 
 
 def findings(score: Score) -> list[Finding]:
@@ -348,6 +404,24 @@ def power_rows() -> Iterator[list[str]]:
         yield [name, *(f"{share:.0%}" for share in power(name, 40, 100))]
 
 
+def balanced_rows() -> Iterator[list[str]]:
+    yield ["Balanced accuracy: rare cases of 300", "Lowest coverage"]
+    truths = list(product((0.05, 0.5, 0.7, 0.95), (0.9, 0.995)))
+    for rare in (5, 23, 90):
+        yield [str(rare), percent(min(balanced_coverage(rare, *truth, 300) for truth in truths))]
+
+
+def advice_rows() -> Iterator[list[str]]:
+    yield ["Unchanged model, 80 cases: noise", "Passes", "At the cases told", "At the reps told"]
+    for noise in (0.02, 0.1, 0.3):
+        yield [f"{noise:.0%}", *map(percent, advice_passes(noise, 80, 200))]
+
+
+def reach_rows() -> Iterator[list[str]]:
+    yield ["Two exams of one observer", "Reach covered", "Winner named", "Gate failed"]
+    yield ["2 ladders", *map(percent, equal_exams(100))]
+
+
 PARTS = {
     "coverage": coverage_rows,
     "thresholds": threshold_rows,
@@ -355,6 +429,9 @@ PARTS = {
     "gaps": gap_rows,
     "false": false_rows,
     "power": power_rows,
+    "balanced": balanced_rows,
+    "advice": advice_rows,
+    "reach": reach_rows,
 }
 
 if __name__ == "__main__":

@@ -34,7 +34,8 @@ from eyechart.store.journal import JOURNAL, Journal, begin_journal
 from eyechart.store.layouts import stored_calls, verify_folder
 from eyechart.store.progress import Progress
 from eyechart.store.writing import call_record, encode, plan_of, seal
-from eyechart.summary.export import call_json, score_json
+from eyechart.summary.export import score_json
+from eyechart.summary.results import call_row
 from eyechart.summary.score import Score
 from tests.support.observers import Told, observer
 from tests.support.studies import make_registration, make_study, right_answer, tiny_png
@@ -316,7 +317,7 @@ def outcome(folder):
     try:
         study = verify_folder(folder)
         score = Score(study, code=sorted(FIXTURES.glob("*/*.py")))
-        json.dumps([score_json(score), *map(call_json, score.scored)], allow_nan=False)
+        json.dumps([score_json(score), *map(call_row, score.scored)], allow_nan=False)
         list(stored_calls(study))
     except EyechartError as error:
         str(error)

@@ -263,6 +263,7 @@ def publish(
     name: str | None = None,
     manifest: PathLike | None = None,
     public: bool = False,
+    with_table: bool = False,
     with_locations: bool = False,
     on_request: bool = False,
     **options: Any,
@@ -273,7 +274,7 @@ def publish(
 
     item, pins, name, _ = _pinnable(study, name, manifest, options)
     require_free(item, pins, name)
-    address, public = publish(item, repo, name, public=public, locations=with_locations)
+    address, public = publish(item, repo, name, public=public, locations=with_locations, table=with_table)
     entry = {"source": address._asdict(), **({"on_request": True} if on_request else {})}
     return write_entry(item, pins, name, entry)._replace(address=address, public=public)
 

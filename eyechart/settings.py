@@ -24,6 +24,14 @@ PROVIDERS = ("openai", "anthropic", "gemini", "sie", "hf")
 OPENAI_MODELS = re.compile(r"(?:ft:)?(?:gpt-(?!oss)|chatgpt-|o\d)")
 
 
+PROVIDER_URLS = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+    "gemini": "https://generativelanguage.googleapis.com",
+    "sie": "https://api.superlinked.com",
+}
+
+
 class Setting(NamedTuple):
     key: str
     schema: Json
@@ -67,6 +75,17 @@ _VARIABLE = {
 _PRICE = {
     **_mapping("input", "output", input=_AMOUNT, output=_AMOUNT),
     "description": "an input and an output price, each for a million tokens",
+}
+_FACTORS = {
+    "type": "object",
+    "propertyNames": _NAME,
+    "additionalProperties": {
+        "type": ["string", "number", "boolean"],
+        "minimum": -1e100,
+        "maximum": 1e100,
+        "description": "a word or a number",
+    },
+    "description": "a mapping of names to words or numbers",
 }
 _COLUMNS = {"type": "object", "additionalProperties": _NAME, "description": "a mapping of roles to headers"}
 _SHOWN_ANSWER = {"type": ["string", "object", "array"], "minLength": 1}
@@ -193,6 +212,7 @@ MODEL = (
         None,
         (*_HOSTED, *_LOCAL, "function"),
     ),
+    Setting("factors", _FACTORS, models=(*_HOSTED, *_LOCAL, "function")),
     Setting("reasoning_fields", _OBJECT, models=_HOSTED),
     Setting("concurrency", _whole(MAX_CONCURRENCY), models=_HOSTED),
     Setting(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
@@ -12,8 +12,9 @@ from eyechart.core.score import require_tally
 from eyechart.core.verify import Study
 from eyechart.errors import InputError, require_extra
 from eyechart.hub.pins import Location
-from eyechart.summary.ranking import gate
-from eyechart.summary.score import Score, study_caveats
+from eyechart.summary.caveats import study_caveats
+from eyechart.summary.gates import Gate, gate
+from eyechart.summary.score import Score
 from eyechart.summary.scorecard import as_html, heading, verdict
 
 if TYPE_CHECKING:
@@ -72,17 +73,26 @@ class ScoredStudy:
         return _tables().summary_frame([self.score])
 
     def ranking(self) -> DataFrame:
-        """A row for each model, the best first, with its cost and latency."""
-        return _tables().ranking_frame(self.score)
+        """A row for each model and prompt, the best first, with its cost and latency."""
+        return _tables().ranking_frame([self.score])
+
+    def gate(
+        self,
+        min_accuracy: float | None = None,
+        *,
+        min_recall: Mapping[str, float] | None = None,
+        min_reach: float | None = None,
+    ) -> Gate:
+        """The gates of `score`. The result is true if they pass, and shows the cases that failed them."""
+        return gate(self.score, min_accuracy, min_recall or {}, min_reach)
 
     def reaches(self, min_accuracy: float) -> bool:
-        """Whether every call has its reply, and every model is at least this accurate."""
-        verdicts = [passes for _, passes, _ in gate(self.score, min_accuracy)]
-        return self.score.complete and all(verdicts)
+        """Whether `score --min-accuracy` would pass. If not, the missed cases are logged."""
+        return self.gate(min_accuracy).logged()
 
     def thresholds(self) -> DataFrame:
         """The difficulty at which each model's accuracy gives out on each probe."""
-        return _tables().thresholds_frame(self._analysis)
+        return _tables().thresholds_frame([self.score])
 
     def findings(self) -> DataFrame:
         """What fails, corrected for all the tests that were made."""

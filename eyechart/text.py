@@ -96,7 +96,7 @@ class TextTable(NamedTuple):
     left: int = 1
     note: str = ""
     name: str = ""  # what kind of table it is, for links to it
-    study: str = ""
+    studies: Sequence[str] = ()
     probe: str | None = None  # None if it has several
 
     @classmethod

@@ -9,27 +9,30 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any
 
-from eyechart.analysis.frames import refuse_judgments
-from eyechart.analysis.results import Analysis, Curve, Factorial, Finding, Group
+from eyechart.analysis.results import Analysis, Factorial, Figures, Finding, Group, rows_of
 from eyechart.core.files import Json
 from eyechart.errors import InputError, require_extra
-from eyechart.summary.export import score_json, study_json, tally_json
+from eyechart.summary.export import GROUP_KEYS, RANKING_KEYS, TALLY_KEYS, row_json
+from eyechart.summary.measure import Measure, pooled
+from eyechart.summary.results import Results, study_row
 from eyechart.summary.score import Score
-from eyechart.summary.tally import Tally
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.wording import whole_name
 from eyechart.text import source_text, unknown
 from eyechart.version import VERSION
 
 __all__ = ["Analysis", "analyse", "analysis_json"]
+PAIR_KEYS = ("study", "model", "probe", "prompt", "other_study", "other_model", "standing", "p", "adjusted_p")
 
 
 def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequence[str] = ()) -> Analysis:
     """`probes` and `models` choose what is shown. The correction is for the whole study all the same."""
-    refuse_judgments(scores)
+    for score in scores:
+        score.refuse_judgment()
     require_extra("report", "pandas", "scipy", "statsmodels")
     from eyechart.analysis.diagnosis import diagnose
     from eyechart.analysis.findings import observations
+    from eyechart.analysis.standings import answer, pairs
 
     sources, names = _sources_named(probes, scores), _models_named(models, scores)
 
@@ -55,10 +58,19 @@ def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequenc
     groups = [list(filter(shown, diagnosis.groups)) for diagnosis in diagnoses]
     if not any(groups):
         raise InputError("none of these models was asked any of these probes")
+    results = Results(scores, lambda key: (not probes or key[1] in sources) and key[0] in names)
+    observed = (
+        label + text
+        for label, score, own in zip(labels, scores, groups)
+        for text in observations(score, own, rows_of(results, own))
+    )
     return Analysis(
         tuple(scores),
+        results,
+        tuple(map(answer, results.rankings)),
+        tuple(pairs(results.thresholds)),
         tuple(finding for _, finding in sorted(ranked, key=lambda item: -item[0])),
-        tuple(label + text for label, own in zip(labels, groups) for text in observations(own)),
+        tuple(observed),
         tuple(group for own in groups for group in own),
         tuple(f for diagnosis in diagnoses for f in diagnosis.factorials if not probes or f.probe in sources),
         tuple(diagnosis.findings.tested for diagnosis in diagnoses),
@@ -85,14 +97,11 @@ def _models_named(models: Sequence[str], scores: Sequence[Score]) -> set[str]:
 
 def analysis_json(analysis: Analysis) -> Json:
     """The strict JSON values that `analyse --json` prints."""
-    scored = {
-        (each["study"], group["model"], group["probe"], group["prompt"]): group
-        for each in map(score_json, analysis.scores)
-        for group in (*each["copies"], *each["groups"])
-    }
+    controls = {(r["study"], r["model"], r["probe"], r["prompt"]): r for r in analysis.results.controls}
+    rankings = zip(analysis.results.rankings, analysis.answers)
     return {
         "studies": [
-            {**study_json(score), "tests": tests}
+            {**study_row(score), "tests": tests}
             for score, tests in zip(analysis.scores, analysis.tests_by_study)
         ],
         "complete": analysis.complete,
@@ -101,9 +110,14 @@ def analysis_json(analysis: Analysis) -> Json:
         "tested": [test._asdict() for tests in analysis.tested for test in tests],
         "versions": versions(),
         "observations": analysis.observations,
+        "rankings": [
+            {"answer": answer, "ranking": [row_json(row, ("study", *RANKING_KEYS)) for row in ranking.rows]}
+            for ranking, answer in rankings
+        ],
+        "pairs": [row_json(row, PAIR_KEYS) for row in analysis.pairs],
         "groups": [
-            _group(group, scored[group.study, group.model, group.probe, group.prompt])
-            for group in analysis.groups
+            _group(group, row, controls.get((group.study, *group.key)))
+            for group, row in zip(analysis.groups, analysis.rows)
         ],
         "factorials": list(map(_factorial, analysis.factorials)),
     }
@@ -115,27 +129,29 @@ def versions() -> dict[str, str]:
     return {"eyechart": VERSION, "python": platform.python_version(), **libraries}
 
 
-def _brief(tally: Tally) -> Json:
+def _brief(found: Measure) -> Json:
+    interval = found.ends if found.state == "measured" else None
     return {
-        "correct": tally.correct,
-        "planned": tally.planned,
-        "accuracy": tally.accuracy,
-        "interval": tally.interval,
+        "correct": found.correct,
+        "planned": found.planned,
+        "accuracy": found.estimate,
+        "interval": interval,
     }
 
 
-def _levels(parts: Mapping[Any, Tally]) -> list[Json]:
-    return [{"level": level, **_brief(tally)} for level, tally in parts.items()]
+def _levels(parts: Mapping[Any, Measure]) -> list[Json]:
+    return [{"level": level, **_brief(found)} for level, found in parts.items()]
 
 
-def _group(group: Group, scored: Json) -> Json:
-    """`scored` is its entry in `score --json`."""
+def _group(group: Group, row: Json, control: Json | None) -> Json:
     return {
-        "study": group.study,
-        **scored,
-        "control": group.control and tally_json(group.control),
-        "factors": {name: _levels(split) for name, split in group.factors.items()},
-        "acuity": _curve(group.curve) if group.curve else _unfitted(group),
+        **row_json(row, ("study", *GROUP_KEYS)),
+        "control": row_json(control, TALLY_KEYS) if control and group.control else None,
+        "factors": {
+            name: _levels({level: pooled(tally) for level, tally in split.items()})
+            for name, split in group.factors.items()
+        },
+        "acuity": _curve(row) if group.curve else _unfitted(group),
         "taxonomy": group.taxonomy,
         "confusion": [
             {"expected": expected, "read": read, "calls": calls}
@@ -154,34 +170,37 @@ def _unfitted(group: Group) -> Json | None:
     return {"factor": source.difficulty, "harder": source.harder, **empty, "reason": reason}
 
 
-def _curve(curve: Curve) -> Json:
-    fit = curve.fit
+def _curve(row: Json) -> Json:
+    fit, clean = row["fit"], row["curve"]["clean"]
     return {
-        "factor": curve.fit.difficulty,
-        "harder": curve.harder,
-        "levels": _levels(curve.levels),
-        "criterion": curve.fit.criterion,
-        "curve": [
-            {"level": level, "accuracy": share} for level, share in zip(curve.fit.ladder, fit.curve or ())
-        ],
+        "factor": fit.difficulty,
+        "harder": row["harder"],
+        "levels": _levels(row["curve"]["levels"]),
+        "basis": fit.basis,
+        "criterion": fit.criterion,
+        "curve": [{"level": level, "accuracy": share} for level, share in zip(fit.ladder, fit.curve or ())],
         **{key: getattr(fit, key) for key in ("threshold", "interval", "unit", "beyond", "fits", "verdict")},
         "reason": threshold_text(fit) if fit.threshold is None else None,
-        "clean": curve.clean and _brief(curve.clean),
+        "clean": clean and _brief(clean),
     }
 
 
 def _factorial(design: Factorial) -> Json:
-    def weighted(tally: Tally) -> Json:
-        return {**_brief(tally), "equal_weight_accuracy": tally.equal_weight_accuracy}
+    def both(figures: Figures) -> Json:
+        unequal = figures.weighted.basis == "equal_weights"
+        return {
+            **_brief(figures.pooled),
+            "equal_weight_accuracy": figures.weighted.estimate if unequal else None,
+        }
 
     return {
         "study": design.study,
         "probe": design.probe,
         "effect": design.effect,
         "dose": design.dose,
-        **weighted(design.tally),
-        "models": [{"model": model, **weighted(tally)} for model, tally in design.models.items()],
-        "prompts": [{"prompt": prompt, **weighted(tally)} for prompt, tally in design.prompts.items()],
+        **both(design.overall),
+        "models": [{"model": model, **both(figures)} for model, figures in design.models.items()],
+        "prompts": [{"prompt": prompt, **both(figures)} for prompt, figures in design.prompts.items()],
         "cells": [{"trials": trials, "cells": cells} for trials, cells in design.cells.items()],
         "effects": [
             {

@@ -7,7 +7,6 @@ import logging
 import math
 import textwrap
 import warnings
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
@@ -21,10 +20,10 @@ from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 
 from eyechart.analysis.overwrite import CREATOR
-from eyechart.analysis.results import Group
-from eyechart.summary.ranking import weighted_accuracy
-from eyechart.summary.tally import Tally
-from eyechart.text import printable, short_names
+from eyechart.analysis.results import Analysis
+from eyechart.core.files import Json
+from eyechart.summary.measure import Measure
+from eyechart.text import printable
 
 T = TypeVar("T")
 Look = dict[str, Any]  # a series' colour and marker
@@ -33,7 +32,7 @@ WIDTH = 7.0  # inches: the text of a two-column page
 LINE = 0.13  # inches: a line of a title or label
 MOST_PANELS = 16  # more go on to another figure
 GREY = "#666666"
-KEY = "Bars are 95% intervals; a dotted line marks chance."
+KEY = "Bars are 95% intervals; a dotted line marks guessing."
 # Okabe and Ito's colours, less the yellow, which is lost on white. Markers tell series apart without them.
 COLOURS: tuple[str, ...] = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#000000")
 COLOURS += ("#882255", "#999933", "#332288")  # Tol's, for up to ten models
@@ -97,21 +96,20 @@ def house_style() -> Iterator[None]:
         logging.getLogger(__name__).warning("note: in the figures, %s", problem)
 
 
-def model_names(groups: Sequence[Group]) -> dict[tuple[str, str], str]:
-    """By (study, model). The study is named only where two of them asked a model the same probe."""
-    short = short_names(group.model for group in groups)
-    runs = Counter((model, probe) for _, model, probe in {(g.study, g.model, g.probe) for g in groups})
-    repeated = {model for (model, _), studies in runs.items() if studies > 1}
-    return {
-        (study, model): f"{short[model]} ({study})" if model in repeated else short[model]
-        for study, model in ((group.study, group.model) for group in groups)
-    }
+def shared_baseline(rows: Iterable[Json]) -> float | None:
+    """Of some groups. None where those that are drawn together differ in it."""
+    baseline, *others = {round(row["measure"].baseline or 0, 3) for row in rows}
+    return None if others else baseline
 
 
-def shared_chance(tallies: Iterable[Tally]) -> float | None:
-    """None where studies that are drawn together differ in it."""
-    chance, *others = {tally.chance and round(tally.chance, 3) for tally in tallies}
-    return None if others else chance
+def model_looks(analysis: Analysis) -> dict[str, Look]:
+    """By name. A model looks the same in every figure."""
+    return looks(list(dict.fromkeys(row["name"] for row in analysis.rows)))
+
+
+def drawing_of(name: str, caption: str, figure: Figure, key: str, rows: Sequence[Json]) -> Drawing:
+    """`rows` are those that the figure shows."""
+    return Drawing(name, caption, figure, key, {r["study"] for r in rows}, {r.get("probe", "") for r in rows})
 
 
 def looks(names: Sequence[str]) -> dict[str, Look]:
@@ -188,19 +186,13 @@ def line_count(labels: Iterable[str]) -> int:
     return max(label.count("\n") for label in labels) + 1
 
 
-def draw_points(
-    panel: Axes, tallies: Mapping[float, Tally], look: Look, *, joined: bool, pooled: bool = True
-) -> None:
-    """Pooled or weighted, as in the text on them. An incomplete tally gets its range and no point."""
-    found = [
-        (t.interval and (t.accuracy, t.interval)) if pooled else weighted_accuracy(t)
-        for t in tallies.values()
-    ]
-    shares = [each[0] if each else math.nan for each in found]
-    lows, highs = zip(*(each[1] if each else t.accuracy_range for each, t in zip(found, tallies.values())))
-    widths = [0.7 if tally.complete else 3 for tally in tallies.values()]
-    panel.vlines(list(tallies), lows, highs, color=look["color"], linewidth=widths, alpha=0.45)
-    panel.plot(list(tallies), np.array(shares), linestyle="-" if joined else "none", **look)
+def draw_points(panel: Axes, measures: Mapping[float, Measure], look: Look, *, joined: bool) -> None:
+    """An incomplete measure gets its range and no point."""
+    shares = [math.nan if found.estimate is None else found.estimate for found in measures.values()]
+    lows, highs = zip(*((found.low, found.high) for found in measures.values()))
+    widths = [0.7 if found.state == "measured" else 3 for found in measures.values()]
+    panel.vlines(list(measures), lows, highs, color=look["color"], linewidth=widths, alpha=0.45)
+    panel.plot(list(measures), np.array(shares), linestyle="-" if joined else "none", **look)
 
 
 def accuracy_axis(panel: Axes, chance: float | None) -> None:

@@ -21,6 +21,7 @@ from eyechart.analysis.inference import StratifiedCounts, above
 from eyechart.analysis.selection import CLOSED, Calls, Factor
 from eyechart.core.records import Case
 from eyechart.summary.baselines import chance, lures_taken, matches
+from eyechart.summary.measure import cluster_counts, pooled, weighted
 from eyechart.summary.wording import out_of, quoted, spelled
 from eyechart.text import percent
 
@@ -48,8 +49,7 @@ class Claim(NamedTuple):
 
 def habit_claims(calls: Calls, factors: Mapping[str, Factor], difficulty: str | None) -> Iterator[Claim]:
     """How one group answers: one-sidedly, alike to both halves of a pair, or by taking a lure."""
-    if not calls.adaptive:
-        yield from against_chance(calls)
+    yield from against_chance(calls)
     yield from _same_answer(calls, factors)
     for kind, part in calls.kinds.items():
         if kind in _VALUED:
@@ -62,30 +62,42 @@ def habit_claims(calls: Calls, factors: Mapping[str, Factor], difficulty: str | 
 
 
 def blind_claim(control: Calls) -> Claim:
-    right = out_of(control.correct, control.planned)
+    right, figure, size = _lead_over_guessing(control)
     says = (
-        f"is right in {right} without the image, where guessing gives {percent(control.guessing)}: "
+        f"{right} without the image, where guessing gives {percent(control.guessing)}: "
         "part of its score needs no image"
     )
-    size = control.correct / control.planned - (control.guessing or 0)
-    return Claim(
-        "blind", above_guessing(control), says, right, size, where={"role": "control", "outcome": "correct"}
-    )
+    where = {"role": "control", "outcome": "correct"}
+    return Claim("blind", above_guessing(control), says, figure, size, where=where)
+
+
+def _lead_over_guessing(calls: Calls) -> tuple[str, str, float]:
+    """The words for its score, the figure in them, and how far that is above guessing."""
+    found = weighted(calls, calls.table.score.dominated) if calls.weights else pooled(calls)
+    figure = percent(found.estimate) if calls.weights else out_of(calls.correct, calls.planned)
+    verb = "has a balanced accuracy of" if calls.weights else "is right in"
+    return f"{verb} {figure}", figure, (found.estimate or 0) - (calls.guessing or 0)
 
 
 def above_guessing(calls: Calls) -> float:
-    return above(calls.correct_hits.counts, calls.guessing) if calls.guessing else 1.0
+    counts = cluster_counts(calls, calls.weights) if calls.weights else calls.correct_hits.counts
+    return above(counts, calls.guessing) if calls.guessing else 1.0
 
 
 def against_chance(calls: Calls) -> Iterator[Claim]:
-    if level := calls.guessing:
-        right = out_of(calls.correct, calls.planned)
-        says = f"is right in {right}, where guessing gives {percent(level)}"
-        size = calls.correct / calls.planned - level
-        yield Claim(
-            "above chance", above_guessing(calls), says, right, size, "chance", explored=False, higher=True
-        )
-    if calls.chance:
+    """A guess does as well at any level, so levels that were chosen adaptively can be held against it."""
+    if calls.adaptive:
+        on_ladder = calls.split(calls.per_row({case.id: not case.practice for case in calls.cases}))
+        if True not in on_ladder:
+            return
+        calls = on_ladder[True]
+    if calls.guessing:
+        right, figure, size = _lead_over_guessing(calls)
+        where = " at the levels that it was asked" * calls.adaptive
+        says = f"{right}{where}, where guessing gives {percent(calls.guessing)}"
+        p = above_guessing(calls)
+        yield Claim("above chance", p, says, figure, size, "chance", explored=False, higher=True)
+    if calls.chance and not calls.adaptive:
         wrong = calls.hits(calls.misread, calls["readable"])
         right = out_of(wrong.calls - wrong.hits, wrong.calls)
         says = f"is right in {right} of its readable replies, where chance is {percent(calls.chance)}"

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Iterator, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from eyechart.analysis.frames import TEXT, data_frame, missed_fields, refuse_judgments
-from eyechart.analysis.pairing import Change, Key, changes, condition_key, pairing
+from eyechart.analysis.frames import TEXT, data_frame, missed_fields
+from eyechart.analysis.pairing import Change, Key, changes, condition_key, disagreements, pairing
 from eyechart.analysis.results import ALPHA, MANY_UNREAD, Curve, WithCaveats, curves, unread_share
 from eyechart.core.files import Json
 from eyechart.core.records import Scored
 from eyechart.errors import InputError, require_extra
-from eyechart.summary.export import call_json, study_json
+from eyechart.summary.gates import Check, Gate
 from eyechart.summary.markup import html_list, html_table, html_text
+from eyechart.summary.measure import pooled
+from eyechart.summary.ranking import Entry, entries
+from eyechart.summary.results import call_row, study_row
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally, group_key
 from eyechart.summary.thresholds import ladder_identity, threshold_text
 from eyechart.summary.wording import (
-    accuracy_text,
     could_reverse,
+    estimate_text,
     expected,
     files_of,
     label_columns,
@@ -29,16 +32,16 @@ from eyechart.summary.wording import (
     p_text,
     points,
     reply_text,
-    sources_heading,
     value_text,
     whole_name,
 )
-from eyechart.text import TextTable, counted, percent, printable, short_names, source_text, unknown
+from eyechart.text import TextTable, counted, percent, printable, source_text, unknown
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from eyechart.analysis.inference import Difference, ThresholdDifference
+    from eyechart.analysis.regression import Held
 
 DEFAULT_MARGIN = 0.05
 MOST_LISTED = 20  # of the calls that differ
@@ -52,8 +55,10 @@ _FIGURES = (
     "a_better",
     "b_better",
     "reversible",
+    "balanced",
 )
 _RANGES = ("accuracy_range_a", "accuracy_range_b")
+_STANDINGS = {"A": "behind", "B": "ahead", None: "not told apart"}
 _CallPair = tuple[Scored, Scored]
 
 
@@ -66,6 +71,10 @@ class Side(NamedTuple):
 
     def has(self, model: str, prompt: str) -> bool:
         return self.model in (None, model) and self.prompt in (None, prompt)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return list(entries(self.score, lambda key: self.has(key[0], key[2])))
 
 
 class Paired(NamedTuple):
@@ -93,46 +102,6 @@ class PairedThresholds(NamedTuple):
         return "A" if self.difference.share > 0 else "B"
 
 
-class MarginTest(NamedTuple):
-    """Whether one model of side B is shown to be at most a margin below side A.
-
-    The models are tested apart, so that one's gain cannot hide another's loss.
-    """
-
-    model: str
-    gap: Difference | None  # A less B; None if a call has no reply
-    margin: float
-
-    @property
-    def result(self) -> str:
-        if self.gap is None:
-            return "incomplete"
-        low, high = self.gap.interval
-        return "passed" if high <= self.margin else "worse" if low > 0 else "too small to tell"
-
-    @property
-    def text(self) -> str:
-        if self.gap is None:
-            return f"{self.model}: some calls have no reply, so nothing is shown."
-        gap, margin = self.gap, f"{100 * self.margin:g} points"
-        low, high = gap.interval
-        change = (
-            f"changed by {points(-gap.difference)} points (95% interval {points(-high)} to {points(-low)})"
-        )
-        if self.result == "passed":
-            return f"{self.model}: its accuracy {change}, so it is no more than {margin} worse."
-        unread = could_reverse(gap.difference, gap.unread, "its replies")
-        if self.result == "worse":
-            return f"{self.model} is worse: its accuracy {change}{unread}."
-        text = f"{self.model}: the study is too small to tell whether it is within {margin}."
-        text += f" Its accuracy {change} on {counted(len(gap.clusters), 'independent case')}{unread}."
-        # With no difference at all, the interval ends where (1 - margin) ** cases is 2.5%.
-        least = math.log(ALPHA / 2) / math.log1p(-self.margin) if self.margin else 0
-        if len(gap.clusters) < least:
-            text += f" It takes {math.ceil(least):,} to pass even if none differs."
-        return text
-
-
 @dataclass(frozen=True, repr=False)
 class Comparison(WithCaveats):
     """`difference`, `interval` and `p` are of A's accuracy less B's.
@@ -149,20 +118,31 @@ class Comparison(WithCaveats):
     disagreements: tuple[tuple[Scored, Scored], ...]  # those with different outcomes first
     changes: tuple[Change, ...]
     thresholds: tuple[PairedThresholds, ...]
-    checks: tuple[MarginTest, ...]  # those of `fail_if_worse`
+    margin: float | None  # that of `fail_if_worse`
+    checks: tuple[Held, ...]
 
-    @property
+    @cached_property
+    def gate(self) -> Gate:
+        """It is true if B has held up against A, and shows the calls that broke."""
+        if self.margin is None:
+            raise InputError("a comparison has a gate only if it is given fail_if_worse")
+        return Gate([Check(each.model, each.result, each.text, self._listed(each)) for each in self.checks])
+
+    @cached_property
     def passed(self) -> bool | None:
-        """Whether B is shown to be no worse than the margin allows. None if no margin was given."""
-        if not self.checks:
-            return None
-        worse = any(each.better == "A" and each.a.adaptive for each in self.thresholds)
-        return not worse and all(check.result == "passed" for check in self.checks)
+        """Whether the gate passes. None if no margin was given."""
+        return None if self.margin is None else self.gate.logged()
 
     @property
     def broke(self) -> list[_CallPair]:
         """The calls that are correct on side A and not on side B."""
-        return [(a, b) for a, b in self.disagreements if a.outcome == "correct" != b.outcome]
+        pairs = (pair for each in self.checks for pair in each.broke) if self.checks else self.disagreements
+        return [(a, b) for a, b in pairs if a.outcome == "correct" != b.outcome]
+
+    def _listed(self, check: Held) -> str:
+        return (
+            str(_differing_calls("", check.broke, self)) if check.broke and check.result != "passed" else ""
+        )
 
     @property
     def difference(self) -> float | None:
@@ -180,7 +160,9 @@ class Comparison(WithCaveats):
         """A row for each probe, with the keys of `probes` in `compare --json`."""
         types = {"probe": TEXT} | dict.fromkeys((*_FIGURES, *_RANGES, "adjusted_p"), "float64")
         types |= dict.fromkeys(("cases", "a_better", "b_better"), "Int64")
-        types |= dict.fromkeys(("interval", *_RANGES), "object") | {"reversible": "boolean"}
+        types |= dict.fromkeys(("interval", *_RANGES), "object") | dict.fromkeys(
+            ("reversible", "balanced"), "boolean"
+        )
         return data_frame(types, [list(_probe_json(each).values()) for each in self.probes], self.scores)
 
     @property
@@ -201,7 +183,7 @@ class Comparison(WithCaveats):
 
     @property
     def gate_text(self) -> str:
-        return " ".join(["PASSED." if self.passed else "FAILED.", *(check.text for check in self.checks)])
+        return " ".join(["PASSED." if self.gate else "FAILED.", *(check.text for check in self.checks)])
 
     def sections(self) -> Iterator[TextTable | str]:
         """The tables. A sentence stands for one that would be empty."""
@@ -214,7 +196,10 @@ class Comparison(WithCaveats):
         yield TextTable("What differed", ("", "A", "B"), rows, 3) if rows else same
         if self.checks:
             title = f"Calls that broke: {len(self.broke):,}"
-            yield _differing_calls(title, self.broke, self) if self.broke else "No call broke."
+            if self.broke:
+                yield _differing_calls(title, self.broke, self)
+            elif self.gate and self.overall:
+                yield "No call broke."
             yield self.gate_text
         elif self.disagreements:
             outcomes = sum(a.outcome != b.outcome for a, b in self.disagreements)
@@ -226,7 +211,8 @@ class Comparison(WithCaveats):
 
     def __repr__(self) -> str:
         lines = [f"A: {self.sides[0]}", f"B: {self.sides[1]}", self.verdict]
-        lines += [self.gate_text] * bool(self.checks)
+        if self.checks:
+            lines += ["PASSED." if self.gate else "FAILED.", *repr(self.gate).splitlines()]
         return "\n".join(map(printable, [*lines, *(f"note: {note}" for note in self.caveats)]))
 
     def _repr_html_(self) -> str:
@@ -249,9 +235,10 @@ def compare(
     a, b = _sides(scores, models, prompts)
     require_extra("report", "scipy")
     from eyechart.analysis.inference import holm
+    from eyechart.analysis.regression import hold
 
     adaptive = a.score.adaptive | b.score.adaptive
-    offered = [_only(_calls(side), lambda call: call.case.source not in adaptive) for side in (a, b)]
+    offered = [_calls(side).only(lambda call: call.case.source not in adaptive) for side in (a, b)]
     key = pairing((a.score, offered[0]), (b.score, offered[1]))
     shared = {key(each.call) for each in offered[0]} & {key(each.call) for each in offered[1]}
     thresholds = _paired_thresholds(a, b, adaptive)
@@ -262,35 +249,28 @@ def compare(
         )
     if not shared and not thresholds:
         raise InputError("the two sides have no case in common: none has the same image, question and answer")
-    if not shared and margin is not None:
-        raise InputError(
-            "--fail-if-worse needs cases that both runs were sure to be asked; run without --adaptive, "
-            "or compare the thresholds without --fail-if-worse"
-        )
-    first, second = (_only(tally, lambda call: key(call) in shared) for tally in offered)
+    first, second = (tally.only(lambda call: key(call) in shared) for tally in offered)
     probe_of = {key(call): call.case.source for call, _, _ in first}
     ours, others = (tally.by(lambda call: probe_of[key(call)]) for tally in (first, second))
-    probes = [_paired(probe, tally, others[probe], key) for probe, tally in ours.items()]
+    probes = [_paired(probe, a.score, tally, others[probe], key) for probe, tally in ours.items()]
     adjusted = holm([part.difference.p if part.difference else 1.0 for part in probes])
     old, new = (tally.by(lambda call: call.model) for tally in (first, second))
-    differing = (
-        pair for parts in product(old.values(), new.values()) for pair in _disagreements(*parts, key)
-    )
-    names, checks = short_names(new), []
+    differing = (pair for parts in product(old.values(), new.values()) for pair in disagreements(*parts, key))
+    checks: Iterable[Held] = ()
     if margin is not None:
-        gaps = {model: _paired(None, first, tally, key).difference for model, tally in new.items()}
-        checks = [MarginTest(names[model], gap, margin) for model, gap in gaps.items()]
+        checks = hold(a.entries, b.entries, lambda call: key(call)[0], margin)
     compared = (first, second) if shared else (_calls(a), _calls(b))
     return Comparison(
         tuple(dict.fromkeys((a.score, b.score))),
         a,
         b,
-        _paired(None, first, second, key) if shared else None,
+        _paired(None, a.score, first, second, key) if shared else None,
         tuple(part._replace(adjusted_p=p if part.difference else None) for part, p in zip(probes, adjusted)),
         (offered[0].planned - first.planned, offered[1].planned - second.planned),
         tuple(sorted(differing, key=lambda pair: pair[0].outcome == pair[1].outcome)),
         tuple(changes((a.score, compared[0]), (b.score, compared[1]), key)),
         thresholds,
+        margin,
         tuple(checks),
     )
 
@@ -298,7 +278,7 @@ def compare(
 def comparison_json(result: Comparison) -> Json:
     """What `compare --json` prints."""
     sides = {
-        letter: {**study_json(side.score), "model": side.model, "prompt": side.prompt, "unpaired": unpaired}
+        letter: {**study_row(side.score), "model": side.model, "prompt": side.prompt, "unpaired": unpaired}
         for letter, side, unpaired in zip("ab", (result.a, result.b), result.unpaired)
     }
     return {
@@ -314,16 +294,22 @@ def comparison_json(result: Comparison) -> Json:
 
 
 def _calls_json(pairs: Sequence[_CallPair]) -> list[Json]:
-    return [{"a": call_json(a), "b": call_json(b)} for a, b in pairs]
+    return [{"a": call_row(a), "b": call_row(b)} for a, b in pairs]
 
 
 def _gate_json(result: Comparison) -> Json:
     models = [
-        {"model": check.model, "result": check.result, "text": check.text, **_figures(check.gap)}
+        {
+            "model": check.model,
+            "result": check.result,
+            "text": check.text,
+            "needs": check.needs,
+            **_figures(check.gap),
+        }
         for check in result.checks
     ]
-    margin = result.checks[0].margin
-    return {"margin": margin, "passed": result.passed, "models": models, "broke": _calls_json(result.broke)}
+    broke = _calls_json(result.broke)
+    return {"margin": result.margin, "passed": result.gate.passed, "models": models, "broke": broke}
 
 
 def _thresholds_json(paired: PairedThresholds) -> Json:
@@ -369,7 +355,8 @@ def _margin_of(given: object) -> float | None:
 def _sides(scores: Sequence[Score], models: Sequence[str], prompts: Sequence[str]) -> tuple[Side, Side]:
     if max(map(len, (scores, models, prompts))) > 2:
         raise InputError("a comparison has two sides: give at most two studies, two models and two prompts")
-    refuse_judgments(scores)
+    for score in scores:
+        score.refuse_judgment()
     if len(scores) == 1 and len(models) < 2 and len(prompts) < 2:
         recorded = list(dict.fromkeys(model for model, _, _ in scores[0].groups))
         if models or len(recorded) != 2:
@@ -400,11 +387,7 @@ def _resolved(side: Side) -> Side:
 
 
 def _calls(side: Side) -> Tally:
-    return _only(side.score.headline, lambda call: side.has(call.model, call.prompt))
-
-
-def _only(tally: Tally, keep: Key) -> Tally:
-    return Tally([each for each in tally if keep(each.call)], tally.rules, tally.cluster)
+    return side.score.headline.only(lambda call: side.has(call.model, call.prompt))
 
 
 def _paired_thresholds(a: Side, b: Side, adaptive: Set[str]) -> tuple[PairedThresholds, ...]:
@@ -413,7 +396,7 @@ def _paired_thresholds(a: Side, b: Side, adaptive: Set[str]) -> tuple[PairedThre
     def ladders(side: Side) -> Iterator[tuple[Hashable, Curve]]:
         if adaptive or side.score.copies:
             for (model, source, prompt), curve in curves(side.score).items():
-                if side.has(model, prompt) and (source in adaptive or curve.of):
+                if side.has(model, prompt) and (source in adaptive or curve.fit.probe != source):
                     yield (ladder_identity(curve.source), condition(curve.calls.scored[0].call)), curve
 
     condition = condition_key(_calls(a), _calls(b))
@@ -427,24 +410,10 @@ def _paired_thresholds(a: Side, b: Side, adaptive: Set[str]) -> tuple[PairedThre
     return tuple(PairedThresholds(*pair, gap, p) for pair, gap, p in zip(pairs, gaps, adjusted))
 
 
-def _paired(probe: str | None, a: Tally, b: Tally, key: Key) -> Paired:
-    from eyechart.analysis.inference import by_case, difference
+def _paired(probe: str | None, score: Score, a: Tally, b: Tally, key: Key) -> Paired:
+    from eyechart.analysis.inference import balanced_difference
 
-    return Paired(
-        probe, a, b, difference(by_case(a, key), by_case(b, key)) if a.complete and b.complete else None
-    )
-
-
-def _disagreements(a: Tally, b: Tally, key: Key) -> Iterator[_CallPair]:
-    """Calls that were read differently. The nth call on a case is held against the other side's nth."""
-    waiting: dict[Hashable, list[Scored]] = {}
-    for each in reversed(b.scored):
-        waiting.setdefault(key(each.call), []).append(each)
-    for each in a:
-        if others := waiting.get(key(each.call)):
-            other = others.pop()
-            if (each.outcome, each.read) != (other.outcome, other.read):
-                yield each, other
+    return Paired(probe, a, b, balanced_difference(score, a, b, key) if a.complete and b.complete else None)
 
 
 def _side_text(side: Side, paired: Tally, unpaired: int) -> str:
@@ -464,14 +433,15 @@ def _verdict_text(part: Paired) -> str:
     if gap is None:
         return (
             "Incomplete: some calls have no reply, so there is no test. "
-            f"A is right in {accuracy_text(part.a)} and B in {accuracy_text(part.b)}."
+            f"A is right in {estimate_text(pooled(part.a))} and B in {estimate_text(pooled(part.b))}."
         )
     better = "A is better" if gap.difference > 0 else "B is better"
     if gap.p > ALPHA:
         better = "No difference was shown"
     low, high = map(points, gap.interval)
     return (
-        f"{better}. On {counted(gap.cases, 'paired case')}, A is right in {percent(gap.accuracy_a)} and B in "
+        f"{better}{' in balanced accuracy' * gap.balanced}. On {counted(gap.cases, 'paired case')}, "
+        f"A is right in {percent(gap.accuracy_a)} and B in "
         f"{percent(gap.accuracy_b)}: {points(gap.difference)} points (95% interval {low} to {high}; paired "
         f"{p_equals(gap.p)}){_unread(gap)}. A does better on {gap.a_better:,} and B on {gap.b_better:,}."
     )
@@ -494,14 +464,12 @@ def _probe_table(probes: Sequence[Paired]) -> TextTable:
 def _threshold_table(pairs: Sequence[PairedThresholds]) -> TextTable:
     fits = [each.b.fit for each in pairs]
     columns = {
-        sources_heading((each.b.source, each.b.calls) for each in pairs): [
-            source_text(fit.source) for fit in fits
-        ],
+        "Ladder": [source_text(fit.source) for fit in fits],
         **label_columns([(fit.model, fit.source, fit.prompt) for fit in fits]),
         "Difficulty": [each.a.fit.axis for each in pairs],
         "A": [threshold_text(each.a.fit) for each in pairs],
         "B": [threshold_text(fit) for fit in fits],
-        "Better": [each.better or "-" for each in pairs],
+        "B is": [_STANDINGS[each.better] for each in pairs],
         "Holm p": [p_text(each.adjusted_p) if each.difference else "-" for each in pairs],
     }
     notes = (
@@ -515,7 +483,12 @@ def _threshold_table(pairs: Sequence[PairedThresholds]) -> TextTable:
 def _probe_row(part: Paired) -> tuple[str, ...]:
     gap = part.difference
     if gap is None or part.adjusted_p is None:
-        return source_text(str(part.probe)), accuracy_text(part.a), accuracy_text(part.b), *["-"] * 6
+        return (
+            source_text(str(part.probe)),
+            estimate_text(pooled(part.a)),
+            estimate_text(pooled(part.b)),
+            *["-"] * 6,
+        )
     return (
         source_text(str(part.probe)),
         percent(gap.accuracy_a),

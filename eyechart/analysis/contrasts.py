@@ -18,9 +18,11 @@ import numpy as np
 from eyechart.analysis.claims import MISSES, Claim, follows_truth, halving
 from eyechart.analysis.frames import kind_of
 from eyechart.analysis.inference import (
+    Difference,
     StratifiedCounts,
     Trend,
     above,
+    balanced_difference,
     by_case,
     difference,
     threshold_difference,
@@ -74,12 +76,13 @@ def factor_claim(
     if calls.adaptive and not within_levels:
         moves = f"does {'better' if trend.rising else 'worse'} as {factor.name} rises"
         claim = claim._replace(says=moves, brief=moves) if focus is None else claim
-    if curve and curve.fit.threshold is not None and better == (curve.harder == "higher"):
+    if curve and curve.fit.threshold is not None and better == (curve.source.harder == "higher"):
         level = f"{curve.fit.quantity} {threshold_text(curve.fit)}".lstrip()
-        falls = f"falls under {curve.fit.criterion:.0%} at {level}"
+        basis = " in balanced accuracy" * (curve.fit.basis == "balanced")
+        falls = f"falls under {curve.fit.criterion:.0%}{basis} at {level}"
         says = falls if calls.adaptive else f"{falls}; it {claim.says}"
         if calls.adaptive:  # the sentence names no levels, so its calls are those past the threshold
-            end = "from" if curve.harder == "higher" else "to"
+            end = "from" if curve.source.harder == "higher" else "to"
             claim = claim._replace(where={"factor": factor.name, end: curve.fit.threshold})
         return claim._replace(kind="cliff", says=says, brief=threshold_text(curve.fit), detail=factor.name)
     return claim
@@ -128,18 +131,24 @@ def paired_claims(role: str, parts: Mapping[str, Calls]) -> Iterator[Claim]:
     def key(call: Call) -> Hashable:
         return call.case.id, call.prompt if role == "model" else None
 
+    def between(a: str, b: str) -> Difference | None:
+        if parts[a].weights:
+            return balanced_difference(parts[a].table.score, parts[a], parts[b], key)
+        return difference(cases[a], cases[b])
+
     cases = {name: by_case(part, key) for name, part in parts.items()}
-    gaps = {(a, b): gap for a, b in combinations(cases, 2) if (gap := difference(cases[a], cases[b]))}
+    gaps = {(a, b): gap for a, b in combinations(cases, 2) if (gap := between(a, b))}
     if not gaps:
         return
     (a, b), gap = min(gaps.items(), key=lambda item: (item[1].p, -abs(item[1].difference)))
     if gap.difference < 0:
-        a, b, gap = b, a, difference(cases[b], cases[a]) or gap
+        a, b, gap = b, a, between(b, a) or gap
     low, high = map(points, gap.interval)
     brief = f"{points(gap.difference)} points"
     better = f"prompt {a}" if role == "prompt" else a
     unequal = any(parts[name].equal_weight_accuracy is not None for name in (a, b))
     same = "the same cases, weighted equally" if unequal else "the same cases"
+    same += ", in balanced accuracy" * gap.balanced
     says = (
         f"{better} scores {percent(gap.accuracy_a)} and {b} {percent(gap.accuracy_b)} on {same}: "
         f"{brief} ({low} to {high}){_clearest(len(gaps))}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import permutations
 from typing import Any, NamedTuple
 
 from eyechart.analysis.claims import Claim, against_chance, blind_claim, habit_claims, miscount_claim
@@ -16,10 +17,10 @@ from eyechart.core.files import Json
 from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.records import Case, Scored
 from eyechart.summary.baselines import error_rate, lures_taken
-from eyechart.summary.circular import circular
+from eyechart.summary.ranking import by_level
 from eyechart.summary.score import Score
 from eyechart.summary.tally import GroupKey
-from eyechart.summary.wording import level_text
+from eyechart.summary.wording import level_text, quoted
 from eyechart.text import short_names
 
 # Biases with an established name, by a design's `effect` and the level at which the model does better.
@@ -35,7 +36,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(score: Score) -> Diagnosis:
-    parts = Calls.of(score).split("role")
+    parts = Calls.of_study(score).split("role")
     blind, fitted = parts["control"].groups() if "control" in parts else {}, curves(score)
     planned = list(score.models)
     groups, factorials, claims, directed = [], [], [], {}
@@ -48,8 +49,9 @@ def diagnose(score: Score) -> Diagnosis:
                 ScopedClaim(claim, *key)
                 for claim in _group_claims(groups[-1], calls, blind.get(key), factors)
             ]
-        claims += _between(probe, whole, sighted, fitted if groups[-1].by_level else None)
-        if whole.source.design and whole.complete and not groups[-1].by_level:
+        ladders = fitted if by_level(score, probe) else None
+        claims += _between(probe, whole, sighted, ladders)
+        if whole.source.design and whole.complete and ladders is None:
             from eyechart.analysis.factorial import factorial  # scipy.stats is slow to import
 
             factorials.append(factorial(score.name, whole.source, whole, factors))
@@ -58,7 +60,7 @@ def diagnose(score: Score) -> Diagnosis:
             claims += [ScopedClaim(claim, only, probe, None) for claim in overall]
         for place, hypothesis in hypotheses_of(score).items():
             if hypothesis.get("probe") == probe and hypothesis.get("direction"):
-                directed[place] = list(_directed_claims(hypothesis, whole, factors))
+                directed[place] = list(_directed_claims(hypothesis, whole, factors, ladders))
     return Diagnosis(groups, factorials, findings_of(score, claims, directed))
 
 
@@ -73,19 +75,8 @@ def _group(
     if calls.adaptive:
         return Group(score.name, *key, calls, None, {}, curve, {}, {}, calls.source)
     levels = {name: factor.split(calls) for name, factor in factors.items()}
-    return Group(
-        score.name,
-        *key,
-        calls,
-        control,
-        dict(levels),
-        curve,
-        _taxonomy(calls),
-        _confusion(calls),
-        calls.source,
-        None if calls.cases[0].derived else calls.guessing,
-        circular(score, key),
-    )
+    misses = _taxonomy(calls), _confusion(calls)
+    return Group(score.name, *key, calls, control, dict(levels), curve, *misses, calls.source)
 
 
 def _group_claims(
@@ -96,6 +87,8 @@ def _group_claims(
         yield blind_claim(control)
     if not calls.complete:
         return
+    if curve and curve.fit.basis == "balanced" and curve.fit.difficulty in factors:
+        yield from _rare_cliff(calls, factors[curve.fit.difficulty], curve)
     if calls.cases[0].derived:  # all else about degraded cases is tested on the clean ones
         if curve and curve.fit.difficulty in factors:
             yield factor_claim(calls, factors[curve.fit.difficulty], curve, main=True)
@@ -109,6 +102,17 @@ def _group_claims(
         yield _as_bias(claim, factor) if name == source.design.get("effect") else claim
     if list(calls.kinds) == ["count"]:
         yield miscount_claim(calls)
+
+
+def _rare_cliff(calls: Calls, difficulty: Factor, curve: Curve) -> Iterator[Claim]:
+    """A model can lose the rare answers as it gets harder, while its accuracy on all cases stays level."""
+    classes = curve.score.dominated[calls.source.name]
+    commonest = next(iter(classes.names))
+    rare = calls.per_row({case.id: classes.of(case.answer) != commonest for case in calls.cases})
+    if part := calls.split(rare).get(True):
+        claim = factor_claim(part, difficulty, curve, main=True)
+        says = f"{claim.says}, on the cases whose answer is not {quoted(classes.names[commonest])}"
+        yield claim._replace(says=says, factor=None)
 
 
 def _between(
@@ -209,12 +213,14 @@ def _name_of_miss(rules: Json, case: Case, read: Any) -> str:
     return "another option" if kind in CLOSED else "other wrong answer"
 
 
-def _directed_claims(hypothesis: Json, whole: Calls, factors: Mapping[str, Factor]) -> Iterator[ScopedClaim]:
+def _directed_claims(
+    hypothesis: Json, whole: Calls, factors: Mapping[str, Factor], ladders: Mapping[GroupKey, Curve] | None
+) -> Iterator[ScopedClaim]:
     """The tests of a hypothesis that states a direction, on one probe's calls.
 
     It says that accuracy is `higher` or `lower` at its `level` than at the factor's other levels. Without a
     level, it says so of a flag that is true, of a number as it rises, or of accuracy against `chance`. Each
-    claim's `higher` says which way it came out.
+    claim's `higher` says which way it came out. With `ladders`, models and prompts are compared by those.
     """
     probe, name, level = hypothesis["probe"], str(hypothesis.get("factor")), hypothesis.get("level")
     groups = {key: calls for key, calls in whole.groups().items() if calls.complete}
@@ -224,11 +230,13 @@ def _directed_claims(hypothesis: Json, whole: Calls, factors: Mapping[str, Facto
         if place is not None or (level is None and factor.ordered):
             for (model, _, prompt), calls in groups.items():
                 yield ScopedClaim(factor_claim(calls, factor, main=True, focus=place), model, probe, prompt)
-    elif whole.adaptive or any(name in case.factors for case in whole.cases):
+    elif any(name in case.factors for case in whole.cases):
         return
     elif name == "chance":
         for (model, _, prompt), calls in groups.items():
             yield from (ScopedClaim(claim, model, probe, prompt) for claim in against_chance(calls))
+    elif name in ("model", "prompt") and ladders is not None:
+        yield from _against_other_thresholds({k: ladders[k] for k in groups if k in ladders}, name, level)
     elif name == "model" and whole.complete:
         yield from (ScopedClaim(claim, None, probe, None) for claim in _against_others(whole, name, level))
     elif name == "prompt":
@@ -237,14 +245,34 @@ def _directed_claims(hypothesis: Json, whole: Calls, factors: Mapping[str, Facto
                 yield from (ScopedClaim(c, model, probe, None) for c in _against_others(calls, name, level))
 
 
+def _against_other_thresholds(
+    ladders: Mapping[GroupKey, Curve], role: str, level: object
+) -> Iterator[ScopedClaim]:
+    """One model against each other one with the same prompt, or one prompt likewise."""
+    own, same = (0, 2) if role == "model" else (2, 0)
+    names = list(dict.fromkeys(key[own] for key in ladders))
+    place, short = _named(names, role, level)
+    for first, second in permutations(ladders, 2):
+        if place is not None and first[own] == names[place] and first[same] == second[same]:
+            parts = {short[names.index(key[own])]: ladders[key] for key in (first, second)}
+            scope = (None, *first[1:]) if role == "model" else (*first[:2], None)
+            for claim in threshold_claims(role, parts):
+                yield ScopedClaim(claim._replace(higher=claim.detail == tuple(parts)), *scope)
+
+
+def _named(names: list[str], role: str, level: object) -> tuple[int | None, list[str]]:
+    """The place of the model or prompt that `level` names, and the short names of all."""
+    short = list(short_names(names).values()) if role == "model" else names
+    place = _place([*names, *short, *(name.split(":", 1)[-1] for name in names)], level)
+    return None if place is None else place % len(names), short
+
+
 def _against_others(calls: Calls, role: str, level: object) -> Iterator[Claim]:
     """One model or prompt against the mean of the others."""
     names = list(calls.split(role))
-    short = list(short_names(names).values()) if role == "model" else names
-    place = _place([*names, *short, *(name.split(":", 1)[-1] for name in names)], level)
+    place, short = _named(names, role, level)
     if place is None or len(names) < 2:
         return
-    place %= len(names)
     rest = short[1 - place] if len(names) == 2 else f"the other {role}s"
     sides = calls.split(calls[role].codes == calls[role].categories.tolist().index(names[place]))
     parts = {short[place]: sides[True], rest: sides[False]}

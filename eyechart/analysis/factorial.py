@@ -13,10 +13,12 @@ import numpy as np
 from scipy import stats
 
 from eyechart.analysis.inference import holm
-from eyechart.analysis.results import Dose, Effect, Factorial, Level, PooledTest
-from eyechart.analysis.selection import Calls, Factor, is_number
+from eyechart.analysis.results import Dose, Effect, Factorial, Figures, Level, PooledTest
+from eyechart.analysis.selection import Calls, Factor
 from eyechart.core.records import Source
+from eyechart.summary.measure import Measure, pooled, weighted
 from eyechart.summary.tally import Tally
+from eyechart.summary.wording import is_number
 from eyechart.text import short_names
 
 LARGE_CELL = 500  # calls; with all four cells larger, the two odds ratios and intervals agree to about 0.5%
@@ -53,9 +55,10 @@ def factorial(study: str, source: Source, calls: Calls, factors: Mapping[str, Fa
         source.name,
         effect.name if effect else None,
         dose,
-        calls,
-        models,
-        prompts,
+        calls.chance,
+        _figures(calls),
+        {model: _figures(part) for model, part in models.items()},
+        {prompt: _figures(part) for prompt, part in prompts.items()},
         tuple(effects),
         tuple(response for response in doses if response.doses),
         tuple(tests),
@@ -79,6 +82,14 @@ def odds_ratio(table: list[list[int]]) -> tuple[float | None, tuple[float, float
     return (None if math.isnan(ratio) else ratio), (low, high)
 
 
+def _figures(tally: Tally) -> Figures:
+    return Figures(pooled(tally), weighted(tally))
+
+
+def _pooled(parts: Mapping[Any, Tally]) -> dict[Any, Measure]:
+    return {level: pooled(tally) for level, tally in parts.items()}
+
+
 def _table(parts: Mapping[Any, Tally]) -> list[list[int]]:
     return [[part.correct, part.planned - part.correct] for part in parts.values()]
 
@@ -89,7 +100,7 @@ def _varies(parts: Mapping[Any, Tally]) -> bool:
 
 def _effect(model: str | None, halves: Mapping[Level, Tally]) -> Effect:
     table = _table(halves)
-    return Effect(model, halves, *odds_ratio(table), float(stats.fisher_exact(table).pvalue))
+    return Effect(model, _pooled(halves), *odds_ratio(table), float(stats.fisher_exact(table).pvalue))
 
 
 def _dose(model: str | None, level: Level | None, calls: Calls, name: str) -> Dose:
@@ -98,14 +109,17 @@ def _dose(model: str | None, level: Level | None, calls: Calls, name: str) -> Do
     )
     doses = {dose: parts[dose] for dose in sorted(parts)}
     if not _varies(doses):
-        return Dose(model, level, doses, None)
+        return Dose(model, level, _pooled(doses), None)
     # The import is slow, and only a study with several doses needs it.
     from statsmodels.stats.contingency_tables import Table
 
     table = Table(_table(doses), shift_zeros=False)
     trend = table.test_ordinal_association(np.array(list(doses), dtype=float), np.array([1, 0]))
     return Dose(
-        model, level, doses, PooledTest("Cochran-Armitage", name, float(trend.pvalue), float(trend.zscore))
+        model,
+        level,
+        _pooled(doses),
+        PooledTest("Cochran-Armitage", name, float(trend.pvalue), float(trend.zscore)),
     )
 
 

@@ -25,24 +25,26 @@ from eyechart.analysis.canvas import (
     add_legend,
     category_axis,
     draw_points,
+    drawing_of,
     grid,
     house_style,
     level_axis,
     line_count,
     looks,
-    model_names,
+    model_looks,
     nudge,
     pages,
     render,
-    shared_chance,
+    shared_baseline,
     wrapped,
 )
-from eyechart.analysis.results import Analysis, Dose, Factorial, Group, by_probe, by_task
-from eyechart.analysis.threshold_figures import cards, difficulty_curves
-from eyechart.summary.ranking import in_plan_order
-from eyechart.summary.tally import Tally
-from eyechart.summary.wording import EQUAL_WEIGHTS, MISS_NOTE, level_text, notes
-from eyechart.text import printable, source_text
+from eyechart.analysis.results import Analysis, Dose, Factorial
+from eyechart.analysis.threshold_figures import cards, difficulty_curves, factor_trends
+from eyechart.core.files import Json
+from eyechart.summary.measure import Measure
+from eyechart.summary.views import by_task, fixed
+from eyechart.summary.wording import MISS_NOTE, basis_note, level_text, study_notes
+from eyechart.text import source_text
 
 INCOMPLETE_KEY = " A thick bar with no point spans the accuracy still possible where calls have no reply."
 HEAT_KEY = (
@@ -52,7 +54,7 @@ HEAT_KEY = (
 MOST_KINDS = 6  # of miss in one panel
 _SHADES = colormaps["Blues"]  # one hue, so it needs no colour vision and prints in grey
 _Point = tuple[float, float]
-_Rows = dict[str, dict[str, Tally]]  # by series, then by place along the axis
+_Rows = dict[str, dict[str, Measure]]  # by series, then by place along the axis
 
 
 class RenderedFigure(NamedTuple):
@@ -72,6 +74,7 @@ def draw_figures(analysis: Analysis, form: str) -> list[RenderedFigure]:
     uses: Counter[str] = Counter()
     kinds = (
         cards,
+        factor_trends,
         heat_maps,
         trade_offs,
         effects,
@@ -97,44 +100,30 @@ def draw_figures(analysis: Analysis, form: str) -> list[RenderedFigure]:
 
 
 def _footnotes(drawing: Drawing, analysis: Analysis) -> Iterator[str]:
-    """Its key, and each study that it shows with every caveat. Only a single overlong caveat is cut."""
-    scores = [score for score in analysis.scores if score.name in drawing.studies]
-    has_ranges = KEY in drawing.key and not all(score.complete for score in scores)
+    """Its key, and each study that it shows with every caveat."""
+    studies = [study for study in analysis.results.studies if study["study"] in drawing.studies]
+    has_ranges = KEY in drawing.key and not all(study["complete"] for study in studies)
     yield drawing.key + INCOMPLETE_KEY if has_ranges else drawing.key
-    for score in scores:
-        name = f"Study {score.name}, id {score.study.id[:12]}" if score.study.id else f"Study {score.name}"
-        said = notes(score)
-        if not score.complete:
-            said[0] = said[0].replace("incomplete", "INCOMPLETE")
-        yield "; ".join(printable(part, 400) for part in (name, *said)) + "."
+    yield from (note.replace("; incomplete: ", "; INCOMPLETE: ", 1) for note in study_notes(studies))
 
 
 def heat_maps(analysis: Analysis) -> Iterator[Drawing]:
-    names = model_names(analysis.groups)
-    fixed = analysis.fixed_groups
-    for models in pages(list(dict.fromkeys(names[group.study, group.model] for group in fixed)), 7):
-        groups = [group for group in fixed if names[group.study, group.model] in models]
-        for rows in pages(list(by_task(groups).items()), 24):
+    groups = fixed(analysis.rows)
+    for models in pages(list(dict.fromkeys(group["name"] for group in groups)), 7):
+        for rows in pages(list(by_task(group for group in groups if group["name"] in models).items()), 24):
             figure, panel = _heat_map_axes(models, rows)
             for row, (_, members) in enumerate(rows):
                 for group in members:
-                    _heat_map_cell(panel, models.index(names[group.study, group.model]), row, group)
-            key = HEAT_KEY + EQUAL_WEIGHTS * any(g.tally.equal_weight_accuracy is not None for g in groups)
-            if not all(group.tally.complete for group in groups):
+                    _heat_map_cell(panel, models.index(group["name"]), row, group["measure"])
+            shown = [group for _, members in rows for group in members]
+            key = HEAT_KEY + basis_note(group["measure"] for group in shown)
+            if not all(group["complete"] for group in shown):
                 key += " A hatched cell has calls with no reply, and gives the accuracy still possible."
-            studies = {group.study for _, members in rows for group in members}
-            probes = {members[0].probe for _, members in rows}
-            yield Drawing(
-                "accuracy",
-                "Each model's accuracy, coloured by its lead over guessing.",
-                figure,
-                key,
-                studies,
-                probes,
-            )
+            caption = "Each model's accuracy, coloured by its lead over guessing."
+            yield drawing_of("accuracy", caption, figure, key, shown)
 
 
-def _heat_map_axes(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]]) -> tuple[Figure, Axes]:
+def _heat_map_axes(models: Sequence[str], rows: Sequence[tuple[str, list[Json]]]) -> tuple[Figure, Axes]:
     width = min(WIDTH, 2.6 + 1.1 * len(models))
     room = int((width - 2.6) / len(models) * 16)
     across, down = [wrapped(model, room, 6) for model in models], [wrapped(task, 28) for task, _ in rows]
@@ -142,8 +131,7 @@ def _heat_map_axes(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]
     figure = Figure((width, height), layout="constrained")
     panel = figure.add_subplot(xlim=(-0.5, len(models) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     panel.set_xticks(range(len(models)), across)
-    guessing = [{round(group.guessing or 0, 3) for group in members} for _, members in rows]
-    chances = [max(levels) if len(levels) == 1 else None for levels in guessing]
+    chances = [shared_baseline(members) for _, members in rows]
     panel.set_yticks(range(len(rows)), down)
     if any(chances):
         _annotate(panel, "Guessing", (len(models) - 0.5, -0.5), (20, 7), 7, GREY)
@@ -160,16 +148,15 @@ def _heat_map_axes(models: Sequence[str], rows: Sequence[tuple[str, list[Group]]
     return figure, panel
 
 
-def _heat_map_cell(panel: Axes, column: int, row: int, group: Group) -> None:
+def _heat_map_cell(panel: Axes, column: int, row: int, found: Measure) -> None:
     box = Rectangle((column - 0.5, row - 0.5), 1, 1, edgecolor="white", linewidth=1)
     panel.add_patch(box)
-    if group.accuracy is None:
+    accuracy, (low, high), guessing = found.estimate, found.ends or (0, 1), found.baseline or 0
+    if accuracy is None:
         box.set(facecolor="#dddddd", hatch="////")
-        low, high = group.tally.accuracy_range
         panel.text(column, row, f"{100 * low:.0f}–{high:.0%}", ha="center", va="center")
         return
-    (accuracy, (low, high)), guessing = group.accuracy, group.guessing or 0
-    lead = None if group.standing == "guessing" else (accuracy - guessing) / (1 - guessing)
+    lead = (accuracy - guessing) / (1 - guessing) if found.beats_baseline else None
     box.set_facecolor("#ececec" if lead is None else _SHADES(lead))
     ink = "white" if (lead or 0) > 0.65 else "black"
     # Rounding must not make a score with a miss look perfect, nor one with a hit look empty.
@@ -193,16 +180,16 @@ def _annotate(panel: Axes, text: str, cell: _Point, points_aside: _Point, size: 
 
 
 def effects(analysis: Analysis) -> Iterator[Drawing]:
-    names = model_names(analysis.groups)
+    names = analysis.results.names
     for factorial in analysis.factorials:
         rows: _Rows = {}
         for effect in factorial.effects:
-            for level, tally in effect.levels.items():
-                if model := _model(factorial, effect.model):
-                    rows.setdefault(_condition(factorial, level), {})[names[factorial.study, model]] = tally
+            for level, found in effect.levels.items():
+                if (factorial.study, model := _model(factorial, effect.model) or "") in names:
+                    rows.setdefault(_condition(factorial, level), {})[names[factorial.study, model]] = found
         if rows:
             figure, (panel,) = grid([factorial.probe], 1, [1.3])
-            _categories(panel, rows, looks(list(rows)), factorial.tally.chance, room=66)
+            _categories(panel, rows, looks(list(rows)), factorial.chance, room=66)
             add_legend(figure, looks(list(rows)))
             caption = (
                 f"The effect of {factorial.effect} on {factorial.probe}, for each model over all prompts."
@@ -211,11 +198,13 @@ def effects(analysis: Analysis) -> Iterator[Drawing]:
 
 
 def dose_responses(analysis: Analysis) -> Iterator[Drawing]:
-    names = model_names(analysis.groups)
+    names = analysis.results.names
     for factorial in analysis.factorials:
         by_model: dict[str, list[Dose]] = {}
         for dose in factorial.doses:
-            if (model := _model(factorial, dose.model)) and len(dose.doses) > 1:
+            if (factorial.study, model := _model(factorial, dose.model) or "") in names and len(
+                dose.doses
+            ) > 1:
                 by_model.setdefault(names[factorial.study, model], []).append(dose)
         series = looks(list(dict.fromkeys(_condition(factorial, dose.level) for dose in factorial.doses)))
         for page in pages(list(by_model), 12):
@@ -225,7 +214,7 @@ def dose_responses(analysis: Analysis) -> Iterator[Drawing]:
                     draw_points(panel, dose.doses, series[_condition(factorial, dose.level)], joined=True)
                 doses = sorted({level for dose in by_model[model] for level in dose.doses})
                 level_axis(panel, str(factorial.dose), doses)
-                accuracy_axis(panel, factorial.tally.chance)
+                accuracy_axis(panel, factorial.chance)
             add_legend(figure, series)
             caption = (
                 f"Dose-response: accuracy on {factorial.probe} against {factorial.dose}, over all prompts."
@@ -234,35 +223,24 @@ def dose_responses(analysis: Analysis) -> Iterator[Drawing]:
 
 
 def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
-    names = model_names(analysis.groups)
-    series = looks(list(dict.fromkeys(names.values())))
-    found: dict[str, list[tuple[Group, Tally]]] = {}
-    for probe, groups in by_probe(analysis.fixed_groups).items():
-        if len({group.prompt for group in groups}) > 1:
-            for group in groups:
-                for condition, tally in _halves(group, analysis.factorials).items():
-                    found.setdefault(source_text(probe) + f", {condition}" * bool(condition), []).append(
-                        (group, tally)
-                    )
+    series, groups = model_looks(analysis), fixed(analysis.rows)
+    prompts = Counter(probe for probe, _ in {(group["probe"], group["prompt"]) for group in groups})
+    found: dict[str, list[Json]] = {}
+    for group in (group for group in groups if prompts[group["probe"]] > 1):
+        for condition, half in _halves(group, analysis).items():
+            title = source_text(group["probe"]) + f", {condition}" * bool(condition)
+            found.setdefault(title, []).append({**group, "half": half})
     for page in pages(list(found), 8):
         figure, panels = grid(page, 2, [1.4] * len(page))
-        used: dict[str, Look] = {}
         for panel, title in zip(panels, page):
             rows: _Rows = {}
-            for group, tally in found[title]:
-                rows.setdefault(names[group.study, group.model], {})[group.prompt] = tally
-            chance = shared_chance(tally for _, tally in found[title])
-            _categories(panel, rows, series, chance, room=48 if len(page) > 1 else 66, pooled=False)
-            used.update((model, series[model]) for model in rows)
-        add_legend(figure, used)
-        studies = {group.study for title in page for group, _ in found[title]}
-        probes = {group.probe for title in page for group, _ in found[title]}
-        key = KEY + EQUAL_WEIGHTS * any(
-            t.equal_weight_accuracy is not None for p in page for _, t in found[p]
-        )
-        yield Drawing(
-            "prompts", "Prompt invariance: accuracy with each prompt.", figure, key, studies, probes
-        )
+            for group in found[title]:
+                rows.setdefault(group["name"], {})[group["prompt"]] = group["half"]
+            _categories(panel, rows, series, shared_baseline(found[title]), room=48 if len(page) > 1 else 66)
+        shown = [group for title in page for group in found[title]]
+        add_legend(figure, {group["name"]: series[group["name"]] for group in shown})
+        key = KEY + basis_note(group["half"] for group in shown)
+        yield drawing_of("prompts", "Prompt invariance: accuracy with each prompt.", figure, key, shown)
 
 
 def _model(factorial: Factorial, model: str | None) -> str | None:
@@ -274,23 +252,24 @@ def _condition(factorial: Factorial, level: object) -> str:
     return factorial.probe if level is None else f"{factorial.effect} = {level_text(level)}"
 
 
-def _halves(group: Group, factorials: Sequence[Factorial]) -> dict[str, Tally]:
+def _halves(group: Json, analysis: Analysis) -> dict[str, Measure]:
     """Apart for each level of an effect: pooled, a bias that no prompt mends would look like guessing."""
-    for factorial in factorials:
-        if (factorial.study, factorial.probe) == (group.study, group.probe) and factorial.effect:
-            halves = group.factors[factorial.effect]
-            return {_condition(factorial, level): tally for level, tally in halves.items()}
-    return {"": group.tally}
+    for factorial in analysis.factorials:
+        if (factorial.study, factorial.probe) == (group["study"], group["probe"]) and factorial.effect:
+            own = (row for row in analysis.levels if all(row[key] == group[key] for key in ("name", "task")))
+            halves = (row for row in own if row["factor"] == factorial.effect)
+            return {_condition(factorial, row["level"]): row["weighted"] for row in halves}
+    return {"": group["measure"]}
 
 
 def _categories(
-    panel: Axes, rows: _Rows, series: Mapping[str, Look], chance: float | None, room: int, pooled: bool = True
+    panel: Axes, rows: _Rows, series: Mapping[str, Look], chance: float | None, room: int
 ) -> None:
-    places = list(dict.fromkeys(place for tallies in rows.values() for place in tallies))
-    for at, (name, tallies) in enumerate(rows.items()):
+    places = list(dict.fromkeys(place for measures in rows.values() for place in measures))
+    for at, (name, measures) in enumerate(rows.items()):
         aside = nudge(at, len(rows)) * min(0.75, 0.13 * len(rows))
-        points = {places.index(place) + aside: tally for place, tally in tallies.items()}
-        draw_points(panel, points, series[name], joined=False, pooled=pooled)
+        points = {places.index(place) + aside: found for place, found in measures.items()}
+        draw_points(panel, points, series[name], joined=False)
     for place in range(1, len(places), 2):
         panel.axvspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=-1)
     category_axis(panel, places, room)
@@ -298,29 +277,24 @@ def _categories(
 
 
 def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
-    """Accuracy against cost and against latency, where a study has several models and those are known."""
-    for score in analysis.scores:
-        rows = list(in_plan_order(score))
-        found = {row.model: accuracy for row in rows if (accuracy := row.accuracy)}
-        rows = [row for row in rows if row.model in found]
+    """Accuracy against cost and against latency, where a ranking has several rows and those are known."""
+    for ranking in analysis.results.rankings:
+        rows = [row for row in ranking.rows if row["measure"].state == "measured"]
         costs: dict[str, list[float | None]] = {
-            "Cost of 1,000 calls": [row.cost_per_thousand for row in rows],
-            "Median latency (s)": [(ms := row.latency_ms["median"]) and ms / 1000 for row in rows],
+            "Cost of 1,000 calls": [row["cost_per_thousand"] for row in rows],
+            "Median latency (s)": [(ms := row["latency_ms"]["median"]) and ms / 1000 for row in rows],
         }
         costs = {name: values for name, values in costs.items() if sum(v is not None for v in values) > 1}
         if not costs:
             continue
-        names = model_names(analysis.groups)
-        series = looks(list(dict.fromkeys(names.values())))
-        used = {names[score.name, row.model]: series[names[score.name, row.model]] for row in rows}
+        series = looks(list(dict.fromkeys([*model_looks(analysis), *(row["label"] for row in rows)])))
+        used = {row["label"]: series[row["label"]] for row in rows}
         figure, panels = grid([""] * len(costs), 2, [1.5] * len(costs))
         for panel, (name, values) in zip(panels, costs.items()):
-            for row, value, look in zip(rows, values, used.values()):
+            for row, value in zip(rows, values):
                 if value is not None:
-                    panel.vlines(
-                        value, *found[row.model].interval, color=look["color"], linewidth=0.8, alpha=0.6
-                    )
-                    panel.plot(value, found[row.model].share, markersize=5.5, clip_on=False, **look)
+                    look = {**used[row["label"]], "markersize": 5.5, "clip_on": False}
+                    draw_points(panel, {value: row["measure"]}, look, joined=False)
             known = [value for value in values if value is not None]
             if 0 < 20 * min(known) < max(known):
                 panel.set_xscale("log")
@@ -331,42 +305,37 @@ def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
             accuracy_axis(panel, None)
         add_legend(figure, used)
         key = "Bars are 95% intervals. Up and to the left is better. Unknown costs are left out."
-        yield Drawing(
-            "cost",
-            f"Accuracy against {' and '.join('cost' if 'Cost' in name else 'latency' for name in costs)}.",
-            figure,
-            key,
-            {score.name},
+        key += basis_note(row["measure"] for row in rows)
+        caption = (
+            f"Accuracy against {' and '.join('cost' if 'Cost' in name else 'latency' for name in costs)}."
         )
+        yield drawing_of("cost", caption, figure, key, rows)
 
 
 def error_bars(analysis: Analysis) -> Iterator[Drawing]:
-    names = model_names(analysis.groups)
-    series = looks(list(dict.fromkeys(names.values())))
-    probes = [item for item in by_probe(analysis.fixed_groups).items() if any(g.taxonomy for g in item[1])]
-    for page in pages(probes, 18):
-        shares = [_miss_shares(groups, names) for _, groups in page]
+    series, groups = model_looks(analysis), fixed(analysis.rows)
+    for page in pages(list(dict.fromkeys(row["probe"] for row in analysis.misses)), 18):
+        shares = [_miss_shares(probe, groups, analysis.misses) for probe in page]
         heights = [max(map(len, found.values())) * max(0.21, 0.075 * len(found)) for found in shares]
-        figure, panels = grid([source_text(probe) for probe, _ in page], 3 if len(page) > 4 else 2, heights)
+        figure, panels = grid(list(map(source_text, page)), 3 if len(page) > 4 else 2, heights)
         longest = max(share for found in shares for kinds in found.values() for share in kinds.values())
         for panel, found in zip(panels, shares):
             _miss_bars(panel, found, series)
             panel.set_xlim(0, max(5, 1.08 * longest))
-        groups = [group for _, members in page for group in members]
-        used = {names[group.study, group.model] for group in groups}
-        add_legend(figure, {name: look for name, look in series.items() if name in used})
+        shown = [group for group in groups if group["probe"] in page]
+        add_legend(figure, {group["name"]: series[group["name"]] for group in shown})
         key = f"Shares of a model's calls, over all prompts. {MISS_NOTE}"
-        caption = "The kinds of miss."
-        yield Drawing("errors", caption, figure, key, {group.study for group in groups}, dict(page).keys())
+        yield drawing_of("errors", "The kinds of miss.", figure, key, shown)
 
 
-def _miss_shares(groups: list[Group], names: Mapping[tuple[str, str], str]) -> dict[str, dict[str, float]]:
+def _miss_shares(probe: str, groups: Sequence[Json], found: Sequence[Json]) -> dict[str, dict[str, float]]:
     """By model, then by kind of miss, commonest first. The rarest kinds are put together."""
-    misses: dict[str, Counter[str]] = {}
     calls: Counter[str] = Counter()
-    for group in groups:
-        misses.setdefault(names[group.study, group.model], Counter()).update(group.taxonomy)
-        calls[names[group.study, group.model]] += group.tally.planned
+    for group in (group for group in groups if group["probe"] == probe):
+        calls[group["name"]] += group["planned"]
+    misses = {name: Counter[str]() for name in calls}
+    for row in (row for row in found if row["probe"] == probe):
+        misses[row["name"]][row["miss"]] += row["calls"]
     kinds = [kind for kind, _ in sum(misses.values(), Counter[str]()).most_common()]
     rows = {kind: [kind] for kind in kinds}
     if len(kinds) > MOST_KINDS:

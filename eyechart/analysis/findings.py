@@ -13,7 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from eyechart.analysis.claims import MOSTLY, Claim
-from eyechart.analysis.inference import by_case, difference, holm
+from eyechart.analysis.inference import balanced_difference, holm
 from eyechart.analysis.results import (
     ALPHA,
     MANY_UNREAD,
@@ -22,11 +22,11 @@ from eyechart.analysis.results import (
     Finding,
     Group,
     Tested,
-    by_probe,
-    by_task,
+    standing,
     unread_share,
 )
 from eyechart.core.files import Json
+from eyechart.core.records import Call
 from eyechart.summary.score import Score
 from eyechart.text import counted, short_names, source_text
 
@@ -250,18 +250,18 @@ _UNREAD = "often gives no answer that can be read on", "every"
 _Statement = tuple[str, str]
 
 
-def observations(groups: Sequence[Group]) -> Iterator[str]:
-    """Of one study's groups."""
-    prompts = len(by_task(groups)) > len(by_probe(groups))
-    noun = "set of cases" if any(group.brought for group in groups) else "probe"
+def observations(score: Score, groups: Sequence[Group], rows: Sequence[Json]) -> Iterator[str]:
+    """Of one study's groups, each with its row of the results."""
+    prompts = len({group.key[1:] for group in groups}) > len({group.probe for group in groups})
+    noun = "set of cases" if any(row["brought"] for row in rows) else "probe"
     for model, name in short_names(group.model for group in groups).items():
-        own = [group for group in groups if group.model == model]
+        own = [(group, row) for group, row in zip(groups, rows) if group.model == model]
         lists: dict[_Statement, list[str]] = {
             statement: [] for statement in (_INCOMPLETE, _RELIABLE, _ABOVE, _GUESSING, _BLIND, _SAME, _UNREAD)
         }
-        for group in own:
+        for group, row in own:
             label = source_text(group.probe) + f" with {group.prompt}" * prompts
-            for statement, figures in _statements(group):
+            for statement, figures in _statements(score, group, row):
                 lists[statement].append(f"{label} ({figures})")
         for (says, every), listed in lists.items():
             if len(listed) == len(own) > FEW:
@@ -272,7 +272,7 @@ def observations(groups: Sequence[Group]) -> Iterator[str]:
                 yield f"{name} {says} {', '.join(listed)}."
 
 
-def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
+def _statements(score: Score, group: Group, row: Json) -> Iterator[tuple[_Statement, str]]:
     tally = group.tally
     if not tally.complete:
         yield _INCOMPLETE, counted(tally.outcomes["error"], "call")
@@ -280,18 +280,19 @@ def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
     if unread_share(tally) > MANY_UNREAD:
         shares = {outcome: tally.outcomes[outcome] / tally.planned for outcome in UNREAD}
         yield _UNREAD, ", ".join(f"{share:.0%} {outcome}" for outcome, share in shares.items() if share)
-    if group.by_level:
+    if row["by_level"]:
         return
-    level, weighted = group.guessing, tally.equal_weight_accuracy
-    accuracy = f"{tally.accuracy:.0%}" if weighted is None else f"{weighted:.0%} with equal weights"
-    if group.standing == "guessing":
+    found, level = row["measure"], row["measure"].baseline
+    bases = {"equal_weights": " with equal weights", "balanced": " in balanced accuracy"}
+    accuracy = f"{found.estimate:.0%}{bases.get(found.basis, '')}"
+    if standing(found) == "guessing":
         yield _GUESSING, f"{accuracy} against {level:.0%}"
     else:
-        if group.standing == "reliable":
+        if standing(found) == "reliable":
             yield _RELIABLE, accuracy
         elif level is not None:
             yield _ABOVE, f"{accuracy} against {level:.0%}"
-        yield from _against_blind(group)
+        yield from _against_blind(score, group)
     # Where a pair's halves have one right answer, that is no fault, and both are then often right.
     unchanged = tally.pair_unchanged or 0
     if unchanged - (tally.pair_consistency or 0) > 0.5:
@@ -302,11 +303,11 @@ def _statements(group: Group) -> Iterator[tuple[_Statement, str]]:
         yield _SAME, pairs
 
 
-def _against_blind(group: Group) -> Iterator[tuple[_Statement, str]]:
+def _against_blind(score: Score, group: Group) -> Iterator[tuple[_Statement, str]]:
+    def original(call: Call) -> str:
+        return call.case.derived.of if call.case.derived else call.case.id
+
     if group.control and group.control.complete:
-        sighted = by_case(group.tally, lambda call: call.case.id)
-        gain = difference(
-            sighted, by_case(group.control, lambda call: call.case.derived and call.case.derived.of)
-        )
+        gain = balanced_difference(score, group.tally, group.control, original)
         if gain and gain.interval[0] <= 0:
             yield _BLIND, f"{gain.accuracy_a:.0%} against {gain.accuracy_b:.0%}"

@@ -16,10 +16,10 @@ from eyechart.analysis.results import Analysis
 from eyechart.core.files import Json
 from eyechart.core.protocols import at
 from eyechart.core.records import Case, Scored
-from eyechart.errors import InputError, require_extra
+from eyechart.errors import require_extra
 from eyechart.store.layouts import stored_calls
-from eyechart.summary.export import model_json, score_json
-from eyechart.summary.ranking import ranking
+from eyechart.summary.export import GROUP_KEYS, RANKING_KEYS, row_json
+from eyechart.summary.results import Results
 from eyechart.summary.score import Score
 from eyechart.summary.wording import all_notes, files_of, for_each_target
 
@@ -108,6 +108,16 @@ _EVERY_COLUMN = COLUMNS | OPTIONAL_COLUMNS
 # These need the study or the stored record as well as the call.
 _STUDY_COLUMNS = ("study", "study_id", "reasoning", "image", "reason")
 _GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
+# Of the keys of the results' rows. Any other holds Python objects.
+_TYPES = {
+    TEXT: (*_GROUP, "difficulty", "verdict"),
+    "int64": ("planned", "correct", "calls", "from_prose", "input_tokens", "output_tokens"),
+    "bool": ("adaptive",),
+    "float64": (
+        *("accuracy", "equal_weight_accuracy", "balanced_accuracy", "chance", "soft_score", "threshold"),
+        *("character_error_rate", "pair_consistency", "pair_unchanged", "cost", "cost_per_thousand", "reach"),
+    ),
+}
 
 
 def with_records(score: Score) -> Iterator[tuple[Scored, Json]]:
@@ -165,41 +175,21 @@ def calls_frame(scores: Sequence[Score]) -> DataFrame:
 
 def summary_frame(scores: Sequence[Score]) -> DataFrame:
     """A row for each model, probe and prompt, with the keys of the groups of `score --json`."""
-    refuse_judgments(scores)
-    records = [{"study": score.name, **group} for score in scores for group in score_json(score)["groups"]]
-    types = {**_GROUP, "planned": "int64", "outcomes": "object", "accuracy": "float64", "interval": "object"}
-    nested = ("accuracy_range", "best_constant", "lure_rates", "fields", "unreadable_reasons", "circular")
-    others = dict.fromkeys(nested, "object") | {"adaptive": "bool", "from_prose": "int64"}
-    for name in list(records[0])[1:]:
-        types.setdefault(name, others.get(name, "float64"))
-    return _of_records(types, records, scores)
+    for score in scores:
+        score.refuse_judgment()
+    return _of_rows(Results(scores).groups, GROUP_KEYS, scores)
 
 
-def ranking_frame(score: Score) -> DataFrame:
-    """A row for each model, the best first, with the keys of `models` in `score --json`."""
-    types = {"model": "object", "planned": "int64", "correct": "int64", "accuracy": "float64"}
-    types |= {"interval": "object", "equal_weight_accuracy": "float64", "cost": "float64"}
-    types |= {"latency_ms": "object", "reach": "float64"}
-    return _of_records(types, list(map(model_json, ranking(score))), [score])
+def ranking_frame(scores: Sequence[Score]) -> DataFrame:
+    """A row for each model and prompt, the best first, with the keys of `ranking` in `score --json`."""
+    rows = [row for ranking in Results(scores).rankings for row in ranking.rows]
+    return _of_rows(rows, RANKING_KEYS, scores)
 
 
-def thresholds_frame(analysis: Analysis) -> DataFrame:
+def thresholds_frame(scores: Sequence[Score]) -> DataFrame:
     """A row for each model, prompt and probe that has a difficulty."""
-    types = {
-        **_GROUP,
-        "difficulty": TEXT,
-        "threshold": "float64",
-        "interval": "object",
-        "calls": "int64",
-        "beyond": "object",
-        "verdict": TEXT,
-    }
-    records = [
-        {**vars(group), **{name: getattr(group.curve.fit, name) for name in types}}
-        for group in analysis.groups
-        if group.curve
-    ]
-    return _of_records(types, records, analysis.scores)
+    keys = (*_GROUP, "difficulty", "threshold", "interval", "calls", "beyond", "verdict")
+    return _of_rows([{**row, **row["fit"]._asdict()} for row in Results(scores).thresholds], keys, scores)
 
 
 def findings_frame(analysis: Analysis) -> DataFrame:
@@ -231,11 +221,9 @@ def data_frame(types: Mapping[str, str], rows: Sequence[Sequence[Any]], scores: 
     return frame
 
 
-def refuse_judgments(scores: Sequence[Score]) -> None:
-    """In a judgment, `correct` means only that the judge gave every label."""
-    for score in scores:
-        if all(kind_of(case) == "labels" for case in score.study.registration.cases.values()):
-            raise InputError(f"{score.name} is a judgment, which has no accuracy; use analyse-judgments")
+def _of_rows(rows: Sequence[Json], keys: Sequence[str], scores: Sequence[Score]) -> DataFrame:
+    types = {key: next((dtype for dtype, own in _TYPES.items() if key in own), "object") for key in keys}
+    return _of_records(types, [row_json(row, ("study", *keys)) for row in rows], scores)
 
 
 def _of_records(types: Mapping[str, str], records: Sequence[Json], scores: Sequence[Score]) -> DataFrame:

@@ -20,9 +20,10 @@ from eyechart.analysis.diagnosis import kind_of_miss
 from eyechart.analysis.frames import reason_of, with_records
 from eyechart.analysis.sampling import in_turns, shuffled_place
 from eyechart.core.files import Json
-from eyechart.core.records import CREDIT, Call, Case, Scored
+from eyechart.core.records import CREDIT, Call, Scored
 from eyechart.summary.intervals import pair_of
 from eyechart.summary.markup import visible
+from eyechart.summary.results import role_of
 from eyechart.summary.score import Score
 from eyechart.summary.wording import files_of, for_each_target, shortened, spelled, value_text, wanted
 from eyechart.text import short_names, source_text
@@ -81,13 +82,6 @@ def build_gallery(scores: Sequence[Score]) -> Gallery:
             size += len(str(gallery.cards[-1][-1]))
     gallery.images.extend(_pictures([path for _, path in pictures.values()]))
     return gallery
-
-
-def role_of(score: Score, case: Case) -> str:
-    """Calls of different roles are never counted together."""
-    if case.derived:
-        return "control" if case.control else "copy"
-    return "adaptive" if case.source in score.adaptive else "original"
 
 
 def text(value: object) -> str:

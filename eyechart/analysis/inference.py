@@ -22,9 +22,12 @@ from scipy.special import betainc, betaincinv, expit, logit, ndtr
 
 from eyechart.analysis.results import ALPHA, UNKNOWN, Curve
 from eyechart.core.records import Call, Scored
-from eyechart.summary.intervals import Z, effective_size
+from eyechart.summary.intervals import effective_size
+from eyechart.summary.measure import class_weights
+from eyechart.summary.reach import threshold_lead
+from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
-from eyechart.summary.thresholds import ladder_identity
+from eyechart.summary.thresholds import joint_ladder, ladder_identity
 from eyechart.summary.wording import could_reverse
 
 Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
@@ -95,6 +98,7 @@ class Difference:
     b_better: int
     unread: float  # the weaker side's share of unreadable or cut-off replies, less those that both gave
     clusters: tuple[tuple[float, float], ...]  # each (sum of differences, cases)
+    balanced: bool = False  # whether each class counts equally instead
 
     @property
     def difference(self) -> float:
@@ -138,25 +142,40 @@ def _unread(own: _Unread, other: _Unread) -> float:
     )
 
 
-def difference(a: Cases, b: Cases) -> Difference | None:
+def balanced_difference(
+    score: Score, a: Tally, b: Tally, key: Callable[[Call], Hashable]
+) -> Difference | None:
+    """In the accuracy that `score`, the study of `a`, is measured by."""
+    first, second = by_case(a, key), by_case(b, key)
+    if not score.dominated:
+        return difference(first, second)
+    shared = a.only(lambda call: key(call) in second)
+    weights = class_weights(score.dominated, shared.cases)
+    return difference(first, second, {key(call): weights[call.case.id] for call, _, _ in shared if weights})
+
+
+def difference(a: Cases, b: Cases, weights: Mapping[Hashable, float] | None = None) -> Difference | None:
     """None if they have no case in common. Cases that either side puts in one cluster are one cluster."""
     shared = [(*a[case], *b[case]) for case in a if case in b]
     if not shared:
         return None
     clusters_a, right_a, unread_a, clusters_b, right_b, unread_b = zip(*shared)
     count, gaps = len(shared), np.subtract(right_a, right_b)
-    weaker, stronger = (unread_b, unread_a) if gaps.sum() > 0 else (unread_a, unread_b)
+    weight = np.array([weights[case] for case in a if case in b]) if weights else np.ones(count)
+    weight, total = weight / weight.max(), weight.sum() / weight.max()
+    weaker, stronger = (unread_b, unread_a) if gaps @ weight > 0 else (unread_a, unread_b)
     in_a, in_b = _numbered(clusters_a), count + _numbered(clusters_b)
     ties = coo_array((np.ones(count), (in_a, in_b)), (2 * count, 2 * count))
     cluster = _numbered(connected_components(ties, directed=False)[1][in_a].tolist())
     return Difference(
         count,
-        math.fsum(right_a) / count,
-        math.fsum(right_b) / count,
+        float(math.fsum(weight * right_a) / total),
+        float(math.fsum(weight * right_b) / total),
         int((gaps > 0).sum()),
         int((gaps < 0).sum()),
-        math.fsum(map(_unread, weaker, stronger)) / count,
-        tuple(zip(np.bincount(cluster, gaps).tolist(), np.bincount(cluster).tolist())),
+        float(math.fsum(weight * list(map(_unread, weaker, stronger))) / total),
+        tuple(zip(np.bincount(cluster, gaps * weight).tolist(), np.bincount(cluster, weight).tolist())),
+        bool(weights),
     )
 
 
@@ -167,32 +186,19 @@ class ThresholdDifference(NamedTuple):
 
 
 def threshold_difference(a: Curve, b: Curve) -> ThresholdDifference | None:
-    """None if either has no threshold. Each one's error is taken from its interval, on the side of the other.
-
-    One that is off the ladder is put at that end, which can only make the difference smaller.
-    """
-    ladder = a.joint_ladder(b)
-    first, second = a.fit.rungs(ladder), b.fit.rungs(ladder)
-    if first is None or second is None or ladder_identity(a.source) != ladder_identity(b.source):
-        return None
-    if len(ladder) < 2:
-        return None
-    sign = 1 if first[1] > second[1] else -1
-    (easier, strong, _), (_, weak, harder) = (first, second)[::sign]
-    # Where one ladder stops short of the other, its end says nothing of what lies past it.
-    if (b, a)[::sign][0].fit.beyond == "hardest" or (a, b)[::sign][0].fit.beyond == "easiest":
-        return ThresholdDifference(0.0, 1.0, "")
-    error = math.hypot(max(strong - easier, 0.5), max(harder - weak, 0.5)) / Z
-    weaker = (a, b)[::sign][1]
+    """None if either has no threshold, or if their ladders are not alike."""
+    gap = threshold_lead(a.fit, b.fit) if ladder_identity(a.source) == ladder_identity(b.source) else None
+    if not (gap and gap.share):
+        return gap and ThresholdDifference(0.0, 1.0, "")
+    ladder, (stronger, weaker) = joint_ladder([a.fit, b.fit]), (a, b) if gap.share > 0 else (b, a)
+    strong, weak = ((curve.fit.rungs(ladder) or (0, 0, 0))[1] for curve in (stronger, weaker))
     between = ladder[math.ceil(weak) : max(math.ceil(weak), math.floor(strong)) + 1]
     calls = Counter(each.outcome for level in between for each in weaker.levels.get(level, ()))
     unread, warning = sum(calls[outcome] for outcome in UNKNOWN), ""
     if calls:
         short = weaker.fit.criterion - calls["correct"] / calls.total()
         warning = could_reverse(short, unread / calls.total(), "the weaker one's at the levels in between")
-    return ThresholdDifference(
-        sign * (strong - weak) / (len(ladder) - 1), float(2 * ndtr((weak - strong) / error)), warning
-    )
+    return ThresholdDifference(gap.share, gap.p, warning)
 
 
 class Trend(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from eyechart.analysis.frames import kind_of
 from eyechart.core.files import Json, digest, sha256
-from eyechart.core.records import Call, Case, Image, Part, Prompt
+from eyechart.core.records import Call, Case, Image, Part, Prompt, Scored
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
 from eyechart.summary.wording import expected
@@ -33,8 +33,11 @@ class Change(NamedTuple):
     b: str | None
 
 
-def pairing(a: Offered, b: Offered) -> Key:
-    """A function that gives calls of the two sides one value if they are to be held against each other."""
+def pairing(a: Offered, b: Offered) -> Callable[[Call], tuple[int, Hashable]]:
+    """A function that gives calls of the two sides one value if they are to be held against each other.
+
+    The first part of the value is the same for calls that ask the same case.
+    """
     numbers, condition = _case_numbers(a, b), condition_key(a[1], b[1])
     return lambda call: (numbers.get(id(call.case), -id(call.case)), condition(call))
 
@@ -46,6 +49,18 @@ def condition_key(a: Tally, b: Tally) -> Key:
     several = any(len(own) > len({source for source, _ in own}) for own in asked)
     prompts = set.intersection(*({prompt for _, prompt in own} for own in asked)) if several else set()
     return lambda call: (call.model in models and call.model, call.prompt in prompts and call.prompt)
+
+
+def disagreements(a: Tally, b: Tally, key: Key) -> Iterator[tuple[Scored, Scored]]:
+    """Calls that were read differently. The nth call on a case is held against the other side's nth."""
+    waiting: dict[Hashable, list[Scored]] = {}
+    for each in reversed(b.scored):
+        waiting.setdefault(key(each.call), []).append(each)
+    for each in a:
+        if others := waiting.get(key(each.call)):
+            other = others.pop()
+            if (each.outcome, each.read) != (other.outcome, other.read):
+                yield each, other
 
 
 def _case_numbers(a: Offered, b: Offered) -> dict[int, int]:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 
 from eyechart.analysis.overview import Overview, overviews
 from eyechart.analysis.overwrite import FIRST_LINES
-from eyechart.analysis.results import Analysis, by_task, groups_heading
+from eyechart.analysis.results import Analysis
+from eyechart.core.files import Json
+from eyechart.summary import views
 from eyechart.summary.markup import markdown_table
-from eyechart.summary.ranking import REACH_NOTE, reach_text, weighted_accuracy
-from eyechart.summary.scorecard import threshold_table
-from eyechart.summary.tally import Tally
-from eyechart.summary.wording import EQUAL_WEIGHTS, accuracy_text, notes
+from eyechart.summary.wording import GUESSING_NOTE, basis_note, estimate_text, study_notes
 from eyechart.text import TextTable, printable
 
 _LATEX = str.maketrans(
@@ -50,61 +49,64 @@ def paper_tables(analysis: Analysis, suffix: str) -> str:
 
 def _tables(overview: Overview) -> Iterator[TextTable]:
     """Models run across, the best first."""
-    score, models = overview.score, overview.models
-    study = f"Study {score.name}" + (f", id {score.study.id[:12]}" if score.study.id else "")
-    source = "; ".join([study, *notes(score)]) + "."
-    if any(model.fixed for model in models):
+    source = " ".join(study_notes(overview.studies))
+    by_accuracy, fits = views.by_accuracy(overview.ranking), [row for row in overview.groups if row["fit"]]
+    if by_accuracy:
         table = _accuracy_table(overview)
         yield table._replace(title=f"{table.title} {source}")
-    if score.thresholds:
-        table = threshold_table(score, models)
-        rows, caption = list(table.rows), f"{table.title}."
-        if not any(model.fixed for model in models):
-            rows.append(("Reach", "", *map(reach_text, models)))
-            caption += f" {REACH_NOTE}"
+    if fits:
+        table = views.threshold_table(fits, overview.names)
+        rows, caption = list(table.rows), f"{table.title}. {table.note}".strip()
+        if not by_accuracy:
+            rows += [[line[0], "", *line[1:]] for line in _summed_up(overview, "Reach", _reach)]
+            caption += f" {views.reach_note(overview.ranking)}"
+        if not (by_accuracy or any(row["ladders"]["measured"] for row in overview.ranking)):
+            caption = "No threshold could be measured."
         yield TextTable(f"{caption} {source}", table.header, rows, 2)
-    elif not any(model.fixed for model in models):
-        errors = [(overview.names[each.model], f"{each.everything.outcomes['error']:,}") for each in models]
-        yield TextTable(
-            f"No threshold could be measured. {source}", ("Model", "Calls without a reply"), errors
-        )
+
+
+def _summed_up(overview: Overview, what: str, cell: views.Cell) -> Sequence[Sequence[str]]:
+    """The ranking's figures, as a line for each prompt."""
+
+    def label(row: Json) -> str:
+        return f"{what}{row['label'].removeprefix(row['name'])}"
+
+    return views.View("", {"": label}, across=cell).table(overview.ranking, overview.names).rows
 
 
 def _accuracy_table(overview: Overview) -> TextTable:
-    models = overview.models
-    groups = [line.group for each in models for line in overview.lines[each.model] if not line.group.by_level]
-    tasks = by_task(groups)
+    def further(row: Json) -> dict[str, str]:
+        shares = {f"field {name}": share for name, share in row["fields"].items()}
+        shares |= {"right in every rotation": row["circular"]["accuracy"]} if row["circular"] else {}
+        return {name: _share(share) for name, share in shares.items()}
 
-    def across(cells: Mapping[str, str]) -> list[str]:
-        return [cells.get(each.model, "-") for each in models]
-
-    rows = []
-    for task, members in tasks.items():
-        guessing = _share(members[0].guessing) if members[0].guessing else "-"
-        rows.append((task, guessing, *across({group.model: _accuracy(group.tally) for group in members})))
-        for field in members[0].tally.fields:
-            shares = {group.model: _share(group.tally.fields.get(field)) for group in members}
-            rows.append((f"field {field}", "-", *across(shares)))
-        if turned := {group.model: _share(group.circular.accuracy) for group in members if group.circular}:
-            rows.append(("right in every rotation", "-", *across(turned)))
-    if len(tasks) > 1:
-        rows.append(
-            ("All", "-", *across({each.model: _accuracy(each.tally) for each in models if each.fixed}))
-        )
-    weights = EQUAL_WEIGHTS * any(each.tally.equal_weight_accuracy is not None for each in models)
-    header = groups_heading(groups), "Guessing", *(overview.names[each.model] for each in models)
-    guess = "Guessing is the better of chance and the best constant answer."
-    return TextTable(f"Accuracy in percent, with 95% intervals. {guess}{weights}", header, rows)
+    groups = views.fixed(overview.groups)
+    view = views.View(
+        f"Accuracy in percent, with 95% intervals. {GUESSING_NOTE}{basis_note(r['measure'] for r in groups)}",
+        {views.SOURCES: lambda row: row.get("line") or row["task"]},
+        {"Guessing": lambda row: "-" if "line" in row else _share(row["measure"].baseline)},
+        lambda row: row.get("text") or _estimate(row),
+    )
+    table = view.table(list(views.with_further_lines(groups, further)), overview.names)
+    if len({row["probe"] for row in groups}) == 1:
+        return table
+    overall = [[line[0], "-", *line[1:]] for line in _summed_up(overview, "All", _estimate)]
+    return table._replace(rows=[*table.rows, *overall])
 
 
 def _share(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}"
 
 
-def _accuracy(tally: Tally) -> str:
-    if found := weighted_accuracy(tally):
-        return f"{_share(found.share)} ({' to '.join(map(_share, found.interval))})"
-    return f"incomplete: {accuracy_text(tally)}"
+def _estimate(row: Json) -> str:
+    found = row["measure"]
+    if found.state == "measured":
+        return f"{_share(found.estimate)} ({_share(found.low)} to {_share(found.high)})"
+    return f"incomplete: {estimate_text(found)}" if found.state == "incomplete" else "-"
+
+
+def _reach(row: Json) -> str:
+    return "-" if row["reach"] is None else f"{views.reach_text(row)} ({views.reach_interval_text(row)})"
 
 
 def _latex_table(table: TextTable) -> str:

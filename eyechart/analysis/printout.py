@@ -9,9 +9,8 @@ from eyechart.analysis.compare import Comparison
 from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, CardLine, Overview, overviews
 from eyechart.analysis.results import Analysis, Finding
 from eyechart.analysis.sections import sections
-from eyechart.summary.score import Score
-from eyechart.summary.scorecard import heading
-from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE, notes
+from eyechart.summary.views import headings
+from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE
 from eyechart.text import counted, paragraph, printable
 
 FIRST_CARDS = 4
@@ -23,8 +22,8 @@ def short_analysis_text(analysis: Analysis) -> str:
     first = analysis.findings[: sum(each.confirmatory for each in analysis.findings) + FIRST_FINDINGS]
     parts = [*_rankings(found), _findings(analysis, list(map(_without_long_list, first)))]
     for overview in found:
-        study = f" in {overview.score.name}" if len(found) > 1 else ""
-        parts += (_card(overview, each.model, study) for each in overview.models[:FIRST_CARDS])
+        study = f" in {overview.studies[0]['study']}" if len(found) > 1 == len(overview.studies) else ""
+        parts += (_card(overview, name, study) for name in overview.names[:FIRST_CARDS])
     more = len(analysis.findings) - len(first)
     rest = f"{counted(more, 'more finding')} and " if more else ""
     return "\n\n".join([*parts, f"For {rest}the tables, add --probe NAME, --model NAME or --all."])
@@ -44,20 +43,15 @@ def analysis_text(analysis: Analysis, *, tables: bool) -> str:
 def comparison_text(result: Comparison) -> str:
     sides = "\n".join(map(paragraph, result.sides, ("A: ", "B: ")))
     parts = (paragraph(each) if isinstance(each, str) else str(each) for each in result.sections())
-    return "\n\n".join([headings(result.scores), sides, paragraph(result.verdict), *parts])
-
-
-def headings(scores: Sequence[Score]) -> str:
-    """Each study's name, id and caveats. A failure to score is left for the command to report."""
-    said = ((score, score.caveats if score.failure else notes(score)) for score in scores)
-    return "\n".join(line for score, caveats in said for line in heading(score.name, score.study, caveats))
+    return "\n\n".join([headings(result.studies), sides, paragraph(result.verdict), *parts])
 
 
 def _rankings(found: Sequence[Overview]) -> Iterator[str]:
     for overview in found:
-        yield paragraph(f"{overview.score.name}: {overview.answer}" if len(found) > 1 else overview.answer)
+        studies = ", ".join(study["study"] for study in overview.studies)
+        yield paragraph(f"{studies}: {overview.answer}" if len(found) > 1 else overview.answer)
         yield str(overview.table)
-        yield headings([overview.score])
+        yield headings(overview.studies)
 
 
 def _findings(analysis: Analysis, findings: Sequence[Finding]) -> str:
@@ -73,15 +67,16 @@ def _without_long_list(finding: Finding) -> Finding:
     return replace(finding, text=f"{study}{finding.lead} Also in {len(finding.also)} other groups.")
 
 
-def _card(overview: Overview, model: str, study: str) -> str:
+def _card(overview: Overview, name: str, study: str) -> str:
     verdicts = (
         paragraph(f"{VERDICTS[verdict]}: {', '.join(map(_card_entry, lines))}", "  ")
-        for verdict, lines in overview.card(model).items()
+        for verdict, lines in overview.card(name).items()
     )
-    return "\n".join([printable(overview.names[model] + study), *verdicts])
+    return "\n".join([printable(name + study), *verdicts])
 
 
 def _card_entry(line: CardLine) -> str:
+    task = line.group["task"]
     if line.verdict in ("reliable", "partial", "threshold"):
-        return f"{line.task} {line.figure.partition(' (')[0]}"
-    return f"{line.task} (probably)" if line.figure.startswith("probably") else line.task
+        return f"{task} {line.figure.partition(' (')[0]}"
+    return f"{task} (probably)" if line.figure.startswith("probably") else task

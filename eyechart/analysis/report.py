@@ -18,14 +18,15 @@ from markupsafe import Markup
 
 from eyechart.analysis import gallery as galleries
 from eyechart.analysis.figures import RenderedFigure, draw_figures
-from eyechart.analysis.gallery import Gallery, role_of, text
+from eyechart.analysis.gallery import Gallery, text
 from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, overviews
-from eyechart.analysis.results import Analysis, Finding, Group, groups_heading
+from eyechart.analysis.results import Analysis, Finding
 from eyechart.analysis.sections import sections
+from eyechart.core.files import Json
 from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.summary.markup import visible
-from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE, notes
-from eyechart.text import TextTable, counted, percent, short_names, source_text
+from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE
+from eyechart.text import TextTable, counted, percent, source_text
 from eyechart.version import VERSION
 
 MOST_ROWS = 500  # of one table
@@ -68,12 +69,17 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
     environment.filters.update(counted=counted, percent=percent, grouped="{:,}".format, base64=_base64)
     figures, tables = draw_figures(analysis, "svg"), sections(analysis)
     calls = json.dumps(gallery._asdict(), ensure_ascii=False, separators=(",", ":"))
-    scores = {score.name: score for score in analysis.scores}
 
-    def calls_of(group: Group, **filters: Any) -> str:
-        role = role_of(scores[group.study], group.tally.cases[0])
-        own = {"study": group.study, "role": role, "probe": group.probe, "model": group.model}
-        return _address({**own, "prompt": group.prompt, **filters})
+    def calls_of(group: Json, **filters: Any) -> str:
+        own = {key: group[key] for key in ("study", "role", "probe", "model", "prompt")}
+        return _address({**own, **filters})
+
+    def calls_of_ranked(row: Json, outcome: str) -> str:
+        own = (g for g in analysis.rows if (g["study"], g["model"]) == (row["study"], row["model"]))
+        prompt = row["prompt"] if row["label"] != row["name"] else None
+        return calls_of(
+            min(own, key=lambda group: group["by_level"]), probe=None, prompt=prompt, outcome=outcome
+        )
 
     page = environment.from_string(_template("page.html")).render(
         analysis=analysis,
@@ -82,10 +88,10 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
         figures=figures,
         tables=tables,
         gallery=gallery,
-        probes=_summaries(analysis.groups),
-        sources=groups_heading(analysis.groups),
+        probes=_summaries(analysis),
+        sources="Cases" if any(row["brought"] for row in analysis.rows) else "Probe",
         calls_of=calls_of,
-        notes=notes,
+        calls_of_ranked=calls_of_ranked,
         # With no `<`, no reply can end the element or open a comment in it.
         calls=Markup(calls.replace("<", "\\u003c")),
         style=Markup(style),
@@ -109,17 +115,18 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
 def _linked(
     finding: Finding, analysis: Analysis, figures: Sequence[RenderedFigure], tables: Sequence[TextTable]
 ) -> Linked:
-    score = next(score for score in analysis.scores if score.name == finding.study)
-    names = short_names(score.models)
-
     def calls(each: Finding) -> str:
-        own = (group for group in analysis.groups if (group.study, group.probe) == (each.study, each.probe))
-        role = next((role_of(score, group.tally.cases[0]) for group in own), None)
+        own = (row for row in analysis.rows if (row["study"], row["probe"]) == (each.study, each.probe))
+        role = next((row["role"] for row in own), None)
         group = {"study": each.study, "role": role, "probe": each.probe, "model": each.model}
         return _address({**group, "prompt": each.prompt, **each.where})
 
     def name(each: Finding) -> str:
-        model, probe, prompt = names.get(each.model or ""), source_text(each.probe), each.prompt
+        model, probe, prompt = (
+            analysis.results.names.get((each.study, each.model or "")),
+            source_text(each.probe),
+            each.prompt,
+        )
         prompt = prompt if each.probe == finding.probe else None
         own = zip((model, probe, prompt), ("model", "probe", "prompt"))
         return ", ".join(n for n, key in own if n and getattr(each, key) != getattr(finding, key)) or probe
@@ -138,13 +145,13 @@ def _linked(
         f"#table-{place}"
         for kind in (*_TABLES.get(finding.kind, ()), *_ANY_TABLE)
         for place, table in in_order
-        if (table.name, table.study) == (kind, finding.study) and table.probe in (None, finding.probe)
+        if table.name == kind and finding.study in table.studies and table.probe in (None, finding.probe)
     )
-    key = finding.model, finding.probe, finding.prompt
+    key = finding.study, finding.model, finding.probe, finding.prompt
     fits = (
-        fit
-        for fit in score.thresholds
-        if finding.kind == "cliff" and (fit.model, fit.source, fit.prompt) == key
+        row["fit"]
+        for row in analysis.results.thresholds
+        if finding.kind == "cliff" and (row["study"], row["model"], row["probe"], row["prompt"]) == key
     )
     threshold = next((fit.threshold for fit in fits), None)
     also = [(name(each), calls(each)) for each in finding.also]
@@ -158,9 +165,10 @@ def _address(filters: dict[str, Any]) -> str:
     )
 
 
-def _summaries(groups: Sequence[Group]) -> dict[str, str]:
+def _summaries(analysis: Analysis) -> dict[str, str]:
     """What each built-in probe among them asks."""
-    names = dict.fromkeys(g.probe for g in groups if g.probe in BUILT_IN and not (g.brought or g.source.code))
+    own = (g for g, row in zip(analysis.groups, analysis.rows) if not (row["brought"] or g.source.code))
+    names = dict.fromkeys(group.probe for group in own if group.probe in BUILT_IN)
     return {name: load_probe(name).summary for name in names}
 
 

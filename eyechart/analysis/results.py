@@ -1,32 +1,26 @@
-"""What `analyse` gives: values that the text, the JSON, the figures and the report are all drawn from.
+"""What `analyse` gives: the rows that it adds to the results, and the values that they are made from.
 
 Shares are from 0 to 1. An incomplete group has a tally, and no figure that its errors could move.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from statistics import median
 from typing import Any, NamedTuple, Union
 
+from eyechart.core.files import Json
 from eyechart.core.records import Source
-from eyechart.summary.circular import Circular
 from eyechart.summary.markup import html_list, html_text
-from eyechart.summary.ranking import Accuracy, weighted_accuracy
+from eyechart.summary.measure import Measure, pooled, weighted
+from eyechart.summary.results import Results
 from eyechart.summary.score import Score
 from eyechart.summary.tally import GroupKey, Tally
-from eyechart.summary.thresholds import Threshold, ladder_identity, with_a_level
-from eyechart.summary.wording import (
-    NO_FINDINGS,
-    OBSERVATIONS_NOTE,
-    all_notes,
-    brought,
-    p_equals,
-    sources_heading,
-    task_names,
-)
+from eyechart.summary.thresholds import Threshold, with_a_level
+from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE, all_notes, p_equals
 from eyechart.text import counted, printable
 
 Level = Union[str, int, float, bool]
@@ -35,6 +29,7 @@ RELIABLE = 0.9
 UNKNOWN = ("unreadable", "truncated")  # the model may have known the answer
 UNREAD = (*UNKNOWN, "refused")
 MANY_UNREAD = 0.1  # a greater share of a model's replies is worth a mention
+MOST_POINTS, BANDS = 8, 5  # a fixed ladder with more levels than the first is drawn in so many bands
 
 
 @dataclass(frozen=True)
@@ -91,35 +86,32 @@ class Curve:
     fit: Threshold
     source: Source
     calls: Tally
-    clean: Tally | None  # for a degradation, the same model and prompt on the clean images
-
-    @property
-    def adaptive(self) -> bool:
-        return self.source.adaptive
-
-    @property
-    def harder(self) -> str:
-        return self.source.harder
-
-    @property
-    def of(self) -> str | None:
-        """For a degradation, the source of the clean cases."""
-        return self.source.ladder.of if self.source.ladder else None
+    score: Score
 
     @cached_property
     def levels(self) -> dict[float, Tally]:
         """Those that were asked, in rising order. Where the fit puts levels into bins, these are its bins."""
-        calls = with_a_level(self.source, self.calls)
-        in_order = iter(
-            sorted(calls, key=lambda each: self.source.level(each.call.case), reverse=self.harder == "lower")
-        )
+        calls, falling = with_a_level(self.source, self.calls), self.source.harder == "lower"
+        in_order = iter(sorted(calls, key=lambda each: self.source.level(each.call.case), reverse=falling))
         parts = {level: list(islice(in_order, planned)) for level, _, planned in self.fit.levels if planned}
-        return {level: Tally(parts[level], calls.rules, calls.cluster) for level in sorted(parts)}
+        return {level: calls.of(parts[level]) for level in sorted(parts)}
 
-    def joint_ladder(self, *others: Curve) -> list[float]:
-        return sorted(
-            {level for each in (self, *others) for level in each.fit.ladder}, reverse=self.harder == "lower"
-        )
+    def row(self) -> Json:
+        """Its measures: `levels`, the `points` to draw, and for a degradation that of the `clean` cases."""
+        fit, levels = self.fit, list(self.levels)
+        points = measures = {level: self._measure(tally) for level, tally in self.levels.items()}
+        # Many levels of a call or two each would fill a figure with bars.
+        if not self.source.adaptive and len(levels) > MOST_POINTS:
+            bands = (
+                levels[len(levels) * at // BANDS : len(levels) * (at + 1) // BANDS] for at in range(BANDS)
+            )
+            merged = {median(band): [each for level in band for each in self.levels[level]] for band in bands}
+            points = {level: self._measure(self.calls.of(calls)) for level, calls in merged.items()}
+        clean = self.score.groups.get((fit.model, fit.probe, fit.prompt)) if fit.probe != fit.source else None
+        return {"levels": measures, "points": points, "clean": clean and self._measure(clean)}
+
+    def _measure(self, tally: Tally) -> Measure:
+        return weighted(tally, self.score.dominated) if self.fit.basis == "balanced" else pooled(tally)
 
 
 def curves(score: Score) -> dict[GroupKey, Curve]:
@@ -127,8 +119,7 @@ def curves(score: Score) -> dict[GroupKey, Curve]:
     tallies, found = {**score.copies, **score.groups}, {}
     for fit in (fit for fit in score.thresholds if fit.verdict != "incomplete"):
         source, key = score.study.registration.sources[fit.source], (fit.model, fit.source, fit.prompt)
-        clean = score.groups.get((fit.model, fit.probe, fit.prompt)) if fit.probe != fit.source else None
-        found[key] = Curve(fit, source, tallies[key], clean)
+        found[key] = Curve(fit, source, tallies[key], score)
     return found
 
 
@@ -147,34 +138,17 @@ class Group:
     taxonomy: dict[str, int]  # each miss under one name, commonest first
     confusion: dict[Any, dict[Any, int]]  # expected, then read (None if nothing was); empty for open answers
     source: Source  # if it is adaptive, accuracy means nothing, and of the figures only `curve` is filled in
-    guessing: float | None = None  # the better of chance and a constant answer; None if it is `by_level`
-    circular: Circular | None = None
 
     @property
     def key(self) -> GroupKey:
         return self.model, self.probe, self.prompt
 
-    @cached_property
-    def accuracy(self) -> Accuracy | None:
-        return None if self.by_level else weighted_accuracy(self.tally)
 
-    @property
-    def standing(self) -> str | None:
-        """Of its accuracy: `reliable`, `partial`, or `guessing` if it is not shown to be better than that."""
-        if self.accuracy is None:
-            return None
-        if self.guessing is not None and self.accuracy.interval[0] <= self.guessing:
-            return "guessing"
-        return "reliable" if self.accuracy.share >= RELIABLE else "partial"
-
-    @property
-    def brought(self) -> bool:
-        return brought(self.source, self.tally)
-
-    @property
-    def by_level(self) -> bool:
-        """Whether it is shown only level by level, as an adaptive source and a degradation are."""
-        return self.source.adaptive or bool(self.source.ladder and self.source.ladder.of)
+def standing(found: Measure) -> str:
+    """Of an estimate: `reliable`, `partial`, or `guessing` if it is not shown to be better than that."""
+    if not found.beats_baseline:
+        return "guessing"
+    return "reliable" if (found.estimate or 0) >= RELIABLE else "partial"
 
 
 @dataclass(frozen=True)
@@ -194,7 +168,7 @@ class Effect:
     """Of the two-level factor. The odds ratio is the conditional one, of the first level over the second."""
 
     model: str | None  # None for all of them
-    levels: Mapping[Level, Tally]
+    levels: Mapping[Level, Measure]
     odds_ratio: float | None  # may be infinite; None if every call is right, or none
     interval: tuple[float, float]
     p: float  # Fisher's exact, pooled
@@ -214,8 +188,15 @@ class Dose:
 
     model: str | None  # None for all of them
     level: Level | None  # None if the design has no such factor
-    doses: Mapping[float, Tally]  # in rising order
+    doses: Mapping[float, Measure]  # in rising order
     trend: PooledTest | None  # Cochran-Armitage
+
+
+class Figures(NamedTuple):
+    """A published figure can be either of these."""
+
+    pooled: Measure
+    weighted: Measure  # with each case counting equally
 
 
 @dataclass(frozen=True)
@@ -226,9 +207,10 @@ class Factorial:
     probe: str
     effect: str | None  # the names of the factors
     dose: str | None
-    tally: Tally
-    models: Mapping[str, Tally]
-    prompts: Mapping[str, Tally]
+    chance: float | None
+    overall: Figures
+    models: Mapping[str, Figures]
+    prompts: Mapping[str, Figures]
     effects: tuple[Effect, ...]
     doses: tuple[Dose, ...]
     tests: tuple[PooledTest, ...]  # zero dose, model, prompt, their pairs, nuisance factors
@@ -245,6 +227,10 @@ class WithCaveats:
         return all(score.complete for score in self.scores)
 
     @property
+    def studies(self) -> list[Json]:
+        return Results(self.scores).studies
+
+    @property
     def caveats(self) -> list[str]:
         return all_notes(self.scores)
 
@@ -252,6 +238,9 @@ class WithCaveats:
 @dataclass(frozen=True, repr=False)
 class Analysis(WithCaveats):
     scores: tuple[Score, ...]
+    results: Results
+    answers: tuple[str, ...]  # for each ranking of the results, who is best
+    pairs: tuple[Json, ...]  # a row for each model and each other one on each ladder
     findings: tuple[Finding, ...]  # the most important first
     observations: tuple[str, ...]  # descriptive, and not corrected for their number
     groups: tuple[Group, ...]
@@ -267,10 +256,41 @@ class Analysis(WithCaveats):
         """The most that any finding was corrected for."""
         return max(self.tests_by_study)
 
-    @property
-    def fixed_groups(self) -> list[Group]:
-        """Those whose accuracy can be shown and compared."""
-        return [group for group in self.groups if not group.by_level]
+    @cached_property
+    def rows(self) -> list[Json]:
+        """For each of `groups`, its row of the results, with its `fit` and its `curve` or None."""
+        return rows_of(self.results, self.groups)
+
+    @cached_property
+    def levels(self) -> list[Json]:
+        """A row for each group, factor and level. Its `measure` counts each call equally."""
+        return self._split(
+            lambda group: (
+                {"factor": name, "level": level, "measure": pooled(tally), "weighted": weighted(tally)}
+                for name, split in group.factors.items()
+                for level, tally in split.items()
+            )
+        )
+
+    @cached_property
+    def misses(self) -> list[Json]:
+        """A row for each group with an accuracy and each kind of miss."""
+        rows = self._split(lambda group: ({"miss": miss, "calls": n} for miss, n in group.taxonomy.items()))
+        return [row for row in rows if not row["by_level"]]
+
+    @cached_property
+    def confusions(self) -> list[Json]:
+        """A row for each group, expected answer and answer that was read."""
+        return self._split(
+            lambda group: (
+                {"expected": expected, "read": read, "calls": calls}
+                for expected, reads in group.confusion.items()
+                for read, calls in reads.items()
+            )
+        )
+
+    def _split(self, parts: Callable[[Group], Iterator[Json]]) -> list[Json]:
+        return [{**row, **part} for group, row in zip(self.groups, self.rows) for part in parts(group)]
 
     @property
     def findings_note(self) -> str:
@@ -303,29 +323,19 @@ def unread_share(tally: Tally) -> float:
     return sum(tally.outcomes[outcome] for outcome in UNREAD) / tally.planned
 
 
-def grouped(groups: Iterable[Group], key: Callable[[Group], str]) -> dict[str, list[Group]]:
-    parts: dict[str, list[Group]] = {}
-    for group in groups:
-        parts.setdefault(key(group), []).append(group)
-    return parts
+def rows_of(results: Results, groups: Sequence[Group]) -> list[Json]:
+    def key(row: Json) -> tuple[str, ...]:
+        return row["study"], row["model"], row["probe"], row["prompt"]
 
-
-def by_probe(groups: Iterable[Group]) -> dict[str, list[Group]]:
-    return grouped(groups, lambda group: group.probe)
-
-
-def by_task(groups: Iterable[Group]) -> dict[str, list[Group]]:
-    """By probe, and by prompt where a probe has several. Unlike ladders of one name go by their studies."""
-    members = list(groups)
-    names = task_names(group.key for group in members)
-    tasks: dict[str, list[Group]] = {}
-    for task, name in names.items():
-        own = [group for group in members if (group.probe, group.prompt) == task]
-        kinds = grouped(own, lambda group: str(group.by_level and ladder_identity(group.source)))
-        for alike in kinds.values():
-            tasks[f"{name} of {alike[0].study}" if len(kinds) > 1 else name] = alike
-    return tasks
-
-
-def groups_heading(groups: Iterable[Group]) -> str:
-    return sources_heading((group.source, group.tally) for group in groups)
+    rows = {key(row): row for row in (*results.copies, *results.groups)}
+    fits = {key(row): row for row in results.thresholds}
+    return [
+        {
+            **rows[(group.study, *group.key)],
+            "fit": None,
+            **fits.get((group.study, *group.key), {}),
+            "harder": group.source.harder,
+            "curve": group.curve and group.curve.row(),
+        }
+        for group in groups
+    ]

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from eyechart.analysis.results import Analysis, Factorial, Group, by_task, grouped, groups_heading
-from eyechart.summary.ranking import weighted_accuracy
-from eyechart.summary.tally import Tally
-from eyechart.summary.thresholds import threshold_text
-from eyechart.summary.wording import MISS_NOTE, accuracy_text, label_columns, level_text, out_of, p_text
-from eyechart.text import TextTable, percent, printable, short_names, source_text, span
+from eyechart.analysis.results import Analysis, Factorial
+from eyechart.core.files import Json
+from eyechart.summary import views
+from eyechart.summary.thresholds import joint_ladder, threshold_text
+from eyechart.summary.views import SOURCES, Cell, View, by_task, group_labels
+from eyechart.summary.wording import MISS_NOTE, basis_note, counts_text, estimate_text, level_text, p_text
+from eyechart.text import TextTable, percent, printable, short_names, span
 
 MOST_COLUMNS = 16  # of a confusion table
 _POOLED = (
@@ -21,27 +22,41 @@ _Names = dict[str | None, str]  # each model's short name; None stands for all o
 
 
 def sections(analysis: Analysis) -> list[TextTable]:
+    """Studies that are ranked together share their tables."""
     tables = []
-    for study, groups in grouped(analysis.groups, lambda group: group.study).items():
-        fixed = [group for group in groups if not group.by_level]
-        own = [_accuracy(fixed)._replace(name="accuracy"), _scores(fixed)._replace(name="pairs")]
-        own += [_rotations(fixed)._replace(name="rotations"), _thresholds(groups)._replace(name="thresholds")]
-        for factorial in analysis.factorials:
-            if factorial.study == study:
-                own += (table._replace(probe=factorial.probe) for table in _factorial(factorial))
-        titled = by_task(fixed)
-        own += [*_each(_by_field, "fields", titled), *_each(_by_factor, "factors", titled)]
-        own += _each(_by_level, "levels", by_task(group for group in groups if group.by_level))
-        own += [_taxonomy(titled)._replace(name="errors"), *_each(_confusion, "confusion", titled)]
-        label = f"{study}: " if len(analysis.scores) > 1 else ""
-        tables += [table._replace(title=label + table.title, study=study) for table in own if table.rows]
+    for ranking in analysis.results.rankings:
+        studies = analysis.results.studies_of(ranking)
+        label = f"{', '.join(studies)}: " if len(analysis.scores) > 1 else ""
+        own = (table for table in _tables(analysis, studies) if table.rows)
+        tables += [table._replace(title=label + table.title, studies=studies) for table in own]
     return tables
 
 
-def _each(
-    table: Callable[[str, Sequence[Group]], TextTable], name: str, titled: dict[str, list[Group]]
-) -> list[TextTable]:
-    return [table(title, part)._replace(name=name, probe=part[0].probe) for title, part in titled.items()]
+def _tables(analysis: Analysis, studies: Sequence[str]) -> Iterator[TextTable]:
+    def own(rows: Iterable[Json]) -> list[Json]:
+        return [row for row in rows if row["study"] in studies]
+
+    groups = own(analysis.rows)
+    fixed, graded = views.fixed(groups), [row for row in groups if row["curve"]]
+    yield views.group_table(fixed)._replace(name="accuracy")
+    yield views.class_table(own(analysis.results.classes))._replace(name="classes")
+    yield _scores(fixed)._replace(name="pairs")
+    yield views.rotation_table(fixed)._replace(name="rotations")
+    yield _thresholds(graded)._replace(name="thresholds")
+    yield _standings(own(analysis.pairs))._replace(name="standings")
+    for factorial in analysis.factorials:
+        if factorial.study in studies:
+            yield from (table._replace(probe=factorial.probe) for table in _factorial(factorial))
+    for table, name, rows in (
+        (_by_field, "fields", fixed),
+        (_by_factor, "factors", views.fixed(own(analysis.levels))),
+        (_by_level, "levels", [row for row in graded if row["by_level"]]),
+    ):
+        for task, part in by_task(rows).items():
+            yield table(task, part)._replace(name=name, probe=part[0]["probe"])
+    yield _misses(own(analysis.misses), fixed)._replace(name="errors")
+    for task, part in by_task(views.fixed(own(analysis.confusions))).items():
+        yield _confusion(task, part)._replace(name="confusion", probe=part[0]["probe"])
 
 
 def _table(
@@ -50,174 +65,120 @@ def _table(
     return TextTable(title, header, list(rows), left, note).trimmed()
 
 
-def _by_group(
-    title: str,
-    header: Sequence[str],
-    groups: Sequence[Group],
-    row: Callable[[Group], Sequence[str]],
-    note: str,
-) -> TextTable:
-    labels = {groups_heading(groups): [source_text(group.probe) for group in groups]}
-    labels |= label_columns([group.key for group in groups])
-    rows = ([*named, *row(group)] for *named, group in zip(*labels.values(), groups))
-    return _table(title, [*labels, *header], rows, len(labels), note)
+def _scores(groups: Sequence[Json]) -> TextTable:
+    def soft(kind: str) -> Cell:
+        return lambda row: percent(row["soft_scores"].get(kind))
 
-
-def _cell(tally: Tally | None) -> str:
-    if tally is None:
-        return "-"
-    return out_of(tally.correct, tally.planned) if tally.complete else accuracy_text(tally)
-
-
-def _equal_weights(tally: Tally) -> str:
-    found = weighted_accuracy(tally) if tally.equal_weight_accuracy is not None else None
-    return f"{percent(found.share)} ({span(found.interval)})" if found else "-"
-
-
-def _accuracy(groups: Sequence[Group]) -> TextTable:
-    def row(group: Group) -> list[str]:
-        tally = group.tally
-        return [
-            _cell(tally),
-            span(tally.interval),
-            _equal_weights(tally),
-            percent(tally.chance),
-            percent(tally.best_constant and tally.best_constant[1]),
-            accuracy_text(group.control) if group.control else "-",
-        ]
-
-    header = ["Accuracy", "95% interval", "Equal weights", "Chance", "Constant", "Blind"]
-    note = "Intervals allow for repeats and pairs."
-    note += " Constant is the best that one fixed answer scores." * any(g.tally.best_constant for g in groups)
-    return _by_group("Accuracy", header, groups, row, note)
-
-
-def _scores(groups: Sequence[Group]) -> TextTable:
-    def row(group: Group) -> list[str]:
-        tally = group.tally
-        shares = tally.character_error_rate, tally.pair_consistency, tally.pair_unchanged
-        return list(map(percent, (*map(tally.soft_scores.get, kinds), *shares)))
-
-    kinds = list(dict.fromkeys(kind for group in groups for kind in group.tally.soft_scores))
-    header = ["VQA accuracy" if kind == "vqa" else f"Soft score ({kind})" for kind in kinds]
-    header += ["Character errors", "Both halves right", "Same answer to both"]
+    kinds = dict.fromkeys(kind for row in groups for kind in row["soft_scores"])
+    cells: dict[str, Cell] = {
+        **{"VQA accuracy" if kind == "vqa" else f"Soft score ({kind})": soft(kind) for kind in kinds},
+        "Character errors": lambda row: percent(row["character_error_rate"]),
+        "Both halves right": lambda row: percent(row["pair_consistency"]),
+        "Same answer to both": lambda row: percent(row["pair_unchanged"]),
+    }
     note = "A partial score is the mean over the answers of its own kind." if kinds else ""
-    return _by_group("Soft scores and pairs", header, groups, row, note)
+    return View("Soft scores and pairs", group_labels(groups), cells, note=note).table(groups).trimmed()
 
 
-def _rotations(groups: Sequence[Group]) -> TextTable:
-    def row(group: Group) -> list[str]:
-        found = group.circular
-        if found is None:
-            return ["-"] * 4
-        given = ", ".join(f"{letter} {share:.0%}" for letter, share in found.positions.items())
-        return [percent(found.accuracy), span(found.interval), given, found.liked or "-"]
-
-    header = ["Right in every rotation", "95% interval", "Letters given", "Favours"]
-    return _by_group("Rotated options", header, groups, row, "")
-
-
-def _thresholds(groups: Sequence[Group]) -> TextTable:
-    def row(group: Group) -> list[str]:
-        curve = group.curve
-        if curve is None:
-            return ["-"] * 4
-        clean = accuracy_text(curve.clean) if curve.clean else "-"
-        return [curve.fit.range_text, clean, f"{curve.fit.criterion:.0%}", threshold_text(curve.fit)]
-
-    header = ["Easy to hard", "Clean", "Criterion", "Threshold (95% interval)"]
+def _thresholds(graded: Sequence[Json]) -> TextTable:
+    cells: dict[str, Cell] = {
+        "Easy to hard": lambda row: row["fit"].range_text,
+        "Clean": lambda row: estimate_text(clean) if (clean := row["curve"]["clean"]) else "-",
+        "Criterion": lambda row: f"{row['fit'].criterion:.0%}",
+        "Threshold (95% interval)": lambda row: threshold_text(row["fit"]),
+    }
     note = (
         "A threshold is where the fitted curve meets the criterion. It is not tested, and noise alone can "
-        "give one: trust those among the findings."
+        f"give one: trust those among the findings.{basis_note(row['fit'] for row in graded)}"
     )
-    table = _by_group("Thresholds", header, groups, row, note)
+    table = View("Thresholds", group_labels(graded), cells, note=note).table(graded).trimmed()
     return table._replace(left=len(table.header))
 
 
-def _models(groups: Sequence[Group]) -> list[str]:
-    return list(short_names(group.model for group in groups).values())
+def _standings(pairs: Sequence[Json]) -> TextTable:
+    """A line for each ladder and model, and a column for each model that it is held against."""
+    view = View(
+        "Each model against each other one",
+        {SOURCES: lambda row: row["task"], "Model": lambda row: row["own_name"]},
+        across=lambda row: row["standing"],
+        note="A cell says how the line's model stands against the column's. The tests are corrected for the "
+        "pairs of one ladder. A model without a threshold is told apart from none.",
+    )
+    names = list(dict.fromkeys(row["name"] for row in pairs))
+    rows = [{**row, "own_name": row["name"], "name": row["other_name"]} for row in pairs]
+    return view.table(rows, names)
 
 
-def _by_field(title: str, groups: Sequence[Group]) -> TextTable:
-    names = dict.fromkeys(name for group in groups for name in group.tally.fields)
-    rows = [
-        [printable(name, 40), *(percent(group.tally.fields.get(name)) for group in groups)] for name in names
-    ]
-    wholes = (group.tally.by(lambda call: bool(call.case.targets[0].field)).get(True) for group in groups)
-    rows += [["(all fields)", *(accuracy_text(each) if each else "-" for each in wholes)]] if names else []
-    return _table(f"Accuracy by field: {title}", ["Field", *_models(groups)], rows, 1)
+def _by_field(task: str, groups: Sequence[Json]) -> TextTable:
+    rows = [{**row, "field": name, "share": share} for row in groups for name, share in row["fields"].items()]
+    rows += [{**row, "field": "(all fields)", "share": row["all_fields"]} for row in groups if row["fields"]]
+    labels: dict[str, Cell] = {"Field": lambda row: printable(row["field"], 40)}
+    return View(f"Accuracy by field: {task}", labels, across=lambda row: percent(row["share"])).table(rows)
 
 
-def _by_level(title: str, groups: Sequence[Group]) -> TextTable:
+def _by_level(task: str, graded: Sequence[Json]) -> TextTable:
     """All that is shown of an adaptive source or a degradation."""
-    curves = [group.curve for group in groups if group.curve]
-    if not curves:
-        return TextTable(title, (), ())
-    rows = [["clean", *(_cell(each.clean) for each in curves)]]
-    rows += [
-        [level_text(level), *(_cell(each.levels.get(level)) for each in curves)]
-        for level in curves[0].joint_ladder(*curves)
-    ]
-    header = [curves[0].fit.axis, *_models([group for group in groups if group.curve])]
-    note = ""
-    if groups[0].source.adaptive:
-        note = "The levels were chosen adaptively, so a total over them would mean nothing."
-    return _table(f"Accuracy by level: {title}", header, rows, 1, note)
+    rows = [{**row, "level": "clean", "measure": row["curve"]["clean"]} for row in graded]
+    for level in joint_ladder([row["fit"] for row in graded]):
+        rows += [{**row, "level": level, "measure": row["curve"]["levels"].get(level)} for row in graded]
+    note = (
+        "The levels were chosen adaptively, so a total over them would mean nothing." * graded[0]["adaptive"]
+    )
+    labels: dict[str, Cell] = {graded[0]["fit"].axis: lambda row: level_text(row["level"])}
+    return View(f"Accuracy by level: {task}", labels, {}, _counts, note).table(rows).trimmed()
 
 
-def _by_factor(title: str, groups: Sequence[Group]) -> TextTable:
-    levels = dict.fromkeys(
-        (name, level) for g in groups for name, split in g.factors.items() for level in split
-    )
-    rows = (
-        [name, printable(level_text(level), 40), *(_cell(group.factors[name].get(level)) for group in groups)]
-        for name, level in levels
-    )
-    header = ["Factor", "Level", *_models(groups)]
-    lacking = dict.fromkeys(
-        name
-        for group in groups
-        for name, split in group.factors.items()
-        if sum(part.planned for part in split.values()) < group.tally.planned
-    )
+def _counts(row: Json) -> str:
+    return counts_text(row["measure"])
+
+
+def _by_factor(task: str, levels: Sequence[Json]) -> TextTable:
+    calls: Counter[tuple[str, str, int]] = Counter()
+    for row in levels:
+        calls[row["factor"], row["name"], row["planned"]] += row["measure"].planned
+    lacking = dict.fromkeys(factor for (factor, _, planned), split in calls.items() if split < planned)
     note = f"Some cases have no {' or '.join(lacking)}, and are not in those rows." if lacking else ""
-    return _table(f"Accuracy by factor: {title}", header, rows, 2, note)
+    labels: dict[str, Cell] = {
+        "Factor": lambda row: row["factor"],
+        "Level": lambda row: printable(level_text(row["level"]), 40),
+    }
+    return View(f"Accuracy by factor: {task}", labels, {}, _counts, note).table(levels)
 
 
-def _taxonomy(titled: dict[str, list[Group]]) -> TextTable:
-    names = short_names(group.model for groups in titled.values() for group in groups)
+def _misses(misses: Sequence[Json], groups: Sequence[Json]) -> TextTable:
+    """The commonest of each task first."""
+    calls = {(row["task"], row["name"], row["miss"]): row["calls"] for row in misses}
     rows = []
-    for title, groups in titled.items():
-        misses = {group.model: Counter(group.taxonomy) for group in groups}
-        for miss, _ in sum(misses.values(), Counter()).most_common():
-            rows.append([title, miss, *(f"{misses[m][miss]:,}" if m in misses else "-" for m in names)])
-    heading = groups_heading(group for groups in titled.values() for group in groups)
-    return _table("Errors", [heading, "Kind of miss", *names.values()], rows, 2, MISS_NOTE)
+    for task, own in by_task(misses).items():
+        totals = sum((Counter({row["miss"]: row["calls"]}) for row in own), Counter[str]())
+        asked = [row for row in groups if row["task"] == task]
+        rows += [{**row, "miss": miss} for miss, _ in totals.most_common() for row in asked]
+    view = View(
+        "Errors",
+        {SOURCES: lambda row: row["task"], "Kind of miss": lambda row: row["miss"]},
+        across=lambda row: f"{calls.get((row['task'], row['name'], row['miss']), 0):,}",
+        note=MISS_NOTE,
+    )
+    return view.table(rows, [row["name"] for row in groups])
 
 
-def _confusion(title: str, groups: Sequence[Group]) -> TextTable:
-    names = short_names(group.model for group in groups)
+def _confusion(task: str, confusions: Sequence[Json]) -> TextTable:
     reads: Counter[object] = Counter()
-    for group in groups:
-        for row in group.confusion.values():
-            reads.update(row)
+    lines: dict[tuple[str, str], Counter[object]] = {}
+    for row in confusions:
+        reads[row["read"]] += row["calls"]
+        lines.setdefault((row["name"], str(row["expected"])), Counter())[row["read"]] = row["calls"]
     columns = sorted(
         (read for read, _ in reads.most_common(MOST_COLUMNS)), key=lambda read: (read is None, read)
     )
     rows = []
-    for group in groups:
-        for answer, row in group.confusion.items():
-            counts = [row.get(read, 0) for read in columns]
-            other = f"{sum(row.values()) - sum(counts):,}" if len(reads) > len(columns) else "-"
-            rows.append([names[group.model], str(answer), *(f"{count:,}" for count in counts), other])
+    for labels, line in lines.items():
+        counts = [line[read] for read in columns]
+        other = f"{line.total() - sum(counts):,}" if len(reads) > len(columns) else "-"
+        rows.append([*labels, *(f"{count:,}" for count in counts), other])
     header = ["(nothing)" if read is None else printable(str(read), 20) for read in columns]
-    return _table(
-        f"Confusion: {title}",
-        ["Model", "Expected", *header, "(other)"],
-        rows,
-        2,
-        "A column for each answer read.",
-    )
+    note = "A column for each answer read."
+    return _table(f"Confusion: {task}", ["Model", "Expected", *header, "(other)"], rows, 2, note)
 
 
 def _factorial(design: Factorial) -> Iterator[TextTable]:
@@ -232,12 +193,21 @@ def _factorial(design: Factorial) -> Iterator[TextTable]:
 
 
 def _factorial_summary(design: Factorial, names: _Names) -> TextTable:
-    parts = [("all", "", design.tally)]
+    parts = [("all", "", design.overall)]
     if len(design.models) > 1:
-        parts += [("model", names[model], tally) for model, tally in design.models.items()]
+        parts += [("model", names[model], both) for model, both in design.models.items()]
     if len(design.prompts) > 1:
-        parts += [("prompt", prompt, tally) for prompt, tally in design.prompts.items()]
-    rows = ([by, name, _cell(part), span(part.interval), _equal_weights(part)] for by, name, part in parts)
+        parts += [("prompt", prompt, both) for prompt, both in design.prompts.items()]
+    rows = (
+        [
+            by,
+            name,
+            counts_text(pooled),
+            span(pooled.ends),
+            f"{percent(each.estimate)} ({span(each.ends)})" if each.basis != "pooled" else "-",
+        ]
+        for by, name, (pooled, each) in parts
+    )
     cells = ", ".join(f"{cells:,} with {trials}" for trials, cells in design.cells.items())
     note = f"Cells (model, prompt, case) have unequal trials: {cells}." if len(design.cells) > 1 else ""
     header = ["By", "Name", "Accuracy", "95% interval", "Equal weights"]
@@ -246,7 +216,7 @@ def _factorial_summary(design: Factorial, names: _Names) -> TextTable:
 
 def _effects(design: Factorial, names: _Names) -> TextTable:
     rows = (
-        [names[effect.model], *map(_cell, effect.levels.values()), effect.odds_text, p_text(effect.p)]
+        [names[effect.model], *map(counts_text, effect.levels.values()), effect.odds_text, p_text(effect.p)]
         for effect in design.effects
     )
     header = ["Model", *map(level_text, design.effects[0].levels), "Odds ratio (95% interval)", "Fisher p"]
@@ -259,7 +229,7 @@ def _doses(design: Factorial, names: _Names) -> TextTable:
         [
             names[response.model],
             "" if response.level is None else level_text(response.level),
-            *(accuracy_text(response.doses[dose]) if dose in response.doses else "-" for dose in doses),
+            *(estimate_text(response.doses[dose]) if dose in response.doses else "-" for dose in doses),
             f"{response.trend.statistic:.2f}" if response.trend else "-",
             p_text(response.trend.p) if response.trend else "-",
         ]

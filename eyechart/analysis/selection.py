@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -18,10 +17,11 @@ from eyechart.analysis.inference import Counts
 from eyechart.analysis.results import Level
 from eyechart.core.kinds import KINDS
 from eyechart.core.records import DEGRADATIONS, Case, Scored, Source
-from eyechart.summary.baselines import best_constant, mean_chance
+from eyechart.summary.baselines import mean_chance
+from eyechart.summary.measure import baseline, class_weights
 from eyechart.summary.score import Score
 from eyechart.summary.tally import Tally
-from eyechart.summary.wording import level_text
+from eyechart.summary.wording import is_number, level_text
 
 CLOSED = ("yes_no", "choice", "letter")  # the kinds whose answers can be listed
 NUMERIC = ("count", "number")
@@ -58,7 +58,6 @@ class CallColumns:
         columns["role"] = np.array([_role(each.call.case) for each in whole], dtype=object)
         columns["reps"] = np.array([each.call.arm.reps for each in whole])
         self.score, self.whole, self.columns = score, whole, columns
-        self.constants_tried: dict[Hashable, bool] = {}  # each model and prompt tries much the same ones
 
 
 def _role(case: Case) -> str | None:
@@ -85,7 +84,7 @@ class Calls(Tally):
         self.table, self.rows = table, rows
 
     @classmethod
-    def of(cls, score: Score) -> Calls:
+    def of_study(cls, score: Score) -> Calls:
         return cls(CallColumns(score), np.arange(len(score.scored)))
 
     @property
@@ -145,16 +144,13 @@ class Calls(Tally):
         return mean_chance(self.cases)
 
     @cached_property
-    def best_constant(self) -> tuple[Any, float] | None:
-        return best_constant(self.rules, self.cases, self.table.constants_tried)
+    def guessing(self) -> float | None:
+        return baseline(self.table.score, self.cases)
 
     @cached_property
-    def guessing(self) -> float | None:
-        """The best to be had without looking: by chance, or by one constant answer to each kind of case."""
-        if len(self.kinds) == 1:
-            return max(self.chance or 0, self.best_constant[1] if self.best_constant else 0) or None
-        expected = [part.guessing * len(part.cases) for part in self.kinds.values() if part.guessing]
-        return math.fsum(expected) / len(self.cases) if len(expected) == len(self.kinds) else None
+    def weights(self) -> dict[str, float]:
+        """By case id, if the calls are measured by balanced accuracy."""
+        return class_weights(self.table.score.dominated, self.cases)
 
 
 def _categories(texts: Sequence[str]) -> pd.Categorical:
@@ -198,10 +194,6 @@ def answer_of(case: Case) -> Hashable:
     """The expected answer, if it is one value."""
     answer = case.answer
     return None if isinstance(answer, (list, dict)) else answer
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, (int, float)) and not isinstance(value, bool) and abs(value) < 1e100
 
 
 def band_starts(values: Sequence[float], bands: int) -> list[float]:

@@ -1,10 +1,10 @@
-"""The figures of thresholds: the card, and accuracy against difficulty or a degradation."""
+"""The figures of thresholds: the card, their trend over models, and accuracy against difficulty."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from statistics import fmean, median
-from typing import NamedTuple
+import math
+from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,19 +20,21 @@ from eyechart.analysis.canvas import (
     accuracy_axis,
     add_legend,
     draw_points,
+    drawing_of,
     grid,
     level_axis,
     line_count,
     looks,
-    model_names,
+    model_looks,
     nudge,
     pages,
-    shared_chance,
     wrapped,
 )
-from eyechart.analysis.results import Analysis, Curve, Group, by_task
-from eyechart.summary.tally import Tally
-from eyechart.summary.wording import fitted_text
+from eyechart.analysis.results import MOST_POINTS, Analysis
+from eyechart.core.files import Json
+from eyechart.summary.thresholds import Threshold, joint_ladder
+from eyechart.summary.views import by_task
+from eyechart.summary.wording import basis_note, fitted_text, is_number, level_text
 
 CARD_KEY = (
     "A longer bar is better. Each runs from the easiest level to the model's threshold, where it has fallen "
@@ -45,42 +47,40 @@ DIFFICULTY_KEY = (
 )
 CLEAN_KEY = " A thin level line is the model's accuracy on the clean images."
 ADAPTIVE_KEY = " Where levels were chosen adaptively, a point has no bar, and its area shows its calls."
-MOST_POINTS = 8  # of one model on a fixed ladder; more levels are put into bands
-BANDS = 5
+TREND_KEY = (
+    "Higher is harder, and so better. A point is a model's threshold, and its bar the 95% interval. An "
+    "arrowhead is a threshold off that end of the ladder. A cross under the ladder is a model without one, "
+    "such as one that did not follow the question."
+)
+MOST_CURVES = 6  # models in one figure of curves; more go on to another
 BANDS_KEY = f" Where a ladder has over {MOST_POINTS} levels, a point stands for several neighbouring ones."
 LANE = 0.135  # inches: one model's bar on the card
+_DASHES = ("solid", "dashed", "dotted", "dashdot")
 _TRACK = "#eef0f2"
 
 
-def _graded(analysis: Analysis) -> list[Group]:
-    return [group for group in analysis.groups if group.curve]
+def _graded(analysis: Analysis) -> list[Json]:
+    return [row for row in analysis.rows if row["curve"]]
+
+
+def _ranked_names(analysis: Analysis, graded: Sequence[Json]) -> list[str]:
+    drawn = {row["name"] for row in graded}
+    ranked = (row["name"] for ranking in analysis.results.rankings for row in ranking.rows)
+    return [name for name in dict.fromkeys(ranked) if name in drawn]
 
 
 def cards(analysis: Analysis) -> Iterator[Drawing]:
-    """A panel for each ladder, with evenly spaced rungs and a lane for each model, the best first."""
-    names, graded = model_names(analysis.groups), _graded(analysis)
-    series = looks(list(dict.fromkeys(names.values())))
-    reached: dict[str, list[float]] = {}
-    for group in graded:
-        own = reached.setdefault(names[group.study, group.model], [])
-        if group.curve and (share := group.curve.fit.reach) is not None:
-            own.append(share)
-    for models in pages(sorted(reached, key=lambda model: -fmean(reached[model] or [0])), 12):
-        shown = [group for group in graded if names[group.study, group.model] in models]
-        for page in pages(list(by_task(shown).items()), 18):
+    """A panel for each ladder, with evenly spaced rungs and a lane for each model, in the ranking's order."""
+    graded, series = _graded(analysis), model_looks(analysis)
+    for models in pages(_ranked_names(analysis, graded), 12):
+        for page in pages(list(by_task(row for row in graded if row["name"] in models).items()), 18):
             figure, panels = _card_axes(len(page), models)
-            for panel, (task, groups) in zip(panels, page):
-                lanes = {names[group.study, group.model]: group.curve for group in groups if group.curve}
+            for panel, (task, rows) in zip(panels, page):
+                lanes = {row["name"]: row["fit"] for row in rows}
                 _draw_lanes(panel, task, [lanes.get(model) for model in models], [series[m] for m in models])
-            studies = {group.study for _, groups in page for group in groups}
-            yield Drawing(
-                "card",
-                "Where each model's sight gives out.",
-                figure,
-                CARD_KEY,
-                studies,
-                {groups[0].probe for _, groups in page},
-            )
+            shown = [row for _, rows in page for row in rows]
+            key = CARD_KEY + basis_note(row["fit"] for row in shown)
+            yield drawing_of("card", "Where each model's sight gives out.", figure, key, shown)
 
 
 def _card_axes(count: int, models: Sequence[str]) -> tuple[Figure, list[Axes]]:
@@ -103,59 +103,115 @@ def _card_axes(count: int, models: Sequence[str]) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Curve | None], series: Sequence[Look]) -> None:
+def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Threshold | None], series: Sequence[Look]) -> None:
     first, *others = filter(None, lanes)
-    ladder = first.joint_ladder(*others)
+    ladder = joint_ladder([first, *others])
     last = len(ladder) - 1
-    for row, (curve, look) in enumerate(zip(lanes, series)):
+    for row, (fit, look) in enumerate(zip(lanes, series)):
         colour = look["color"]
-        if curve is None:
+        if fit is None:
             continue
         panel.barh(row, last, 0.72, color=_TRACK)
-        if reach := curve.fit.rungs(ladder):
+        if reach := fit.rungs(ladder):
             low, at, high = reach
-            beyond = curve.fit.beyond
+            beyond = fit.beyond
             panel.barh(row, at, 0.72, color=colour, alpha=0.38, linewidth=0)
             panel.plot([low, high], [row, row], color=colour, linewidth=1.1, solid_capstyle="butt")
             marker = {"easiest": "<", "hardest": ">"}.get(beyond or "", "o")
             panel.plot(at, row, marker, color=colour, markersize=4.6, mec="white", mew=0.5, clip_on=False)
-        elif curve.fit.verdict == "not_followed":
+        elif fit.verdict == "not_followed":
             panel.text(
                 last / 2, row, "did not follow the question", ha="center", va="center", size=5.5, c=GREY
             )
-        ink = GREY if curve.fit.threshold is None else "black"
+        ink = GREY if fit.threshold is None else "black"
         place: Look = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
-        panel.annotate(_brief(curve), (1, row), (5, 0), va="center", size=6.5, color=ink, **place)
-    steps = 3 if last % 3 == 0 or last % 2 else 2
-    ticks = sorted({round(last * step / steps) for step in range(steps + 1)})
-    panel.set_xticks(ticks, [fitted_text(ladder[tick]) for tick in ticks])
+        panel.annotate(_brief(fit), (1, row), (5, 0), va="center", size=6.5, color=ink, **place)
+    panel.set_xticks(*_rung_ticks(ladder))
     panel.set_xlim(0, last)
-    panel.set_title(wrapped(task + " (custom)" * first.fit.custom, 22, 2), pad=10.5)
-    axis = wrapped(first.fit.axis, 34, 1)
+    panel.set_title(wrapped(task + " (custom)" * first.custom, 22, 2), pad=10.5)
+    axis = wrapped(first.axis, 34, 1)
     panel.annotate(axis, (0, 1), (0, 2.5), "axes fraction", "offset points", size=6, color=GREY)
 
 
-def _brief(curve: Curve) -> str:
-    fit = curve.fit
+def _brief(fit: Threshold) -> str:
     if fit.threshold is not None:
         return fitted_text(fit.threshold)
     if fit.verdict == "not_followed":
         return ""
     if fit.beyond is None:
         return "none"
-    end = curve.fit.ladder[-1 if fit.beyond == "hardest" else 0]
-    return f"{'>' if end == max(curve.fit.ladder) else '<'} {fitted_text(end)}"
+    end = fit.ladder[-1 if fit.beyond == "hardest" else 0]
+    return f"{'>' if end == max(fit.ladder) else '<'} {fitted_text(end)}"
 
 
-class _Series(NamedTuple):
-    curve: Curve
-    look: Look
-    is_finding: bool
+def _rung_ticks(ladder: Sequence[float]) -> tuple[list[int], list[str]]:
+    last = len(ladder) - 1
+    steps = 3 if last % 3 == 0 or last % 2 else 2
+    ticks = sorted({round(last * step / steps) for step in range(steps + 1)})
+    return ticks, [fitted_text(ladder[tick]) for tick in ticks]
+
+
+def factor_trends(analysis: Analysis) -> Iterator[Drawing]:
+    """For each number that describes the models, a panel for each ladder with its threshold against that."""
+    graded = _graded(analysis)
+    for factor in dict.fromkeys(name for row in graded for name in row["factors"]):
+        rows = [row for row in graded if is_number(row["factors"].get(factor))]
+        tasks = [item for item in by_task(rows).items() if len({r["factors"][factor] for r in item[1]}) > 1]
+        line_of = _lines(rows, factor)
+        # A marker says where a threshold lies, so the lines differ by their dashes.
+        series = {
+            line: {"color": look["color"], "linestyle": dashes, "linewidth": 0.8}
+            for (line, look), dashes in zip(looks([*dict.fromkeys(line_of.values())]).items(), cycle(_DASHES))
+        }
+        for page in pages(tasks, 15):
+            figure, panels = grid([task for task, _ in page], 2 if len(page) == 4 else 3, [1.1] * len(page))
+            for panel, (_, own) in zip(panels, page):
+                ladder = joint_ladder([row["fit"] for row in own])
+                for line, look in series.items():
+                    _draw_trend(
+                        panel, [row for row in own if line_of[row["name"]] == line], factor, ladder, look
+                    )
+                _number_axis(panel, factor, sorted({row["factors"][factor] for row in own}))
+                panel.set_yticks(*_rung_ticks(ladder))
+                panel.set_ylim(-0.16 * len(ladder), 1.05 * (len(ladder) - 1))
+                panel.set_ylabel(wrapped(own[0]["fit"].axis, 22, 2), size=6.5)
+            if len(series) > 1:
+                add_legend(figure, series)
+            shown = [row for _, own in page for row in own]
+            yield drawing_of(
+                "trend", f"Each threshold against the models' {factor}.", figure, TREND_KEY, shown
+            )
+
+
+def _lines(rows: Sequence[Json], factor: str) -> dict[str, str]:
+    """By a model's name, the line that it is on: those with the same words among their factors share one."""
+    return {
+        row["name"]: ", ".join(
+            f"{name} {level_text(value)}"
+            for name, value in row["factors"].items()
+            if name != factor and not is_number(value)
+        )
+        or "others"
+        for row in rows
+    }
+
+
+def _draw_trend(panel: Axes, rows: Sequence[Json], factor: str, ladder: Sequence[float], look: Look) -> None:
+    ordered = sorted(rows, key=lambda row: row["factors"][factor])
+    places = [(row["factors"][factor], row["fit"], row["fit"].rungs(ladder)) for row in ordered]
+    colour = look["color"]
+    panel.plot([x for x, _, _ in places], [r[1] if r else np.nan for _, _, r in places], **look)
+    for x, fit, rungs in places:
+        if rungs is None:
+            panel.plot(x, -0.1 * len(ladder), "x", color=colour, markersize=3.5, mew=0.7)
+            continue
+        panel.vlines(x, rungs[0], rungs[2], color=colour, linewidth=0.7, alpha=0.45)
+        marker = {"easiest": "v", "hardest": "^"}.get(fit.beyond, "o")
+        panel.plot(x, rungs[1], marker, color=colour, markersize=3.5)
 
 
 def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
-    names = model_names(analysis.groups)
-    series = looks(list(dict.fromkeys(names.values())))
+    series = model_looks(analysis)
     cliffs = {
         (each.study, each.model, each.probe, each.prompt)
         for finding in analysis.findings
@@ -163,92 +219,80 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
         if each.kind == "cliff"
     }
     for name, degraded in ("difficulty", False), ("degradation", True):
-        graded = [group for group in _graded(analysis) if group.curve and bool(group.curve.of) == degraded]
-        for page in pages(list(by_task(graded).items()), 15):
-            columns = 2 if len(page) == 4 else 3
-            figure, panels = grid([task for task, _ in page], columns, [1.2] * len(page))
-            used: dict[str, Look] = {}
-            for panel, (_, groups) in zip(panels, page):
-                lines = []
-                for group in groups:
-                    look = used.setdefault(model := names[group.study, group.model], series[model])
-                    found = (group.study, group.model, group.probe, group.prompt) in cliffs
-                    lines += [_Series(group.curve, look, found)] if group.curve else []
-                _draw_series(panel, lines)
-                accuracy_axis(panel, shared_chance(group.tally for group in groups))
-            add_legend(figure, used)
-            adaptive = any(group.source.adaptive for _, groups in page for group in groups)
-            key = DIFFICULTY_KEY + CLEAN_KEY * degraded + ADAPTIVE_KEY * adaptive
-            key += BANDS_KEY * any(
-                g.curve is not None and _points(g.curve) is not g.curve.levels for _, own in page for g in own
-            )
-            studies = {group.study for _, groups in page for group in groups}
-            yield Drawing(
-                name,
-                f"Accuracy against {name}.",
-                figure,
-                key,
-                studies,
-                {groups[0].probe for _, groups in page},
-            )
+        graded = [row for row in _graded(analysis) if (row["fit"].probe != row["fit"].source) == degraded]
+        for models in pages(list(dict.fromkeys(row["name"] for row in graded)), MOST_CURVES):
+            for page in pages(list(by_task(row for row in graded if row["name"] in models).items()), 15):
+                figure, panels = grid(
+                    [task for task, _ in page], 2 if len(page) == 4 else 3, [1.2] * len(page)
+                )
+                for panel, (_, rows) in zip(panels, page):
+                    _draw_curves(panel, rows, series, cliffs)
+                shown = [row for _, rows in page for row in rows]
+                add_legend(figure, {row["name"]: series[row["name"]] for row in shown})
+                key = (
+                    DIFFICULTY_KEY
+                    + CLEAN_KEY * degraded
+                    + ADAPTIVE_KEY * any(row["adaptive"] for row in shown)
+                )
+                key += BANDS_KEY * any(row["curve"]["points"] is not row["curve"]["levels"] for row in shown)
+                key += basis_note(row["fit"] for row in shown)
+                yield drawing_of(name, f"Accuracy against {name}.", figure, key, shown)
 
 
-def _draw_series(panel: Axes, lines: Sequence[_Series]) -> None:
-    first = lines[0].curve
-    levels = sorted(first.joint_ladder(*(line.curve for line in lines)))
-    log_scale = levels[0] > 0 and _widest_gap(np.log(levels).tolist()) < _widest_gap(levels)
-    for place, line in enumerate(lines):
-        curve = line.curve
-        tallies = _points(curve)
-        room = min(0.08, 0.4 / len(levels if curve.adaptive else tallies))  # as a share of the axis
-        aside = nudge(place, len(lines)) * room
-        if log_scale:
-            moved = [level * (levels[-1] / levels[0]) ** aside for level in tallies]
-        else:
-            moved = [level + aside * (levels[-1] - levels[0]) for level in tallies]
-        points = dict(zip(moved, tallies.values()))
-        joined = curve.fit.threshold is None
-        if curve.adaptive and points:  # most levels have a call or two, whose bars would fill the panel
-            shares, sizes = zip(*((tally.accuracy, 1.5 * tally.planned) for tally in points.values()))
-            panel.scatter(moved, shares, sizes, alpha=0.6, linewidths=0, **line.look)
-        elif points:
-            draw_points(panel, points, {**line.look, "markersize": 3, "linewidth": 0.5}, joined=joined)
-        _draw_fit(panel, line)
-        if curve.clean and curve.clean.accuracy is not None:
-            panel.axhline(curve.clean.accuracy, color=line.look["color"], linewidth=0.6, alpha=0.6)
-    name = first.fit.axis
-    level_axis(panel, f"← {name}" if first.harder == "lower" else f"{name} →", levels, log_scale=log_scale)
-
-
-def _points(curve: Curve) -> dict[float, Tally]:
-    """By level. Many levels of a call or two each would fill the panel with bars, so they go in bands."""
-    levels, calls = list(curve.levels), curve.calls
-    if curve.adaptive or len(levels) <= MOST_POINTS:
-        return curve.levels
-    bands = (levels[len(levels) * at // BANDS : len(levels) * (at + 1) // BANDS] for at in range(BANDS))
-    return {
-        median(band): Tally(
-            [each for level in band for each in curve.levels[level]], calls.rules, calls.cluster
+def _draw_curves(
+    panel: Axes, rows: Sequence[Json], series: Mapping[str, Look], cliffs: Container[object]
+) -> None:
+    levels = sorted(joint_ladder([row["fit"] for row in rows]))
+    log_scale = _suits_log_scale(levels)
+    for place, row in enumerate(rows):
+        fit, look, measures, clean = (
+            row["fit"],
+            series[row["name"]],
+            row["curve"]["points"],
+            row["curve"]["clean"],
         )
-        for band in bands
-    }
+        room = min(0.08, 0.4 / len(levels if row["adaptive"] else measures))  # as a share of the axis
+        aside = nudge(place, len(rows)) * room
+        if log_scale:
+            moved = [level * (levels[-1] / levels[0]) ** aside for level in measures]
+        else:
+            moved = [level + aside * (levels[-1] - levels[0]) for level in measures]
+        if row["adaptive"] and measures:  # most levels have a call or two, whose bars would fill the panel
+            shares, sizes = zip(*((found.estimate, 1.5 * found.planned) for found in measures.values()))
+            panel.scatter(moved, shares, sizes, alpha=0.6, linewidths=0, **look)
+        elif measures:
+            points, thin = dict(zip(moved, measures.values())), {**look, "markersize": 3, "linewidth": 0.5}
+            draw_points(panel, points, thin, joined=fit.threshold is None)
+        _draw_fit(panel, fit, look["color"], (row["study"], fit.model, fit.source, fit.prompt) in cliffs)
+        if clean and clean.estimate is not None:
+            panel.axhline(clean.estimate, color=look["color"], linewidth=0.6, alpha=0.6)
+    axis = rows[0]["fit"].axis
+    _number_axis(panel, f"← {axis}" if rows[0]["harder"] == "lower" else f"{axis} →", levels)
+    floor, *others = {round(row["fit"].floor, 3) for row in rows}
+    accuracy_axis(panel, None if others else floor)
+
+
+def _number_axis(panel: Axes, name: str, rising: Sequence[float]) -> None:
+    level_axis(panel, name, rising, log_scale=_suits_log_scale(rising))
+
+
+def _suits_log_scale(rising: Sequence[float]) -> bool:
+    return rising[0] > 0 and _widest_gap([math.log(level) for level in rising]) < _widest_gap(rising)
 
 
 def _widest_gap(places: Sequence[float]) -> float:
     return float(np.diff(places).max() / np.ptp(places))
 
 
-def _draw_fit(panel: Axes, line: _Series) -> None:
+def _draw_fit(panel: Axes, fit: Threshold, colour: str, is_finding: bool) -> None:
     """A curve with no threshold is left out: it can only fall towards chance, whatever the points do."""
-    curve, fit, colour = line.curve, line.curve.fit, line.look["color"]
     if fit.threshold is None or fit.interval is None:
         return
-    style = "solid" if line.is_finding else "dashed"
-    panel.plot(curve.fit.ladder, fit.curve, color=colour, linestyle=style, linewidth=1.4)
-    low, high = fit.interval
-    ends = [min(curve.fit.ladder) if low is None else low, max(curve.fit.ladder) if high is None else high]
     panel.plot(
-        ends, [curve.fit.criterion] * 2, color=colour, linewidth=2.5, alpha=0.35, solid_capstyle="butt"
+        fit.ladder, fit.curve, color=colour, linestyle="solid" if is_finding else "dashed", linewidth=1.4
     )
+    low, high = fit.interval
+    ends = [min(fit.ladder) if low is None else low, max(fit.ladder) if high is None else high]
+    panel.plot(ends, [fit.criterion] * 2, color=colour, linewidth=2.5, alpha=0.35, solid_capstyle="butt")
     ring: Look = {"color": colour, "markerfacecolor": "white", "markersize": 5.5, "zorder": 4}
-    panel.plot([fit.threshold], [curve.fit.criterion], "o", **ring)
+    panel.plot([fit.threshold], [fit.criterion], "o", **ring)

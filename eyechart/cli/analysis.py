@@ -12,7 +12,7 @@ from eyechart import api
 from eyechart.analysis.analyse import analysis_json
 from eyechart.analysis.compare import DEFAULT_MARGIN, comparison_json
 from eyechart.analysis.output import FORMATS, write_report
-from eyechart.analysis.printout import analysis_text, comparison_text, headings, short_analysis_text
+from eyechart.analysis.printout import analysis_text, comparison_text, short_analysis_text
 from eyechart.cli.common import (
     add_code,
     add_output,
@@ -22,8 +22,10 @@ from eyechart.cli.common import (
 )
 from eyechart.cli.terminal import complain
 from eyechart.core.files import Json
-from eyechart.summary.export import study_json
+from eyechart.summary.results import study_row
 from eyechart.summary.score import Score
+from eyechart.summary.scorecard import heading
+from eyechart.summary.wording import notes
 from eyechart.text import printable
 
 GATE_FAILED = 4  # the exit status
@@ -81,7 +83,7 @@ def compare_command(args: argparse.Namespace) -> int:
         print(json.dumps(comparison_json(result), allow_nan=False))
     else:
         print(comparison_text(result))
-    return _status(result.scores) or (GATE_FAILED if result.passed is False else 0)
+    return _status(result.scores) or (GATE_FAILED if result.checks and not result.gate else 0)
 
 
 def plot_flags(parser: argparse.ArgumentParser) -> None:
@@ -119,9 +121,11 @@ def report_command(args: argparse.Namespace) -> int:
 def _print_written(scores: Sequence[Score], files: Sequence[Path], facts: Json, *, as_json: bool) -> int:
     """Text has the paths alone on standard output. Returns the exit status."""
     if as_json:
-        print(json.dumps({"files": list(map(str, files)), **facts, "studies": list(map(study_json, scores))}))
+        print(json.dumps({"files": list(map(str, files)), **facts, "studies": list(map(study_row, scores))}))
     else:
-        print(headings(scores), file=sys.stderr)
+        for score in scores:  # a failure to score is reported below
+            said = score.caveats if score.failure else notes(score)
+            print(*heading(score.name, score.study, said), sep="\n", file=sys.stderr)
         print("\n".join(printable(str(file)) for file in files))
     failures = [complain(score.failure) for score in scores if score.failure]
     return failures[0] if failures else _status(scores)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import json
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from functools import partial
 
 from eyechart import api
 from eyechart.cli.common import add_code, add_studies, named_studies, print_score, share, study_options
 from eyechart.cli.terminal import complain, progress
 from eyechart.errors import EyechartError
-from eyechart.summary.export import call_json, score_json
-from eyechart.summary.ranking import gate
-from eyechart.summary.score import Score, study_caveats
-from eyechart.summary.scorecard import call_table, heading
+from eyechart.summary.caveats import study_caveats
+from eyechart.summary.export import score_json
+from eyechart.summary.gates import gate
+from eyechart.summary.results import Results, call_row
+from eyechart.summary.score import Score
+from eyechart.summary.scorecard import call_table, heading, joint_rankings
 from eyechart.text import counted, printable
-
-MOST_MISSES = 100  # that a failed gate lists for one model
 
 
 def fetch_flags(parser: ArgumentParser) -> None:
@@ -54,11 +55,29 @@ def score_flags(parser: ArgumentParser) -> None:
     )
     about = "exit with status 4 if a model's accuracy is under X, such as 0.9"
     parser.add_argument("--min-accuracy", type=share, metavar="X", help=about)
+    about = "the same if it finds less than X of the cases with this answer; repeatable"
+    parser.add_argument("--min-recall", type=_least_recall, action="append", metavar="ANSWER=X", help=about)
+    about = "the same if it gets less than X of the way up its ladders, on average"
+    parser.add_argument("--min-reach", type=share, metavar="X", help=about)
     add_code(parser)
 
 
+def _least_recall(text: str) -> tuple[str, float]:
+    answer, _, least = text.rpartition("=")
+    if not answer:
+        raise ArgumentTypeError(
+            f"must be an answer and a share, such as yes=0.9, not '{printable(text, 40)}'"
+        )
+    return answer, share(least)
+
+
 def score_command(args: Namespace) -> int:
-    return _for_each(args, _score, apart=not (args.json or args.calls))
+    scored: list[Score] = []
+    as_text = not (args.json or args.calls)
+    status = _for_each(args, partial(_score, scored.append if as_text else lambda _: None), apart=as_text)
+    for table in joint_rankings(scored) if len(scored) > 1 else ():
+        print(f"\n{table}")
+    return status
 
 
 def _for_each(args: Namespace, act: Callable[[Namespace, api.StudyLike], int], *, apart: bool = True) -> int:
@@ -101,7 +120,7 @@ def _verify(args: Namespace, name: api.StudyLike) -> int:
     return 3 if unanswered and study.contents.stage == "journal" else 0
 
 
-def _score(args: Namespace, name: api.StudyLike) -> int:
+def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) -> int:
     study = api.open(name, **study_options(args))
     if not study.verified.calls and not args.studies:
         progress(f"{study.name} is a registration, with no calls to score")
@@ -112,11 +131,11 @@ def _score(args: Namespace, name: api.StudyLike) -> int:
     if args.calls:
         for caveat in score.caveats:
             progress(f"note: {caveat}")
-        sys.stdout.writelines(json.dumps(call_json(scored, score.rules)) + "\n" for scored in score.scored)
+        sys.stdout.writelines(json.dumps(row) + "\n" for row in Results([score]).calls())
     elif args.json:
         listed = [
             {
-                **call_json(now, score.rules),
+                **call_row(now, score.rules),
                 "registered_read": before.read,
                 "registered_outcome": before.outcome,
             }
@@ -130,19 +149,14 @@ def _score(args: Namespace, name: api.StudyLike) -> int:
             print(f"\n{counted(len(moved), 'call')} moved from the registered reading ({registered})")
         if moved:
             print(call_table(score, *zip(*moved)))
-    if args.min_accuracy is not None and score.complete:
-        return _gate(score, args.min_accuracy, progress if args.json or args.calls else print)
-    return 0 if score.complete else 3
+    keep(score)
+    return _gate(args, score) if score.complete else 3
 
 
-def _gate(score: Score, least: float, say: Callable[[str], object]) -> int:
-    status = 0
-    for model, passes, verdict in gate(score, least):
-        say(printable(f"{model}: {verdict}"))
-        if not passes:
-            missed, status = [each for each in score.fixed[model] if each.outcome != "correct"], 4
-            for line in call_table(score, missed[:MOST_MISSES]).splitlines():
-                say(line)
-            if len(missed) > MOST_MISSES:
-                say(f"and {len(missed) - MOST_MISSES:,} more; --calls lists them all")
-    return status
+def _gate(args: Namespace, score: Score) -> int:
+    if args.min_accuracy is None and args.min_reach is None and not args.min_recall:
+        return 0
+    # An answer that is given twice must reach both of its minimums.
+    found = gate(score, args.min_accuracy, dict(sorted(args.min_recall or ())), args.min_reach)
+    print(repr(found), file=sys.stderr if args.json or args.calls else sys.stdout)
+    return 0 if found else 4

@@ -13,7 +13,7 @@ from eyechart.cli.terminal import complain, progress
 from eyechart.core.files import Json
 from eyechart.errors import IncompleteError
 from eyechart.settings import add_flags, from_flags
-from eyechart.summary.export import study_json
+from eyechart.summary.results import study_row
 from eyechart.summary.score import Score
 from eyechart.summary.scorecard import heading
 from eyechart.text import counted, percent, printable, short_names, table
@@ -138,4 +138,4 @@ def _json(score: Score, tables: Sequence[PromptLabels]) -> Json:
         }
         for labels in tables
     ]
-    return {**study_json(score), "parent": score.study.registration.parent, "prompts": prompts}
+    return {**study_row(score), "parent": score.study.registration.parent, "prompts": prompts}

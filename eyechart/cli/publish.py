@@ -27,13 +27,16 @@ def publish_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--repo", required=True, metavar="ORG/NAME", help="the dataset; made if it is new")
     add("--public", action="store_true", help="make a new dataset public, not private")
+    add("--with-table", action="store_true", help="let your own table and its images go public")
     add("--with-locations", action="store_true", help="let photos that hold a GPS location go public")
     add("--on-request", action="store_true", help="have it fetched only when it is named")
     pin_flags(parser)
 
 
 def publish_command(args: Namespace) -> int:
-    flags = {key: getattr(args, key) for key in ("name", "public", "with_locations", "on_request")}
+    flags = {
+        key: getattr(args, key) for key in ("name", "public", "with_table", "with_locations", "on_request")
+    }
     pinned = api.publish(args.studies[0], args.repo, **flags, **study_options(args))
     address = shlex.quote(pinned.address.url if pinned.address else "")
     print(printable(f"published to {args.repo} ({'public' if pinned.public else 'private'})"))

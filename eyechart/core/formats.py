@@ -111,6 +111,14 @@ def _coordinates(entry: Json) -> str | None:
     return name
 
 
+def _factors(entry: Json) -> Json:
+    factors = {intern(name): level for name, level in get(entry, "factors", dict, {}).items()}
+    require(
+        all(isinstance(x, (str, int, float)) for x in factors.values()), "a factor is a list or an object"
+    )
+    return factors
+
+
 def _prompt(id_: str, entry: Json) -> Prompt:
     examples = tuple(
         Example(_parts(each), get(each, "answer", str)) for each in get(entry, "examples", list, ())
@@ -136,10 +144,7 @@ def _image(entry: Json) -> Image:
 
 def read_case(entry: Json, format_: int) -> Case:
     entry = _lifted_case(entry) if format_ == 1 else entry
-    factors = {intern(name): level for name, level in get(entry, "factors", dict, {}).items()}
-    require(
-        all(isinstance(x, (str, int, float)) for x in factors.values()), "a factor is a list or an object"
-    )
+    factors = _factors(entry)
     derived = get(entry, "derived", dict, None)
     if derived is not None:
         level = get(derived, "level", (int, float), None)
@@ -192,6 +197,7 @@ def read_plan(
             _named(protocols, each, "protocol"),
             get(each, "settings", dict),
             _coordinates(each),
+            _factors(each),
         )
         for each in get(stored, "models", list)
     )

@@ -258,6 +258,7 @@ class Model(NamedTuple):
     protocol: Protocol
     settings: Json  # all that shapes the request or the generation
     coordinates: str | None = None  # how it writes boxes and points, in place of a target's
+    factors: Mapping[str, Any] = EMPTY  # words or numbers that describe it; in no request and no key
 
 
 class Arm(NamedTuple):

@@ -17,7 +17,7 @@ from urllib.parse import quote
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST
-from eyechart.core.records import CREDIT
+from eyechart.core.records import CREDIT, Case
 from eyechart.core.verify import Study
 from eyechart.errors import EyechartError, IncompleteError, InputError
 from eyechart.hub.client import Hub
@@ -28,12 +28,14 @@ from eyechart.sources.images.metadata import images_with_location
 from eyechart.summary.markup import markdown_table, markdown_text
 from eyechart.summary.score import Score
 from eyechart.summary.scorecard import page_tables, verdict
-from eyechart.text import TextTable, counted
+from eyechart.summary.thresholds import brought
+from eyechart.text import TextTable, counted, source_text
 from eyechart.version import VERSION
 
 CARD = "README.md"
 MARK = "<!-- Written by eyechart publish. Remove this line, and it will leave the card as you edit it. -->"
 MOST_ROWS = 500
+MOST_NAMED = 20  # of the images of one table, when consent is asked for
 
 _METADATA = "---\ntags:\n- eyechart\ntask_categories:\n- visual-question-answering\nviewer: false\n---"
 _log = logging.getLogger(__name__)
@@ -44,8 +46,13 @@ class Published(NamedTuple):
     public: bool
 
 
-def publish(item: Pinnable, dataset: str, name: str, *, public: bool, locations: bool) -> Published:
-    """`public` applies to a new dataset. `locations` lets photos that say where they were taken go public."""
+def publish(
+    item: Pinnable, dataset: str, name: str, *, public: bool, locations: bool, table: bool
+) -> Published:
+    """`public` applies to a new dataset.
+
+    `table` lets a user's own cases go public, and `locations` photos that say where they were taken.
+    """
     check_dataset(dataset)
     if item.study.registration.image_files:
         raise InputError(f"{name} is another project's evidence, and is not published again")
@@ -59,6 +66,10 @@ def publish(item: Pinnable, dataset: str, name: str, *, public: bool, locations:
     public = public if visible is None else visible
     if not locations:
         _check_locations(item, dataset, public)
+    if public and not table and (listing := list(_own_cases(item.study))):
+        raise InputError(
+            f"{dataset} would be public, and with it all of this; to agree, add --with-table", listing
+        )
     with tempfile.TemporaryDirectory() as scratch:
         uploads: dict[str, Path | bytes] = {f"{name}/{file}": item.folder / file for file in item.documents}
         for archive in pack(item.study, Path(scratch)):
@@ -98,6 +109,32 @@ def _check_locations(item: Pinnable, dataset: str, public: bool) -> None:
             ],
         )
     _log.info("%s", f"{found}: keep {dataset} private, or anyone can read it")
+
+
+def _own_cases(study: Study) -> Iterator[str]:
+    """The columns and images of each source that is not a probe."""
+    registration, sent = study.registration, {image.name for image in study.images()}
+    by_source: dict[str, list[Case]] = {}
+    for case in registration.cases.values():
+        if not case.derived:
+            by_source.setdefault(case.source, []).append(case)
+    for source, cases in by_source.items():
+        if any(brought(registration, case) for case in cases):
+            columns = dict.fromkeys(column for case in cases for column in _columns(case))
+            yield f"{source_text(source)}: {counted(len(cases), 'row')}, with columns {', '.join(columns)}"
+            pictures = (image for case in cases for image in case.images if image.name in sent)
+            if images := list({image.name: image.file or image.name for image in pictures}.values()):
+                more = f" and {len(images) - MOST_NAMED:,} more" * (len(images) > MOST_NAMED)
+                yield f"{counted(len(images), 'image')}, by name: {', '.join(images[:MOST_NAMED])}{more}"
+
+
+def _columns(case: Case) -> Iterator[str]:
+    yield from ("id", "question")
+    for target in case.targets:
+        yield f"answer.{target.field}" if target.field else "answer"
+        yield from (name for name in ("options", "accepted", "checks") if getattr(target, name))
+    yield from (name for name in ("system", "cluster", "pair") if getattr(case, name))
+    yield from (*case.factors, *case.credit)
 
 
 def _cards(hub: Hub, item: Pinnable, dataset: str, name: str, present: list[str]) -> dict[str, bytes]:

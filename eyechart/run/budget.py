@@ -14,7 +14,7 @@ from eyechart.core.files import Json
 from eyechart.core.protocols import objects, text_at
 from eyechart.core.records import Call, Response
 from eyechart.run.tokens import CHARACTERS_A_TOKEN, input_tokens, most_input_tokens, most_output_tokens
-from eyechart.summary.ranking import cost
+from eyechart.summary.costs import cost
 
 LOST = "the call was lost"  # opens the error of an attempt that was sent, and whose response never came whole
 

@@ -21,7 +21,7 @@ from eyechart.run.reuse import Reuse
 from eyechart.run.state import State
 from eyechart.run.tokens import LONGEST_REPLY, input_tokens
 from eyechart.store.layouts import stored_registration
-from eyechart.summary.ranking import cost
+from eyechart.summary.costs import cost
 
 # Rules of thumb.
 REPLY_TOKENS = 50

@@ -43,7 +43,8 @@ def make_plan(registration: Registration, intent: Intent, *, resolve: bool = Tru
     @cache
     def planned(name: str, reasoning: bool) -> Model:
         model = backend_of[name].plan(name, reasoning, registration)
-        return model._replace(coordinates=intent.models[name].settings.get("coordinates"))
+        settings = intent.models[name].settings
+        return model._replace(coordinates=settings.get("coordinates"), factors=settings.get("factors", {}))
 
     selection = _selection(intent)
     cases, prompts = _selected_cases(registration, selection), _selected_prompts(registration, selection)

@@ -19,7 +19,7 @@ from eyechart.core.protocols import PROTOCOLS, at
 from eyechart.core.records import EMPTY, Model
 from eyechart.errors import InputError
 from eyechart.run.secrets import Secrets, path_tokens, public_url, url_secrets
-from eyechart.settings import OPENAI_MODELS
+from eyechart.settings import OPENAI_MODELS, PROVIDER_URLS
 from eyechart.store.writing import encode
 
 # A cap is sent unasked only where the API needs one.
@@ -76,7 +76,7 @@ class Provider(NamedTuple):
 # Anthropic, Gemini and SIE limit the base64, which is a third larger than the image.
 PROVIDERS = {
     "openai": Provider(
-        "https://api.openai.com/v1",
+        PROVIDER_URLS["openai"],
         "OPENAI_BASE_URL",
         ("OPENAI_API_KEY",),
         "openai-chat/2",
@@ -84,7 +84,7 @@ PROVIDERS = {
         account_headers={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
     ),
     "anthropic": Provider(
-        "https://api.anthropic.com",
+        PROVIDER_URLS["anthropic"],
         "ANTHROPIC_BASE_URL",
         ("ANTHROPIC_API_KEY",),
         "anthropic-messages/2",
@@ -93,7 +93,7 @@ PROVIDERS = {
         {"anthropic-workspace-id": "ANTHROPIC_WORKSPACE_ID"},
     ),
     "gemini": Provider(
-        "https://generativelanguage.googleapis.com",
+        PROVIDER_URLS["gemini"],
         "GOOGLE_GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "gemini/2",
@@ -101,7 +101,7 @@ PROVIDERS = {
         "x-goog-api-key",
     ),
     "sie": Provider(
-        "https://api.superlinked.com",
+        PROVIDER_URLS["sie"],
         "SIE_BASE_URL",
         ("SIE_API_KEY",),
         "sie/2",

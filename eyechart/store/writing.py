@@ -131,6 +131,8 @@ def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
         model = {"name": arm.model.name, "protocol": arm.model.protocol.name, "settings": arm.model.settings}
         if arm.model.coordinates:
             model["coordinates"] = arm.model.coordinates
+        if arm.model.factors:
+            model["factors"] = dict(arm.model.factors)
         if model not in models:
             models.append(model)
         entry = {

@@ -13,6 +13,7 @@ from eyechart.core.kinds import KINDS, Text
 from eyechart.core.records import Case, Target
 
 _MOST_TRIALS = 20_000  # of one candidate constant against one distinct check
+_OFTEN = 50  # cases of one question; with fewer, its commonest answer is common by luck
 _WITHOUT_AN_ANSWER = ("regex", "first_line", "labels", "code", "box", "point", "json")
 
 
@@ -67,6 +68,27 @@ def best_constant(
         hits[answer] += weight * known[trial]
     best = max(hits, key=hits.__getitem__)
     return best, hits[best] / len(cases)
+
+
+def blind_accuracy(rules: Json, cases: Sequence[Case], tried: dict[Hashable, bool]) -> float:
+    """The best to be had without looking: by chance, or by one constant answer.
+
+    Each kind of case has its own constant answer, and so has each question that is asked often.
+    """
+    asked = Counter(case.question for case in cases)
+    parts: dict[Hashable, list[Case]] = {}
+    for case in cases:
+        target, often = case.targets[0], asked[case.question] >= _OFTEN
+        parts.setdefault((target.field or target.kind, often and case.question), []).append(case)
+    total = 0.0
+    for part in parts.values():
+        if constant := best_constant(rules, part, tried):
+            share = constant[1]
+        else:  # its answers cannot be tried against each other, so only equal ones count
+            sizes = Counter(repr(case.answer) for case in part if case.targets[0].answer is not None)
+            share = max((size for size in sizes.values() if size > 1), default=0) / len(part)
+        total += len(part) * max(mean_chance(part) or 0, share)
+    return total / len(cases)
 
 
 def lures_taken(rules: Json, target: Target, read: Any) -> list[str]:

@@ -11,6 +11,7 @@ from eyechart.core.kinds import LETTERS
 from eyechart.core.records import Scored
 from eyechart.summary.intervals import interval
 from eyechart.summary.score import Score
+from eyechart.summary.tally import Tally, group_key
 
 
 class Circular(NamedTuple):
@@ -18,6 +19,22 @@ class Circular(NamedTuple):
     interval: tuple[float, float]
     positions: dict[str, float]  # the share of the read answers that each letter has
     liked: str | None  # a letter that is given more often than the rotations can explain
+
+
+def in_every_rotation(score: Score, originals: Tally) -> Tally:
+    """The calls on the cases that have rotations. Each is a miss unless every rotation is right."""
+    turns: dict[tuple[str, str, str, int], list[Scored]] = {}
+    for key in originals.by(group_key):
+        for each in score.copies.get(key, ()):
+            call = each.call
+            if call.case.derived:
+                turns.setdefault((call.case.derived.of, call.model, call.prompt, call.rep), []).append(each)
+    kept = []
+    for each in originals:
+        if own := turns.get((each.call.case.id, each.call.model, each.call.prompt, each.call.rep)):
+            worst = next((turn for turn in (each, *own) if turn.outcome != "correct"), each)
+            kept.append(each._replace(outcome=worst.outcome))
+    return originals.of(kept)
 
 
 def circular(score: Score, group: tuple[str, str, str]) -> Circular | None:

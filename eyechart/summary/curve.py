@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, product
@@ -33,11 +32,16 @@ class Fit(NamedTuple):
     curve: list[float]
 
 
-def fit_curve(counts: Sequence[Sequence[int]], floor: float, ceiling: float, effect: float = 1.0) -> Fit:
-    """`counts` are (correct, planned) for each rung. `effect` calls are worth one independent call."""
+def fit_curve(
+    counts: Sequence[Sequence[float]], floor: float, ceiling: float, effect: float = 1.0, drop: float = 0.0
+) -> Fit:
+    """`counts` are (correct, planned) for each rung. `effect` calls are worth one independent call.
+
+    The threshold is halfway between `floor` and `ceiling`, and the curve ends `drop` under the floor.
+    """
     rungs = len(counts)
     right, wrong = [c / effect for c, _ in counts], [(planned - c) / effect for c, planned in counts]
-    tables, reach = _tables(rungs, floor, ceiling), STEPS * (rungs - 1 + BEYOND)
+    tables, reach = _tables(rungs, floor, ceiling, drop), STEPS * (rungs - 1 + BEYOND)
     steps = range(-STEPS * BEYOND, reach + 1)
 
     def side(step: int, first: int, last: int, table: tuple[list[float], ...]) -> float:
@@ -65,26 +69,28 @@ def fit_curve(counts: Sequence[Sequence[int]], floor: float, ceiling: float, eff
 
 
 @lru_cache(maxsize=32)
-def _tables(rungs: int, floor: float, ceiling: float) -> list[list[tuple[list[float], ...]]]:
+def _tables(rungs: int, floor: float, ceiling: float, drop: float) -> list[list[tuple[list[float], ...]]]:
     """By lapse and slope: accuracy by distance past the threshold, its log, and the log of its complement."""
-    reach = STEPS * (rungs - 1 + BEYOND)
+    reach, bottom = STEPS * (rungs - 1 + BEYOND), floor - drop
+    halfway = 0.5 + drop / (ceiling - bottom) / 2  # as a share of the way from the bottom to the ceiling
 
     def table(lapse: float, slope: float) -> tuple[list[float], ...]:
         odds = (math.exp(-slope * distance / STEPS) for distance in range(-reach, reach + 1))
-        rising = ((1 - lapse) * each / (each + 1 - 2 * lapse) for each in odds)
-        shares = [max(floor + (ceiling - floor) * each, 0.01) for each in rising]
+        shift = max((1 - lapse) / halfway - 1, 0.02)
+        rising = ((1 - lapse) * each / (each + shift) for each in odds)
+        shares = [max(bottom + (ceiling - bottom) * each, 0.01) for each in rising]
         return shares, list(map(math.log, shares)), [math.log(1 - share) for share in shares]
 
     return [[table(lapse, slope) for slope in SLOPES] for lapse in LAPSES]
 
 
-def design_effect(counts: dict[tuple[str, int], list[int]], curve: Sequence[float]) -> float:
+def design_effect(counts: dict[tuple[str, int], list[float]], curve: Sequence[float]) -> float:
     """How much more the clusters differ from the curve than independent calls would. By cluster and rung."""
     surplus: dict[str, float] = {}
-    sizes: Counter[str] = Counter()
+    sizes: dict[str, float] = {}
     for (cluster, rung), (correct, planned) in counts.items():
         surplus[cluster] = surplus.get(cluster, 0.0) + correct - planned * curve[rung]
-        sizes[cluster] += planned
+        sizes[cluster] = sizes.get(cluster, 0) + planned
     expected = sum(planned * curve[rung] * (1 - curve[rung]) for (_, rung), (_, planned) in counts.items())
     typical = sum(size * size for size in sizes.values()) / sum(sizes.values())
     # Few clusters say little of how alike their calls are, so one that is wholly alike is counted with them.
@@ -103,12 +109,14 @@ def allowed_shares(curve: Sequence[float], beyond: str | None, half: float) -> I
             yield share - MISFIT_MARGIN, share + MISFIT_MARGIN
 
 
-def is_near(counts: Sequence[Sequence[int]], allowed: Iterator[tuple[float, float]], effect: float) -> bool:
+def is_near(counts: Sequence[Sequence[float]], allowed: Iterator[tuple[float, float]], effect: float) -> bool:
     """A test of the deviance from the allowed accuracies, by Wilson and Hilferty's form of chi-squared."""
     deviances = []
     for (correct, planned), (low, high) in zip(counts, allowed):
         if planned and (nearest := min(max(correct / planned, low), high)) != correct / planned:
             cells = (correct, nearest), (planned - correct, 1 - nearest)
-            deviances.append(2 * sum(n * math.log(n / planned / share) for n, share in cells if n) / effect)
+            deviances.append(
+                2 * sum(n * math.log(n / planned / share) for n, share in cells if n > 1e-9) / effect
+            )
     ninth = 2 / (9 * max(len(deviances), 2))
     return bool(sum(deviances) <= max(len(deviances), 2) * (1 - ninth + MISFIT_Z * math.sqrt(ninth)) ** 3)

@@ -42,7 +42,7 @@ def pair_of(case: Case) -> tuple[str, str] | None:
     return None if case.pair is None else (case.source, case.pair)
 
 
-def effective_size(counts: Collection[Sequence[int]]) -> float:
+def effective_size(counts: Collection[Sequence[float]]) -> float:
     """How many independent calls these clusters, each (correct, planned), are worth.
 
     It is the calls over Kish's design effect, as in Korn and Graubard (1998). Unlike there, the effect is
@@ -59,7 +59,7 @@ def effective_size(counts: Collection[Sequence[int]]) -> float:
     return calls / min(max(effect, 1.0), typical)
 
 
-def interval(counts: Collection[Sequence[int]]) -> tuple[float, float]:
+def interval(counts: Collection[Sequence[float]]) -> tuple[float, float]:
     """Wilson's interval with continuity correction (Newcombe 1998, method 4), on the effective size.
 
     Without the correction it covers only 86% near 0% at n = 30.

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property, lru_cache, partial
 
-from eyechart.core.files import Json, digest
 from eyechart.core.kinds import KINDS
 from eyechart.core.records import Case, Mark, Scored
 from eyechart.core.score import Scorer, can_limit_time, read_reply, score
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.rules import CURRENT, name_of, released_rules
+from eyechart.summary.baselines import blind_accuracy
+from eyechart.summary.caveats import custom_rules, study_caveats
+from eyechart.summary.classes import Classes, classes_by_source
 from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import GroupKey, Tally, group_key
@@ -34,6 +36,8 @@ class Score:
         self.study, self.code, self.reread = study, code, reread
         self.name = name or str(study.registration.folder)
         self.rules = released_rules() if reread else study.registration.rules
+        self._blind: dict[frozenset[str], float] = {}
+        self._constants_tried: dict[Hashable, bool] = {}
         self.failure: InputError | None = None
         self.adaptive = {name for name, source in study.registration.sources.items() if source.adaptive}
         if all(call.case.derived for call in study.calls):
@@ -73,6 +77,23 @@ class Score:
         return self.headline.by(lambda call: None if call.case.source in self.adaptive else call.model)
 
     @cached_property
+    def classes(self) -> dict[str, Classes]:
+        """Of each source whose answers are a few classes."""
+        return classes_by_source(self.study.registration.cases.values())
+
+    @cached_property
+    def dominated(self) -> dict[str, Classes]:
+        """Of each source in which one class dominates, so that it is measured by balanced accuracy."""
+        return {source: classes for source, classes in self.classes.items() if classes.dominated}
+
+    def blind_accuracy(self, cases: Sequence[Case]) -> float:
+        """It is kept, since every model and prompt has the same cases."""
+        ids = frozenset(case.id for case in cases)
+        if ids not in self._blind:
+            self._blind[ids] = blind_accuracy(self.rules, cases, self._constants_tried)
+        return self._blind[ids]
+
+    @cached_property
     def thresholds(self) -> list[Threshold]:
         return thresholds(self)
 
@@ -85,6 +106,11 @@ class Score:
     @property
     def complete(self) -> bool:
         return self.everything.complete
+
+    def refuse_judgment(self) -> None:
+        """In a judgment, `correct` means only that the judge gave every label."""
+        if all(case.targets[0].kind == "labels" for case in self.study.registration.cases.values()):
+            raise InputError(f"{self.name} is a judgment, which has no accuracy; use analyse-judgments")
 
     @cached_property
     def caveats(self) -> list[str]:
@@ -113,7 +139,7 @@ class Score:
         tally = f"{released.correct} of {released.planned} answers are correct"
         return [
             *study_caveats(self.study)[:-1],
-            f"{_custom_rules(self.rules)}; by the released rules {CURRENT}, {tally}",
+            f"{custom_rules(self.rules)}; by the released rules {CURRENT}, {tally}",
         ]
 
     def _scored(self) -> list[Scored]:
@@ -154,18 +180,6 @@ class Score:
                 return None
 
         return scorer
-
-
-def study_caveats(study: Study) -> list[str]:
-    """Those that are known before any reply is read."""
-    rules = study.registration.rules
-    notes = (study.registration.imported or {}).get("notes")
-    stated = [note[:1000] for note in notes[:20] if isinstance(note, str)] if isinstance(notes, list) else []
-    return [*study.caveats, *stated, *([] if name_of(rules) else [_custom_rules(rules)])]
-
-
-def _custom_rules(rules: Json) -> str:
-    return f"custom reading rules (sha256 {digest(rules)[:12]}), which are not a released set"
 
 
 def _without(failed: set[tuple[str, str]], scored: Sequence[Scored]) -> list[Scored]:

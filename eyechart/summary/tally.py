@@ -53,10 +53,14 @@ class Tally:
         for each in self.scored:
             if (value := key(each.call)) is not None:
                 parts.setdefault(value, []).append(each)
-        return {
-            value: self if len(part) == self.planned else Tally(part, self.rules, self.cluster)
-            for value, part in parts.items()
-        }
+        return {value: self if len(part) == self.planned else self.of(part) for value, part in parts.items()}
+
+    def of(self, scored: Iterable[Scored]) -> Tally:
+        """A tally of other calls of the same study."""
+        return Tally(list(scored), self.rules, self.cluster)
+
+    def only(self, keep: Callable[[Call], object]) -> Tally:
+        return self.of(each for each in self.scored if keep(each.call))
 
     def counts(self, key: Callable[[Call], Key]) -> dict[Key, list[int]]:
         """[correct, planned] for each value of `key`."""

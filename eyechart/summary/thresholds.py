@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from statistics import median_low
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from statistics import fmean, median_low
 from typing import TYPE_CHECKING, Literal, NamedTuple, Optional
 
 from eyechart.core.files import Json, digest
-from eyechart.core.records import Source
+from eyechart.core.records import Case, Registration, Source
+from eyechart.summary.classes import Classes
 from eyechart.summary.curve import allowed_shares, design_effect, fit_curve, is_near
 from eyechart.summary.following import beats_guessing, practice_of, why_not_followed
+from eyechart.summary.measure import Basis, class_weights, measure, weighted
 from eyechart.summary.tally import Tally
+from eyechart.text import TABLE_NAME
 
 if TYPE_CHECKING:
     from eyechart.summary.score import Score
@@ -23,7 +26,13 @@ FEWEST_CALLS = 16  # that can give a threshold
 LEAST_RANGE = 1 / 8  # between guessing and the accuracy on clean cases, for a threshold to mean anything
 TOO_FEW, FAILS_CLEAN = "there are too few calls to tell", "it fails the clean cases too"
 UNSTEADY = "accuracy does not fall steadily with difficulty"
-_BRIEFLY = {TOO_FEW: "too few calls", FAILS_CLEAN: "fails when clean", UNSTEADY: "no steady fall"}
+NO_ROOM = "a model that sees nothing can score almost as well as one that sees"
+_BRIEFLY = {
+    TOO_FEW: "too few calls",
+    FAILS_CLEAN: "fails when clean",
+    UNSTEADY: "no steady fall",
+    NO_ROOM: "guessing scores as well",
+}
 
 Ends = tuple[Optional[float], Optional[float]]
 Verdict = Literal["threshold", "passes_hardest", "fails_easiest", "not_followed", "no_fit", "incomplete"]
@@ -51,6 +60,7 @@ class Threshold(NamedTuple):
     version: int | None  # of the built-in probe, if the ladder is that probe's own
     custom: bool  # whether it is a user's own probe or table, or a built-in probe with options
     answer: str = "said"  # where the model's answer is taken from
+    basis: Basis = "pooled"  # "balanced" if the curve, its floor and its ceiling are of balanced accuracy
 
     @property
     def quantity(self) -> str:
@@ -114,8 +124,16 @@ def thresholds(score: Score) -> list[Threshold]:
         whole = tally if of else score.groups.get((model, name, prompt), tally)
         clean = score.groups.get((model, of, prompt)) if of else None
         if source.difficulty and (rungs := _rungs(source, with_a_level(source, whole))):
-            found.append(_threshold(model, prompt, source, whole, rungs, clean))
+            found.append(_threshold(score, source, whole, rungs, clean))
     return found
+
+
+def brought(registration: Registration, case: Case) -> bool:
+    """Whether the case is of a user's table, a dataset or an import, and not of a probe."""
+    source = registration.sources[case.source]
+    named = source.name.partition("+")[0] == TABLE_NAME
+    imported = bool(registration.imported) and not source.design
+    return named or imported or bool(source.dataset) or any(image.file for image in case.images)
 
 
 def ladder_identity(source: Source) -> Hashable:
@@ -164,8 +182,13 @@ def amount(level: float, unit: str) -> str:
 
 def with_a_level(source: Source, tally: Tally) -> Tally:
     """Without the cases that have no number as their difficulty, such as a practice or a probe's controls."""
-    kept = [each for each in tally if type(source.level(each.call.case)) in (int, float)]
-    return Tally(kept, tally.rules, tally.cluster)
+    return tally.only(lambda call: type(source.level(call.case)) in (int, float))
+
+
+def joint_ladder(fits: Sequence[Threshold]) -> list[float]:
+    """All the levels of some alike ladders, from the easiest on."""
+    first = fits[0].ladder
+    return sorted({level for fit in fits for level in fit.ladder}, reverse=first[0] > first[-1])
 
 
 def _rungs(source: Source, tally: Tally) -> list[list[float]]:
@@ -191,18 +214,23 @@ def _options(source: Source) -> Json:
 
 
 def _threshold(
-    model: str, prompt: str, source: Source, whole: Tally, rungs: list[list[float]], clean: Tally | None
+    score: Score, source: Source, whole: Tally, rungs: list[list[float]], clean: Tally | None
 ) -> Threshold:
-    tally, ladder = with_a_level(source, whole), source.ladder
+    tally, ladder, first = with_a_level(source, whole), source.ladder, whole.scored[0].call
     places = {level: place for place, rung in enumerate(rungs) for level in rung}
-    by_rung = tally.counts(lambda call: places[source.level(call.case)])
-    counts = [by_rung.get(place, [0, 0]) for place in range(len(rungs))]
+    by_rung = tally.by(lambda call: places[source.level(call.case)])
+    counts = [
+        (part.correct, part.planned) if (part := by_rung.get(at)) else (0, 0) for at in range(len(rungs))
+    ]
+    # A table may give a difficulty to one class alone, such as the width of a crack.
+    one_class = not (clean or source.adaptive or class_weights(score.dominated, tally.cases))
+    balanced = source.name in score.dominated and not one_class
     version = source.probe.get("version") if not _options(source) else None
     unfitted = Threshold(
-        model=model,
+        model=first.model,
         probe=(ladder and ladder.of) or source.name,
         source=source.name,
-        prompt=prompt,
+        prompt=first.prompt,
         difficulty=source.difficulty or "",
         unit=ladder.unit if ladder else "",
         threshold=None,
@@ -212,39 +240,96 @@ def _threshold(
         fits=False,
         levels=[(median_low(rung), correct, planned) for rung, (correct, planned) in zip(rungs, counts)],
         curve=[],
-        floor=ladder.guess[0] / ladder.guess[1] if ladder else tally.chance or 0.0,
-        ceiling=clean.accuracy_range[0] if clean else 1.0,
+        floor=_balanced_floor(score.dominated[source.name], by_rung.values())
+        if balanced
+        else _floor(score, source, tally, clean),
+        ceiling=(measure(score, clean).estimate or 0.0) if clean else 1.0,
         verdict="no_fit",
         reason=None,
         practice=practice_of(source, whole),
         version=version if type(version) is int else None,
         custom=bool(source.probe) and type(version) is not int,
+        basis="balanced" if balanced else "pooled",
     )
     if not whole.complete or (clean and not clean.complete):
         return unfitted._replace(verdict="incomplete", reason="some calls have no reply")
     if unfitted.practice and not any(wording["followed"] for wording in unfitted.practice):
         return unfitted._replace(verdict="not_followed", reason=why_not_followed(whole, "in its practice"))
-    if tally.planned < FEWEST_CALLS:
+    by_cluster: dict[tuple[str, int], list[float]] = {}
+    for place, part in by_rung.items():
+        worth = _worth_when_balanced(score, part) if balanced else {}
+        for call, outcome, _ in part:
+            weight = worth.get(call.case.id, 0) if balanced else 1
+            count = by_cluster.setdefault((tally.cluster[call.case.id], place), [0, 0])
+            count[0] += weight * (outcome == "correct")
+            count[1] += weight
+    if sum(planned for _, planned in by_cluster.values()) < FEWEST_CALLS:
         return unfitted._replace(reason=TOO_FEW)
-    by_cluster = tally.counts(lambda call: (tally.cluster[call.case.id], places[source.level(call.case)]))
-    found = _fitted(unfitted, by_cluster)
+    found = _fitted(unfitted, by_cluster, _stated_guess(source, tally))
     # Without a practice or clean cases, only the easiest rung can show that the question was followed.
     if found.verdict == "fails_easiest" and not (found.practice or clean):
-        easiest = tally.by(lambda call: places[source.level(call.case)]).get(0, tally)
-        if not beats_guessing(easiest, found.floor):
+        easiest = by_rung.get(0, tally)
+        above = (weighted(easiest, score.dominated).low or 0) > found.floor
+        if not (above if balanced else beats_guessing(easiest, found.floor)):
             reason = why_not_followed(easiest, "at the easiest level")
             return found._replace(verdict="not_followed", reason=reason)
     return found
 
 
-def _fitted(unfitted: Threshold, by_cluster: dict[tuple[str, int], list[int]]) -> Threshold:
+def _stated_guess(source: Source, tally: Tally) -> float:
+    """The accuracy of a uniform guess."""
+    if source.ladder:
+        return source.ladder.guess[0] / source.ladder.guess[1]
+    return tally.chance or 0.0
+
+
+def _balanced_floor(classes: Classes, rungs: Iterable[Tally]) -> float:
+    present = (len({classes.of(case.answer) for case in rung.cases}) for rung in rungs)
+    return fmean([1 / count for count in present if count > 1] or [1 / len(classes.names)])
+
+
+def _floor(score: Score, source: Source, tally: Tally, clean: Tally | None) -> float:
+    """What the curve falls towards: the baseline of its cases.
+
+    A probe keeps the guess that it states, unless a constant answer would get halfway from there to 100%.
+    Its answers are balanced, or go with the level as a count does, so that no constant answer is a floor.
+    """
+    guess, registration = _stated_guess(source, tally), score.study.registration
+    if not tally.planned or (source.adaptive and source.probe.get("version")):
+        return guess
+    pool = (case for case in registration.cases.values() if case.source == source.name)
+    baseline = score.blind_accuracy(clean.cases if clean else list(pool) if source.adaptive else tally.cases)
+    counts = clean or brought(registration, tally.cases[0]) or baseline >= (guess + 1) / 2
+    # Where every case has the same answer, the ladder can only ask at what level the model stops giving it.
+    return max(guess, baseline) if counts and baseline < 1 else guess
+
+
+def _worth_when_balanced(score: Score, rung: Tally) -> dict[str, float]:
+    """By case id, how many independent calls each call is worth once the rung's classes count equally.
+
+    They add up to Kish's effective size. It is empty for a rung of one class, which shows nothing.
+    """
+    weights = class_weights(score.dominated, rung.cases)
+    scale = sum(weights.values()) / (sum(weight**2 for weight in weights.values()) or 1)
+    return {case_id: scale * weight for case_id, weight in weights.items()}
+
+
+def _fitted(unfitted: Threshold, by_cluster: dict[tuple[str, int], list[float]], guess: float) -> Threshold:
     """`by_cluster` holds the correct and planned calls of each cluster on each rung."""
-    levels, counts = unfitted.ladder, [level[1:] for level in unfitted.levels]
+    levels, counts = unfitted.ladder, [[0.0, 0.0] for _ in unfitted.levels]
+    for (_, place), (correct, planned) in by_cluster.items():
+        counts[place] = [counts[place][0] + correct, counts[place][1] + planned]
     floor, last = unfitted.floor, len(levels) - 1
     top = max(unfitted.ceiling, floor + LEAST_RANGE)
-    fit = fit_curve(counts, floor, top)
+    if top > 1:
+        return unfitted._replace(reason=NO_ROOM)
+    # A model that no longer sees need not find the best blind answer, so it can fall past the baseline.
+    drop = _drop(counts, floor, top) if floor > guess or unfitted.basis == "balanced" else None
+    fit = fit_curve(counts, floor, top, 1.0, drop or 0.0)
     if (effect := design_effect(by_cluster, fit.curve)) > 1.05:  # less would move no interval
-        fit = fit_curve(counts, floor, top, effect)
+        fit = fit_curve(counts, floor, top, effect, drop or 0.0)
+    if drop is not None:  # how far it falls is no part of the curve's test
+        counts = [[max(correct, (floor - drop) * planned), planned] for correct, planned in counts]
     found = unfitted._replace(curve=[round(share, 6) for share in fit.curve])
     beyond = "easiest" if fit.middle < 0 else "hardest" if fit.middle > last else None
     if top != unfitted.ceiling:
@@ -264,6 +349,13 @@ def _fitted(unfitted: Threshold, by_cluster: dict[tuple[str, int], list[int]]) -
         fits=True,
         verdict="fails_easiest" if beyond == "easiest" else "passes_hardest" if beyond else "threshold",
     )
+
+
+def _drop(counts: Sequence[Sequence[float]], floor: float, top: float) -> float:
+    """How far under the floor the accuracy lies on the rungs well past the threshold, or on the last."""
+    start = min(math.ceil(fit_curve(counts, floor, top).middle) + 1, len(counts) - 1)
+    correct, planned = map(sum, zip(*counts[max(start, 0) :]))
+    return max(round(floor - correct / planned, 2), 0.0) if planned else 0.0
 
 
 def _level_at(levels: Sequence[float], place: float) -> float | None:

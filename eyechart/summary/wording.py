@@ -6,17 +6,25 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from eyechart.core.files import Json
 from eyechart.core.kinds import PLACE_KINDS
-from eyechart.core.records import Call, Case, Source, Target
+from eyechart.core.records import Call, Case, Target
 from eyechart.errors import InputError
+from eyechart.summary.measure import Measure
 from eyechart.summary.score import Score
-from eyechart.summary.tally import GroupKey, Tally
-from eyechart.text import TABLE_NAME, percent, printable, short_names, source_text, span, unknown
+from eyechart.summary.tally import GroupKey
+from eyechart.summary.thresholds import Threshold
+from eyechart.text import percent, printable, short_names, source_text, span, unknown
 
 SMALLEST_P = 1e-12  # below it, the approximations mean no more than "very small"
 NO_FINDINGS = "None. That does not show that there is no effect: a small study can find only large ones."
-OBSERVATIONS_NOTE = "descriptive and uncorrected; guessing is the better of chance and a constant answer"
-EQUAL_WEIGHTS = " Cases have unequal trials, and are weighted equally."
+OBSERVATIONS_NOTE = "descriptive and uncorrected; guessing is what a model that sees nothing can score"
+_BASIS_NOTES = {
+    "equal_weights": " Cases have unequal trials, and are weighted equally.",
+    "balanced": " Where over two thirds of the cases have one answer, the figure is balanced accuracy: the "
+    "mean of the accuracies on each answer.",
+}
+GUESSING_NOTE = "Guessing is what a model that sees nothing can score, by chance or with one constant answer."
 MISS_NOTE = "Each miss is counted once, and named for the answer, not the cause: a guess can take a lure."
 
 
@@ -32,21 +40,24 @@ def incomplete_text(score: Score) -> str:
     return f"incomplete: {calls.outcomes['error']:,} of {calls.planned:,} calls have no reply"
 
 
+def study_notes(studies: Iterable[Json]) -> list[str]:
+    """For a caption: each study's name and id, with every note. Studies with the same notes share a sentence.
+
+    Only a single overlong note is cut.
+    """
+    names: dict[tuple[str, ...], list[str]] = {}
+    for study in studies:
+        name = printable(study["study"], 400) + (f", id {study['id'][:12]}" if study["id"] else "")
+        names.setdefault(tuple(printable(note, 400) for note in study["notes"]), []).append(name)
+    return [
+        "; ".join((f"Study {own[0]}" if len(own) == 1 else f"Studies {' / '.join(own)}", *notes)) + "."
+        for notes, own in names.items()
+    ]
+
+
 def all_notes(scores: Sequence[Score]) -> list[str]:
     """Each note names its study if there are several."""
     return [f"{score.name}: " * (len(scores) > 1) + note for score in scores for note in notes(score)]
-
-
-def brought(source: Source, calls: Tally) -> bool:
-    """Whether the cases are a user's table, a dataset or an import, and not a probe's."""
-    first = calls.scored[0].call
-    named = source.name.partition("+")[0] == TABLE_NAME
-    imported = first.arm.model.protocol.name.startswith("import") and not source.design
-    return named or imported or bool(source.dataset) or any(image.file for image in first.case.images)
-
-
-def sources_heading(sources: Iterable[tuple[Source, Tally]]) -> str:
-    return "Cases" if any(brought(source, calls) for source, calls in sources) else "Probe"
 
 
 def task_names(keys: Iterable[GroupKey]) -> dict[tuple[str, str], str]:
@@ -86,6 +97,10 @@ def whole_name(model: str, models: Collection[str]) -> str:
     return fitting[0]
 
 
+def is_number(value: object) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and abs(value) < 1e100
+
+
 def level_text(level: object) -> str:
     if isinstance(level, bool):
         return str(level).lower()
@@ -100,9 +115,28 @@ def out_of(hits: int, calls: int) -> str:
     return f"{percent(hits / calls)} ({hits:,} of {calls:,})" if calls else "-"
 
 
-def accuracy_text(tally: Tally) -> str:
+def estimate_text(found: Measure) -> str:
     """The range that is still possible, if some calls have no reply."""
-    return percent(tally.accuracy) if tally.complete else span(tally.accuracy_range)
+    return span(found.ends) if found.state == "incomplete" else percent(found.estimate)
+
+
+def interval_text(found: Measure) -> str:
+    return span(found.ends) if found.state == "measured" else "-"
+
+
+def counts_text(found: Measure | None) -> str:
+    """With the counts that it follows from, or else with the name of its basis."""
+    if found is None or found.state != "measured":
+        return estimate_text(found) if found else "-"
+    if found.basis == "pooled":
+        return out_of(found.correct, found.planned)
+    return f"{percent(found.estimate)} ({'balanced' if found.basis == 'balanced' else 'equal weights'})"
+
+
+def basis_note(measures: Iterable[Measure | Threshold]) -> str:
+    """A sentence, after a space, for each basis among them that is not the plain one."""
+    bases = {found.basis for found in measures}
+    return "".join(note for basis, note in _BASIS_NOTES.items() if basis in bases)
 
 
 def points(difference: float) -> str:

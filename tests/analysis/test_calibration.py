@@ -32,3 +32,12 @@ def test_guessing_seldom_draws_a_finding():
 @pytest.mark.parametrize("planted", calibration.PLANTED)
 def test_what_is_planted_is_found(planted):
     assert calibration.power(planted, 120, 3)[1] == 1
+
+
+def test_balanced_intervals_cover():
+    assert calibration.balanced_coverage(23, 0.7, 0.995, 150) >= 0.93
+
+
+def test_an_unchanged_model_mostly_passes_at_the_size_that_it_is_told():
+    as_it_is, *as_told = calibration.advice_passes(0.1, 80, 60)
+    assert as_it_is < 0.3 < 0.7 <= min(as_told)

@@ -7,9 +7,10 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
+import eyechart as package
 from eyechart.analysis import figures as draw
 from eyechart.analysis.analyse import analyse
-from eyechart.analysis.canvas import model_names
+from tests.support.observers import Told, observer
 from tests.support.studies import make_score, make_study
 
 MATH = r"$\nope{ 5$ _x"
@@ -92,9 +93,13 @@ def test_a_threshold_has_its_interval_and_a_curve_without_one_is_not_drawn(tmp_p
 
 def test_a_curve_that_could_be_noise_is_dashed(tmp_path, monkeypatch):
     def reply(case, arm, rep):
-        return "yes" if case.factors["blur"] < 8 else "no"
+        return "yes" if int(case.question) < (3, 2, 2, 1, 1, 1)[case.factors["blur"]] else "no"
 
-    few = [{**case, "kind": "text"} for n, case in enumerate(CASES[:12]) if n % 4]
+    few = [
+        {**CASES[0], "kind": "text", "question": str(n), "factors": {"blur": blur}}
+        for blur in range(6)
+        for n in range(3)
+    ]
     score = make_score(tmp_path, few, reply, probes={MATH: {"difficulty": "blur"}})
     assert drawn(monkeypatch, score)["difficulty"].axes[0].lines[1].get_linestyle() == "--"
 
@@ -112,7 +117,7 @@ def test_an_incomplete_or_imported_study_is_marked_and_gets_no_single_figure(tmp
 
 def test_two_runs_of_one_model_are_told_apart(tmp_path):
     scores = [make_score(tmp_path / name, models=["hf:a/m", f"hf:{name}/n"]) for name in "xy"]
-    assert len(set(model_names(analyse(scores).groups).values())) == 4
+    assert len(set(analyse(scores).results.names.values())) == 4
 
 
 def test_the_bytes_are_the_same_twice_whatever_the_users_settings(eyechart, tmp_path):
@@ -155,3 +160,17 @@ def test_a_long_ladder_is_drawn_in_a_few_bands(tmp_path, monkeypatch):
         tmp_path, cases, lambda c, *_: str(min(c.answer, 5)), probes={"toy": {"difficulty": "count"}}
     )
     assert list(drawn(monkeypatch, score)["difficulty"].axes[0].lines[0].get_ydata()) == [1, 0.5, 0, 0, 0]
+
+
+def test_checkpoints_give_each_threshold_against_their_factor(tmp_path, monkeypatch):
+    def checkpoint(step):
+        sees = observer(step / 1000, follows="A" * bool(step))
+        model = package.load_model(sees, name=f"step-{step}", factors={"step": step})
+        study = package.run(probes=[Told()], models=[model], adaptive=True, n=48, output=tmp_path / str(step))
+        return study.score
+
+    scores = [checkpoint(step) for step in (9000, 0, 4000)]
+    line = drawn(monkeypatch, *scores)["trend"].axes[0].lines[0]
+    assert list(line.get_xdata()) == [0, 4000, 9000]
+    thresholds = [score.thresholds[0].threshold or float("nan") for score in (*scores[1:], scores[0])]
+    assert list(line.get_ydata()) == pytest.approx(thresholds, abs=0.06, nan_ok=True)

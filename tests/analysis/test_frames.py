@@ -71,16 +71,16 @@ def test_the_summary_has_the_groups_of_score_json(swept):
 
 
 def test_a_threshold_off_either_end_says_which(swept):
-    table = thresholds_frame(analyse([swept]))
+    table = thresholds_frame([swept])
     assert " ".join(table) == "model probe prompt difficulty threshold interval calls beyond verdict"
     assert list(table.beyond.fillna("")) == ["hardest", "", "easiest"]
     assert list(table.threshold.fillna(0)) == pytest.approx([0, 4.5, 0], abs=0.01)
     assert list(table.calls) == [60] * 3
 
 
-@pytest.mark.parametrize("table", [thresholds_frame, findings_frame])
+@pytest.mark.parametrize("table", [thresholds_frame, lambda scores: findings_frame(analyse(scores))])
 def test_an_empty_table_has_its_columns_and_types(swept, tmp_path, table):
-    empty, full = table(analyse([make_score(tmp_path)])), table(analyse([swept]))
+    empty, full = table([make_score(tmp_path)]), table([swept])
     assert (empty.empty, full.empty) == (True, False)
     assert empty.dtypes.equals(full.dtypes)
     assert empty.attrs["caveats"]

@@ -14,7 +14,6 @@ from eyechart.analysis.overview import overviews
 from eyechart.analysis.sections import sections
 from eyechart.analysis.threshold_figures import cards, difficulty_curves
 from eyechart.core.records import Derived, Ladder
-from eyechart.errors import InputError
 from eyechart.summary.wording import fitted_text
 from tests.support.studies import make_score
 
@@ -37,7 +36,11 @@ def words(drawing):
 
 def test_an_adaptive_source_has_thresholds_and_no_accuracy(exam):
     analysis = analyse([exam])
-    assert [table.title for table in sections(analysis)] == ["Thresholds", "Accuracy by level: touching"]
+    assert [table.title for table in sections(analysis)] == [
+        "Thresholds",
+        "Each model against each other one",
+        "Accuracy by level: touching",
+    ]
     assert {finding.kind for finding in analysis.findings} == {"cliff", "model"}
     assert not any(
         " is right in " in each or " scores " in each
@@ -67,8 +70,6 @@ def test_adaptive_runs_are_compared_by_their_thresholds(exam):
     assert (result["accuracy_a"], result["difference"], result["calls"]) == (None, None, [])
     assert [each["better"] for each in result["thresholds"]] == ["B"]
     assert [each.better for each in compare([exam, exam]).thresholds] == [None] * 3
-    with pytest.raises(InputError, match="without --adaptive"):
-        compare([exam, exam], fail_if_worse=True)
 
 
 def test_of_two_models_that_follow_no_question_neither_sees_furthest():
@@ -102,9 +103,10 @@ def test_a_degradation_is_held_against_the_clean_accuracy(tmp_path):
     blurred = {"difficulty": "blur", "ladder": Ladder([1, 2, 4, 8, 16], "px", of="toy")}
     analysis = analyse([make_score(tmp_path, clean + copies, reply, probes={"toy+blur": blurred})])
     (cliff,) = (finding for finding in analysis.findings if finding.kind == "cliff")
-    assert "toy+blur: falls under 30% at blur 5." in cliff.text
+    assert "toy+blur: falls under 32% at blur 5." in cliff.text
     tables = {table.title: table.rows for table in sections(analysis)}
     assert [row[0] for row in tables["Accuracy"]] == ["toy"]
     assert tables["Accuracy by level: toy+blur"][0] == ("clean", "60.0% (12 of 20)")
     (drawing,) = difficulty_curves(analysis)
-    assert (drawing.name, list(drawing.figure.axes[0].lines[-1].get_ydata())) == ("degradation", [0.6, 0.6])
+    assert (drawing.name, list(drawing.figure.axes[0].lines[-2].get_ydata())) == ("degradation", [0.6, 0.6])
+    assert list(drawing.figure.axes[0].lines[-1].get_ydata()) == [0.05, 0.05]  # the baseline

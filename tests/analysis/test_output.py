@@ -256,4 +256,7 @@ def test_a_paper_s_table_says_so_when_an_adaptive_study_has_no_threshold(eyechar
     study = seal("s")
     assert eyechart("report", "s", "-o", name).status == 3
     text = (tmp_path / name).read_text()
-    assert all(part in text for part in ("No threshold could be measured", study.id[:12], " 15 "))
+    assert all(
+        part in text
+        for part in ("No threshold could be measured", study.id[:12], "8 of 9 calls have no reply")
+    )

@@ -102,11 +102,11 @@ def test_the_answer_comes_first_then_the_evidence(page):
     assert "verified, unpinned" in html
 
 
-def test_it_holds_no_path_or_server_of_this_machine(page):
+def test_it_holds_no_path_of_this_machine_and_of_a_server_only_the_host(page):
     html = page.read_text("utf-8")
     assert "étude 1" in html
     assert page.parent.parent.name not in html
-    assert "127.0.0.1" not in html
+    assert "asked at 127.0.0.1," in html and "127.0.0.1/" not in html
 
 
 def test_the_same_study_gives_the_same_bytes_wherever_it_lies(eyechart, page, tmp_path):

@@ -166,8 +166,9 @@ def test_the_vlm_perception_figures_are_reproduced(eyechart, shared_data):
     assert [tuple(cells.values()) for cells in design["cells"]] == [(2, 469), (3, 2062), (4, 469)]
     assert (both(design), both(sonnet["foreground"])) == ([57.0, 52.5], [66.4, 50.0])
     assert (sonnet["cot"]["outcomes"]["correct"], sonnet["cot"]["planned"]) == (190, 360)
-    (group,) = (g for g in api.analyse("s", models=["claude-sonnet-4-6"]).groups if g.prompt == "foreground")
-    assert (group.accuracy.share, group.standing) == (pytest.approx(0.5), "guessing")  # as it is drawn
+    rows = api.analyse("s", models=["claude-sonnet-4-6"]).rows
+    (found,) = (row["measure"] for row in rows if row["prompt"] == "foreground")
+    assert (found.estimate, found.beats_baseline) == (pytest.approx(0.5), False)  # as it is drawn
     # Its 66.4% comes from unequal trials alone, and is not to be told as better than chance.
     assert any(
         text.startswith("claude-sonnet-4-6 is not") and "any probe" in text for text in result["observations"]

@@ -155,7 +155,8 @@ def test_the_gate_lists_what_broke_and_says_when_it_cannot_tell(eyechart, compar
     assert eyechart("compare", "b", "a", "--fail-if-worse", "0").status == 0
     gate = compared("a", "b", "--fail-if-worse")["gate"]
     assert (gate["passed"], gate["models"][0]["result"], len(gate["broke"])) == (False, "worse", 8)
-    assert [api.compare("a", "b", fail_if_worse=margin).passed for margin in (None, True, 0.4)] == [
+    make_study(tmp_path / "c", CASES, lambda case, *_: str(case.answer + (int(case.id[5:]) < 8)))
+    assert [api.compare("a", "c", fail_if_worse=margin).passed for margin in (None, True, 0.4)] == [
         None,
         False,
         True,

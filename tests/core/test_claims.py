@@ -19,7 +19,8 @@ from tests.support.studies import make_study
 from tests.support.tampering import edit_calls, edit_inputs, mend_call_digests, mend_manifest, study_id
 
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
-CHAT = Model("openai:chat", PROTOCOLS["openai-chat/2"], {"url": "http://h/v1/chat/completions", "fields": {}})
+OWN_URL = "https://api.openai.com/v1/chat/completions"  # only ever written into a study
+CHAT = Model("openai:chat", PROTOCOLS["openai-chat/2"], {"url": OWN_URL, "fields": {}})
 COUNTS = [{"kind": "count", "answer": number, "question": f"Count #{number}"} for number in range(6)]
 
 

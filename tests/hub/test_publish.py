@@ -9,11 +9,12 @@ from PIL import ExifTags, Image
 
 from eyechart.core import records
 from eyechart.hub import fetch as archives
+from eyechart.hub.pins import PinsFile
 from eyechart.store.layouts import verify_folder as verify
 from eyechart.store.writing import write_image, write_registration
 from tests.support.caption_vqa import make_caption_vqa
 from tests.support.hub import TOKEN, Answer, Repo
-from tests.support.studies import THREE_CASES, make_registration, make_study
+from tests.support.studies import THREE_CASES, make_registration, make_study, tiny_png
 
 pytestmark = pytest.mark.usefixtures("hub")
 TO = ("--repo", "org/data")
@@ -179,3 +180,19 @@ def test_images_of_any_number_and_size_are_fetched_in_under_50_requests(eyechart
     assert eyechart("fetch").status == 0
     assert len(list(Path("evidence/s/inputs/images").iterdir())) == 120
     assert archives.MOST_ARCHIVES < len(hub.seen) < 50
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_users_table_goes_public_only_with_their_consent(eyechart, hub, exists):
+    Path("patient-7.png").write_bytes(tiny_png(1))
+    Path("t.csv").write_text("image,question,answer,ward\npatient-7.png,Rash?,yes,B2\n")
+    eyechart("register", "--cases", "t.csv", "-o", "s")
+    assert eyechart("publish", "s", "--repo", "org/closed", "--manifest", "other.json").status == 0
+    if exists:
+        make_study(Path("probe"))
+        assert eyechart("publish", "probe", *TO, "--public").status == 0
+    words = ("publish", "s", *TO, *["--public"] * (not exists))
+    status, _, err = eyechart(*words)
+    assert (status, "ward" in err, "patient-7.png" in err) == (2, True, True)
+    assert eyechart("verify", "s", "--offline").status == 0 and "s" not in PinsFile().entries
+    assert eyechart(*words, "--with-table").status == 0

@@ -17,7 +17,7 @@ from eyechart.run.models import load_model
 from eyechart.run.record import seal_run
 from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import verify_folder
-from eyechart.summary.ranking import ranking
+from eyechart.summary.results import Results
 from eyechart.summary.score import Score
 from tests.run.test_crashes import DEFAULT_SIGNALS, finish, posix_only, start
 from tests.support.batches import UNMADE, BatchService
@@ -90,7 +90,7 @@ def test_the_evidence_is_that_of_single_calls_at_half_the_cost(tmp_path, server,
     assert not service.outputs or name == "anthropic:m"  # whose results are no files
     assert {(call.batch, call.duration_ms) for call in study.calls} == {(*service.jobs, None)}
     assert "6 of the calls were sent in batches, and so have no latency" in study.caveats
-    assert [ranking(Score(each))[0].cost for each in (single, study)] == pytest.approx([0.6, 0.3])
+    assert [Results([Score(each)]).models[0]["cost"] for each in (single, study)] == pytest.approx([0.6, 0.3])
     record(
         counting(tmp_path / "a", 8),
         batched(server, name, **settings),

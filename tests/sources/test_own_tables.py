@@ -55,7 +55,9 @@ def test_python_ranks_the_models_and_holds_them_to_a_minimum(table):
     cases = table("question,answer", ["A?,x", "B?,x", "C?,x", "D?,y"])
     study = package.run(cases=cases, models=models, output="s")
     assert study.ranking()[["model", "accuracy"]].values.tolist() == [["python:x", 0.75], ["python:y", 0.25]]
-    assert (study.reaches(0.25), study.reaches(0.3)) == (True, False)
+    assert study.reaches(0.25) is False  # each gives one answer, whatever it is asked
+    seeing = package.run(cases=cases, models=[lambda image, prompt: "xy"[prompt == "D?"]], output="t")
+    assert seeing.reaches(0.9) is True
     with pytest.raises(InputError, match="from 0 to 1"):
         study.reaches(90)
 

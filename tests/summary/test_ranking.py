@@ -7,14 +7,24 @@ import pytest
 from benchmarks.calibration import guess, sees_to, simulate
 from eyechart.core.records import Derived, Target
 from eyechart.summary.circular import circular
+from eyechart.summary.costs import cost
 from eyechart.summary.export import score_json
-from eyechart.summary.ranking import cost, ranking
+from eyechart.summary.results import Results
 from eyechart.summary.scorecard import scorecard
 from tests.support.studies import make_score, make_study
 
 
+def ranked(*scores):
+    (ranking,) = Results(scores).rankings
+    return ranking.rows
+
+
 def test_a_gate_lists_the_misses_and_says_when_the_study_is_too_small(eyechart):
-    make_study(Path("s"), [{"kind": "count", "answer": 1 + (n == 3)} for n in range(50)], lambda *_: "1")
+    make_study(
+        Path("s"),
+        [{"kind": "count", "answer": n} for n in range(50)],
+        lambda case, *_: str(case.answer + (case.answer == 3)),
+    )
     failed = eyechart("score", "s", "--min-accuracy", "99%")
     assert failed.status == 4 and "case-3" in failed.out and "too small to tell" in failed.out
     passed = eyechart("score", "s", "--min-accuracy", "0.5", "--json")
@@ -67,7 +77,7 @@ def test_the_best_model_comes_first(eyechart):
 
 def test_an_adaptive_study_is_ranked_by_reach():
     score = simulate(Random(0), [guess, sees_to(0.9), sees_to(14)], ["touching"], 128, adaptive=True)
-    assert [each.model[-1] for each in ranking(score)] == ["1", "2", "0"]
+    assert [row["model"][-1] for row in ranked(score)] == ["1", "2", "0"]
     dim, keen, middling = (model["reach"] for model in score_json(score)["models"])
     assert dim is None and 0 < middling < keen < 1
     printed = "\n".join(scorecard(score))
@@ -90,7 +100,7 @@ def test_unequal_trials_are_ranked_with_equal_weights(tmp_path):
     score.scored = repeated + [each for each in score.scored if each.call.case.source == "once"]
     assert [model["accuracy"] for model in score_json(score)["models"]] == [5 / 7, 2 / 7]
     assert [model["equal_weight_accuracy"] for model in score_json(score)["models"]] == [1 / 3, 2 / 3]
-    assert [(each.model, each.accuracy.share) for each in ranking(score)] == [
+    assert [(row["model"], row["measure"].estimate) for row in ranked(score)] == [
         ("python:once", 2 / 3),
         ("python:often", 1 / 3),
     ]

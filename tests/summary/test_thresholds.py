@@ -14,7 +14,8 @@ def threshold(folder, accuracy, levels=LEVELS, each=20, harder="higher", **regis
     cases = [
         {
             "kind": "count",
-            "answer": int(at < round(each * accuracy(level))),
+            "answer": 1000 * level + at,
+            "question": str(1000 * level + at if at < round(each * accuracy(level)) else 999_999),
             "image": None,
             "factors": {"x": level},
         }
@@ -22,7 +23,9 @@ def threshold(folder, accuracy, levels=LEVELS, each=20, harder="higher", **regis
         for at in range(each)
     ]
     probes = {"toy": {"difficulty": "x", "harder": harder}}
-    (found,) = make_score(folder, cases, lambda *_: "1", probes=probes, **registered).thresholds
+    (found,) = make_score(
+        folder, cases, lambda case, *_: case.question, probes=probes, **registered
+    ).thresholds
     return found
 
 

@@ -1,0 +1,224 @@
+"""The gate of `compare --fail-if-worse`: whether each model of a new run has held up against the old one.
+
+Each model and prompt is held against one of the old run at a time, so that no gain can hide a loss.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from eyechart.analysis.inference import Difference, by_case, difference, holm
+from eyechart.analysis.pairing import Key, disagreements
+from eyechart.analysis.results import ALPHA
+from eyechart.core.files import Json
+from eyechart.core.records import Call, Scored
+from eyechart.summary.circular import in_every_rotation
+from eyechart.summary.intervals import Z_POWER, Z
+from eyechart.summary.ranking import Entry
+from eyechart.summary.reach import lead, never_began, shared_reaches, threshold_lead
+from eyechart.summary.tally import Tally, group_key
+from eyechart.summary.thresholds import threshold_text
+from eyechart.summary.wording import could_reverse, points, quoted
+from eyechart.text import counted, percent, short_names, source_text
+
+RESULTS = ("incomplete", "worse", "not checked", "too small to tell", "passed")  # the gravest first
+FEWEST_FOUND = 3  # cases of a class, for finding none of them any more to count as its loss
+_Found = tuple[str, str]  # one of RESULTS, and a sentence whose subject is "it"
+
+
+class Held(NamedTuple):
+    """One model and prompt of the new run, against one of the old."""
+
+    model: str
+    result: str
+    text: str
+    gap: Difference | None  # in accuracy, the old less the new
+    broke: list[tuple[Scored, Scored]]
+    needs: Json | None = None  # {cases, reps}, if the study is too small to tell
+
+
+def hold(olds: Sequence[Entry], news: Sequence[Entry], case_of: Key, margin: float) -> Iterator[Held]:
+    """`case_of` gives calls of the two runs one value if they ask the same case."""
+    names = short_names(entry.model for entry in (*olds, *news))
+
+    def name(entry: Entry, among: Sequence[Entry]) -> str:
+        several = sum(other.model == entry.model for other in among) > 1
+        return names[entry.model] + f", prompt {entry.prompt}" * several
+
+    for new in news:
+        counterparts = _counterparts(new, olds, news)
+        for old in counterparts:
+            label = name(new, news) + f" (against {name(old, olds)})" * (len(counterparts) > 1)
+            yield _held(label, old, new, case_of, margin)
+
+
+def _counterparts(new: Entry, olds: Sequence[Entry], news: Sequence[Entry]) -> Sequence[Entry]:
+    """Itself, or else each model that the new run no longer has, or else each model. Prompts go likewise."""
+    for role in ("model", "prompt"):
+        kept = {getattr(entry, role) for entry in news}
+        same = [old for old in olds if getattr(old, role) == getattr(new, role)]
+        olds = same or [old for old in olds if getattr(old, role) not in kept] or olds
+    return olds
+
+
+def _held(label: str, old: Entry, new: Entry, case_of: Key, margin: float) -> Held:
+    if not all(each.reply is not None or each.given_up for entry in (old, new) for each in _calls(entry)):
+        return Held(label, "incomplete", f"{label}: some calls have no reply, so nothing is shown.", None, [])
+    asked = {case_of(each.call) for each in new.tally if new.fixed}
+    before = old.tally.only(lambda call: old.fixed and case_of(call) in asked)
+    gap = difference(by_case(before, case_of), by_case(new.tally, case_of))
+    found = [*_same_replies(old, new), *_missing_cases(old, before), *_ladders(old, new, margin)]
+    reps = min(each.call.arm.reps for each in (*before, *new.tally))
+    if gap:
+        found += [_within("accuracy", gap, margin, reps), *_lost_classes(old, before, new, case_of, margin)]
+        found += _rotations(in_every_rotation(old.score, before), new, case_of, margin, reps)
+    found = found or [("not checked", "It has no case and no threshold in common with side A.")]
+    found.sort(key=lambda each: RESULTS.index(each[0]))
+    result = found[0][0]
+    verdict = {
+        "passed": "passes",
+        "too small to tell": "does not pass",
+        "not checked": "could not be checked",
+    }
+    # What passed beside a check that could not be made would read as if the model had held up.
+    said = (text for each, text in found if each != "passed" or result == "passed")
+    differing = disagreements(before, new.tally, case_of)
+    broke = [(a, b) for a, b in differing if a.outcome == "correct" != b.outcome]
+    too_small = gap and gap.interval[0] <= 0 < margin < gap.interval[1]
+    needs = dict(zip(("cases", "reps"), needed(gap, margin, reps))) if gap and too_small else None
+    text = f"{label} {verdict.get(result, 'is worse')}. {' '.join(said)}"
+    return Held(label, result, text, gap, broke, needs)
+
+
+def _calls(entry: Entry) -> Iterator[Call]:
+    """With its copies, and without its controls."""
+    own = (each.call for each in entry.score.models[entry.model])
+    return (call for call in own if not call.case.control and group_key(call) in entry.groups)
+
+
+def _same_replies(old: Entry, new: Entry) -> Iterator[_Found]:
+    """A reply that was taken from the other side, or that both took from a third study, shows no change."""
+
+    def origins(entry: Entry) -> list[tuple[str | None, Call]]:
+        return [
+            ((call.origin or "").partition(",")[0] or entry.score.study.id, call) for call in _calls(entry)
+        ]
+
+    before, after = origins(old), origins(new)
+    if old.score.study.id == new.score.study.id:
+        return
+    common = ({origin for origin, _ in before} & {origin for origin, _ in after}) - {None}
+    replies = {(origin, call.key) for origin, call in before if origin in common}
+    if same := sum((origin, call.key) in replies for origin, call in after if origin in common):
+        text = f"{same:,} of its {len(after):,} replies were not asked anew, and are the very ones of side A."
+        yield "not checked", f"{text} Run it again without `reuse`, in the flags and in the study file."
+
+
+def _missing_cases(old: Entry, paired: Tally) -> Iterator[_Found]:
+    asked = {case.id for case in paired.cases}
+    if old.fixed and (missing := [case.id for case in old.tally.cases if case.id not in asked]):
+        named = ", ".join(missing[:5]) + ", ..." * (len(missing) > 5)
+        text = f"It was not asked {len(missing):,} of side A's {len(old.tally.cases):,} cases with the same "
+        yield "not checked", f"{text}image, question and answer ({named}). Ask both sides the same cases."
+
+
+def _changed(loss: float, interval: tuple[float, float]) -> str:
+    low, high = interval
+    return f"changed by {points(-loss)} points (95% interval {points(-high)} to {points(-low)})"
+
+
+def _within(what: str, gap: Difference, margin: float, reps: int) -> _Found:
+    low, high = gap.interval
+    change = f"Its {what} {_changed(gap.difference, gap.interval)}"
+    allowed = f"{100 * margin:g} points"
+    if high <= margin:
+        return "passed", f"{change}, so it is no more than {allowed} worse."
+    unread = could_reverse(gap.difference, gap.unread, "its replies")
+    if low > 0:
+        return "worse", f"{change}{unread}."
+    text = f"{change} on {counted(len(gap.clusters), 'independent case')}{unread}."
+    text += f" The study is too small to tell whether that is within {allowed}."
+    if margin:
+        cases, more_reps = needed(gap, margin, reps)
+        text += f" It takes {cases:,} independent cases"
+        text += f", or these with {more_reps:,} reps on both sides," if more_reps else ""
+        text += " for an unchanged model whose replies vary as these do to pass about four times in five."
+    return "too small to tell", text
+
+
+def needed(gap: Difference, margin: float, reps: int) -> tuple[int, int | None]:
+    """The clusters at which an unchanged model passes four times in five; or the reps, where those can do it.
+
+    It takes all the differences between the two runs for noise, which more reps average away.
+    """
+    clusters, cases = len(gap.clusters), math.fsum(size for _, size in gap.clusters)
+    variance = clusters * math.fsum(total**2 for total, _ in gap.clusters) / cases**2
+    for_noise = (Z + Z_POWER) ** 2 * variance / margin**2
+    # With no difference at all, the interval ends where (1 - margin) ** clusters is 2.5%.
+    least = math.log(ALPHA / 2) / math.log1p(-margin)
+    enough = max(math.ceil(for_noise + least), clusters + 1)
+    if clusters < least or not variance:
+        return enough, None
+    return enough, max(math.ceil(reps * for_noise / (clusters - 2 * least / 3)), reps + 1)
+
+
+def _rotations(before: Tally, new: Entry, case_of: Key, margin: float, reps: int) -> Iterator[_Found]:
+    after = by_case(in_every_rotation(new.score, new.tally), case_of)
+    if gap := difference(by_case(before, case_of), after):
+        yield _within("share right in every rotation", gap, margin, reps)
+    elif before.planned:
+        yield "not checked", "It was not asked the rotations of the options that side A was."
+
+
+def _lost_classes(old: Entry, before: Tally, new: Entry, case_of: Key, margin: float) -> Iterator[_Found]:
+    """A rare class can be lost while the accuracy hardly moves."""
+
+    def class_of(call: Call) -> tuple[str, Hashable] | None:
+        classes = old.score.classes.get(call.case.source)
+        return classes and (call.case.source, classes.of(call.case.answer))
+
+    after = by_case(new.tally, case_of)
+    gaps = {
+        key: gap
+        for key, part in before.by(class_of).items()
+        if (gap := difference(by_case(part, case_of), after))
+    }
+    for ((source, key), gap), p in zip(gaps.items(), holm([gap.p for gap in gaps.values()])):
+        # A class can have too few cases for any test to show its loss.
+        gone = source in old.score.dominated and not gap.accuracy_b and gap.a_better >= FEWEST_FOUND
+        if gap.difference > margin and (p <= ALPHA or gone):
+            answer = quoted(old.score.classes[source].names[str(key)])
+            fell = f"fell from {percent(gap.accuracy_a)} to {percent(gap.accuracy_b)}"
+            yield (
+                "worse",
+                f"In {source_text(source)}, its recall of {answer} {fell} on {counted(gap.cases, 'case')}.",
+            )
+
+
+def _ladders(old: Entry, new: Entry, margin: float) -> Iterator[_Found]:
+    """A ladder's interval is wider than any useful margin, so a loss on ladders must be shown."""
+    measured = {key: fit for key, fit in old.ladders.items() if fit.reach is not None}
+    both = {key: (fit, new.ladders[key]) for key, fit in measured.items() if key in new.ladders}
+    leads = {key: gap for key, fits in both.items() if (gap := threshold_lead(*fits))}
+    adjusted = dict(zip(leads, holm([gap.p for gap in leads.values()])))
+    for key, was in measured.items():
+        name = source_text(was.source)
+        if key not in both:
+            yield "not checked", f"It was not asked side A's ladder of {name}."
+            continue
+        now = both[key][1]
+        change = f'On {name}, its result went from "{threshold_text(was)}" to "{threshold_text(now)}".'
+        if key in leads and adjusted[key] <= ALPHA and leads[key].share > margin:
+            yield "worse", change
+        elif key not in leads and was.verdict != "fails_easiest":
+            yield "worse" if never_began(now) else "not checked", change
+    (first, second), shared = shared_reaches([{key: both[key][side] for key in leads} for side in (0, 1)])
+    if first and second:
+        gap = lead(first, second)
+        text = f"On {counted(shared, 'ladder')}, its reach {_changed(gap.share, gap.interval)}"
+        worse = gap.p <= ALPHA and gap.share > margin
+        yield (
+            ("worse", f"{text}.") if worse else ("passed", f"{text}, and no loss beyond the margin is shown.")
+        )

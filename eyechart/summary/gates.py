@@ -1,0 +1,164 @@
+"""The gates of `score`, and what every gate gives.
+
+A gate checks each model with each prompt by itself, and fails where it cannot make a check.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from eyechart.core.files import Json
+from eyechart.core.records import EMPTY, Scored
+from eyechart.errors import InputError
+from eyechart.summary.circular import in_every_rotation
+from eyechart.summary.classes import answer_key
+from eyechart.summary.measure import Measure, weighted
+from eyechart.summary.ranking import Entry
+from eyechart.summary.reach import shared_reaches
+from eyechart.summary.results import Results
+from eyechart.summary.score import Score
+from eyechart.summary.scorecard import call_table
+from eyechart.summary.wording import incomplete_text, quoted
+from eyechart.text import percent, printable, source_text, span, unknown
+
+MOST_MISSES = 100  # that a failed check lists
+_log = logging.getLogger(__name__)
+
+
+class Check(NamedTuple):
+    model: str
+    result: str  # passed, failed, worse, too small to tell, not checked or incomplete
+    text: str  # whole sentences, which name the model
+    cases: str = ""  # a table of the calls behind a failure
+
+
+class Gate:
+    """It is true if every check passed. It shows itself as its checks, with the cases that broke."""
+
+    def __init__(self, checks: Sequence[Check]) -> None:
+        self.checks = tuple(checks)
+        self.passed = bool(checks) and all(check.result == "passed" for check in checks)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, (part for c in self.checks for part in (printable(c.text), c.cases))))
+
+    def logged(self) -> bool:
+        """Whether it passed. If it did not, the logger `eyechart` is told why, since False cannot say."""
+        for line in () if self.passed else repr(self).splitlines():
+            _log.warning("%s", line)
+        return self.passed
+
+
+def gate(
+    score: Score,
+    min_accuracy: float | None = None,
+    min_recall: Mapping[str, float] = EMPTY,
+    min_reach: float | None = None,
+) -> Gate:
+    """Raises InputError for a minimum that the study can have no figure for."""
+    _require_usable(score, min_accuracy, min_recall, min_reach)
+    if not score.complete:
+        return Gate([Check("", "incomplete", incomplete_text(score))])
+    (ranking,) = Results([score]).rankings
+    checks = []
+    for row, entry in zip(ranking.rows, ranking.entries):
+        name = row["model"] + row["label"].removeprefix(row["name"])
+        found = [] if min_accuracy is None else list(_accuracy(row, entry, min_accuracy))
+        found += (each for answer, least in min_recall.items() for each in _recall(entry, answer, least))
+        found += [] if min_reach is None else [_reach(entry, min_reach)]
+        for passes, text, calls in found:
+            missed = [] if passes else [each for each in calls if each.outcome != "correct"]
+            cases = call_table(score, missed[:MOST_MISSES]) if missed else ""
+            if len(missed) > MOST_MISSES:
+                cases += f"\nand {len(missed) - MOST_MISSES:,} more; score --calls lists them all"
+            checks.append(Check(entry.model, "passed" if passes else "failed", f"{name}: {text}", cases))
+    return Gate(checks)
+
+
+_Found = tuple[bool, str, Sequence[Scored]]  # whether it passes, why, and the calls that it is of
+
+
+def _require_usable(
+    score: Score, min_accuracy: float | None, min_recall: Mapping[str, float], min_reach: float | None
+) -> None:
+    minimums = [least for least in (min_accuracy, *min_recall.values(), min_reach) if least is not None]
+    if not minimums or None in min_recall.values():
+        raise InputError("a gate needs a minimum: of accuracy, of recall or of reach")
+    for least in minimums:
+        if not isinstance(least, (int, float)) or not 0 <= least <= 1:
+            raise InputError(f"a minimum must be from 0 to 1, such as 0.9, not {least!r}")
+    score.refuse_judgment()
+    if not score.fixed and (min_accuracy is not None or min_recall):
+        raise InputError(
+            f"{score.name} is adaptive, so it has thresholds and no accuracy to hold to a minimum; "
+            "use --min-reach, or compare --fail-if-worse"
+        )
+    cases = (case for tally in score.fixed.values() for case in tally.cases if min_recall)
+    answers = dict.fromkeys(answer_key(case.answer) for case in cases)
+    for answer in min_recall:
+        if answer_key(answer) not in answers:
+            raise InputError(f"{score.name}: {unknown('answer', str(answer), filter(None, answers))}")
+
+
+def _held(what: str, found: Measure, least: float) -> tuple[bool, str]:
+    passes = (found.estimate or 0) >= least
+    verb = "reaches" if passes else "is under"
+    text = f"{what}{percent(found.estimate)} {verb} the minimum of {percent(least)}"
+    if found.ends and found.ends[0] < least < found.ends[1]:
+        text += f"; the study is too small to tell: the 95% interval is {span(found.ends)}"
+    return passes, text
+
+
+def _accuracy(row: Json, entry: Entry, least: float) -> Iterator[_Found]:
+    """Each accuracy that is shown for the entry must reach the minimum, and it must beat guessing."""
+    found: Measure = row["measure"]
+    if found.estimate is None:
+        yield False, "it was asked no source with a fixed design, so it has no accuracy", ()
+        return
+    calls = entry.tally.scored
+    passes, text = _held("its balanced accuracy of " * (found.basis == "balanced"), found, least)
+    # No replies can beat a baseline of 100%, and none can do more to beat a lower one than all be right.
+    follows = found.beats_baseline or found.estimate == 1 or found.baseline == 1
+    if passes and not follows:
+        text = (
+            f"its replies are not shown to follow the truth: it scores {percent(found.estimate)} "
+            f"({span(found.ends)}), and a model that sees nothing can score {percent(found.baseline)}"
+        )
+    if reused := sum(each.call.origin is not None for each in calls):
+        text += f"; {reused:,} of its {len(calls):,} replies were taken from earlier studies"
+    yield passes and follows, text, calls
+    if passes and follows and found.basis == "balanced":
+        yield (*_held("its accuracy over all cases of ", weighted(entry.tally), least), calls)
+    if (turned := in_every_rotation(entry.score, entry.tally)).planned:
+        rotations = [
+            each
+            for key in entry.groups
+            if key in entry.score.groups
+            for each in entry.score.copies.get(key, ())
+        ]
+        yield (*_held("its share right in every rotation of ", weighted(turned), least), rotations)
+
+
+def _recall(entry: Entry, answer: str, least: float) -> Iterator[_Found]:
+    key = answer_key(answer)
+    expecting = entry.tally.only(lambda call: entry.fixed and answer_key(call.case.answer) == key)
+    if not expecting.planned:
+        yield False, f"it was asked no case whose answer is {quoted(answer)}", ()
+    for source, tally in expecting.by(lambda call: call.case.source).items():
+        what = f"in {source_text(source)}, its recall of {quoted(answer)} of "
+        yield (*_held(what, weighted(tally), least), tally.scored)
+
+
+def _reach(entry: Entry, least: float) -> _Found:
+    (reach,), shared = shared_reaches([entry.ladders])
+    if reach is None:
+        return False, "it has no threshold, and so no reach", ()
+    # A ladder without a result counts as 0, or a model could pass by giving none where it is weak.
+    scale, (low, high) = shared / len(entry.ladders), reach.interval
+    found = Measure("measured", 0, 0, {}, scale * reach.share, scale * low, scale * high)
+    return (*_held("over all its ladders, its reach of ", found, least), ())

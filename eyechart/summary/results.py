@@ -1,0 +1,254 @@
+"""The results of one or more studies, as named lists of plain rows. Every output and every gate reads these.
+
+A row is a dict that names its `study` and `model`, and where it has one its `probe` and `prompt`. Its
+`measure` is the figure to show. Several studies are more rows of the same lists.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
+
+from eyechart.core.files import Json
+from eyechart.core.records import Case, Scored
+from eyechart.core.verify import Study
+from eyechart.summary.circular import circular
+from eyechart.summary.classes import class_rows
+from eyechart.summary.measure import measure
+from eyechart.summary.ranking import Ranking, alike, by_level, entries, model_factors, rank
+from eyechart.summary.score import Score
+from eyechart.summary.tally import GroupKey, Tally
+from eyechart.summary.thresholds import brought, ladder_identity
+from eyechart.summary.wording import notes, task_names
+from eyechart.text import short_names
+
+
+class Results:
+    """`shown` chooses among the groups, by model, source and prompt."""
+
+    def __init__(self, scores: Sequence[Score], shown: Callable[[GroupKey], bool] = lambda key: True) -> None:
+        self.scores, self._shown = tuple(scores), shown
+
+    @cached_property
+    def studies(self) -> list[Json]:
+        """A row for each study, with its tally and all that must be said beside its figures."""
+        return [
+            {
+                **study_row(score),
+                "identity": identity(score.study),
+                "notes": notes(score),
+                "adaptive": bool(score.adaptive),
+                "correct": score.headline.correct,
+                "planned": score.headline.planned,
+                "calls": score.everything.planned,
+                "errors": score.everything.outcomes["error"],
+                "control_calls": sum(tally.planned for tally in score.controls.values()),
+                "copy_calls": sum(tally.planned for tally in score.copies.values()),
+            }
+            for score in self.scores
+        ]
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        """One for each set of studies that are alike. Each has a row for each model and prompt."""
+        found = list(map(rank, alike([list(entries(score, self._shown)) for score in self.scores])))
+        for ranking in found:
+            prompts = Counter((row["study"], row["model"]) for row in ranking.rows)
+            for row in ranking.rows:
+                row["name"] = row["label"] = self.names[row["study"], row["model"]]
+                row["label"] += f", prompt {row['prompt']}" * (prompts[row["study"], row["model"]] > 1)
+        return found
+
+    def studies_of(self, ranking: Ranking) -> list[str]:
+        """The names of its studies, in the order in which they were given."""
+        ranked = {row["study"] for row in ranking.rows}
+        return list(dict.fromkeys(score.name for score in self.scores if score.name in ranked))
+
+    @cached_property
+    def models(self) -> list[Json]:
+        """A row for each model of each study, in the order of its plan. It tallies all its prompts."""
+        rows = [row for ranking in self.rankings for row in ranking.rows]
+        if len(self.scores) > 1 or any(row["label"] != row["name"] for row in rows):
+            whole = (list(entries(score, self._shown, by_prompt=False)) for score in self.scores)
+            rows = [row for own in whole if own for row in rank(own).rows]
+        order = [(score.name, model) for score in self.scores for model in score.models]
+        return sorted(rows, key=lambda row: order.index((row["study"], row["model"])))
+
+    @cached_property
+    def groups(self) -> list[Json]:
+        """A row for each model, source and prompt, of its original cases."""
+        return self._tallied(lambda score: score.groups)
+
+    @cached_property
+    def controls(self) -> list[Json]:
+        """The same, of its blind controls."""
+        return self._tallied(lambda score: score.controls)
+
+    @cached_property
+    def copies(self) -> list[Json]:
+        """The same, of the degraded cases and those with rotated options."""
+        return self._tallied(lambda score: score.copies)
+
+    @property
+    def classes(self) -> list[Json]:
+        """A row for each class of each group."""
+        return [{**group, **row} for group in self.groups for row in group["classes"]]
+
+    @cached_property
+    def thresholds(self) -> list[Json]:
+        """A row for each group or degradation that has a difficulty. Its `fit` is a Threshold."""
+        return [
+            {**self._named(score, key), "fit": fit, "factors": model_factors(score, fit.model)}
+            for score in self.scores
+            for fit in score.thresholds
+            if self._shown(key := (fit.model, fit.source, fit.prompt))
+        ]
+
+    def calls(self) -> Iterator[Json]:
+        """A row for each planned call, made when it is asked for."""
+        return (call_row(each, score.rules) for score in self.scores for each in score.scored)
+
+    @cached_property
+    def names(self) -> dict[tuple[str, str], str]:
+        """By study and model, its short name. That has the study if two asked the model the same source."""
+        asked = dict.fromkeys((score.name, *key[:2]) for score, key in self._keys)
+        short, runs = short_names(model for _, model, _ in asked), Counter(key[1:] for key in asked)
+        repeated = {model for (model, _), studies in runs.items() if studies > 1}
+        return {
+            (study, model): short[model] + f" ({study})" * (model in repeated) for study, model, _ in asked
+        }
+
+    @cached_property
+    def _keys(self) -> list[tuple[Score, GroupKey]]:
+        every = ((score, key) for score in self.scores for key in {**score.groups, **score.copies})
+        return [(score, key) for score, key in every if self._shown(key)]
+
+    @cached_property
+    def _tasks(self) -> dict[tuple[str, str, str], str]:
+        """By study, source and prompt, what to call it. Unlike ladders of one name go by their studies."""
+        names, kinds = task_names(key for _, key in self._keys), {}
+        first: dict[tuple[str, str], dict[Hashable, str]] = {}
+        for score, (_, source, prompt) in self._keys:
+            kind = by_level(score, source) and ladder_identity(score.study.registration.sources[source])
+            owner = first.setdefault((source, prompt), {}).setdefault(kind, score.name)
+            kinds[score.name, source, prompt] = owner
+        return {
+            key: names[key[1:]] + f" of {owner}" * (len(first[key[1:]]) > 1) for key, owner in kinds.items()
+        }
+
+    def _named(self, score: Score, key: GroupKey) -> Json:
+        model, source, prompt = key
+        case = (score.groups.get(key) or score.copies[key]).scored[0].call.case
+        return {
+            "study": score.name,
+            "model": model,
+            "probe": source,
+            "prompt": prompt,
+            "name": self.names[score.name, model],
+            "task": self._tasks[score.name, source, prompt],
+            "brought": brought(score.study.registration, case),
+            "role": role_of(score, case),
+            "by_level": by_level(score, source),
+        }
+
+    def _tallied(self, tallies_of: Callable[[Score], dict[GroupKey, Tally]]) -> list[Json]:
+        return [
+            {**self._named(score, key), **_figures(score, key, tally)}
+            for score in self.scores
+            for key, tally in tallies_of(score).items()
+            if self._shown(key) and (key in score.groups or key in score.copies)
+        ]
+
+
+def role_of(score: Score, case: Case) -> str:
+    """Calls of different roles are never counted together."""
+    if case.derived:
+        return "control" if case.control else "copy"
+    return "adaptive" if case.source in score.adaptive else "original"
+
+
+def identity(study: Study) -> str:
+    return f"id {study.id}" if study.id else f"registration {study.registration.pin}"
+
+
+def study_row(score: Score) -> Json:
+    """What is known of a study even if its replies cannot be scored."""
+    return {
+        "study": score.name,
+        "id": score.study.id,
+        "pinned": score.study.pinned,
+        "complete": not score.failure and score.complete,
+        "caveats": score.caveats,
+    }
+
+
+def call_row(scored: Scored, rules: Json | None = None) -> Json:
+    """With its `rules`, it says why nothing was read. Those of `reader/1` do not, so their lines stay."""
+    call, reason = scored.call, next(filter(None, (mark.reason for mark in scored.marks)), None)
+    line = {
+        "case": call.case.id,
+        "model": call.model,
+        "prompt": call.prompt,
+        "rep": call.rep,
+        "reply": call.reply,
+        "read": scored.read,
+        "expected": call.case.answer,
+        "outcome": scored.outcome,
+        "factors": dict(call.case.factors),
+        "probe": call.case.source,
+        "control": call.case.control,
+    }
+    if call.case.practice:
+        line["practice"] = True
+    if call.case.derived and not call.case.control:
+        line["derived"] = call.case.derived._asdict()
+    if reason and rules and rules["interpreter"] != "reader/1":
+        line["reason"] = reason
+    if call.case.targets[0].field:
+        line["fields"] = call.case.by_field([mark.outcome for mark in scored.marks])
+    return line
+
+
+def _figures(score: Score, key: GroupKey, tally: Tally) -> Json:
+    adaptive, original, constant = (
+        key[1] in score.adaptive,
+        tally is score.groups.get(key),
+        tally.best_constant,
+    )
+    classes, turned = score.classes.get(key[1]), circular(score, key) if original else None
+    control, targets = score.controls.get(key), tally.cases[0].targets
+    with_fields = tally.only(lambda call: call.case.targets[0].field) if tally.fields else None
+    of_a_fixed_design = {
+        "accuracy": tally.accuracy,
+        "interval": tally.interval,
+        "pair_consistency": tally.pair_consistency,
+        "accuracy_range": tally.accuracy_range,
+        "soft_score": tally.soft_score,
+        "character_error_rate": tally.character_error_rate,
+    }
+    return {
+        "planned": tally.planned,
+        "outcomes": tally.outcomes,
+        **(dict.fromkeys(of_a_fixed_design) if adaptive else of_a_fixed_design),
+        "pair_unchanged": tally.pair_unchanged,
+        "equal_weight_accuracy": tally.equal_weight_accuracy,
+        "chance": tally.chance,
+        "best_constant": constant and {"answer": constant[0], "accuracy": constant[1]},
+        "lure_rates": tally.lure_rates,
+        "fields": tally.fields,
+        "from_prose": tally.from_prose,
+        "unreadable_reasons": tally.reasons,
+        "adaptive": adaptive,
+        "complete": tally.complete,
+        "circular": turned and turned._asdict(),
+        "classes": class_rows(classes, tally) if classes and original and not adaptive else [],
+        "measure": measure(score, tally),
+        "blind": measure(score, control) if control and original else None,
+        "all_fields": with_fields and with_fields.accuracy,
+        "soft_scores": tally.soft_scores,
+        "pairs": len(tally.pairs),
+        "familiar": tally.lure_rates.get("familiar answer")
+        if "familiar answer" in targets[0].lures
+        else None,
+    }

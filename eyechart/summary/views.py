@@ -1,0 +1,263 @@
+"""Tables of results. A view is a declared pivot of one list of rows, and works out no figure of its own.
+
+It gives a TextTable, which the terminal, a notebook, the page, Markdown and LaTeX each render.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from eyechart.core.files import Json
+from eyechart.core.records import OUTCOMES
+from eyechart.summary.thresholds import threshold_text
+from eyechart.summary.wording import GUESSING_NOTE, basis_note, estimate_text, interval_text, spelled
+from eyechart.text import TextTable, counted, money, percent, printable, source_text, span
+
+Cell = Callable[[Json], str]
+SOURCES = "Probe"  # a label of this name is headed "Cases" where the rows are of a user's own
+_SOFT_SCORES = {"count": "soft score", "vqa": "VQA accuracy", "box": "mean overlap"}
+
+
+class View(NamedTuple):
+    """Rows that have the same `labels` make one line.
+
+    A line has the `cells` of its first row. With `across`, it also has a column for each model, in which
+    `across` gives the text of that model's row.
+    """
+
+    title: str
+    labels: Mapping[str, Cell]
+    cells: Mapping[str, Cell] = {}
+    across: Cell | None = None
+    note: str = ""
+
+    def table(self, rows: Sequence[Json], models: Iterable[str] = (), missing: str = "-") -> TextTable:
+        """`models` are the names of the columns, in order; by default those of the rows."""
+        names = list(dict.fromkeys(models or (row["name"] for row in rows))) if self.across else []
+        lines: dict[object, list[Json]] = {}
+        for place, row in enumerate(rows):
+            labels = tuple(label(row) for label in self.labels.values())
+            lines.setdefault((row.get("task"), labels) if self.across else place, []).append(row)
+        body = []
+        for own in lines.values():
+            by_name = {row["name"]: self.across(row) for row in own} if self.across else {}
+            first = [cell(own[0]) for cell in (*self.labels.values(), *self.cells.values())]
+            body.append([*first, *(by_name.get(name, missing) for name in names)])
+        heading = "Cases" if any(row.get("brought") for row in rows) else SOURCES
+        header = [heading if name == SOURCES else name for name in self.labels]
+        return TextTable(self.title, [*header, *self.cells, *names], body, len(header), self.note.strip())
+
+
+def by_task(rows: Iterable[Json]) -> dict[str, list[Json]]:
+    """A source at a time, in order of appearance."""
+    sources: dict[str, dict[str, list[Json]]] = {}
+    for row in rows:
+        sources.setdefault(row["probe"], {}).setdefault(row["task"], []).append(row)
+    return {task: own for tasks in sources.values() for task, own in tasks.items()}
+
+
+def group_labels(rows: Sequence[Json]) -> dict[str, Cell]:
+    """The source of each row, and its model and prompt where those tell the rows apart."""
+    labels: dict[str, Cell] = {SOURCES: lambda row: source_text(row["probe"])}
+    if len({row["name"] for row in rows}) > 1:
+        labels["Model"] = lambda row: row["name"]
+    if len({(row["probe"], row["prompt"]) for row in rows}) > len({row["probe"] for row in rows}):
+        labels["Prompt"] = lambda row: row["prompt"]
+    return labels
+
+
+def heading(name: str, pinned: bool, identity: str, notes: Iterable[str]) -> Iterator[str]:
+    yield printable(f"{name}: verified{' against its pin' * pinned}")
+    yield f"  {identity}"
+    yield from (printable(f"  note: {note}") for note in notes)
+
+
+def headings(studies: Sequence[Json]) -> str:
+    """Each study's name, id and notes."""
+    own = (heading(row["study"], row["pinned"], row["identity"], row["notes"]) for row in studies)
+    return "\n".join(line for lines in own for line in lines)
+
+
+def baseline_text(row: Json) -> str:
+    return percent(row["measure"].baseline)
+
+
+def by_accuracy(ranking: Sequence[Json]) -> bool:
+    """Whether a ranking is by accuracy, and not by reach."""
+    return any(row["measure"].state != "adaptive" for row in ranking)
+
+
+def reach_text(row: Json) -> str:
+    return "-" if row["reach"] is None else f"{row['reach']:.0%}"
+
+
+def reach_interval_text(row: Json) -> str:
+    return " to ".join(f"{end:.0%}" for end in row["reach_interval"]) if row["reach_interval"] else "-"
+
+
+def reach_note(ranking: Sequence[Json]) -> str:
+    shared = counted(ranking[0]["ladders"]["shared"], "ladder")
+    return (
+        "Reach is how far up a ladder of difficulty a model's threshold lies, from 0% at the easiest level "
+        f"to 100% at the hardest. It is the mean over the {shared} with a result"
+        f"{' for every model' * (len(ranking) > 1)}. A ladder whose question was not followed counts as 0%."
+    )
+
+
+def ranking_table(ranking: Sequence[Json], *, whole_names: bool = False) -> TextTable:
+    """Without the columns that would be empty."""
+    measures = [row["measure"] for row in ranking]
+    labels: dict[str, Cell] = {"Model": lambda row: row["model" if whole_names else "name"]}
+    if whole_names and len({row["study"] for row in ranking}) > 1:
+        labels["Study"] = lambda row: row["study"]
+    if any(row["label"] != row["name"] for row in ranking):
+        labels["Prompt"] = lambda row: row["prompt"] or "-"
+    if by_accuracy(ranking):
+        balanced, note = any(found.basis == "balanced" for found in measures), basis_note(measures)
+        cells: dict[str, Cell] = {
+            "Balanced accuracy" if balanced else "Accuracy": lambda row: estimate_text(row["measure"]),
+            "95% interval": lambda row: interval_text(row["measure"]),
+            "Correct": lambda row: f"{row['correct']:,} of {row['planned']:,}",
+            "Wrong": _outcome("wrong"),
+        }
+        note += " The counts are of every call." * bool(note)
+        if len({frozenset(source for _, source, _ in row["groups"]) for row in ranking}) > 1:
+            note += " The models were not all asked the same probes."
+    else:
+        note = reach_note(ranking)
+        cells = {
+            "Reach": reach_text,
+            "95% interval": reach_interval_text,
+            "Measured": lambda row: "{measured} of {asked}".format(**row["ladders"]),
+            "Calls": lambda row: f"{row['planned']:,}",
+        }
+    if any(row["cost"] is not None for row in ranking):
+        note += " Cost includes controls and copies, and is in the currency of the model's price."
+    cells |= {name.capitalize(): _outcome(name) for name in OUTCOMES[2:]}
+    cells |= {
+        "Tokens in / out": lambda row: f"{row['input_tokens']:,} / {row['output_tokens']:,}",
+        "Cost": lambda row: money(row["cost"]),
+        "Per 1,000 calls": lambda row: money(row["cost_per_thousand"]),
+        "Median time": lambda row: _seconds(row["latency_ms"]["median"]),
+        "95% within": lambda row: _seconds(row["latency_ms"]["p95"]),
+    }
+    return View("Ranking", labels, cells, note=note).table(ranking).trimmed(("-", "0", "0 / 0", "0.00 s"))
+
+
+def _outcome(name: str) -> Cell:
+    return lambda row: f"{row['measure'].outcomes[name]:,}"
+
+
+def _seconds(ms: float | None) -> str:
+    return "-" if ms is None else f"{ms / 1000:,.2f} s"
+
+
+def fixed(groups: Iterable[Json]) -> list[Json]:
+    """The groups that have an accuracy, a source at a time."""
+    return [row for own in by_task(groups).values() for row in own if not row["by_level"]]
+
+
+def further_figures(row: Json) -> dict[str, str]:
+    """By name, all that a group has beside its estimate."""
+    turned = row["circular"]
+    shares = {
+        **{f"field {printable(name, 40)}": share for name, share in row["fields"].items()},
+        **{_SOFT_SCORES.get(kind, kind): share for kind, share in row["soft_scores"].items()},
+        "character error rate": row["character_error_rate"],
+        "both halves of a pair right": row["pair_consistency"],
+        "same answer to both": row["pair_unchanged"],
+        "with each call counted equally": None if row["measure"].basis == "pooled" else row["accuracy"],
+        "right in every rotation": turned and turned["accuracy"],
+        "gave the familiar answer": row["familiar"],
+    }
+    figures = {name: percent(share) for name, share in shares.items() if share is not None}
+    if turned and turned["liked"]:
+        figures["favours the position"] = (
+            f"{turned['liked']} ({percent(turned['positions'][turned['liked']])})"
+        )
+    if row["blind"]:
+        figures["blind, with grey images"] = estimate_text(row["blind"])
+    return figures
+
+
+def with_further_lines(groups: Sequence[Json], further: Callable[[Json], dict[str, str]]) -> Iterator[Json]:
+    """Each task's groups, and then a row with a `line` and a `text` for each further figure of theirs."""
+    for own in by_task(groups).values():
+        yield from own
+        yield from ({**row, "line": name, "text": text} for row in own for name, text in further(row).items())
+
+
+def accuracy_table(groups: Sequence[Json], models: Sequence[str]) -> TextTable:
+    """A line for each source and prompt, and a column for each model."""
+
+    def of_group(cell: Cell) -> Cell:
+        return lambda row: "" if "line" in row else cell(row)
+
+    def figure(row: Json) -> str:
+        return row.get("text") or estimate_text(row["measure"])
+
+    def label(row: Json) -> str:
+        balanced = " (balanced)" * (row["measure"].basis == "balanced")
+        return f"  {row['line']}" if "line" in row else f"{row['task']}{balanced}"
+
+    cells = {"Guessing": of_group(baseline_text)}
+    view = View("Accuracy", {SOURCES: label}, cells, figure, GUESSING_NOTE)
+    if len(set(models)) == 1:
+        cells |= {"Accuracy": figure, "95% interval": of_group(lambda row: interval_text(row["measure"]))}
+        view = view._replace(across=None)
+    return view.table(list(with_further_lines(groups, further_figures)), models)
+
+
+def group_table(groups: Sequence[Json]) -> TextTable:
+    """A line for each model, source and prompt."""
+    cells: dict[str, Cell] = {
+        "Accuracy": lambda row: estimate_text(row["measure"]),
+        "95% interval": lambda row: interval_text(row["measure"]),
+        "Guessing": baseline_text,
+        **{name.capitalize(): _outcome(name) for name in OUTCOMES},
+        "Blind": lambda row: estimate_text(row["blind"]) if row["blind"] else "-",
+    }
+    note = f"Intervals allow for repeats and pairs. {GUESSING_NOTE}{basis_note(r['measure'] for r in groups)}"
+    return View("Accuracy", group_labels(groups), cells, note=note).table(groups).trimmed(("-", "0"))
+
+
+def class_table(classes: Sequence[Json], models: Sequence[str] = ()) -> TextTable:
+    """Of a user's own cases, and of any probe in which one answer dominates."""
+    rows = [row for row in classes if row["brought"] or row["measure"].basis == "balanced"]
+    view = View(
+        "Recall / precision of each answer",
+        {SOURCES: lambda row: row["task"], "Answer": lambda row: printable(spelled(row["answer"]), 60)},
+        {"Cases with it": lambda row: f"{row['cases']:,}"},
+        lambda row: f"{percent(row['recall'])} / {percent(row['precision'])}",
+        "Recall is how often a model gives an answer where it is right. Precision is how often it is right "
+        "where it gives that answer.",
+    )
+    return view.table([row for own in by_task(rows).values() for row in own], models)
+
+
+def threshold_table(thresholds: Sequence[Json], models: Sequence[str]) -> TextTable:
+    """A line for each ladder, and a column for each model."""
+    view = View(
+        "Thresholds: where accuracy has fallen halfway to guessing, with 95% intervals",
+        {SOURCES: lambda row: row["task"] + " (custom)" * row["fit"].custom},
+        {"From easiest to hardest": lambda row: row["fit"].range_text},
+        lambda row: threshold_text(row["fit"], short=True),
+        basis_note(row["fit"] for row in thresholds),
+    )
+    table = view.table([row for own in by_task(thresholds).values() for row in own], models)
+    return table._replace(left=len(table.header))
+
+
+def rotation_table(groups: Sequence[Json]) -> TextTable:
+    def letters(row: Json) -> str:
+        return ", ".join(f"{letter} {share:.0%}" for letter, share in row["circular"]["positions"].items())
+
+    cells: dict[str, Cell] = {
+        "Right in every rotation": lambda row: percent(row["circular"]["accuracy"]),
+        "95% interval": lambda row: span(row["circular"]["interval"]),
+        "Letters given": letters,
+        "Favours": lambda row: row["circular"]["liked"] or "-",
+    }
+    view = View("Rotated options", group_labels(groups), cells)
+    return view.table([row for row in groups if row["circular"]]).trimmed()
