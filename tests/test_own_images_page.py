@@ -89,7 +89,7 @@ def test_the_walk_through_gives_what_it_says(eyechart, server):
     assert follow()[1] == 32 * 8
     assert 0 < follow()[1] <= 2 * 128
     low, high = thresholds("blur")["blur"]["interval"]
-    assert low < thresholds("ladders")["blur"]["threshold"] < high
+    assert (low or 0) < thresholds("ladders")["blur"]["threshold"] < high  # four receipts leave an end open
     assert thresholds("ladders")["noise"]["beyond"] is None
 
     # Guard it. The job passes while the model is as it was, and both gates fail once it has drifted.
@@ -109,5 +109,5 @@ def test_the_walk_through_gives_what_it_says(eyechart, server):
     names = {}
     exec(*blocks("python"), names)
     assert names["passed"] is False and list(names["study"].ranking()["correct"]) == [180]
-    Path("receipts.yaml").write_text(study_file + more_keys)
-    assert [each.calls for each in package.estimate("receipts.yaml")[1]] == [2 * 128] * 2
+    Path("ladders.yaml").write_text(study_file + more_keys)
+    assert [each.calls for each in package.estimate("ladders.yaml")[1]] == [2 * 128] * 2
