@@ -45,9 +45,11 @@ SHOWN = {
 }
 
 
-def picture(sample: Sample) -> Image.Image:
+def picture(name: str, sample: Sample) -> Image.Image:
+    """A small letter would be lost in a reduced picture, so only the middle of that is shown."""
     assert callable(sample.image)
-    return sample.image()
+    small = name in ("letter_size", "letter_contrast", "letter_color")
+    return sample.image().crop((196, 196, 316, 316)) if small else sample.image()
 
 
 def example(name: str) -> Tile:
@@ -55,7 +57,7 @@ def example(name: str) -> Tile:
     rung = {probe.difficulty: probe.ladder[2]} if probe.levels == probe.ladder else {}
     wanted = {**rung, **SHOWN.get(name, {})}
     sample = next(case for case in probe.generate(2000, 0) if wanted.items() <= case.factors.items())
-    return Tile(picture(sample), name, f"{sample.question}\nAnswer: {sample.answer}")
+    return Tile(picture(name, sample), name, f"{sample.question}\nAnswer: {sample.answer}")
 
 
 def easy_to_hard(name: str) -> list[Tile]:
@@ -73,7 +75,7 @@ def easy_to_hard(name: str) -> list[Tile]:
         seen.update(newest.factors.items())
         for sample in [case for case in at_level if case.pair == newest.pair] if probe.paired else [newest]:
             caption = f"{sample.question}\nAnswer: {sample.answer}"
-            tiles.append(Tile(picture(sample), f"{probe.difficulty} {level}", caption))
+            tiles.append(Tile(picture(name, sample), f"{probe.difficulty} {level}", caption))
     return tiles
 
 

@@ -80,6 +80,7 @@ class CountingBands(Probe):
     unit = "objects"
     guess = Fraction(0)
     levels = ladder = (2, 3, 4, 6, 9, 13, 19, 28, 41, 61, 90, 134, 200, 300)
+    level_range = (0, 300)
 
     def generate(self, n: int, seed: int, scale: float = 1) -> Iterator[Sample]:
         rng = self.random(seed)

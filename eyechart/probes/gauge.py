@@ -97,6 +97,7 @@ class OneOfFourReadings(Probe):
     unit = "% of the scale"
     guess = Fraction(1, 4)
     levels = ladder = (24, 15, 10, 6, 4, 2.4, 1.5, 1, 0.6, 0.4, 0.24, 0.15)  # the last moves the tip a pixel
+    level_range = (0.15, 24)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)

@@ -60,6 +60,7 @@ class FourCharacters(Probe):
     difficulty, harder, unit = Ocr.difficulty, Ocr.harder, Ocr.unit
     guess = Fraction(0)
     levels = ladder = (96, 74, 56, 43, 33, 25, 20, 15, 11.5, 9, 6.7, 5, 4)
+    level_range = (4, 96)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)

@@ -79,6 +79,7 @@ class LargestOfFour(Probe):
     harder = "lower"
     unit = "% wider"
     levels = ladder = (200, 127, 80, 51, 32, 20, 13, 8.2, 5.2, 3.3, 2.1, 1.3)  # the last is a pixel or more
+    level_range = (1.3, 200)
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
         rng = self.random(seed)
