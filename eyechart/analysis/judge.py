@@ -23,6 +23,7 @@ from eyechart.core.records import Call, Case, Prompt, Registration, Source, Targ
 from eyechart.errors import InputError
 from eyechart.rules import released_rules
 from eyechart.run.folder import holds_a_run
+from eyechart.run.function import under_one_revision
 from eyechart.run.intent import read_intent
 from eyechart.run.record import Job
 from eyechart.settings import check_values, in_group
@@ -68,6 +69,8 @@ def judgment_jobs(
     begun = [bool(resume and folder and holds_a_run(folder)) for folder in folders]
     if any(begun) and not all(begun) and not flags.get("models"):
         raise InputError(f"{output} lacks the judgment of a study; to begin it, name its judge with --model")
+    if flags.get("models") and not any(begun):
+        flags["models"] = list(map(under_one_revision, read_intent(flags).models.values()))
     loaded = load_rubric(rubric or DEFAULT_RUBRIC)
     chosen = {"rubric": rubric and loaded, "include_bias_congruent": include_bias_congruent, "limit": limit}
     asked = {key: value for key, value in chosen.items() if value}

@@ -46,9 +46,9 @@ class Run:
         self._journal, self._reuse, self._settings = journal, reuse, options.entries
         self._reasons: list[str] = []  # why the whole run halted
         self._stopped: dict[str, str] = {}  # by model, why it alone stopped
-        self._tried: dict[
-            int, tuple[str, str]
-        ] = {}  # by slot, the model and last error of a call that failed
+        self._tried: dict[int, tuple[str, str]] = {}  # by slot, a failed call's model and last error
+        self._failed_before = set(self.state.failed)  # the slots that failed in an earlier start
+        self._hopeless: set[int] = set()  # the slots whose failure is not put down to an outage
         self._errors: list[Exception] = []  # of other threads, to be raised again in the caller's
         self._in_flight = 0
         # By model, the slots and the batches whose bill this start is waiting for.
@@ -125,7 +125,7 @@ class Run:
         """A few calls that always fail must not stall a ladder. More of them may be an outage."""
         failed = [slot for slot in ladder_round if not self.state.is_settled(slot)]
         few = 0 < len(failed) <= max(1, len(ladder_round) // 4)
-        if few and all(slot in self._tried for slot in failed) and self.write("given_up", {"slots": failed}):
+        if few and self._hopeless.issuperset(failed) and self.write("given_up", {"slots": failed}):
             for slot in failed:
                 del self._tried[slot]
 
@@ -261,8 +261,10 @@ class Run:
         self.write("call", record)
         self._after_replies()
 
-    def fail(self, pending: Pending, error: str) -> None:
-        """The call has had its tries in this start."""
+    def fail(self, pending: Pending, error: str, *, outage: bool = False) -> None:
+        """The call has had its tries in this start. With `outage`, any other might have failed too."""
+        if not outage or pending.slot in self._failed_before:
+            self._hopeless.add(pending.slot)
         self._tried[pending.slot] = pending.call.model, f"case {pending.call.case.id}: {error}"
         self._after_replies()
 

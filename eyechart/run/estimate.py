@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -22,6 +23,9 @@ from eyechart.run.state import State
 from eyechart.run.tokens import LONGEST_REPLY, input_tokens
 from eyechart.store.layouts import stored_registration
 from eyechart.summary.costs import cost
+from eyechart.text import printable
+
+log = logging.getLogger(__name__)
 
 # Rules of thumb.
 REPLY_TOKENS = 50
@@ -44,7 +48,7 @@ def dry_run(job: Job, stored: Registration | None = None) -> tuple[Plan, list[Es
     if place:
         with tempfile.TemporaryDirectory() as scratch:
             plan = make_plan(stored or place(Path(scratch)), intent, resolve=bool(intent.reuse))
-        state, models = State(plan), intent.models
+        state, models, limit = State(plan), intent.models, intent.controls.get("budget")
         reuse = Reuse(intent.reuse, state, lambda slot: {}) if intent.reuse else None
     elif folder and (folder / MANIFEST).exists():
         raise InputError(f"{folder} holds a finished study, so resuming would send nothing")
@@ -52,10 +56,17 @@ def dry_run(job: Job, stored: Registration | None = None) -> tuple[Plan, list[Es
         assert folder
         journal = read_journal(stored_registration(folder))
         start = next_start(journal, intent)
-        state, models, reuse = journal.state, start.models, start.reuse
+        state, models, reuse, limit = journal.state, start.models, start.reuse, start.options.budget
     if reuse:  # into the state alone, where any place but 0 marks a reply
         reuse.take(state, lambda kind, entry: state.apply(kind, entry, 1))
-    return state.plan, estimate(state, models)
+    estimates = estimate(state, models)
+    for each in estimates:
+        if limit is not None and each.cost_at_cap and (most := each.cost_at_cap / each.calls) > limit:
+            note = (
+                f"note: a call to {each.model} could cost {most:.3g}, so the budget of {limit:g} admits none"
+            )
+            log.warning("%s; give a lower --max-tokens", printable(note))
+    return state.plan, estimates
 
 
 def estimate(state: State, models: Mapping[str, ModelSpec]) -> list[Estimate]:

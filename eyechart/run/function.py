@@ -21,7 +21,7 @@ from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import Call, Conversation, Image, Model, Part, Registration, text_of
 from eyechart.run.backend import InProcess, Rounds
 from eyechart.run.faults import FAILED_CALLS
-from eyechart.run.models import ModelSpec
+from eyechart.run.models import ModelSpec, load_model
 from eyechart.run.secrets import environment_secrets
 from eyechart.store.writing import encode
 from eyechart.text import printable
@@ -44,7 +44,7 @@ class Function(InProcess):
         assert spec.function is not None
         self._name, self._function = name, spec.function
         self._stated: str | None = spec.settings.get("revision")
-        self._revision = self._stated or f"{_UNSTATED}{uuid.uuid4().hex[:12]}"
+        self._revision = self._stated or _new_revision()
         try:
             parameters = list(inspect.signature(self._function).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
@@ -117,6 +117,16 @@ class Function(InProcess):
         """None, one picture or a list of several. They are copies, since the function may draw on them."""
         pictures = [self._pictures[part.name].copy() for part in parts if isinstance(part, Image)]
         return pictures[0] if len(pictures) == 1 else pictures or None
+
+
+def _new_revision() -> str:
+    return f"{_UNSTATED}{uuid.uuid4().hex[:12]}"
+
+
+def under_one_revision(spec: ModelSpec) -> ModelSpec:
+    """The model for several runs that begin together, so that one revision can resume them all."""
+    unstated = spec.function is not None and "revision" not in spec.settings
+    return load_model(spec, revision=_new_revision()) if unstated else spec
 
 
 def is_stated(revision: object) -> bool:

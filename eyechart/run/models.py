@@ -100,8 +100,14 @@ def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:
     """Functions of one name are numbered. Raises InputError if a model is given twice."""
     named: dict[str, ModelSpec] = {}
     for place, spec in enumerate(models):
-        namesakes = [each.function for each in models[:place] if each.name == spec.name]
-        if namesakes and spec.function is not None and spec.function not in namesakes:
+        namesakes = [each for each in models[:place] if each.name == spec.name]
+        if namesakes and spec.function is not None and spec.function not in [f.function for f in namesakes]:
+            # A number follows their order, so a later run could take one's replies for the other's.
+            if any("revision" in each.settings for each in (spec, *namesakes)):
+                raise InputError(
+                    f"two functions are called {spec.name}, and a revision needs a name of its own: "
+                    "give each load_model(function, name=..., revision=...)"
+                )
             spec = replace(spec, name=f"{spec.name}-{len(namesakes) + 1}")
         if (name := spec.planned_name) in named:
             raise InputError(f"{name} is given twice; to compare two settings of it, make two runs")

@@ -77,6 +77,7 @@ class Pool:
         self._working = width
         self._heard = time.monotonic()  # when an attempt last ended, however it did
         self._replied = -math.inf
+        self._newest_answered = -math.inf  # when the latest call that has a reply was begun
         # By model, the faults of the calls that have failed since its last reply.
         self._streaks: dict[str, list[Fault]] = {name: [] for name in self._clients}
 
@@ -122,17 +123,21 @@ class Pool:
 
     def _ask(self, pending: Pending) -> None:
         call, attempts, refused = pending.call, 0, math.inf
+        began, first_failed = time.monotonic(), math.inf
         while result := self._attempt(pending):
             attempts += 1
             if (fault := result.fault) is None:
                 self._replied = time.monotonic()
+                self._newest_answered = max(self._newest_answered, began)
                 self._streaks[call.model].clear()
                 return
             # Under a quota for each minute, other calls can take every place many times in a row.
             if fault.action == "slow" and fault.retry_after and self._replied > refused:
                 attempts = 1
+            first_failed = min(first_failed, time.monotonic())
             if fault.action == "skip" or attempts >= fault.attempts:
-                self._fail(pending, fault)
+                others_pass = fault.action == "retry" and self._newest_answered > first_failed
+                self._fail(pending, fault, outage=fault.action != "skip" and not others_pass)
                 return
             backoff = min(LONGEST_WAIT, FIRST_WAIT * 2 ** (attempts - 1)) * random.uniform(0.5, 1)
             refused = time.monotonic()
@@ -168,9 +173,9 @@ class Pool:
         while self._run.wants(call.model) and (left := until - time.monotonic()) > 0:
             self._run.halted.wait(min(left, 0.5))
 
-    def _fail(self, pending: Pending, fault: Fault) -> None:
+    def _fail(self, pending: Pending, fault: Fault, *, outage: bool) -> None:
         call = pending.call
-        self._run.fail(pending, fault.message)
+        self._run.fail(pending, fault.message, outage=outage)
         streak = self._streaks[call.model]
         streak.append(fault)
         exhausted = sum(earlier.action != "skip" for earlier in streak)

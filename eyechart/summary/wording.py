@@ -36,8 +36,8 @@ def notes(score: Score) -> list[str]:
 
 
 def incomplete_text(score: Score) -> str:
-    calls = score.everything
-    return f"incomplete: {calls.outcomes['error']:,} of {calls.planned:,} calls have no reply"
+    awaited = [each.call.reply is None for each in score.everything if not each.call.given_up]
+    return f"incomplete: {sum(awaited):,} of {len(awaited):,} calls have no reply"
 
 
 def study_notes(studies: Iterable[Json]) -> list[str]:

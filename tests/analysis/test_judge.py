@@ -12,6 +12,7 @@ from eyechart.analysis.rubric import load_rubric
 from eyechart.core.files import digest
 from eyechart.core.records import Derived, Example, Prompt
 from eyechart.errors import IncompleteError, InputError
+from eyechart.run.models import load_model
 from eyechart.store.journal import begin_journal
 from eyechart.store.layouts import verify_folder
 from eyechart.store.writing import encode
@@ -155,6 +156,22 @@ def test_a_judgment_that_was_not_reached_is_resumed_as_the_one_before_it(judge, 
     assert (judge(*both, "--resume").status, len(server.calls)) == (3, 2)
     assert judge(*both, "--resume", "--budget", 7).status == 0
     assert [call.model for call in server.calls] == ["judge"] * 6
+
+
+def test_one_revision_resumes_a_function_s_judgments_of_two_studies(parent, tmp_path):
+    both, asked = [parent, make_study(tmp_path / "other", CASES, prompts=PROMPTS)], []
+
+    def labels(image, prompt):
+        asked.append(prompt)
+        if len(asked) == 5:
+            raise KeyboardInterrupt
+        return LABELS
+
+    settings = {"output": tmp_path / "labels", "limit": 3}
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        api.judge(*both, models=[labels], **settings)
+    same = load_model(labels, revision=re.search(r"unstated-\w+", str(stopped.value))[0])
+    assert (len(api.judge(*both, models=[same], resume=True, **settings)), len(asked)) == (2, 7)
 
 
 def test_a_sealed_judgment_s_judge_must_be_named_again_for_the_next_study(judge, parent, server, tmp_path):

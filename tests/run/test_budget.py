@@ -105,3 +105,10 @@ def test_a_budget_needs_prices(folder, server):
 )
 def test_an_image_is_counted_as_its_models_maker_counts_it(model, size, tokens):
     assert image_tokens(model, Image("", size)) == tokens
+
+
+def test_a_dry_run_says_when_the_budget_admits_no_call(eyechart, folder, server):
+    counting(folder, 2)
+    asking = "run", "--inputs", folder, "--model", "m", "--base-url", server.url, "--price", 3, 10
+    assert "admits none" in eyechart(*asking, "--budget", 0.2, "--dry-run").err
+    assert "admits none" not in eyechart(*asking, "--budget", 0.2, "--max-tokens", 99, "--dry-run").err

@@ -107,3 +107,22 @@ def test_a_round_of_one_call_is_given_up_only_once_the_model_has_a_reply(tmp_pat
     registration = make_registration(tmp_path / "b", cases, probes={"toy": ladder})
     study = record(registration, [lambda image, prompt: "1" if prompt == "Plain?" else None])
     assert [call.given_up for call in study.calls] == [True, False]
+
+
+def test_an_outage_at_the_end_of_a_round_gives_nothing_up(folder, server):
+    def sees(call):
+        return call.reply(observer(6)(None, call.prompt))
+
+    server.handler = lambda call: sees(call) if len(server.calls) <= PRACTICE + 14 else error(503)
+    with pytest.raises(IncompleteError, match="2 of 20 calls"):
+        package.run(**LADDER, models=[served_by(server, concurrency=1)], output=folder)
+    server.handler = sees
+    assert not any(call.given_up for call in package.run(output=folder, resume=True).verified.calls)
+
+
+def test_a_server_error_that_stays_with_one_call_is_given_up_on_resuming(folder, server):
+    sees = Filter(1)
+    server.handler = lambda call: call.reply(said) if (said := sees(None, call.prompt)) else error(500)
+    with pytest.raises(IncompleteError, match="1 of 20 calls"):
+        package.run(**LADDER, models=[served_by(server, concurrency=1)], output=folder)
+    assert sum(call.given_up for call in package.run(output=folder, resume=True).verified.calls) == 1

@@ -243,3 +243,9 @@ def test_two_functions_of_one_name_are_numbered(folder):
         ("python:<lambda>", "0"),
         ("python:<lambda>-2", "1"),
     ]
+
+
+def test_functions_of_one_name_cannot_state_a_revision(folder):
+    models = [load_model(lambda image, prompt, said=said: said, revision="1") for said in "01"]
+    with pytest.raises(InputError, match="name of its own"):
+        record(counting(folder, 1), models)
