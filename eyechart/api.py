@@ -232,7 +232,8 @@ def seal(output: PathLike, *, code: Any = ()) -> ScoredStudy:
 def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStudy:
     """Turn another tool's results into a sealed study.
 
-    It takes `columns`, `keep_columns` and `encoding`, as a case table does, and the name of the `model`.
+    It takes `columns`, `keep_columns`, `encoding`, `kind`, `box_format` and `harder`, as a case table does,
+    and the name of the `model`.
     """
     from eyechart.sources.logs import disagreements, import_study
     from eyechart.text import counted

@@ -135,6 +135,13 @@ TABLE = (
     Setting("encoding", _NAME, "a table's code page, such as windows-1252", "--encoding", "NAME"),
     Setting("image_root", _NAME, "the folder that a table's images lie in", "--image-root", "DIR"),
     Setting("max_side", _whole(100_000, 8), "shrink larger images to this many pixels", "--max-side", "PX"),
+    Setting("kind", _NAME, "the kind of every row of a table that states none", "--kind", "KIND"),
+    Setting(
+        "box_format",
+        _one_of("xyxy", "xywh"),
+        "how a table writes a box: two corners (default), or a corner, a width and a height",
+        "--box-format",
+    ),
     Setting("harder", _one_of("higher", "lower"), "which end of a table's difficulty is harder", "--harder"),
 )
 _TABLE_KEYS = {each.key: each.schema for each in TABLE}

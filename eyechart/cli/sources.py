@@ -81,7 +81,7 @@ def _rows(registration: Registration) -> Iterator[tuple[str, str, str, int, int]
 def import_flags(parser: ArgumentParser) -> None:
     about = "a log of Inspect AI, lmms-eval, VLMEvalKit or vlm-perception, or a table with a reply column"
     parser.add_argument("file", type=Path, metavar="FILE", help=about)
-    add_flags(parser, "ask", "columns", "keep_columns", "encoding")
+    add_flags(parser, "ask", "columns", "keep_columns", "encoding", "kind", "box_format", "harder")
     parser.add_argument("--model", metavar="NAME", help="whose replies they are, if the file does not say")
     add_output(parser, "DIR", "the folder of the new study")
 

@@ -7,6 +7,7 @@ because `load_dataset` would first download and unpack every image of every spli
 from __future__ import annotations
 
 import hashlib
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ from eyechart.errors import InputError, require_extra
 from eyechart.probes.base import Probe
 from eyechart.sources.cases import OpenSource, first
 from eyechart.sources.images.store import ImageStore
-from eyechart.sources.presets import PRESETS, STRATUM, Preset
+from eyechart.sources.presets import MENDED, PRESETS, STRATUM, Preset
 from eyechart.sources.spec import DatasetSource, StudySpec
 from eyechart.sources.tables.columns import ID_HEADERS, are_ids, header_with
 from eyechart.sources.tables.formats import JSON_SUFFIXES, read_rows
@@ -29,9 +30,10 @@ from eyechart.sources.tables.grid import HeaderRule, Row, column_name
 from eyechart.sources.tables.parquet import parquet_rows
 from eyechart.sources.tables.source import ImageFiles, read_table, table_cases
 from eyechart.sources.user_files import is_absolute, plain_path
-from eyechart.text import unknown
+from eyechart.text import counted, printable, unknown
 from eyechart.threads import on_all_cores
 
+log = logging.getLogger(__name__)
 DEFAULT_N = 500
 _USUAL_SPLITS = ("test", "validation", "val", "dev", "train")
 _TABLES = (".parquet", ".csv", ".tsv", ".xlsx", *JSON_SUFFIXES)
@@ -58,7 +60,7 @@ def open_dataset(given: DatasetSource, spec: StudySpec, store: ImageStore) -> Op
             rows, origin = _preset_rows(repository, preset, given, n, spec.seed)
             roles = {"difficulty": preset.difficulty} if preset.difficulty else {}
             every_column = list({key for row in rows for key in row.cells})
-            given = replace(given, columns=roles, keep_columns=every_column)
+            given = replace(given, columns=roles, keep_columns=every_column, kind=None)
         else:
             rows, origin = _any_rows(repository, given, n, spec.seed)
     if not rows:
@@ -69,7 +71,10 @@ def open_dataset(given: DatasetSource, spec: StudySpec, store: ImageStore) -> Op
         table.prefix_ids(f"{registered_name}-")
         files = ImageFiles(given.image_root, given.image_root) if given.image_root else repository
         with _explained(repository.where):
-            made = table_cases(table, repository.where, files, given.max_side, None, store, registered_name)
+            # A user cannot edit a dataset, so its bad rows are skipped.
+            made = table_cases(
+                table, repository.where, files, given.max_side, None, store, registered_name, skips=True
+            )
         return [case._replace(credit={**case.credit, "source": repository.name}) for case in made]
 
     # Nothing shows which commit a copy on disk is, so the study says that it rests on the user's word.
@@ -170,17 +175,35 @@ def _preset_rows(
     configs, split = (given.config,) if given.config else preset.configs, given.split or preset.split
     header = HeaderRule(", ".join(preset.columns), set(preset.columns).issubset)
 
+    unusable: list[str] = []
+
     def candidates(config: str) -> Iterator[tuple[str, _Candidate]]:
         files = [preset.file] if preset.file else repository.split(config, split)[2]
         for number, row in enumerate(repository.rows(files, header, (*preset.columns, *preset.optional))):
             if missing := [column for column in preset.columns if column not in row.cells]:
                 raise InputError(f"the dataset {repository.where} has no column {missing[0]}")
-            if cells := preset.cells({**row.cells, "number": str(number), "config": config}):
+            try:
+                cells = preset.cells({**row.cells, "number": str(number), "config": config})
+            except (
+                ValueError,
+                TypeError,
+                AttributeError,
+                LookupError,
+            ):  # a cell is empty, or of another type
+                unusable.append(row.place)
+                continue
+            if cells:
                 stratum, unit = cells.pop(STRATUM, ""), cells.get("pair", cells["id"])
                 case_row = Row(f"question {cells['id']}", cells, row.problem)
                 yield stratum, _candidate(seed, unit, number, case_row)
 
     rows = [each.row for each in _sample(chain.from_iterable(map(candidates, configs)), n, "pair")]
+    if unusable:
+        count, listing = counted(len(unusable), "row"), printable(", ".join(unusable[:5]), 500)
+        log.warning("%s: %s left out, for a cell that cannot be read: %s", given.dataset, count, listing)
+    for row in rows:
+        if mended := row.cells.pop(MENDED, None):
+            log.warning("%s: %s: %s", given.dataset, printable(row.place, 200), mended)
     if preset.image_config:
         image_config = re.sub("instructions$", "images", given.config or preset.image_config)
         listed = repository.rows(repository.split(image_config, split)[2], header, ("id", "image"))

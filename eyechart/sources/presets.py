@@ -14,6 +14,9 @@ from eyechart.probes.base import asking
 from eyechart.sources.tables.grid import Numeral
 
 STRATUM = "stratum"  # among a row's cells; a sample takes equally many rows of each
+MENDED = "mended"  # among a row's cells: what was changed in it, for the user to be told
+# By question number, the answers that lmms-eval found to be swapped within their pairs (its issue 1018).
+_MMVP_ANSWERS = {99: "(b)", 100: "(a)", 279: "(b)", 280: "(a)"}
 
 
 def _after_options(answer_format: str) -> dict[str, Prompt]:
@@ -111,7 +114,10 @@ def _mmbench(row: Json) -> Json | None:
 
 
 def _mmmu_pro(row: Json) -> Json:
-    return {**_taken(row, "id", "question", "options", "answer", "subject", *_numbered(7)), "kind": "letter"}
+    cells = {**_taken(row, "id", "question", "options", "answer", "subject", *_numbered(7)), "kind": "letter"}
+    if nested := re.fullmatch(r"(?s)\[\s*(\[.*\])\s*\]", str(row["options"])):
+        cells |= {"options": nested[1], MENDED: "its options were a list inside a list, and were taken out"}
+    return cells
 
 
 def _blink(row: Json) -> Json:
@@ -135,12 +141,15 @@ def _pope(row: Json) -> Json:
 def _mmvp(row: Json) -> Json:
     """Rows 1 and 2 are a pair, and so on. A row's photograph has its number."""
     number = int(row["number"]) + 1
+    answer = _MMVP_ANSWERS.get(number, row["correct_answer"])
+    corrected = f"its answer is taken to be {answer}, as lmms-eval corrects it"
     return {
+        **({} if answer == row["correct_answer"] else {MENDED: corrected}),
         "id": str(number),
         "image": f"MMVP Images/{number}.jpg",
         "question": row["question"],
         "options": re.split(r"\([a-e]\)", row["options"])[1:],
-        "answer": row["correct_answer"],
+        "answer": answer,
         "kind": "letter",
         "pair": str((number + 1) // 2),
     }
@@ -191,7 +200,7 @@ PRESETS = {
         image_config="testdev_balanced_images",
     ),
     "mmbench": Preset(
-        "lmms-lab/MMBench",
+        "lmms-lab-encoder/MMBench",
         "dev",
         (*_IMAGE, "index", "hint", "answer", "category", "l2-category", *"abcd"),
         _mmbench,

@@ -42,6 +42,8 @@ class RowsSpec(SourceSpec):
     encoding: str | None = None
     image_root: Path | None = None
     max_side: int | None = None
+    kind: str | None = None  # of every row that states none
+    box_format: str | None = None  # likewise; None is "xyxy"
     harder: str | None = None  # of the column that has the role `difficulty`; None is "higher"
 
 

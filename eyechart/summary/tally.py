@@ -119,6 +119,7 @@ class Tally:
             error_rate(self.rules, target, mark.read)
             for call, _, marks in self.scored
             for target, mark in zip(call.case.targets, marks)
+            if mark.read is not None or not call.response.marked  # a source's mark alone shows no text
         )
 
     @cached_property

@@ -279,3 +279,33 @@ def test_an_image_folder_on_the_hub_is_read_at_its_commit_and_kept_inside(
         )
         with pytest.raises(InputError, match="not a path inside the dataset"):
             registered(DatasetSource("org/x", revision=COMMIT))
+
+
+def test_an_odd_row_of_a_dataset_is_mended_or_skipped_and_named(tmp_path, registered, caplog):
+    listed = ["['x', 'y']", "[['x', 'y', 'z']]", "['x']", "['x', 'y']"]
+    images = {f"image_{number}": None for number in range(2, 8)}
+    rows = [
+        {
+            "id": f"q{n}",
+            "question": "Which?",
+            "options": options,
+            "answer": "B",
+            "image_1": picture(n),
+            **images,
+        }
+        for n, options in enumerate(listed)
+    ]
+    source = DatasetSource("mmmu_pro", path=repository(tmp_path / "m", "test", own=rows), config="own")
+    cases = registered(source).cases
+    assert sorted(cases) == ["mmmu_pro-q0", "mmmu_pro-q1", "mmmu_pro-q3"]
+    assert cases["mmmu_pro-q1"].targets[0].options == ("x", "y", "z")
+    assert "question q1: its options were a list" in caplog.text
+    assert "question q2: it has only one option" in caplog.text
+
+
+def test_the_answers_of_mmvp_that_were_swapped_are_corrected():
+    row = {"question": "Which?", "options": "(a) x (b) y"}
+    rows = [{**row, "number": str(at), "correct_answer": f"({'ab'[at % 2]})"} for at in range(300)]
+    made = [loader.PRESETS["mmvp"].cells(each) for each in rows]
+    changed = [new["id"] for old, new in zip(rows, made) if new["answer"] != old["correct_answer"]]
+    assert changed == [each["id"] for each in made if loader.MENDED in each] == ["99", "100", "279", "280"]

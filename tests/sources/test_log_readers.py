@@ -255,11 +255,81 @@ def test_scores_on_another_scale_are_no_marks():
     assert (outcomes(score), "not from 0 to 1" in notes(score)) == (["correct", "wrong"], True)
 
 
-def test_an_answer_that_no_kind_fits_is_refused_only_without_a_mark():
-    odd = {**ROW, "kind": "letter", "options": ["x", "y"], "answer": "E"}
-    assert outcomes(imported(jsonl({**odd, "correct": True}))) == ["correct"]
-    with pytest.raises(InputError, match="line 1: the answer must be"):
-        imported(jsonl(odd), "t")
+@pytest.mark.parametrize(
+    ("odd", "cause"),
+    [
+        ({"answer": "40,000", "reply": "40,000"}, "could be 40 or 40000"),
+        ({"answer": "9", "options": "3|3|9", "reply": "9"}, "an option is listed twice"),
+        ({"answer": "CC", "kind": "letter", "options": "x|y", "reply": "CC"}, "the answer must be"),
+    ],
+)
+def test_an_answer_that_no_kind_fits_is_compared_as_text_with_a_note(odd, cause):
+    score = imported(jsonl(ROW, {**ROW, "id": "b", "question": "Which?", **odd}))
+    assert outcomes(score) == ["correct", "correct"]
+    assert "as text; line 2" in notes(score) and cause in notes(score)
+
+
+def test_a_row_that_holds_no_call_is_left_out_and_an_odd_mark_is_no_mark():
+    marked = {**ROW, "correct": False}
+    score = imported(jsonl(marked, {**marked, "id": "b"}, {**ROW, "id": "c", "correct": "?"}, 7))
+    assert outcomes(score) == ["wrong", "wrong", "correct"]
+    assert "1 row left out" in notes(score) and "1 call without a mark" in notes(score)
+
+
+def test_a_file_with_neither_answers_nor_marks_is_refused():
+    with pytest.raises(InputError, match="no expected answers and no marks"):
+        imported(jsonl({**ROW, "answer": None}))
+
+
+def test_a_prompt_column_that_differs_for_each_case_is_no_prompt():
+    rows = [
+        {**SHEET, "index": n, "question": f"Bay {n}?", "prompt": f"Bay {n}? A {n} B dog"} for n in range(3)
+    ]
+    assert len(imported(sheet("m/m_Bays.xlsx", *rows)).groups) == 1
+    both = [{**row, "prompt": f"{row['question']} {end}"} for row in rows for end in ("Think.", "Be brief.")]
+    assert len(imported(sheet("m/m_Twice.xlsx", *both), "t").groups) == 2
+
+
+def test_options_that_are_only_in_the_picture_are_letters():
+    rows = [
+        {**ROW, "id": x, "question": "Which tile?", "answer": x, "reply": f"It is {x}, as shown."}
+        for x in "AC"
+    ]
+    score = imported(jsonl(*rows))
+    assert outcomes(score) == ["correct"] * 2
+    assert cases(score)[0].targets[0].kind == "letter" and cases(score)[0].question == "Which tile?"
+
+
+def test_a_mark_alone_gives_no_character_error_rate():
+    score = imported(jsonl({**ROW, "answer": "Exit", "reply": "Exit", "correct": True}))
+    assert score.headline.character_error_rate is None
+
+
+def test_an_import_takes_harder():
+    score = imported(jsonl(*({**ROW, "id": n, "difficulty": n} for n in (4, 8))), harder="lower")
+    assert [source.harder for source in score.study.registration.sources.values()] == ["lower"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("ChartQA_TEST", "within 5%"), ("OCRBench", "contains"), ("POPE", "its categories")]
+)
+def test_a_benchmark_that_its_tool_scores_otherwise_has_a_note(name, cause):
+    assert cause in notes(imported(sheet(f"m/m_{name}.xlsx", SHEET)))
+
+
+def test_rotations_in_a_log_are_clustered_and_noted():
+    rows = [{**SAMPLE, "doc_id": n, "submission": {"index": 7 + n * 10**6}} for n in range(2)]
+    score = imported(jsonl(*rows, name="20260101_120000_samples_mmbench_en_dev.jsonl"))
+    assert {case.cluster for case in cases(score)} == {"7"}
+    assert "only in every rotation" in notes(score)
+
+
+def test_samples_that_inspect_left_unscored_are_noted():
+    document = json.loads((WRITTEN / "epochs.json").read_bytes())
+    for score in document["samples"][0]["scores"].values():
+        score["value"] = float("nan")
+    Path("log.json").write_text(json.dumps(document), encoding="utf-8")
+    assert "leaves 1 unscored sample out" in notes(imported("log.json"))
 
 
 def test_one_id_for_two_questions_makes_two_cases():

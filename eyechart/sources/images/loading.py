@@ -82,6 +82,14 @@ def read_image_file(path: Path, page: int | None = None) -> bytes:
     return marked
 
 
+def pdf_pages(path: Path) -> int | None:
+    """How many pages the file has, or None if it is no PDF. Raises ValueError with the reason."""
+    if not _is_pdf(data := read_bytes(path, MOST_MEGABYTES)):
+        return None
+    with _opened_pdf(data) as document:
+        return len(document)
+
+
 @contextmanager
 def quiet_pillow() -> Iterator[None]:
     """Pillow warns of odd metadata and large sizes. Filters are global, so enter this outside the threads."""
@@ -270,27 +278,33 @@ def _is_pdf(data: bytes) -> bool:
     return re.match(rb"(?:\xef\xbb\xbf)?\s{0,1000}%PDF-", data) is not None
 
 
-def _pdf_page(data: bytes, max_side: int | None) -> Loaded:
+@contextmanager
+def _opened_pdf(data: bytes) -> Iterator[Any]:
     _require("pypdfium2")
     import pypdfium2
 
-    number = data.number if isinstance(data, _PdfPage) else None
     try:
         with _pdfium_lock, pypdfium2.PdfDocument(bytes(data)) as document:
             document.init_forms()  # or what was typed into a form is not drawn
-            pages = len(document)
-            if number is None and pages != 1:
-                raise ValueError(f"a PDF of {pages} pages; name one after the path, as in #page=1")
-            if number is not None and not 1 <= number <= pages:
-                raise ValueError(f"the PDF has {counted(pages, 'page')}, numbered from 1")
-            page, scale = document[(number or 1) - 1], PDF_DPI / 72
-            if page.get_width() * page.get_height() * scale**2 > MOST_PIXELS:
-                raise ValueError(f"at {PDF_DPI} dpi the page is {_TOO_LARGE}")
-            bitmap = page.render(scale)
-            image = bitmap.to_pil().convert("RGB")
-            bitmap.close()
+            yield document
     except pypdfium2.PdfiumError as error:
         raise ValueError(f"the PDF cannot be opened: {error}") from None
+
+
+def _pdf_page(data: bytes, max_side: int | None) -> Loaded:
+    number = data.number if isinstance(data, _PdfPage) else None
+    with _opened_pdf(data) as document:
+        pages = len(document)
+        if number is None and pages != 1:
+            raise ValueError(f"a PDF of {pages} pages; name one after the path, as in #page=1")
+        if number is not None and not 1 <= number <= pages:
+            raise ValueError(f"the PDF has {counted(pages, 'page')}, numbered from 1")
+        page, scale = document[(number or 1) - 1], PDF_DPI / 72
+        if page.get_width() * page.get_height() * scale**2 > MOST_PIXELS:
+            raise ValueError(f"at {PDF_DPI} dpi the page is {_TOO_LARGE}")
+        bitmap = page.render(scale)
+        image = bitmap.to_pil().convert("RGB")
+        bitmap.close()
     changes = [f"rendered from a PDF: page {number or 1} at {PDF_DPI} dpi"]
     small = _shrink(image, image.size, max_side, changes)
     saved, extension = _saved(small, len(data) / pages, changes, lossy=False)

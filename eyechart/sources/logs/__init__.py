@@ -20,6 +20,7 @@ from pathlib import Path
 from eyechart.core.files import CALLS, INPUTS, MANIFEST, Json
 from eyechart.core.records import EMPTY, Registration
 from eyechart.errors import InputError
+from eyechart.settings import check_values
 from eyechart.sources.logs import inspect_ai, lmms_eval, reply_tables, vlm_perception
 from eyechart.sources.logs.entries import Log
 from eyechart.sources.logs.replies import Replies
@@ -44,13 +45,18 @@ def import_study(
     encoding: str | None = None,
     model: str | None = None,
     keep_columns: Collection[str] = (),
+    kind: str | None = None,
+    box_format: str | None = None,
+    harder: str | None = None,
 ) -> None:
     """Write the study in `folder`, unless it is there already.
 
     `model` is for replies that name none.
     """
     stated = {column_name(role): column_name(header) for role, header in columns.items()}
-    log = Log(path, path, stated, encoding, model, frozenset(map(column_name, keep_columns)))
+    check_values({"kind": kind, "box_format": box_format, "harder": harder})
+    kept = frozenset(map(column_name, keep_columns))
+    log = Log(path, path, stated, encoding, model, kept, kind, box_format, harder)
     with tempfile.TemporaryDirectory(prefix="eyechart-") as temporary:
         scratch, made = Path(temporary), Path(temporary, "study")
         calls = ImportedCalls()
@@ -63,7 +69,7 @@ def import_study(
         imported: Json = {"source": log.tool, "sha256": file_pin(log.unpacked).removeprefix("sha256:")}
         if log.marks:
             imported["marks"] = log.marks
-        if log.notes and log.tool != vlm_perception.NAME:
+        if log.left_out or (log.notes and log.tool != vlm_perception.NAME):
             imported["notes"] = log.notes
         calls.write(made, registration._replace(imported=imported), ids, settings)
         _put_in_place(made, folder)

@@ -45,10 +45,14 @@ class Log:
     encoding: str | None
     model: str | None
     keep_columns: frozenset[str]
+    kind: str | None = None
+    box_format: str | None = None
+    harder: str | None = None
     tool: str = "table"
     marks: str | None = None  # the scorer, metric or column that the marks are from
     roles: dict[str, str] = field(default_factory=dict)  # in a table, by role, the column that was taken
     notes: list[str] = field(default_factory=list)
+    left_out: int = 0  # rows that could not be read
 
     def choose_marks(self, offered: Iterable[str]) -> None:
         """The one that `--column correct=` names, or else the first."""
@@ -66,9 +70,12 @@ class Log:
             )
 
 
-def each_row(path: Path, rows: Iterable[Row], read: Callable[[Row], T]) -> Iterator[T]:
-    """What `read` makes of each row. If it raises ValueError for any, all are refused at the end."""
-    problems, count = [], 0
+def each_row(log: Log, rows: Iterable[Row], read: Callable[[Row], T]) -> Iterator[T]:
+    """What `read` makes of each row. A row for which it raises ValueError holds no call, and is noted.
+
+    If most rows are so, the file is not what it was taken for, and it is refused at the end.
+    """
+    problems, count, good = [], 0, 0
     for row in rows:
         try:
             if row.problem:
@@ -78,10 +85,15 @@ def each_row(path: Path, rows: Iterable[Row], read: Callable[[Row], T]) -> Itera
             if (count := count + 1) <= MAX_LISTED:
                 problems.append(f"{row.place}: {error}")
         else:
+            good += 1
             yield made
-    if count:
+    if 0 < count <= good:
+        log.left_out = count
+        log.notes.append(f"{counted(count, 'row')} left out as unreadable; {problems[0][:300]}")
+    elif count:
         listed = f" (the first {MAX_LISTED} follow)" if count > MAX_LISTED else ""
-        raise InputError(f"{path} has {counted(count, 'bad row')}{listed}, so nothing was imported", problems)
+        bad = counted(count, "bad row")
+        raise InputError(f"{log.path} has {bad}{listed}, so nothing was imported", problems)
 
 
 def dig(value: Any, *steps: str | int) -> Any:

@@ -58,12 +58,13 @@ def entries(log: Log, start: bytes) -> Iterator[Entry]:
     names = list(reversed(reported)) or [dig(each, "name") for each in dig(header, "eval", "scorers") or ()]
     log.choose_marks(sorted(map(str, names), key=headline.__ne__))
     counts = Counter[str]()
-    for entry in each_row(log.path, rows, partial(_entry, log, header)):
-        counts.update(samples=1, failed=int("error" in entry.row))
+    for entry in each_row(log, rows, partial(_entry, log, header)):
+        failed = "error" in entry.row
+        counts.update(samples=1, failed=int(failed), unscored=int(not failed and entry.row["score"] is None))
         yield entry
     if not counts:
         raise ValueError("has no samples; Inspect AI leaves them out under --no-log-samples")
-    log.notes += _notes(header, reported.get(log.marks or ""), counts["failed"])
+    log.notes += _notes(header, reported.get(log.marks or ""), counts)
 
 
 def _archive(log: Log) -> Iterator[Row]:
@@ -195,13 +196,18 @@ def _model(name: Any) -> str | None:
     return f"{_PROVIDERS.get(provider, provider)}:{without_folders(model)}" if model else None
 
 
-def _notes(header: Json, reported: Any, failed: int) -> Iterator[str]:
+def _notes(header: Json, reported: Any, counts: Counter[str]) -> Iterator[str]:
     if (status := header.get("status", "started")) != "success":
         yield f"the log's status is {str(status)[:20]}, so it may lack samples that its task has"
     for name, metric in list((dig(reported, "metrics") or {}).items())[:1]:
         if (value := number_of(dig(metric, "value"))) is not None:
             yield f"Inspect AI reports {name} {value:.4g}"
-    if failed:
+    if reported and (unscored := counts["unscored"]):
+        yield (
+            f"Inspect AI leaves {counted(unscored, 'unscored sample')} out of its figure; "
+            "here each counts, as eyechart reads it"
+        )
+    if failed := counts["failed"]:
         yield f"Inspect AI leaves {counted(failed, 'failed sample')} out of its figure; here each is an error"
     if (reducer := dig(reported, "reducer")) not in (None, "mean"):
         yield f"Inspect AI takes the {reducer} of each sample's epochs; here every epoch counts as a rep"

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from typing import Any
 
 from eyechart.core.files import Json
+from eyechart.sources.logs.benchmarks import ROTATED, rotated_question
 from eyechart.sources.logs.entries import (
     Entry,
     Log,
@@ -63,10 +64,11 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
     log.choose_marks(key for key in names if metrics[key] >= 0.9 * len(first) or "correct" in log.columns)
     for key, value in (dig(results, "results", task or "") or {}).items():
         metric = key.partition(",")[0]
-        if column_name(metric) == log.marks and isinstance(value, (int, float)):
+        shown = column_name(metric) == log.marks or not (log.marks or "stderr" in metric)
+        if shown and isinstance(value, (int, float)):
             log.notes.append(f"lmms-eval reports {metric} {value:.4g}")
     model = None if log.model else dig(results, "model_name")
-    yield from each_row(log.path, rows, partial(_entry, log, task, model and model_name(str(model))))
+    yield from each_row(log, rows, partial(_entry, log, task, model and model_name(str(model))))
 
 
 def _metrics(sample: Json) -> Json:
@@ -137,5 +139,6 @@ def _entry(log: Log, task: str | None, model: str | None, found: Row) -> Entry:
         id=sample["doc_id"] if id_ is None else id_,
         question=sample.get("input") or dig(sample, "arguments", 0),
         answer=_first(details, _ANSWERS) if target in (None, "", "answer") else target,
+        **({"cluster": rotated_question(details.get("index"))} if ROTATED.search(task or "") else {}),
     )
     return Entry(case, row, task, model, as_asked=True)

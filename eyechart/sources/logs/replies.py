@@ -19,12 +19,13 @@ from eyechart.core.kinds import LETTERS, MAX_ANSWER
 from eyechart.core.records import Case, Prompt, Registration, Source, Target
 from eyechart.rules import released_rules
 from eyechart.sources.cases import IMAGE_MARK, case_id, checked
-from eyechart.sources.logs.entries import Entry, Log, each_row, is_path, model_name, without_folders
+from eyechart.sources.logs.benchmarks import differences
+from eyechart.sources.logs.entries import Entry, Log, is_path, model_name, without_folders
 from eyechart.sources.logs.reply_tables import CALL_HEADERS
 from eyechart.sources.logs.writing import ImportedCalls
 from eyechart.sources.spec import RowsSpec
 from eyechart.sources.tables.answers import AnswerReader, full_question
-from eyechart.sources.tables.columns import USUAL_HEADERS, as_text, is_role
+from eyechart.sources.tables.columns import USUAL_HEADERS, is_role
 from eyechart.sources.tables.grid import Numeral, Row
 from eyechart.sources.tables.table import CaseTable
 from eyechart.text import NOT_GIVEN, TABLE_NAME, counted, printable
@@ -33,11 +34,12 @@ NO_MODEL = "unknown"
 _KEYS = ("reply", "reasoning", "ending", "served", "input_tokens", "output_tokens", "error")
 _NOTES = {
     "no answer": ("case", "the file gives no expected answer for {}, which --reread cannot check"),
-    "no kind": ("case", "no kind fits the expected answer of {}, so --reread compares it as text"),
+    "no check": ("case", "the file gives neither an answer nor a mark for {}, so no reply there is correct"),
     "renamed": ("case", "#2 or the like was added to the id of {}, since another case has it"),
     "no model": ("call", "the file names no model for {}; name it with --model"),
 }
 _log = logging.getLogger(__name__)
+_OF_A_LETTER = re.compile(r"(?i)\b(?:what|which) (?:\w+ ){0,2}(?:letter|character|grade)\b")
 _OPTION = re.compile(r"(?m)^[ \t]*\(?([A-Z])[.):][ \t]+(\S.*)$")
 
 
@@ -54,23 +56,28 @@ class Replies:
         self._varying: set[str] = set()  # the columns that differ between the calls of a case
         self._counts = Counter[str]()
         self._total = 0.0  # of the scores
+        self._odd: list[str] = []  # for each case whose answer fits no kind, its place and the cause
 
     def read(self, entries: Iterable[Entry]) -> tuple[Registration, list[str], Json]:
         """The registration, the id of each case by its number, and the settings of the protocol."""
         log = self._log
         stated = {role: name for role, name in log.columns.items() if role not in CALL_HEADERS}
-        spec = RowsSpec(columns=stated, keep_columns=sorted(log.keep_columns))
+        spec = RowsSpec(
+            columns=stated, keep_columns=sorted(log.keep_columns), kind=log.kind, box_format=log.box_format
+        )
         table = CaseTable(self._new_cases(entries), spec, images=False)
         answers = AnswerReader(map(table.cells, range(len(table))), table.semicolons)
         cases: dict[str, Case] = {}
-        rows = (Row(place, {"number": at}, table.problems.get(at)) for at, place in enumerate(table.places))
-        repeats = Counter[str]()
-        for case in each_row(log.path, rows, lambda row: self._case(table, answers, row.cells["number"])):
+        repeats, letters = Counter[str](), _letters_offered(table.column("answer"))
+        for number in range(len(table)):
+            case = self._case(table, answers, number, letters)
             id_ = case.id
             while id_ in cases:
                 repeats[case.id] += 1
                 id_ = f"{case.id}#{repeats[case.id] + 1}"
             cases[id_] = case._replace(id=id_)
+        if self._counts["no check"] == len(table):
+            raise ValueError("has no expected answers and no marks, so no reply in it can be scored")
         self._counts["renamed"] = repeats.total()
         roles = {**table.roles, **log.roles}
         if taken := [f"{role} from {name}" for role, name in roles.items() if role != name and log.roles]:
@@ -80,12 +87,19 @@ class Replies:
         difficulty = None if table.difficulty in self._varying else table.difficulty
         graded = Counter(case.source for case in cases.values() if difficulty in case.factors)
         sources = {
-            name: Source(name, prompts, difficulty if graded[name] == self._sources.count(name) else None)
+            name: Source(name, prompts, difficulty, log.harder or "higher")
+            if graded[name] == self._sources.count(name)
+            else Source(name, prompts)
             for name, prompts in self._prompts.items()
         }
         marked = self._counts["marked"] and not self._counts["off scale"]
         log.marks = (log.marks or "the metric of each sample") if marked else None
         log.notes += self._notes()
+        log.notes += (note for name in sources for note in differences(log, name, cases.values()))
+        if graded and not log.harder:
+            _log.warning(
+                "a higher %s is taken to be harder; if it is easier, give --harder lower", difficulty
+            )
         if left_out:
             note = f"not stored, as free text, paths or facts of one call: {', '.join(left_out)}"
             _log.warning("%s; --keep-column HEADER stores one", printable(note, 2000))
@@ -146,21 +160,25 @@ class Replies:
         except (ValueError, TypeError) as error:
             raise ValueError(f"{entry.case.place}: {error}") from None
 
-    def _case(self, table: CaseTable, answers: AnswerReader, number: int) -> Case:
+    def _case(self, table: CaseTable, answers: AnswerReader, number: int, letters: list[str]) -> Case:
         cells, source = table.cells(number), self._sources[number]
-        question = IMAGE_MARK.sub("", as_text(cells.get("question", ""))).strip() or NOT_GIVEN
+        question = IMAGE_MARK.sub("", str(cells.get("question", ""))).strip() or NOT_GIVEN
         listed = _options_in(question, cells)
-        if listed and not any(role.startswith("option") for role in cells):
-            cells.update(options=listed, kind="letter")
+        if not any(role.startswith("option") for role in cells):
+            if cells.get("answer") in letters and "kind" not in cells and not _OF_A_LETTER.search(question):
+                listed = listed or letters
+            if listed:
+                cells.update(options=listed, kind="letter")
         id_ = printable(without_folders(str(cells.get("id", case_id(source, number)))), 180)
         case = Case(id_, source, (), ())
         try:
             case = checked(case._replace(targets=answers.targets(cells, _no_size)))
-        except ValueError:
-            # The source has marked these replies, so its tally does not wait on an answer that no kind fits.
-            if not self._all_marked[number] or self._counts["off scale"]:
-                raise
-            self._counts["no kind" if "answer" in cells else "no answer"] += 1
+        except ValueError as error:  # the calls have been made, so an odd answer does not stop the import
+            if "answer" in cells:
+                self._odd.append(f"{table.places[number]}: {error}")
+            else:
+                marked = self._all_marked[number] and not self._counts["off scale"]
+                self._counts["no answer" if marked else "no check"] += 1
             case = case._replace(targets=(Target("text", str(cells.get("answer", NOT_GIVEN))[:MAX_ANSWER]),))
         question = full_question(question, cells, case.targets[0], bool(listed or self._as_asked[number]))
         factors = {name: level for name, level in table.factors(number).items() if name not in self._varying}
@@ -181,6 +199,9 @@ class Replies:
                 f"only full marks count as correct, and partial credit was given to "
                 f"{counted(counts['partial'], 'call')}; the mean score is {mean:.4g}"
             )
+        if self._odd:
+            cases, first = counted(len(self._odd), "case"), printable(self._odd[0], 300)
+            yield f"no kind fits the expected answer of {cases}, so eyechart compares it as text; {first}"
         for what, (noun, note) in _NOTES.items():
             if counts[what]:
                 yield note.format(counted(counts[what], noun))
@@ -228,6 +249,14 @@ def _options_in(question: str, cells: Json) -> list[str]:
         if LETTERS.index(letter) in (0, len(options)):
             options[LETTERS.index(letter) :] = [option.strip()]
     return options if answer and len(options) > 1 and answer[1] in LETTERS[: len(options)] else []
+
+
+def _letters_offered(answers: Iterable[Any]) -> list[str]:
+    """Where several answers are capitals from A to H and none is a later one, they are options' letters."""
+    given = {answer for answer in answers if isinstance(answer, str) and re.fullmatch("[A-Z]", answer)}
+    return (
+        list(LETTERS[: LETTERS.index(max(*given, "E")) + 1]) if len(given) > 1 and max(given) <= "H" else []
+    )
 
 
 def _no_size() -> NoReturn:

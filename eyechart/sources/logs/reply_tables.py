@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from statistics import fmean
 from typing import Any
 
 from eyechart.core.files import Json
+from eyechart.sources.logs.benchmarks import ROTATED, rotated_question
 from eyechart.sources.logs.entries import (
     Entry,
     Log,
@@ -64,6 +66,8 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
     names = list(dict.fromkeys(name for row in first for name in row.cells))
     roles = _roles(names, log.columns)
     log.marks = roles.get("correct")
+    if roles.get("prompt") == "prompt" and _is_each_case_as_asked(first):
+        roles["asked"] = roles.pop("prompt")
     has_image = any(image_number(name) or name in USUAL_HEADERS["image"] for name in (*names, *log.columns))
     blanks: Json = {} if has_image else {"image": NO_IMAGE}
     # A table of marked replies need not repeat the questions and the answers.
@@ -80,7 +84,8 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
         read = _Sheet(log, roles, blanks, names).entry
     else:
         log.roles.update(roles)
-    yield from each_row(log.path, chain(first, rows), read)
+    _check_marks(log, first)
+    yield from each_row(log, chain(first, rows), read)
 
 
 def _roles(names: Collection[str], stated: Mapping[str, str]) -> dict[str, str]:
@@ -102,6 +107,33 @@ def _roles(names: Collection[str], stated: Mapping[str, str]) -> dict[str, str]:
     return roles
 
 
+def _is_each_case_as_asked(rows: Sequence[Row]) -> bool:
+    """Whether the column `prompt` holds each case's own text. A true prompt is shared by several cases."""
+    questions: dict[str, set[str]] = {}
+    for row in rows:
+        question, prompt = (str(row.cells.get(name) or "").strip() for name in ("question", "prompt"))
+        if question and (question in prompt or len(prompt) > 60):
+            questions.setdefault(prompt.replace(question, ""), set()).add(question)
+    uses = Counter(question for own in questions.values() for question in own)
+    alone = sum(len(own) == 1 for own in questions.values())
+    return len(uses) > 1 and 2 * alone > len(questions)
+
+
+def _check_marks(log: Log, rows: Sequence[Row]) -> None:
+    """Raises ValueError if most of the column that was taken for the marks holds something else."""
+    marks = [mark for row in rows if (mark := _text(row.cells.get(log.marks or "")))]
+    others = [mark for mark in marks if _score(mark) is None] if log.marks != "eval_match" else []
+    if 2 * len(others) > len(marks):
+        raise ValueError(
+            f"{log.marks} is '{others[0][:40]}', and must be true, false or a score; "
+            f"if it is the expected answer, give --column answer={log.marks}"
+        )
+
+
+def _score(mark: str | None) -> float | None:
+    return _WORDS.get(mark.lower(), number_of(mark)) if mark else None
+
+
 def _text(cell: Any) -> str | None:
     """Of a cell that R, pandas or a person may have filled with a word for nothing."""
     text = "" if cell is None else tidy(str(cell))
@@ -113,13 +145,7 @@ def _entry(log: Log, roles: Mapping[str, str], blanks: Json, found: Row) -> Entr
     taken = {*roles.values()}
     cells = {name: cell for name, cell in found.cells.items() if name not in taken}
     text = {role: _text(cell) for role, cell in call.items() if role != "reply"}.get
-    mark, reply, source, model = text("correct"), call["reply"], text("source"), text("model")
-    score = _WORDS.get(mark.lower(), number_of(mark)) if mark else None
-    if mark and score is None:
-        raise ValueError(
-            f"{roles['correct']} is '{mark[:40]}', and must be true, false or a score; "
-            f"if it is the expected answer, give --column answer={roles['correct']}"
-        )
+    score, reply, source, model = _score(text("correct")), call["reply"], text("source"), text("model")
     failed = not score and (text("error") or "no").lower() not in ("no", "false", "0", "none")
     row: Json = {
         "reply": reply if reply is None or isinstance(reply, str) else json.dumps(reply, ensure_ascii=False),
@@ -129,6 +155,7 @@ def _entry(log: Log, roles: Mapping[str, str], blanks: Json, found: Row) -> Entr
         "error": failure(text("error")) if failed else None,
         "score": score,
         "read": call["read"] if text("read") else None,
+        "asked": text("asked"),
     }
     for name in sorted(log.keep_columns):
         if isinstance(cell := cells.get(name), (str, int, float)):
@@ -173,16 +200,14 @@ class _Sheet:
             self._log.notes.append(
                 "each mark is for all rotations of the options, and the sheet has one reply"
             )
-        # The rotations of a question have its index plus millions.
-        if re.search(r"(?i)mmbench|ccbench|circular", self._dataset) or "g_index" in cells:
-            index = number_of(cells.pop("g_index", None) or cells.get("index"))
-            cells["cluster"] = None if index is None else int(index) % 1_000_000
+        if ROTATED.search(self._dataset) or "g_index" in cells:
+            cells["cluster"] = rotated_question(cells.pop("g_index", None) or cells.get("index"))
         entry = _entry(self._log, self._roles, self._blanks, found._replace(cells=cells))
         if (reply := entry.row["reply"] or "").startswith(_KIT_FAILED):
             entry.row.update(failed_reply(reply, entry.row["score"]))
         return entry._replace(source=self._dataset, model=self._model)
 
-    def _matched(self, cell: Any) -> float:
+    def _matched(self, cell: Any) -> float | None:
         """From one figure for each accepted answer. For DocVQA and InfoVQA those are distances."""
         try:
             plain = re.sub(r"np\.\w+", "", str(cell))
@@ -191,4 +216,4 @@ class _Sheet:
                 return 1 - min(matches) if min(matches) <= 0.5 else 0
             return max(matches) if re.search("ChartQA|OCRVQA", self._dataset) else fmean(matches)
         except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            raise ValueError("eval_match is not a list of numbers") from None
+            return None  # the reply is then read, as any without a mark is

@@ -62,7 +62,7 @@ def read(
             timed.append(int(digest(row.cells)[:16], 16))
         return _read_judgment(row.cells) if judged else _read_result(row.cells)
 
-    trials = each_row(log.path, rows, trial)
+    trials = each_row(log, rows, trial)
     made = _judgments(list(trials), calls) if judged else _results(trials, calls)
     if repeats := len(timed) - len(set(timed)):
         log.notes.append(f"counted although identical to an earlier row: {counted(repeats, 'row')}")

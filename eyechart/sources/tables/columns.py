@@ -24,7 +24,8 @@ Columns = Mapping[str, Sequence[Any]]  # by name, a cell for each row; None wher
 
 CHECKING = ("kind", "options", "tolerance", "pattern", "checks", "pair")
 OPTIONS = tuple(f"option_{letter}" for letter in LETTERS.lower())
-OPTIONAL = frozenset({*CHECKING, "system", "cluster", "hint", "accepted", "coordinates", "date_order"})
+CONVENTIONS = ("coordinates", "date_order", "box_format")  # they hold for every field of a JSON answer
+OPTIONAL = frozenset({*CHECKING, "system", "cluster", "hint", "accepted", *CONVENTIONS})
 _ROLES = frozenset({"id", "question", "answer", *OPTIONAL, *CREDIT, *OPTIONS})
 _KINDS = [kind for kind in KINDS if kind not in ("labels", "code")]
 REPLY_ROLES = ("reply", "model")  # of a table of replies; they say nothing about a case
@@ -35,6 +36,7 @@ USUAL_HEADERS = {
     "image": (
         *("file_name", "file", "filename", "file_names", "file_path", "filepath", "path", "photo", "picture"),
         *("images", "image_path", "image_file", "image_name", "image_url", "img", "img_path"),
+        *("img_filename", "image_filename"),
     ),
     "question": ("prompt", "text", "query"),
     "answer": (
@@ -48,7 +50,7 @@ FORMULA_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NU
 NOTHING = frozenset({"na", "n/a", "nan", "null", "-"})  # what R, pandas and people put for no value
 FLAG_WORDS = dict.fromkeys(("yes", "y", "true", "1"), "yes") | dict.fromkeys(("no", "n", "false", "0"), "no")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-IMAGE_FILE = re.compile(r"(?i)\.(?:jpe?g|png|webp|tiff?|bmp|gif|hei[cf]|avif|pdf)(?:#page=[0-9]+)?\W{0,4}$")
+IMAGE_FILE = re.compile(r"(?i)\.(?:jpe?g|png|webp|tiff?|bmp|gif|hei[cf]|avif|pdf)(?:#page=[0-9-]+)?\W{0,4}$")
 _IMAGE_WORD = re.compile(r"(?<![a-z])(?:image|img|photo|picture|pic|file|filename|filepath|path)s?(?![a-z])")
 
 

@@ -18,7 +18,7 @@ from eyechart.core.records import CREDIT, Case, Image, Source
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe
 from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of
-from eyechart.sources.images.loading import read_image_file, split_page
+from eyechart.sources.images.loading import pdf_pages, read_image_file, split_page
 from eyechart.sources.images.store import ImageStore
 from eyechart.sources.spec import RowsSpec, StudySpec, TableSource
 from eyechart.sources.tables.answers import AnswerReader, from_assertion, full_question
@@ -35,6 +35,7 @@ _Picture = str | FromBase64 | Embedded  # an image as a cell gives it; text is a
 _Problem = tuple[int, str]  # with the number of its row, from 0
 
 _LONGEST_ID = 200
+MOST_PAGES = 50  # of one PDF in one case
 _MOST_LISTED = 1000  # problems
 _ABOUT_AN_IMAGE = re.compile(
     r"(?i)\b(?:the|this|these|both) (?:image|picture|photo|photograph|screenshot)s?\b"
@@ -71,6 +72,7 @@ class ImageFiles:
             raise InputError(f"--image-root {root}: no such folder")
         self._finder, self._moved = Finder(root or folder), root is not None
         self._taken_for: dict[Path, str] = {}
+        self._page_counts: dict[str, int] = {}
 
     def find(self, typed: str) -> Path:
         """Raises ValueError."""
@@ -86,6 +88,28 @@ class ImageFiles:
             return os.path.isfile(self._finder.find(typed))
         except ValueError:
             return False
+
+    def pages(self, typed: str) -> list[str]:
+        """A path for each page that a PDF's path stands for. Any other path is given back."""
+        if found := re.fullmatch(r"(?is)(.+)#page=([0-9]{1,9}) ?[-–] ?([0-9]{1,9})", typed):
+            file, numbers = found[1], range(int(found[2]), int(found[3]) + 1)
+        elif typed.lower().rstrip('"').endswith(".pdf") and (count := self._page_count(typed)) > 1:
+            file, numbers = plain_path(typed), range(1, count + 1)
+        else:
+            return [typed]
+        if not 0 < len(numbers) <= MOST_PAGES:
+            cause = f"{len(numbers):,} pages are past the limit of {MOST_PAGES}"
+            cause = cause if numbers else "its range of pages runs backwards"
+            raise ValueError(f"image {typed[:300]}: {cause}; give a range such as #page=1-3")
+        return [f"{file}#page={number}" for number in numbers]
+
+    def _page_count(self, typed: str) -> int:
+        if typed not in self._page_counts:
+            try:
+                self._page_counts[typed] = pdf_pages(self.find(typed)) or 1
+            except ValueError:
+                self._page_counts[typed] = 1  # the cause is reported when the file is read
+        return self._page_counts[typed]
 
     def read(self, typed: str) -> bytes:
         file, page = split_page(typed)
@@ -104,43 +128,51 @@ def table_cases(
     limit: int | None,
     store: ImageStore,
     name: str,
+    *,
+    skips: bool = False,
 ) -> list[Case]:
-    """Every row is checked, but only the first `limit` become cases and have their images read."""
+    """Every row is checked, but only the first `limit` become cases and have their images read.
+
+    With `skips`, bad rows are left out and named, as long as they are fewer than half.
+    """
     table.report(name)
     reader = _RowReader(table, name, files, store)
     pairs = [pair and str(pair) for pair in table.column("pair")]
     kept = set(first(limit, range(len(table)), pairs.__getitem__)) if limit else range(len(table))
     refused = reader.keep_images(sorted(kept) if limit else kept, max_side)
-    cases: list[Case] = []
-    inferred: list[Case] = []
+    cases: dict[int, Case] = {}
     problems: list[_Problem] = []
-    for number, kind in enumerate(table.column("kind")):
+    for number in range(len(table)):
         try:
             pictures = reader.pictures(number)
             if refused and number in kept:
-                unusable = dict.fromkeys(each for each in pictures or () if each in refused)
+                unusable = dict.fromkeys(each for each in reader.pages(pictures) if each in refused)
                 problems += [(number, refused[each]) for each in unusable]
             case = reader.case(number, pictures)
             if number in kept:
-                cases.append(case)
-                if not kind:
-                    inferred.append(case)
+                cases[number] = case
         except ValueError as error:
             problems.append((number, str(error)))
     problems += [*_broken_pairs(pairs), *reader.forgotten_images()]
     if not problems and (stray := reader.answers.stray_column(table.roles)):
         raise InputError(f"{where}: the column {stray[:80]} is about no field of any answer")
+    listed = [f"{table.places[number]}: {problem}" for number, problem in sorted(problems)[:_MOST_LISTED]]
     if problems:
-        shown = sorted(problems)[:_MOST_LISTED]
-        raise InputError(
-            f"{where} has {counted(len(problems), 'problem')}, so nothing was registered",
-            [f"{Path(where).name} {table.places[number]}: {problem}" for number, problem in shown],
-        )
-    _report_inferred(name, inferred)
+        bad, halved = {number for number, _ in problems}, {pairs[number] for number, _ in problems} - {None}
+        cases = {at: case for at, case in cases.items() if at not in bad and pairs[at] not in halved}
+        if not skips or 2 * len(cases) <= len(table):
+            raise InputError(
+                f"{where} has {counted(len(problems), 'problem')}, so nothing was registered",
+                [f"{Path(where).name} {line}" for line in listed],
+            )
+        log.warning("%s: %s left out of the sample:", name, counted(len(table) - len(cases), "row"))
+        for line in listed[:20]:
+            log.warning("  %s", printable(line, 500))
+    _report_inferred(name, [case for number, case in cases.items() if "kind" not in table.cells(number)])
     if places := [table.places[number] for number in reader.without_image if number in kept]:
         listing = ", ".join(places[:5]) + ", ..." * (len(places) > 5)
         log.warning("%s: %s will be asked without an image: %s", name, counted(len(places), "row"), listing)
-    return cases
+    return list(cases.values())
 
 
 class _RowReader:
@@ -176,12 +208,17 @@ class _RowReader:
             pictures += own
         return pictures if cells else None
 
+    def pages(self, pictures: Sequence[_Picture] | None) -> list[_Picture]:
+        """With the pages of each PDF in its place."""
+        listed = (self._files.pages(each) if isinstance(each, str) else [each] for each in pictures or ())
+        return [page for pages in listed for page in pages]
+
     def keep_images(self, numbers: Iterable[int], max_side: int | None) -> dict[_Picture, str]:
         """Store the images of these rows. Gives the problem of each one that cannot be used."""
         wanted: dict[_Picture, None] = {}
         for number in numbers:
             try:
-                wanted.update(dict.fromkeys(self.pictures(number) or ()))
+                wanted.update(dict.fromkeys(self.pages(self.pictures(number))))
             except ValueError:
                 continue  # it is reported with the row's other problems
         try:
@@ -200,7 +237,7 @@ class _RowReader:
         cells = self._cells(number)
         question = as_text(cells.get("question", ""))
         id_ = self._id(number, cells, pictures or [], question)
-        images = [self._images.get(each, _UNREAD) for each in pictures or ()]
+        images = [self._images.get(each, _UNREAD) for each in self.pages(pictures)]
         targets = self.answers.targets(cells, partial(self._size, images))
         parts = parts_of(images, question and full_question(question, cells, targets[0]))
         texts: Json = {key: as_text(cells[key]) for key in ("cluster", "pair", "system") if key in cells}

@@ -28,6 +28,7 @@ from eyechart.sources.tables.columns import (
     is_role,
     items_in,
     roles_of,
+    stated_kind,
 )
 from eyechart.sources.tables.grid import MOST_COLUMNS, Row, column_name, tidy
 from eyechart.sources.tables.values import Level, Numbers, levels_of
@@ -76,6 +77,8 @@ class CaseTable:
         self._by_role = [
             (role, self._columns[name], role.startswith("answer.")) for role, name in self.roles.items()
         ]
+        self._defaults = {role: cell for role in ("kind", "box_format") if (cell := getattr(given, role))}
+        stated_kind(self._defaults)
         others = sorted(self._columns.keys() - {*self.roles.values(), *unused})
         self._choose_factors(others, {*map(column_name, given.keep_columns), self.difficulty})
 
@@ -84,7 +87,8 @@ class CaseTable:
 
     def cells(self, number: int) -> Json:
         """By role, less the empty ones. An empty field of the answer stays, as None."""
-        return {role: own[number] for role, own, stays in self._by_role if stays or own[number] is not None}
+        cells = {role: own[number] for role, own, stays in self._by_role if stays or own[number] is not None}
+        return {**self._defaults, **cells}
 
     def column(self, role: str) -> list[Any]:
         return self._columns[self.roles[role]] if role in self.roles else [None] * len(self)
