@@ -22,8 +22,8 @@ from tests.support.observers import chance_of_seeing, drawn_at_random
 
 
 def seen(image, prompt):
-    middle = [side // 2 for side in image.size]
-    window = image.crop([*(max(at - 256, 0) for at in middle), *(at + 256 for at in middle)])
+    margins = [max(side - 512, 0) // 2 for side in image.size]
+    window = image.crop([*margins, *(side - margin for side, margin in zip(image.size, margins))])
     return hash((image.size, window.convert("RGB").tobytes(), prompt))
 
 

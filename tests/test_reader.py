@@ -53,7 +53,7 @@ def expected(checkout):
 def test_every_study_that_ships_is_re_derived(expected):
     pinned = json.loads((ROOT / "manifest.json").read_bytes())["studies"].values()
     *tallies, exam = [entry["tally"] for entry in pinned if "source" not in entry]
-    assert f"ladders measured in {exam['planned']:,} calls" in expected[2]
+    assert f"ladders asked in {exam['planned']:,} calls" in expected[2]
     matched = re.findall(r"^(\d+) of (\d+) answers matched$", expected[2], re.MULTILINE)
     assert matched == [(str(tally["correct"]), str(tally["planned"])) for tally in tallies]
     assert "How many" in expected[3]

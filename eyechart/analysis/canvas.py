@@ -195,13 +195,13 @@ def draw_points(panel: Axes, measures: Mapping[float, Measure], look: Look, *, j
     panel.plot(list(measures), np.array(shares), linestyle="-" if joined else "none", **look)
 
 
-def accuracy_axis(panel: Axes, chance: float | None) -> None:
+def accuracy_axis(panel: Axes, chance: float | None, *, balanced: bool = False) -> None:
     panel.set_ylim(-0.04, 1.04)
     panel.set_yticks([0, 0.5, 1], ["0", "50", "100"])
     panel.set_yticks([0.25, 0.75], minor=True)
     spec = panel.get_subplotspec()
     if spec and spec.is_first_col():
-        panel.set_ylabel("Accuracy (%)")
+        panel.set_ylabel("Balanced accuracy (%)" if balanced else "Accuracy (%)")
     if chance:
         panel.axhline(chance, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
 

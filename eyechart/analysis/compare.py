@@ -174,6 +174,8 @@ class Comparison(WithCaveats):
     @property
     def verdict(self) -> str:
         said = [_verdict_text(self.overall)] if self.overall else []
+        if said and len(self.a.entries) + len(self.b.entries) > 2:
+            said.insert(0, "On average over the models and prompts of each side:")
         if self.thresholds:
             a, b = (sum(each.better == side for each in self.thresholds) for side in "AB")
             said.append(
@@ -182,8 +184,10 @@ class Comparison(WithCaveats):
         return " ".join(said)
 
     @property
-    def gate_text(self) -> str:
-        return " ".join(["PASSED." if self.gate else "FAILED.", *(check.text for check in self.checks)])
+    def gate_texts(self) -> list[str]:
+        """The result, and a paragraph for each check. A single check follows the result at once."""
+        texts = ["PASSED." if self.gate else "FAILED.", *(check.text for check in self.checks)]
+        return [" ".join(texts)] if len(self.checks) == 1 else texts
 
     def sections(self) -> Iterator[TextTable | str]:
         """The tables. A sentence stands for one that would be empty."""
@@ -200,7 +204,7 @@ class Comparison(WithCaveats):
                 yield _differing_calls(title, self.broke, self)
             elif self.gate and self.overall:
                 yield "No call broke."
-            yield self.gate_text
+            yield from self.gate_texts
         elif self.disagreements:
             outcomes = sum(a.outcome != b.outcome for a, b in self.disagreements)
             others = len(self.disagreements) - outcomes
@@ -441,9 +445,9 @@ def _verdict_text(part: Paired) -> str:
     low, high = map(points, gap.interval)
     return (
         f"{better}{' in balanced accuracy' * gap.balanced}. On {counted(gap.cases, 'paired case')}, "
-        f"A is right in {percent(gap.accuracy_a)} and B in "
-        f"{percent(gap.accuracy_b)}: {points(gap.difference)} points (95% interval {low} to {high}; paired "
-        f"{p_equals(gap.p)}){_unread(gap)}. A does better on {gap.a_better:,} and B on {gap.b_better:,}."
+        f"A is right in {percent(gap.accuracy_a)} and B in {percent(gap.accuracy_b)}: A less B is "
+        f"{points(gap.difference)} points (95% interval {low} to {high}; paired {p_equals(gap.p)})"
+        f"{_unread(gap)}. A does better on {gap.a_better:,} and B on {gap.b_better:,}."
     )
 
 
@@ -521,5 +525,5 @@ def _differing_calls(title: str, pairs: Sequence[_CallPair], result: Comparison)
     columns |= label_columns(list(map(group_key, calls)), map(group_key, paired))
     columns["Expected"] = [printable(expected(call.case, pixels=True), 28) for call in calls]
     columns["A"], columns["B"] = ([said(pair[side]) for pair in listed] for side in (0, 1))
-    note = f"These are the first {MOST_LISTED}; --json lists all." if len(listed) < len(pairs) else ""
+    note = f"These are the first {MOST_LISTED}; compare --json lists all." if len(listed) < len(pairs) else ""
     return TextTable.of_columns(title, columns, len(columns), note)

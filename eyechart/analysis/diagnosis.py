@@ -108,7 +108,7 @@ def _rare_cliff(calls: Calls, difficulty: Factor, curve: Curve) -> Iterator[Clai
     """A model can lose the rare answers as it gets harder, while its accuracy on all cases stays level."""
     classes = curve.score.dominated[calls.source.name]
     commonest = next(iter(classes.names))
-    rare = calls.per_row({case.id: classes.of(case.answer) != commonest for case in calls.cases})
+    rare = calls.per_row({case.id: not classes.is_commonest(case) for case in calls.cases})
     if part := calls.split(rare).get(True):
         claim = factor_claim(part, difficulty, curve, main=True)
         says = f"{claim.says}, on the cases whose answer is not {quoted(classes.names[commonest])}"

@@ -284,7 +284,11 @@ def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
             "Cost of 1,000 calls": [row["cost_per_thousand"] for row in rows],
             "Median latency (s)": [(ms := row["latency_ms"]["median"]) and ms / 1000 for row in rows],
         }
-        costs = {name: values for name, values in costs.items() if sum(v is not None for v in values) > 1}
+        costs = {
+            name: values
+            for name, values in costs.items()
+            if any(values) and sum(v is not None for v in values) > 1
+        }
         if not costs:
             continue
         series = looks(list(dict.fromkeys([*model_looks(analysis), *(row["label"] for row in rows)])))
@@ -302,7 +306,7 @@ def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
             else:
                 panel.set_xlim(0, 1.1 * max(known) or 1)
             panel.set_xlabel(name)
-            accuracy_axis(panel, None)
+            accuracy_axis(panel, None, balanced=rows[0]["measure"].basis == "balanced")
         add_legend(figure, used)
         key = "Bars are 95% intervals. Up and to the left is better. Unknown costs are left out."
         key += basis_note(row["measure"] for row in rows)

@@ -197,7 +197,7 @@ class _Writer:
         of_chance = factor == "chance" and (probe, factor) not in self.columns
         meant = "accuracy differs from chance" if of_chance else f"accuracy depends on {factor}"
         if direction:
-            where = f"as {factor} rises, or is true" if level is None else f"when {factor} is {level}"
+            where = f"the greater {factor} is" if level is None else f"when {factor} is {level}"
             meant = f"accuracy is {direction} {'than chance' if of_chance else where}"
         gloss = f" ({meant})" if claim and direction else ""
         stated = f'Registered for {source_text(probe)}: "{claim or meant}"{gloss}.'

@@ -108,6 +108,7 @@ _EVERY_COLUMN = COLUMNS | OPTIONAL_COLUMNS
 # These need the study or the stored record as well as the call.
 _STUDY_COLUMNS = ("study", "study_id", "reasoning", "image", "reason")
 _GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
+_OF_A_MEASURE = ("estimate", "low", "high", "baseline")
 # Of the keys of the results' rows. Any other holds Python objects.
 _TYPES = {
     TEXT: (*_GROUP, "difficulty", "verdict"),
@@ -116,6 +117,7 @@ _TYPES = {
     "float64": (
         *("accuracy", "equal_weight_accuracy", "balanced_accuracy", "chance", "soft_score", "threshold"),
         *("character_error_rate", "pair_consistency", "pair_unchanged", "cost", "cost_per_thousand", "reach"),
+        *_OF_A_MEASURE,
     ),
 }
 
@@ -222,8 +224,13 @@ def data_frame(types: Mapping[str, str], rows: Sequence[Sequence[Any]], scores: 
 
 
 def _of_rows(rows: Sequence[Json], keys: Sequence[str], scores: Sequence[Score]) -> DataFrame:
-    types = {key: next((dtype for dtype, own in _TYPES.items() if key in own), "object") for key in keys}
-    return _of_records(types, [row_json(row, ("study", *keys)) for row in rows], scores)
+    """The figures of a row's `measure` are columns too."""
+    figures = _OF_A_MEASURE * ("measure" in keys)
+    records = [row_json(row, ("study", *keys)) for row in rows]
+    for record in records:
+        record.update({name: record["measure"][name] for name in figures})
+    dtypes = {key: dtype for dtype, own in _TYPES.items() for key in own}
+    return _of_records({key: dtypes.get(key, "object") for key in (*keys, *figures)}, records, scores)
 
 
 def _of_records(types: Mapping[str, str], records: Sequence[Json], scores: Sequence[Score]) -> DataFrame:

@@ -9,7 +9,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from eyechart.analysis.inference import Difference, by_case, difference, holm
+from eyechart.analysis.inference import Difference, balanced_difference, by_case, difference, holm
 from eyechart.analysis.pairing import Key, disagreements
 from eyechart.analysis.results import ALPHA
 from eyechart.core.files import Json
@@ -72,7 +72,12 @@ def _held(label: str, old: Entry, new: Entry, case_of: Key, margin: float) -> He
     found = [*_same_replies(old, new), *_missing_cases(old, before), *_ladders(old, new, margin)]
     reps = min(each.call.arm.reps for each in (*before, *new.tally))
     if gap:
-        found += [_within("accuracy", gap, margin, reps), *_lost_classes(old, before, new, case_of, margin)]
+        estimate = balanced_difference(old.score, before, new.tally, case_of)
+        # False alarms may be the price of finding the rare answers.
+        traded = bool(estimate and estimate.balanced and estimate.interval[1] < 0)
+        found += [] if traded else [_within("accuracy", gap, margin, reps)]
+        classed = before.only(lambda call: not (traded and _is_commonest(old, call)))
+        found += [*_balanced(estimate, margin), *_lost_classes(old, classed, new, case_of, margin)]
         found += _rotations(in_every_rotation(old.score, before), new, case_of, margin, reps)
     found = found or [("not checked", "It has no case and no threshold in common with side A.")]
     found.sort(key=lambda each: RESULTS.index(each[0]))
@@ -83,10 +88,12 @@ def _held(label: str, old: Entry, new: Entry, case_of: Key, margin: float) -> He
         "not checked": "could not be checked",
     }
     # What passed beside a check that could not be made would read as if the model had held up.
-    said = (text for each, text in found if each != "passed" or result == "passed")
+    # And a model that is shown to be worse needs no more cases.
+    unsaid = {"passed": (), "worse": ("passed", "too small to tell")}.get(result, ("passed",))
+    said = (text for each, text in found if each not in unsaid)
     differing = disagreements(before, new.tally, case_of)
     broke = [(a, b) for a, b in differing if a.outcome == "correct" != b.outcome]
-    too_small = gap and gap.interval[0] <= 0 < margin < gap.interval[1]
+    too_small = result == "too small to tell" and gap and gap.interval[0] <= 0 < margin < gap.interval[1]
     needs = dict(zip(("cases", "reps"), needed(gap, margin, reps))) if gap and too_small else None
     text = f"{label} {verdict.get(result, 'is worse')}. {' '.join(said)}"
     return Held(label, result, text, gap, broke, needs)
@@ -98,22 +105,20 @@ def _calls(entry: Entry) -> Iterator[Call]:
     return (call for call in own if not call.case.control and group_key(call) in entry.groups)
 
 
+def _is_commonest(entry: Entry, call: Call) -> bool:
+    classes = entry.score.dominated.get(call.case.source)
+    return classes is not None and classes.is_commonest(call.case)
+
+
 def _same_replies(old: Entry, new: Entry) -> Iterator[_Found]:
-    """A reply that was taken from the other side, or that both took from a third study, shows no change."""
-
-    def origins(entry: Entry) -> list[tuple[str | None, Call]]:
-        return [
-            ((call.origin or "").partition(",")[0] or entry.score.study.id, call) for call in _calls(entry)
-        ]
-
-    before, after = origins(old), origins(new)
-    if old.score.study.id == new.score.study.id:
+    """A reply that a model gave earlier cannot show whether that model has changed since."""
+    if old.score.study.id == new.score.study.id or (old.model, old.prompt) != (new.model, new.prompt):
         return
-    common = ({origin for origin, _ in before} & {origin for origin, _ in after}) - {None}
-    replies = {(origin, call.key) for origin, call in before if origin in common}
-    if same := sum((origin, call.key) in replies for origin, call in after if origin in common):
-        text = f"{same:,} of its {len(after):,} replies were not asked anew, and are the very ones of side A."
-        yield "not checked", f"{text} Run it again without `reuse`, in the flags and in the study file."
+    lent = {call.key for call in _calls(old) if (call.origin or "").partition(",")[0] == new.score.study.id}
+    calls = list(_calls(new))
+    if stale := sum(bool(call.origin or (lent and call.key in lent)) for call in calls):
+        text = f"{stale:,} of its {len(calls):,} replies were not asked anew."
+        yield "not checked", f"{text} Run it again with --no-reuse, or in Python with reuse=[]."
 
 
 def _missing_cases(old: Entry, paired: Tally) -> Iterator[_Found]:
@@ -125,7 +130,7 @@ def _missing_cases(old: Entry, paired: Tally) -> Iterator[_Found]:
 
 
 def _changed(loss: float, interval: tuple[float, float]) -> str:
-    low, high = interval
+    low, high = (min(max(end, -1), 1) for end in interval)
     return f"changed by {points(-loss)} points (95% interval {points(-high)} to {points(-low)})"
 
 
@@ -146,6 +151,18 @@ def _within(what: str, gap: Difference, margin: float, reps: int) -> _Found:
         text += f", or these with {more_reps:,} reps on both sides," if more_reps else ""
         text += " for an unchanged model whose replies vary as these do to pass about four times in five."
     return "too small to tell", text
+
+
+def _balanced(gap: Difference | None, margin: float) -> Iterator[_Found]:
+    """A rare class has too few cases to hold its whole interval to the margin, so the estimate is held."""
+    if gap and gap.balanced:
+        change = f"Its balanced accuracy {_changed(gap.difference, gap.interval)}"
+        if gap.difference <= margin:
+            yield "passed", f"{change}."
+        elif gap.interval[0] > 0:
+            yield "worse", f"{change}."
+        else:
+            yield "too small to tell", f"{change}. It takes more cases of the rare answers to tell."
 
 
 def needed(gap: Difference, margin: float, reps: int) -> tuple[int, int | None]:
@@ -177,7 +194,7 @@ def _lost_classes(old: Entry, before: Tally, new: Entry, case_of: Key, margin: f
 
     def class_of(call: Call) -> tuple[str, Hashable] | None:
         classes = old.score.classes.get(call.case.source)
-        return classes and (call.case.source, classes.of(call.case.answer))
+        return classes and (call.case.source, classes.of(call.case, call.case.answer))
 
     after = by_case(new.tally, case_of)
     gaps = {
@@ -187,7 +204,7 @@ def _lost_classes(old: Entry, before: Tally, new: Entry, case_of: Key, margin: f
     }
     for ((source, key), gap), p in zip(gaps.items(), holm([gap.p for gap in gaps.values()])):
         # A class can have too few cases for any test to show its loss.
-        gone = source in old.score.dominated and not gap.accuracy_b and gap.a_better >= FEWEST_FOUND
+        gone = not gap.accuracy_b and gap.a_better >= FEWEST_FOUND
         if gap.difference > margin and (p <= ALPHA or gone):
             answer = quoted(old.score.classes[source].names[str(key)])
             fell = f"fell from {percent(gap.accuracy_a)} to {percent(gap.accuracy_b)}"
@@ -203,6 +220,9 @@ def _ladders(old: Entry, new: Entry, margin: float) -> Iterator[_Found]:
     both = {key: (fit, new.ladders[key]) for key, fit in measured.items() if key in new.ladders}
     leads = {key: gap for key, fits in both.items() if (gap := threshold_lead(*fits))}
     adjusted = dict(zip(leads, holm([gap.p for gap in leads.values()])))
+    for was in old.ladders.values():
+        if was.reach is None and not never_began(was):
+            yield "not checked", f"On {source_text(was.source)}, side A has no threshold: {was.reason}."
     for key, was in measured.items():
         name = source_text(was.source)
         if key not in both:

@@ -269,7 +269,7 @@ def _draw_curves(
     axis = rows[0]["fit"].axis
     _number_axis(panel, f"← {axis}" if rows[0]["harder"] == "lower" else f"{axis} →", levels)
     floor, *others = {round(row["fit"].floor, 3) for row in rows}
-    accuracy_axis(panel, None if others else floor)
+    accuracy_axis(panel, None if others else floor, balanced=rows[0]["fit"].basis == "balanced")
 
 
 def _number_axis(panel: Axes, name: str, rising: Sequence[float]) -> None:

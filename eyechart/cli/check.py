@@ -128,6 +128,10 @@ def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) 
     score = study.reread() if args.reread else study.score
     both = zip(score.scored, study.score.scored) if args.reread else ()
     moved = [(now, before) for now, before in both if now.outcome != before.outcome]
+    found = None
+    if (args.min_recall or (args.min_accuracy, args.min_reach) != (None, None)) and score.complete:
+        # An answer that is given twice must reach both of its minimums.
+        found = gate(score, args.min_accuracy, dict(sorted(args.min_recall or ())), args.min_reach)
     if args.calls:
         for caveat in score.caveats:
             progress(f"note: {caveat}")
@@ -141,7 +145,8 @@ def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) 
             }
             for now, before in moved
         ]
-        print(json.dumps({**score_json(score), **({"moved": listed} if args.reread else {})}))
+        more = {"moved": listed} if args.reread else {}
+        print(json.dumps({**score_json(score), **more, **({} if found is None else {"gate": found.row})}))
     else:
         print_score(score)
         if args.reread:
@@ -150,13 +155,7 @@ def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) 
         if moved:
             print(call_table(score, *zip(*moved)))
     keep(score)
-    return _gate(args, score) if score.complete else 3
-
-
-def _gate(args: Namespace, score: Score) -> int:
-    if args.min_accuracy is None and args.min_reach is None and not args.min_recall:
-        return 0
-    # An answer that is given twice must reach both of its minimums.
-    found = gate(score, args.min_accuracy, dict(sorted(args.min_recall or ())), args.min_reach)
+    if found is None:
+        return 0 if score.complete else 3
     print(repr(found), file=sys.stderr if args.json or args.calls else sys.stdout)
     return 0 if found else 4

@@ -11,6 +11,7 @@ import math
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, filterfalse
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from eyechart.errors import InputError
 from eyechart.sources.cases import with_images
 from eyechart.sources.images.loading import Loaded, encoded, jpeg_within, quiet_pillow, shrunk
 from eyechart.sources.images.store import ImageStore, progress
+from eyechart.summary.classes import classes_of
 from eyechart.text import counted
 from eyechart.threads import in_bounded_memory, on_all_cores
 
@@ -199,8 +201,13 @@ def _levels(name: str, cases: Sequence[Case]) -> tuple[float, ...]:
 
 
 def _sample(cases: Sequence[Case], size: int, seed: str) -> list[Case]:
+    """Where one answer dominates, it and the others take turns, or a level would show nothing of those."""
     # By digest, so that it depends on neither the order of the cases nor Python's version.
-    return sorted(cases, key=lambda case: sha256(f"{seed}/{case.id}".encode()))[:size]
+    shuffled = sorted(cases, key=lambda case: sha256(f"{seed}/{case.id}".encode()))
+    if cases and (classes := classes_of(cases)) and classes.dominated:
+        pairs = zip(filterfalse(classes.is_commonest, shuffled), filter(classes.is_commonest, shuffled))
+        shuffled = list(chain.from_iterable(pairs))
+    return shuffled[:size]
 
 
 def _copies(

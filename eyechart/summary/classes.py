@@ -4,51 +4,97 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from eyechart.core.files import Json
+from eyechart.core.kinds import LETTERS
 from eyechart.core.records import Case
 from eyechart.summary.tally import Tally
 
 MOST_CLASSES = 20
-DOMINANT = 2 / 3  # a class dominates if it has more than this share of the cases
-FEWEST_CASES = 10  # in which a class can dominate
-OTHERS = "(any other)"  # the one class of all the rarer answers, where they are too many to list
+FEWEST_CASES = 10  # in which a class can dominate, by having two thirds of them
+FEWEST_OF_A_CLASS = 5  # cases, for a rare class to count as much as the one that dominates
+OTHERS = "(any other)"  # the one class of all the rarer answers
+_Answer = Callable[[Case, Any], Any]  # of a case's expected answer or of what was read, the part that counts
+
+
+def _whole(case: Case, answer: Any) -> Any:
+    return answer
+
+
+def _option(case: Case, letter: Any) -> Any:
+    """Where the same options are shuffled from case to case, a letter stands for its option."""
+    return dict(zip(LETTERS, case.targets[0].options)).get(letter)
+
+
+def _field(name: str, case: Case, answer: Json) -> Json:
+    return {name: answer.get(name)}
 
 
 class Classes(NamedTuple):
     names: dict[str, Any]  # each class's answer by its `answer_key`, the commonest first
-    dominated: bool
+    dominated: bool = False
+    merged: bool = False  # whether the rarer classes count as one in a balanced accuracy
+    answer: _Answer = _whole
 
-    def of(self, answer: Any) -> str | None:
-        """The key of the class that an expected answer, or what was read, belongs to."""
-        key = answer_key(answer)
+    def key(self, case: Case, answer: Any) -> str:
+        """Of the case's expected answer, or of what was read for it."""
+        return answer_key(self.answer(case, answer))
+
+    def of(self, case: Case, answer: Any) -> str | None:
+        """The key of the class that such an answer belongs to."""
+        key = self.key(case, answer)
         return key if key in self.names else OTHERS if OTHERS in self.names and key else None
+
+    def is_commonest(self, case: Case) -> bool:
+        return self.key(case, case.answer) == next(iter(self.names))
+
+    def stratum(self, case: Case) -> Hashable:
+        """A balanced accuracy counts each value of this equally."""
+        return self.is_commonest(case) if self.merged else self.of(case, case.answer)
 
 
 def answer_key(answer: Any) -> str:
     """The same text for answers that differ only in letter case, or as 3 and 3.0 do. Empty for no answer."""
+    if isinstance(answer, dict):
+        fields = {name: answer_key(value) for name, value in answer.items()}
+        listed = ", ".join(f'"{name}": {value}' for name, value in fields.items())
+        return f"{{{listed}}}".casefold() * any(fields.values())
     if isinstance(answer, float) and answer.is_integer():
         answer = int(answer)
-    if answer is None or (isinstance(answer, dict) and all(value is None for value in answer.values())):
-        return ""
     text = str(answer) if type(answer) in (str, int) else json.dumps(answer, ensure_ascii=False)
-    return text.strip().casefold()
+    return "" if answer is None else text.strip().casefold()
 
 
 def classes_of(cases: Sequence[Case]) -> Classes | None:
-    """None unless every case has an answer, and the answers fall into a few classes."""
-    answers = [case.answer for case in cases]
+    """None unless every case has an answer, and the answers fall into a few classes.
+
+    Of JSON answers, the first true-or-false field in which one value dominates gives the classes.
+    """
+    first = cases[0].targets
+    flags = [target.field for target in first if target.field and type(target.answer) is bool]
+    for flag in flags if all(case.targets[0].field for case in cases) else ():
+        if (found := _classes(cases, partial(_field, flag))) and found.dominated:
+            return found
+    options = sorted(first[0].options)
+    shuffled = all(c.targets[0].kind == "letter" and sorted(c.targets[0].options) == options for c in cases)
+    return _classes(cases, _option if shuffled and not first[0].field else _whole)
+
+
+def _classes(cases: Sequence[Case], answer: _Answer) -> Classes | None:
+    answers = [answer(case, case.answer) for case in cases]
     keys = list(map(answer_key, answers))
     sizes, written = Counter(keys), dict(zip(reversed(keys), reversed(answers)))
     if "" in sizes or len(sizes) < 2:
         return None
     (commonest, size), *_ = ordered = sizes.most_common()
-    dominated = len(cases) >= FEWEST_CASES and size > DOMINANT * len(cases)
+    dominated = len(cases) >= FEWEST_CASES and 3 * size >= 2 * len(cases)
     if len(sizes) <= min(MOST_CLASSES, len(cases) / 2):
-        return Classes({key: written[key] for key, _ in ordered}, dominated)
-    return Classes({commonest: written[commonest], OTHERS: OTHERS}, True) if dominated else None
+        merged = dominated and ordered[-1][1] < FEWEST_OF_A_CLASS
+        return Classes({key: written[key] for key, _ in ordered}, dominated, merged, answer)
+    return Classes({commonest: written[commonest], OTHERS: OTHERS}, True, True, answer) if dominated else None
 
 
 def classes_by_source(cases: Iterable[Case]) -> dict[str, Classes]:
@@ -72,14 +118,21 @@ def class_rows(classes: Classes, tally: Tally) -> list[Json]:
     Recall is the share of the class's calls that are right. Precision is the share that are right of the
     calls that gave the class's answer, and is None if none gave it.
     """
-    expected = {case.id: classes.of(case.answer) for case in tally.cases}
+    expected = {case.id: classes.of(case, case.answer) for case in tally.cases}
     sizes, counts = Counter(expected.values()), tally.counts(lambda call: expected[call.case.id])
-    mistaken = Counter(classes.of(each.read) for each in tally if each.outcome == "wrong")
+    given: dict[
+        str | None, tuple[int, int]
+    ] = {}  # by class: the calls that rightly gave it, and all that did
+    for each in (each for each in tally if each.outcome in ("correct", "wrong")):
+        own = expected[each.call.case.id]
+        said = own if each.outcome == "correct" else classes.of(each.call.case, each.read)
+        hits, gave = given.get(said, (0, 0))
+        given[said] = hits + (each.outcome == "correct" or own == said != OTHERS), gave + 1
     rows = []
     for key in filter(counts.__contains__, classes.names):
-        (correct, planned), wrong = counts[key], mistaken[key]
+        (correct, planned), (hits, gave) = counts[key], given.get(key, (0, 0))
         recall = correct / planned if tally.complete else None
-        precision = correct / (correct + wrong) if tally.complete and correct + wrong else None
+        precision = hits / gave if tally.complete and gave else None
         rows.append(
             {"answer": classes.names[key], "cases": sizes[key], "recall": recall, "precision": precision}
         )

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from eyechart.core.files import Json
-from eyechart.core.records import EMPTY, Scored
+from eyechart.core.records import EMPTY, Case, Scored
 from eyechart.errors import InputError
 from eyechart.summary.circular import in_every_rotation
 from eyechart.summary.classes import answer_key
 from eyechart.summary.measure import Measure, weighted
-from eyechart.summary.ranking import Entry
+from eyechart.summary.ranking import Entry, entries
 from eyechart.summary.reach import shared_reaches
 from eyechart.summary.results import Results
 from eyechart.summary.score import Score
@@ -47,6 +47,12 @@ class Gate:
     def __repr__(self) -> str:
         return "\n".join(filter(None, (part for c in self.checks for part in (printable(c.text), c.cases))))
 
+    @property
+    def row(self) -> Json:
+        """As `score --json` prints it."""
+        checks = [{"model": each.model, "result": each.result, "text": each.text} for each in self.checks]
+        return {"passed": self.passed, "checks": checks}
+
     def logged(self) -> bool:
         """Whether it passed. If it did not, the logger `eyechart` is told why, since False cannot say."""
         for line in () if self.passed else repr(self).splitlines():
@@ -71,8 +77,11 @@ def gate(
         found = [] if min_accuracy is None else list(_accuracy(row, entry, min_accuracy))
         found += (each for answer, least in min_recall.items() for each in _recall(entry, answer, least))
         found += [] if min_reach is None else [_reach(entry, min_reach)]
+        listed: set[int] = set()  # a miss is shown under the first check that it fails
         for passes, text, calls in found:
-            missed = [] if passes else [each for each in calls if each.outcome != "correct"]
+            unlisted = (each for each in calls if not passes and id(each) not in listed)
+            missed = [each for each in unlisted if each.outcome != "correct"]
+            listed.update(map(id, missed))
             cases = call_table(score, missed[:MOST_MISSES]) if missed else ""
             if len(missed) > MOST_MISSES:
                 cases += f"\nand {len(missed) - MOST_MISSES:,} more; score --calls lists them all"
@@ -98,11 +107,19 @@ def _require_usable(
             f"{score.name} is adaptive, so it has thresholds and no accuracy to hold to a minimum; "
             "use --min-reach, or compare --fail-if-worse"
         )
+    if min_reach is not None and not any(entry.ladders for entry in entries(score)):
+        raise InputError(f"{score.name} has no adaptive ladder and no degradation, so it has no reach")
     cases = (case for tally in score.fixed.values() for case in tally.cases if min_recall)
-    answers = dict.fromkeys(answer_key(case.answer) for case in cases)
+    answers = dict.fromkeys(key for case in cases for key in _answer_keys(score, case))
     for answer in min_recall:
         if answer_key(answer) not in answers:
             raise InputError(f"{score.name}: {unknown('answer', str(answer), filter(None, answers))}")
+
+
+def _answer_keys(score: Score, case: Case) -> tuple[str, ...]:
+    """What a user may call the case's expected answer: by its class, or as the table has it."""
+    classes = score.classes.get(case.source)
+    return (*([classes.key(case, case.answer)] if classes else []), answer_key(case.answer))
 
 
 def _held(what: str, found: Measure, least: float) -> tuple[bool, str]:
@@ -126,14 +143,17 @@ def _accuracy(row: Json, entry: Entry, least: float) -> Iterator[_Found]:
     follows = found.beats_baseline or found.estimate == 1 or found.baseline == 1
     if passes and not follows:
         text = (
-            f"its replies are not shown to follow the truth: it scores {percent(found.estimate)} "
+            f"it is not shown to do better than guessing: it scores {percent(found.estimate)} "
             f"({span(found.ends)}), and a model that sees nothing can score {percent(found.baseline)}"
         )
     if reused := sum(each.call.origin is not None for each in calls):
         text += f"; {reused:,} of its {len(calls):,} replies were taken from earlier studies"
     yield passes and follows, text, calls
     if passes and follows and found.basis == "balanced":
-        yield (*_held("its accuracy over all cases of ", weighted(entry.tally), least), calls)
+        yield (
+            *_held("with each case counted equally, its accuracy of ", weighted(entry.tally), least),
+            calls,
+        )
     if (turned := in_every_rotation(entry.score, entry.tally)).planned:
         rotations = [
             each
@@ -146,7 +166,7 @@ def _accuracy(row: Json, entry: Entry, least: float) -> Iterator[_Found]:
 
 def _recall(entry: Entry, answer: str, least: float) -> Iterator[_Found]:
     key = answer_key(answer)
-    expecting = entry.tally.only(lambda call: entry.fixed and answer_key(call.case.answer) == key)
+    expecting = entry.tally.only(lambda call: entry.fixed and key in _answer_keys(entry.score, call.case))
     if not expecting.planned:
         yield False, f"it was asked no case whose answer is {quoted(answer)}", ()
     for source, tally in expecting.by(lambda call: call.case.source).items():

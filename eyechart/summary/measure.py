@@ -116,7 +116,7 @@ def cluster_counts(tally: Tally, weights: Mapping[str, float] = EMPTY) -> list[l
 
 def _strata(classes: Mapping[str, Classes], cases: Iterable[Case]) -> dict[str, tuple[str, Hashable]]:
     return {
-        case.id: (case.source, classes[case.source].of(case.answer) if case.source in classes else None)
+        case.id: (case.source, classes[case.source].stratum(case) if case.source in classes else None)
         for case in cases
     }
 
@@ -124,15 +124,14 @@ def _strata(classes: Mapping[str, Classes], cases: Iterable[Case]) -> dict[str, 
 def baseline(score: Score, cases: Sequence[Case]) -> float | None:
     """What a model that sees nothing can score on these cases. None if no such model is known to score.
 
-    Replies that have nothing to do with the truth have a balanced accuracy of one in so many classes.
+    Replies that have nothing to do with the truth have a balanced accuracy of one in so many classes, or less
+    if they must get other fields right too.
     """
     by_source: dict[str, list[Case]] = {}
     for case in cases:
         by_source.setdefault(case.source, []).append(case)
     total = 0.0
-    for source, own in by_source.items():
-        if source in score.dominated:
-            total += len(own) / len(set(_strata(score.dominated, own).values()))
-        else:
-            total += len(own) * score.blind_accuracy(own)
+    for own in by_source.values():
+        classes = len(set(_strata(score.dominated, own).values()))
+        total += len(own) * min(score.blind_accuracy(own), 1 / classes)
     return round(total / len(cases), 12) or None

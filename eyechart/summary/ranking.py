@@ -73,7 +73,8 @@ def entries(
 def alike(studies: Sequence[list[Entry]]) -> list[list[Entry]]:
     """The entries of some studies, put together where they can be ranked together.
 
-    Studies with a fixed design must have the same cases. Those with none must all share a ladder.
+    Studies with a fixed design must have the same cases. Those with none must all share half of each
+    one's ladders, or one short study would decide which ladders rank the others.
     """
     together: list[tuple[frozenset[Hashable], frozenset[Hashable], list[Entry]]] = []
     for own in filter(None, studies):
@@ -81,7 +82,8 @@ def alike(studies: Sequence[list[Entry]]) -> list[list[Entry]]:
         cases = frozenset(case_identity(case) for entry in fixed for case in entry.tally.cases)
         ladders = frozenset(key for entry in own for key in entry.ladders)
         for place, (their_cases, their_ladders, members) in enumerate(together):
-            if cases == their_cases and (cases or ladders & their_ladders):
+            most = max(len(entry.ladders) for entry in (*members, *own))
+            if cases == their_cases and (cases or 2 * len(ladders & their_ladders) >= max(most, 1)):
                 together[place] = cases, ladders & their_ladders, [*members, *own]
                 break
         else:

@@ -72,7 +72,7 @@ def verdict(score: Score) -> Iterator[str]:
         practice = sum(wording["calls"] for each in adaptive for wording in each.practice)
         calls = practice + sum(each.calls for each in adaptive)
         practised = f", of which {practice:,} were practice" * bool(practice)
-        yield f"{counted(len(adaptive), 'ladder')} measured in {counted(calls, 'call')}{practised}"
+        yield f"{counted(len(adaptive), 'ladder')} asked in {counted(calls, 'call')}{practised}"
     if fixed:
         yield f"{fixed.correct} of {fixed.planned} answers matched"
 

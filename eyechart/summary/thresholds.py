@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Optional
 
 from eyechart.core.files import Json, digest
 from eyechart.core.records import Case, Registration, Source
-from eyechart.summary.classes import Classes
 from eyechart.summary.curve import allowed_shares, design_effect, fit_curve, is_near
 from eyechart.summary.following import beats_guessing, practice_of, why_not_followed
 from eyechart.summary.measure import Basis, class_weights, measure, weighted
@@ -240,7 +239,7 @@ def _threshold(
         fits=False,
         levels=[(median_low(rung), correct, planned) for rung, (correct, planned) in zip(rungs, counts)],
         curve=[],
-        floor=_balanced_floor(score.dominated[source.name], by_rung.values())
+        floor=_balanced_floor(score, source, clean or tally, by_rung.values())
         if balanced
         else _floor(score, source, tally, clean),
         ceiling=(measure(score, clean).estimate or 0.0) if clean else 1.0,
@@ -283,9 +282,10 @@ def _stated_guess(source: Source, tally: Tally) -> float:
     return tally.chance or 0.0
 
 
-def _balanced_floor(classes: Classes, rungs: Iterable[Tally]) -> float:
-    present = (len({classes.of(case.answer) for case in rung.cases}) for rung in rungs)
-    return fmean([1 / count for count in present if count > 1] or [1 / len(classes.names)])
+def _balanced_floor(score: Score, source: Source, tally: Tally, rungs: Iterable[Tally]) -> float:
+    present = (len(set(map(score.dominated[source.name].stratum, rung.cases))) for rung in rungs)
+    by_classes = fmean([1 / count for count in present if count > 1] or [1 / 2])
+    return min(by_classes, score.blind_accuracy(tally.cases)) if tally.planned else by_classes
 
 
 def _floor(score: Score, source: Source, tally: Tally, clean: Tally | None) -> float:

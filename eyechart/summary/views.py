@@ -129,7 +129,7 @@ def ranking_table(ranking: Sequence[Json], *, whole_names: bool = False) -> Text
         cells = {
             "Reach": reach_text,
             "95% interval": reach_interval_text,
-            "Measured": lambda row: "{measured} of {asked}".format(**row["ladders"]),
+            "Ladders measured": lambda row: "{measured} of {asked}".format(**row["ladders"]),
             "Calls": lambda row: f"{row['planned']:,}",
         }
     if any(row["cost"] is not None for row in ranking):
@@ -211,8 +211,9 @@ def accuracy_table(groups: Sequence[Json], models: Sequence[str]) -> TextTable:
 
 def group_table(groups: Sequence[Json]) -> TextTable:
     """A line for each model, source and prompt."""
+    balanced = all(row["measure"].basis == "balanced" for row in groups)
     cells: dict[str, Cell] = {
-        "Accuracy": lambda row: estimate_text(row["measure"]),
+        "Balanced accuracy" if balanced else "Accuracy": lambda row: estimate_text(row["measure"]),
         "95% interval": lambda row: interval_text(row["measure"]),
         "Guessing": baseline_text,
         **{name.capitalize(): _outcome(name) for name in OUTCOMES},

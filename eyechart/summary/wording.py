@@ -21,8 +21,8 @@ NO_FINDINGS = "None. That does not show that there is no effect: a small study c
 OBSERVATIONS_NOTE = "descriptive and uncorrected; guessing is what a model that sees nothing can score"
 _BASIS_NOTES = {
     "equal_weights": " Cases have unequal trials, and are weighted equally.",
-    "balanced": " Where over two thirds of the cases have one answer, the figure is balanced accuracy: the "
-    "mean of the accuracies on each answer.",
+    "balanced": " Where two thirds of the cases or more have one answer, the figure is balanced accuracy: "
+    "the mean of the accuracies on each answer.",
 }
 GUESSING_NOTE = "Guessing is what a model that sees nothing can score, by chance or with one constant answer."
 MISS_NOTE = "Each miss is counted once, and named for the answer, not the cause: a guess can take a lure."

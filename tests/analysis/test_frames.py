@@ -64,7 +64,7 @@ def test_replies_that_cannot_be_scored_have_rows_and_no_figures(tmp_path):
 
 def test_the_summary_has_the_groups_of_score_json(swept):
     summary, groups = summary_frame([swept]), score_json(swept)["groups"]
-    assert list(summary) == list(groups[0])
+    assert list(summary) == [*groups[0], "estimate", "low", "high", "baseline"]
     assert list(summary.interval) == [group["interval"] for group in groups]
     assert summary.chance.dtype == "float64"
     assert next(iter(summary_frame([swept, swept]))) == "study"

@@ -142,6 +142,8 @@ def test_exams_that_share_a_ladder_are_one_ranking():
     assert [(row["study"], row["ladders"]["shared"]) for row in together.rows] == [("keen", 1), ("dim", 1)]
     assert [row["study"] for row in apart.rows] == ["other"]
     assert analysis.answers[0].startswith("model-0 (keen) sees furthest")
+    long = exam(guess, name="long", probes=["touching", "acuity", "maze"])
+    assert len(analyse([long, keen]).results.rankings) == 2
 
 
 def test_studies_of_the_same_cases_are_one_table(eyechart, tmp_path):

@@ -48,7 +48,10 @@ def test_the_two_models_of_a_study_need_no_flags(eyechart, tmp_path):
     make_study(tmp_path / "s", CASES, by_name, models=TWO)
     status, out, _ = eyechart("compare", "s")
     assert status == 0
-    assert "A is better. On 40 paired cases, A is right in 100.0% and B in 80.0%: +20.0 points" in out
+    assert (
+        "A is better. On 40 paired cases, A is right in 100.0% and B in 80.0%: A less B is +20.0 points"
+        in out
+    )
     assert "B is better" in eyechart("compare", "s", "--model", "poor", "--model", "org/good").out
 
 

@@ -68,7 +68,7 @@ def held(eyechart):
         ("finder", ["--min-recall", "yes=1", "--min-recall", "no=0.95"], 4),
         ("finder", ["--min-recall", "crack=0.5"], 2),
         ("finder", ["--min-recall", "0.5"], 2),
-        ("finder", ["--min-reach", "0.1"], 4),
+        ("finder", ["--min-reach", "0.1"], 2),
     ],
 )
 def test_rare_answers(eyechart, tmp_path, model, flags, status):
@@ -87,6 +87,42 @@ def test_a_lost_class_fails_though_accuracy_is_within_the_margin(held, tmp_path)
     for name in "perfect", "no":
         cracks(tmp_path / f"few-{name}", CRACKS[19:], m=name)
     assert held("few-perfect", "few-no") == ["worse"]
+
+
+def test_the_gate_holds_the_balanced_accuracy_that_the_ranking_shows(held, tmp_path):
+    for found in 23, 22, 19, 17:
+        cracks(tmp_path / f"s{found}", m=lambda case, found=found: "yes" if number(case) < found else "no")
+    results = [held("s23", f"s{found}")[0] for found in (23, 22, 19, 17)]
+    assert results == ["passed", "passed", "too small to tell", "worse"]
+
+
+def test_false_alarms_do_not_fail_a_model_that_is_shown_to_be_better(held, tmp_path):
+    for name in "no", "finder", "perfect":
+        cracks(tmp_path / name, m=name)
+    assert (held("no", "finder"), held("perfect", "finder")) == (["passed"], ["worse"])
+
+
+def test_a_small_class_that_is_never_found_is_lost_though_none_dominates(held, tmp_path):
+    answers = ["crack"] * 5 + ["ok", "dirty"] * 147
+    cases = [{**case, "kind": "text", "answer": answer} for case, answer in zip(CRACKS, answers)]
+    cracks(tmp_path / "old", cases, m="perfect")
+    cracks(tmp_path / "new", cases, m=lambda case: case.answer.replace("crack", "ok"))
+    assert held("old", "new") == ["worse"]
+
+
+def test_a_ladder_without_a_threshold_on_side_a_cannot_be_checked(held, tmp_path):
+    def wobbly(case):
+        return "no" if case.factors.get("blur") in (1, 2) else case.answer
+
+    cracks(tmp_path / "old", CRACKS + BLURRED, m=wobbly)
+    cracks(tmp_path / "new", CRACKS + BLURRED, m=sees_up_to(0))
+    assert held("old", "new") == ["not checked"]
+
+
+def test_the_json_holds_the_gate(eyechart, tmp_path):
+    cracks(tmp_path / "s", m="misses")
+    found = json.loads(eyechart("score", "s", "--json", "--min-recall", "yes=0.9").out)["gate"]
+    assert (found["passed"], [each["result"] for each in found["checks"]]) == (False, ["failed"])
 
 
 def test_a_minimum_holds_each_prompt_and_the_weighted_figure(eyechart, tmp_path):
@@ -131,7 +167,8 @@ def test_replies_that_were_not_asked_anew_show_nothing(held, tmp_path):
     run("drifted", lambda *_: "999", ["baseline"])
     run("from-fresh", lambda *_: "", ["fresh"])
     assert held("baseline", "drifted") == held("first", "drifted") == ["not checked"]
-    assert held("baseline", "fresh") == held("baseline", "from-fresh") == ["passed"]
+    assert held("baseline", "from-fresh") == held("baseline", "first") == ["not checked"]
+    assert held("baseline", "fresh") == ["passed"]
 
 
 def test_cases_that_the_new_run_lacks_fail_and_added_ones_do_not(held, eyechart, tmp_path):

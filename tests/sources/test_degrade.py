@@ -148,3 +148,10 @@ def test_an_image_that_an_earlier_registration_holds_is_read_from_there(store, t
     copies = degraded(SOURCE, [case(again, PHOTO)], "blur", again, 0)[1]
     assert copies == degraded(SOURCE, [clean], "blur", store, 0)[1]
     assert not (tmp_path / "again/inputs/images" / name).exists()
+
+
+def test_a_sample_of_a_table_with_a_rare_answer_has_it_in_every_other_case(store):
+    shown = case(store, DRAWING)
+    cases = [shown._replace(id=str(n), targets=(Target("count", int(n < 6)),)) for n in range(80)]
+    _, copies = degraded(SOURCE, cases, "blur", store, 0, per_level=8)
+    assert [copy.answer for copy in copies] == [1, 0] * 4 * len(LADDERS["blur"].levels)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import eyechart as package
 from eyechart.analysis.analyse import analyse
 from eyechart.summary.export import score_json
 from eyechart.summary.results import Results
@@ -48,6 +49,62 @@ def test_many_rare_answers_are_one_class(tmp_path):
     (row,) = Results([cracks(tmp_path, serials, m=lambda case: "none")]).groups
     assert [each["cases"] for each in row["classes"]] == [270, 30]
     assert (row["measure"].estimate, row["measure"].beats_baseline) == (0.5, False)
+
+
+def test_a_mistyped_answer_does_not_count_as_much_as_a_class(tmp_path):
+    cases = [{**case, "kind": "text"} for case in CRACKS[:-1]] + [
+        {**CRACKS[-1], "kind": "text", "answer": "n0"}
+    ]
+    (row,) = Results([cracks(tmp_path, cases, m=lambda case: "yes" if number(case) < 23 else "no")]).groups
+    assert [each["cases"] for each in row["classes"]] == [276, 23, 1]
+    assert (row["measure"].estimate, row["measure"].baseline) == (pytest.approx((1 + 23 / 24) / 2), 0.5)
+
+
+def ranked(tmp_path, rows, *models):
+    """The ranking's rows and the groups of a table of these rows."""
+    (tmp_path / "t.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    study = package.run(cases=tmp_path / "t.jsonl", models=list(models), output=tmp_path / "s")
+    return study, score_json(study.score)
+
+
+def test_a_rare_value_of_a_true_or_false_field_is_a_class(tmp_path):
+    def never(image, prompt):
+        return json.dumps({"id": int(prompt.split("?")[0]), "crack": False})
+
+    def finder(image, prompt):
+        return json.dumps({"id": (n := int(prompt.split("?")[0])), "crack": n < 14})
+
+    rows = [{"question": f"{n}?", "answer": {"id": n, "crack": n < 6}} for n in range(80)]
+    study, shown = ranked(tmp_path, rows, never, finder)
+    assert [row["model"] for row in shown["ranking"]] == ["python:finder", "python:never"]
+    assert shown["groups"][1]["classes"][1] == {
+        "answer": {"crack": True},
+        "cases": 6,
+        "recall": 1,
+        "precision": 6 / 14,
+    }
+    assert shown["groups"][0]["measure"]["baseline"] is None  # nobody guesses the id
+    assert [each.result for each in study.gate(min_recall={'{"crack": true}': 1}).checks] == [
+        "passed",
+        "failed",
+    ]
+
+
+def test_a_letter_stands_for_its_option_where_the_options_are_shuffled(tmp_path):
+    def always_fine(image, prompt):
+        return "AB"[int(prompt.split("?")[0]) % 2]
+
+    orders = ["fine", "cracked"], ["cracked", "fine"]
+    rows = [
+        {"question": f"{n}?", "kind": "letter", "options": orders[n % 2], "answer": "AB"[n % 2 ^ (n < 8)]}
+        for n in range(80)
+    ]
+    study, shown = ranked(tmp_path, rows, always_fine)
+    assert [(each["answer"], each["recall"]) for each in shown["groups"][0]["classes"]] == [
+        ("fine", 1),
+        ("cracked", 0),
+    ]
+    assert study.ranking().estimate[0] == 0.5 and not study.gate(min_recall={"cracked": 0.1})
 
 
 def test_each_common_question_has_its_own_constant_answer(tmp_path):
