@@ -1,4 +1,7 @@
-"""Whether a plain transformers loop gives the replies that the engine recorded in the exam that ships."""
+"""Whether a plain transformers loop gives the replies that the engine recorded in the study `exam-1`.
+
+That was recorded in bfloat16, where batching is likeliest to change a reply.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=200)
-    study = verify(ROOT / "evidence/exam")
+    study = verify(ROOT / "evidence/exam-1")
     own = [call for call in study.calls if call.model == f"hf:{MODEL}"]
     calls, registration = Random(0).sample(own, parser.parse_args().calls), study.registration
     asked = [

@@ -52,11 +52,16 @@ def expected(checkout):
 
 def test_every_study_that_ships_is_re_derived(expected):
     pinned = json.loads((ROOT / "manifest.json").read_bytes())["studies"].values()
-    *tallies, exam = [entry["tally"] for entry in pinned if "source" not in entry]
+    *tallies, exam = [entry["tally"] for entry in pinned if not entry.get("on_request")]
     assert f"ladders asked in {exam['planned']:,} calls" in expected[2]
     matched = re.findall(r"^(\d+) of (\d+) answers matched$", expected[2], re.MULTILINE)
     assert matched == [(str(tally["correct"]), str(tally["planned"])) for tally in tallies]
     assert "How many" in expected[3]
+
+
+def test_the_earlier_exam_still_verifies_against_its_pin(eyechart):
+    status, out, _ = eyechart("score", "exam-1", "--json", "--manifest", ROOT / "manifest.json")
+    assert (status, json.loads(out)["pinned"], json.loads(out)["planned"]) == (0, True, 1344)
 
 
 @pytest.mark.parametrize("version", ["3.9", "3.13"])
