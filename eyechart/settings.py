@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from eyechart.core.files import Json
-from eyechart.core.records import COORDINATES, DEGRADATIONS
+from eyechart.core.records import ANSWERS, COORDINATES, DEGRADATIONS
 from eyechart.errors import InputError
 from eyechart.text import unknown
 
@@ -146,6 +146,7 @@ TABLE = (
 )
 _TABLE_KEYS = {each.key: each.schema for each in TABLE}
 _HOSTED, _LOCAL = ("openai", "hosted"), ("local",)
+_ANY = (*_HOSTED, *_LOCAL, "function")
 
 ASK = (
     Setting("name", _NAME),
@@ -193,6 +194,13 @@ ASK = (
         "adaptive", _FLAG, "choose levels from the outcomes so far; --n is then the most calls", "--adaptive"
     ),
     Setting("first_line", _FLAG, "search for patterns in a reply's first line only", "--first-line"),
+    Setting(
+        "training",
+        _whole(100_000, 0),
+        "cases of each probe or table to train the encoder's readout on (default: 70)",
+        "--training",
+        "N",
+    ),
     Setting("hypotheses", _list(_HYPOTHESIS)),
     *TABLE,
 )
@@ -217,9 +225,14 @@ MODEL = (
         "how a model writes boxes and points",
         "--coordinates",
         None,
-        (*_HOSTED, *_LOCAL, "function"),
+        _ANY,
     ),
-    Setting("factors", _FACTORS, models=(*_HOSTED, *_LOCAL, "function")),
+    Setting("factors", _FACTORS, models=_ANY),
+    Setting("label", {**_NAME, "maxLength": 200}, models=_ANY),
+    Setting(
+        "answer", _one_of(*ANSWERS), "where the answer is taken from (default: said)", "--answer", None, _ANY
+    ),
+    Setting("why", _FLAG, "take all three answers, to see where an ability is lost", "--why", None, _ANY),
     Setting("reasoning_fields", _OBJECT, models=_HOSTED),
     Setting("concurrency", _whole(MAX_CONCURRENCY), models=_HOSTED),
     Setting(

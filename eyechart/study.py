@@ -94,6 +94,10 @@ class ScoredStudy:
         """The difficulty at which each model's accuracy gives out on each probe."""
         return _tables().thresholds_frame([self.score])
 
+    def why(self) -> DataFrame:
+        """For each ladder, a model's thresholds by its three answers, and where the ability is lost."""
+        return _tables().why_frame([self.score])
+
     def findings(self) -> DataFrame:
         """What fails, corrected for all the tests that were made."""
         return _tables().findings_frame(self._analysis)

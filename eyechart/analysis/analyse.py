@@ -12,7 +12,7 @@ from typing import Any
 from eyechart.analysis.results import Analysis, Factorial, Figures, Finding, Group, rows_of
 from eyechart.core.files import Json
 from eyechart.errors import InputError, require_extra
-from eyechart.summary.export import GROUP_KEYS, RANKING_KEYS, TALLY_KEYS, row_json
+from eyechart.summary.export import GROUP_KEYS, RANKING_KEYS, TALLY_KEYS, WHY_KEYS, row_json
 from eyechart.summary.measure import Measure, pooled
 from eyechart.summary.results import Results, study_row
 from eyechart.summary.score import Score
@@ -115,6 +115,7 @@ def analysis_json(analysis: Analysis) -> Json:
             for ranking, answer in rankings
         ],
         "pairs": [row_json(row, PAIR_KEYS) for row in analysis.pairs],
+        "why": [row_json(row, ("study", *WHY_KEYS)) for row in analysis.results.why],
         "groups": [
             _group(group, row, controls.get((group.study, *group.key)))
             for group, row in zip(analysis.groups, analysis.rows)

@@ -39,16 +39,19 @@ def diagnose(score: Score) -> Diagnosis:
     parts = Calls.of_study(score).split("role")
     blind, fitted = parts["control"].groups() if "control" in parts else {}, curves(score)
     planned = list(score.models)
+    # A model's other answers have figures, and are in no finding.
+    ranked = [name for name, model in score.planned.items() if model.answer == score.answer]
     groups, factorials, claims, directed = [], [], [], {}
-    for probe, whole in parts["asked"].split("probe").items():
-        factors = factors_of(whole.cases)
-        sighted = dict(sorted(whole.groups().items(), key=lambda item: planned.index(item[0][0])))
-        for key, calls in sighted.items():
-            groups.append(_group(score, key, calls, blind.get(key), factors, fitted.get(key)))
-            claims += [
-                ScopedClaim(claim, *key)
-                for claim in _group_claims(groups[-1], calls, blind.get(key), factors)
-            ]
+    for probe, asked in parts["asked"].split("probe").items():
+        factors, sighted = factors_of(asked.cases), {}
+        for key, calls in sorted(asked.groups().items(), key=lambda item: planned.index(item[0][0])):
+            groups.append(group := _group(score, key, calls, blind.get(key), factors, fitted.get(key)))
+            if key[0] in ranked:
+                sighted[key] = calls
+                claims += [ScopedClaim(c, *key) for c in _group_claims(group, calls, blind.get(key), factors)]
+        if not sighted:
+            continue
+        whole = asked.split(asked["model"].isin(ranked))[True]
         ladders = fitted if by_level(score, probe) else None
         claims += _between(probe, whole, sighted, ladders)
         if whole.source.design and whole.complete and ladders is None:

@@ -154,7 +154,7 @@ class _Writer:
     def __init__(self, score: Score) -> None:
         self.study = score.name
         self.complete = score.complete
-        self.names = short_names(model for model, _, _ in score.groups)
+        self.names = short_names(m for m, _, _ in score.groups if score.planned[m].answer == score.answer)
         self.columns = {(case.source, name) for case in score.headline.cases for name in case.factors}
         self.groups = Counter(probe for _, probe, _ in (*score.groups, *score.copies))
         self.prompts: dict[str, set[str]] = {}

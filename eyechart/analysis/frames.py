@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from eyechart.analysis.results import Analysis
 from eyechart.core.files import Json
 from eyechart.core.protocols import at
-from eyechart.core.records import Case, Scored
+from eyechart.core.records import ANSWERS, LIKELIEST, Case, Scored
 from eyechart.errors import require_extra
 from eyechart.store.layouts import stored_calls
-from eyechart.summary.export import GROUP_KEYS, RANKING_KEYS, row_json
-from eyechart.summary.results import Results
+from eyechart.summary.export import GROUP_KEYS, RANKING_KEYS, WHY_KEYS, row_json
+from eyechart.summary.results import Results, probability_of
 from eyechart.summary.score import Score
 from eyechart.summary.wording import all_notes, files_of, for_each_target
 
@@ -97,12 +97,13 @@ COLUMNS = {
     "output_tokens": _column("int64", "call.response.output_tokens"),
     "duration_ms": _column("float64", "call.duration_ms"),
 }
-# Only studies of files, of JSON replies, or with copies have these.
+# Only studies of files, of JSON replies, with copies or with the answer `likeliest` have these.
 OPTIONAL_COLUMNS = {
     "file": Column(TEXT, lambda each: files_of(each.call.case)),
     "missed_fields": Column(TEXT, lambda each: "|".join(missed_fields(each)) or None),
     "copy_of": _of_copy("of"),
     "transform": _of_copy("transform"),
+    "probability": Column("float64", probability_of),
 }
 _EVERY_COLUMN = COLUMNS | OPTIONAL_COLUMNS
 # These need the study or the stored record as well as the call.
@@ -111,13 +112,14 @@ _GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
 _OF_A_MEASURE = ("estimate", "low", "high", "baseline")
 # Of the keys of the results' rows. Any other holds Python objects.
 _TYPES = {
-    TEXT: (*_GROUP, "difficulty", "verdict"),
+    TEXT: (*_GROUP, "difficulty", "verdict", "answer", "text"),
     "int64": ("planned", "correct", "calls", "from_prose", "input_tokens", "output_tokens"),
     "bool": ("adaptive",),
     "float64": (
         *("accuracy", "equal_weight_accuracy", "balanced_accuracy", "chance", "soft_score", "threshold"),
         *("character_error_rate", "pair_consistency", "pair_unchanged", "cost", "cost_per_thousand", "reach"),
         *_OF_A_MEASURE,
+        *ANSWERS,
     ),
 }
 
@@ -149,7 +151,8 @@ def optional_columns(scores: Sequence[Score]) -> list[str]:
 
     copies = some(lambda case: case.derived and not case.control)
     needed = some(files_of), some(lambda case: case.targets[0].field), copies, copies
-    return list(compress(OPTIONAL_COLUMNS, needed))
+    likeliest = any(model.answer == LIKELIEST for score in scores for model in score.planned.values())
+    return list(compress(OPTIONAL_COLUMNS, (*needed, likeliest)))
 
 
 def factor_columns(scores: Sequence[Score], columns: Sequence[str]) -> dict[str, str]:
@@ -167,7 +170,8 @@ def factor_columns(scores: Sequence[Score], columns: Sequence[str]) -> dict[str,
 def calls_frame(scores: Sequence[Score]) -> DataFrame:
     """A row for each planned call, controls included. A reply that could not be scored is `unscored`."""
     types = {"study": TEXT, **{name: column.dtype for name, column in COLUMNS.items()}}
-    types.update(dict.fromkeys((*_STUDY_COLUMNS, *optional_columns(scores)), TEXT))
+    types.update(dict.fromkeys(_STUDY_COLUMNS, TEXT))
+    types.update({name: OPTIONAL_COLUMNS[name].dtype for name in optional_columns(scores)})
     factors = factor_columns(scores, list(types))
     rows = [row for score in scores for row in call_rows(score, list(types), list(factors))]
     for place, name in enumerate(factors.values(), len(types)):
@@ -190,8 +194,13 @@ def ranking_frame(scores: Sequence[Score]) -> DataFrame:
 
 def thresholds_frame(scores: Sequence[Score]) -> DataFrame:
     """A row for each model, prompt and probe that has a difficulty."""
-    keys = (*_GROUP, "difficulty", "threshold", "interval", "calls", "beyond", "verdict")
+    keys = (*_GROUP, "difficulty", "threshold", "interval", "calls", "beyond", "verdict", "answer")
     return _of_rows([{**row, **row["fit"]._asdict()} for row in Results(scores).thresholds], keys, scores)
+
+
+def why_frame(scores: Sequence[Score]) -> DataFrame:
+    """A row for each ladder of a model with several answers, with the keys of `why` in `score --json`."""
+    return _of_rows(Results(scores).why, WHY_KEYS, scores)
 
 
 def findings_frame(analysis: Analysis) -> DataFrame:

@@ -47,6 +47,7 @@ class Overview(NamedTuple):
     ranking: list[Json]  # the best first
     groups: list[Json]
     table: TextTable
+    why: list[Json]
 
     @property
     def names(self) -> list[str]:
@@ -66,7 +67,8 @@ def overviews(analysis: Analysis) -> Iterator[Overview]:
         names = analysis.results.studies_of(ranking)
         studies = [study for study in analysis.results.studies if study["study"] in names]
         groups = [row for own in by_task(analysis.rows).values() for row in own if row["study"] in names]
-        yield Overview(studies, answer, ranking.rows, groups, ranking_table(ranking.rows))
+        why = [row for row in analysis.results.why if row["study"] in names]
+        yield Overview(studies, answer, ranking.rows, groups, ranking_table(ranking.rows), why)
 
 
 def _card_line(group: Json) -> CardLine:

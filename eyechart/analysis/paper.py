@@ -63,6 +63,9 @@ def _tables(overview: Overview) -> Iterator[TextTable]:
         if not (by_accuracy or any(row["ladders"]["measured"] for row in overview.ranking)):
             caption = "No threshold could be measured."
         yield TextTable(f"{caption} {source}", table.header, rows, 2)
+    if overview.why:
+        table = views.why_table(overview.why)
+        yield table._replace(title=f"{table.title}. {table.note} {source}", note="")
 
 
 def _summed_up(overview: Overview, what: str, cell: views.Cell) -> Sequence[Sequence[str]]:

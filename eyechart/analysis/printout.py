@@ -9,7 +9,7 @@ from eyechart.analysis.compare import Comparison
 from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, CardLine, Overview, overviews
 from eyechart.analysis.results import Analysis, Finding
 from eyechart.analysis.sections import sections
-from eyechart.summary.views import headings
+from eyechart.summary.views import headings, why_text
 from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE
 from eyechart.text import counted, paragraph, printable
 
@@ -52,6 +52,8 @@ def _rankings(found: Sequence[Overview]) -> Iterator[str]:
         yield paragraph(f"{studies}: {overview.answer}" if len(found) > 1 else overview.answer)
         yield str(overview.table)
         yield headings(overview.studies)
+        if overview.why:
+            yield why_text(overview.why)
 
 
 def _findings(analysis: Analysis, findings: Sequence[Finding]) -> str:

@@ -25,6 +25,7 @@ from eyechart.analysis.sections import sections
 from eyechart.core.files import Json
 from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.summary.markup import visible
+from eyechart.summary.views import WHY_NOTE, why_lines
 from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE
 from eyechart.text import TextTable, counted, percent, source_text
 from eyechart.version import VERSION
@@ -101,6 +102,8 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
             "base-uri 'none'; form-action 'none'"
         ),
         verdicts=VERDICTS,
+        why_lines=why_lines,
+        why_note=WHY_NOTE,
         no_findings=NO_FINDINGS,
         observations_note=OBSERVATIONS_NOTE,
         first_findings=FIRST_FINDINGS,

@@ -43,6 +43,7 @@ def _tables(analysis: Analysis, studies: Sequence[str]) -> Iterator[TextTable]:
     yield _scores(fixed)._replace(name="pairs")
     yield views.rotation_table(fixed)._replace(name="rotations")
     yield _thresholds(graded)._replace(name="thresholds")
+    yield views.why_table(own(analysis.results.why))._replace(name="why")
     yield _standings(own(analysis.pairs))._replace(name="standings")
     for factorial in analysis.factorials:
         if factorial.study in studies:

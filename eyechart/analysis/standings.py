@@ -74,8 +74,8 @@ def pairs(thresholds: Sequence[Json]) -> Iterator[Json]:
 
     Its `standing` is ahead, behind or not told apart. Its `p` is None if either has no threshold.
     """
-    for rows in by_task(row for row in thresholds if row["by_level"]).values():
-        both = list(combinations(rows, 2))
+    for rows in by_task(row for row in thresholds if row["by_level"] and row["ranked"]).values():
+        both = [(a, b) for a, b in combinations(rows, 2) if a["answer"] == b["answer"]]
         leads = [threshold_lead(a["fit"], b["fit"]) for a, b in both]
         adjusted = iter(holm([gap.p for gap in leads if gap]))
         for (a, b), gap in zip(both, leads):

@@ -32,7 +32,8 @@ from eyechart.analysis.canvas import (
 )
 from eyechart.analysis.results import MOST_POINTS, Analysis
 from eyechart.core.files import Json
-from eyechart.summary.thresholds import Threshold, joint_ladder
+from eyechart.core.records import ANSWERS, ENCODER, LIKELIEST, SAID
+from eyechart.summary.thresholds import NO_READOUT, Threshold, joint_ladder
 from eyechart.summary.views import by_task
 from eyechart.summary.wording import basis_note, fitted_text, is_number, level_text
 
@@ -41,9 +42,14 @@ CARD_KEY = (
     "halfway to guessing; the line is the 95% interval. An arrowhead is a threshold off that end of the "
     'ladder, and "none" that the calls give no threshold.'
 )
+WHY_KEY = (
+    " The encoder holds at least what a linear readout of it finds. The likeliest option has the highest "
+    "log-probability, less the model's habit. Both need a question with options. A stage is named only where "
+    "a test tells two answers apart."
+)
 DIFFICULTY_KEY = (
     f"{KEY} A ring is a threshold, with its 95% interval across. Its fitted curve is solid if the fall is "
-    "among the findings, and dashed if it could be noise. Arrows point to the harder end."
+    "among the findings, and dashed if it is not. Arrows point to the harder end."
 )
 CLEAN_KEY = " A thin level line is the model's accuracy on the clean images."
 ADAPTIVE_KEY = " Where levels were chosen adaptively, a point has no bar, and its area shows its calls."
@@ -56,6 +62,7 @@ MOST_CURVES = 6  # models in one figure of curves; more go on to another
 BANDS_KEY = f" Where a ladder has over {MOST_POINTS} levels, a point stands for several neighbouring ones."
 LANE = 0.135  # inches: one model's bar on the card
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
+_ANSWER_LANES = {ENCODER: "encoder readout", LIKELIEST: "likeliest option", SAID: "what it says"}
 _TRACK = "#eef0f2"
 
 
@@ -72,7 +79,13 @@ def _ranked_names(analysis: Analysis, graded: Sequence[Json]) -> list[str]:
 def cards(analysis: Analysis) -> Iterator[Drawing]:
     """A panel for each ladder, with evenly spaced rungs and a lane for each model, in the ranking's order."""
     graded, series = _graded(analysis), model_looks(analysis)
-    for models in pages(_ranked_names(analysis, graded), 12):
+    names, explained = (
+        _ranked_names(analysis, graded),
+        dict.fromkeys(row["name"] for row in analysis.results.why),
+    )
+    for name in explained:
+        yield from _why_cards(name, [row for row in analysis.results.why if row["name"] == name])
+    for models in () if len(names) == 1 and names[0] in explained else pages(names, 12):
         for page in pages(list(by_task(row for row in graded if row["name"] in models).items()), 18):
             figure, panels = _card_axes(len(page), models)
             for panel, (task, rows) in zip(panels, page):
@@ -81,6 +94,23 @@ def cards(analysis: Analysis) -> Iterator[Drawing]:
             shown = [row for _, rows in page for row in rows]
             key = CARD_KEY + basis_note(row["fit"] for row in shown)
             yield drawing_of("card", "Where each model's sight gives out.", figure, key, shown)
+
+
+def _why_cards(name: str, why: Sequence[Json]) -> Iterator[Drawing]:
+    """One model's card, with a lane for each of its answers."""
+    answers = [answer for answer in _ANSWER_LANES if any(answer in row["fits"] for row in why)]
+    series = list(map(looks(ANSWERS).__getitem__, answers))
+    for page in pages(why, 18):
+        figure, panels = _card_axes(len(page), [_ANSWER_LANES[answer] for answer in answers])
+        figure.set_figheight(figure.get_figheight() + 0.25)
+        figure.suptitle(wrapped(name, 80, 1), x=0.008, ha="left", size=10, weight="bold")
+        for panel, row in zip(panels, page):
+            _draw_lanes(panel, row["task"], list(map(row["fits"].get, answers)), series)
+            if row["lost"]:
+                lost = "lost " + ("at both stages" if row["lost"][1:] else row["lost"][0])
+                panel.set_xlabel(lost, loc="left", size=6.5, labelpad=1.5, style="italic")
+        key = CARD_KEY + WHY_KEY + basis_note(row["fit"] for row in page)
+        yield drawing_of("card", "Where each ability gives out, and at which stage.", figure, key, page)
 
 
 def _card_axes(count: int, models: Sequence[str]) -> tuple[Figure, list[Axes]]:
@@ -119,10 +149,8 @@ def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Threshold | None], serie
             panel.plot([low, high], [row, row], color=colour, linewidth=1.1, solid_capstyle="butt")
             marker = {"easiest": "<", "hardest": ">"}.get(beyond or "", "o")
             panel.plot(at, row, marker, color=colour, markersize=4.6, mec="white", mew=0.5, clip_on=False)
-        elif fit.verdict == "not_followed":
-            panel.text(
-                last / 2, row, "did not follow the question", ha="center", va="center", size=5.5, c=GREY
-            )
+        elif words := _instead(fit):
+            panel.text(last / 2, row, words, ha="center", va="center", size=5.5, c=GREY)
         ink = GREY if fit.threshold is None else "black"
         place: Look = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
         panel.annotate(_brief(fit), (1, row), (5, 0), va="center", size=6.5, color=ink, **place)
@@ -133,10 +161,17 @@ def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Threshold | None], serie
     panel.annotate(axis, (0, 1), (0, 2.5), "axes fraction", "offset points", size=6, color=GREY)
 
 
+def _instead(fit: Threshold) -> str:
+    """What stands in a lane in place of a bar."""
+    if fit.reason == NO_READOUT:
+        return "nothing found; proves nothing"
+    return "did not follow the question" * (fit.verdict == "not_followed")
+
+
 def _brief(fit: Threshold) -> str:
     if fit.threshold is not None:
         return fitted_text(fit.threshold)
-    if fit.verdict == "not_followed":
+    if _instead(fit):
         return ""
     if fit.beyond is None:
         return "none"
@@ -219,7 +254,10 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
         if each.kind == "cliff"
     }
     for name, degraded in ("difficulty", False), ("degradation", True):
-        graded = [row for row in _graded(analysis) if (row["fit"].probe != row["fit"].source) == degraded]
+        asked = (
+            row for row in _graded(analysis) if row["fit"].calls
+        )  # some got no further than the practice
+        graded = [row for row in asked if (row["fit"].probe != row["fit"].source) == degraded]
         for models in pages(list(dict.fromkeys(row["name"] for row in graded)), MOST_CURVES):
             for page in pages(list(by_task(row for row in graded if row["name"] in models).items()), 15):
                 figure, panels = grid(

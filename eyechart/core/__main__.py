@@ -18,7 +18,7 @@ from .verify import verify
 
 
 def _heading(case: Case) -> str:
-    return "controls" if case.control else "copies" if case.derived else "outcomes"
+    return case.aside or ("controls" if case.control else "copies" if case.derived else "outcomes")
 
 
 def main() -> int:

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from sys import intern
 from typing import Any
 
 from .adaptive import CHECK_EVERY
-from .files import Json, get, require
+from .files import Json, digest, get, require
 from .kinds import KINDS
 from .protocols import PROTOCOLS
 from .reader import INTERPRETERS
 from .records import (
+    ANSWERS,
+    ASIDE,
     COORDINATES,
     DEGRADATIONS,
     EMPTY,
+    ENCODER,
+    LIKELIEST,
+    SAID,
     Arm,
     Case,
     Derived,
@@ -29,12 +34,15 @@ from .records import (
     Registration,
     Source,
     Target,
+    Training,
 )
-from .schedules import MAX_ADAPTIVE_CALLS, MAX_RUNGS, SCHEDULES, Plan
+from .schedules import MAX_ADAPTIVE_CALLS, MAX_RUNGS, SCHEDULES, Aside, Plan
 
 FORMAT = 2
-TRANSFORMS = ("blind", "circular", *DEGRADATIONS)
-_KNOWN = (*INTERPRETERS, *KINDS, *PROTOCOLS, *SCHEDULES, *TRANSFORMS)
+TRANSFORMS = ("blind", "circular", *DEGRADATIONS, *ASIDE)
+LABEL, READOUT = "label", "ridge/1"
+ANSWER_RULES = {LIKELIEST: "likeliest/1", ENCODER: "encoder/1"}  # what a study with that answer requires
+_KNOWN = (*INTERPRETERS, *KINDS, *PROTOCOLS, *SCHEDULES, *TRANSFORMS, *ANSWER_RULES.values(), LABEL)
 _IMPORTS_1 = {  # format 1 had a protocol for each layout of imported row
     "vlm-perception-result/1": {"reply": "raw_response", "reasoning": "reasoning_trace", "error": "error"},
     "vlm-perception-judgment/1": {"reply": "judgment", "error": "error"},
@@ -73,7 +81,9 @@ def _source(name: str, entry: Json, sources: Json) -> Source:
     )
     difficulty, harder = get(entry, "difficulty", str, None), get(entry, "harder", str, "higher")
     ladder = _ladder(entry["ladder"], sources) if "ladder" in entry else None
-    return Source(name, prompts, difficulty, harder, design, code, dataset, ladder, probe)
+    return Source(
+        name, prompts, difficulty, harder, design, code, dataset, ladder, probe, get(entry, "seed", int, None)
+    )
 
 
 def _ladder(entry: Json, sources: Json) -> Ladder:
@@ -191,23 +201,35 @@ def read_plan(
     protocols: Mapping[str, Protocol] = PROTOCOLS,
 ) -> Plan:
     stored = _lifted_plan(stored) if format_ == 1 else stored
-    models = tuple(
-        Model(
-            get(each, "name", str),
-            _named(protocols, each, "protocol"),
-            get(each, "settings", dict),
-            _coordinates(each),
-            _factors(each),
-        )
-        for each in get(stored, "models", list)
-    )
-    schedule, arms = get(stored, "schedule", dict), []
+    models = tuple(_model(each, protocols) for each in get(stored, "models", list))
+    # Stops the calls of two models, or two kinds of answer, from being counted under one label.
+    alike = len({(m.name, m.wire_name, m.answer) for m in models}) == len({m.name for m in models})
+    require(alike, "two of its models have one label")
+    schedule, arms, aside = get(stored, "schedule", dict), [], Aside(registration)
     for arm in get(schedule, "arms", list):
         source, cases = _named(registration.sources, arm, "source"), get(arm, "cases", list, None)
         require(all(isinstance(id_, str) for id_ in cases or ()), "an arm's cases are not ids")
         model, prompt = _named(dict(enumerate(models)), arm, "model"), _named(source.prompts, arm, "prompt")
-        arms.append(Arm(model, source.name, prompt, get(arm, "reps", int), cases))
+        training = training_of(registration, aside(source.name, *ASIDE)) if model.answer == ENCODER else None
+        named = arm.get("training") == (training and training.stated)
+        require(named, f"the training that it names for {source.name} is not the registered one")
+        arms.append(Arm(model, source.name, prompt, get(arm, "reps", int), cases, training))
     return Plan(models, _named(SCHEDULES, schedule, "name")(registration, arms), stored)
+
+
+def _model(entry: Json, protocols: Mapping[str, Protocol]) -> Model:
+    name, label = get(entry, "name", str), get(entry, LABEL, str, None)
+    require((answer := get(entry, "answer", str, SAID)) in ANSWERS, f"unknown answer '{answer}'")
+    protocol, settings = _named(protocols, entry, "protocol"), get(entry, "settings", dict)
+    labelled = name if label else None
+    return Model(label or name, protocol, settings, _coordinates(entry), _factors(entry), labelled, answer)
+
+
+def training_of(registration: Registration, cases: Sequence[Case]) -> Training:
+    """The seed is None for the rows of a table."""
+    seed = getattr(registration.sources.get(cases[0].source), "seed", None) if cases else None
+    examples = digest([[case.shown, case.answer] for case in cases])
+    return Training(cases, {"readout": READOUT, "seed": seed, "cases": len(cases), "sha256": examples})
 
 
 def _named(known: Mapping[Any, Any], entry: Json, key: str) -> Any:

@@ -56,7 +56,7 @@ def _post(model: Model, body: Json, path_ends: str = "", **headers: str) -> Json
 
 
 def _name(model: Model) -> str:
-    return model.name.partition(":")[2]
+    return model.wire_name.partition(":")[2]
 
 
 def _chat(model: Model, asked: Conversation, data: Data) -> Json:
@@ -119,12 +119,13 @@ def _sie(model: Model, asked: Conversation, data: Data) -> Json:
 
 
 def _local(model: Model, asked: Conversation, data: Data) -> Json:
-    return {"method": "CALL", "url": "local", "headers": {}, "body": {"model": model.name, **asked.as_json()}}
+    body = {"model": model.wire_name, **asked.as_json()}
+    return {"method": "CALL", "url": "local", "headers": {}, "body": body}
 
 
 def _local_1(model: Model, asked: Conversation, data: Data) -> Json:
     body = {"prompt": asked.text, "image": next(map(data, asked.images), None), "reasoning": asked.reasoning}
-    return {**_local(model, asked, data), "body": {"model": model.name, **body}}
+    return {**_local(model, asked, data), "body": {"model": model.wire_name, **body}}
 
 
 def _one_question(request: Callable[..., Json], model: Model, asked: Conversation, data: Data) -> Json:

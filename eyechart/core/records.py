@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from string import ascii_uppercase
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Union
 
@@ -16,6 +17,11 @@ DEGRADATIONS = ("blur", "jpeg", "resolution", "noise", "contrast", "darkness", "
 COORDINATES = ("pixels", "xy-1", "xy-100", "xy-1000", "yx-1000")
 CREDIT = ("title", "author", "licence", "source")  # what a case may say of where its image is from
 EMPTY: Mapping[str, Any] = MappingProxyType({})
+# Where a model's answer is taken from: its reply, its log-probabilities, or a readout of its image features.
+ANSWERS = SAID, LIKELIEST, ENCODER = "said", "likeliest", "encoder"
+# Cases that are set aside and never scored: `likeliest` takes its habit from the first, and `encoder` is
+# trained on both.
+ASIDE = HABIT, TRAINING = "habit", "training"
 
 
 class Image(NamedTuple):
@@ -52,7 +58,7 @@ class Target(NamedTuple):
 
 
 class Derived(NamedTuple):
-    of: str  # the id of the case that this one was made from
+    of: str  # the id of the case that this one was made from, or the source that it is set aside for
     transform: str
     level: float | None = None
 
@@ -94,6 +100,25 @@ class Case(NamedTuple):
     @property
     def control(self) -> str | None:
         return "blind" if self.derived and self.derived.transform == "blind" else None
+
+    @property
+    def aside(self) -> str | None:
+        """What it is set aside for, if it is: "habit" or "training"."""
+        return self.derived.transform if self.derived and self.derived.transform in ASIDE else None
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The answers that it can have, sorted. There are none unless they can be listed."""
+        kind, options = self.targets[0].kind, self.targets[0].options
+        if self.targets[0].field or kind not in ("choice", "letter", "yes_no"):
+            return ()
+        letters = ascii_uppercase[: len(options)]
+        return tuple(sorted(options if kind == "choice" else letters if kind == "letter" else ("yes", "no")))
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        """The names of its images, or else its question."""
+        return tuple(image.name for image in self.images) or (self.question,)
 
 
 class Example(NamedTuple):
@@ -138,6 +163,8 @@ class Conversation(NamedTuple):
     system: str | None = None
     reasoning: bool = False
     schema: Json | None = None
+    options: tuple[str, ...] = ()  # for a local model that writes no reply, those that it chooses among
+    training: str | None = None  # for a readout, the digest of what it is trained on
 
     @property
     def images(self) -> list[Image]:
@@ -155,6 +182,8 @@ class Conversation(NamedTuple):
             "system": self.system,
             "reasoning": self.reasoning,
             "schema": self.schema,
+            **({"options": list(self.options)} if self.options else {}),
+            **({"training": self.training} if self.training else {}),
         }
 
 
@@ -192,6 +221,7 @@ class Source(NamedTuple):
     dataset: Mapping[str, Any] = EMPTY
     ladder: Ladder | None = None
     probe: Mapping[str, Any] = EMPTY  # {name, version, options} of the built-in probe that drew its cases
+    seed: int | None = None  # that drew its cases, if they are set aside and a probe's
 
     @property
     def adaptive(self) -> bool:
@@ -228,6 +258,14 @@ class Registration(NamedTuple):
         return self.image_files.get(image.name) or f"{IMAGES}/{image.name}"
 
 
+class Likelihood(NamedTuple):
+    """Each has a value for each of a case's choices."""
+
+    logprobs: tuple[float, ...]  # for an option that the server did not return, the most that it can be
+    returned: tuple[bool, ...]
+    probabilities: tuple[float, ...] = ()  # less the habit, and adding up to 1
+
+
 class Response(NamedTuple):
     """What a protocol finds in a recorded response. One without a `reply` may still have been paid for."""
 
@@ -238,6 +276,7 @@ class Response(NamedTuple):
     input_tokens: int = 0
     output_tokens: int = 0  # reasoning included
     marked: tuple[bool, Any] | None = None  # in an import, its source's verdict and what the source read
+    likelihood: Likelihood | None = None  # under `likeliest`, whose reply is the option that follows from it
 
 
 class Protocol(NamedTuple):
@@ -254,11 +293,25 @@ class Protocol(NamedTuple):
 class Model(NamedTuple):
     """A model as it is asked. One whose settings depend on the prompt's reasoning is planned twice."""
 
-    name: str  # `provider:name`
+    name: str  # that it is reported under: its label, or else `provider:name`
     protocol: Protocol
     settings: Json  # all that shapes the request or the generation
     coordinates: str | None = None  # how it writes boxes and points, in place of a target's
     factors: Mapping[str, Any] = EMPTY  # words or numbers that describe it; in no request and no key
+    labelled: str | None = None  # if `name` is a label, the `provider:name` that it stands for
+    answer: str = SAID
+
+    @property
+    def wire_name(self) -> str:
+        """`provider:name`, as it is in a request and in a call's key."""
+        return self.labelled or self.name
+
+
+class Training(NamedTuple):
+    """What a readout is trained on."""
+
+    cases: Sequence[Case]
+    stated: Json  # {readout, seed, cases, sha256}, as the plan has it
 
 
 class Arm(NamedTuple):
@@ -269,6 +322,7 @@ class Arm(NamedTuple):
     prompt: Prompt
     reps: int = 1
     cases: Sequence[str] | None = None  # None for all
+    training: Training | None = None  # under `encoder`
 
 
 class Call(NamedTuple):
@@ -298,7 +352,11 @@ class Call(NamedTuple):
 
     @property
     def conversation(self) -> Conversation:
-        return self.arm.prompt.conversation(self.case)
+        asked, model = self.arm.prompt.conversation(self.case), self.arm.model
+        if model.answer == SAID or "url" in model.settings:  # a server is not sent the options
+            return asked
+        training = self.arm.training and digest(self.arm.training.stated)
+        return asked._replace(options=self.case.choices, training=training or None)
 
     @property
     def request(self) -> Json | None:
@@ -310,10 +368,12 @@ class Call(NamedTuple):
 
         Stored studies hold these digests, so a new field may enter only where it is set.
         """
-        asked = self.conversation
+        asked, answer = self.conversation, self.arm.model.answer
+        later = {"answer": answer != SAID and answer, "options": asked.options, "training": asked.training}
         return digest(
             {
-                "model": self.model,
+                **{name: value for name, value in later.items() if value},
+                "model": self.arm.model.wire_name,
                 "settings": self.arm.model.settings,
                 "messages": asked.as_json()["messages"],
                 "system": asked.system,

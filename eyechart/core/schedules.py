@@ -8,16 +8,33 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple, Optional
 
 from .adaptive import Belief
 from .files import Json, require
-from .records import Arm, Call, Ladder, Model, Registration
+from .records import ENCODER, Arm, Call, Case, Ladder, Model, Registration
 
 MAX_CALLS = 20_000_000
 MAX_RUNGS, MAX_ADAPTIVE_CALLS = 64, 4096  # of one ladder, and of one model and prompt on it
 Outcomes = Callable[[int], Optional[bool]]  # whether the call in a slot is correct; None if it has no reply
 ArmKey = tuple[str, str, str]  # a model, a source and a prompt
+
+
+class Aside:
+    """The cases of a registration that are set aside."""
+
+    def __init__(self, registration: Registration) -> None:
+        self._sources, self._cases = registration.sources, dict[tuple[str, str], list[Case]]()
+        for case in registration.cases.values():
+            if case.derived and case.aside:
+                self._cases.setdefault((case.derived.of, case.aside), []).append(case)
+
+    def __call__(self, source: str, *purposes: str) -> list[Case]:
+        """Those that serve a source. Degraded copies have those of their clean cases."""
+        ladder = self._sources[source].ladder
+        clean = (ladder and ladder.of) or source
+        return [case for purpose in purposes for case in self._cases.get((clean, purpose), ())]
 
 
 class Fixed:
@@ -63,6 +80,10 @@ class Fixed:
             calls += arm.reps
         require(len(offsets) == len(arms), f"case {case_id} is planned twice for one model and prompt")
         return offsets, calls
+
+    @cached_property
+    def aside(self) -> Aside:
+        return Aside(self.registration)
 
     def calls(self) -> Iterator[Call]:
         """Every planned call, without its response, in plan order."""
@@ -118,6 +139,8 @@ class Adaptive(Fixed):
                 self._practice.setdefault(key, {}).setdefault(case.wording, []).append(slot)
             else:
                 rungs[levels.index(source.level(case)) if levels else 0].append(slot)
+        # A readout is put no question, so it has none to follow.
+        self._readouts = {arm.model.name for arm in arms if arm.model.answer == ENCODER}
         self.most = 0
         for key, rungs in self._slots.items():
             ladder, pool = sources[key[1]].ladder or Ladder(()), sum(map(len, rungs))
@@ -129,7 +152,8 @@ class Adaptive(Fixed):
             require(
                 isinstance(self, Practised) or not right, f"{key[1]} has a practice, and the plan has none"
             )
-            self.most += min(pool, ladder.calls or pool) + len(practice) * (right + misses - 1)
+            wordings = 0 if key[0] in self._readouts else len(practice)
+            self.most += min(pool, ladder.calls or pool) + wordings * (right + misses - 1)
             rounds = misses + bool(ladder.of) - (-ladder.calls // ladder.round_size) if ladder.calls else 1
             self.most_rounds = max(self.most_rounds, rounds)
 
@@ -143,7 +167,7 @@ class Adaptive(Fixed):
         if not (ladder and ladder.calls):
             yield pool[0]
             return
-        if ladder.practice:
+        if ladder.practice and model not in self._readouts:
             followed = yield from _practise(
                 self._practice[model, source, prompt], *ladder.practice, outcome_of
             )

@@ -15,7 +15,7 @@ from .fields import fields_of, text_of_field
 from .files import EvidenceError, EyechartError, Json, sha256
 from .kinds import FIRST_OPTION, KINDS, Choice
 from .reader import Read, Reading, fold, steps_of
-from .records import EMPTY, Call, Case, Mark, Scored, Target
+from .records import EMPTY, SAID, Call, Case, Mark, Scored, Target
 
 Scorer = Callable[[Case, str], Optional[bool]]  # a probe's own Python; None means unreadable
 Reader = Callable[[str, str, tuple[str, ...], str, bool], Read]  # `read_reply`, with its rules given
@@ -68,6 +68,10 @@ def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader)
         return (Mark("correct" if correct else "wrong", value),) * len(targets)
     if call.response.ending == "refused":
         return tuple(_missed("refused", target, rules) for target in targets)
+    if call.arm.model.answer != SAID:  # its reply is an option already
+        if reply not in call.case.choices:
+            return (_missed("unreadable", first, rules, "no option is among the tokens that were returned"),)
+        return (_mark(call, first, rules, Read(reply)),)
     if first.kind == "code":
         if call.case.source not in scorers:
             raise EyechartError(

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -16,10 +16,11 @@ from typing import Any, Literal, NamedTuple
 from .files import CALLS, INPUTS, MANIFEST, MAX_PROBLEMS, Files, Json, Pins, digest, get, require, sha256
 from .formats import format_of, read_case, read_header, read_plan
 from .kinds import KINDS
+from .likeliest import Habits, habit_key, with_logprobs
 from .protocols import IMPORT, at, objects, text_at, tokens
 from .reader import check_keys, check_rules
-from .records import Call, Case, Image, Registration
-from .schedules import Adaptive, Outcomes, Plan, Practised
+from .records import ASIDE, ENCODER, HABIT, LIKELIEST, SAID, Call, Case, Image, Registration, Response
+from .schedules import Adaptive, Fixed, Outcomes, Plan, Practised
 from .score import score
 
 UNPINNED = "unpinned: checked only against itself"
@@ -118,6 +119,7 @@ def verify(
         _check_registration(files, contents.registration)
         _check_images(files, contents.registration, known := _needed_images(contents, []))
         _check_plan(files, contents)
+        _check_aside(contents.plan.schedule)
         calls = _checked_calls(files, contents, keep)
         if isinstance(contents.plan.schedule, Adaptive):
             names = {image.name for image in known}
@@ -194,6 +196,42 @@ def _check_plan(files: Files, contents: Contents) -> None:
     require(not imports or contents.registration.imported, "the plan imports replies, and is not marked so")
 
 
+def _check_aside(schedule: Fixed) -> None:
+    cases, arms = schedule.registration.cases.values(), [a for a in schedule.arms if a.model.answer != SAID]
+    if not arms:
+        return
+    asked: dict[str, list[Case]] = {}
+    for case in cases:
+        asked.setdefault(case.source, []).append(case)
+    for arm in arms:
+        own, name = asked.get(arm.source, []), arm.model.name
+        require(all(case.choices for case in own), f"{name} chooses an option, and {arm.source} has none")
+        aside = schedule.aside(arm.source, *ASIDE)
+        # Stops a habit or a readout from being fitted to the very cases that it is scored on.
+        apart = {case.shown for case in aside}.isdisjoint(case.shown for case in own)
+        require(
+            apart and all(case.choices for case in aside), f"{arm.source} scores a case that is set aside"
+        )
+        require(aside or arm.model.answer != ENCODER, f"{name} has no training for {arm.source}")
+        answers: dict[Hashable, Counter[str]] = {}
+        for case in schedule.aside(arm.source, HABIT) if arm.model.answer == LIKELIEST else ():
+            # Stops a habit from being taken from some of its cases, chosen by their replies.
+            planned = (name, arm.prompt.id) in schedule.cases.get(case.id, (0, {}))[1]
+            require(planned, f"{name} is not asked the case {case.id}, which its habit needs")
+            answers.setdefault(habit_key(case), Counter(dict.fromkeys(case.choices, 0)))[case.answer] += 1
+        # Stops the habit from telling which answers are common.
+        balanced = all(len(set(counts.values())) == 1 for counts in answers.values())
+        require(balanced, f"the habit cases of {arm.source} do not have each answer equally often")
+
+
+def _decided(schedule: Fixed, places: Iterable[int], calls: list[Call]) -> list[Call]:
+    """With each habit taken off. A call whose habit is not known yet has no answer."""
+    if all(arm.model.answer != LIKELIEST for arm in schedule.arms):
+        return calls
+    habits = Habits(schedule, {s: call for s, call in zip(places, calls) if call.reply is not None}.get)
+    return [habits.decided(call) or call._replace(response=Response()) for call in calls]
+
+
 def _checked_calls(files: Files, contents: Contents, keep: Keep) -> list[Call]:
     schedule, calls, slots, last = contents.plan.schedule, [], bytearray(contents.plan.schedule.size), -1
     places = array("Q")  # the slot of each of the calls
@@ -228,7 +266,7 @@ def _checked_calls(files: Files, contents: Contents, keep: Keep) -> list[Call]:
             )
             label = _label(call.case.id, call.model, call.prompt, call.rep)
             files.refuse(f"{label}: {problem}", differing - 9 if place == 10 else 1)
-    return calls
+    return _decided(schedule, places, calls)
 
 
 def _replayed(files: Files, schedule: Adaptive, recorded: Iterable[tuple[int, Call]]) -> bytes:
@@ -236,20 +274,20 @@ def _replayed(files: Files, schedule: Adaptive, recorded: Iterable[tuple[int, Ca
     files.require_sound()  # only checked rules and cases are scored
     replies = {slot: call for slot, call in recorded if call.reply is not None or call.given_up}
     due = bytearray(schedule.size)
-    rounds = schedule.rounds(outcomes_of(replies.get, schedule.registration.rules))
+    rounds = schedule.rounds(outcomes_of(replies.get, schedule))
     while slots := next(rounds):
         for slot in slots:
             due[slot] = True
     return bytes(due)
 
 
-def outcomes_of(reply_in: Callable[[int], Call | None], rules: Json) -> Outcomes:
+def outcomes_of(reply_in: Callable[[int], Call | None], schedule: Fixed) -> Outcomes:
     """For a schedule, from the call in each slot that has a reply or was given up. Each is scored once."""
-    known: dict[int, bool] = {}
+    known, habits = dict[int, bool](), Habits(schedule, reply_in)
 
     def outcome_of(slot: int) -> bool | None:
-        if slot not in known and (call := reply_in(slot)):
-            known[slot] = score([call], rules)[0].outcome == "correct"
+        if slot not in known and (call := reply_in(slot)) and (call := habits.decided(call)):
+            known[slot] = score([call], schedule.registration.rules)[0].outcome == "correct"
         return known.get(slot)
 
     return outcome_of
@@ -266,7 +304,10 @@ def names_of(record: Json) -> tuple[str, str, str, int]:
 
 def answered(call: Call, record: Json) -> Call:
     """The reply comes out of the recorded response, so there is no second copy to edit."""
-    response = call.arm.model.protocol.read(get(record, "response", dict, {}), call.arm.model.settings)
+    model, stored = call.arm.model, get(record, "response", dict, {})
+    response = model.protocol.read(stored, model.settings)
+    if model.answer == LIKELIEST:
+        response = with_logprobs(response, stored, call.case.choices)
     duration = get(get(record, "timing", dict, {}), "duration_ms", (int, float), None)
     origin, batch = get(record, "origin", str, None), get(record, "batch", str, None)
     marks = "rechecked" in record, get(record, "given_up", bool, False)
@@ -332,6 +373,7 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
         if fields:
             yield f"{name} was sent text that the registration lacks, in: {fields}"
     yield from _other_models(calls)
+    yield from _labels_and_habits(contents.plan)
     yield from _adaptive(contents, calls) if calls else ()
 
 
@@ -352,7 +394,8 @@ def _adaptive(contents: Contents, calls: list[Call]) -> Iterator[str]:
     """Failed calls, read as poor sight; and the counts of an adaptive run, read as an accuracy."""
     for model, count in Counter(call.model for call in calls if call.given_up).items():
         yield f"{model}: {count:,} of its calls kept failing, and each counts as a miss on its ladder"
-    sources = contents.registration.sources
+    aside = {case.source for case in contents.registration.cases.values() if case.aside}
+    sources = {name: source for name, source in contents.registration.sources.items() if name not in aside}
     if pools := [source for source in sources.values() if source.adaptive]:
         names = sorted({"the degraded copies" if s.ladder and s.ladder.of else s.name for s in pools})
         where = f" in {', '.join(names)}" if len(pools) < len(sources) else ""
@@ -360,10 +403,24 @@ def _adaptive(contents: Contents, calls: list[Call]) -> Iterator[str]:
         yield f"levels were chosen adaptively{where}, {so}"
 
 
+def _labels_and_habits(plan: Plan) -> Iterator[str]:
+    """One model or answer that passes for another by its label; and a habit that was not taken off."""
+    for name, wire, answer in dict.fromkeys((m.name, m.wire_name, m.answer) for m in plan.models):
+        if name != (usual := wire + f" ({answer})" * (answer != SAID)):
+            yield f"{name} is the label of {usual}"
+    sources, lacking = {a.source for a in plan.schedule.arms if a.model.answer == LIKELIEST}, Counter[str]()
+    known = {source: set(map(habit_key, plan.schedule.aside(source, HABIT))) for source in sources}
+    for case in plan.schedule.registration.cases.values() if sources else ():
+        if case.source in sources and not case.aside and habit_key(case) not in known[case.source]:
+            lacking[case.source] += 1
+    for source, count in lacking.items():
+        yield f"no habit is taken off {count:,} of the cases of {source}: none like them is set aside"
+
+
 def _other_models(calls: list[Call]) -> Iterator[str]:
     """Another model under this one's name. A server may add a date or a revision, and SIE writes __ for /."""
     served: dict[str, list[tuple[str, int]]] = {}
-    counts = Counter((call.model, call.response.served) for call in calls if call.reply is not None)
+    counts = Counter((c.arm.model.wire_name, c.response.served) for c in calls if c.reply is not None)
     for (model, said), count in counts.most_common():
         served.setdefault(model, []).extend([(said, count)] if said else [])
     for model, names in served.items():
@@ -385,11 +442,13 @@ def _coverage(contents: Contents) -> Iterator[str]:
     """Misses left out of one model's plan. Each model is counted alone, unless all were asked the same."""
     registration, schedule = contents.registration, contents.plan.schedule
     asked: dict[str, dict[tuple[str, str], set[str] | None]] = {}  # by model, source and prompt; None is all
-    for arm in schedule.arms:
+    cases = [case for case in registration.cases.values() if not case.aside]
+    sizes, without_options = Counter(c.source for c in cases), {c.source for c in cases if not c.choices}
+    choosing = {arm.model.name for arm in schedule.arms if arm.model.answer != SAID}
+    for arm in (arm for arm in schedule.arms if arm.source in sizes):
         own, cell = asked.setdefault(arm.model.name, {}), (arm.source, arm.prompt.id)
         earlier = own.get(cell, set())
         own[cell] = None if arm.cases is None or earlier is None else earlier | set(arm.cases)
-    sizes = Counter(case.source for case in registration.cases.values())
     alike = all(cells == next(iter(asked.values())) for cells in asked.values())
     for model, cells in islice(asked.items(), 1 if alike else None):
         whose, taken = "" if alike else f"{model}: ", Counter[str]()
@@ -403,13 +462,14 @@ def _coverage(contents: Contents) -> Iterator[str]:
                 if ids is not None and len(ids) < taken[source]:
                     of = f" of {source}" if len(registration.sources) > 1 else ""
                     yield f"{whose}{len(ids):,} of {sizes[source]:,} cases{of} with prompt {prompt}"
-        if (planned := sum(taken.values())) < len(registration.cases):
-            yield f"{whose}{planned:,} of {len(registration.cases):,} registered cases"
+        askable = len(cases) - sum(sizes[source] for source in without_options if model in choosing)
+        if (planned := sum(taken.values())) < askable:
+            yield f"{whose}{planned:,} of {len(cases):,} registered cases"
         prompts = sum(len(registration.sources[source].prompts) for source in taken)
         if len(cells) < prompts and not registration.imported:
             yield f"{whose}{len(cells)} of {prompts} registered prompts"
     if not registration.imported:
-        for reps in sorted({arm.reps for arm in schedule.arms} - {registration.reps}):
+        for reps in sorted({arm.reps for arm in schedule.arms if arm.source in sizes} - {registration.reps}):
             yield f"reps: {reps} planned, {registration.reps} registered"
 
 

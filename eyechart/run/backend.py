@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from eyechart.core.files import Json
-from eyechart.core.records import Call, Case, Model, Registration
+from eyechart.core.records import ENCODER, Call, Case, Model, Registration
 from eyechart.run.models import ModelSpec
 
 if TYPE_CHECKING:
@@ -37,6 +37,12 @@ class Backend(ABC):
 
         It needs no key, no network and no weights.
         """
+
+    def inability(self, name: str, *, resolve: bool) -> str | None:
+        """Why the model cannot give the answer that its settings ask for. `resolve` lets it read files."""
+        if self.models[name].answer == ENCODER:
+            return "only a local model shows its image features"
+        return "only local models and Chat servers give log-probabilities"
 
     def objection(self, call: Call, registration: Registration) -> str | None:
         """Why the call cannot be asked, if it cannot."""

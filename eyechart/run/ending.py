@@ -91,6 +91,6 @@ def _advice(state: State, options: Options, never_replied: Sequence[str]) -> lis
         )
     for model in state.plan.models:
         revision = model.settings.get("revision")
-        if model.name.startswith("python:") and state.replies[model.name] and not is_stated(revision):
+        if model.wire_name.startswith("python:") and state.replies[model.name] and not is_stated(revision):
             advice.append(f"{model.name}: {how_to_state(revision)}")
     return advice

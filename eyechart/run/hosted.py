@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from eyechart.core.records import Call, Image, Model, Registration, by_digest
+from eyechart.core.records import LIKELIEST, Call, Image, Model, Registration, by_digest
 from eyechart.core.schedules import Plan
 from eyechart.errors import EvidenceError, InputError
 from eyechart.run.backend import Backend, Rounds
@@ -33,6 +33,15 @@ class Hosted(Backend):
         if reasoning and server.provider_name == "sie" and "reasoning_fields" not in server.settings:
             log.warning("%s has no switch for reasoning, so a prompt that turns it on is sent as it is", name)
         return server.planned(reasoning, not all(case.images for case in registration.cases.values()))
+
+    def inability(self, name: str, *, resolve: bool) -> str | None:
+        server = self.servers[name]
+        chat = server.provider_name == "openai" and "chat" in server.planned(False).protocol.name
+        return (
+            None
+            if chat and self.models[name].answer == LIKELIEST
+            else super().inability(name, resolve=resolve)
+        )
 
     def objection(self, call: Call, registration: Registration) -> str | None:
         """Raises InputError if the protocol would write over a field that the user gave."""

@@ -25,8 +25,9 @@ import urllib3
 from requests.adapters import HTTPAdapter
 
 from eyechart.core.files import Json, decode
+from eyechart.core.likeliest import openings
 from eyechart.core.protocols import body_of, shallow
-from eyechart.core.records import Call, Image, Model, Response
+from eyechart.core.records import LIKELIEST, Call, Image, Model, Response
 from eyechart.run.budget import LOST
 from eyechart.run.faults import Fault, fault_of
 from eyechart.run.providers import Server, is_this_machine, is_trusted, origin
@@ -215,10 +216,14 @@ class Client:
         if read.reply is None:
             fault = self.safe(fault_of(self.server.provider_name, response))
             return Result({**head, **_stored(cleaner[:MAX_FAILURE_BYTES])}, read, fault)
+        if model.answer == LIKELIEST and read.ending != "refused" and not openings(response):
+            fault = Fault("stop", "its server returns no log-probabilities, which `likeliest` needs")
+            return Result({**head, **_stored(cleaner[:MAX_FAILURE_BYTES])}, read._replace(reply=None), fault)
         # A placeholder key is taken out too, unless that would change the reply.
         if cleaner != data:
             scrubbed = {**head, **_stored(cleaner)}
-            response = scrubbed if model.protocol.read(scrubbed, model.settings) == read else response
+            same = model.protocol.read(scrubbed, model.settings) == read
+            response = scrubbed if same and openings(scrubbed) == openings(response) else response
         return Result(response, read)
 
     def request(

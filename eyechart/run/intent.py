@@ -7,7 +7,7 @@ request or in a call's key. Python's keywords count as flags. Standard library o
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,14 @@ from typing import Any
 from eyechart.core.files import Json, digest
 from eyechart.errors import InputError
 from eyechart.hub.pins import Location
-from eyechart.run.models import ModelSpec, by_planned_name, full_name, load_model, settings_of
+from eyechart.run.models import (
+    ModelSpec,
+    by_planned_name,
+    full_name,
+    load_model,
+    settings_of,
+    with_its_answers,
+)
 from eyechart.settings import SETTINGS, check_values, in_group, spelled
 from eyechart.store.writing import file_pin
 
@@ -41,15 +48,24 @@ class Intent:
         filed = list(map(self._load, entries))
         spellings = [entry["name"] if isinstance(entry, Mapping) else entry for entry in entries]
 
-        def as_listed(name: str) -> ModelSpec:
+        def as_listed(name: Any) -> list[ModelSpec]:
+            """The file's model with this label, or else all its models with this name."""
+            if not isinstance(name, str):
+                return [self._load(name)]
+            if labelled := [model for model in filed if model.settings.get("label") == name]:
+                return labelled
             wanted = dict(zip(spellings, filed)).get(name) or self._load(name)
-            return next((model for model in filed if model.name == wanted.name), wanted)
+            return [model for model in filed if model.name == wanted.name] or [wanted]
 
-        named = [as_listed(each) if isinstance(each, str) else self._load(each) for each in self._named]
+        named = [model for each in self._named for model in as_listed(each)]
         chosen = named or filed
         # A setting beside the file's models may be meant for one that was not named.
         self.require_applicable(chosen, () if named else self._shared(self.in_file))
         return by_planned_name(list(map(self.with_settings, chosen)))
+
+    def models_among(self, planned: Container[str]) -> dict[str, ModelSpec]:
+        """Without the answers that `why` added and the plan left out."""
+        return {name: spec for name, spec in self.models.items() if name in planned or not spec.optional}
 
     def with_settings(self, model: ModelSpec) -> ModelSpec:
         """Flags count before the model's own settings, and those before the ones beside a file's models."""
@@ -65,8 +81,14 @@ class Intent:
 
     def flagged(self, name: str) -> set[str]:
         """The keys of a model's settings that flags gave, or the object that stands for it in Python."""
-        given = dict(zip(self.models, self._named)).get(name, name)
-        return {*self._shared(self.flags), *(() if isinstance(given, str) else self._load(given).settings)}
+        objects = [self._load(each) for each in self._named if not isinstance(each, str)]
+        own = (
+            spec
+            for spec in objects
+            for each in with_its_answers(self.with_settings(spec))
+            if each.planned_name == name
+        )
+        return {*self._shared(self.flags), *(key for spec in own for key in spec.settings)}
 
     @cached_property
     def reuse(self) -> list[Location]:
@@ -116,6 +138,10 @@ def read_intent(flags: Json, in_file: Json | None = None, config: Path | None = 
     if "model" in flags:
         flags["models"] = [*listed(flags.pop("model")), *listed(flags.get("models", ()))]
     check_values({key: flags[key] for key in flags if key not in ("case", "ray")})
+    if flags.get("why") and "answer" in flags:
+        raise InputError("--why takes all three answers, so it cannot go with --answer")
+    if "answer" in flags:
+        in_file = {key: value for key, value in in_file.items() if key != "why"}
     merged = {**in_file, **flags}
     asked = {**in_group(merged, "ask"), **({"case": flags["case"]} if flags.get("case") else {})}
     controls = {**in_group(merged, "run"), **({"ray": flags["ray"]} if flags.get("ray") else {})}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from eyechart.core.records import ENCODER, LIKELIEST, SAID
 from eyechart.errors import InputError
 from eyechart.run import local
 from eyechart.run.providers import PROVIDERS, Server
@@ -20,6 +21,7 @@ class ModelSpec:
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)  # a URL among them can hold a key
     function: Callable[..., str] | None = field(default=None, repr=False)
     loaded: tuple[Any, Any] | None = field(default=None, repr=False)  # a transformers model and its processor
+    optional: bool = False  # whether `why` added it, so that it is left out where it cannot be asked
 
     @property
     def provider(self) -> str:
@@ -38,13 +40,38 @@ class ModelSpec:
         return bool(self.settings.get("batch"))
 
     @property
-    def planned_name(self) -> str:
-        """Its name in a study, where a local model's folder is named without its path."""
+    def answer(self) -> str:
+        return str(self.settings.get("answer", SAID))
+
+    @property
+    def wire_name(self) -> str:
+        """Its name in a call's key, where a local model's folder is named without its path."""
         return f"hf:{local.label(self.bare_name)}" if self.provider == "hf" and not self.loaded else self.name
+
+    @property
+    def planned_name(self) -> str:
+        return reported_name(self.wire_name, self.settings)
 
     def server(self) -> Server:
         """Of a hosted model."""
-        return Server(self.name, self.settings)
+        return Server(self.name, self.settings, self.planned_name)
+
+
+def reported_name(wire_name: str, settings: Mapping[str, Any]) -> str:
+    """A model's label, or else its name, followed by its answer unless that is what it says."""
+    answer = settings.get("answer", SAID)
+    return str(settings.get("label") or wire_name + f" ({answer})" * (answer != SAID))
+
+
+def with_its_answers(spec: ModelSpec) -> list[ModelSpec]:
+    """Under `why`, a model that has no `answer` of its own is followed by itself with each other answer."""
+    if not spec.settings.get("why") or spec.answer != SAID:
+        return [spec]
+    label, others = spec.settings.get("label"), []
+    for answer in (LIKELIEST, ENCODER):
+        own = {"answer": answer, **({"label": f"{label} ({answer})"} if label else {})}
+        others.append(replace(spec, settings={**spec.settings, **own}, optional=True))
+    return [spec, *others]
 
 
 def load_model(model: object, **settings: Any) -> ModelSpec:
@@ -100,7 +127,7 @@ def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:
     """Functions of one name are numbered. Raises InputError if a model is given twice."""
     named: dict[str, ModelSpec] = {}
     for place, spec in enumerate(models):
-        namesakes = [each for each in models[:place] if each.name == spec.name]
+        namesakes = [each for each in models[:place] if each.planned_name == spec.planned_name]
         if namesakes and spec.function is not None and spec.function not in [f.function for f in namesakes]:
             # A number follows their order, so a later run could take one's replies for the other's.
             if any("revision" in each.settings for each in (spec, *namesakes)):
@@ -109,9 +136,10 @@ def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:
                     "give each load_model(function, name=..., revision=...)"
                 )
             spec = replace(spec, name=f"{spec.name}-{len(namesakes) + 1}")
-        if (name := spec.planned_name) in named:
-            raise InputError(f"{name} is given twice; to compare two settings of it, make two runs")
-        named[name] = spec
+        for each in with_its_answers(spec):
+            if (name := each.planned_name) in named:
+                raise InputError(f"{name} is given twice; to compare two settings of it, give each a label")
+            named[name] = each
     return named
 
 

@@ -10,7 +10,7 @@ from eyechart.core.files import Json, get, require
 from eyechart.core.records import EMPTY
 from eyechart.errors import EvidenceError, InputError
 from eyechart.run.intent import fixed_settings
-from eyechart.run.models import ModelSpec
+from eyechart.run.models import ModelSpec, reported_name
 from eyechart.run.secrets import REDACTED
 from eyechart.settings import MODEL, check_values
 from eyechart.store.journal import JOURNAL
@@ -32,7 +32,8 @@ class Options(NamedTuple):
         for entry in self.models:
             provider, _, bare = entry["name"].partition(":")
             is_folder = provider == "hf" and os.path.isabs(bare)
-            named[f"hf:{os.path.basename(os.path.realpath(bare))}" if is_folder else entry["name"]] = entry
+            name = f"hf:{os.path.basename(os.path.realpath(bare))}" if is_folder else entry["name"]
+            named[reported_name(name, entry)] = entry
         return named
 
     @property
@@ -45,7 +46,7 @@ class Options(NamedTuple):
         of_models = (
             (f"{name} {key}", value)
             for name, entry in self.entries.items()
-            for key, value in fixed_settings(name, entry).items()
+            for key, value in fixed_settings(entry["name"], entry).items()
         )
         return {**self.asked, **dict(of_models)}
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from eyechart.core.files import MAX_PROBLEMS
 from eyechart.core.kinds import PLACE_KINDS
-from eyechart.core.records import COORDINATES, Arm, Call, Case, Model, Registration
+from eyechart.core.records import COORDINATES, SAID, Arm, Call, Case, Model, Registration
 from eyechart.core.schedules import Plan
 from eyechart.errors import InputError
+from eyechart.run.answers import choosing_arms
 from eyechart.run.backend import Backend
 from eyechart.run.backends import backends_for
 from eyechart.run.intent import Intent, listed
@@ -43,18 +44,27 @@ def make_plan(registration: Registration, intent: Intent, *, resolve: bool = Tru
     @cache
     def planned(name: str, reasoning: bool) -> Model:
         model = backend_of[name].plan(name, reasoning, registration)
-        settings = intent.models[name].settings
-        return model._replace(coordinates=settings.get("coordinates"), factors=settings.get("factors", {}))
+        spec = intent.models[name]
+        return model._replace(
+            coordinates=spec.settings.get("coordinates"),
+            factors=spec.settings.get("factors", {}),
+            labelled=None if spec.wire_name == name else spec.wire_name,
+            answer=spec.answer,
+        )
 
     selection = _selection(intent)
     cases, prompts = _selected_cases(registration, selection), _selected_prompts(registration, selection)
-    arms = [
-        Arm(planned(name, prompt.reasoning), source, prompt, selection.reps or registration.reps, ids)
-        for name in intent.models
-        for source, ids in cases.items()
-        for prompt_id, prompt in sorted(registration.sources[source].prompts.items())
-        if prompt_id in prompts
-    ]
+    arms: list[Arm] = []
+    for name, spec in intent.models.items():
+        own = [
+            Arm(planned(name, prompt.reasoning), source, prompt, selection.reps or registration.reps, ids)
+            for source, ids in cases.items()
+            for prompt_id, prompt in sorted(registration.sources[source].prompts.items())
+            if prompt_id in prompts
+        ]
+        if own and spec.answer != SAID:
+            own = choosing_arms(registration, spec, own, backend_of[name].inability(name, resolve=resolve))
+        arms += own
     if not arms:
         raise InputError("nothing to ask: none of the chosen cases has one of the chosen prompts")
     try:
@@ -121,7 +131,7 @@ def _selected_prompts(registration: Registration, selection: Selection) -> Seque
 
 def _selected_cases(registration: Registration, selection: Selection) -> dict[str, list[str] | None]:
     """By source, a list of ids, or None for all. A pair stays whole, and a derived case follows its own."""
-    cases = registration.cases
+    cases = {id_: case for id_, case in registration.cases.items() if not case.aside}
     registered = Counter(case.source for case in cases.values())
     if not selection.cases and selection.limit is None:
         return dict.fromkeys(registered)

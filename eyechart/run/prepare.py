@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eyechart.core.files import Json
-from eyechart.core.records import Registration
+from eyechart.core.records import ENCODER, SAID, Registration
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.hub.pins import Location
+from eyechart.run.answers import TRAINING_CASES, may_give_its_answer
 from eyechart.run.folder import holds_a_run
 from eyechart.run.intent import Intent, read_intent
 from eyechart.run.record import Job
@@ -68,6 +69,9 @@ def prepare(
     spec, probes = spec_of(config, asked, in_file)
     if not intent.models:
         raise InputError("no model: name one with --model")
+    answers = {model.answer for model in intent.models.values() if may_give_its_answer(model)}
+    if spec.training is None and answers - {SAID}:
+        spec = replace(spec, training=TRAINING_CASES if ENCODER in answers else 0)
     return Prepared(Job(folder, intent, partial(register, spec, models=len(intent.models))), None, probes)
 
 

@@ -16,7 +16,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from eyechart.core.files import Json
 from eyechart.core.protocols import PROTOCOLS, at
-from eyechart.core.records import EMPTY, Model
+from eyechart.core.records import EMPTY, LIKELIEST, Model
 from eyechart.errors import InputError
 from eyechart.run.secrets import Secrets, path_tokens, public_url, url_secrets
 from eyechart.settings import OPENAI_MODELS, PROVIDER_URLS
@@ -26,6 +26,8 @@ from eyechart.store.writing import encode
 MAX_TOKENS = 8192
 MAX_TOKENS_REASONING = 16_384
 MAX_TOKENS_SIE = 4096  # it refuses a cap above the model's own, which is this for most
+MAX_TOKENS_LIKELIEST = 16  # only the start of the reply counts
+_LOGPROBS = {"logprobs": True, "top_logprobs": 20, "temperature": 0}  # 20 is the most that servers give
 
 _CAPS = (
     ("max_tokens",),
@@ -113,8 +115,8 @@ PROVIDERS = {
 class Server:
     """Where the hosted model `provider:name` is asked, and the secrets that must not be recorded."""
 
-    def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
-        self.name, self.settings = name, settings
+    def __init__(self, name: str, settings: Mapping[str, Any], label: str | None = None) -> None:
+        self.name, self.settings = label or name, settings
         self.provider_name, _, self.bare_name = name.partition(":")
         self.provider = PROVIDERS[self.provider_name]
         self.url = split_url(settings.get("base_url") or self.provider.configured_url())
@@ -169,9 +171,8 @@ class Server:
         protocol = PROTOCOLS[self._protocol(reasoning, text_only)]
         api = protocol.name.partition("/")[0]
         try:
-            fields = self._fields(
-                api, self.settings.get("max_tokens", self._default_cap(reasoning)), reasoning
-            )
+            cap = self.settings.get("max_tokens", self._default_cap(reasoning))
+            fields = self._fields(api, MAX_TOKENS_LIKELIEST if self._wants_logprobs else cap, reasoning)
         except ValueError as error:
             raise InputError(f"{self.name}: {error}") from None
         base = urlsplit(self.public_url)
@@ -179,6 +180,10 @@ class Server:
             path=_path(self.provider_name, api, base.path.rstrip("/"), self.bare_name)
         ).geturl()
         return Model(self.name, protocol, {"url": url, "max_tokens": cap_in(fields), "fields": fields})
+
+    @property
+    def _wants_logprobs(self) -> bool:
+        return self.settings.get("answer") == LIKELIEST
 
     def _protocol(self, reasoning: bool, text_only: bool) -> str:
         if self.provider_name == "sie" and text_only:  # its own API applies no chat template without an image
@@ -218,7 +223,7 @@ class Server:
         fields = {} if own_cap or max_tokens is None else self._cap(api, max_tokens)
         if api == "openai-responses":  # or OpenAI keeps the images for 30 days
             fields["store"] = False
-        fields = _merged(fields, given)
+        fields = _merged({**fields, **(_LOGPROBS if self._wants_logprobs else {})}, given)
         if reasoning and switch is None and self.provider_name != "sie":  # SIE has no switch
             switch = _reasoning(api, self.bare_name, cap_in(fields) or 0)
         if reasoning and switch:

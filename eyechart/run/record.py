@@ -112,8 +112,9 @@ def record(jobs: Sequence[Job]) -> list[Ending]:
 def begin(folder: Path, registration: Registration, intent: Intent) -> None:
     """Plan the run, refuse whatever a model cannot take, and write a journal. It needs the folder's lock."""
     plan, controls = make_plan(registration._replace(folder=folder), intent), intent.controls
+    planned = {model.name for model in plan.models}
     options = Options(
-        list(map(stored_entry, intent.models.values())),
+        [stored_entry(spec) for name, spec in intent.models.items() if name in planned],
         {"inputs": digest_of(registration.pin), **intent.digests},
         controls.get("budget"),
         controls.get("concurrency"),
@@ -133,7 +134,7 @@ def go(folder: Path, intent: Intent, registration: Registration | None = None) -
         study = verify_folder(folder)
         fixed = found if isinstance(found := study.contents.run.get("fixed"), dict) else None
         names = [model.name for model in study.plan.models]
-        require_unchanged(study.plan, fixed, intent, backends_for(intent.models), names)
+        require_unchanged(study.plan, fixed, intent, backends_for(intent.models_among(names)), names)
         (folder / JOURNAL).unlink(missing_ok=True)
         return Ending(folder)
     journal = read_journal(registration) if registration else verified_journal(stored_registration(folder))

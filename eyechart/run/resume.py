@@ -29,9 +29,9 @@ log = logging.getLogger(__name__)
 
 def continued_models(stored: Options, intent: Intent) -> dict[str, ModelSpec]:
     """Those that the intent names, or else the journal's, with the settings that they go on with."""
-    entries, given = stored.entries, intent.models
-    if not given:
-        bare = {name: load_model(entry["name"]) for name, entry in entries.items()}
+    entries = stored.entries
+    if not (given := intent.models_among(entries)):
+        bare = {name: _bare(entry) for name, entry in entries.items()}
         intent.require_applicable(bare.values())
         given = {name: intent.with_settings(spec) for name, spec in bare.items()}
     models = {}
@@ -47,11 +47,16 @@ def batched_models(state: State, intent: Intent) -> dict[str, ModelSpec]:
     """The journal's models that have a batch open. The intent gives only what is needed to reach them."""
     entries, models = state.options().entries, {}
     for name in dict.fromkeys(facts["model"] for facts in state.batches.values()):
-        spec = intent.models.get(name) or intent.with_settings(load_model(name))
+        spec = intent.models.get(name) or intent.with_settings(_bare(entries.get(name, {"name": name})))
         access = {key: spec.settings[key] for key in ("base_url", "api_key_env") if key in spec.settings}
         overriding = access.keys() & intent.flagged(name)
         models[name] = _continued(replace(spec, settings=access), entries.get(name, {}), overriding)
     return models
+
+
+def _bare(entry: Json) -> ModelSpec:
+    """A journal's model with no setting but those that make up its name."""
+    return load_model(entry["name"], label=entry.get("label"), answer=entry.get("answer"))
 
 
 def _continued(spec: ModelSpec, entry: Json, overriding: Collection[str]) -> ModelSpec:
@@ -163,8 +168,8 @@ def _changed_settings(
     """A setting that was left to its default may be given, with the value that the plan has."""
     if fixed is None:
         return
-    for key, value in fixed_settings(name, spec.settings).items():
-        planned = [model.settings.get(key) for model in plan.models if model.name == name]
+    for key, value in fixed_settings(spec.name, spec.settings).items():
+        planned = [{**m.settings, "answer": m.answer}.get(key) for m in plan.models if m.name == name]
         if value not in (fixed.get(f"{name} {key}"), *map(digest_of, planned)):
             was, now = (printable(encode(each).decode(), 200) for each in (planned[0], spec.settings[key]))
             simple = isinstance(planned[0], (str, int))

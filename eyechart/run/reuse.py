@@ -69,15 +69,18 @@ class Reuse:
         self, locations: Sequence[Location], state: State, reply_record: Callable[[int], Json]
     ) -> None:
         """Raises InputError if the run would pay for what its user meant to reuse."""
-        self._planned = {model.name: model for model in state.plan.models}
+        # By wire name, since a label is no part of what was asked.
+        self._planned: dict[str, list[Model]] = {}
+        for model in state.plan.models:
+            self._planned.setdefault(model.wire_name, []).append(model)
         self._other_revision = False  # whether a source holds a function that is stated to be another one
         self._sources = list(map(self._read, locations))
-        names = {each.asked.call.model for source in self._sources for each in source.held}
+        names = {_wire_name(each) for source in self._sources for each in source.held}
         describe = _describing(state.plan.schedule.registration)
         wanted = {
             slot: describe(call)
             for slot, call in enumerate(state.plan.schedule.calls())
-            if call.model in names
+            if call.arm.model.wire_name in names
         }
         self._offers: dict[int, tuple[_Asked, _Held, _Source]] = {}  # by slot, those not taken yet
         self._marks: dict[int, Hashable] = {}  # by slot, of the reply that this study has
@@ -114,9 +117,9 @@ class Reuse:
     def _account_for(
         self, source: _Source, state: State, write: Callable[[str, Json], object], *, needed: bool
     ) -> None:
-        unused = Counter(each.asked.call.model for each in source.held)
+        unused = Counter(map(_wire_name, source.held))
         unused.subtract(
-            held.asked.call.model for slot, held in source.pairs.items() if self._marks.get(slot) == held.mark
+            _wire_name(held) for slot, held in source.pairs.items() if self._marks.get(slot) == held.mark
         )
         own = [{"of": source.name, "model": model, "replies": count} for model, count in (+unused).items()]
         earlier = [
@@ -133,7 +136,7 @@ class Reuse:
         folder, records = location.folder, []
 
         def hold(call: Call, record: Json) -> Call:
-            if call.reply is not None and call.model in self._planned:
+            if call.reply is not None and call.arm.model.wire_name in self._planned:
                 stored = encode({name: record[name] for name in _TAKEN if name in record})
                 # An earlier release kept only the fact that the checks had changed.
                 first = text_at(record, "first_checks") or ("unknown" if call.rechecked else "")
@@ -145,15 +148,18 @@ class Reuse:
             study = verify_folder(folder, location.pins, keep=hold)
         if study.registration.imported:
             raise InputError(f"{folder} is an import, which holds no requests to match")
+        ours = {model.name for model in study.plan.models if model.wire_name in self._planned}
         for facts in study.contents.run["batches"].values() if study.contents.stage == "journal" else ():
-            if facts["model"] in self._planned and facts["state"] in ("submitting", "running"):
+            if facts["model"] in ours and facts["state"] in ("submitting", "running"):
                 raise InputError(
                     f"{folder} has a batch of {facts['model']} open, whose calls would be paid for twice: "
                     "first collect it there with --resume, or end it with --cancel"
                 )
         held, describe = [], _describing(study.registration)
         for call, first, stored, mark in records:
-            if _is_another_function(call.arm.model, self._planned[call.model]):
+            if all(
+                _is_another_function(call.arm.model, new) for new in self._planned[call.arm.model.wire_name]
+            ):
                 self._other_revision = True
             else:
                 asked = describe(call)
@@ -170,8 +176,10 @@ class Reuse:
                 "nothing can be reused: no reply there is to one of this run's models, with the same images "
                 "and prompt. To ask everything anew, give --no-reuse, or in Python reuse=[]"
             )
-        for slot, (call, question, settings, _) in shared.items():
-            if settings not in held[question] and not state.is_settled(slot):
+        # A model that is listed with several settings needs to have been asked with only one of them.
+        matched = {asked.question for asked in shared.values() if asked.settings in held[asked.question]}
+        for slot, (call, question, _, _) in shared.items():
+            if question not in matched and not state.is_settled(slot):
                 raise _other_settings(next(iter(held[question].values())), call.arm.model)
 
 
@@ -240,6 +248,10 @@ def _record(asked: _Asked, held: _Held, source: _Source) -> Json:
     return {**asked_record(call, call.key), **decode(held.stored), **history}
 
 
+def _wire_name(held: _Held) -> str:
+    return held.asked.call.arm.model.wire_name
+
+
 def _mark(record: Json) -> Hashable:
     return text_at(record, "response_sha256"), text_at(record, "timing", "requested_at")
 
@@ -247,11 +259,15 @@ def _mark(record: Json) -> Hashable:
 def _is_another_function(old: Model, new: Model) -> bool:
     """Whether their author has stated that they differ, by giving each a revision of its own."""
     revisions = old.settings.get("revision"), new.settings.get("revision")
-    return new.name.startswith("python:") and all(map(is_stated, revisions)) and revisions[0] != revisions[1]
+    return (
+        new.wire_name.startswith("python:")
+        and all(map(is_stated, revisions))
+        and revisions[0] != revisions[1]
+    )
 
 
 def _other_settings(old: Model, new: Model) -> InputError:
-    if new.name.startswith("python:") and (revision := old.settings.get("revision")):
+    if new.wire_name.startswith("python:") and (revision := old.settings.get("revision")):
         return InputError(f"{new.name}: {how_to_state(revision)}; if it has, leave out reuse")
     before, after = _uncapped(old), _uncapped(new)
     changes = [

@@ -41,14 +41,15 @@ def _text(asked: Conversation) -> str:
 
 def input_tokens(call: Call) -> int:
     asked = call.conversation
-    images = sum(image_tokens(call.model, image) for image in asked.images)
+    images = sum(image_tokens(call.arm.model.wire_name, image) for image in asked.images)
     return len(_text(asked)) // CHARACTERS_A_TOKEN + 1 + images
 
 
 def most_input_tokens(call: Call) -> int:
     """No tokenizer makes more than a token of a byte. An image gets a quarter more than its estimate."""
     asked = call.conversation
-    images = sum(max(LEAST_IMAGE_TOKENS, image_tokens(call.model, image) * 5 // 4) for image in asked.images)
+    name = call.arm.model.wire_name
+    images = sum(max(LEAST_IMAGE_TOKENS, image_tokens(name, image) * 5 // 4) for image in asked.images)
     text = len(_text(asked).encode(errors="replace")) + len(encode(call.arm.model.settings.get("fields")))
     return text + MESSAGE_TOKENS * len(asked.messages) + images
 

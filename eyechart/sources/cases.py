@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from eyechart.core.kinds import KINDS
 from eyechart.core.records import Case, Image, Part, Source, Target
+from eyechart.sources.aside import Parts
 from eyechart.sources.patterns import pattern_problem
 from eyechart.text import counted, unknown
 
@@ -27,6 +28,8 @@ class OpenSource(NamedTuple):
     size: int  # the cases that it is known to give, or 1
     unit: str = ""  # of its difficulty
     guess: Fraction | None = None  # the accuracy of guessing, where the options do not show it
+    # Draws cases to set aside, given its own and how many are to train on. Without it, rows are held out.
+    draw_aside: Callable[[list[Case], int], Parts] | None = None
 
 
 def case_id(source: str, number: int) -> str:

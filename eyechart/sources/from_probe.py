@@ -6,7 +6,8 @@ import ast
 import inspect
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,7 @@ from eyechart.errors import InputError
 from eyechart.probes.base import Probe, Sample
 from eyechart.probes.drawing import Drawn, draw_probe
 from eyechart.probes.registry import is_built_in, make_probe
+from eyechart.sources.aside import Parts, drawn_aside
 from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of, targets_of
 from eyechart.sources.images.store import ImageStore, progress
 from eyechart.sources.ladders import pool_size
@@ -57,7 +59,17 @@ def open_probe(given: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSo
         n = pool_size(given.n) * (len(probe.levels) or 16)
     cases = partial(_tried_cases, probe, source, Draw(n, spec.seed, spec.limit, adaptive), store)
     size = min(given.n, spec.limit or given.n) if given.n else 1
-    return OpenSource(source, cases, size, probe.unit, probe.guess)
+    return OpenSource(
+        source, cases, size, probe.unit, probe.guess, partial(probe_aside, probe, spec.seed, store)
+    )
+
+
+def probe_aside(probe: Probe, seed: int, store: ImageStore, cases: list[Case], training: int) -> Parts:
+    def make(samples: Callable[[], Iterable[Sample]]) -> list[Case]:
+        drawn = draw_probe(probe, lambda: (replace(sample, pair=None) for sample in samples()))
+        return _cases(probe, drawn, store, cases[0].source, f"{cases[0].source}-aside")
+
+    return drawn_aside(probe, seed, make, cases, training)
 
 
 def source_of(probe: Probe) -> Source:

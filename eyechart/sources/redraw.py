@@ -32,7 +32,8 @@ class Redrawn(NamedTuple):
 
 def check_redrawn(registration: Registration) -> Redrawn:
     """Raises EvidenceError if a case is not what its probe draws, and InputError if none can be drawn."""
-    own = {name: source for name, source in registration.sources.items() if not _is_copy(source)}
+    aside = {case.source for case in registration.cases.values() if case.aside}
+    own = {name: s for name, s in registration.sources.items() if not (_is_copy(s) or name in aside)}
     unchecked = {name: why for name, source in own.items() if (why := _why_not(source))}
     if len(unchecked) == len(own):
         listed = [f"{name}: {why}" for name, why in unchecked.items()]

@@ -6,6 +6,7 @@ Nothing that was there is ever replaced. The bytes depend on the inputs and the 
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import shutil
@@ -25,6 +26,7 @@ from eyechart.core.verify import read_registration
 from eyechart.errors import InputError
 from eyechart.probes.drawing import encode_png
 from eyechart.rules import released_rules
+from eyechart.sources.aside import Parts, held_out
 from eyechart.sources.cases import OpenSource, with_images
 from eyechart.sources.circular import rotations
 from eyechart.sources.datasets import open_dataset
@@ -40,9 +42,10 @@ from eyechart.sources.tables.source import open_table
 from eyechart.store.journal import JOURNAL
 from eyechart.store.layouts import stored_registration
 from eyechart.store.writing import as_json, copy_registration, write_registration
-from eyechart.text import counted, unknown
+from eyechart.text import counted, source_text, unknown
 from eyechart.threads import on_all_cores
 
+log = logging.getLogger(__name__)
 GREY = (128, 128, 128)
 _FOLDER = Path(INPUTS).parent
 _STAGING = ".registering-"
@@ -169,16 +172,24 @@ def _require_adaptable(spec: StudySpec, sources: Sequence[Source]) -> None:
 
 
 def _make(spec: StudySpec, opened: Mapping[str, OpenSource], store: ImageStore) -> Registration:
-    """The sources' own cases come first, then their controls and rotations, and then the degraded copies."""
+    """The sources' own cases come first, then controls, rotations, degraded copies and those set aside."""
     by_source = _make_cases(opened)
     if spec.first_line:
         by_source = {name: list(map(_on_first_line, own)) for name, own in by_source.items()}
+    parts = {name: _divided(spec, opened[name], own) for name, own in by_source.items()}
+    by_source = {name: own.scored for name, own in parts.items()}
     originals = [case for own in by_source.values() for case in own]
     controls = _blind_controls(originals, store) if spec.control else []
     rotated = rotations(originals) if spec.circular else []
-    sources, degraded_cases = _ladders(spec, opened, by_source, store)
-    cases = [*originals, *controls, *rotated, *(case for own in degraded_cases.values() for case in own)]
-    by_source.update(degraded_cases)
+    sources, further = _ladders(spec, opened, by_source, store)
+    for name, own in parts.items():
+        for aside_name, aside in own.aside(name).items():
+            if aside_name in sources:
+                raise InputError(f"two sources are called {aside_name}; give one another name with 'as'")
+            sources[aside_name] = Source(aside_name, sources[name].prompts, seed=own.seed)
+            further[aside_name] = aside
+    cases = [*originals, *controls, *rotated, *(case for own in further.values() for case in own)]
+    by_source.update(further)
     problems = [
         *_prompt_problems(sources, by_source),
         *_hypothesis_problems(spec.hypotheses, by_source),
@@ -218,6 +229,18 @@ def _make_cases(opened: Mapping[str, OpenSource]) -> dict[str, list[Case]]:
     if errors:
         raise errors[0]
     return cases
+
+
+def _divided(spec: StudySpec, opened: OpenSource, cases: list[Case]) -> Parts:
+    if spec.training is None or not all(case.choices for case in cases):
+        return Parts(cases, [], [])
+    if opened.draw_aside:
+        return opened.draw_aside(cases, spec.training)
+    parts = held_out(spec.seed, cases, spec.training)
+    if held := len(cases) - len(parts.scored):
+        note = f"{held:,} of the {len(cases):,} rows of {source_text(opened.source.name)} are set aside"
+        log.warning("note: %s for the habit and the readout, and are not scored for any model", note)
+    return parts
 
 
 def _on_first_line(case: Case) -> Case:

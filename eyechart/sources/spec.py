@@ -81,6 +81,7 @@ class StudySpec:
     circular: bool = False
     adaptive: bool = False
     first_line: bool = False
+    training: int | None = None  # cases to set aside beside those of a habit; None sets none aside at all
 
     def adapts(self, difficulty: str | None) -> bool:
         """Whether a source's own levels are chosen adaptively. Under `degrade`, those of its copies are."""

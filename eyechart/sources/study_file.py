@@ -23,7 +23,19 @@ from eyechart.sources.typed_yaml import load_yaml, schema_mistakes
 from eyechart.sources.user_files import Finder
 
 QUICKSTART = Path(__file__).with_name("quickstart.yaml")
-_PLAIN = ("name", "seed", "n", "reps", "limit", "system", "degrade", "circular", "adaptive", "first_line")
+_PLAIN = (
+    "name",
+    "seed",
+    "n",
+    "reps",
+    "limit",
+    "system",
+    "degrade",
+    "circular",
+    "adaptive",
+    "first_line",
+    "training",
+)
 
 
 def load_study_file(path: Path) -> Json:

@@ -12,7 +12,7 @@ from pathlib import Path
 from sys import intern
 
 from eyechart.core.files import CALLS, INPUTS, MANIFEST, Files, Json, Pins
-from eyechart.core.records import Call, Registration
+from eyechart.core.records import LIKELIEST, Call, Registration
 from eyechart.core.verify import Contents, Keep, Study, answered, read_registration, read_sealed, verify
 from eyechart.errors import InputError
 from eyechart.store.journal import JOURNAL, Journal
@@ -82,7 +82,8 @@ def stored_calls(study: Study) -> Iterator[tuple[Call, Json]]:
     files = Files(study.registration.folder, [(CALLS, study.digests[CALLS])] if study.id else [])
     try:
         for record, call in zip(study.contents.records(files), study.calls):
-            yield answered(call, record), record
+            # Under `likeliest`, a call's answer depends on other calls too.
+            yield call if call.arm.model.answer == LIKELIEST else answered(call, record), record
     except ValueError as error:
         files.refuse(str(error))
     files.require_sound()

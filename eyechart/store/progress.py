@@ -23,7 +23,7 @@ from collections import Counter
 from functools import cached_property
 
 from eyechart.core.files import Json, get, require
-from eyechart.core.records import Call
+from eyechart.core.records import LIKELIEST, Call
 from eyechart.core.schedules import Adaptive, ArmKey, Plan, Practised
 from eyechart.core.verify import answered, names_of, outcomes_of
 
@@ -47,8 +47,12 @@ class Progress:
         self.ladder_rounds: dict[ArmKey, list[int]] = {}  # the last of each ladder that may give a call up
         self._unscored: dict[int, Call] = {}  # whose outcome an adaptive schedule has yet to ask for
         self._due, self._advancing = bytearray(plan.schedule.size), threading.Lock()
-        rules = plan.schedule.registration.rules
-        self._rounds = plan.schedule.rounds(outcomes_of(lambda slot: self._unscored.pop(slot, None), rules))
+        self._rounds = plan.schedule.rounds(outcomes_of(self._to_score, plan.schedule))
+
+    def _to_score(self, slot: int) -> Call | None:
+        """A call is kept only if a habit may have to look at it again."""
+        call = self._unscored.get(slot)
+        return call if call and call.arm.model.answer == LIKELIEST else self._unscored.pop(slot, None)
 
     def apply(self, kind: str, entry: Json, place: int) -> None:
         """Take the next line. `place` is where it starts in the journal."""

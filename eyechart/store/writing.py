@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from eyechart.core.files import CALLS, END, IMAGES, INPUTS, MANIFEST, Json, digest, sha256
-from eyechart.core.formats import FORMAT, read_plan
-from eyechart.core.records import Arm, Call, Registration
+from eyechart.core.formats import ANSWER_RULES, FORMAT, LABEL, read_plan
+from eyechart.core.records import SAID, Arm, Call, Model, Registration
 from eyechart.core.schedules import Fixed, Plan, Practised
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
@@ -128,18 +128,14 @@ def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
     listed = []
     adaptive = any(registration.sources[arm.source].adaptive for arm in arms)
     for arm in arms:
-        model = {"name": arm.model.name, "protocol": arm.model.protocol.name, "settings": arm.model.settings}
-        if arm.model.coordinates:
-            model["coordinates"] = arm.model.coordinates
-        if arm.model.factors:
-            model["factors"] = dict(arm.model.factors)
-        if model not in models:
+        if (model := _planned(arm.model)) not in models:
             models.append(model)
         entry = {
             "model": models.index(model),
             "source": arm.source,
             "prompt": arm.prompt.id,
             "reps": arm.reps,
+            **({"training": arm.training.stated} if arm.training else {}),
         }
         listed.append(entry if arm.cases is None else {**entry, "cases": list(arm.cases)})
     stored = {
@@ -150,6 +146,17 @@ def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
     }
     protocols = {arm.model.protocol.name: arm.model.protocol for arm in arms}
     return read_plan(registration, json.loads(encode(stored)), protocols=protocols)
+
+
+def _planned(model: Model) -> Json:
+    optional = {
+        "coordinates": model.coordinates,
+        "factors": dict(model.factors),
+        LABEL: model.labelled and model.name,
+        "answer": model.answer != SAID and model.answer,
+    }
+    entry = {"name": model.wire_name, "protocol": model.protocol.name, "settings": model.settings}
+    return {**entry, **{key: value for key, value in optional.items() if value}}
 
 
 def call_record(call: Call, response: Json | None, *, sent: bool = True, **rest: object) -> Json:
@@ -168,9 +175,13 @@ def seal(folder: Path, plan: Plan, calls: Iterable[bytes], run: Json, **rest: ob
     """Write the encoded calls, which come in plan order, and then the manifest. Returns the study id."""
     header = {"format": FORMAT, "plan_sha256": digest(plan.stored)}
     calls_pin = write_atomically(folder / CALLS, _listing(header, "calls", calls))
+    needs = {model.protocol.name for model in plan.models} | {
+        LABEL for model in plan.models if model.labelled
+    }
+    needs |= {ANSWER_RULES[model.answer] for model in plan.models if model.answer != SAID}
     manifest = {
         "format": FORMAT,
-        "requires": [plan.schedule.name, *sorted({model.protocol.name for model in plan.models})],
+        "requires": [plan.schedule.name, *sorted(needs)],
         "files": {INPUTS: plan.stored["registration"], CALLS: calls_pin},
         "run": run,
         **{key: value for key, value in rest.items() if value},

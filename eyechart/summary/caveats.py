@@ -27,7 +27,7 @@ def custom_rules(rules: Json) -> str:
 
 def _other_hosts(study: Study) -> Iterator[str]:
     """Any server can answer under a provider's name."""
-    urls = ((model.name, model.settings.get("url")) for model in study.plan.models)
+    urls = ((model.wire_name, model.settings.get("url")) for model in study.plan.models)
     for model, host in dict.fromkeys((name, _host(url)) for name, url in urls if isinstance(url, str)):
         own = PROVIDER_URLS.get(model.partition(":")[0])
         if not (study.registration.imported or (own and host == _host(own))):

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from eyechart.core.files import Json, digest
+from eyechart.core.records import ANSWERS
 from eyechart.rules import name_of
 from eyechart.summary.results import Results, study_row
 from eyechart.summary.score import Score
 
 MODEL_KEYS = (
     *("model", "planned", "correct", "accuracy", "interval", "equal_weight_accuracy", "cost", "latency_ms"),
-    *("reach", "balanced_accuracy", "reach_interval", "factors"),
+    *("reach", "balanced_accuracy", "reach_interval", "factors", "answer"),
 )
 RANKING_KEYS = (
     *MODEL_KEYS,
@@ -28,6 +29,7 @@ TALLY_KEYS = (
     *("fields", "from_prose", "unreadable_reasons", "measure"),
 )
 COPY_KEYS = ("model", "probe", "prompt", *TALLY_KEYS, "adaptive")
+WHY_KEYS = ("model", "probe", "prompt", *ANSWERS, "lost", "adjusted_p", "text")
 GROUP_KEYS = (*COPY_KEYS, "circular", "classes")
 
 
@@ -37,8 +39,8 @@ def row_json(row: Json, keys: Sequence[str]) -> Json:
 
 def score_json(score: Score) -> Json:
     study, headline, results = score.study, score.headline, Results([score])
-    fixed = not any(group["adaptive"] for group in results.groups)
-    planned = {call.case.id for call in study.calls}
+    fixed = all(group["ranked"] and not group["adaptive"] for group in results.groups)
+    planned = {call.case.id for call in study.calls if not call.case.aside}
     return {
         **study_row(score),
         "planned": headline.planned,
@@ -46,7 +48,10 @@ def score_json(score: Score) -> Json:
         "accuracy": headline.accuracy if score.complete and fixed else None,
         "accuracy_range": headline.accuracy_range if fixed else None,
         "equal_weight_accuracy": headline.equal_weight_accuracy,
-        "cases": {"planned": len(planned), "registered": len(study.registration.cases)},
+        "cases": {
+            "planned": len(planned),
+            "registered": sum(not c.aside for c in study.registration.cases.values()),
+        },
         "imported": bool(study.registration.imported),
         "preregistration": study.contents.preregistration,
         "rules": {"name": name_of(score.rules), "sha256": digest(score.rules)},
@@ -54,6 +59,7 @@ def score_json(score: Score) -> Json:
         "models": [row_json(row, MODEL_KEYS) for row in results.models],
         "ranking": [row_json(row, RANKING_KEYS) for ranking in results.rankings for row in ranking.rows],
         "thresholds": [row["fit"]._asdict() for row in results.thresholds],
+        "why": [row_json(row, WHY_KEYS) for row in results.why],
         "groups": [row_json(row, GROUP_KEYS) for row in results.groups],
         "controls": [row_json(row, COPY_KEYS) for row in results.controls],
         "copies": [row_json(row, COPY_KEYS) for row in results.copies],

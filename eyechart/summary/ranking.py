@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from eyechart.core.files import Json
 from eyechart.core.protocols import at
-from eyechart.core.records import Case
+from eyechart.core.records import ANSWERS, Case
 from eyechart.summary.costs import latency, spent
 from eyechart.summary.measure import measure, weighted
 from eyechart.summary.reach import Ladders, Reach, shared_reaches
@@ -28,6 +28,10 @@ class Entry(NamedTuple):
     tally: Tally  # the original cases of those that have; if none has, the calls of its ladders
     ladders: Ladders  # its adaptive sources and its degradations
 
+    @property
+    def answer(self) -> str:
+        return self.score.planned[self.model].answer
+
 
 class Ranking(NamedTuple):
     """The best first. The three lists are in one order."""
@@ -46,10 +50,15 @@ def by_level(score: Score, source: str) -> bool:
 def entries(
     score: Score, shown: Callable[[GroupKey], bool] = lambda key: True, *, by_prompt: bool = True
 ) -> Iterator[Entry]:
-    """In the order of the plan. A source with one prompt counts in each of a model's entries."""
+    """In the order of the plan. A source with one prompt counts in each of a model's entries.
+
+    They have one kind of answer: what models say, if any that is shown was asked that.
+    """
     tallies = {**score.groups, **{key: own for key, own in score.copies.items() if by_level(score, key[1])}}
     fits = {(fit.model, fit.source, fit.prompt): fit for fit in score.thresholds}
-    for model in score.models:
+    answers = {key[0]: score.planned[key[0]].answer for key in tallies if shown(key)}
+    ranked = min(answers.values(), key=ANSWERS.index, default=None)
+    for model in (model for model in score.models if answers.get(model) == ranked):
         asked = [key for key in tallies if key[0] == model and shown(key)]
         prompts = Counter(source for _, source, _ in asked)
         varied: list[str | None] = [key[2] for key in asked if by_prompt and prompts[key[1]] > 1]
@@ -83,7 +92,8 @@ def alike(studies: Sequence[list[Entry]]) -> list[list[Entry]]:
         ladders = frozenset(key for entry in own for key in entry.ladders)
         for place, (their_cases, their_ladders, members) in enumerate(together):
             most = max(len(entry.ladders) for entry in (*members, *own))
-            if cases == their_cases and (cases or 2 * len(ladders & their_ladders) >= max(most, 1)):
+            same = cases == their_cases and own[0].answer == members[0].answer
+            if same and (cases or 2 * len(ladders & their_ladders) >= max(most, 1)):
                 together[place] = cases, ladders & their_ladders, [*members, *own]
                 break
         else:
@@ -125,6 +135,7 @@ def _row(entry: Entry, reach: Reach | None, shared: int) -> Json:
         "study": score.name,
         "model": entry.model,
         "prompt": entry.prompt,
+        "answer": entry.answer,
         "planned": tally.planned,
         "correct": tally.correct,
         "accuracy": tally.accuracy if entry.fixed else None,
@@ -151,4 +162,4 @@ def _row(entry: Entry, reach: Reach | None, shared: int) -> Json:
 
 def model_factors(score: Score, model: str) -> Json:
     """The words and numbers that the plan describes a model by."""
-    return next(dict(planned.factors) for planned in score.study.plan.models if planned.name == model)
+    return dict(score.planned[model].factors)

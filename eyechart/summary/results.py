@@ -11,15 +11,17 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 
 from eyechart.core.files import Json
-from eyechart.core.records import Case, Scored
+from eyechart.core.records import ANSWERS, Case, Scored
 from eyechart.core.verify import Study
 from eyechart.summary.circular import circular
 from eyechart.summary.classes import class_rows
 from eyechart.summary.measure import measure
-from eyechart.summary.ranking import Ranking, alike, by_level, entries, model_factors, rank
+from eyechart.summary.ranking import Entry, Ranking, alike, by_level, entries, model_factors, rank
 from eyechart.summary.score import Score
 from eyechart.summary.tally import GroupKey, Tally
 from eyechart.summary.thresholds import brought, ladder_identity
+from eyechart.summary.views import by_task
+from eyechart.summary.why import why_rows
 from eyechart.summary.wording import notes, task_names
 from eyechart.text import short_names
 
@@ -69,11 +71,17 @@ class Results:
     def models(self) -> list[Json]:
         """A row for each model of each study, in the order of its plan. It tallies all its prompts."""
         rows = [row for ranking in self.rankings for row in ranking.rows]
-        if len(self.scores) > 1 or any(row["label"] != row["name"] for row in rows):
-            whole = (list(entries(score, self._shown, by_prompt=False)) for score in self.scores)
+        if len(self.scores) > 1 or len(rows) != len(self.names) or any(r["label"] != r["name"] for r in rows):
+            whole = (self._entries_of(score, answer) for score in self.scores for answer in ANSWERS)
             rows = [row for own in whole if own for row in rank(own).rows]
         order = [(score.name, model) for score in self.scores for model in score.models]
         return sorted(rows, key=lambda row: order.index((row["study"], row["model"])))
+
+    def _entries_of(self, score: Score, answer: str) -> list[Entry]:
+        def shown(key: GroupKey) -> bool:
+            return self._shown(key) and score.planned[key[0]].answer == answer
+
+        return list(entries(score, shown, by_prompt=False))
 
     @cached_property
     def groups(self) -> list[Json]:
@@ -104,6 +112,11 @@ class Results:
             for fit in score.thresholds
             if self._shown(key := (fit.model, fit.source, fit.prompt))
         ]
+
+    @cached_property
+    def why(self) -> list[Json]:
+        """A row for each ladder of a model with several answers: their `fits`, and where it is `lost`."""
+        return [row for own in by_task(why_rows(self.thresholds)).values() for row in own]
 
     def calls(self) -> Iterator[Json]:
         """A row for each planned call, made when it is asked for."""
@@ -146,6 +159,9 @@ class Results:
             "probe": source,
             "prompt": prompt,
             "name": self.names[score.name, model],
+            "wire_name": score.planned[model].wire_name,
+            "answer": score.planned[model].answer,
+            "ranked": score.planned[model].answer == score.answer,
             "task": self._tasks[score.name, source, prompt],
             "brought": brought(score.study.registration, case),
             "role": role_of(score, case),
@@ -164,7 +180,7 @@ class Results:
 def role_of(score: Score, case: Case) -> str:
     """Calls of different roles are never counted together."""
     if case.derived:
-        return "control" if case.control else "copy"
+        return case.aside or ("control" if case.control else "copy")
     return "adaptive" if case.source in score.adaptive else "original"
 
 
@@ -201,13 +217,25 @@ def call_row(scored: Scored, rules: Json | None = None) -> Json:
     }
     if call.case.practice:
         line["practice"] = True
-    if call.case.derived and not call.case.control:
+    if call.case.aside:
+        line["aside"] = call.case.aside
+    elif call.case.derived and not call.case.control:
         line["derived"] = call.case.derived._asdict()
+    if likelihood := call.response.likelihood:
+        line["probability"] = probability_of(scored)
+        line["probabilities"] = dict(zip(call.case.choices, likelihood.probabilities))
     if reason and rules and rules["interpreter"] != "reader/1":
         line["reason"] = reason
     if call.case.targets[0].field:
         line["fields"] = call.case.by_field([mark.outcome for mark in scored.marks])
     return line
+
+
+def probability_of(scored: Scored) -> float | None:
+    """Under `likeliest`, that of the expected answer among the options, with the habit taken off."""
+    case, likelihood = scored.call.case, scored.call.response.likelihood
+    right = (case.answer, *case.targets[0].accepted)
+    return likelihood and sum(p for o, p in zip(case.choices, likelihood.probabilities) if o in right)
 
 
 def _figures(score: Score, key: GroupKey, tally: Tally) -> Json:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property, lru_cache, partial
 
 from eyechart.core.kinds import KINDS
-from eyechart.core.records import Case, Mark, Scored
+from eyechart.core.records import ANSWERS, Case, Mark, Model, Scored
 from eyechart.core.score import Scorer, can_limit_time, read_reply, score
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
@@ -45,6 +45,16 @@ class Score:
                 f"{self.name} has no calls to score; record some with: eyechart run --inputs STUDY"
             )
         self.scored = self._scored()
+
+    @cached_property
+    def planned(self) -> dict[str, Model]:
+        """Each model as the plan has it, by the name that it is reported under."""
+        return {model.name: model for model in self.study.plan.models}
+
+    @cached_property
+    def answer(self) -> str:
+        """The answer that the study ranks and tests: what its models say, if any was asked that."""
+        return min((model.answer for model in self.planned.values()), key=ANSWERS.index)
 
     @cached_property
     def everything(self) -> Tally:
@@ -128,9 +138,10 @@ class Score:
 
     @cached_property
     def _by_role(self) -> dict[str, Tally]:
-        return self.everything.by(
-            lambda call: "control" if call.case.control else "copy" if call.case.derived else "original"
-        )
+        def role(case: Case) -> str:
+            return case.aside or ("control" if case.control else "copy" if case.derived else "original")
+
+        return self.everything.by(lambda call: role(call.case))
 
     def _with_released_tally(self) -> list[str]:
         if name_of(self.rules):

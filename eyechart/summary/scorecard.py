@@ -28,12 +28,17 @@ def scorecard(score: Score, misses: str = "") -> Iterator[str]:
     models = [row["name"] for row in ranking.rows]
     yield from heading(score.name, score.study, score.caveats)
     yield f"\n{views.ranking_table(ranking.rows, whole_names=True)._replace(title='')}\n"
+    unranked = [name for name in results.names.values() if name not in models]
+    # The table of a model's three answers has its own thresholds too.
+    alone = {row["name"] for row in results.why} == {*models} and len(models) == 1
     tables = (
-        views.accuracy_table(views.fixed(results.groups), models),
-        views.class_table(results.classes, models),
-        views.threshold_table(results.thresholds, models),
+        views.accuracy_table(views.fixed(results.groups), [*models, *unranked]),
+        views.class_table(results.classes, [*models, *unranked]),
+        views.threshold_table(() if alone else results.thresholds, models),
     )
     yield from (f"{table}\n" for table in tables if table.rows)
+    if results.why:
+        yield f"{views.why_text(results.why)}\n"
     if unfollowed := [row for row in results.thresholds if row["fit"].verdict == "not_followed"]:
         reasons = (printable(f"  {row['name']}, {row['task']}: {row['fit'].reason}") for row in unfollowed)
         yield "\n".join(["Where the question was not followed", *reasons, ""])
@@ -55,7 +60,10 @@ def joint_rankings(scores: Sequence[Score]) -> Iterator[TextTable]:
 
 def verdict(score: Score) -> Iterator[str]:
     headline = score.headline
-    fixed = headline.by(lambda call: call.case.source not in score.adaptive).get(True)
+    ranked = headline.only(lambda call: call.arm.model.answer == score.answer)
+    fixed = ranked.by(lambda call: call.case.source not in score.adaptive).get(True)
+    if calls := sum(bool(call.case.aside) for call in score.study.calls):
+        yield f"{counted(calls, 'call')} measured a habit, and {'is' if calls == 1 else 'are'} not scored"
     if calls := sum(tally.planned for tally in score.controls.values()):
         yield f"{counted(calls, 'blind control call')} tallied apart"
     if calls := sum(tally.planned for tally in score.copies.values()):
@@ -87,6 +95,7 @@ def page_tables(score: Score) -> list[TextTable]:
         views.group_table(views.fixed(results.groups)),
         views.class_table(results.classes, models),
         views.threshold_table(results.thresholds, models),
+        views.why_table(results.why),
     )
     return [each for each in tables if each.rows]
 

@@ -10,7 +10,7 @@ from statistics import fmean, median_low
 from typing import TYPE_CHECKING, Literal, NamedTuple, Optional
 
 from eyechart.core.files import Json, digest
-from eyechart.core.records import Case, Registration, Source
+from eyechart.core.records import ENCODER, Case, Registration, Source
 from eyechart.summary.curve import allowed_shares, design_effect, fit_curve, is_near
 from eyechart.summary.following import beats_guessing, practice_of, why_not_followed
 from eyechart.summary.measure import Basis, class_weights, measure, weighted
@@ -26,7 +26,9 @@ LEAST_RANGE = 1 / 8  # between guessing and the accuracy on clean cases, for a t
 TOO_FEW, FAILS_CLEAN = "there are too few calls to tell", "it fails the clean cases too"
 UNSTEADY = "accuracy does not fall steadily with difficulty"
 NO_ROOM = "a model that sees nothing can score almost as well as one that sees"
+NO_READOUT = "the readout finds nothing, which proves nothing about the encoder"
 _BRIEFLY = {
+    NO_READOUT: "nothing found",
     TOO_FEW: "too few calls",
     FAILS_CLEAN: "fails when clean",
     UNSTEADY: "no steady fall",
@@ -248,6 +250,7 @@ def _threshold(
         practice=practice_of(source, whole),
         version=version if type(version) is int else None,
         custom=bool(source.probe) and type(version) is not int,
+        answer=first.arm.model.answer,
         basis="balanced" if balanced else "pooled",
     )
     if not whole.complete or (clean and not clean.complete):
@@ -265,6 +268,8 @@ def _threshold(
     if sum(planned for _, planned in by_cluster.values()) < FEWEST_CALLS:
         return unfitted._replace(reason=TOO_FEW)
     found = _fitted(unfitted, by_cluster, _stated_guess(source, tally))
+    if found.answer == ENCODER and (found.verdict == "fails_easiest" or found.reason == FAILS_CLEAN):
+        return found._replace(verdict="no_fit", reason=NO_READOUT, beyond=None, interval=None, fits=False)
     # Without a practice or clean cases, only the easiest rung can show that the question was followed.
     if found.verdict == "fails_easiest" and not (found.practice or clean):
         easiest = by_rung.get(0, tally)

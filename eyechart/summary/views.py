@@ -9,13 +9,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from eyechart.core.files import Json
-from eyechart.core.records import OUTCOMES
+from eyechart.core.records import ANSWERS, OUTCOMES
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.wording import GUESSING_NOTE, basis_note, estimate_text, interval_text, spelled
-from eyechart.text import TextTable, counted, money, percent, printable, source_text, span
+from eyechart.text import TextTable, counted, money, paragraph, percent, printable, source_text, span
 
 Cell = Callable[[Json], str]
 SOURCES = "Probe"  # a label of this name is headed "Cases" where the rows are of a user's own
+WHY_NOTE = (
+    "Said is the model's reply. Likeliest is the option with the highest log-probability, less the model's "
+    "habit. Encoder is a linear readout of the image features, so the encoder holds at least that much. A "
+    "stage is named only where a test tells two answers apart. Brackets hold 95% intervals."
+)
 _SOFT_SCORES = {"count": "soft score", "vqa": "VQA accuracy", "box": "mean overlap"}
 
 
@@ -246,8 +251,39 @@ def threshold_table(thresholds: Sequence[Json], models: Sequence[str]) -> TextTa
         lambda row: threshold_text(row["fit"], short=True),
         basis_note(row["fit"] for row in thresholds),
     )
-    table = view.table([row for own in by_task(thresholds).values() for row in own], models)
+    shown = by_task(row for row in thresholds if not models or row["name"] in models)
+    table = view.table([row for own in shown.values() for row in own], models)
     return table._replace(left=len(table.header))
+
+
+def why_table(why: Sequence[Json]) -> TextTable:
+    """A line for each ladder and model, and a column for each answer."""
+
+    def threshold(answer: str) -> Cell:
+        return lambda row: threshold_text(row["fits"][answer], short=True) if answer in row["fits"] else "-"
+
+    cells: dict[str, Cell] = {
+        "From easiest to hardest": lambda row: row["fit"].range_text,
+        **{answer.capitalize(): threshold(answer) for answer in ANSWERS},
+        "Lost": lambda row: " and ".join(row["lost"]) or "-",
+    }
+    view = View("Thresholds by where the answer is taken from", group_labels(why), cells, note=WHY_NOTE)
+    table = view.table(why)
+    return table._replace(left=len(table.header))
+
+
+def why_lines(why: Sequence[Json]) -> list[str]:
+    """The sentences on where each ability is lost. Ladders that have the same ones share a line."""
+    several, tasks = len({row["name"] for row in why}) > 1, dict[tuple[str, str], list[str]]()
+    for row in sorted(why, key=lambda row: not row["lost"]):
+        tasks.setdefault((f"{row['name']}, " * several, row["text"]), []).append(row["task"])
+    return [f"{name}{', '.join(own)}: {text}" for (name, text), own in tasks.items()]
+
+
+def why_text(why: Sequence[Json]) -> str:
+    """For a terminal."""
+    lines = (paragraph(line, "  - ") for line in why_lines(why))
+    return "\n".join([str(why_table(why)), "", "Where each ability is lost", *lines])
 
 
 def rotation_table(groups: Sequence[Json]) -> TextTable:

@@ -31,7 +31,7 @@ def test_a_key_is_its_golden_digest(model, prompt, rep, key):
 def test_what_only_names_or_checks_a_call_is_not_in_its_key():
     case = CASE._replace(id="d", source="other", targets=(Target("count", 4),), factors={"size": 1})
     arm = Arm(
-        HOSTED._replace(coordinates="pixels", factors={"step": 1}),
+        HOSTED._replace(coordinates="pixels", factors={"step": 1}, name="a", labelled=HOSTED.name),
         "other",
         PLAIN._replace(id="plain"),
         reps=3,

@@ -12,20 +12,24 @@ from __future__ import annotations
 import sys
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import redirect_stdout
+from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 from eyechart.core.files import Json
 from eyechart.core.records import Conversation
 from eyechart.errors import InputError, require_extra
-from eyechart.run.local.jobs import Answer, Job, LocalModel, label
+from eyechart.run.local.jobs import SHOWN_AGAIN, Answer, Job, LocalModel, label
 
 __all__ = [
+    "SHOWN_AGAIN",
     "Answer",
     "Job",
     "LocalModel",
     "answer",
     "check",
     "environment",
+    "has_features",
     "label",
     "require_revision",
     "resolve",
@@ -66,14 +70,28 @@ def check(model: LocalModel, resolved: Mapping[str, Any], conversations: Iterabl
     _prepare(model, None)
     from eyechart.run.local import inputs, loading
     from eyechart.run.local.settings import planned_preparer
+    from eyechart.run.local.spellings import Spellings
 
+    kinds = dict.fromkeys((inputs.outline(asked), asked.options) for asked in conversations)
     # `resolve` has tried one question after one image already.
-    outlines = [each for each in dict.fromkeys(map(inputs.outline, conversations)) if each != inputs.SIMPLE]
-    if outlines:
+    outlines = list(dict.fromkeys(outline for outline, _ in kinds if outline != inputs.SIMPLE))
+    choices = [options for _, options in kinds if options]
+    if outlines or choices:
         with loading.quiet():
             checkpoint = loading.checkpoint(model, resolved["revision"])
             with checkpoint.refusing():
-                planned_preparer(resolved, checkpoint).check(outlines, label(model))
+                preparer = planned_preparer(resolved, checkpoint)
+                preparer.check(outlines, label(model))
+                list(map(Spellings(preparer.tokenizer).of, choices))
+
+
+def has_features(model: LocalModel, resolved: Mapping[str, Any]) -> bool:
+    """Whether a readout can be given its image features. Loads no weights."""
+    require_extra("local", "sklearn")
+    from eyechart.run.local import loading
+
+    with loading.quiet():
+        return hasattr(loading.checkpoint(model, resolved["revision"]).model_class(), "get_image_features")
 
 
 def answer(
@@ -107,11 +125,15 @@ def answer(
         release_memory()
 
 
-def environment() -> Json:
+def environment(*, readout: bool = False) -> Json:
     """Library versions and hardware, for the manifest: of this machine, and of any Ray workers so far."""
     from eyechart.run.local.loading import describe
 
-    return {**describe(), **({"workers": list(_ray_workers)} if _ray_workers else {})}
+    facts = describe()
+    facts["libraries"] |= (
+        {"scikit-learn": version("scikit-learn")} if readout and find_spec("sklearn") else {}
+    )
+    return {**facts, **({"workers": list(_ray_workers)} if _ray_workers else {})}
 
 
 def _prepare(model: LocalModel, ray: str | None) -> None:

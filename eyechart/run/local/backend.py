@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eyechart.core.files import IMAGES, Json
+from eyechart.core.files import IMAGES, Json, digest
 from eyechart.core.protocols import PROTOCOLS
-from eyechart.core.records import Call, Model, Registration
+from eyechart.core.records import ENCODER, SAID, Call, Conversation, Model, Registration
 from eyechart.errors import InputError
 from eyechart.run import local
 from eyechart.run.backend import InProcess, Pending, Rounds
@@ -19,20 +21,42 @@ from eyechart.run.models import ModelSpec
 if TYPE_CHECKING:
     from eyechart.run.dispatch import Run
 
+_ONLY_REPORTED = ("label", "answer", "why", "factors", "coordinates")
+
+
+def loaded_as(spec: ModelSpec) -> Hashable:
+    """Equal for the models that one set of loaded weights can answer for."""
+    settings = {key: value for key, value in spec.settings.items() if key not in _ONLY_REPORTED}
+    return spec.name, tuple(map(id, spec.loaded or ())), digest(settings)
+
 
 class Local(InProcess):
-    def __init__(self, name: str, spec: ModelSpec, ray: str | None) -> None:
-        super().__init__({name: spec})
-        self._name, self._spec, self._ray = name, spec, ray
-        self._weights = spec.loaded or spec.bare_name
+    """One model, with each of the answers that it is listed with."""
+
+    def __init__(self, models: Mapping[str, ModelSpec], ray: str | None) -> None:
+        super().__init__(models)
+        self._spec, self._ray = next(iter(models.values())), ray
+        self._weights = self._spec.loaded or self._spec.bare_name
 
     def plan(self, name: str, reasoning: bool, registration: Registration) -> Model:
         return Model(name, PROTOCOLS["local/2"], {})
 
+    def inability(self, name: str, *, resolve: bool) -> str | None:
+        if (
+            resolve
+            and self.models[name].answer == ENCODER
+            and not local.has_features(self._weights, self._settings)
+        ):
+            return "transformers has no `get_image_features` for it"
+        return None
+
+    @cached_property
+    def _settings(self) -> Json:
+        return local.resolve(self._weights, self._spec.settings, self._ray)
+
     def resolved(self, model: Model, calls: Iterable[Call]) -> Model:
-        settings = local.resolve(self._weights, self._spec.settings, self._ray)
-        local.check(self._weights, settings, (call.conversation for call in calls))
-        return model._replace(settings=settings)
+        local.check(self._weights, self._settings, map(_shown, calls))
+        return model._replace(settings=self._settings)
 
     def change(self, planned: Model, *, replied: bool) -> str | None:
         """A commit on the Hub never changes. Other weights are known by their digest."""
@@ -50,8 +74,9 @@ class Local(InProcess):
 
         def jobs(calls: Iterable[Pending]) -> Iterator[local.Job]:
             for slot, call in calls:
-                asked[slot] = call
-                yield local.Job(slot, call.conversation, run.registration.folder / IMAGES)
+                if run.wants(call.model):
+                    asked[slot] = call
+                    yield _job(slot, call, run.registration.folder / IMAGES)
 
         for calls in rounds:
             if first := next(calls, None):
@@ -59,16 +84,33 @@ class Local(InProcess):
         else:  # no weights are loaded for a model that has nothing to answer
             return
         settings, now = first.call.arm.model.settings, jobs(chain([first], calls))
+        if any(spec.answer != SAID for spec in self.models.values()):
+            settings = {**settings, local.SHOWN_AGAIN: True}
         try:
             with closing(local.answer(self._weights, settings, now, self._ray, map(jobs, rounds))) as answers:
                 for job, body, error, started, seconds in answers:
                     if body and self._spec.loaded:  # a model in memory goes by the name that its user gave it
                         body = {**body, "model": self._spec.bare_name}
                     self.keep(run, Pending(job.key, asked.pop(job.key)), body, error, started, seconds)
-                    if not run.wants(self._name):
+                    if not any(map(run.wants, self.models)):
                         break
         except InputError as refusal:  # its weights cannot be loaded, which is no reason to stop the others
-            run.stop(self._name, refusal.message)
+            for name in self.models:
+                run.stop(name, refusal.message)
 
     def environment(self) -> Json:
-        return {"local": local.environment()}
+        return {
+            "local": local.environment(readout=any(spec.answer == ENCODER for spec in self.models.values()))
+        }
+
+
+def _shown(call: Call) -> Conversation:
+    """A readout is shown the case's own images, and none of a worked example."""
+    asked = call.conversation
+    return Conversation(asked.messages[-1:], training=asked.training) if asked.training else asked
+
+
+def _job(slot: int, call: Call, images: Path) -> local.Job:
+    cases = call.arm.training.cases if call.arm.training else ()
+    examples = tuple((Conversation((call.arm.prompt.filled(case.parts),)), case.answer) for case in cases)
+    return local.Job(slot, _shown(call), images, examples)

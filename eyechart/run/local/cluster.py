@@ -151,7 +151,8 @@ class Spread:
     def _send(self, place: _Place, jobs: list[Job]) -> None:
         place.jobs = {job.key: job for job in jobs}
         # A missing file is the worker's to report, as an error of its jobs alone.
-        paths = {path for job in jobs for path in job.files if path.is_file()}
+        shown = chain(jobs, (example for job in jobs for example, _ in job.training))
+        paths = filter(Path.is_file, {path for job in shown for path in job.files})
         images = {path.name: path.read_bytes() for path in paths}
         self._streams[place.worker.answer.remote(jobs, images)] = place
 

@@ -9,12 +9,16 @@ numbered by the model's own code. From there:
 4. Tokens are chosen a step at a time, and a row leaves the batch when it ends.
 
 Each part is padded on the left. The mask hides the padding and the positions skip it.
+
+There are the same two ways to find how likely some given replies are. After step 3, the quicker one runs all
+their tokens in one pass, in which each token sees only the prompt and its own reply.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
@@ -28,6 +32,10 @@ MODELS = {"idefics3", "llava", "llava_next", "qwen2_5_vl", "qwen2_vl", "smolvlm"
 # Causal decoders in which padding between two tokens changes nothing, unless they have a sliding window.
 DECODERS = {"llama", "mistral", "qwen2", "qwen2_5_vl_text", "qwen2_vl_text", "qwen3"}
 SETTINGS = {"do_sample", "num_beams", "repetition_penalty", "use_cache"}
+PATHS = 8  # given replies that `generate` follows at once
+
+Tokens = tuple[int, ...]
+Following = dict[Tokens, float]  # the log-probability of each given reply
 
 
 class Decoded(NamedTuple):
@@ -51,7 +59,7 @@ def plain(model: Any, rows: list[Row], options: Mapping[str, Any], ends: set[int
     # In a batch, a row that met a stop string would be filled up with padding and seem cut off.
     for group in [[row] for row in rows] if "stop_strings" in options else _alike(rows):
         start = _Start()
-        sequences = model.generate(**_stacked(group, model), **options, logits_processor=[start])
+        sequences = model.generate(**stacked(group, model), **options, logits_processor=[start])
         for row, tokens in zip(group, sequences[:, start.length :].tolist()):
             last = next((at for at, token in enumerate(tokens) if token in ends), len(tokens))
             yield Decoded(row, tokens[: last + 1])
@@ -65,10 +73,50 @@ class _Start:
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         if self.length is None:
             self.length = input_ids.shape[1]
-        return _finite(scores)
+        return finite(scores)
 
 
-def _finite(logits: Any) -> Any:
+def plain_following(model: Any, rows: list[Row], replies: list[list[Tokens]]) -> Iterator[Following]:
+    """`generate` is made to write each reply. Those that differ only in their last token share one try."""
+    for row, own in zip(rows, replies):
+        stems, after = _stems(own), dict[Tokens, Any]()
+        paths = [stem for stem in stems if not any(other[:-1] == stem for other in stems if other)]
+        for some in (paths[at : at + PATHS] for at in range(0, len(paths), PATHS)):
+            steps = model.generate(
+                **stacked([row] * len(some), model),
+                max_new_tokens=max(map(len, some)) + 1,
+                do_sample=False,
+                num_beams=1,
+                logits_processor=[_Forced(some)],
+                output_logits=True,
+                return_dict_in_generate=True,
+            ).logits
+            after |= {path[:n]: steps[n][at] for at, path in enumerate(some) for n in range(len(path) + 1)}
+        yield _following(own, after)
+
+
+class _Forced:
+    def __init__(self, paths: list[Tokens]) -> None:
+        self._steps = zip_longest(*paths, fillvalue=0)
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        if (tokens := next(self._steps, None)) is None:
+            return scores
+        wanted = torch.tensor(tokens, device=scores.device)[:, None]
+        return torch.full_like(scores, -math.inf).scatter(1, wanted, 0)
+
+
+def _stems(replies: list[Tokens]) -> list[Tokens]:
+    """All that comes before some token of a reply. The first is the empty one."""
+    return sorted({reply[:n] for reply in replies for n in range(len(reply))})
+
+
+def _following(replies: list[Tokens], logits_after: Mapping[Tokens, Any]) -> Following:
+    logs = {stem: finite(logits).float().log_softmax(-1).cpu() for stem, logits in logits_after.items()}
+    return {reply: sum(float(logs[reply[:n]][token]) for n, token in enumerate(reply)) for reply in replies}
+
+
+def finite(logits: Any) -> Any:
     """After an overflow the likeliest token is arbitrary, and would pass for the model's reply."""
     if not (logits < math.inf).all():
         raise ArithmeticError("the model's numbers overflowed; use --dtype bfloat16 or float32")
@@ -99,10 +147,22 @@ def suits_greedy(model: Any, generation: Mapping[str, Any]) -> bool:
     return known and stock and simple and not getattr(text, "sliding_window", None)
 
 
-def greedy(model: Any, rows: list[Row], options: Mapping[str, Any], ends: set[int]) -> Iterator[Decoded]:
+def quick_following(
+    model: Any, rows: list[Row], replies: list[list[Tokens]], *, apart: bool = False
+) -> Iterator[Following]:
+    batch, stems = _Batch(model), [_stems(own)[1:] for own in replies]
+    first = batch.start(rows, apart=apart)
+    later = batch.branch(stems) if any(stems) else [()] * len(rows)
+    for own, at_first, its_stems, after in zip(replies, first, stems, later):
+        yield _following(own, {(): at_first, **dict(zip(its_stems, after))})
+
+
+def greedy(
+    model: Any, rows: list[Row], options: Mapping[str, Any], ends: set[int], *, apart: bool = False
+) -> Iterator[Decoded]:
     """Yield each row at the step where it ends."""
     batch = _Batch(model)
-    logits = batch.start(rows)
+    logits = batch.start(rows, apart=apart)
     penalty = transformers.RepetitionPenaltyLogitsProcessor(float(options.get("repetition_penalty") or 1))
     live = [Decoded(row, []) for row in rows]
     # The penalty looks at the set of tokens so far, which padding with a row's first token leaves as it is.
@@ -112,7 +172,7 @@ def greedy(model: Any, rows: list[Row], options: Mapping[str, Any], ends: set[in
         model.device
     )
     while True:
-        chosen = penalty(seen, _finite(logits)).argmax(-1, keepdim=True)
+        chosen = penalty(seen, finite(logits)).argmax(-1, keepdim=True)
         going = []
         for at, (one, [token]) in enumerate(zip(live, chosen.tolist())):
             one.tokens.append(token)
@@ -138,10 +198,11 @@ class _Batch:
         self._mask: Any = None
         self._positions: Any = None
 
-    def start(self, rows: list[Row]) -> Any:
-        """Run the prompts; the logits of each row's first new token."""
+    def start(self, rows: list[Row], *, apart: bool) -> Any:
+        """Run the prompts; the logits of each row's first new token. `apart` embeds each row by itself."""
+        groups = [[row] for row in rows] if apart else _alike(rows)
         embedded = {
-            id(row): span for group in _alike(rows) for row, span in zip(group, _embedded(self._model, group))
+            id(row): span for group in groups for row, span in zip(group, _embedded(self._model, group))
         }
         spans = [embedded[id(row)] for row in rows]
         cuts = [_image_end(row, self._model.config.image_token_id) for row in rows]
@@ -167,6 +228,23 @@ class _Batch:
         embeddings = self._model.get_input_embeddings()(tokens)
         return self._run(embeddings, self._positions + 1, torch.ones_like(tokens))
 
+    def branch(self, stems: list[list[Tokens]]) -> Any:
+        """For each row, the logits after each of its stems. A stem's own beginnings must be among them."""
+        width, device = max(map(len, stems)), self._mask.device
+        padded = [own + [(0,)] * (width - len(own)) for own in stems]
+        tokens = torch.tensor([[stem[-1] for stem in own] for own in padded], device=device)
+        depths = torch.tensor([list(map(len, own)) for own in padded], device=device)
+        before = [[[stem[: len(other)] == other for other in own] for stem in own] for own in padded]
+        real = torch.tensor([[at < len(own) for at in range(width)] for own in stems], device=device)
+        prompts = self._mask.bool()[:, None].expand(-1, width, -1)
+        seen = torch.cat([prompts, torch.tensor(before, device=device) & real[:, None]], dim=-1)
+        dtype = self._model.dtype
+        mask = torch.zeros(seen.shape, dtype=dtype, device=device).masked_fill(~seen, torch.finfo(dtype).min)
+        hidden = self._hidden(
+            self._model.get_input_embeddings()(tokens), self._positions + depths, mask[:, None]
+        )
+        return self._model.get_output_embeddings()(hidden)
+
     def select(self, rows: list[int]) -> None:
         index = torch.tensor(rows, device=self._mask.device)
         self._cache.batch_select_indices(index)
@@ -177,12 +255,13 @@ class _Batch:
             self.select([0] * len(mask))
         self._mask = mask if self._mask is None else torch.cat([self._mask, mask], dim=1)
         self._positions = positions[..., -1:]
+        hidden = self._hidden(embeddings, positions, self._mask)
+        return self._model.get_output_embeddings()(hidden[:, -1]).float()
+
+    def _hidden(self, embeddings: Any, positions: Any, mask: Any) -> Any:
         # By position, since transformers has renamed the cache's keyword, and ignores an unknown one.
         decoder = self._model.get_decoder()
-        hidden = decoder(
-            None, self._mask, positions, self._cache, embeddings, use_cache=True
-        ).last_hidden_state
-        return self._model.get_output_embeddings()(hidden[:, -1]).float()
+        return decoder(None, mask, positions, self._cache, embeddings, use_cache=True).last_hidden_state
 
 
 class _Reached(Exception):
@@ -195,7 +274,7 @@ def _embedded(model: Any, group: list[Row]) -> list[Span]:
 
     try:
         with model.get_decoder().register_forward_pre_hook(stop, with_kwargs=True):
-            model.generate(**_stacked(group, model), max_new_tokens=1, do_sample=False, num_beams=1)
+            model.generate(**stacked(group, model), max_new_tokens=1, do_sample=False, num_beams=1)
     except _Reached as reached:
         embeddings, positions = reached.args
         return list(map(Span, embeddings, positions.unbind(-2)))
@@ -240,7 +319,7 @@ def _alike(rows: list[Row]) -> list[list[Row]]:
     return list(groups.values())
 
 
-def _stacked(group: list[Row], model: Any) -> dict[str, Any]:
+def stacked(group: list[Row], model: Any) -> dict[str, Any]:
     """A group of alike rows as one batch on the model's device."""
     batch = dict(group[0].tensors)
     for key, value in batch.items():

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import gc
 import logging
+import threading
 import time
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from eyechart.core.files import Json
 from eyechart.run.local import decoding, loading, settings
 from eyechart.run.local.inputs import Row
-from eyechart.run.local.jobs import Answer, Job, LocalModel, by_length, label, reason
-from eyechart.run.local.tiles import TileCache
+from eyechart.run.local.jobs import SHOWN_AGAIN, Answer, Job, LocalModel, by_length, label, reason
+from eyechart.run.local.spellings import Spellings
+from eyechart.run.local.tiles import CAPACITY, CAPACITY_BESIDE_FEATURES, FeatureCache, TileCache
+
+if TYPE_CHECKING:
+    from eyechart.run.local.readout import Readout
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +46,7 @@ class Engine:
             self._changes = settings.planned_changes(resolved, checkpoint.config)
             self._preparer = settings.planned_preparer(resolved, checkpoint)
             self._model = checkpoint.model(device, dtype)
-        self._tokenizer = self._preparer.tokenizer
+        self._tokenizer, self._preparing = self._preparer.tokenizer, threading.Lock()
         added = self._tokenizer.added_tokens_decoder
         self._special = {number for number, token in added.items() if token.special}
         self._trace_marks = {number for number in self._special if added[number].content in TRACE_MARKS}
@@ -48,12 +54,19 @@ class Engine:
         if "stop_strings" in self._options:
             self._options["tokenizer"] = self._tokenizer
         quick = decoding.suits_greedy(self._model, resolved["generation"])
-        self._decode = decoding.greedy if quick else decoding.plain
+        keeps = quick and bool(resolved.get(SHOWN_AGAIN))
+        self._decode = partial(decoding.greedy, apart=keeps) if quick else decoding.plain
+        # A model in memory may attend in a way that takes only a mask of its padding.
+        masks = quick and (isinstance(model, str) or device == "cpu")
+        self._follow = partial(decoding.quick_following, apart=keeps) if masks else decoding.plain_following
+        self._spellings = Spellings(self._tokenizer)
+        self._readouts: dict[str, Readout | str] = {}  # by training; or why that failed
         self._ends = decoding.end_tokens(self._model)
         self._batch_size: int = resolved["batch_size"]
         self._on_cpu = device == "cpu"
         self._encoder = self._model.get_encoder("image")
-        self._tiles = TileCache(self._encoder)
+        self._tiles = TileCache(self._encoder, CAPACITY_BESIDE_FEATURES if keeps else CAPACITY)
+        self._features = FeatureCache(self._model.base_model) if keeps else None
 
     def answer(self, jobs: Iterable[Job], later: Iterable[Iterable[Job]] = ()) -> Iterator[Answer]:
         with _restoring(self._model):
@@ -62,6 +75,8 @@ class Engine:
                 settings.CHANGES[name](self._model)
             if self._encoder is not self._model:  # transformers returns the model when it finds no encoder.
                 self._encoder.forward = self._tiles
+            if self._features:
+                self._model.base_model.get_image_features = self._features
             for each in chain([jobs], later):
                 yield from self._in_batches(each)
 
@@ -89,7 +104,7 @@ class Engine:
         waiting: deque[tuple[Job, Future[Row]]] = deque()
         try:
             for job in jobs:
-                waiting.append((job, pool.submit(self._preparer.row, job)))
+                waiting.append((job, pool.submit(self._row, job)))
                 if len(waiting) > (0 if self._on_cpu else self._batch_size):
                     yield waiting.popleft()
             yield from waiting
@@ -107,8 +122,7 @@ class Engine:
         started = time.time()
         left = {id(row): row for row in rows}
         try:
-            for row, tokens in self._decoded(rows):
-                body = self._body(row, tokens)
+            for row, body in self._bodies(rows):
                 del left[id(row)]
                 yield Answer(row.job, body, None, started, time.time() - started)
             return
@@ -118,7 +132,8 @@ class Engine:
             short_of_memory = _out_of_memory(error)
         # Retry outside the handler, where the traceback no longer holds the batch's tensors.
         if short_of_memory:
-            self._tiles.clear()
+            for cache in filter(None, (self._tiles, self._features)):
+                cache.clear()
             release_memory()
             self._batch_size = max(1, len(rows) // 2)
         if len(rows) == 1:
@@ -129,18 +144,47 @@ class Engine:
             yield from self._answered(rest[len(rest) // 2 :])
 
     @torch.inference_mode()  # type: ignore[untyped-decorator]
-    def _decoded(self, rows: list[Row]) -> Iterator[decoding.Decoded]:
-        yield from self._decode(self._model, rows, self._options, self._ends)
+    def _bodies(self, rows: list[Row]) -> Iterator[tuple[Row, Json]]:
+        read_out = [row for row in rows if row.job.examples]
+        choosing = [row for row in rows if row.job.conversation.options]
+        if writing := [row for row in rows if not (row.job.examples or row.job.conversation.options)]:
+            for row, tokens in self._decode(self._model, writing, self._options, self._ends):
+                ended = tokens[-1] in self._ends
+                cut_off = not ended and len(tokens) >= self._options["max_new_tokens"]
+                text = self._text(tokens[:-1] if ended else tokens)
+                yield row, self._body(text, row.length, len(tokens), cut_off=cut_off)
+        for row, logprobs in (
+            self._spellings.logprobs(self._model, choosing, self._follow) if choosing else ()
+        ):
+            yield row, {**self._body("", row.length), "logprobs": logprobs}
+        for row in read_out:
+            yield row, self._body(self._readout(row.job).answer(row))
 
-    def _body(self, row: Row, tokens: list[int]) -> Json:
-        ended = tokens[-1] in self._ends
-        cut_off = not ended and len(tokens) >= self._options["max_new_tokens"]
+    def _body(self, text: str, read: int = 0, written: int = 0, *, cut_off: bool = False) -> Json:
         return {
-            "text": self._text(tokens[:-1] if ended else tokens),
+            "text": text,
             "finish_reason": "length" if cut_off else "stop",
             **self._identity,
-            "usage": {"input_tokens": row.length, "output_tokens": len(tokens)},
+            "usage": {"input_tokens": read, "output_tokens": written},
         }
+
+    def _readout(self, job: Job) -> Readout:
+        """It is trained when it is first needed. A training that failed is not tried again for each call."""
+        from eyechart.run.local.readout import Readout
+
+        if (training := job.conversation.training or "") not in self._readouts:
+            try:
+                examples = ((self._row(example), answer) for example, answer in job.training)
+                self._readouts[training] = Readout(self._model, examples)
+            except (ArithmeticError, ValueError) as error:
+                self._readouts[training] = f"its readout cannot be trained: {reason(error)}"
+        if isinstance(readout := self._readouts[training], str):
+            raise ValueError(readout)
+        return readout
+
+    def _row(self, job: Job) -> Row:
+        with self._preparing:  # a readout prepares its training cases while another thread works ahead
+            return self._preparer.row(job)
 
     def _text(self, tokens: list[int]) -> str:
         """Without special tokens, but for those that tell a trace from the answer."""

@@ -14,6 +14,7 @@ from eyechart.text import printable
 
 LocalModel = Union[str, tuple[Any, Any]]  # a Hub id, a folder, or a model and its processor
 WINDOW = 1024
+SHOWN_AGAIN = "shown_again"  # beside a plan's settings: whether later rounds will show the same images
 
 
 class Job(NamedTuple):
@@ -22,6 +23,11 @@ class Job(NamedTuple):
     key: int
     conversation: Conversation
     images: Path
+    examples: tuple[tuple[Conversation, str], ...] = ()  # for a readout, its training cases and their answers
+
+    @property
+    def training(self) -> Iterator[tuple[Job, str]]:
+        return ((Job(self.key, asked, self.images), answer) for asked, answer in self.examples)
 
     @property
     def files(self) -> tuple[Path, ...]:

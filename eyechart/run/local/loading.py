@@ -65,6 +65,9 @@ class Checkpoint(ABC):
     def generation_config(self) -> Any: ...
 
     @abstractmethod
+    def model_class(self) -> Any: ...
+
+    @abstractmethod
     def model(self, device: str, dtype: str) -> Any: ...
 
     @contextmanager
@@ -118,9 +121,14 @@ class Stored(Checkpoint):
         except OSError:
             return transformers.GenerationConfig.from_model_config(self.config)
 
-    def model(self, device: str, dtype: str) -> Any:
+    def model_class(self) -> Any:
         # For BLIP the usual class is the captioner, which has no question encoder.
-        asks = "BlipForQuestionAnswering" in (self.config.architectures or ())
+        if "BlipForQuestionAnswering" in (self.config.architectures or ()):
+            return transformers.BlipForQuestionAnswering
+        return transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING[type(self.config)]
+
+    def model(self, device: str, dtype: str) -> Any:
+        asks = self.model_class() is transformers.BlipForQuestionAnswering
         loader = transformers.BlipForQuestionAnswering if asks else transformers.AutoModelForImageTextToText
         model, report = loader.from_pretrained(
             self.name, dtype=dtype, output_loading_info=True, **self._options
@@ -181,6 +189,9 @@ class InMemory(Checkpoint):
     def generation_config(self) -> Any:
         own = getattr(self._model, "generation_config", None)
         return own or transformers.GenerationConfig.from_model_config(self.config)
+
+    def model_class(self) -> Any:
+        return type(self._model)
 
     def model(self, device: str, dtype: str) -> Any:
         return self._model

@@ -2,10 +2,14 @@
 
 The cache wraps a model's vision encoder and is addressed by the content of its arguments. A stack of pictures
 is cached picture by picture, Qwen-VL's flat list of patches image by image, and anything else call by call.
+
+Where later rounds show the same images, the features that the language model is given are kept too. They are
+often far smaller than the encoder's output, so many more of them fit.
 """
 
 from __future__ import annotations
 
+import inspect
 from collections import OrderedDict
 from collections.abc import Callable
 from operator import itemgetter
@@ -16,6 +20,7 @@ import torch
 from eyechart.run.local.loading import tensor_digest
 
 CAPACITY = 1 << 30
+FEATURES_CAPACITY, CAPACITY_BESIDE_FEATURES = 448 << 20, 64 << 20
 
 
 class TileCache:
@@ -56,6 +61,22 @@ class TileCache:
         self._outputs.move_to_end(key)
         while self._free < 0:
             self._free += _size(self._outputs.popitem(last=False)[1])
+
+
+class FeatureCache(TileCache):
+    """Stands in for `get_image_features` of a model that reads only the `pooler_output` of its result."""
+
+    def __init__(self, owner: Any, capacity: int = FEATURES_CAPACITY) -> None:
+        self._encode, self._outputs, self._free = owner.get_image_features, OrderedDict(), capacity
+        self.__signature__ = inspect.signature(self._encode)  # by which `generate` chooses its arguments
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        key = " ".join(sorted(map(tensor_digest, _tensors((args, kwargs)))))
+        if (output := self._outputs.get(key)) is None:
+            whole = self._encode(*args, **kwargs)
+            output = type(whole)(pooler_output=whole.pooler_output)
+        self._keep(key, output)
+        return _mapped(torch.clone, output)
 
 
 def together(device: Any) -> bool:

@@ -29,7 +29,7 @@ def plain_calls(name, jobs, preprocessing=None, **generation):
     model, processor = loaded(name)
     kind, end = model.config.model_type, processor.tokenizer.eos_token_id
     replies = {}
-    for key, asked, folder in jobs:
+    for key, asked, folder, _ in jobs:
         images = [Image.open(folder / image.name).convert("RGB") for image in asked.images] or None
         text = f"Question: {asked.text} Answer:" if kind == "blip-2" else asked.text
         if "blip" not in kind:
