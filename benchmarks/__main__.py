@@ -14,6 +14,7 @@ NAMES = (
     "calibration",
     "adaptive",
     "exam",
+    "why",
     "photos",
     "workloads",
     "agreement",

@@ -66,6 +66,8 @@ def register_command(args: Namespace) -> int:
     print(table(["Probe", "Kinds", "Prompts", "Cases", "Copies"], _rows(registration), left=3))
     cases, images = counted(len(registration.cases), "case"), counted(len(registration.images()), "image")
     print(printable(f"Registered {cases} and {images} in {args.output}"))
+    if aside := sum(bool(case.aside) for case in registration.cases.values()):
+        print(f"{aside:,} of the cases are set aside for habits and readouts, and are never scored")
     print(f"Registration {registration.pin}")
     return 0
 
@@ -73,6 +75,8 @@ def register_command(args: Namespace) -> int:
 def _rows(registration: Registration) -> Iterator[tuple[str, str, str, int, int]]:
     for name, source in registration.sources.items():
         cases = [case for case in registration.cases.values() if case.source == name]
+        if cases[0].aside:
+            continue
         kinds = ", ".join(sorted({target.kind for case in cases for target in case.targets}))
         controls = sum(bool(case.derived) for case in cases)
         yield name, kinds, ", ".join(source.prompts), len(cases) - controls, controls

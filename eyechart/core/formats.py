@@ -82,7 +82,16 @@ def _source(name: str, entry: Json, sources: Json) -> Source:
     difficulty, harder = get(entry, "difficulty", str, None), get(entry, "harder", str, "higher")
     ladder = _ladder(entry["ladder"], sources) if "ladder" in entry else None
     return Source(
-        name, prompts, difficulty, harder, design, code, dataset, ladder, probe, get(entry, "seed", int, None)
+        name,
+        prompts,
+        difficulty,
+        harder,
+        design,
+        code,
+        dataset,
+        ladder,
+        probe,
+        get(entry, "drawn", dict, EMPTY),
     )
 
 
@@ -227,7 +236,8 @@ def _model(entry: Json, protocols: Mapping[str, Protocol]) -> Model:
 
 def training_of(registration: Registration, cases: Sequence[Case]) -> Training:
     """The seed is None for the rows of a table."""
-    seed = getattr(registration.sources.get(cases[0].source), "seed", None) if cases else None
+    source = registration.sources.get(cases[0].source) if cases else None
+    seed = source and source.drawn.get("seed")
     examples = digest([[case.shown, case.answer] for case in cases])
     return Training(cases, {"readout": READOUT, "seed": seed, "cases": len(cases), "sha256": examples})
 

@@ -221,7 +221,9 @@ class Source(NamedTuple):
     dataset: Mapping[str, Any] = EMPTY
     ladder: Ladder | None = None
     probe: Mapping[str, Any] = EMPTY  # {name, version, options} of the built-in probe that drew its cases
-    seed: int | None = None  # that drew its cases, if they are set aside and a probe's
+    drawn: Mapping[str, Any] = (
+        EMPTY  # {seed, training} by which a probe drew its cases, if they are set aside
+    )
 
     @property
     def adaptive(self) -> bool:

@@ -121,7 +121,7 @@ def verify(
         _check_plan(files, contents)
         _check_aside(contents.plan.schedule)
         calls = _checked_calls(files, contents, keep)
-        if isinstance(contents.plan.schedule, Adaptive):
+        if any(source.adaptive or source.drawn for source in contents.registration.sources.values()):
             names = {image.name for image in known}
             asked = (image for image in _needed_images(contents, calls) if image.name not in names)
             _check_images(files, contents.registration, asked)
@@ -163,9 +163,9 @@ def _check_registration(files: Files, registration: Registration) -> None:
 
 
 def _needed_images(contents: Contents, calls: list[Call]) -> list[Image]:
-    """Of a pool, a sealed study needs only the images that were asked."""
+    """Of a pool, and of what a probe drew to set aside, a sealed study needs only the asked images."""
     registration = contents.registration
-    pools = {name for name, source in registration.sources.items() if source.adaptive}
+    pools = {name for name, source in registration.sources.items() if source.adaptive or source.drawn}
     asked = {call.case.id for call in calls if call.case.source in pools}
     spare = pools if contents.stage == "sealed" else ()
     return registration.images(

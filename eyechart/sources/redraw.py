@@ -15,9 +15,10 @@ from eyechart.core.files import IMAGES
 from eyechart.core.records import Case, Image, Registration, Source
 from eyechart.errors import EvidenceError, InputError
 from eyechart.probes.registry import BUILT_IN, make_probe
-from eyechart.sources.from_probe import Draw, probe_cases, source_of
+from eyechart.sources.from_probe import Draw, probe_aside, probe_cases, source_of
 from eyechart.sources.images.store import ImageStore
 from eyechart.sources.ladders import with_ladder
+from eyechart.sources.spec import MOST_CASES
 from eyechart.store.writing import as_json
 from eyechart.text import counted, printable
 
@@ -66,7 +67,7 @@ def restore_images(registration: Registration, folder: Path) -> None:
     """Draw into the study `folder` the images that the registration's own folder lacks. Raises InputError."""
     (folder / IMAGES).mkdir(parents=True, exist_ok=True)
     for source in registration.sources.values():
-        cases = (case for case in registration.cases.values() if case.source == source.name)
+        cases = (case for case in registration.cases.values() if _drawn_by(case) == source.name)
         missing = {i.name for case in cases for i in case.images if not _file(registration, i).exists()}
         if not missing:
             continue
@@ -101,10 +102,17 @@ def _draw_again(registration: Registration, source: Source, store: ImageStore) -
     options = source.probe.get("options")
     probe = make_probe(source.probe["name"], options if isinstance(options, dict) else {})
     probe = probe.on_ladder() if source.adaptive else probe
-    n = sum(not case.practice for case in _own_cases(registration, source)) // (2 if probe.paired else 1)
+    stored = _own_cases(registration, source)
+    n = sum(not (case.practice or case.aside) for case in stored) // (2 if probe.paired else 1)
     cases = probe_cases(probe, Draw(max(n, 1), registration.seed, None, source.adaptive), store, source.name)
     calls = source.ladder.calls if source.ladder else None
-    return with_ladder(source_of(probe), cases, probe.unit, probe.guess, source.adaptive, calls), cases
+    drawn = with_ladder(source_of(probe), cases, probe.unit, probe.guess, source.adaptive, calls)
+    if stored and stored[-1].aside:
+        training = registration.sources[stored[-1].source].drawn.get("training")
+        count = min(training, MOST_CASES) if type(training) is int and training > 0 else 0
+        aside = probe_aside(probe, registration.seed, store, cases, count).aside(source.name)
+        cases = [*cases, *(case for own in aside.values() for case in own)]
+    return drawn, cases
 
 
 def _differences(registration: Registration, case: Case, fresh: Case, store: ImageStore) -> Iterator[str]:
@@ -141,7 +149,13 @@ def _is_copy(source: Source) -> bool:
 
 
 def _own_cases(registration: Registration, source: Source) -> list[Case]:
-    return [case for case in registration.cases.values() if case.source == source.name and not case.derived]
+    own = (case for case in registration.cases.values() if _drawn_by(case) == source.name)
+    return [case for case in own if case.aside or not case.derived]
+
+
+def _drawn_by(case: Case) -> str:
+    """The source whose probe draws it."""
+    return case.derived.of if case.derived and case.aside else case.source
 
 
 def _file(registration: Registration, image: Image) -> Path:

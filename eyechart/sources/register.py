@@ -186,7 +186,8 @@ def _make(spec: StudySpec, opened: Mapping[str, OpenSource], store: ImageStore) 
         for aside_name, aside in own.aside(name).items():
             if aside_name in sources:
                 raise InputError(f"two sources are called {aside_name}; give one another name with 'as'")
-            sources[aside_name] = Source(aside_name, sources[name].prompts, seed=own.seed)
+            drawn = {} if own.seed is None else {"seed": own.seed, "training": spec.training}
+            sources[aside_name] = Source(aside_name, sources[name].prompts, drawn=drawn)
             further[aside_name] = aside
     cases = [*originals, *controls, *rotated, *(case for own in further.values() for case in own)]
     by_source.update(further)

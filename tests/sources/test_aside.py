@@ -40,4 +40,15 @@ def test_setting_cases_aside_changes_none_of_a_probes_own(tmp_path):
     assert set(Counter((case.wording, case.answer) for case in habit).values()) == {1}
     assert (len(habit), {case.factors["height_px"] for case in habit}) == (30, {48})
     assert sum(case.aside == "training" for case in cases.values()) == 5
-    assert fuller.redraw().unchecked == {}
+    assert fuller.redraw().cases == len(cases)
+
+
+def test_a_sealed_study_needs_no_training_image_and_draws_them_again_to_be_asked_anew(tmp_path):
+    first = eyechart.run(
+        probes=["contrast"], n=3, training=4, model=lambda *_: "a", output=tmp_path / "a"
+    ).verified
+    for image in set(first.registration.images()) - set(first.images()):
+        (tmp_path / "a" / first.registration.image_file(image)).unlink()
+    assert len(list((tmp_path / "a/inputs/images").iterdir())) == 3
+    eyechart.run(inputs=tmp_path / "a", model=lambda *_: "a", output=tmp_path / "b")
+    assert len(list((tmp_path / "b/inputs/images").iterdir())) == 3 + 36 + 4
