@@ -132,9 +132,7 @@ def speed(options):
         apart = sum(seconds(engine(jobs)) for jobs in (said, likeliest, encoder))
         profile, together = cProfile.Profile(), engine(said, likeliest, encoder)
         shared = seconds(lambda: profile.runcall(together))
-    print(
-        f"all three answers, with two training cases: {shared:.1f} s together, and {apart:.1f} s in three runs"
-    )
+    print(f"all three answers, with two training cases: {shared:.1f} s together, {apart:.1f} s in three runs")
     pstats.Stats(profile).sort_stats("cumulative").print_stats("eyechart/run/local", 12)
 
 
