@@ -172,7 +172,9 @@ ASK = (
         "--dataset",
         "NAME",
     ),
-    Setting("n", _COUNT, "cases, or pairs, of each probe (default: the probe's own)", "--n", "N"),
+    Setting(
+        "n", _COUNT, "cases, or pairs, of each probe; in an exam, the most calls on a ladder", "--n", "N"
+    ),
     Setting("limit", _COUNT, "keep only the first N cases, or pairs, of each probe", "--limit", "N"),
     Setting(
         "seed", _whole(10**15 - 1, 1 - 10**15), "draws and samples the cases (default: 0)", "--seed", "S"

@@ -134,6 +134,15 @@ class Comparison(WithCaveats):
         return None if self.margin is None else self.gate.logged()
 
     @property
+    def caveats(self) -> list[str]:
+        """With the ladders that are left out of the comparison."""
+        paired = {side.fit.source for each in self.thresholds for side in each[:2]}
+        left_out = sorted({name for score in self.scores for name in score.adaptive} - paired)
+        listed = ", ".join(map(source_text, left_out))
+        unlike = f"not compared, since only one side has them in that version, with those options: {listed}"
+        return [*super().caveats, *[unlike] * bool(left_out)]
+
+    @property
     def broke(self) -> list[_CallPair]:
         """The calls that are correct on side A and not on side B."""
         pairs = (pair for each in self.checks for pair in each.broke) if self.checks else self.disagreements

@@ -112,7 +112,7 @@ _GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
 _OF_A_MEASURE = ("estimate", "low", "high", "baseline")
 # Of the keys of the results' rows. Any other holds Python objects.
 _TYPES = {
-    TEXT: (*_GROUP, "difficulty", "verdict", "answer", "text"),
+    TEXT: (*_GROUP, "difficulty", "verdict", "reason", "answer", "text"),
     "int64": ("planned", "correct", "calls", "from_prose", "input_tokens", "output_tokens"),
     "bool": ("adaptive",),
     "float64": (
@@ -194,7 +194,7 @@ def ranking_frame(scores: Sequence[Score]) -> DataFrame:
 
 def thresholds_frame(scores: Sequence[Score]) -> DataFrame:
     """A row for each model, prompt and probe that has a difficulty."""
-    keys = (*_GROUP, "difficulty", "threshold", "interval", "calls", "beyond", "verdict", "answer")
+    keys = (*_GROUP, "difficulty", "threshold", "interval", "calls", "beyond", "verdict", "reason", "answer")
     return _of_rows([{**row, **row["fit"]._asdict()} for row in Results(scores).thresholds], keys, scores)
 
 

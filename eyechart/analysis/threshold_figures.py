@@ -40,7 +40,7 @@ from eyechart.summary.wording import basis_note, fitted_text, is_number, level_t
 CARD_KEY = (
     "A longer bar is better. Each runs from the easiest level to the model's threshold, where it has fallen "
     "halfway to guessing; the line is the 95% interval. An arrowhead is a threshold off that end of the "
-    'ladder, and "none" that the calls give no threshold.'
+    'ladder, "?" that its interval still reaches the ladder, and "none" that the calls give no threshold.'
 )
 WHY_KEY = (
     " The encoder holds at least what a linear readout of it finds. The likeliest option has the highest "
@@ -175,8 +175,8 @@ def _brief(fit: Threshold) -> str:
         return ""
     if fit.beyond is None:
         return "none"
-    end = fit.ladder[-1 if fit.beyond == "hardest" else 0]
-    return f"{'>' if end == max(fit.ladder) else '<'} {fitted_text(end)}"
+    end, unsure = fit.ladder[-1 if fit.beyond == "hardest" else 0], any(fit.interval or ())
+    return f"{'>' if end == max(fit.ladder) else '<'} {fitted_text(end)}{'?' * unsure}"
 
 
 def _rung_ticks(ladder: Sequence[float]) -> tuple[list[int], list[str]]:

@@ -57,6 +57,8 @@ def prepare(
 
         config = QUICKSTART
     in_file = settings_in(config)
+    if exam and False in (in_file.get("adaptive"), flags.get("adaptive")):
+        raise InputError("an exam is always adaptive; for fixed cases, use run")
     if exam and not begun:
         in_file = {**_exam(names_cases(in_file)), **in_file}
     intent = replace(read_intent(flags, in_file, config), locate=locate)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import PIL.Image
 
 from eyechart.core.files import IMAGES
-from eyechart.core.records import Case, Image, Registration, Source
+from eyechart.core.records import Case, Image, Prompt, Registration, Source
 from eyechart.errors import EvidenceError, InputError
 from eyechart.probes.registry import BUILT_IN, make_probe
 from eyechart.sources.from_probe import Draw, probe_aside, probe_cases, source_of
@@ -22,13 +22,15 @@ from eyechart.sources.spec import MOST_CASES
 from eyechart.store.writing import as_json
 from eyechart.text import counted, printable
 
+_PIXELS = "its pixels differ"
+
 
 class Redrawn(NamedTuple):
     """What was drawn again and found the same."""
 
     cases: int
     images: int  # those that the study holds; a published pool lacks the ones that were never asked
-    unchecked: dict[str, str]  # by source, why it could not be drawn again
+    unchecked: dict[str, str]  # for each source or prompt, why it could not be drawn again
 
 
 def check_redrawn(registration: Registration) -> Redrawn:
@@ -38,8 +40,8 @@ def check_redrawn(registration: Registration) -> Redrawn:
     unchecked = {name: why for name, source in own.items() if (why := _why_not(source))}
     if len(unchecked) == len(own):
         listed = [f"{name}: {why}" for name, why in unchecked.items()]
-        raise InputError(f"nothing in {registration.name} can be drawn again", listed)
-    problems, cases, images = [], 0, set[str]()
+        raise InputError("none of the study's cases can be drawn again", listed)
+    problems, cases, images, own_prompts = [], 0, set[str](), {}
     for source in (source for name, source in own.items() if name not in unchecked):
         with tempfile.TemporaryDirectory() as scratch:
             store, stored = ImageStore(Path(scratch)), _own_cases(registration, source)
@@ -48,6 +50,9 @@ def check_redrawn(registration: Registration) -> Redrawn:
                 problems.append(
                     f"{source.name}: its levels, unit, guess rate or practice are not the probe's"
                 )
+            for id_, prompt in source.prompts.items():
+                if prompt._replace(id="") != drawn_source.prompts.get(id_, Prompt(""))._replace(id=""):
+                    own_prompts[f"the prompt {id_} of {source.name}"] = "it is not the probe's own"
             if [case.id for case in stored] != [case.id for case in drawn]:
                 problems.append(f"{source.name}: its cases are not the first that the probe draws")
                 continue
@@ -58,9 +63,10 @@ def check_redrawn(registration: Registration) -> Redrawn:
             cases += len(stored)
             images.update(i.name for case in stored for i in case.images if _file(registration, i).exists())
     if problems:
-        cause = "If only pixels differ, try the version of Pillow that the study's author had"
-        raise EvidenceError(f"{registration.name} is not what its probes draw. {cause}", problems)
-    return Redrawn(cases, len(images), unchecked)
+        only_pixels = all(problem.endswith(_PIXELS) for problem in problems)
+        cause = ". Only pixels differ, so try the version of Pillow that its author had" * only_pixels
+        raise EvidenceError(f"the study's cases are not what its probes draw{cause}", problems)
+    return Redrawn(cases, len(images), unchecked | own_prompts)
 
 
 def restore_images(registration: Registration, folder: Path) -> None:
@@ -123,7 +129,8 @@ def _differences(registration: Registration, case: Case, fresh: Case, store: Ima
         return PIL.Image.open(io.BytesIO(png), formats=["PNG"]).convert("RGB").tobytes()
 
     if as_json(case.targets) != as_json(fresh.targets):
-        yield f"its answer or check differs: the answer is {case.answer}, and the probe's is {fresh.answer}"
+        answers = f": the answer is {case.answer}, and the probe's is {fresh.answer}"
+        yield "its answer or check differs" + answers * (case.answer != fresh.answer)
     if (case.factors, case.pair, case.cluster) != (fresh.factors, fresh.pair, fresh.cluster):
         yield "its level or another factor differs"
     if asked(case) != asked(fresh):
@@ -136,7 +143,7 @@ def _differences(registration: Registration, case: Case, fresh: Case, store: Ima
             except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError):
                 same = False
             if not same:
-                yield "its pixels differ"
+                yield _PIXELS
 
 
 def _scale(source: Source) -> object:

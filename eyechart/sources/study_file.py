@@ -36,6 +36,13 @@ _PLAIN = (
     "first_line",
     "training",
 )
+_NOT_FOR_PROBES = {
+    "max_side": "a probe's levels are in the pixels that it draws. To see what smaller pictures lose, use "
+    "--degrade resolution",
+    "kind": "a probe states its own kind",
+    "harder": "a probe states which of its levels are harder",
+    "box_format": "to say how a model writes its boxes, use --coordinates",
+}
 
 
 def load_study_file(path: Path) -> Json:
@@ -70,11 +77,9 @@ def study_spec(given: Json, path: Path | None = None, in_file: Json | None = Non
         sources = _with_option(sources, option, merged[option])
     if not sources:
         raise InputError("nothing to ask: give -c FILE, --probe P, --cases TABLE or --dataset NAME")
-    if "max_side" in merged and not any(isinstance(source, RowsSpec) for source in sources):
-        raise InputError(
-            f"{spelled('max_side')} is for case tables and datasets: a probe's levels are in the pixels that "
-            "it draws. To see what smaller pictures lose, use --degrade resolution"
-        )
+    for key in () if any(isinstance(source, RowsSpec) for source in sources) else _NOT_FOR_PROBES:
+        if key in merged:
+            raise InputError(f"{spelled(key)} is for case tables and datasets: {_NOT_FOR_PROBES[key]}")
     return StudySpec(
         tuple(sources),
         control="blind" if merged.get("control") == "blind" else None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 from eyechart.core.files import Json
 from eyechart.core.records import Scored, Source
@@ -12,6 +13,7 @@ from eyechart.text import printable
 
 _LEAST_GUESS = 0.01  # where guessing gives nothing, a rare right answer is still taken for luck
 _MOST_P = 0.05
+_FEWEST_SILENT = 4  # fewer replies without an answer move no threshold
 _WITHOUT_ANSWER = {
     "refused": "were refusals",
     "truncated": "were cut off before an answer",
@@ -32,15 +34,28 @@ def practice_of(source: Source, tally: Tally) -> list[Json]:
     ]
 
 
-def beats_guessing(tally: Tally, guess: float) -> bool:
-    """By a one-sided binomial test."""
-    n, guess = tally.planned, min(max(guess, _LEAST_GUESS), 1 - _LEAST_GUESS)
+def surely_followed(practice: Sequence[Json]) -> bool:
+    """Of three wordings, guessing passes one in 5% of runs. It seldom passes two, or one without a miss."""
+    followed = [wording for wording in practice if wording["followed"]]
+    return len(followed) > 1 or any(wording["correct"] == wording["calls"] for wording in followed)
+
+
+def more_than(share: float, count: float, calls: float) -> bool:
+    """Whether `count` of `calls` is more than that share of them, by a one-sided binomial test."""
+    n, share = round(calls), min(max(share, _LEAST_GUESS), 1 - _LEAST_GUESS)
 
     def chance_of(right: int) -> float:
         ways = math.lgamma(n + 1) - math.lgamma(right + 1) - math.lgamma(n - right + 1)
-        return math.exp(ways + right * math.log(guess) + (n - right) * math.log1p(-guess))
+        return math.exp(ways + right * math.log(share) + (n - right) * math.log1p(-share))
 
-    return math.fsum(map(chance_of, range(tally.correct, n + 1))) <= _MOST_P
+    return math.fsum(map(chance_of, range(round(count), n + 1))) <= _MOST_P
+
+
+def mostly_unanswered(tally: Tally) -> bool:
+    """Whether over half of the misses are no attempt at an answer, and so say nothing of sight."""
+    misses = [each for each in tally if each.outcome != "correct"]
+    silent = [m for m in misses if m.outcome in ("refused", "truncated") or not (m.call.reply or "").strip()]
+    return len(silent) >= _FEWEST_SILENT and 2 * len(silent) > len(misses)
 
 
 def why_not_followed(tally: Tally, where: str) -> str:

@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Optional
 from eyechart.core.files import Json, digest
 from eyechart.core.records import ENCODER, Case, Registration, Source
 from eyechart.summary.curve import allowed_shares, design_effect, fit_curve, is_near
-from eyechart.summary.following import beats_guessing, practice_of, why_not_followed
+from eyechart.summary.following import (
+    more_than,
+    mostly_unanswered,
+    practice_of,
+    surely_followed,
+    why_not_followed,
+)
 from eyechart.summary.measure import Basis, class_weights, measure, weighted
 from eyechart.summary.tally import Tally
 from eyechart.text import TABLE_NAME
@@ -26,10 +32,12 @@ LEAST_RANGE = 1 / 8  # between guessing and the accuracy on clean cases, for a t
 TOO_FEW, FAILS_CLEAN = "there are too few calls to tell", "it fails the clean cases too"
 UNSTEADY = "accuracy does not fall steadily with difficulty"
 NO_ROOM = "a model that sees nothing can score almost as well as one that sees"
+UNANSWERED = "most of its misses were refused, cut off or empty, so they say nothing of its sight"
 NO_READOUT = "the readout finds nothing, which proves nothing about the encoder"
 _BRIEFLY = {
     NO_READOUT: "nothing found",
     TOO_FEW: "too few calls",
+    UNANSWERED: "refused, cut off or empty",
     FAILS_CLEAN: "fails when clean",
     UNSTEADY: "no steady fall",
     NO_ROOM: "guessing scores as well",
@@ -154,8 +162,11 @@ def ladder_caveats(score: Score) -> Iterator[str]:
         listed = ", ".join(named[:20]) + f" and {len(named) - 20:,} more" * (len(named) > 20)
         yield f"custom ladders, which are not eyechart's own, with the accuracy of guessing: {listed}"
     adaptive = (each for each in found if each.source in score.adaptive and each.source == each.probe)
-    if any(each.version is None and not each.custom for each in adaptive):
-        yield "its probes have no recorded version, so its ladders are not those of today's exam"
+    if old := list(
+        dict.fromkeys(each.source for each in adaptive if each.version is None and not each.custom)
+    ):
+        listed = ", ".join(old) if len(old) <= 3 else f"{len(old):,} ladders"
+        yield f"no version of a probe is recorded for {listed}, so none is a ladder of today's exam"
 
 
 def threshold_text(found: Threshold, *, short: bool = False) -> str:
@@ -270,13 +281,15 @@ def _threshold(
     found = _fitted(unfitted, by_cluster, _stated_guess(source, tally))
     if found.answer == ENCODER and (found.verdict == "fails_easiest" or found.reason == FAILS_CLEAN):
         return found._replace(verdict="no_fit", reason=NO_READOUT, beyond=None, interval=None, fits=False)
-    # Without a practice or clean cases, only the easiest rung can show that the question was followed.
-    if found.verdict == "fails_easiest" and not (found.practice or clean):
+    # Without a sure practice or clean cases, only the easiest rung can show that the question was followed.
+    if found.verdict == "fails_easiest" and not (surely_followed(found.practice) or clean):
         easiest = by_rung.get(0, tally)
         above = (weighted(easiest, score.dominated).low or 0) > found.floor
-        if not (above if balanced else beats_guessing(easiest, found.floor)):
+        if not (above if balanced else more_than(found.floor, easiest.correct, easiest.planned)):
             reason = why_not_followed(easiest, "at the easiest level")
             return found._replace(verdict="not_followed", reason=reason)
+    if found.verdict in ("threshold", "fails_easiest") and mostly_unanswered(tally):
+        return unfitted._replace(reason=UNANSWERED)
     return found
 
 
@@ -339,7 +352,8 @@ def _fitted(unfitted: Threshold, by_cluster: dict[tuple[str, int], list[float]],
     beyond = "easiest" if fit.middle < 0 else "hardest" if fit.middle > last else None
     if top != unfitted.ceiling:
         return found._replace(reason=FAILS_CLEAN)
-    if not is_near(counts, allowed_shares(fit.curve, beyond, (floor + top) / 2), effect):
+    steady = is_near(counts, allowed_shares(fit.curve, beyond, (floor + top) / 2), effect)
+    if not steady or _far_half_disagrees(counts, beyond, (floor + top) / 2, effect):
         return found._replace(reason=UNSTEADY)
     if fit.low < 0 and fit.high > last:
         return found._replace(fits=True, interval=(None, None), reason=TOO_FEW)
@@ -354,6 +368,18 @@ def _fitted(unfitted: Threshold, by_cluster: dict[tuple[str, int], list[float]],
         fits=True,
         verdict="fails_easiest" if beyond == "easiest" else "passes_hardest" if beyond else "threshold",
     )
+
+
+def _far_half_disagrees(
+    counts: Sequence[Sequence[float]], beyond: str | None, criterion: float, effect: float
+) -> bool:
+    """To pass the hardest level a model must not fail the easier half of the ladder, and the reverse."""
+    half = len(counts) // 2
+    far = counts[:half] if beyond == "hardest" else counts[-half:]
+    correct, planned = (sum(column) / effect for column in zip(*far))
+    if beyond == "hardest":
+        return more_than(1 - criterion, planned - correct, planned)
+    return beyond == "easiest" and more_than(criterion, correct, planned)
 
 
 def _drop(counts: Sequence[Sequence[float]], floor: float, top: float) -> float:

@@ -102,6 +102,8 @@ def reach_interval_text(row: Json) -> str:
 
 
 def reach_note(ranking: Sequence[Json]) -> str:
+    if not ranking[0]["ladders"]["shared"]:
+        return f"There is no reach, since no ladder has a result{' for every model' * (len(ranking) > 1)}."
     shared = counted(ranking[0]["ladders"]["shared"], "ladder")
     return (
         "Reach is how far up a ladder of difficulty a model's threshold lies, from 0% at the easiest level "

@@ -102,7 +102,12 @@ def _sentences(lost: Sequence[tuple[str, str]], fits: Fits) -> Iterator[str]:
 
 def _clause(fit: Threshold) -> str:
     if fit.verdict == "not_followed":
-        gets = "fails the practice" if fit.practice else "does not beat guessing at the easiest level"
+        passed = any(wording["followed"] for wording in fit.practice)
+        gets = (
+            "fails the practice"
+            if fit.practice and not passed
+            else "does not beat guessing at the easiest level"
+        )
     elif fit.threshold is None:
         gets = f"{'passes' if fit.beyond == 'hardest' else 'fails'} the {fit.beyond} level"
     else:

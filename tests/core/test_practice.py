@@ -70,6 +70,39 @@ def test_only_a_model_that_passed_the_practice_fails_the_easiest_level(tmp_path)
     assert ladder(tmp_path / "weak", observer(-1, 0.7), adaptive=False, n=1400).verdict == "fails_easiest"
 
 
+def test_one_wording_passed_with_a_miss_does_not_show_that_the_question_was_followed(tmp_path):
+    practised = []
+
+    def lucky(image, prompt):
+        _, level, answer = prompt.split()
+        if prompt[0] == "A" and float(level) < 0:
+            practised.append(prompt)
+            return answer if len(practised) > 1 else "nothing"
+        return "red"
+
+    found = ladder(tmp_path / "s", lucky)
+    assert [(each["correct"], each["calls"]) for each in found.practice if each["followed"]] == [(4, 5)]
+    assert found.verdict == "not_followed" and "at the easiest level" in found.reason
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_model_that_fails_the_easy_levels_does_not_pass_the_hardest(tmp_path, seed):
+    def backwards(image, prompt):
+        _, level, answer = prompt.split()
+        return "nothing" if 0 <= float(level) < 6 else answer
+
+    found = ladder(tmp_path / "s", backwards, n=88, seed=seed)
+    assert (found.verdict, found.beyond) == ("no_fit", None)
+
+
+def test_empty_replies_to_the_hard_cases_are_no_limit_of_sight(tmp_path):
+    def falls_silent(image, prompt):
+        return prompt.split()[2] if float(prompt.split()[1]) < 6 else ""
+
+    found = ladder(tmp_path / "s", falls_silent)
+    assert (found.verdict, found.threshold) == ("no_fit", None) and "empty" in found.reason
+
+
 @pytest.mark.parametrize("options", [2, 3, 4, 5, 6, 10])
 def test_a_guesser_follows_a_wording_once_in_fifty_times_at_most(options):
     guess = Fraction(1, options)

@@ -76,6 +76,12 @@ def test_what_cannot_be_drawn_again_is_named_and_never_passes_alone(eyechart):
     assert eyechart("verify", "s", "--redraw").status == 2
 
 
+def test_a_prompt_that_is_not_the_probe_s_own_is_named(tmp_path):
+    prompts = ["default", {"id": "told", "template": "{question} It is an E."}]
+    study = package.register(probes=["letter_size"], n=2, prompts=prompts, output=tmp_path / "s")
+    assert list(study.redraw().unchecked) == ["the prompt told of letter_size"]
+
+
 def test_a_study_cannot_make_a_reader_run_its_code(tmp_path):
     (tmp_path / "theirs.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     folder = registered(tmp_path / "s")
@@ -127,8 +133,12 @@ def test_only_like_ladders_are_compared(tmp_path):
     for other in theirs, exam(tmp_path / "subclass", Subclass()):
         with pytest.raises(InputError, match="no finished ladder in common"):
             package.compare(ours, other)
+    asked = {"probes": ["letter_size", Told()], "n": 16, "models": [lambda image, prompt: "A"]}
+    more = package.exam(**asked, output=tmp_path / "more")
+    assert package.compare(ours, more).caveats[-1].endswith("options: told")
 
 
-def test_a_probe_s_pictures_are_never_shrunk(eyechart):
-    refused = eyechart("register", "--probe", "letter_size", "--max-side", 100, "-o", "s")
-    assert refused.status == 2 and "--max-side" in refused.err
+@pytest.mark.parametrize("flag", [("--max-side", 100), ("--kind", "text"), ("--harder", "lower")])
+def test_a_table_s_setting_is_refused_for_probes_alone(eyechart, flag):
+    refused = eyechart("register", "--probe", "letter_size", *flag, "-o", "s")
+    assert refused.status == 2 and flag[0] in refused.err
