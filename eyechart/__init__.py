@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from eyechart.core.records import Prompt as Prompt
     from eyechart.errors import EyechartError as EyechartError
     from eyechart.evaluation import *  # noqa: F403
+    from eyechart.run.function import Reply as Reply
 
 _HOMES = {
     "api": "ScoredStudy analyse analyse_judgments cancel compare estimate estimate_judging exam fetch "
@@ -19,6 +20,7 @@ _HOMES = {
     "core.records": "Prompt",
     "errors": "EyechartError",
     "evaluation": "Probe Result Sample check load_model load_probe",
+    "run.function": "Reply",
 }
 _NAMES = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = [name for name in _NAMES if name != "open"]  # `import *` must not hide the built-in

@@ -24,6 +24,7 @@ PROVIDERS = ("openai", "anthropic", "gemini", "sie", "hf")
 OPENAI_MODELS = re.compile(r"(?:ft:)?(?:gpt-(?!oss)|chatgpt-|o\d)")
 
 
+MODEL_CONTROLS = ("price", "batch", "concurrency", "timeout", "api_key_env")  # never in a request or a key
 PROVIDER_URLS = {
     "openai": "https://api.openai.com/v1",
     "anthropic": "https://api.anthropic.com",
@@ -236,7 +237,7 @@ MODEL = (
     ),
     Setting("why", _FLAG, "take all three answers, to see where an ability is lost", "--why", None, _ANY),
     Setting("reasoning_fields", _OBJECT, models=_HOSTED),
-    Setting("concurrency", _whole(MAX_CONCURRENCY), models=_HOSTED),
+    Setting("concurrency", _whole(MAX_CONCURRENCY), models=(*_HOSTED, "function")),
     Setting(
         "timeout",
         {**_SECONDS, "description": "seconds, above 0 and up to a day"},
@@ -245,14 +246,21 @@ MODEL = (
         "SECONDS",
         _HOSTED,
     ),
-    Setting("price", _PRICE, "of a million tokens", "--price", ("INPUT", "OUTPUT"), _HOSTED),
+    Setting("price", _PRICE, "of a million tokens", "--price", ("INPUT", "OUTPUT"), (*_HOSTED, "function")),
     Setting(
         "batch", _FLAG, "use the provider's batches: half the price, within a day", "--batch", None, _HOSTED
     ),
     Setting("device", _NAME, "for local models: cpu, cuda, cuda:N or mps", "--device", None, _LOCAL),
     Setting("dtype", _NAME, "for local models: float32, bfloat16 or float16", "--dtype", None, _LOCAL),
     Setting("tiling", _FLAG, "for local models: show images whole", "--no-tiling", None, _LOCAL),
-    Setting("revision", _NAME, models=(*_LOCAL, "function")),
+    Setting(
+        "revision",
+        _NAME,
+        "your word for a function's version, or a model's revision on the Hub",
+        "--revision",
+        "NAME",
+        (*_LOCAL, "function"),
+    ),
     Setting("batch_size", _COUNT, models=_LOCAL),
     Setting("preprocessing", _OBJECT, models=_LOCAL),
 )
@@ -261,14 +269,20 @@ GROUPS = {
     "ask": ASK,
     # Beside `models`, a model's setting applies to every model that takes it and does not have its own.
     "model": (
-        Setting("models", _MODELS, "PROVIDER:NAME, or a Hugging Face id; repeatable", "--model", "M"),
+        Setting(
+            "models",
+            _MODELS,
+            "PROVIDER:NAME, a Hugging Face id, or app.py:function; repeatable",
+            "--model",
+            "M",
+        ),
         *(each for each in MODEL if each.key != "concurrency"),
     ),
     "run": (
         Setting(
             "concurrency",
             _whole(MAX_CONCURRENCY),
-            "calls at once to each provider (default: 10)",
+            "calls at once to each provider (default: 10) and each function (default: 1)",
             "--concurrency",
             "N",
         ),

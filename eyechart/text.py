@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -34,9 +35,14 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     )
 
 
+def short_name(model: str) -> str:
+    """Without its provider and owner. A label such as `w/o tiling` or `effort: low` has neither."""
+    return re.sub(r"^\w+:(?! )([^(/]*/)*", "", model.rstrip("/"))
+
+
 def short_names(models: Iterable[str]) -> dict[str, str]:
     """Each model's name without its provider and owner, unless two would then be alike."""
-    short = {model: model.split(":", 1)[-1].rstrip("/").rpartition("/")[2] for model in models}
+    short = {model: short_name(model) for model in models}
     uses = Counter(short.values())
     return {model: name if name and uses[name] == 1 else model for model, name in short.items()}
 

@@ -68,7 +68,7 @@ def test_an_exception_in_the_callable_is_named_and_only_its_call_is_asked_again(
 
 def test_a_callable_that_always_fails_is_not_paid_for_every_case():
     asked = []
-    with pytest.raises(EyechartError, match=r"20 calls in a row failed.*returned NoneType"):
+    with pytest.raises(EyechartError, match=r"20 calls in a row failed.*returned None"):
         Width().evaluate(lambda image, prompt: asked.append(prompt), n=30)
     assert len(asked) == 20
 

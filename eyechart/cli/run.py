@@ -102,6 +102,10 @@ def _stopped_short(args: Namespace, ending: Ending, code: Sequence[Any]) -> int:
     finally:
         status = complain(IncompleteError(ending.message, ending.problems))
         if ending.to_resume is not None:
+            if ending.has_functions:
+                named = [("-c", args.config), *(("--model", name) for name in args.models or ())]
+                named.append(("--revision", args.revision))
+                here += [str(word) for flag in named if flag[1] for word in flag]
             progress(f"To go on: {run} --resume {shlex.join([*here, *ending.to_resume])}")
         if ending.to_cancel is not None:
             progress(

@@ -214,6 +214,7 @@ def _read_chat(body: Any, response: Json, new: bool) -> Response:
         text_at(body, "model") or None,
         sent,
         max(made, tokens(usage, "total_tokens") - sent) if new else made,  # xAI's count lacks the reasoning
+        cache_writes=tokens(at(usage, "prompt_tokens_details"), "cache_write_tokens"),
     )
 
 
@@ -235,6 +236,7 @@ def _read_responses(body: Any, response: Json, new: bool) -> Response:
         text_at(body, "model") or None,
         tokens(usage, "input_tokens"),
         tokens(usage, "output_tokens"),
+        cache_writes=tokens(at(usage, "input_tokens_details"), "cache_write_tokens"),
     )
 
 
@@ -248,6 +250,7 @@ def _read_anthropic(body: Any, response: Json, new: bool) -> Response:
         text_at(body, "model") or None,
         tokens(usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
         tokens(usage, "output_tokens"),
+        cache_writes=tokens(usage, "cache_creation_input_tokens"),
     )
 
 
@@ -294,7 +297,7 @@ def _read_hosted(read: Callable[..., Response], new: bool, response: Json, setti
 
 
 def _read_local(new: bool, response: Json, settings: Json) -> Response:
-    body = response.get("body")
+    body, cost = response.get("body"), at(response, "body", "usage", "cost")
     text, trace = _split_trace(text_at(body, "text"), new)
     return Response(
         text if isinstance(at(body, "text"), str) else None,
@@ -303,6 +306,7 @@ def _read_local(new: bool, response: Json, settings: Json) -> Response:
         "@".join(filter(None, (text_at(body, "model"), text_at(body, "revision")))) or None,
         tokens(at(body, "usage"), "input_tokens"),
         tokens(at(body, "usage"), "output_tokens"),
+        cost=cost if type(cost) in (int, float) and 0 <= cost < 1e12 else None,
     )
 
 

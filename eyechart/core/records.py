@@ -279,6 +279,8 @@ class Response(NamedTuple):
     output_tokens: int = 0  # reasoning included
     marked: tuple[bool, Any] | None = None  # in an import, its source's verdict and what the source read
     likelihood: Likelihood | None = None  # under `likeliest`, whose reply is the option that follows from it
+    cache_writes: int = 0  # those of the input tokens that were written to a cache, and so cost more
+    cost: float | None = None  # as a function states it
 
 
 class Protocol(NamedTuple):

@@ -372,7 +372,7 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
     for name, fields in dict.fromkeys((m.name, _unregistered(m.settings)) for m in contents.plan.models):
         if fields:
             yield f"{name} was sent text that the registration lacks, in: {fields}"
-    yield from _other_models(calls)
+    yield from dict.fromkeys(_other_models(calls))
     yield from _labels_and_habits(contents.plan)
     yield from _adaptive(contents, calls) if calls else ()
 
@@ -406,8 +406,9 @@ def _adaptive(contents: Contents, calls: list[Call]) -> Iterator[str]:
 def _labels_and_habits(plan: Plan) -> Iterator[str]:
     """One model or answer that passes for another by its label; and a habit that was not taken off."""
     for name, wire, answer in dict.fromkeys((m.name, m.wire_name, m.answer) for m in plan.models):
-        if name != (usual := wire + f" ({answer})" * (answer != SAID)):
-            yield f"{name} is the label of {usual}"
+        suffix = f" ({answer})" * (answer != SAID)
+        if not re.fullmatch(rf"{re.escape(wire)}( \((default|\w+=[^()]*)\))?{re.escape(suffix)}", name):
+            yield f"{name} is the label of {wire}{suffix}"
     sources, lacking = {a.source for a in plan.schedule.arms if a.model.answer == LIKELIEST}, Counter[str]()
     known = {source: set(map(habit_key, plan.schedule.aside(source, HABIT))) for source in sources}
     for case in plan.schedule.registration.cases.values() if sources else ():
@@ -419,16 +420,18 @@ def _labels_and_habits(plan: Plan) -> Iterator[str]:
 
 def _other_models(calls: list[Call]) -> Iterator[str]:
     """Another model under this one's name. A server may add a date or a revision, and SIE writes __ for /."""
-    served: dict[str, list[tuple[str, int]]] = {}
-    counts = Counter((c.arm.model.wire_name, c.response.served) for c in calls if c.reply is not None)
-    for (model, said), count in counts.most_common():
-        served.setdefault(model, []).extend([(said, count)] if said else [])
-    for model, names in served.items():
+    served: dict[tuple[str, str], list[tuple[str, int]]] = {}  # by label too, since each may be a revision
+    counts = Counter(
+        (c.model, c.arm.model.wire_name, c.response.served) for c in calls if c.reply is not None
+    )
+    for (label, model, said), count in counts.most_common():
+        served.setdefault((label, model), []).extend([(said, count)] if said else [])
+    for (label, model), names in served.items():
         stem = re.escape(model.partition(":")[2].removeprefix("models/").removesuffix("-latest"))
         same = re.compile(rf"(models/)?{stem.replace('/', '(/|__)')}{_DATED}(@.*)?", re.IGNORECASE)
         if len(names) > 1:
             listed = ", ".join(f"{said} ({count:,})" for said, count in names[:10])
-            yield f"the served model changed during the run of {model}: {listed}"
+            yield f"the served model changed during the run of {label}: {listed}"
         elif names and not same.fullmatch(names[0][0]):
             yield f"{model} was answered by a server that calls its model {names[0][0]}"
 

@@ -117,7 +117,7 @@ def _find_class(name: str, base: Path) -> object:
     try:
         if not source:
             return installed[name].load()
-        module = _run_file(base / source) if source.endswith(".py") else import_module(source)
+        module = run_file(base / source) if source.endswith(".py") else import_module(source)
         return getattr(module, attribute)
     except Exception as error:  # the user's own code can raise anything
         raise InputError(f"cannot load probe {printable(name)}: {_reason(error)}") from error
@@ -127,7 +127,7 @@ def _reason(error: Exception) -> str:
     return printable(f"{type(error).__name__}: {error}", 300)
 
 
-def _run_file(path: Path) -> ModuleType:
+def run_file(path: Path) -> ModuleType:
     path = path.resolve()
     # Named after its path, so that a file called json.py shadows nothing and two probes.py can coexist.
     spec = spec_from_file_location(f"eyechart_probe_{hashlib.sha256(bytes(path)).hexdigest()[:12]}", path)

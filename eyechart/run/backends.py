@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 
 from eyechart.run.backend import Backend
-from eyechart.run.function import Function
+from eyechart.run.function import Function, new_revision
 from eyechart.run.hosted import Batch, Http
 from eyechart.run.local.backend import Local, loaded_as
 from eyechart.run.models import ModelSpec
@@ -22,9 +22,10 @@ def backends_for(
     backends: list[Backend] = []
     by_server: dict[Hashable, dict[str, ModelSpec]] = {}
     by_weights: dict[Hashable, dict[str, ModelSpec]] = {}
+    unstated = new_revision()
     for name, spec in models.items():
         if spec.function is not None:
-            backends.append(Function(name, spec))
+            backends.append(Function(name, spec, concurrency, unstated))
         elif not spec.hosted:
             by_weights.setdefault(loaded_as(spec), {})[name] = spec
         elif spec.batched:

@@ -1,20 +1,21 @@
 """What a run has been billed over all its starts, and whether its budget has room for another call.
 
-The bill is counted in tokens, since a price is a control and may change between starts.
+The bill is counted in tokens, since a price is a control and may change between starts. Only a function can
+state a cost instead. Nothing bounds what its call can cost, so its worst case is its dearest call so far.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import NamedTuple
 
 from eyechart.core.files import Json
 from eyechart.core.protocols import objects, text_at
 from eyechart.core.records import Call, Response
 from eyechart.run.tokens import CHARACTERS_A_TOKEN, input_tokens, most_input_tokens, most_output_tokens
-from eyechart.summary.costs import cost
+from eyechart.summary.costs import billed_input, cost
 
 LOST = "the call was lost"  # opens the error of an attempt that was sent, and whose response never came whole
 
@@ -22,27 +23,26 @@ LOST = "the call was lost"  # opens the error of an attempt that was sent, and w
 class Charge(NamedTuple):
     model: str
     batched: bool
-    input_tokens: int
-    output_tokens: int
-
-
-def worst_case(call: Call) -> Charge:
-    return Charge(call.model, bool(call.batch), most_input_tokens(call), most_output_tokens(call))
+    input_tokens: float = 0  # at the input price
+    output_tokens: int = 0
+    stated: Fraction = Fraction(0)  # exact, so that taking it off an account leaves nothing
 
 
 @dataclass
 class Account:
-    """A sum of charges: their tokens, by model and by whether they were batched."""
+    """A sum of charges, by model and by whether they were batched."""
 
-    inputs: Counter[tuple[str, bool]] = field(default_factory=Counter)
-    outputs: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    sums: dict[tuple[str, bool], Charge] = field(default_factory=dict)
 
     def add(self, charge: Charge, times: int = 1) -> None:
-        self.inputs[charge.model, charge.batched] += times * charge.input_tokens
-        self.outputs[charge.model, charge.batched] += times * charge.output_tokens
+        key = charge.model, charge.batched
+        _, _, sent, made, stated = self.sums.get(key) or Charge(*key)
+        stated = stated + times * charge.stated if charge.stated else stated
+        sent, made = sent + times * charge.input_tokens, made + times * charge.output_tokens
+        self.sums[key] = Charge(*key, sent, made, stated)
 
     def charges(self) -> list[Charge]:
-        return [Charge(*key, self.inputs[key], self.outputs[key]) for key in self.inputs]
+        return list(self.sums.values())
 
 
 @dataclass
@@ -55,10 +55,16 @@ class Bill:
     awaited: dict[int, Charge] = field(default_factory=dict)  # by slot
     # By model that has been billed: the factor, 1 or more, by which its input has passed our bound on it.
     excess: dict[str, float] = field(default_factory=dict)
+    dearest: dict[str, Charge] = field(default_factory=dict)  # by function, the most of each amount so far
+
+    def worst_case(self, call: Call) -> Charge:
+        if call.arm.model.wire_name.startswith("python:"):
+            return self.dearest.get(call.model) or Charge(call.model, False)
+        return Charge(call.model, bool(call.batch), most_input_tokens(call), most_output_tokens(call))
 
     def expect(self, slot: int, call: Call) -> None:
         """Count an attempt at its worst case until it is released."""
-        self.awaited[slot] = worst_case(call)
+        self.awaited[slot] = self.worst_case(call)
         self.unseen.add(self.awaited[slot])
 
     def release(self, slot: int) -> None:
@@ -75,16 +81,25 @@ class Bill:
             response = found if isinstance(found := failure.get("response"), dict) else {}
             read = model.protocol.read(response, model.settings) if response else Response()
             lost = not response and text_at(failure, "error").startswith(LOST)
-            if read.input_tokens or read.output_tokens:
+            if read.input_tokens or read.output_tokens or read.cost:
                 self._pay(attempt._replace(response=read), worst)
             elif lost or response.get("status") in (200, 504, 524):
-                self.unseen.add(worst_case(attempt))
+                self.unseen.add(self.worst_case(attempt))
         if call.reply is not None:
             self._pay(call, worst)
 
     def _pay(self, call: Call, worst: Charge | None) -> None:
         response = call.response
-        used = response.input_tokens, response.output_tokens
+        used = billed_input(response), response.output_tokens
+        if call.arm.model.wire_name.startswith("python:"):
+            stated = Fraction(response.cost or 0)
+            sent, made = used if response.cost is None else (0, 0)
+            self.paid.add(Charge(call.model, False, sent, made, stated))
+            most = self.worst_case(call)
+            amounts = max(most.input_tokens, sent), max(most.output_tokens, made), max(most.stated, stated)
+            self.dearest[call.model] = Charge(call.model, False, *amounts)
+            self.excess[call.model] = 1
+            return
         if not any(used):  # a server that reports no usage must not get past the budget
             used = input_tokens(call), len(f"{response.reply}{response.reasoning}") // CHARACTERS_A_TOKEN + 1
         self.paid.add(Charge(call.model, bool(call.batch), *used))
@@ -93,7 +108,7 @@ class Bill:
 
 
 class Budget(NamedTuple):
-    """A bill at the prices of one start. A model without a price costs nothing."""
+    """A bill at the prices of one start. Tokens without a price cost nothing."""
 
     bill: Bill
     prices: Mapping[str, Json]
@@ -120,5 +135,5 @@ class Budget(NamedTuple):
         return f"Spent {self.spent:.6g}{limit}{unseen}."
 
     def _cost(self, charge: Charge, excess: float = 1) -> float:
-        model, batched, sent, made = charge
-        return cost(self.prices.get(model), sent * excess, made, batched=batched) or 0.0
+        model, batched, sent, made, stated = charge
+        return (cost(self.prices.get(model), sent * excess, made, batched=batched) or 0.0) + float(stated)

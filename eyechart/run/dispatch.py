@@ -10,15 +10,16 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from eyechart.core.files import Json, sha256
 from eyechart.core.records import Call, Image
 from eyechart.errors import EvidenceError
 from eyechart.run.backend import Backend, Pending, Rounds
 from eyechart.run.bar import Bar
-from eyechart.run.budget import LOST, Budget, worst_case
+from eyechart.run.budget import LOST, Budget
 from eyechart.run.folder import timestamp
 from eyechart.run.http import THREAD
 from eyechart.run.reuse import Reuse
@@ -49,7 +50,7 @@ class Run:
         self._tried: dict[int, tuple[str, str]] = {}  # by slot, a failed call's model and last error
         self._failed_before = set(self.state.failed)  # the slots that failed in an earlier start
         self._hopeless: set[int] = set()  # the slots whose failure is not put down to an outage
-        self._errors: list[Exception] = []  # of other threads, to be raised again in the caller's
+        self._errors: list[BaseException] = []  # of other threads, to be raised again in the caller's
         self._in_flight = 0
         # By model, the slots and the batches whose bill this start is waiting for.
         self._unbilled: dict[str, set[int | str]] = defaultdict(set)
@@ -64,21 +65,12 @@ class Run:
         with self._bar:
             self._close_lost_attempts()
             self._due(())  # whatever can be reused is taken before anything is paid for
-            # Daemons, so that a second Ctrl-C can leave them behind.
-            threads = [
-                threading.Thread(target=self._in_background, args=[each], name=THREAD, daemon=True)
-                for each in backends
-                if each.in_background
-            ]
             try:
-                for thread in threads:
-                    thread.start()
+                threads = [self._thread(partial(self._ask, each)) for each in backends if each.in_background]
                 for backend in backends:
                     if not backend.in_background and any(map(self.wants, backend.models)):
-                        backend.ask(self._rounds(backend), self)
-                for thread in threads:
-                    while thread.is_alive():  # on Windows, Ctrl-C ends no wait without a limit
-                        thread.join(0.5)
+                        self._ask(backend)
+                _join(threads)
             except BaseException:
                 self.halt("interrupted")
                 self._drain()
@@ -86,16 +78,25 @@ class Run:
         if self._errors:
             raise self._errors[0]
 
-    def _in_background(self, backend: Backend) -> None:
-        with self.guarded():
-            backend.ask(self._rounds(backend), self)
+    def _ask(self, backend: Backend) -> None:
+        backend.ask(self._rounds(backend), self)
+
+    def side_by_side(self, work: Callable[[], None], threads: int) -> None:
+        """Do the work in each of so many threads, and wait for them all."""
+        _join([self._thread(work) for _ in range(threads)])
+
+    def _thread(self, work: Callable[[], None]) -> threading.Thread:
+        """A daemon, so that a second Ctrl-C can leave it behind."""
+        thread = threading.Thread(target=self.guarded()(work), name=THREAD, daemon=True)
+        thread.start()
+        return thread
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """For a backend's thread. An exception halts the run, and is raised again in the caller's thread."""
         try:
             yield
-        except Exception as error:
+        except BaseException as error:  # a user's function can raise SystemExit
             self._errors.append(error)
             self.halt("an error")
 
@@ -215,7 +216,7 @@ class Run:
             self._changed.notify_all()
 
     def _most(self, call: Call) -> float:
-        return 0.0 if self.budget.limit is None else self.budget.most(worst_case(call))
+        return 0.0 if self.budget.limit is None else self.budget.most(self.state.bill.worst_case(call))
 
     def _has_room(self, call: Call, *, wait: bool) -> bool:
         """For the holder of the lock. If no room can come of waiting, the run halts."""
@@ -234,8 +235,9 @@ class Run:
                 self.over_budget = True
                 self.halt(
                     f"the budget of {self.budget.limit:g} is reached: a call to {call.model} could cost "
-                    f"{self._most(call):.6g}, which is more than is left; a run with a lower --max-tokens "
-                    "needs less room"
+                    f"{self._most(call):.6g}, which is more than is left"
+                    + "; a run with a lower --max-tokens needs less room"
+                    * ("url" in call.arm.model.settings)
                 )
         return False
 
@@ -301,3 +303,9 @@ class Run:
     def never_replied(self) -> list[str]:
         """The models that were asked, and have only failed."""
         return sorted({*self._stopped, *dict(list(self._tried.values()))} - self.state.replies.keys())
+
+
+def _join(threads: Sequence[threading.Thread]) -> None:
+    for thread in threads:
+        while thread.is_alive():  # on Windows, Ctrl-C ends no wait without a limit
+            thread.join(0.5)

@@ -25,6 +25,7 @@ class Ending(NamedTuple):
     scorable: bool = True  # whether the score so far is worth showing
     to_resume: Sequence[str] | None = None  # the flags that resuming needs; None if that cannot finish it
     to_cancel: Sequence[str] | None = None  # the flags that cancelling needs; None if it has no batch
+    has_functions: bool = False  # which a journal cannot name, so that resuming must
 
 
 def unfinished(state: State, run: Run | None, error: BaseException | None) -> Ending:
@@ -44,6 +45,7 @@ def unfinished(state: State, run: Run | None, error: BaseException | None) -> En
         scorable=bool(replies) and not (interrupted or capped),
         to_resume=None if capped else [*flags, *["--budget", "MORE"] * bool(run and run.over_budget)],
         to_cancel=flags if state.batches else None,
+        has_functions=any(model.wire_name.startswith("python:") for model in state.plan.models),
     )
 
 

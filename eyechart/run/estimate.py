@@ -83,7 +83,8 @@ def estimate(state: State, models: Mapping[str, ModelSpec]) -> list[Estimate]:
         totals[name].update({key: count * calls // (left["calls"] or 1) for key, count in left.items()})
     estimates = []
     for name, total in totals.items():
-        price, batched = models[name].settings.get("price"), models[name].batched
+        spec = models[name]  # what a function will send is not known
+        price, batched = spec.settings.get("price") if spec.hosted else None, spec.batched
         likely, at_cap = (
             cost(price, total["input"], total[key], batched=batched) for key in ("output", "cap")
         )

@@ -7,19 +7,24 @@ only its author's `revision` says so. Without one, each run plans it under a new
 from __future__ import annotations
 
 import inspect
+import json
 import logging
+import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import asdict, dataclass, is_dataclass
+from datetime import date
+from decimal import Decimal
+from functools import cache, partial
 from io import BytesIO
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from eyechart.core.files import Json, decode
 from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import Call, Conversation, Image, Model, Part, Registration, text_of
-from eyechart.run.backend import InProcess, Rounds
+from eyechart.run.backend import InProcess, Pending, Rounds
 from eyechart.run.faults import FAILED_CALLS
 from eyechart.run.models import ModelSpec, load_model
 from eyechart.run.secrets import environment_secrets
@@ -27,6 +32,8 @@ from eyechart.store.writing import encode
 from eyechart.text import printable
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from eyechart.run.dispatch import Run
 
 log = logging.getLogger(__name__)
@@ -34,17 +41,32 @@ log = logging.getLogger(__name__)
 MAX_REPLY_CHARACTERS = 1_000_000
 _UNSTATED = "unstated-"
 _KEYWORDS = {"system": "a system prompt", "examples": "worked examples", "schema": "a JSON schema"}
+_starting_loop = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a function returns to say what its answer took. `cost` takes the place of its tokens' price."""
+
+    value: Any
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
 
 
 class Function(InProcess):
-    """`function(image, prompt)`, with those of `system`, `examples` and `schema` that a call has."""
+    """`function(image, prompt)`, with those of `system`, `examples` and `schema` that a call has.
 
-    def __init__(self, name: str, spec: ModelSpec) -> None:
+    `unstated` is its revision if its author gave none.
+    """
+
+    def __init__(self, name: str, spec: ModelSpec, concurrency: int | None, unstated: str) -> None:
         super().__init__({name: spec})
         assert spec.function is not None
         self._name, self._function = name, spec.function
         self._stated: str | None = spec.settings.get("revision")
-        self._revision = self._stated or _new_revision()
+        self._revision = self._stated or unstated
+        self._width: int = spec.settings.get("concurrency") or concurrency or 1
         try:
             parameters = list(inspect.signature(self._function).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
@@ -60,6 +82,7 @@ class Function(InProcess):
         self._required = {each.name for each in named if each.default is each.empty}
         # Those of the last call, since calls with the same images come together.
         self._pictures: dict[str, Any] = {}
+        self._failures = 0  # in a row
 
     def plan(self, name: str, reasoning: bool, registration: Registration) -> Model:
         return Model(name, PROTOCOLS["local/2"], {"revision": self._revision})
@@ -80,53 +103,75 @@ class Function(InProcess):
         return None
 
     def ask(self, rounds: Rounds, run: Run) -> None:
+        taking = threading.Lock()
+
+        def work(calls: Iterator[Pending]) -> None:
+            while run.wants(self._name):
+                with taking:
+                    if (pending := next(calls, None)) is None:
+                        return
+                self._ask(pending, run)
+
+        for calls in rounds:
+            if self._width == 1:
+                work(calls)
+            else:
+                run.side_by_side(partial(work, calls), self._width)
+            if not run.wants(self._name):
+                return
+
+    def _ask(self, pending: Pending, run: Run) -> None:
         """An exception from the function becomes the call's error."""
-        failures = 0  # in a row
-        for pending in chain.from_iterable(rounds):
-            asked = pending.call.conversation
-            image, keywords = self._arguments(asked, run.read_image)
-            body, error, started = None, None, time.time()
+        asked = pending.call.conversation
+        image, keywords = self._arguments(asked, run.read_image)
+        with run.in_flight() if run.budget.limit is None else run.sending(pending) as admitted:
+            if admitted is False:
+                return
+            body: Json = {}
+            error, started = None, time.time()
             try:
-                body = _body(self._function(image, asked.text, **keywords))
+                _fill(body, _awaited(self._function(image, asked.text, **keywords)))
             except Exception as raised:
                 log.debug("the model raised", exc_info=True)
                 error = printable(f"{type(raised).__name__}: {environment_secrets().scrub(str(raised))}", 400)
-            self.keep(run, pending, body, error, started, time.time() - started)
-            failures = 0 if error is None else failures + 1
-            if failures == FAILED_CALLS:  # a function may pay for replies that it then loses
+            self.keep(run, pending, body or None, error, started, time.time() - started)
+            self._failures = failures = 0 if error is None else self._failures + 1
+            if failures >= FAILED_CALLS:  # a function may pay for replies that it then loses
                 run.stop(self._name, f"{failures} calls in a row failed ({error})")
-            if not run.wants(self._name):
-                return
+            unpriced = "usage" in body and "cost" not in body["usage"] and self._name not in run.budget.prices
+            if unpriced and run.budget.limit is not None:
+                run.stop(self._name, "a budget needs the price of the tokens that it reports: give --price")
 
     def _arguments(self, asked: Conversation, read_image: Callable[[Image], bytes]) -> tuple[Any, Json]:
         """The image and the keywords."""
         from PIL.Image import open as open_image
 
-        self._pictures = {
+        self._pictures = pictures = {
             image.name: self._pictures.get(image.name)
             or open_image(BytesIO(read_image(image))).convert("RGB")
             for image in asked.images
         }
+
+        def shown(parts: Sequence[Part]) -> Any:
+            """None, one picture or a list of several. They are copies, which the function may draw on."""
+            copies = [pictures[part.name].copy() for part in parts if isinstance(part, Image)]
+            return copies[0] if len(copies) == 1 else copies or None
+
         turns = zip(asked.messages[:-1:2], asked.messages[1::2])
-        examples = [(self._shown(question), text_of(question), text_of(answer)) for question, answer in turns]
+        examples = [(shown(question), text_of(question), text_of(answer)) for question, answer in turns]
         offered = {"system": asked.system, "examples": examples, "schema": deepcopy(asked.schema)}
         keywords = {key: value for key, value in offered.items() if value or key in self._required}
-        return self._shown(asked.messages[-1]), keywords
-
-    def _shown(self, parts: Sequence[Part]) -> Any:
-        """None, one picture or a list of several. They are copies, since the function may draw on them."""
-        pictures = [self._pictures[part.name].copy() for part in parts if isinstance(part, Image)]
-        return pictures[0] if len(pictures) == 1 else pictures or None
+        return shown(asked.messages[-1]), keywords
 
 
-def _new_revision() -> str:
+def new_revision() -> str:
     return f"{_UNSTATED}{uuid.uuid4().hex[:12]}"
 
 
 def under_one_revision(spec: ModelSpec) -> ModelSpec:
     """The model for several runs that begin together, so that one revision can resume them all."""
     unstated = spec.function is not None and "revision" not in spec.settings
-    return load_model(spec, revision=_new_revision()) if unstated else spec
+    return load_model(spec, revision=new_revision()) if unstated else spec
 
 
 def is_stated(revision: object) -> bool:
@@ -136,14 +181,70 @@ def is_stated(revision: object) -> bool:
 def how_to_state(revision: object) -> str:
     return (
         "a function's replies are resumed or reused only under a revision that you state. If it has not "
-        f"changed, give load_model(function, revision={revision or '1'!r})"
+        f"changed, give --revision {revision or 1}, or load_model(function, revision={revision or '1'!r})"
     )
 
 
-def _body(text: object) -> Json:
+@cache
+def _event_loop() -> AbstractEventLoop:
+    """One for the process, since an async client stays bound to the loop that it was first used on."""
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def _awaited(result: Any) -> Any:
+    """What an `async` function returns in the end. Any other result is given back as it is."""
+    if not inspect.isawaitable(result):
+        return result
+    import asyncio
+
+    async def outcome(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
+        try:
+            return await awaitable, None
+        except (KeyboardInterrupt, SystemExit) as ending:  # either would stop the loop for good
+            return None, ending
+
+    with _starting_loop:
+        future = asyncio.run_coroutine_threadsafe(outcome(result), _event_loop())
+    value, ending = future.result()
+    if ending:
+        raise ending
+    return value
+
+
+def _fill(body: Json, result: object) -> None:
+    """The usage goes in first, since it was paid for even if the value turns out to be no reply."""
+    if result is None:  # more often a missing `return` than an answer
+        raise TypeError("it returned None; for the answer null, return eyechart.Reply(None)")
+    reply = result if isinstance(result, Reply) else Reply(result)
+    for name, kind in (("input_tokens", int), ("output_tokens", int), ("cost", float)):
+        if (amount := getattr(reply, name)) is not None:
+            if not 0 <= kind(amount) < 1e12:
+                raise ValueError(f"its {name} is {amount}, which is no amount")
+            body.setdefault("usage", {})[name] = kind(amount)
+    text = reply.value
     if not isinstance(text, str):
-        raise TypeError(f"it returned {type(text).__name__}, not text")
+        plain = json.loads(json.dumps(text, allow_nan=False, default=_as_json))
+        text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
     if len(text) > MAX_REPLY_CHARACTERS:
         raise ValueError(f"its reply is past the limit of {MAX_REPLY_CHARACTERS:,} characters")
     # Read back, so that a surrogate pair is hashed as the one character that JSON makes of it.
-    return {"text": decode(encode(text)), "finish_reason": "stop"}
+    body.update(text=decode(encode(text)), finish_reason="stop")
+
+
+def _as_json(value: Any) -> Any:
+    """Of what `json` does not know, that which has one obvious form."""
+    if hasattr(value, "model_dump"):  # pydantic
+        return value.model_dump(mode="json")
+    if hasattr(value, "tolist"):  # NumPy and torch
+        return value.tolist()
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    if isinstance(value, (date, Decimal)):
+        return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it returned {type(value).__name__}, which JSON cannot hold")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,18 +16,19 @@ from typing import Any
 from eyechart.core.files import Json, digest
 from eyechart.errors import InputError
 from eyechart.hub.pins import Location
+from eyechart.run.apps import Apps
 from eyechart.run.models import (
     ModelSpec,
     by_planned_name,
-    full_name,
     load_model,
+    named_model,
     settings_of,
-    with_its_answers,
+    told_apart,
 )
-from eyechart.settings import SETTINGS, check_values, in_group, spelled
+from eyechart.settings import MODEL_CONTROLS, SETTINGS, check_values, in_group, spelled
 from eyechart.store.writing import file_pin
+from eyechart.text import short_name
 
-MODEL_CONTROLS = ("price", "batch", "concurrency", "timeout", "api_key_env")
 _UNREGISTERED = ("description", "image_root")  # a note, and where the images lie
 
 
@@ -45,17 +46,20 @@ class Intent:
     def models(self) -> dict[str, ModelSpec]:
         """Those that flags name, or else those that the file lists, by their names in a plan."""
         entries = self.in_file.get("models") or ()
-        filed = list(map(self._load, entries))
+        apps = Apps(self.config and self.config.parent)
+        filed = told_apart([self.with_settings(self._load(entry, apps)) for entry in entries])
         spellings = [entry["name"] if isinstance(entry, Mapping) else entry for entry in entries]
+        apps = apps if self.config and self.config.parent.resolve() == Path.cwd() else Apps()
 
         def as_listed(name: Any) -> list[ModelSpec]:
             """The file's model with this label, or else all its models with this name."""
             if not isinstance(name, str):
-                return [self._load(name)]
-            if labelled := [model for model in filed if model.settings.get("label") == name]:
+                return [replace(own := self._load(name, apps), given=tuple(own.settings))]
+            labels = [model.settings.get("label", "") for model in filed]
+            if labelled := [m for m, label in zip(filed, labels) if name in (label, short_name(label))]:
                 return labelled
-            wanted = dict(zip(spellings, filed)).get(name) or self._load(name)
-            return [model for model in filed if model.name == wanted.name] or [wanted]
+            wanted = dict(zip(spellings, filed)).get(name) or self._load(name, apps)
+            return [m for m in filed if (m.name, m.function) == (wanted.name, wanted.function)] or [wanted]
 
         named = [model for each in self._named for model in as_listed(each)]
         chosen = named or filed
@@ -81,14 +85,8 @@ class Intent:
 
     def flagged(self, name: str) -> set[str]:
         """The keys of a model's settings that flags gave, or the object that stands for it in Python."""
-        objects = [self._load(each) for each in self._named if not isinstance(each, str)]
-        own = (
-            spec
-            for spec in objects
-            for each in with_its_answers(self.with_settings(spec))
-            if each.planned_name == name
-        )
-        return {*self._shared(self.flags), *(key for spec in own for key in spec.settings)}
+        own = self.models[name].given if name in self.models else ()
+        return {*self._shared(self.flags), *own}
 
     @cached_property
     def reuse(self) -> list[Location]:
@@ -125,11 +123,11 @@ class Intent:
     def _shared(settings: Json) -> Json:
         return {key: value for key, value in in_group(settings, "model").items() if key != "models"}
 
-    def _load(self, entry: Any) -> ModelSpec:
+    def _load(self, entry: Any, apps: Apps) -> ModelSpec:
         own = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
         model = own.pop("name", None)
         served = any(each.get("base_url") for each in (self.in_file, own, self.flags))
-        return load_model(full_name(model, served=served) if isinstance(model, str) else model, **own)
+        return load_model(named_model(model, apps, served=served) if isinstance(model, str) else model, **own)
 
 
 def read_intent(flags: Json, in_file: Json | None = None, config: Path | None = None) -> Intent:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from eyechart.core.records import ENCODER, LIKELIEST, SAID
 from eyechart.errors import InputError
 from eyechart.run import local
+from eyechart.run.apps import Apps
 from eyechart.run.providers import PROVIDERS, Server
-from eyechart.settings import check_values, model_keys, provider_of
+from eyechart.settings import MODEL_CONTROLS, check_values, model_keys, provider_of
 from eyechart.text import printable, unknown
 
 
@@ -19,9 +21,10 @@ from eyechart.text import printable, unknown
 class ModelSpec:
     name: str  # `provider:name`
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)  # a URL among them can hold a key
-    function: Callable[..., str] | None = field(default=None, repr=False)
+    function: Callable[..., Any] | None = field(default=None, repr=False)
     loaded: tuple[Any, Any] | None = field(default=None, repr=False)  # a transformers model and its processor
     optional: bool = False  # whether `why` added it, so that it is left out where it cannot be asked
+    given: tuple[str, ...] = ()  # the keys of its settings that a caller gave in Python, and not a study file
 
     @property
     def provider(self) -> str:
@@ -77,8 +80,8 @@ def with_its_answers(spec: ModelSpec) -> list[ModelSpec]:
 def load_model(model: object, **settings: Any) -> ModelSpec:
     """A model, with settings as in a study file.
 
-    It is a name, a function `f(image, prompt) -> str`, a `(model, processor)` pair from transformers, or such
-    a model with `processor=`. All but a name may be given a `name`.
+    It is a name, a function `f(image, prompt)` or its `file.py:f`, a `(model, processor)` pair from
+    transformers, or such a model with `processor=`. A function and a pair may be given a `name`.
     """
     settings = {key: value for key, value in settings.items() if value is not None}
     if _is_transformers_model(model):
@@ -86,7 +89,7 @@ def load_model(model: object, **settings: Any) -> ModelSpec:
     if isinstance(model, ModelSpec):
         spec = model
     elif isinstance(model, str):
-        spec = ModelSpec(full_name(model, served="base_url" in settings))
+        spec = named_model(model, Apps(), served="base_url" in settings)
     elif isinstance(model, (tuple, list)) and len(model) == 2 and _is_transformers_model(model[0]):
         if not callable(model[1]):
             raise InputError("a transformers model needs its processor: give (model, processor)")
@@ -96,7 +99,7 @@ def load_model(model: object, **settings: Any) -> ModelSpec:
         spec = ModelSpec(f"python:{getattr(model, '__name__', type(model).__name__)}", function=model)
     else:
         raise InputError(
-            "a model is a name, a function of an image and a prompt that returns text, "
+            "a model is a name, a function of an image and a prompt, "
             "or a transformers model with its processor"
         )
     if "name" in settings and (spec.function is not None or spec.loaded):
@@ -106,6 +109,13 @@ def load_model(model: object, **settings: Any) -> ModelSpec:
             raise InputError(f"{spec.name}: {unknown('setting', key, settings_of(spec))}")
     check_values(settings, spec.name)
     return replace(spec, settings={**spec.settings, **settings})
+
+
+def named_model(name: str, apps: Apps, *, served: bool) -> ModelSpec:
+    """It may run the code that the name points to, so the name must be the user's own."""
+    if found := apps.find(name, served=served):
+        return ModelSpec(f"python:{found[0]}", function=found[1])
+    return ModelSpec(full_name(name, served=served))
 
 
 def _is_transformers_model(model: object) -> bool:
@@ -124,23 +134,66 @@ def settings_of(spec: ModelSpec) -> tuple[str, ...]:
 
 
 def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:
-    """Functions of one name are numbered. Raises InputError if a model is given twice."""
+    """Raises InputError if a model is given twice."""
     named: dict[str, ModelSpec] = {}
-    for place, spec in enumerate(models):
-        namesakes = [each for each in models[:place] if each.planned_name == spec.planned_name]
-        if namesakes and spec.function is not None and spec.function not in [f.function for f in namesakes]:
-            # A number follows their order, so a later run could take one's replies for the other's.
-            if any("revision" in each.settings for each in (spec, *namesakes)):
-                raise InputError(
-                    f"two functions are called {spec.name}, and a revision needs a name of its own: "
-                    "give each load_model(function, name=..., revision=...)"
-                )
-            spec = replace(spec, name=f"{spec.name}-{len(namesakes) + 1}")
+    for spec in told_apart(models):
         for each in with_its_answers(spec):
             if (name := each.planned_name) in named:
-                raise InputError(f"{name} is given twice; to compare two settings of it, give each a label")
+                raise InputError(
+                    f"{printable(name)} is given twice; to ask both, give each a label of its own"
+                )
             named[name] = each
     return named
+
+
+def told_apart(models: Sequence[ModelSpec]) -> list[ModelSpec]:
+    """Different functions of one name are numbered, and one model's entries labelled by what differs."""
+    numbered = [_numbered(spec, models) for spec in models]
+    return [_labelled(spec, numbered) for spec in numbered]
+
+
+def _numbered(spec: ModelSpec, models: Sequence[ModelSpec]) -> ModelSpec:
+    namesakes = [each for each in models if each.name == spec.name]
+    others = {each.settings.get("revision") for each in namesakes if each.function != spec.function}
+    revision = spec.settings.get("revision")
+    if not others or (revision and revision not in others):
+        return spec
+    # A number follows their order, so a later run could take one's replies for the other's.
+    if revision:
+        raise InputError(
+            f"two functions are called {spec.name}, so each needs a revision of its own, or a name of its "
+            "own from load_model(function, name=...)"
+        )
+    place = [each.function for each in namesakes].index(spec.function)
+    return replace(spec, name=f"{spec.name}-{place + 1}") if place else spec
+
+
+def _labelled(spec: ModelSpec, models: Sequence[ModelSpec]) -> ModelSpec:
+    """As in `openai:m (detail=low)`. An entry that has none of the settings that differ is the `default`."""
+    namesakes = [dict(_described(each)) for each in models if each.planned_name == spec.planned_name]
+    if "label" in spec.settings or all(each == namesakes[0] for each in namesakes):
+        return spec
+    differing = [
+        f"{path[-1]}={printable(value if isinstance(value, str) else json.dumps(value), 40)}"
+        for path, value in _described(spec)
+        if any(path not in other or other[path] != value for other in namesakes)
+    ]
+    label = reported_name(f"{spec.wire_name} ({', '.join(differing) or 'default'})", spec.settings)
+    return replace(spec, settings={**spec.settings, "label": label})
+
+
+def _described(spec: ModelSpec) -> list[tuple[tuple[str, ...], Any]]:
+    """Without the controls, which may change on resuming, and with only the host of a base URL."""
+    settings = {key: spec.settings[key] for key in spec.settings.keys() - {*MODEL_CONTROLS, "answer", "why"}}
+    if "base_url" in settings:
+        settings["base_url"] = spec.server().url.netloc.rpartition("@")[2]
+    return sorted(leaves(settings), key=lambda leaf: leaf[0])
+
+
+def leaves(settings: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value that is not a mapping, with the keys that lead to it."""
+    for key, value in settings.items():
+        yield from leaves(value, (*path, key)) if isinstance(value, dict) else [((*path, key), value)]
 
 
 def full_name(name: str, *, served: bool = False) -> str:
@@ -160,7 +213,10 @@ def full_name(name: str, *, served: bool = False) -> str:
 
 def _provider_of(name: str, served: bool) -> str:
     if name.startswith("python:"):
-        raise InputError(f"{printable(name, 80)} is a Python function, so only Python can run or resume it")
+        raise InputError(
+            f"{printable(name, 80)} is a Python function, and a journal never runs code: name it with "
+            "--model file.py:function or the study file, or give it in Python"
+        )
     shown = provider_of(name)
     if shown and shown != "hf":
         return shown

@@ -221,7 +221,7 @@ def _ask(journal: Journal[State], start: Start) -> Ending:
     except (IncompleteError, KeyboardInterrupt, OSError) as error:
         return unfinished(journal.state, run, error)
     finally:
-        if run and options.prices:
+        if run and (options.prices or run.budget.spent):
             log.info("%s", run.budget.statement())
     return Ending(journal.registration.folder)
 

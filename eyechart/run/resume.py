@@ -17,10 +17,11 @@ from eyechart.core.schedules import Plan
 from eyechart.errors import EvidenceError, InputError
 from eyechart.hub.pins import Location
 from eyechart.run.backend import Backend
-from eyechart.run.intent import MODEL_CONTROLS, Intent, digest_of, fixed_settings
-from eyechart.run.models import ModelSpec, load_model
+from eyechart.run.intent import Intent, digest_of, fixed_settings
+from eyechart.run.models import ModelSpec, full_name, load_model
 from eyechart.run.options import Options, lacks_its_url, stored_entry
 from eyechart.run.state import State
+from eyechart.settings import MODEL_CONTROLS
 from eyechart.store.writing import encode, has_files
 from eyechart.text import printable
 
@@ -55,8 +56,10 @@ def batched_models(state: State, intent: Intent) -> dict[str, ModelSpec]:
 
 
 def _bare(entry: Json) -> ModelSpec:
-    """A journal's model with no setting but those that make up its name."""
-    return load_model(entry["name"], label=entry.get("label"), answer=entry.get("answer"))
+    """A journal's model with no setting but those that make up its name. The name is never run as code."""
+    return load_model(
+        ModelSpec(full_name(entry["name"])), label=entry.get("label"), answer=entry.get("answer")
+    )
 
 
 def _continued(spec: ModelSpec, entry: Json, overriding: Collection[str]) -> ModelSpec:

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import logging
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from eyechart.core.files import MANIFEST, Json, decode, digest
 from eyechart.core.protocols import at, objects, text_at
@@ -21,6 +21,7 @@ from eyechart.errors import InputError
 from eyechart.hub.pins import Location
 from eyechart.run.folder import LOCK, locked
 from eyechart.run.function import how_to_state, is_stated
+from eyechart.run.models import leaves
 from eyechart.run.providers import CAP_KEYS, cap_of
 from eyechart.run.state import State, is_cut_off
 from eyechart.store.layouts import verify_folder
@@ -287,9 +288,4 @@ def _shown(settings: Json, key: str) -> str:
 
 
 def _uncapped(model: Model) -> Json:
-    return {".".join(path): value for path, value in _leaves(model.settings) if path[-1] not in CAP_KEYS}
-
-
-def _leaves(settings: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for key, value in settings.items():
-        yield from _leaves(value, (*path, key)) if isinstance(value, dict) else [((*path, key), value)]
+    return {".".join(path): value for path, value in leaves(model.settings) if path[-1] not in CAP_KEYS}

@@ -6,9 +6,10 @@ import math
 from collections.abc import Sequence
 
 from eyechart.core.protocols import at
-from eyechart.core.records import Call
+from eyechart.core.records import Call, Response
 
 BATCH_SHARE = 0.5  # of the price, at every provider that has batches
+CACHE_WRITE = 1.25  # times the input price, at Anthropic and from GPT-5.6
 
 
 def cost(price: object, input_tokens: float, output_tokens: int, *, batched: bool = False) -> float | None:
@@ -19,16 +20,25 @@ def cost(price: object, input_tokens: float, output_tokens: int, *, batched: boo
     return share * (sent * input_tokens + made * output_tokens) / 1e6 if usable else None
 
 
+def billed_input(response: Response) -> float:
+    """As many tokens at the input price as its input cost."""
+    return response.input_tokens + (CACHE_WRITE - 1) * response.cache_writes
+
+
 def spent(price: object, calls: Sequence[Call]) -> float | None:
-    """The cost of the calls' replies. None without a price."""
-    total = 0.0
+    """The cost of the calls' replies: what each states, or else its tokens at the price.
+
+    None if there are tokens and no price, or if no reply says what it took.
+    """
+    replies = [call for call in calls if call.reply is not None]
+    parts = [call.response.cost for call in replies if call.response.cost is not None]
     for batched in (False, True):
-        paid = [call.response for call in calls if call.reply is not None and bool(call.batch) == batched]
-        used = sum(each.input_tokens for each in paid), sum(each.output_tokens for each in paid)
-        if (part := cost(price, *used, batched=batched)) is None:
-            return None
-        total += part
-    return total
+        paid = [c.response for c in replies if c.response.cost is None and bool(c.batch) == batched]
+        if any(used := (sum(map(billed_input, paid)), sum(each.output_tokens for each in paid))):
+            if (part := cost(price, *used, batched=batched)) is None:
+                return None
+            parts.append(part)
+    return math.fsum(parts) if parts else None
 
 
 def latency(calls: Sequence[Call]) -> dict[str, float | None]:

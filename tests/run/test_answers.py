@@ -18,8 +18,8 @@ def server():
 
 
 def exam(server, folder, **settings):
-    settings = {"probes": [Told(4, "AB")], "models": ["openai:m"], "n": 64, **settings}
-    return api.exam(base_url=server.url, output=folder, **settings)
+    settings = {"probes": [Told(4, "AB")], "models": ["openai:m"], "n": 64, "adaptive": True, **settings}
+    return api.run(base_url=server.url, output=folder, **settings)
 
 
 def warm_and_cold():
