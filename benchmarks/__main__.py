@@ -15,6 +15,7 @@ NAMES = (
     "adaptive",
     "exam",
     "why",
+    "page",
     "photos",
     "workloads",
     "agreement",

@@ -21,6 +21,7 @@ from eyechart.text import unknown
 
 MAX_CONCURRENCY = 1024
 PROVIDERS = ("openai", "anthropic", "gemini", "sie", "hf")
+PERSON = "person"  # stands as the provider of someone who answers in a browser
 OPENAI_MODELS = re.compile(r"(?:ft:)?(?:gpt-(?!oss)|chatgpt-|o\d)")
 
 
@@ -230,8 +231,8 @@ MODEL = (
         None,
         _ANY,
     ),
-    Setting("factors", _FACTORS, models=_ANY),
-    Setting("label", {**_NAME, "maxLength": 200}, models=_ANY),
+    Setting("factors", _FACTORS, models=(*_ANY, PERSON)),
+    Setting("label", {**_NAME, "maxLength": 200}, models=(*_ANY, PERSON)),
     Setting(
         "answer", _one_of(*ANSWERS), "where the answer is taken from (default: said)", "--answer", None, _ANY
     ),

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,3 +48,14 @@ def hub(monkeypatch, tmp_path):
     from tests.support.hub import serve_hub
 
     yield from serve_hub(monkeypatch, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    from tests.support.browser import CHROMIUM, Browser
+
+    if not CHROMIUM or os.name != "posix":
+        pytest.skip("Chromium is not on PATH")
+    started = Browser(CHROMIUM, tmp_path_factory.mktemp("profile"))
+    yield started
+    started.close()

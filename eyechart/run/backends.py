@@ -9,7 +9,9 @@ from eyechart.run.function import Function, new_revision
 from eyechart.run.hosted import Batch, Http
 from eyechart.run.local.backend import Local, loaded_as
 from eyechart.run.models import ModelSpec
+from eyechart.run.person import Person
 from eyechart.run.providers import origin
+from eyechart.settings import PERSON
 
 
 def backends_for(
@@ -26,6 +28,8 @@ def backends_for(
     for name, spec in models.items():
         if spec.function is not None:
             backends.append(Function(name, spec, concurrency, unstated))
+        elif spec.provider == PERSON:
+            backends.append(Person(name, spec))
         elif not spec.hosted:
             by_weights.setdefault(loaded_as(spec), {})[name] = spec
         elif spec.batched:

@@ -21,6 +21,7 @@ from eyechart.run.record import Job, next_start
 from eyechart.run.reuse import Reuse
 from eyechart.run.state import State
 from eyechart.run.tokens import LONGEST_REPLY, input_tokens
+from eyechart.settings import PERSON
 from eyechart.store.layouts import stored_registration
 from eyechart.summary.costs import cost
 from eyechart.text import printable
@@ -84,6 +85,7 @@ def estimate(state: State, models: Mapping[str, ModelSpec]) -> list[Estimate]:
     estimates = []
     for name, total in totals.items():
         spec = models[name]  # what a function will send is not known
+        total = Counter(calls=total["calls"]) if spec.provider == PERSON else total
         price, batched = spec.settings.get("price") if spec.hosted else None, spec.batched
         likely, at_cap = (
             cost(price, total["input"], total[key], batched=batched) for key in ("output", "cap")

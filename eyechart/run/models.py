@@ -13,7 +13,7 @@ from eyechart.errors import InputError
 from eyechart.run import local
 from eyechart.run.apps import Apps
 from eyechart.run.providers import PROVIDERS, Server
-from eyechart.settings import MODEL_CONTROLS, check_values, model_keys, provider_of
+from eyechart.settings import MODEL_CONTROLS, PERSON, check_values, model_keys, provider_of
 from eyechart.text import printable, unknown
 
 
@@ -130,7 +130,7 @@ def settings_of(spec: ModelSpec) -> tuple[str, ...]:
     if spec.hosted:
         keys = model_keys("openai" if spec.provider == "openai" else "hosted")
         return tuple(key for key in keys if (spec.provider, key) != ("sie", "batch"))  # it has no batches
-    return model_keys("local" if spec.provider == "hf" else "function")
+    return model_keys({"hf": "local", PERSON: PERSON}.get(spec.provider, "function"))
 
 
 def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:
@@ -199,7 +199,7 @@ def leaves(settings: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[
 def full_name(name: str, *, served: bool = False) -> str:
     """`provider:name`. With `served`, there is a base URL, so a name of no known family is that server's."""
     provider, colon, bare = name.partition(":")
-    if not (colon and provider in (*PROVIDERS, "hf")):
+    if not (colon and provider in (*PROVIDERS, "hf", PERSON)):
         provider, bare = _provider_of(name, served), name
     # Two providers put the name in their URL.
     if (
@@ -223,7 +223,7 @@ def _provider_of(name: str, served: bool) -> str:
     if served:
         return "openai"
     if prefix := re.match(r"(\w{2,}):", name):
-        raise InputError(unknown("provider", prefix[1], [*PROVIDERS, "hf"]))
+        raise InputError(unknown("provider", prefix[1], [*PROVIDERS, "hf", PERSON]))
     # Other tools spell hosted models so, and the Hub has none of them.
     if hosted := re.match(r"(?:openai|anthropic|google|gemini)/((?:gpt-(?!oss)|claude-|gemini-).*)", name):
         raise InputError(f"'{printable(name, 80)}' is a hosted model: write {full_name(hosted[1])}")

@@ -46,7 +46,7 @@ def make_plan(registration: Registration, intent: Intent, *, resolve: bool = Tru
         model = backend_of[name].plan(name, reasoning, registration)
         spec = intent.models[name]
         return model._replace(
-            coordinates=spec.settings.get("coordinates"),
+            coordinates=spec.settings.get("coordinates", model.coordinates),
             factors=spec.settings.get("factors", {}),
             labelled=None if spec.wire_name == name else spec.wire_name,
             answer=spec.answer,

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from eyechart.core.files import Json, digest
 from eyechart.core.verify import Study
 from eyechart.rules import name_of
-from eyechart.settings import PROVIDER_URLS
+from eyechart.settings import PERSON, PROVIDER_URLS
 from eyechart.text import printable, source_text
 
 
@@ -17,12 +17,23 @@ def study_caveats(study: Study) -> list[str]:
     rules = study.registration.rules
     notes = (study.registration.imported or {}).get("notes")
     stated = [note[:1000] for note in notes[:20] if isinstance(note, str)] if isinstance(notes, list) else []
-    own = [*_other_hosts(study), *_system_prompts(study)]
+    own = [*_people(study), *_other_hosts(study), *_system_prompts(study)]
     return [*study.caveats, *own, *stated, *([] if name_of(rules) else [custom_rules(rules)])]
 
 
 def custom_rules(rules: Json) -> str:
     return f"custom reading rules (sha256 {digest(rules)[:12]}), which are not a released set"
+
+
+def _people(study: Study) -> Iterator[str]:
+    """A person's limits, read as those of the same kind of sight; and memory, read as sight."""
+    people = (model.name for model in study.plan.models if model.wire_name.startswith(f"{PERSON}:"))
+    for name in () if study.registration.parent else dict.fromkeys(people):
+        yield f"{name} is a person: a screen and a viewing distance limit a person, and not a model"
+        cases = [call.case for call in study.calls if call.model == name]
+        originals = {case.derived.of if case.derived else case.id for case in cases}
+        if len(originals) < len(cases):
+            yield f"{name} was shown cases again, or copies of them, and may have remembered their answers"
 
 
 def _other_hosts(study: Study) -> Iterator[str]:

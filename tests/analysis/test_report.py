@@ -1,7 +1,6 @@
 import base64
 import io
 import json
-import os
 import shutil
 from collections import Counter
 
@@ -15,7 +14,6 @@ from eyechart.cli import main
 from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import Example, Model, Prompt, Scored
 from eyechart.store.layouts import verify_folder
-from tests.analysis.browser import Browser
 from tests.support import studies
 from tests.support.studies import make_score, make_study
 
@@ -59,16 +57,6 @@ def page(tmp_path_factory):
     make_study(folder, CASES, answer, models=[SERVED])
     assert main(["report", str(folder), "-o", str(folder / "report.html")]) == 0
     return folder / "report.html"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program or os.name != "posix":
-        pytest.skip("Chromium is not on PATH")
-    started = Browser(program, tmp_path_factory.mktemp("profile"))
-    yield started
-    started.close()
 
 
 @pytest.fixture
