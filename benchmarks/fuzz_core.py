@@ -61,6 +61,10 @@ CASES = [
     {"kind": "date", "answer": "2026-03-04", "options": ["day-first"]},
     {"kind": "box", "answer": [0.1, 0.1, 0.5, 0.5], "tolerance": "0.4", "coordinates": "xy-1"},
     {"kind": "point", "answer": [0, 0, 1, 1], "coordinates": "pixels", "lures": {"near": ["(1, 2)"]}},
+    {"kind": "amount", "answer": "12.5 €", "tolerance": "1%"},
+    {"kind": "time_of_day", "answer": "21:30"},
+    {"kind": "boxes", "answer": [[0.1, 0.1, 0.5, 0.5]], "coordinates": "xy-1"},
+    {"kind": "json", "targets": (Target("items", 1, field="of.#"), Target("count", 1, field="of.0.n"))},
     {"kind": "json", "targets": (Target("json", True, field="sure"), Target("count", 1, field="terse"))},
 ]
 VALUES = [

@@ -10,6 +10,7 @@ import json
 import sys
 import time
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 from scipy.stats import binomtest
@@ -20,7 +21,19 @@ from eyechart.core.score import read_reply
 from eyechart.rules import released_rules
 
 RULES = released_rules()
-HELD_OUT = ("GPT4V", "GPT4Turbo")  # no reply of theirs was seen while english/2 was written
+# No reply of these models was seen while english/3 was written. english/2 was tuned on the Checkup's.
+HELD_OUT = {
+    "BLINK": ("GPT4V", "GPT4Turbo"),
+    "Checkup": (
+        "Gemini 2.5 Pro Preview",
+        "Gemini 2.0 Flash Lite",
+        "Gemma 3 27b",
+        "OpenAI O1",
+        "GPT-4.1 Mini",
+    ),
+}
+# By model and question, the option that a reply chose. They are model-labelled, for a random 240.
+LABELS = json.loads(Path(__file__).with_name("reading_labels.json").read_bytes())
 
 
 def read(row):
@@ -84,10 +97,16 @@ def main(folder):
         labelled = list(map(json.loads, file))
     with gzip.open(folder / "published.jsonl.gz", "rt", encoding="utf-8") as file:
         published = list(map(json.loads, file))
+    print(f"rules: {len(json.dumps(RULES, ensure_ascii=False, separators=(',', ':')).encode()):,} bytes")
     print(f"mean over the published set: {milliseconds(published):.2f} ms")
     long_replies(published)
-    errors("tuned on", [row for row in labelled if row["model"] not in HELD_OUT])
-    errors("held out", [row for row in labelled if row["model"] in HELD_OUT])
+    errors("tuned on", [row for row in labelled if row["model"] not in chain(*HELD_OUT.values())])
+    for name, models in HELD_OUT.items():
+        errors(f"held out, {name}", [row for row in labelled if row["model"] in models])
+    sample = (row for row in published if row["qid"] in LABELS.get(row["model"], ()))
+    errors(
+        "held out, BLINK, new sample", [{**row, "read": LABELS[row["model"]][row["qid"]]} for row in sample]
+    )
     accuracies(published)
 
 

@@ -233,7 +233,7 @@ def import_study(file: PathLike, output: PathLike, **options: Any) -> ScoredStud
     """Turn another tool's results into a sealed study.
 
     It takes `columns`, `keep_columns`, `encoding`, `kind`, `box_format` and `harder`, as a case table does,
-    and the name of the `model`.
+    the name of the `model`, and its `coordinates`.
     """
     from eyechart.sources.logs import disagreements, import_study
     from eyechart.text import counted

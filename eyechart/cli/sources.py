@@ -86,12 +86,13 @@ def import_flags(parser: ArgumentParser) -> None:
     about = "a log of Inspect AI, lmms-eval, VLMEvalKit or vlm-perception, or a table with a reply column"
     parser.add_argument("file", type=Path, metavar="FILE", help=about)
     add_flags(parser, "ask", "columns", "keep_columns", "encoding", "kind", "box_format", "harder")
+    add_flags(parser, "model", "coordinates")
     parser.add_argument("--model", metavar="NAME", help="whose replies they are, if the file does not say")
     add_output(parser, "DIR", "the folder of the new study")
 
 
 def import_command(args: Namespace) -> int:
-    options = {**from_flags(args, "ask"), **({"model": args.model} if args.model else {})}
+    options = {**from_flags(args, "ask", "model"), **({"model": args.model} if args.model else {})}
     study = api.import_study(args.file, args.output, **options)
     score = study.score
     if any(case.targets[0].kind != "labels" for case in score.headline.cases):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from .matching import MAX_ITEMS, best_assignment
 from .protocols import shallow
+from .records import Mark, Target
 
 MAX_TRIES = 1000  # places in one reply where JSON might start
 # Numbers stay as they were written, so that the text 1.50 is not turned into 1.5.
@@ -40,6 +42,46 @@ def _nodes(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
         yield f"{prefix}{key}", item
         if isinstance(item, (dict, list)):
             yield from _nodes(item, f"{prefix}{key}.")
+
+
+def field_marks(
+    targets: Sequence[Target], mark: Callable[[Target, str], Mark], ours: str = "", theirs: str = ""
+) -> dict[str, Mark]:
+    """By field, the `mark` of each target against a path of the reply, where `theirs` stands for `ours`.
+
+    The items of a list in any order are paired so that most are wholly right, and then most fields are.
+    """
+    marks: dict[str, Mark] = {}
+    for target in targets:
+        if (field := target.field or "") in marks:
+            continue
+        path = theirs + field[len(ours) :]
+        marks[field] = mark(target, path)
+        if target.kind == "items":
+            places = range(min(marks[field].read or 0, 2 * MAX_ITEMS))
+            tried = [
+                [field_marks(own, mark, name, f"{path[:-1]}{place}") for place in (*places, -1)]
+                for name, own in items_of(target, targets).items()
+            ]
+            pairs = best_assignment([[_gain(each, len(targets)) for each in row[:-1]] for row in tried])
+            for item, row in enumerate(tried):
+                marks.update(row[pairs.get(item, -1)])  # the last is against no item at all
+    return marks
+
+
+def items_of(length: Target, targets: Sequence[Target]) -> dict[str, list[Target]]:
+    """By its path, the targets of each item of the list that has this length."""
+    start = (length.field or "")[:-1]
+    items: dict[str, list[Target]] = {}
+    for target in targets:
+        if target is not length and (field := target.field or "").startswith(start):
+            items.setdefault(start + field[len(start) :].partition(".")[0], []).append(target)
+    return items
+
+
+def _gain(marks: dict[str, Mark], if_whole: int) -> int:
+    right = sum(mark.outcome == "correct" for mark in marks.values())
+    return right + if_whole * (right == len(marks))
 
 
 def text_of_field(value: Any) -> str:

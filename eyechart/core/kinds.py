@@ -10,14 +10,16 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 from .files import Json, get, require
+from .matching import MAX_ITEMS, best_assignment
 from .reader import fold
 from .records import Call, Target
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-PLACE_KINDS = ("box", "point")
+PLACE_KINDS = ("box", "point", "boxes")
 FIRST_OPTION = 0xE000  # rules write the option at each place as the character this far above
 MAX_OPTIONS, MAX_ANSWER = 4096, 10_000
 TOLERANCE = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?"
+_COORDINATE = r"-?(?:[0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+)"
 _OPTIONAL = (bool, type(None))  # a setting that is off in rules that lack it
 
 
@@ -45,7 +47,7 @@ class Kind:
             raise ValueError(f"the answer must be {self.expects.format(', '.join(target.options)[:120])}")
         require(self.takes_checks or not target.checks, "only a regex case takes checks")
         if target.tolerance is not None:
-            require(self.tolerance, "only a number, time or box case takes a tolerance")
+            require(self.tolerance, "only a number, amount, time or box case takes a tolerance")
             fits = isinstance(target.tolerance, str) and re.fullmatch(self.tolerance, target.tolerance)
             forms = "like 5 or 2% for a number, in minutes for a time, and like 0.5 for a box"
             require(fits, f"the tolerance must be written {forms}")
@@ -57,8 +59,12 @@ class Kind:
         """What the text that a rule picked out stands for, or None."""
         return text or None
 
+    def wider_value(self, text: str, options: Sequence[str]) -> Any:
+        """The same under `reader/3`, where some kinds take more texts."""
+        return self.value(text, options)
+
     def located(self, read: Any, target: Target, call: Call) -> Any:
-        """A value that depends on the model and the image, made independent of them. None if it cannot be."""
+        """A value that depends on the model or the case, made independent of them. None if it cannot be."""
         return read
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:
@@ -90,6 +96,20 @@ class Count(Kind):
         return 0.0 if read is None else max(0.0, 1 - abs(read - target.answer) / (target.answer or 1))
 
 
+class Items(Count):
+    """The length of a list in a JSON reply, whose items may come in any order."""
+
+    credit = Kind.credit
+
+    def validate(self, target: Target) -> None:
+        super().validate(target)
+        require((target.field or "").endswith("#"), "only the length of a list has the kind items")
+        require(
+            target.answer <= MAX_ITEMS,
+            f"a list in any order is past the limit of {MAX_ITEMS} items; set its order fixed",
+        )
+
+
 class Number(Kind):
     expects = "a finite number"
     tolerance = TOLERANCE + "%?"
@@ -109,8 +129,31 @@ class Number(Kind):
         return abs(Fraction(repr(float(read))) - answer) <= allowed
 
 
+class Amount(Number):
+    """A number and then, if one is given, a space and its currency as written."""
+
+    expects = "an amount such as 12.5 EUR"
+    settings: ClassVar[Json] = {"currencies": dict}
+
+    def is_answer(self, value: Any, options: Sequence[str]) -> bool:
+        return isinstance(value, str) and self.value(value, options) == value
+
+    def value(self, text: str, options: Sequence[str]) -> Any:
+        written, _, currency = text.partition(" ")
+        number = super().value(written, options)
+        return None if number is None else f"{number} {currency.upper()}".strip()
+
+    def check(self, target: Target, read: Any, settings: Json) -> bool:
+        """A sign may stand for several currencies, and an amount without one may be in any."""
+        (number, _, said), (answer, _, wanted) = read.partition(" "), target.answer.partition(" ")
+        ours, theirs = (set(settings["currencies"].get(each, each).split()) for each in (wanted, said))
+        same = not (ours and theirs and ours.isdisjoint(theirs))
+        return same and super().check(target._replace(answer=answer), number, settings)
+
+
 class Time(Kind):
     expects = "a time such as 3:45"
+    period = 720  # minutes
     tolerance = TOLERANCE
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
@@ -124,11 +167,26 @@ class Time(Kind):
         return f"{hour or 12}:{minute:02}"
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:
-        apart = (self._minutes(read) - self._minutes(target.answer)) % 720
-        return min(apart, 720 - apart) <= Fraction(target.tolerance or "0")
+        apart = (self._minutes(read) - self._minutes(target.answer)) % self.period
+        return min(apart, self.period - apart) <= Fraction(target.tolerance or "0")
 
     def _minutes(self, time: str) -> int:
         return 60 * int(time.partition(":")[0]) + int(time.partition(":")[2])
+
+
+class TimeOfDay(Time):
+    """A time that is written out, in a day of 24 hours."""
+
+    period = 1440
+
+    def value(self, text: str, options: Sequence[str]) -> Any:
+        """As a time on a dial is written, with `a` or `p` after it for the half of the day."""
+        time, half = (text[:-1], text[-1]) if text.endswith(("a", "p")) else (text, "")
+        if super().value(time, options) is None:
+            return None
+        minutes = self._minutes(time)
+        hour, minute = divmod(minutes % 720 + 720 * (half == "p") if half else minutes % self.period, 60)
+        return f"{hour}:{minute:02}"
 
 
 class Date(Kind):
@@ -156,11 +214,28 @@ class Date(Kind):
         possible = set(filter(None, both))
         return possible.pop() if len(possible) == 1 else None
 
+    def wider_value(self, text: str, options: Sequence[str]) -> Any:
+        """Also from `YY-M-D`. A year of two digits stays so, since it names no century."""
+        first, last = re.match("[0-9]{2}-", text), re.search("/[0-9]{2}$", text)
+        found = self.value("20" * bool(first) + text, options)
+        return found[2:] if found and (first or last) else found
+
+    def located(self, read: Any, target: Target, call: Call) -> Any:
+        return target.answer[: -len(read)] + read  # a year of two digits is in the answer's century
+
     def _date(self, year: str, month: str, day: str) -> str | None:
         try:
             return date(int(year), int(month), int(day)).isoformat()
         except ValueError:
             return None
+
+
+def _ends(named: dict[str, float], axis: str, size: str) -> list[float]:
+    """Along one axis, where a box with named numbers starts and ends, or where such a point is."""
+    if size in named and (centre := named.get(f"c{axis}")) is not None:
+        return [centre - named[size] / 2, centre + named[size] / 2]
+    ends = [named[name] for name in sorted(named) if name[0] == axis]
+    return [*ends, ends[0] + named[size]] if ends and size in named else ends
 
 
 class Point(Kind):
@@ -175,13 +250,26 @@ class Point(Kind):
 
     def value(self, text: str, options: Sequence[str]) -> Any:
         """The numbers in the text, as the model wrote them."""
-        found = re.findall(r"-?(?:[0-9]{1,9}(?:\.[0-9]+)?|\.[0-9]+)", text)
+        found = re.findall(_COORDINATE, text)
         return list(map(float, found)) if len(found) == self.numbers else None
+
+    def wider_value(self, text: str, options: Sequence[str]) -> Any:
+        """Also from `NAME=NUMBER` in any order, which gives a tuple, x first. A box's point is its centre."""
+        numbers = re.findall(f"(?:([a-z]{{1,2}}[0-9]?)=)?({_COORDINATE})", text)
+        found = [float(number) for _, number in numbers]
+        if named := {name: float(number) for name, number in numbers if name}:
+            across, down = _ends(named, "x", "w"), _ends(named, "y", "h")
+            whole = len(across) + len(down) == len(found) and len(across) == len(down)
+            found = [end for ends in zip(across, down) for end in ends] if whole else []
+        if (len(found), self.numbers) == (4, 2):
+            found = [(found[0] + found[2]) / 2, (found[1] + found[3]) / 2]
+        return (tuple(found) if named else found) if len(found) == self.numbers else None
 
     def located(self, read: Any, target: Target, call: Call) -> Any:
         if not (coordinates := call.arm.model.coordinates or target.coordinates):
             return None
         swapped, scale = axes_of(coordinates)
+        swapped = swapped and not isinstance(read, tuple)  # numbers that have names are in no order
         sides = scale or next((image.size for image in call.case.images), None)
         if not (sides and min(sides) > 0):
             return None
@@ -210,6 +298,40 @@ class Box(Point):
         answer = target.answer
         shared = area([*map(max, read[:2], answer[:2]), *map(min, read[2:], answer[2:])])
         return shared and round(shared / (area(read) + area(answer) - shared), 9)
+
+
+class Boxes(Kind):
+    """Correct if they pair off with the answer's boxes. The option `fixed` pairs them in order."""
+
+    expects = f"a list of at most {MAX_ITEMS} boxes"
+    tolerance, box = Box.tolerance, Box()
+
+    def is_answer(self, value: Any, options: Sequence[str]) -> bool:
+        listed = isinstance(value, list) and len(value) <= MAX_ITEMS and tuple(options) in ((), ("fixed",))
+        return listed and all(self.box.is_answer(each, ()) for each in value)
+
+    def value(self, text: str, options: Sequence[str]) -> Any:
+        """From each box between `«` and `»`. A text without any is the empty list."""
+        found = [self.box.wider_value(each, ()) for each in re.findall("«([^«»]*)»", text)]
+        return None if None in found else found
+
+    def located(self, read: Any, target: Target, call: Call) -> Any:
+        found = [self.box.located(each, target, call) for each in read]
+        return None if None in found else found
+
+    def check(self, target: Target, read: Any, settings: Json) -> bool:
+        return len(read) == len(target.answer) == self.paired(target, read)
+
+    def paired(self, target: Target, read: Any) -> int:
+        """How many of the answer's boxes can each be given a right box of their own."""
+        fits = [
+            [
+                (row == column or not target.options) and self.box.check(wanted, box, {})
+                for column, box in enumerate(read[: 2 * MAX_ITEMS])
+            ]
+            for row, wanted in enumerate(target._replace(answer=each) for each in target.answer)
+        ]
+        return sum(fits[row][column] for row, column in best_assignment(fits).items())
 
 
 class YesNo(Kind):
@@ -387,8 +509,11 @@ class Code(Kind):
 
 KINDS: dict[str, Kind] = {
     "count": Count(),
+    "items": Items(),
     "number": Number(),
+    "amount": Amount(),
     "time": Time(),
+    "time_of_day": TimeOfDay(),
     "yes_no": YesNo(),
     "choice": Choice(),
     "letter": Letter(),
@@ -398,6 +523,7 @@ KINDS: dict[str, Kind] = {
     "date": Date(),
     "point": Point(),
     "box": Box(),
+    "boxes": Boxes(),
     "json": Constant(),
     "regex": Regex(),
     "first_line": Regex(),  # its rules give it the first line of the reply alone

@@ -1,6 +1,7 @@
-"""`reader/1` and `reader/2`: the operations that reading rules are written in. See docs/reference/reading.md.
+"""`reader/1` to `reader/3`: the operations that reading rules are written in. See docs/reference/reading.md.
 
-`reader/2` only adds operations and keys, which `reader/1` refuses, so one interpreter runs both.
+`reader/2` only adds operations and keys, which `reader/1` refuses, so one interpreter runs both. `reader/3`
+has the same operations; it is told when it reads a field, and makes values of more texts.
 It is never given an expected answer. It gives the same result on every Python: patterns are compiled as
 ASCII, and folding touches only the characters of Unicode 3.2.
 """
@@ -19,7 +20,7 @@ from unicodedata import ucd_3_2_0
 from .fields import fields_of, text_of_field
 from .files import Json, get, require
 
-INTERPRETERS = ("reader/1", "reader/2")
+INTERPRETERS = ("reader/1", "reader/2", "reader/3")
 MAX_STEPS, MAX_NESTING = 2000, 8
 ENTRIES, SPELLINGS = "\x1e", "\x1f"
 
@@ -192,7 +193,7 @@ class Reading:
 
     def _rewrite(self, step: Json, text: str) -> str:
         if step["op"] == "fold":
-            return fold(text, narrow="name" in step)  # only the steps of reader/2 have names
+            return fold(text, narrow="name" in step)  # the steps of reader/1 have no names
         if step["op"] == "replace":
             return self._substitute(step["pattern"], lambda match: self._expand(step["with"], match), text)
         if step["op"] == "lookup":

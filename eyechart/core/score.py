@@ -11,28 +11,36 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NoReturn, Optional
 
-from .fields import fields_of, text_of_field
+from .fields import field_marks, fields_of, text_of_field
 from .files import EvidenceError, EyechartError, Json, sha256
 from .kinds import FIRST_OPTION, KINDS, Choice
 from .reader import Read, Reading, fold, steps_of
 from .records import EMPTY, SAID, Call, Case, Mark, Scored, Target
 
 Scorer = Callable[[Case, str], Optional[bool]]  # a probe's own Python; None means unreadable
-Reader = Callable[[str, str, tuple[str, ...], str, bool], Read]  # `read_reply`, with its rules given
-MAX_SECONDS = 5.0  # of processor time for one reply; an ordinary one takes a thousandth
+Reader = Callable[..., Read]  # `read_reply`, with its rules given
+MAX_SECONDS = 5.0  # of processor time for one reply or 20 fields; an ordinary reply takes a thousandth
 
 
 def read_reply(
-    rules: Json, kind: str, prompt: str, options: tuple[str, ...], reply: str, cut_off: bool
+    rules: Json,
+    kind: str,
+    prompt: str,
+    options: tuple[str, ...],
+    reply: str,
+    cut_off: bool,
+    field: bool = False,
 ) -> Read:
-    """The value that the reply commits to, if any. Its arguments hold no expected answer."""
+    """The value that the reply, or one `field` of it, commits to. The arguments hold no expected answer."""
+    third = rules["interpreter"] == "reader/3"
 
     def value_of(text: str) -> Any:
         if rules["interpreter"] != "reader/1" and isinstance(KINDS[kind], Choice):  # `#2` is the third option
             text = re.sub("#([0-9]{1,4})", lambda match: chr(FIRST_OPTION + int(match[1])), text)
-        return KINDS[kind].value(text, options)
+        return KINDS[kind].wider_value(text, options) if third else KINDS[kind].value(text, options)
 
     reading = Reading(prompt, options, reply, cut_off, value_of)
+    reading.texts["field"] = reply if field and third else ""
     try:
         reading.run(steps_of(rules, kind), rules["steps"])
     except Exception as error:  # `re` answers a bad pattern with half a dozen unrelated exceptions
@@ -49,7 +57,8 @@ def score(
     with _time_limit() as allow, warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # from `re`, about a stored pattern
         for call in calls:
-            allow(0 if call.case.targets[0].kind == "code" else MAX_SECONDS)
+            targets = call.case.targets
+            allow(0 if targets[0].kind == "code" else MAX_SECONDS * (1 + len(targets) // 20))
             marks = _marks(call, rules, scorers, read)
             if len(marks) == 1 and type(marks[0].read) in (str, int, type(None)):
                 marks = one_of_equals(marks)
@@ -93,8 +102,13 @@ def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader)
         return tuple(_unread(call, target, rules, "it holds no whole JSON") for target in targets)
     # A column's header may be typed in any letter case, so the exact key is only preferred.
     folded = {fold(path): value for path, value in fields.items()}
-    values = (fields.get(target.field or "", folded.get(fold(target.field or ""))) for target in targets)
-    return tuple(_field_mark(call, target, rules, read, value) for target, value in zip(targets, values))
+    read_once = lru_cache(None)(read)  # an item of a list is tried against each expected one
+
+    def mark(target: Target, path: str) -> Mark:
+        return _field_mark(call, target, rules, read_once, fields.get(path, folded.get(fold(path))))
+
+    marks = field_marks(targets, mark)
+    return tuple(marks[target.field or ""] for target in targets)
 
 
 def _field_mark(call: Call, target: Target, rules: Json, read: Reader, field: Any) -> Mark:
@@ -105,7 +119,7 @@ def _field_mark(call: Call, target: Target, rules: Json, read: Reader, field: An
         text = "yes" if field else "no"
     if kind.verbatim:
         return _mark(call, target, rules, Read(kind.value(text, target.options)))
-    return _mark(call, target, rules, read(target.kind, "", target.options, text, False))
+    return _mark(call, target, rules, read(target.kind, "", target.options, text, False, True))
 
 
 def _mark(call: Call, target: Target, rules: Json, read: Read) -> Mark:
@@ -114,7 +128,7 @@ def _mark(call: Call, target: Target, rules: Json, read: Read) -> Mark:
         read = next((Read(text) for text in read.offered if kind.accepts(target, text, settings)), read)
     if (value := read.value) is None:
         if read.outside:
-            return _missed("wrong", target, rules, "its answer is none of the options")
+            return _missed("wrong", target, rules, read.reason or "its answer is none of the options")
         return _unread(call, target, rules, read.reason or "no answer was found in it")
     if (value := kind.located(value, target, call)) is None:
         return _unread(call, target, rules, "the model's coordinates are not registered")
@@ -136,7 +150,7 @@ def _unread(call: Call, target: Target, rules: Json, reason: str) -> Mark:
 
 
 def _missed(outcome: str, target: Target, rules: Json, reason: str | None = None) -> Mark:
-    """Every reply without a value earns the same, so that refusing cannot raise a soft score."""
+    """Every reply without a value earns the same, so that refusing cannot raise a partial score."""
     credit = KINDS[target.kind].credit(target, None, rules["kinds"].get(target.kind, {}))
     return Mark(outcome, None, credit, reason)
 

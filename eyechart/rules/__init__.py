@@ -12,7 +12,7 @@ from pathlib import Path
 from eyechart.core.files import Json, digest
 from eyechart.core.reader import steps_of
 
-CURRENT = "english/2"
+CURRENT = "english/3"
 _HERE = Path(__file__).parent
 
 

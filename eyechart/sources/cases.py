@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar
 
-from eyechart.core.kinds import KINDS
+from eyechart.core.kinds import KINDS, PLACE_KINDS
 from eyechart.core.records import Case, Image, Part, Source, Target
 from eyechart.sources.aside import Parts
 from eyechart.sources.patterns import pattern_problem
@@ -55,17 +55,29 @@ def parts_of(images: Sequence[Image], question: object) -> tuple[Part, ...]:
     )
 
 
-def targets_of(answer: object, kind_of: Callable[[str, Any], Target]) -> tuple[Target, ...]:
+def targets_of(
+    answer: object, kind_of: Callable[[str, Any], Target], order: str | None = None
+) -> tuple[Target, ...]:
     """A target for each field of an object or a list, and for each list's length. Raises ValueError.
 
-    `kind_of` is given a field's path and its value, unless that is null, empty, true or false.
+    `kind_of` is given a field's path and its value, unless that is null, empty, true or false. Without an
+    `order`, a list of objects or boxes matches in any order, and any other list in its own.
     """
 
     def fields(value: Any, prefix: str, depth: int) -> Iterator[Target]:
         if depth > DEEPEST_ANSWER:
             raise ValueError(f"its answer is nested past the limit of {DEEPEST_ANSWER} levels")
-        if not isinstance(value, Mapping):
-            yield Target("count", len(value), field=f"{prefix}#")
+        if isinstance(value, Mapping):
+            yield from entries(value, prefix, depth)
+            return
+        inner = list(entries(value, prefix, depth))
+        of_places = all(target.kind in PLACE_KINDS for target in inner)
+        of_things = of_places or any(isinstance(item, Mapping) for item in value)
+        in_any_order = value and (order == "any" if order else of_things)
+        yield Target("items" if in_any_order else "count", len(value), field=f"{prefix}#")
+        yield from inner
+
+    def entries(value: Any, prefix: str, depth: int) -> Iterator[Target]:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             path = f"{prefix}{key}"
             if isinstance(item, (Mapping, list, tuple)):

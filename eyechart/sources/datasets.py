@@ -184,12 +184,7 @@ def _preset_rows(
                 raise InputError(f"the dataset {repository.where} has no column {missing[0]}")
             try:
                 cells = preset.cells({**row.cells, "number": str(number), "config": config})
-            except (
-                ValueError,
-                TypeError,
-                AttributeError,
-                LookupError,
-            ):  # a cell is empty, or of another type
+            except (ValueError, TypeError, AttributeError, LookupError):  # an empty or odd cell
                 unusable.append(row.place)
                 continue
             if cells:

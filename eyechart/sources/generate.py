@@ -92,7 +92,9 @@ def _cells(probe: Probe, sample: Sample, pngs: Sequence[bytes]) -> _Cells:
     if kind in PLACE_KINDS:  # a probe gives fractions of the image
         swapped, scale = axes_of(coordinates or "pixels")
         sides = scale or Image.open(io.BytesIO(pngs[0])).size
-        answer = [round(answer[at ^ swapped] * sides[at % 2], 6) for at in range(4)]
+        boxes = answer if kind == "boxes" else [answer]
+        boxes = [[round(box[at ^ swapped] * sides[at % 2], 6) for at in range(4)] for box in boxes]
+        answer = boxes if kind == "boxes" else boxes[0]
     return {
         "question": sample.question,
         "pattern" if kind in ("regex", "first_line") else "answer": (

@@ -15,7 +15,7 @@ from eyechart.sources.tables.grid import Numeral
 
 STRATUM = "stratum"  # among a row's cells; a sample takes equally many rows of each
 MENDED = "mended"  # among a row's cells: what was changed in it, for the user to be told
-# By question number, the answers that lmms-eval found to be swapped within their pairs (its issue 1018).
+# By question number, the answers that lmms-eval found to be swapped within their pairs.
 _MMVP_ANSWERS = {99: "(b)", 100: "(a)", 279: "(b)", 280: "(a)"}
 
 

@@ -32,7 +32,8 @@ def as_json(value: Any) -> Any:
         return {
             name: as_json(field)
             for name, field in zip(value._fields, value)
-            if name not in defaults or (field != defaults[name] and field not in ([], {}))
+            if name not in defaults
+            or (field != defaults[name] and (name == "answer" or field not in ([], {})))  # [] is no boxes
         }
     if isinstance(value, Mapping):
         return {key: as_json(item) for key, item in value.items()}

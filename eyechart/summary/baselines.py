@@ -9,12 +9,12 @@ from itertools import product
 from typing import Any
 
 from eyechart.core.files import Json
-from eyechart.core.kinds import KINDS, Text
+from eyechart.core.kinds import KINDS, PLACE_KINDS, Text
 from eyechart.core.records import Case, Target
 
 _MOST_TRIALS = 20_000  # of one candidate constant against one distinct check
 _OFTEN = 50  # cases of one question; with fewer, its commonest answer is common by luck
-_WITHOUT_AN_ANSWER = ("regex", "first_line", "labels", "code", "box", "point", "json")
+_WITHOUT_AN_ANSWER = ("regex", "first_line", "labels", "code", "json", *PLACE_KINDS)
 
 
 def chance(case: Case) -> float | None:

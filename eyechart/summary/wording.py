@@ -191,6 +191,8 @@ def value_text(value: Any, target: Target, case: Case | None) -> str:
 
     An import has no size, so there they stay fractions.
     """
+    if target.kind == "boxes" and isinstance(value, list):
+        return "; ".join(value_text(box, target._replace(kind="box"), case) for box in value) or "no box"
     if case and target.kind in PLACE_KINDS and isinstance(value, (list, tuple)):
         if size := next((image.size for image in case.images), None):
             return f"{[round(share * size[at % 2]) for at, share in enumerate(value)]} px"

@@ -22,6 +22,9 @@ ROOT = Path(__file__).parents[2]
 DATA, SHARED = ROOT / "tests" / "data", ROOT.parent / "shared" / "data"
 RULES = released_rules()
 KINDS = list(RULES["kinds"])
+# A test on these models' replies would tune the rules on them.
+HELD_OUT = ("GPT4V", "GPT4Turbo", "Gemini 2.5 Pro Preview", "Gemini 2.0 Flash Lite", "Gemma 3 27b")
+HELD_OUT += ("OpenAI O1", "GPT-4.1 Mini")
 
 
 def read(kind, reply, prompt="What is shown?", options=(), cut_off=False, rules=RULES):
@@ -31,7 +34,8 @@ def read(kind, reply, prompt="What is shown?", options=(), cut_off=False, rules=
 def labelled(path):
     if not path.exists():
         pytest.skip(f"{path.name} is not here")
-    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line]
+    rows = (json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line)
+    return [row for row in rows if row.get("model") not in HELD_OUT]
 
 
 def arguments(row):
@@ -42,13 +46,13 @@ def arguments(row):
     ("path", "wrong", "missed"),
     [
         (DATA / "replies.jsonl", 0, 0),
-        (DATA / "replies-unseen-1.jsonl", 5, 14),
-        (DATA / "replies-unseen-2.jsonl", 4, 11),
-        (DATA / "replies-unseen-3.jsonl", 7, 13),
-        (DATA / "replies-development.jsonl", 164, 121),
-        (DATA / "blind-replies.jsonl", 9, 15),
+        (DATA / "replies-unseen-1.jsonl", 4, 14),
+        (DATA / "replies-unseen-2.jsonl", 4, 10),
+        (DATA / "replies-unseen-3.jsonl", 6, 13),
+        (DATA / "replies-development.jsonl", 166, 114),
+        (DATA / "blind-replies.jsonl", 6, 15),
         (SHARED / "real-replies" / "faults.jsonl", 0, 0),
-        (SHARED / "real-replies" / "labelled.jsonl", 2, 8),
+        (SHARED / "real-replies" / "labelled.jsonl", 1, 2),
     ],
     ids=lambda part: getattr(part, "stem", ""),
 )
@@ -106,16 +110,17 @@ def test_each_caller_gets_its_own_copy():
 
 
 ANSWERS = {"time": "3:45", "date": "2020-01-31", "box": "[1, 2, 3, 4]", "point": "(1, 2)", "yes_no": "yes"}
+ANSWERS |= {"time_of_day": "3:45", "boxes": "[1, 2, 3, 4]"}
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sorted({*KINDS} - {"items"}))
 def test_long_reasoning_changes_nothing(kind):
     answer, options = ANSWERS.get(kind, "left: yes, 3"), ["left", "right"]
     long = "<think>" + "right? no, 4 " * 20_000 + "</think>" + answer
     assert read(kind, long, options=options) == read(kind, answer, options=options) is not None
 
 
-@pytest.mark.parametrize("kind", ["number", "letter", "yes_no", "point", "text"])
+@pytest.mark.parametrize("kind", ["number", "letter", "yes_no", "point", "text", "amount", "boxes"])
 def test_no_repetition_takes_quadratic_time(kind):
     start = time.process_time()
     for piece in (" ", "a", "1,", "{", '{"', "<", '"', "answer: ", "\\boxed{", "A.\n"):

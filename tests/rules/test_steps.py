@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,8 @@ from eyechart.core.score import read_reply
 from eyechart.rules import released_rules
 
 RULES = released_rules()
-EXAMPLE = re.compile(r"(\w+)( cut off)?(?: \[(.*?)\])?(?: \((.*?)\))?: (.*) => (.*)", re.DOTALL)
+PHRASINGS = (Path(__file__).parents[1] / "data/phrasings.txt").read_text(encoding="utf-8").splitlines()
+EXAMPLE = re.compile(r"(\w+)( cut off| field)?(?: \[(.*?)\])?(?: \((.*?)\))?: (.*) => (.*)", re.DOTALL)
 
 
 def nested(steps):
@@ -41,16 +43,31 @@ def fired(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize("step", STEPS, ids=lambda step: step["name"])
-def test_the_example_fires_its_step(step, fired):
-    kind, cut_off, options, question, reply, wanted = EXAMPLE.fullmatch(step["example"]).groups()
-    listed = tuple((options or "red|green|blue").split("|")) if kind in ("choice", "letter", "labels") else ()
+def check(example):
+    kind, how, options, question, reply, wanted = EXAMPLE.fullmatch(example).groups()
+    options = options or "red|green|blue" * (kind in ("choice", "letter", "labels"))
+    listed = tuple(options.split("|")) if options else ()
     reply = reply.replace("{filler}", "They are round. " * 200)
-    read = read_reply(RULES, kind, question or "", listed, reply, bool(cut_off))
+    read = read_reply(RULES, kind, question or "", listed, reply, how == " cut off", how == " field")
     if read.value is None:
         assert wanted == ("outside" if read.outside else "nothing")
     else:
-        assert read.value == (wanted if isinstance(read.value, str) else json.loads(wanted))
+        as_json = json.loads(json.dumps(read.value))
+        assert as_json == (wanted if isinstance(read.value, str) else json.loads(wanted))
+
+
+@pytest.mark.parametrize("example", [line for line in PHRASINGS if not line.startswith("#")])
+def test_a_phrasing_is_read_as_it_says(example):
+    check(example.replace("\\n", "\n"))
+
+
+def test_the_rules_do_not_grow():
+    assert len(STEPS) <= 185
+
+
+@pytest.mark.parametrize("step", STEPS, ids=lambda step: step["name"])
+def test_the_example_fires_its_step(step, fired):
+    check(step["example"])
     assert step["name"] in fired
 
 

@@ -142,7 +142,7 @@ def test_two_tables_may_share_their_photos(table, tmp_path, registered):
     ("header", "cells", "stored"),
     [
         ("patient name", ["Ann Lee"], False),
-        ("patient name", ["Ann", "Bo"] * 2, False),
+        ("patient name", ["Anja", "Bo"] * 2, False),
         ("owner", ["Ann Lee", "Bo Ray"], False),
         ("reference", [f"ref-{n}" for n in range(10)], False),
         ("site", ["north", "south", "east"], True),

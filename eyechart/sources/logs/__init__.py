@@ -48,18 +48,19 @@ def import_study(
     kind: str | None = None,
     box_format: str | None = None,
     harder: str | None = None,
+    coordinates: str | None = None,
 ) -> None:
     """Write the study in `folder`, unless it is there already.
 
     `model` is for replies that name none.
     """
     stated = {column_name(role): column_name(header) for role, header in columns.items()}
-    check_values({"kind": kind, "box_format": box_format, "harder": harder})
+    check_values({"kind": kind, "box_format": box_format, "harder": harder, "coordinates": coordinates})
     kept = frozenset(map(column_name, keep_columns))
     log = Log(path, path, stated, encoding, model, kept, kind, box_format, harder)
     with tempfile.TemporaryDirectory(prefix="eyechart-") as temporary:
         scratch, made = Path(temporary), Path(temporary, "study")
-        calls = ImportedCalls()
+        calls = ImportedCalls(coordinates)
         try:
             registration, ids, settings = _read(log, scratch, calls)
         except ValueError as error:

@@ -15,7 +15,7 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 from eyechart.core.files import Json, digest
-from eyechart.core.kinds import LETTERS, MAX_ANSWER
+from eyechart.core.kinds import LETTERS, MAX_ANSWER, PLACE_KINDS
 from eyechart.core.records import Case, Prompt, Registration, Source, Target
 from eyechart.rules import released_rules
 from eyechart.sources.cases import IMAGE_MARK, case_id, checked
@@ -25,8 +25,9 @@ from eyechart.sources.logs.reply_tables import CALL_HEADERS
 from eyechart.sources.logs.writing import ImportedCalls
 from eyechart.sources.spec import RowsSpec
 from eyechart.sources.tables.answers import AnswerReader, full_question
-from eyechart.sources.tables.columns import USUAL_HEADERS, is_role
+from eyechart.sources.tables.columns import USUAL_HEADERS, is_role, stated_kind
 from eyechart.sources.tables.grid import Numeral, Row
+from eyechart.sources.tables.places import boxes_in
 from eyechart.sources.tables.table import CaseTable
 from eyechart.text import NOT_GIVEN, TABLE_NAME, counted, printable
 
@@ -170,16 +171,19 @@ class Replies:
             if listed:
                 cells.update(options=listed, kind="letter")
         id_ = printable(without_folders(str(cells.get("id", case_id(source, number)))), 180)
-        case = Case(id_, source, (), ())
+        case, causes = Case(id_, source, (), ()), list[str]()
         try:
-            case = checked(case._replace(targets=answers.targets(cells, _no_size)))
+            if stated_kind(cells) in PLACE_KINDS and "coordinates" not in cells:
+                cells.update(_own_units(cells.get("answer")))
+            case = checked(case._replace(targets=answers.targets(cells, _no_size, causes)))
         except ValueError as error:  # the calls have been made, so an odd answer does not stop the import
             if "answer" in cells:
-                self._odd.append(f"{table.places[number]}: {error}")
+                causes.append(str(error))
             else:
                 marked = self._all_marked[number] and not self._counts["off scale"]
                 self._counts["no answer" if marked else "no check"] += 1
             case = case._replace(targets=(Target("text", str(cells.get("answer", NOT_GIVEN))[:MAX_ANSWER]),))
+        self._odd += (f"{table.places[number]}: {cause}" for cause in causes[:1])
         question = full_question(question, cells, case.targets[0], bool(listed or self._as_asked[number]))
         factors = {name: level for name, level in table.factors(number).items() if name not in self._varying}
         texts: Json = {key: table.shared(str(cells[key])) for key in ("cluster", "system") if key in cells}
@@ -259,5 +263,14 @@ def _letters_offered(answers: Iterable[Any]) -> list[str]:
     )
 
 
+def _own_units(answer: Any) -> Json:
+    """With no image, places are compared in the answer's own units. Any scale that holds them will do."""
+    largest = max((number for box in boxes_in(answer) for number in box), default=0)
+    return {"coordinates": "xy-1" if largest <= 1 else "xy-1000"} if largest <= 1000 else {}
+
+
 def _no_size() -> NoReturn:
-    raise ValueError("its answer is in pixels, and an import has no image to measure them by")
+    raise ValueError(
+        "its answer is in pixels, and an import has no image to measure them by; "
+        "give the marks in a column 'correct'"
+    )

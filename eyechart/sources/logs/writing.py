@@ -17,7 +17,8 @@ from eyechart.store.writing import call_record, encode, plan_of, seal, write_reg
 class ImportedCalls:
     """A case is known by a number until the study is written, since its id may not be settled yet."""
 
-    def __init__(self) -> None:
+    def __init__(self, coordinates: str | None = None) -> None:
+        self._coordinates = coordinates  # how the models write boxes and points
         # By case number, model, source and prompt: the encoded row and the duration of each rep.
         self._reps: dict[tuple[int, str, str, str], list[tuple[bytes, float | None]]] = {}
 
@@ -39,7 +40,7 @@ class ImportedCalls:
             usual[len(rows)] += 1
         arms = [
             Arm(
-                Model(model, IMPORT, settings),
+                Model(model, IMPORT, settings, coordinates=self._coordinates),
                 source,
                 registration.sources[source].prompts[prompt],
                 reps,
@@ -67,7 +68,7 @@ def _with_typed_read(call: Call, row: Json) -> Json:
     if "read" not in call.arm.model.settings or not isinstance(row.get("read"), str):
         return row
     target, text = call.case.targets[0], row["read"].strip()
-    if target.kind not in ("count", "number", "time", "yes_no", "letter"):
+    if target.kind not in ("count", "number", "amount", "time", "time_of_day", "yes_no", "letter"):
         return row
     value = KINDS[target.kind].value(text.lower(), target.options)
     return row if value is None else {**row, "read": value}

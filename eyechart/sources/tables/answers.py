@@ -4,41 +4,53 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from eyechart.core.files import Json
-from eyechart.core.kinds import LETTERS, PLACE_KINDS, axes_of
-from eyechart.core.records import COORDINATES, Target
+from eyechart.core.kinds import KINDS, LETTERS, PLACE_KINDS
+from eyechart.core.records import Target
 from eyechart.sources.cases import targets_of
 from eyechart.sources.tables.columns import (
+    CONVENTIONS,
     FLAG_WORDS,
     FORMULA_ERRORS,
     OPTIONS,
+    ORDERS,
     as_text,
     items_in,
     stated_kind,
+    stated_word,
     written_list,
 )
 from eyechart.sources.tables.grid import FIELD_COLUMN, Numeral, TypedDate
 from eyechart.sources.tables.json_answers import any_item, field_settings, inner_field, json_answer, leaves
+from eyechart.sources.tables.places import Size, boxes_in, place_target
 from eyechart.sources.tables.values import (
     DATE_ORDERS,
     AmbiguousError,
     Numbers,
-    corners_in,
+    amount_in,
+    as_a_field,
     date_order,
     is_number,
     read_date,
 )
 from eyechart.text import unknown
 
-Size = Callable[[], tuple[int, int]]  # of the row's first image, as it was brought
-
 _LITERAL = ("text", "regex", "first_line")  # in their answers, | is a character like any other
 _CHECK_KEYS = ("label", "pattern", "must")
-_TIME = re.compile(r"([0-9]{1,2}):([0-5][0-9])(?::00)?")
+_TIME = re.compile(r"([0-9]{1,2}):([0-5][0-9])(?::00)?(?: ?([apAP])\.?[mM]\.?)?")
+_WRITTEN = re.compile(r"print|written|digital|receipt|ticket|stamp|display|screen|timetable|schedule")
+_BIRTH = re.compile(r"birth|(?<![a-z])(?:born|dob)(?![a-z])")
+_A_QUANTITY = re.compile(
+    r"total|price|amount|cost|balance|discount|quantity|(?<![a-z])(?:tax|vat|gst|sum|fee|tip|cash|change|paid"
+    r"|due|net|gross|qty|count)(?![a-z])"
+)
+_A_LABEL = re.compile(r"(?:version|(?<![a-z])(?:id|no|number|code|zip|phone))$")  # the name of such a field
+_MILLS = re.compile(r"[$£] ?[0-9]+\.[0-9]{3}$")  # a price such as $3.459 has more decimals than an amount
+_DEBIT = re.compile(r"\([0-9][0-9,]*\.[0-9]{2}\)")
 _CODE = re.compile(r"0[0-9]+|[A-Za-z][\w-]{0,40}[0-9]")
 _A_DATE = re.compile(r"(?<![a-z])dated?(?![a-z])|(?<!up)(?<!candi)date$")
 _ABOUT_A_DATE = re.compile(r"(?<![a-z])(?:when|day|expir[a-z]*|due|best.before|use.by)(?![a-z])")
@@ -58,7 +70,7 @@ class AnswerReader:
                 self._fields.add(field.lower())
                 if type(leaf) is str and len(leaf) < 80:
                     texts.setdefault(field, set()).add(leaf)
-                    if _CODE.fullmatch(leaf):
+                    if _CODE.fullmatch(leaf) and not amount_in(leaf):
                         self._about_codes.add(field or str(cells.get("question")))
         self._numbers = Numbers((text for own in texts.values() for text in own), semicolons)
         self._orders = {field: date_order(own) for field, own in texts.items()}
@@ -71,7 +83,8 @@ class AnswerReader:
                 return column[0]
         return None
 
-    def targets(self, cells: Json, size: Size) -> tuple[Target, ...]:
+    def targets(self, cells: Json, size: Size, odd: list[str] | None = None) -> tuple[Target, ...]:
+        """Raises ValueError. With `odd`, a field that no kind fits becomes text, and its cause is added."""
         answer = json_answer(cells)
         if answer is None:
             if "answer" not in cells and stated_kind(cells) == "json":
@@ -79,15 +92,21 @@ class AnswerReader:
             return (self._target(cells, "", size),)
         if stray := sorted(cells.keys() & {"tolerance", "options", "accepted", "pattern", "checks"}):
             raise ValueError(f"its answer is JSON, so '{stray[0]}' needs a field, as in tolerance.total")
-        shared: Json = {key: cells[key] for key in ("coordinates", "date_order") if key in cells}
+        shared: Json = {key: cells[key] for key in (*CONVENTIONS, "question") if key in cells}
         places: list[Target] = []
 
         def target(field: str, leaf: Any) -> Target:
             try:
                 own: Json = {**shared, **field_settings(cells, field), "answer": leaf}
+                if _is_written_out(own, field.rpartition(".")[2].lower(), quoted="answer" in cells):
+                    own["kind"] = "text"
                 return self._target(own, field, size)._replace(field=field)
             except ValueError as error:
-                raise ValueError(f"the field {field[:80]}: {error}") from None
+                cause = f"the field {field[:80]}: {error}"
+                if odd is None:
+                    raise ValueError(cause) from None
+                odd.append(cause)
+                return Target("text", str(leaf), field=field)
 
         def whole(value: Any, field: str, depth: int) -> Any:
             """A box is one field, not four, so it is taken out of the tree as a placeholder."""
@@ -102,7 +121,8 @@ class AnswerReader:
 
         tree = whole(answer, "", 0)
         made = {each.field: each for each in places}
-        return targets_of(tree, lambda field, leaf: made.get(field) or target(field, leaf))
+        order = stated_word(cells, "order", ORDERS)
+        return targets_of(tree, lambda field, leaf: made.get(field) or target(field, leaf), order)
 
     def _target(self, cells: Json, field: str, size: Size) -> Target:
         answer, options, checks = cells.get("answer"), _options(cells), _checks(cells)
@@ -114,7 +134,11 @@ class AnswerReader:
         options = [] if options[:1] == [order] else options
         if len(options) == 1:
             raise ValueError("it has only one option; put | between the options")
-        kind = stated_kind(cells) or ("regex" if checks else self._infer(cells, field, options, order))
+        about, stated = (field or str(cells.get("question"))).lower(), stated_kind(cells)
+        kind = stated or ("regex" if checks else self._infer(cells, field, options, order))
+        kind = _kind_of_time(cells, field) if kind == "time" else kind
+        if kind == "number" and type(answer) is str and amount_in(answer) and not _MILLS.search(answer):
+            kind = "amount"
         if isinstance(answer, TypedDate) and kind != "date":
             raise ValueError(
                 f"the answer is the date {answer}; if you meant a date, set the kind date, "
@@ -122,13 +146,16 @@ class AnswerReader:
             )
         tolerance = _tolerance(cells["tolerance"], self._numbers) if "tolerance" in cells else None
         if kind in PLACE_KINDS:
-            return _place(kind, cells, tolerance, size)
+            return place_target(kind, cells, tolerance, size)
         typed = _answers(kind, answer, options) + (
             _filled_items(cells["accepted"]) if "accepted" in cells else []
         )
         if kind == "vqa":
-            return Target(kind, [as_text(each) for each in typed], tuple(options), tolerance, checks)
-        first, *others = (None if each is None else self._value(kind, each, options, order) for each in typed)
+            votes, further = _votes_or_accepted([as_text(each) for each in typed], bool(stated))
+            return Target(kind, votes, tuple(options), tolerance, checks, accepted=further or ())
+        first, *others = (
+            None if each is None else self._value(kind, each, options, order, about) for each in typed
+        )
         options = [order] if kind == "date" and order else options
         accepted = [each for each in dict.fromkeys(others) if each != first] or ()
         return Target(kind, first, tuple(options), tolerance, checks, accepted=accepted)
@@ -136,12 +163,7 @@ class AnswerReader:
     def _order(self, cells: Json, options: list[str], field: str) -> str | None:
         if len(options) == 1 and options[0] in DATE_ORDERS:
             return options[0]
-        if "date_order" not in cells:
-            return self._orders.get(any_item(field))
-        stated = re.sub(r"[ _]", "-", as_text(cells["date_order"]).lower())
-        if stated not in DATE_ORDERS:
-            raise ValueError(unknown("date_order", stated, DATE_ORDERS))
-        return stated
+        return stated_word(cells, "date_order", DATE_ORDERS) or self._orders.get(any_item(field))
 
     def _infer(self, cells: Json, field: str, options: list[str], order: str | None) -> str:
         answer, about = cells["answer"], (field or str(cells.get("question"))).lower()
@@ -149,17 +171,21 @@ class AnswerReader:
             text = as_text(_answers("choice", answer, options)[0])
             lettered = OPTIONS[0] in cells or (_letter(text) and _option(text, options) is None)
             return "letter" if lettered else "choice"
-        if "coordinates" in cells and not field and len(corners_in(answer)) == 4:
-            return "point" if re.search(r"\b(?:point|click|tap)\b", about) and "box" not in about else "box"
+        if not field and (boxes := boxes_in(answer)) and all(len(box) == 4 for box in boxes):
+            if len(boxes) > 1 or re.match(r"[\[\s]*\[\s*\[", str(answer)):
+                return "boxes"
+            if cells.keys() & {"coordinates", "box_format"}:
+                return (
+                    "point" if re.search(r"\b(?:point|click|tap)\b", about) and "box" not in about else "box"
+                )
         if isinstance(answer, list) or written_list(answer):
             return "vqa"
         if isinstance(answer, bool) or as_text(answer).lower() in ("yes", "no"):
             return "yes_no"
-        time = _TIME.fullmatch(answer)
-        if "tolerance" in cells:
-            return "time" if time else "number"
-        if time and 1 <= int(time[1]) <= 12 and re.search(r"\b(?:what time|clock|watch)\b", about):
+        if _time_in(answer) and ("tolerance" in cells or re.search(r"time(?![a-z])|clock|\bwatch\b", about)):
             return "time"
+        if "tolerance" in cells or amount_in(answer) or _DEBIT.fullmatch(answer):
+            return "number"
         if _is_date(cells, about, order):
             return "date"
         if not is_number(answer) or (any_item(field) or str(cells.get("question"))) in self._about_codes:
@@ -167,20 +193,24 @@ class AnswerReader:
         number = self._numbers.read(answer) if re.search(r"\b(?:how many|count)\b", about) else None
         return "count" if isinstance(number, int) and number >= 0 else "number"
 
-    def _value(self, kind: str, answer: Any, options: list[str], order: str | None) -> object:
+    def _value(self, kind: str, answer: Any, options: list[str], order: str | None, about: str) -> object:
         """What cannot be made to fit is left as it is, for the check of the case to name."""
         text = as_text(answer)
-        if kind in ("count", "number"):
-            number = self._numbers.read(answer if isinstance(answer, Numeral) else text, kind == "count")
+        if kind == "amount" and (amount := amount_in(text)):
+            return amount
+        if kind in ("count", "number", "amount"):
+            number = self._numbers.read(answer if isinstance(answer, Numeral) else text, kind != "number")
+            if number is None and (amount_in(text) or _DEBIT.fullmatch(text)):
+                number = as_a_field("number", text)
             if number is None:
                 raise ValueError(f"the answer '{text[:80]}' is not a plain number; leave out any unit")
-            return number
+            return str(number) if kind == "amount" else number
         if kind == "date":
-            return read_date(text, order) or text
+            return read_date(text, order, bool(_BIRTH.search(about))) or text
         if kind == "yes_no":
             return FLAG_WORDS.get(text.lower(), text)
-        if kind == "time" and (time := _TIME.fullmatch(text)):
-            return f"{int(time[1])}:{time[2]}"
+        if kind in ("time", "time_of_day"):
+            return _time_in(text) or text
         if kind == "choice":
             return _option(text, options) or text
         if kind == "letter":
@@ -249,6 +279,14 @@ def _letter(text: str) -> str | None:
     return found[1].upper() if found else None
 
 
+def _is_written_out(cells: Json, name: str, quoted: bool) -> bool:
+    """Whether a field's digits are a text, such as a version, which must match as it is written."""
+    answer = cells["answer"]
+    if type(answer) is not str or cells.keys() & {"kind", "tolerance", "options"} or not is_number(answer):
+        return False
+    return bool(_A_LABEL.search(name) or (quoted and not _A_QUANTITY.search(name)))
+
+
 def _is_date(cells: Json, about: str, order: str | None) -> bool:
     """Where a date is plainly asked for, an answer that could be several is refused."""
     answer, plainly = cells["answer"], "date_order" in cells or "options" in cells or _A_DATE.search(about)
@@ -264,27 +302,26 @@ def _is_date(cells: Json, about: str, order: str | None) -> bool:
         return False
 
 
-def _place(kind: str, cells: Json, tolerance: str | None, size: Size) -> Target:
-    """The answer is in the row's `coordinates`, or else in pixels of the image as it was brought."""
-    corners = corners_in(cells["answer"])
-    if len(corners) != 4:
-        what = "the region to hit" if kind == "point" else "a box"
-        raise ValueError(f"the answer must be {what}, as four numbers: left, top, right, bottom")
-    coordinates = as_text(cells["coordinates"]).lower() if "coordinates" in cells else None
-    if coordinates not in (None, *COORDINATES):
-        raise ValueError(unknown("coordinates", str(coordinates), COORDINATES))
-    if not coordinates and max(corners) <= 1:
-        raise ValueError("its answer is in fractions, not pixels; put xy-1 in a column 'coordinates'")
-    swapped, scale = axes_of(coordinates or "pixels")
-    sides = scale or size()
-    box = [corners[place ^ swapped] / sides[place % 2] for place in range(4)]
-    if not (box[0] < box[2] and box[1] < box[3]):
-        raise ValueError("its answer must give two corners, the top left one first; not a width and a height")
-    if min(box) < 0 or max(box) > 1:
-        raise ValueError(f"its answer lies outside the image, which is {sides[0]} by {sides[1]}")
-    if tolerance and re.fullmatch(r"[0-9.]+%", tolerance):
-        tolerance = f"{float(tolerance[:-1]) / 100:g}"
-    return Target(kind, [round(each, 6) for each in box], tolerance=tolerance, coordinates=coordinates)
+def _time_in(text: str) -> str | None:
+    """Of a time such as `09:30` or `9:30 PM`, its `H:MM` in a day of 24 hours."""
+    found = _TIME.fullmatch(text)
+    return found and KINDS["time_of_day"].value(f"{found[1]}:{found[2]}{(found[3] or '').lower()}", ())
+
+
+def _kind_of_time(cells: Json, field: str) -> str:
+    """Only a dial has twelve hours. The kind `time` means one, unless the row shows that it is written."""
+    about, answer = f"{field} {cells.get('question')}".lower(), str(cells.get("answer"))
+    if re.search(r"\b(?:clock|watch|dial|hands)", about) and "digital" not in about:
+        return "time"
+    written = _WRITTEN.search(about) or re.search(r"(?i)^(?:00?|1[3-9]|2.):|[ap]\.?m", answer)
+    supposed = "kind" in cells or re.search(r"what time is (?:it|shown)", about)
+    return "time" if supposed and not written else "time_of_day"
+
+
+def _votes_or_accepted(answers: list[str], stated: bool) -> tuple[list[str], list[list[str]]]:
+    """People's votes repeat. Four or more different answers are each accepted, as fewer always are."""
+    are_votes = len(answers) < 4 or len(set(answers)) < len(answers) or (stated and len(answers) >= 10)
+    return (answers, []) if are_votes else (answers[:1], [[each] for each in answers[1:]])
 
 
 def _option(text: str, options: list[str]) -> str | None:

@@ -24,10 +24,11 @@ Columns = Mapping[str, Sequence[Any]]  # by name, a cell for each row; None wher
 
 CHECKING = ("kind", "options", "tolerance", "pattern", "checks", "pair")
 OPTIONS = tuple(f"option_{letter}" for letter in LETTERS.lower())
-CONVENTIONS = ("coordinates", "date_order", "box_format")  # they hold for every field of a JSON answer
+CONVENTIONS = ("coordinates", "date_order", "box_format", "order")  # they hold for each field of an answer
+ORDERS = ("any", "fixed")
 OPTIONAL = frozenset({*CHECKING, "system", "cluster", "hint", "accepted", *CONVENTIONS})
 _ROLES = frozenset({"id", "question", "answer", *OPTIONAL, *CREDIT, *OPTIONS})
-_KINDS = [kind for kind in KINDS if kind not in ("labels", "code")]
+_KINDS = [kind for kind in KINDS if kind not in ("labels", "code", "items")]
 REPLY_ROLES = ("reply", "model")  # of a table of replies; they say nothing about a case
 NO_IMAGE = "none"  # in an image column: the question has no image, on purpose
 
@@ -93,6 +94,8 @@ def roles_of(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
     own = [name for name in free if is_role(name) and name not in OPTIONS]
     if "accepted" in own and {str(c).lower() in FLAG_WORDS for c in columns["accepted"] if c} == {True}:
         own.remove("accepted")  # it says whether the thing was accepted, and is a factor
+    if "order" in own and not any(str(cell).lower() in ORDERS for cell in columns["order"]):
+        own.remove("order")  # such as the number of an order, which is a factor
     roles.update({name: name for name in own})
     present = {
         "image": any(image_number(role) is not None for role in roles),
@@ -227,6 +230,14 @@ def stated_kind(cells: Json) -> str | None:
     if kind not in _KINDS:
         raise ValueError(unknown("kind", kind, _KINDS))
     return kind
+
+
+def stated_word(cells: Json, role: str, words: Sequence[str]) -> str | None:
+    """The cell of a role that holds one of a few words. Raises ValueError for any other."""
+    word = re.sub(r"[ _]", "-", as_text(cells[role]).lower()) if role in cells else None
+    if word is not None and word not in words:
+        raise ValueError(unknown(role, word, words))
+    return word
 
 
 def items_in(cell: Any) -> list[str]:

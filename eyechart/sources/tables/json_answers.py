@@ -11,7 +11,7 @@ from typing import Any
 
 from eyechart.core.files import Json
 from eyechart.sources.tables.columns import OPTIONS, stated_kind, written_list
-from eyechart.sources.tables.grid import FIELD_COLUMN
+from eyechart.sources.tables.grid import FIELD_COLUMN, Numeral
 from eyechart.sources.tables.json_rows import json_decoder
 from eyechart.sources.tables.values import corners_in
 
@@ -26,22 +26,33 @@ def json_answer(cells: Json) -> Any:
     if any(cell is not None for cell in fields.values()):
         if answer is not None or kind not in (None, "json"):
             raise ValueError("it has fields such as answer.total, so leave 'answer' and 'kind' empty")
-        return _nested({field: _parsed(cell, False) for field, cell in fields.items()})
+        return _nested({field: parsed(cell, False) for field, cell in fields.items()})
     if kind not in (None, "json") or answer is None:
         return None
-    value = _parsed(answer, kind == "json")
+    value = parsed(answer, kind == "json")
     if kind or isinstance(value, dict):
         return value
-    if not isinstance(value, list) or cells.keys() & {"options", OPTIONS[0], "coordinates"}:
+    if not isinstance(value, list) or cells.keys() & {"options", OPTIONS[0]}:
         return None
-    if any(isinstance(item, (dict, list)) for item in value) or "json" in str(cells.get("question")).lower():
+    held = (leaf for item in value if isinstance(item, dict) for leaf in item.values())
+    if "coordinates" in cells and all(isinstance(leaf, Numeral) for leaf in held):  # no box has a label
+        return None
+    question = str(cells.get("question")).lower()
+    of_boxes = all(isinstance(item, list) and len(corners_in(item)) == 4 for item in value)
+    if value and of_boxes and ("box_format" in cells or re.search(r"bounding|\bb?box", question)):
+        return None
+    if "box_format" in cells and len(corners_in(value)) == 4:
+        return None
+    if any(isinstance(item, (dict, list)) for item in value) or "json" in question or "order" in cells:
         return value
     if len(box := corners_in(value)) == 4 and box[0] < box[2] and box[1] < box[3]:
-        raise ValueError("its answer is a list of four numbers; set the kind box, point, json or vqa")
+        raise ValueError(
+            "its answer is a list of four numbers; set the kind box, point, json or vqa, as with --kind box"
+        )
     return value if isinstance(answer, str) and value and not written_list(answer) else None
 
 
-def _parsed(cell: Any, needed: bool) -> Any:
+def parsed(cell: Any, needed: bool) -> Any:
     """What a cell spells out as JSON, or as Python does when pandas writes it."""
     if not isinstance(cell, str) or not (needed or cell[0] + cell[-1] in ("{}", "[]")):
         return cell

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+from eyechart.sources.tables.coco import coco_records, is_coco
 from eyechart.sources.tables.grid import Numeral, Row, column_name
 
 MOST_AT_ONCE = 256 << 20  # characters of one line, or of a JSON document
@@ -60,7 +61,7 @@ def _texts(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
 
 
 def _records(text: str, line: int, decoder: json.JSONDecoder) -> Iterator[tuple[str, Any]]:
-    """From a list, from the list under `cases`, from an object keyed by id, or one after another."""
+    """From a list, a COCO file, the list under `cases`, an object keyed by id, or one after another."""
     start, end, entry = 0, 0, 0
     while found := _NOT_SPACE.search(text, end):
         line += text.count("\n", start, found.start())
@@ -76,7 +77,9 @@ def _records(text: str, line: int, decoder: json.JSONDecoder) -> Iterator[tuple[
             end = mark.end()
             continue
         value, end = decoder.raw_decode(text, start)
-        if isinstance(value, dict) and isinstance(value.get("cases"), list):
+        if is_coco(value):
+            yield from coco_records(value)
+        elif isinstance(value, dict) and isinstance(value.get("cases"), list):
             yield from ((f"entry {number}", record) for number, record in enumerate(value["cases"], 1))
         elif isinstance(value, dict) and value and all(isinstance(each, dict) for each in value.values()):
             if "data" in value:  # a task of Label Studio

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from eyechart.core.files import Json, sha256
+from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.records import CREDIT, Case, Image, Source
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe
@@ -169,6 +170,10 @@ def table_cases(
         for line in listed[:20]:
             log.warning("  %s", printable(line, 500))
     _report_inferred(name, [case for number, case in cases.items() if "kind" not in table.cells(number)])
+    if any(_has_unstated_box(case, table.cells(number)) for number, case in cases.items()):
+        log.warning(
+            "%s: boxes are taken to be two corners; for a width and a height give --box-format xywh", name
+        )
     if places := [table.places[number] for number in reader.without_image if number in kept]:
         listing = ", ".join(places[:5]) + ", ..." * (len(places) > 5)
         log.warning("%s: %s will be asked without an image: %s", name, counted(len(places), "row"), listing)
@@ -322,6 +327,10 @@ class _RowReader:
         if (earlier := self._ids.setdefault(id_, number)) != number:
             raise ValueError(f"the id {id_} is also on {self._table.places[earlier]}")
         return id_
+
+
+def _has_unstated_box(case: Case, cells: Json) -> bool:
+    return "box_format" not in cells and any(target.kind in PLACE_KINDS for target in case.targets)
 
 
 def _is_none(cell: Any) -> bool:

@@ -199,7 +199,7 @@ class CaseTable:
             numeric = bool(levels) and all(type(level) in (int, float) for level in levels.values())
             if name == self.difficulty and not numeric:
                 raise ValueError(f"the column {name} is to be the difficulty, so it must hold only numbers")
-            stored = f"factor_{name}" if is_role(name) and name != "accepted" else name
+            stored = f"factor_{name}" if is_role(name) and name not in ("accepted", "order") else name
             if numeric and name == (self.difficulty or "difficulty"):
                 self.difficulty = stored
             self._factors[stored] = column, levels

@@ -10,9 +10,12 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
 from eyechart.core.kinds import KINDS
+from eyechart.core.score import read_reply
+from eyechart.rules import released_rules
 from eyechart.sources.tables.columns import FORMULA_ERRORS, NOTHING
 from eyechart.sources.tables.grid import Numeral
 from eyechart.text import printable
@@ -38,6 +41,8 @@ def _spelling(point: str, groups: str) -> re.Pattern[str]:
     return re.compile(rf"[-+]?(?:{whole}(?:[{point}][0-9]{{1,30}})?|[{point}][0-9]{{1,30}}){_EXPONENT}")
 
 
+_PRICE = re.compile(r"(?![^0-9]*[A-Za-z]{4})(?=.*[0-9]).{2,39}")  # "Euro 2024" is a name
+_rules = cache(released_rules)
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 
@@ -99,6 +104,20 @@ class Numbers:
         raise AmbiguousError(f"'{text}' could be {small} or {large}; write {text}0 or {large}")
 
 
+@lru_cache(maxsize=65_536)
+def as_a_field(kind: str, text: str) -> Any:
+    """What the text would be read as in a field of a reply, so that an answer is read as its replies are."""
+    return read_reply(_rules(), kind, "", (), text, False, True).value
+
+
+def amount_in(text: str) -> str | None:
+    """Of a text that is one amount with its currency, such as `-$8,340.00`, the amount."""
+    if not _PRICE.fullmatch(text):
+        return None
+    like = as_a_field("amount", re.sub("[0-9]", "1", text)) or ""  # read once for all texts of one form
+    return as_a_field("amount", text) if " " in like and "POUND" not in like else None  # or it is a weight
+
+
 def corners_in(answer: object) -> list[float]:
     """The numbers of a list, or of text such as `(10, 20, 30, 40)`. Empty if it holds anything else."""
     text = " ".join(map(str, answer)) if isinstance(answer, list) else str(answer)
@@ -106,8 +125,11 @@ def corners_in(answer: object) -> list[float]:
     return list(map(float, pieces)) if all(re.fullmatch(r"-?[0-9]*\.?[0-9]+", p) for p in pieces) else []
 
 
-def read_date(text: str, order: str | None) -> str | None:
-    """As `YYYY-MM-DD`; None if it is no date. Raises AmbiguousError if it needs an order and has none."""
+def read_date(text: str, order: str | None, of_birth: bool = False) -> str | None:
+    """As `YYYY-MM-DD`; None if it is no date. Raises AmbiguousError if it needs an order and has none.
+
+    A year of two digits is from 1950 to 2049, or for a birth from 1930 to 2029.
+    """
     pieces = re.findall(r"[0-9]+|[a-z]+", _DATE_EXTRAS.sub(" ", text[:80].lower()))
     if len(pieces) != 3:
         return None
@@ -126,7 +148,8 @@ def read_date(text: str, order: str | None) -> str | None:
             f"the date '{text}' could be read in more than one order; write it as YYYY-MM-DD, "
             "or put day-first or month-first in a column 'date_order'"
         )
-    return found
+    earlier = found and len(pieces[2]) == 2 and int(pieces[2]) >= (30 if of_birth else 50)
+    return f"19{found[2:]}" if found and earlier else found
 
 
 def date_order(cells: Iterable[object]) -> str | None:

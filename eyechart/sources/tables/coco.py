@@ -1,0 +1,58 @@
+"""A COCO file of object annotations, as the rows of a case table."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from eyechart.core.files import Json
+from eyechart.core.matching import MAX_ITEMS
+from eyechart.sources.tables.grid import Numeral
+from eyechart.text import counted, printable
+
+log = logging.getLogger(__name__)
+_QUESTION = "Find every {} in the image. Give the bounding box of each, in a JSON list."
+
+
+def is_coco(document: Any) -> bool:
+    keys = ("images", "annotations", "categories")
+    return isinstance(document, dict) and all(isinstance(document.get(key), list) for key in keys)
+
+
+def coco_records(document: Json) -> Iterator[tuple[str, Json]]:
+    """A place and a row for each image and category that has an annotation. Raises ValueError."""
+    place = "its images or categories"
+    try:
+        images = {image["id"]: image for image in document["images"]}
+        names = {category["id"]: str(category["name"]) for category in document["categories"]}
+        groups: dict[tuple[str, str], list[list[Numeral] | None]] = {}
+        for number, each in enumerate(document["annotations"], 1):
+            place = f"annotation {number}"
+            image = images[each["image_id"]]
+            key = str(image["file_name"]), names[each["category_id"]]
+            crowd = str(each.get("iscrowd")) in ("1", "True")
+            groups.setdefault(key, []).append(None if crowd else _corners(each["bbox"], image))
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else "a value has the wrong form"
+        raise ValueError(f"is a COCO file, and in {place} {cause[:100]}") from None
+    usable = {key: boxes for key, boxes in groups.items() if all(boxes) and len(boxes) <= MAX_ITEMS}
+    if left_out := len(groups) - len(usable):
+        cases = counted(left_out, "case")
+        log.warning("%s left out, for a crowd, a box of no size or over %d boxes", cases, MAX_ITEMS)
+    for (file, name), boxes in usable.items():
+        id_ = printable(f"{file[-100:]}#{name}", 190)
+        asked = {"id": id_, "image": file, "question": _QUESTION.format(name)}
+        answer = {"kind": "boxes", "box_format": "xyxy", "answer": boxes}
+        yield f"{name} in {file}"[:200], {**asked, **answer, "category": name}
+
+
+def _corners(bbox: Any, image: Json) -> list[Numeral] | None:
+    """Cut to the image, which an annotation may overrun. None if nothing is left."""
+    x, y, width, height = map(float, bbox)
+    right = min(x + width, float(image.get("width") or "inf"))
+    bottom = min(y + height, float(image.get("height") or "inf"))
+    corners = [round(each, 2) for each in (max(x, 0), max(y, 0), right, bottom)]
+    return (
+        [Numeral(each) for each in corners] if corners[0] < corners[2] and corners[1] < corners[3] else None
+    )
