@@ -29,7 +29,7 @@ from eyechart.text import percent
 OPEN_SHARE = 1 / 3
 MOSTLY = 0.75
 MISSES: Mapping[str, Any] = MappingProxyType({"outcome": "miss"})
-_VALUED = (*CLOSED, "count", "number", "time", "text")
+_VALUED = (*CLOSED, "count", "number", "amount", "time", "time_of_day", "text")
 
 
 class Claim(NamedTuple):

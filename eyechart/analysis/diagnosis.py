@@ -209,8 +209,10 @@ def _name_of_miss(rules: Json, case: Case, read: Any) -> str:
         return "too low" if read < target.answer else "too high"
     if kind == "yes_no":
         return f"false {read}"
+    if kind == "boxes" and len(read) != len(target.answer):
+        return "too few boxes" if len(read) < len(target.answer) else "too many boxes"
     if kind in PLACE_KINDS:
-        return "too little overlap" if kind == "box" else "outside the region"
+        return "outside the region" if kind == "point" else "too little overlap"
     if kind == "text":
         return "a few characters wrong" if (error_rate(rules, target, read) or 0) <= 1 / 3 else "other text"
     return "another option" if kind in CLOSED else "other wrong answer"

@@ -79,7 +79,7 @@ def _summed_up(overview: Overview, what: str, cell: views.Cell) -> Sequence[Sequ
 
 def _accuracy_table(overview: Overview) -> TextTable:
     def further(row: Json) -> dict[str, str]:
-        shares = {f"field {name}": share for name, share in row["fields"].items()}
+        shares = views.part_shares(row)
         shares |= {"right in every rotation": row["circular"]["accuracy"]} if row["circular"] else {}
         return {name: _share(share) for name, share in shares.items()}
 

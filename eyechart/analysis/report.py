@@ -25,7 +25,7 @@ from eyechart.analysis.sections import sections
 from eyechart.core.files import Json
 from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.summary.markup import visible
-from eyechart.summary.views import WHY_NOTE, why_lines
+from eyechart.summary.views import WHY_NOTE, part_shares, why_lines
 from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE
 from eyechart.text import TextTable, counted, percent, source_text
 from eyechart.version import VERSION
@@ -84,6 +84,7 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
 
     page = environment.from_string(_template("page.html")).render(
         analysis=analysis,
+        part_shares=part_shares,
         overviews=list(overviews(analysis)),
         findings=[_linked(each, analysis, figures, tables[:MOST_TABLES]) for each in analysis.findings],
         figures=figures,

@@ -72,13 +72,17 @@ def _scores(groups: Sequence[Json]) -> TextTable:
 
     kinds = dict.fromkeys(kind for row in groups for kind in row["soft_scores"])
     cells: dict[str, Cell] = {
-        **{"VQA accuracy" if kind == "vqa" else f"Soft score ({kind})": soft(kind) for kind in kinds},
+        **{
+            name[0].upper() + name[1:]: soft(kind)
+            for kind, name in views.PARTIAL_SCORES.items()
+            if kind in kinds
+        },
         "Character errors": lambda row: percent(row["character_error_rate"]),
         "Both halves right": lambda row: percent(row["pair_consistency"]),
         "Same answer to both": lambda row: percent(row["pair_unchanged"]),
     }
     note = "A partial score is the mean over the answers of its own kind." if kinds else ""
-    return View("Soft scores and pairs", group_labels(groups), cells, note=note).table(groups).trimmed()
+    return View("Partial scores and pairs", group_labels(groups), cells, note=note).table(groups).trimmed()
 
 
 def _thresholds(graded: Sequence[Json]) -> TextTable:
@@ -111,9 +115,13 @@ def _standings(pairs: Sequence[Json]) -> TextTable:
 
 
 def _by_field(task: str, groups: Sequence[Json]) -> TextTable:
-    rows = [{**row, "field": name, "share": share} for row in groups for name, share in row["fields"].items()]
+    rows = [
+        {**row, "field": name.removeprefix("field "), "share": share}
+        for row in groups
+        for name, share in views.part_shares(row).items()
+    ]
     rows += [{**row, "field": "(all fields)", "share": row["all_fields"]} for row in groups if row["fields"]]
-    labels: dict[str, Cell] = {"Field": lambda row: printable(row["field"], 40)}
+    labels: dict[str, Cell] = {"Field": lambda row: row["field"]}
     return View(f"Accuracy by field: {task}", labels, across=lambda row: percent(row["share"])).table(rows)
 
 

@@ -26,7 +26,7 @@ RANKING_KEYS = (
 TALLY_KEYS = (
     *("planned", "outcomes", "accuracy", "interval", "pair_consistency", "pair_unchanged", "accuracy_range"),
     *("equal_weight_accuracy", "soft_score", "character_error_rate", "chance", "best_constant", "lure_rates"),
-    *("fields", "from_prose", "unreadable_reasons", "measure"),
+    *("fields", "items", "from_prose", "unreadable_reasons", "measure"),
 )
 COPY_KEYS = ("model", "probe", "prompt", *TALLY_KEYS, "adaptive")
 WHY_KEYS = ("model", "probe", "prompt", *ANSWERS, "lost", "adjusted_p", "text")

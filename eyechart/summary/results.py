@@ -265,6 +265,7 @@ def _figures(score: Score, key: GroupKey, tally: Tally) -> Json:
         "best_constant": constant and {"answer": constant[0], "accuracy": constant[1]},
         "lure_rates": tally.lure_rates,
         "fields": tally.fields,
+        "items": tally.items,
         "from_prose": tally.from_prose,
         "unreadable_reasons": tally.reasons,
         "adaptive": adaptive,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 
 from eyechart.core.kinds import KINDS
@@ -14,6 +14,7 @@ from eyechart.rules import CURRENT, name_of, released_rules
 from eyechart.summary.baselines import blind_accuracy
 from eyechart.summary.caveats import custom_rules, study_caveats
 from eyechart.summary.classes import Classes, classes_by_source
+from eyechart.summary.conventions import convention_caveats
 from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import GroupKey, Tally, group_key
@@ -134,7 +135,7 @@ class Score:
                 f"cells have unequal trials ({reps[0]} to {reps[-1]}): accuracy is "
                 f"{self.headline.accuracy:.1%} pooled and {weighted:.1%} with cells weighted equally"
             )
-        return notes if self.failure else [*notes, *ladder_caveats(self)]
+        return notes if self.failure else [*notes, *ladder_caveats(self), *self._of_conventions()]
 
     @cached_property
     def _by_role(self) -> dict[str, Tally]:
@@ -142,6 +143,9 @@ class Score:
             return case.aside or ("control" if case.control else "copy" if case.derived else "original")
 
         return self.everything.by(lambda call: role(call.case))
+
+    def _of_conventions(self) -> Iterator[str]:
+        return convention_caveats(self.headline, imported=bool(self.study.registration.imported))
 
     def _with_released_tally(self) -> list[str]:
         if name_of(self.rules):

@@ -12,6 +12,7 @@ from eyechart.core.files import Json
 from eyechart.core.records import OUTCOMES, Call, Case, Scored
 from eyechart.summary.baselines import best_constant, error_rate, lures_taken, mean_chance
 from eyechart.summary.intervals import interval, pair_of
+from eyechart.summary.items import field_name, item_figures
 
 GroupKey = tuple[str, str, str]  # a model, a source and a prompt
 Key = TypeVar("Key", bound=Hashable)
@@ -104,7 +105,7 @@ class Tally:
         credits: dict[str, list[float]] = {}
         for call, _, marks in self.scored:
             for target, mark in zip(call.case.targets, marks):
-                if mark.credit is not None:
+                if mark.credit is not None and not (target.field or "").endswith("#"):  # a list's length
                     credits.setdefault(target.kind, []).append(mark.credit)
         return {kind: math.fsum(own) / len(own) for kind, own in credits.items() if self.complete}
 
@@ -129,9 +130,12 @@ class Tally:
         for call, _, own in self.scored:
             for target, mark in zip(call.case.targets, own):
                 if target.field:
-                    name = ".".join("*" if part.isdigit() else part for part in target.field.split("."))
-                    marks.setdefault(name, []).append(mark.outcome == "correct")
+                    marks.setdefault(field_name(target.field), []).append(mark.outcome == "correct")
         return {name: sum(own) / len(own) for name, own in marks.items() if self.complete}
+
+    @cached_property
+    def items(self) -> dict[str, Json]:
+        return item_figures(self.scored) if self.complete else {}
 
     @cached_property
     def reasons(self) -> dict[str, int]:

@@ -21,7 +21,7 @@ WHY_NOTE = (
     "habit. Encoder is a linear readout of the image features, so the encoder holds at least that much. A "
     "stage is named only where a test tells two answers apart. Brackets hold 95% intervals."
 )
-_SOFT_SCORES = {"count": "soft score", "vqa": "VQA accuracy", "box": "mean overlap"}
+PARTIAL_SCORES = {"count": "closeness of counts", "vqa": "VQA accuracy", "box": "mean overlap of boxes"}
 
 
 class View(NamedTuple):
@@ -165,12 +165,24 @@ def fixed(groups: Iterable[Json]) -> list[Json]:
     return [row for own in by_task(groups).values() for row in own if not row["by_level"]]
 
 
+def part_shares(row: Json) -> dict[str, float]:
+    """By name, the share of each field that is right, and the precision and recall of each list's items."""
+    shares = {}
+    for name, share in row["fields"].items():
+        path, _, last = name.rpartition(".")
+        label = f"{path or 'the list'}, right length" if last == "#" else f"field {name}"
+        shares[printable(label, 80)] = share
+    for name, own in row["items"].items():
+        shares |= {f"{printable(name, 40)}, {key} by item": own[key] for key in ("precision", "recall")}
+    return {label: share for label, share in shares.items() if share is not None}
+
+
 def further_figures(row: Json) -> dict[str, str]:
     """By name, all that a group has beside its estimate."""
     turned = row["circular"]
     shares = {
-        **{f"field {printable(name, 40)}": share for name, share in row["fields"].items()},
-        **{_SOFT_SCORES.get(kind, kind): share for kind, share in row["soft_scores"].items()},
+        **part_shares(row),
+        **{PARTIAL_SCORES.get(kind, kind): share for kind, share in row["soft_scores"].items()},
         "character error rate": row["character_error_rate"],
         "both halves of a pair right": row["pair_consistency"],
         "same answer to both": row["pair_unchanged"],

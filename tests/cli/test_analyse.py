@@ -60,7 +60,7 @@ def test_each_study_states_the_tests_that_it_was_corrected_for(eyechart, tmp_pat
 def test_partial_scores_of_different_kinds_stay_apart(eyechart, tmp_path):
     cases = [*COUNTS[:3], {"kind": "vqa", "answer": ["cat"] * 10}]
     make_study(tmp_path / "s", cases, lambda case, *_: "dog" if case.id == "case-3" else str(case.answer))
-    assert "Soft score (count) VQA accuracy toy 100.0% 0.0%" in " ".join(
+    assert "Closeness of counts VQA accuracy toy 100.0% 0.0%" in " ".join(
         eyechart("analyse", "s", "--all").out.split()
     )
 

@@ -74,4 +74,4 @@ def test_two_changes_that_cancel_change_the_pinned_form(tmp_path):
 
 def test_a_mixed_table_keeps_each_kind_s_partial_score_apart(tmp_path, eyechart):
     make_score(tmp_path / "s", [{"kind": "vqa", "answer": ["red"]}, COUNT, COUNT], scripted("blue", "4", "3"))
-    assert "VQA accuracy 0.0% soft score 87.5%" in " ".join(eyechart("score", "s").out.split())
+    assert "VQA accuracy 0.0% closeness of counts 87.5%" in " ".join(eyechart("score", "s").out.split())
