@@ -53,9 +53,9 @@ def more_than(share: float, count: float, calls: float) -> bool:
 
 def mostly_unanswered(tally: Tally) -> bool:
     """Whether over half of the misses are no attempt at an answer, and so say nothing of sight."""
-    misses = [each for each in tally if each.outcome != "correct"]
-    silent = [m for m in misses if m.outcome in ("refused", "truncated") or not (m.call.reply or "").strip()]
-    return len(silent) >= _FEWEST_SILENT and 2 * len(silent) > len(misses)
+    unread = (each for each in tally if each.outcome not in ("correct", "wrong"))
+    silent = sum(each.outcome != "unreadable" or not (each.call.reply or "").strip() for each in unread)
+    return silent >= _FEWEST_SILENT and 2 * silent > tally.planned - tally.correct
 
 
 def why_not_followed(tally: Tally, where: str) -> str:

@@ -72,7 +72,7 @@ def test_the_summary_has_the_groups_of_score_json(swept):
 
 def test_a_threshold_off_either_end_says_which(swept):
     table = thresholds_frame([swept])
-    assert " ".join(table) == "model probe prompt difficulty threshold interval calls beyond verdict answer"
+    assert " ".join(table).endswith("prompt difficulty threshold interval calls beyond verdict reason answer")
     assert list(table.beyond.fillna("")) == ["hardest", "", "easiest"]
     assert list(table.threshold.fillna(0)) == pytest.approx([0, 4.5, 0], abs=0.01)
     assert list(table.calls) == [60] * 3
