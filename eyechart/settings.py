@@ -26,6 +26,8 @@ OPENAI_MODELS = re.compile(r"(?:ft:)?(?:gpt-(?!oss)|chatgpt-|o\d)")
 
 
 MODEL_CONTROLS = ("price", "batch", "concurrency", "timeout", "api_key_env")  # never in a request or a key
+# The words for an image's resolution, at the providers that have such a setting.
+DETAILS = {"openai": ("low", "high", "original", "auto"), "gemini": ("low", "medium", "high", "ultra_high")}
 PROVIDER_URLS = {
     "openai": "https://api.openai.com/v1",
     "anthropic": "https://api.anthropic.com",
@@ -223,6 +225,14 @@ MODEL = (
         _HOSTED + _LOCAL,
     ),
     Setting("fields", _OBJECT, models=_HOSTED + _LOCAL),
+    Setting(
+        "detail",
+        _one_of(*dict.fromkeys(word for words in DETAILS.values() for word in words)),
+        "the resolution at which OpenAI or Gemini sees an image",
+        "--detail",
+        None,
+        _HOSTED,
+    ),
     Setting(
         "coordinates",
         _one_of(*COORDINATES),

@@ -1,7 +1,8 @@
 """For each API: the request that puts a conversation to a model, and the reply in a recorded response.
 
 A `/1` protocol carries one text after at most one image. Its `/2` carries any conversation, and tells more
-kinds of failure from a reply. docs/reference/models.md specifies them all.
+kinds of failure from a reply. A `/3` also sends the setting `detail`, and takes a tool call for no reply.
+docs/reference/models.md specifies them all.
 """
 
 from __future__ import annotations
@@ -59,9 +60,15 @@ def _name(model: Model) -> str:
     return model.wire_name.partition(":")[2]
 
 
+def _detail(model: Model) -> Json:
+    detail = get(model.settings, "detail", str, None) if model.protocol.name.endswith("/3") else None
+    return {"detail": detail} if detail else {}
+
+
 def _chat(model: Model, asked: Conversation, data: Data) -> Json:
     def image(part: Image) -> Json:
-        return {"type": "image_url", "image_url": {"url": f"data:{part.media_type};base64,{data(part)}"}}
+        url = f"data:{part.media_type};base64,{data(part)}"
+        return {"type": "image_url", "image_url": {"url": url, **_detail(model)}}
 
     messages = [{"role": "system", "content": asked.system}] if asked.system else []
     messages += _turns(asked, "content", "assistant", lambda text: {"type": "text", "text": text}, image)
@@ -73,7 +80,7 @@ def _chat(model: Model, asked: Conversation, data: Data) -> Json:
 def _responses(model: Model, asked: Conversation, data: Data) -> Json:
     def image(part: Image) -> Json:
         url = f"data:{part.media_type};base64,{data(part)}"
-        return {"type": "input_image", "image_url": url, "detail": "auto"}
+        return {"type": "input_image", "image_url": url, "detail": "auto", **_detail(model)}
 
     turns = [*_turns(asked, "content", "assistant", lambda text: {"type": "input_text", "text": text}, image)]
     form = {"format": {"type": "json_schema", "name": "answer", "schema": asked.schema, "strict": True}}
@@ -96,14 +103,21 @@ def _anthropic(model: Model, asked: Conversation, data: Data) -> Json:
 
 
 def _gemini(model: Model, asked: Conversation, data: Data) -> Json:
-    def image(part: Image) -> Json:
-        return {"inlineData": {"mimeType": part.media_type, "data": data(part)}}
+    detail = _detail(model).get("detail")
+    level, on_part = f"MEDIA_RESOLUTION_{str(detail).upper()}", detail == "ultra_high"
 
+    def image(part: Image) -> Json:
+        own = {"mediaResolution": {"level": level}} if on_part else {}
+        return {"inlineData": {"mimeType": part.media_type, "data": data(part)}, **own}
+
+    config = (
+        {"responseMimeType": "application/json", "responseJsonSchema": asked.schema} if asked.schema else {}
+    )
+    config |= {"mediaResolution": level} if detail and not on_part else {}
     body = {
         "systemInstruction": asked.system and {"parts": [{"text": asked.system}]},
         "contents": [*_turns(asked, "parts", "model", lambda text: {"text": text}, image)],
-        "generationConfig": asked.schema
-        and {"responseMimeType": "application/json", "responseJsonSchema": asked.schema},
+        "generationConfig": config or None,
     }
     return _post(model, body, f"/{'models/' * ('/' not in _name(model))}{_name(model)}:generateContent")
 
@@ -215,6 +229,7 @@ def _read_chat(body: Any, response: Json, new: bool) -> Response:
         sent,
         max(made, tokens(usage, "total_tokens") - sent) if new else made,  # xAI's count lacks the reasoning
         cache_writes=tokens(at(usage, "prompt_tokens_details"), "cache_write_tokens"),
+        by_ollama=at(body, "system_fingerprint") == "fp_ollama",
     )
 
 
@@ -296,6 +311,23 @@ def _read_hosted(read: Callable[..., Response], new: bool, response: Json, setti
     return found if status == 200 and not error else found._replace(reply=None)
 
 
+def calls_a_tool(body: Any) -> bool:
+    """Whether a response of any of the four APIs waits for a tool's result, and so has not answered."""
+    message, last = at(body, "choices", 0, "message"), objects(at(body, "output"))[-1:]
+    return bool(
+        at(message, "tool_calls")
+        or at(message, "function_call")
+        or (at(body, "status") == "completed" and text_at(last, 0, "type").endswith("_call"))
+        or at(body, "stop_reason") == "tool_use"
+        or any("functionCall" in part for part in objects(at(body, "candidates", 0, "content", "parts")))
+    )
+
+
+def _unless_a_tool_call(read: Callable[..., Response], response: Json, settings: Json) -> Response:
+    found = read(response, settings)
+    return found._replace(reply=None) if calls_a_tool(body_of(response)) else found
+
+
 def _read_local(new: bool, response: Json, settings: Json) -> Response:
     body, cost = response.get("body"), at(response, "body", "usage", "cost")
     text, trace = _split_trace(text_at(body, "text"), new)
@@ -343,3 +375,6 @@ PROTOCOLS = {
         IMPORT,
     )
 }
+for _api in ("openai-chat", "openai-responses", "anthropic-messages", "gemini"):
+    _, _request, _read = PROTOCOLS[f"{_api}/2"]
+    PROTOCOLS[f"{_api}/3"] = Protocol(f"{_api}/3", _request, partial(_unless_a_tool_call, _read))

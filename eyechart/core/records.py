@@ -281,6 +281,7 @@ class Response(NamedTuple):
     likelihood: Likelihood | None = None  # under `likeliest`, whose reply is the option that follows from it
     cache_writes: int = 0  # those of the input tokens that were written to a cache, and so cost more
     cost: float | None = None  # as a function states it
+    by_ollama: bool = False  # which drops what does not fit its context, and does not say so
 
 
 class Protocol(NamedTuple):

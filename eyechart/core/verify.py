@@ -27,7 +27,7 @@ UNPINNED = "unpinned: checked only against itself"
 # The settings whose value is one word from a provider's own list.
 _ONE_WORD = re.compile(
     "(reasoning_)?effort|summary|type|display|verbosity|service_tier|thinkingLevel|mediaResolution"
-    "|cache_implementation"
+    "|cache_implementation|mode"
 )
 _DATED = r"([-:](\d{4}-\d\d-\d\d|\d{8}|\d{3,4}|latest))?"
 

@@ -20,7 +20,7 @@ from eyechart.run.providers import cap_of
 from eyechart.run.record import Job, next_start
 from eyechart.run.reuse import Reuse
 from eyechart.run.state import State
-from eyechart.run.tokens import LONGEST_REPLY, input_tokens
+from eyechart.run.tokens import LONGEST_REPLY, billed_as, input_tokens
 from eyechart.settings import PERSON
 from eyechart.store.layouts import stored_registration
 from eyechart.summary.costs import cost
@@ -88,7 +88,7 @@ def estimate(state: State, models: Mapping[str, ModelSpec]) -> list[Estimate]:
         total = Counter(calls=total["calls"]) if spec.provider == PERSON else total
         price, batched = spec.settings.get("price") if spec.hosted else None, spec.batched
         likely, at_cap = (
-            cost(price, total["input"], total[key], batched=batched) for key in ("output", "cap")
+            cost(price, total["billed"], total[key], batched=batched) for key in ("output", "cap")
         )
         estimates.append(
             Estimate(name, total["calls"], total["input"], total["output"], likely, at_cap, batched)
@@ -111,11 +111,13 @@ def _left(state: State, models: Mapping[str, ModelSpec]) -> dict[ArmKey, Counter
             calls = sum(not state.awaited.get(slot) for slot in slots)  # an open batch has the others
             usual = REASONING_TOKENS if arm.prompt.reasoning else REPLY_TOKENS
             cap = cap_of(arm.model.settings) or models[call.model].settings.get("max_tokens", LONGEST_REPLY)
+            sent = calls and input_tokens(call)
             by_arm[call.model, arm.source, call.prompt].update(
                 calls=calls,
                 asked=arm.reps - calls,
                 due=sum(due[slot] for slot in slots),
-                input=calls and calls * input_tokens(call),
+                input=calls * sent,
+                billed=round(calls * billed_as(arm.model, sent)),
                 output=calls * min(usual, cap),
                 cap=calls * cap,
             )

@@ -10,7 +10,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal, NamedTuple
 
 from eyechart.core.files import Json
-from eyechart.core.protocols import at, body_of, objects, text_at
+from eyechart.core.protocols import at, body_of, calls_a_tool, objects, text_at
 
 FAILED_CALLS = 20  # in a row, which stop a model
 LONGEST_RETRY_AFTER = 900.0  # seconds
@@ -53,6 +53,8 @@ class Fault(NamedTuple):
 
 def fault_of(provider: str, response: Json) -> Fault:
     """For a recorded response that holds no reply."""
+    if calls_a_tool(body_of(response)):  # it was paid for, and another attempt would most likely be the same
+        return Fault("skip", "it replied with a tool call, and eyechart runs no tools")
     error = _error_in(body_of(response))
     fault = _usual_fault(response, error)
     fault = _sie_fault(response, error, fault) if provider == "sie" else fault

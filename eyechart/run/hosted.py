@@ -13,6 +13,7 @@ from eyechart.errors import EvidenceError, InputError
 from eyechart.run.backend import Backend, Rounds
 from eyechart.run.models import ModelSpec
 from eyechart.run.providers import ImageLimits
+from eyechart.run.schemas import schema_objection
 from eyechart.text import printable
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Hosted(Backend):
     def __init__(self, models: Mapping[str, ModelSpec]) -> None:
         super().__init__(models)
         self.servers = {name: spec.server() for name, spec in models.items()}
+        self._schema_objections: dict[int, str | None] = {}  # by the identity of a registered schema
 
     def plan(self, name: str, reasoning: bool, registration: Registration) -> Model:
         server = self.servers[name]
@@ -61,6 +63,10 @@ class Hosted(Backend):
                 )
         if server.compatible:
             return None
+        if asked.schema and id(asked.schema) not in self._schema_objections:
+            self._schema_objections[id(asked.schema)] = schema_objection(server.provider_name, asked.schema)
+        if refusal := self._schema_objections.get(id(asked.schema)):
+            return refusal
         # A dry run may be of a published exam, which lacks the images that it did not ask.
         files = (f"{registration.folder}/{registration.image_file(image)}" for image in asked.images)
         sizes = [os.path.getsize(file) for file in files if os.path.exists(file)]

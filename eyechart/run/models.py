@@ -105,6 +105,10 @@ def load_model(model: object, **settings: Any) -> ModelSpec:
     if "name" in settings and (spec.function is not None or spec.loaded):
         spec = replace(spec, name=f"{spec.provider}:{settings.pop('name')}")
     for key in settings:
+        if key == "detail" and key not in settings_of(spec):
+            raise InputError(
+                f"{spec.name} has no setting `detail`; to send smaller images, use --degrade size"
+            )
         if key not in settings_of(spec):
             raise InputError(f"{spec.name}: {unknown('setting', key, settings_of(spec))}")
     check_values(settings, spec.name)
@@ -129,7 +133,8 @@ def _is_transformers_model(model: object) -> bool:
 def settings_of(spec: ModelSpec) -> tuple[str, ...]:
     if spec.hosted:
         keys = model_keys("openai" if spec.provider == "openai" else "hosted")
-        return tuple(key for key in keys if (spec.provider, key) != ("sie", "batch"))  # it has no batches
+        lacking = {"sie": ("batch", "detail"), "anthropic": ("detail",)}.get(spec.provider, ())
+        return tuple(key for key in keys if key not in lacking)
     return model_keys({"hf": "local", PERSON: PERSON}.get(spec.provider, "function"))
 
 

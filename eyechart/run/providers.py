@@ -19,7 +19,7 @@ from eyechart.core.protocols import PROTOCOLS, at
 from eyechart.core.records import EMPTY, LIKELIEST, Model
 from eyechart.errors import InputError
 from eyechart.run.secrets import Secrets, path_tokens, public_url, url_secrets
-from eyechart.settings import OPENAI_MODELS, PROVIDER_URLS
+from eyechart.settings import DETAILS, OPENAI_MODELS, PROVIDER_URLS
 from eyechart.store.writing import encode
 
 # A cap is sent unasked only where the API needs one.
@@ -81,7 +81,7 @@ PROVIDERS = {
         PROVIDER_URLS["openai"],
         "OPENAI_BASE_URL",
         ("OPENAI_API_KEY",),
-        "openai-chat/2",
+        "openai-chat/3",
         ImageLimits(1500, 20 << 20),
         account_headers={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
     ),
@@ -89,7 +89,7 @@ PROVIDERS = {
         PROVIDER_URLS["anthropic"],
         "ANTHROPIC_BASE_URL",
         ("ANTHROPIC_API_KEY",),
-        "anthropic-messages/2",
+        "anthropic-messages/3",
         ImageLimits(600, (10 << 20) * 3 // 4, side=8000, side_among_many=2000),
         "x-api-key",
         {"anthropic-workspace-id": "ANTHROPIC_WORKSPACE_ID"},
@@ -98,7 +98,7 @@ PROVIDERS = {
         PROVIDER_URLS["gemini"],
         "GOOGLE_GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        "gemini/2",
+        "gemini/3",
         ImageLimits(3600, request_bytes=(20 << 20) * 3 // 4),
         "x-goog-api-key",
     ),
@@ -175,11 +175,12 @@ class Server:
             fields = self._fields(api, MAX_TOKENS_LIKELIEST if self._wants_logprobs else cap, reasoning)
         except ValueError as error:
             raise InputError(f"{self.name}: {error}") from None
-        base = urlsplit(self.public_url)
-        url = base._replace(
-            path=_path(self.provider_name, api, base.path.rstrip("/"), self.bare_name)
-        ).geturl()
-        return Model(self.name, protocol, {"url": url, "max_tokens": cap_in(fields), "fields": fields})
+        base, detail = urlsplit(self.public_url), self.settings.get("detail")
+        if detail and detail not in DETAILS[self.provider_name]:
+            raise InputError(f"{self.name}: its detail is {' or '.join(DETAILS[self.provider_name])}")
+        path = _path(self.provider_name, api, base.path.rstrip("/"), self.bare_name, detail)
+        settings = {"url": base._replace(path=path).geturl(), "max_tokens": cap_in(fields), "fields": fields}
+        return Model(self.name, protocol, {**settings, **({"detail": detail} if detail else {})})
 
     @property
     def _wants_logprobs(self) -> bool:
@@ -187,12 +188,12 @@ class Server:
 
     def _protocol(self, reasoning: bool, text_only: bool) -> str:
         if self.provider_name == "sie" and text_only:  # its own API applies no chat template without an image
-            return "openai-chat/2"
+            return "openai-chat/3"
         if self.provider_name != "openai":
             return self.provider.protocol
         summaries = self.own and reasoning and "reasoning_fields" not in self.settings
         only = not self.compatible and _ONLY_ON_RESPONSES.search(self.bare_name)
-        return f"openai-{self.settings.get('api', 'responses' if summaries or only else 'chat')}/2"
+        return f"openai-{self.settings.get('api', 'responses' if summaries or only else 'chat')}/3"
 
     def _default_cap(self, reasoning: bool) -> int | None:
         if self.provider_name == "sie":
@@ -238,14 +239,16 @@ class Server:
         return fields
 
 
-def _path(provider: str, api: str, base: str, model: str) -> str:
+def _path(provider: str, api: str, base: str, model: str, detail: str | None) -> str:
     """The path to post to, from that of the base URL."""
     if provider == "openai":
         method = "/responses" if api == "openai-responses" else "/chat/completions"
         return base.removesuffix(method) + method
     base = base.removesuffix("/messages") if api == "anthropic-messages" else base
     # These SDKs take a base URL without the version, which people often add.
-    version = "v1beta" if api == "gemini" and _ONLY_ON_V1BETA.search(model) else "v1"
+    version = (
+        "v1beta" if api == "gemini" and (_ONLY_ON_V1BETA.search(model) or detail == "ultra_high") else "v1"
+    )
     versioned = base if re.search(r"/v\d\w*$", base) else f"{base}/{version}"
     return (
         versioned

@@ -4,34 +4,76 @@ from __future__ import annotations
 
 import math
 import re
+from functools import lru_cache
 
-from eyechart.core.records import Call, Conversation, Image, text_of
+from eyechart.core.protocols import at, text_at
+from eyechart.core.records import Call, Conversation, Image, Model, text_of
 from eyechart.run.providers import cap_of, version_of
 from eyechart.store.writing import encode
+from eyechart.summary.costs import CACHE_WRITE
 
 CHARACTERS_A_TOKEN = 4  # a rule of thumb, for estimates alone
 # For the worst case of a call.
 LONGEST_REPLY = 131_072  # where a plan has no cap; the makers' own limits are at about 128,000
 LEAST_IMAGE_TOKENS = 1600  # some models enlarge a small image
 MESSAGE_TOKENS = 32  # that a chat template adds to each message
+LEAST_CACHED = 1024  # tokens, from which GPT-5.6 and later write a call's input to their cache
+# By the first pattern that fits an OpenAI model: its tokens for a patch of 32 px, or else those for an image
+# and for each of its tiles of 512 px. Any other has 1.2 for a patch.
+_PER_PATCH = {r"gpt-4\.1-mini": 1.62, r"gpt-4\.1-nano": 2.46, "o4-mini": 1.72, "gpt-5-nano": 1.5}
+_PER_TILE = {
+    "gpt-4o-mini": (2833, 5667),
+    r"gpt-4(?!\.1-(mini|nano))": (85, 170),
+    r"gpt-5(\.1)?(?![.\d]|.*(mini|nano))": (70, 140),
+    r"[:/]o[13]\b": (75, 150),
+}
+_GEMINI = {"low": 280, "medium": 560, "ultra_high": 2240}
 
 
-def image_tokens(model: str, image: Image) -> int:
+def image_tokens(model: str, image: Image, detail: str | None = None) -> int:
     """By its maker's published rule. A model of no known family is taken to see every patch of 28 px."""
-    width, height = image.size or (0, 0)
+    return _image_tokens(model, *(image.size or (0, 0)), detail)
 
-    def patches(side: int) -> int:
-        return math.ceil(width / side) * math.ceil(height / side)
+
+@lru_cache(1024)
+def _image_tokens(model: str, width: int, height: int, detail: str | None) -> int:
+    def patches(side: int, longest: float = math.inf, shortest: float = math.inf) -> int:
+        """Once the image is shrunk so that its sides are within these."""
+        scale = min(1, longest / max(width, height, 1), shortest / max(min(width, height), 1))
+        return math.ceil(round(width * scale) / side) * math.ceil(round(height * scale) / side)
 
     version = version_of(model) or (math.inf, 0)
+    if "gemini" in model and version < (3, 0):
+        return {"low": 64, "medium": 256}.get(detail or "", 258 * patches(768))
     if "gemini" in model:
-        return 258 * patches(768) if version < (3, 0) else 1120
+        return _GEMINI.get(detail or "", 1120)
     if "claude" in model or model.startswith("anthropic:"):
-        return min(patches(28), 1568 if version < (4, 7) else 4784)
-    if re.search(r"gpt-\d", model):
-        most = 2500 if version < (5, 5) else 10_000 if version == (5, 5) else 30_000
-        return min(patches(32), most) * 6 // 5
-    return min(patches(28), 16_384)
+        return min(patches(28, 1568), 1568) if version < (4, 7) else min(patches(28, 2576), 4784)
+    if not re.search(r"gpt-\d|[:/]o[134]\b", model):
+        return min(patches(28), 16_384)
+    for pattern, (base, tile) in _PER_TILE.items():
+        if re.search(pattern, model):
+            return base + tile * patches(512, 2048, 768) * (detail != "low")
+    if version < (5, 4):
+        seen = min(patches(32, 2048), 1536)
+    elif detail == "low":
+        seen = patches(32, 512)
+    elif detail == "high" or (version == (5, 4) and detail != "original"):
+        seen = min(patches(32, 2048), 2500)
+    else:
+        seen = min(patches(32, 6000), 10_000) if version < (5, 6) else min(patches(32), 30_000)
+    return int(seen * next((each for pattern, each in _PER_PATCH.items() if re.search(pattern, model)), 1.2))
+
+
+def billed_as(model: Model, tokens: int) -> float:
+    """As many tokens at the input price as this input costs, if all that can be is written to a cache."""
+    writes = "gpt-" in model.wire_name and (version_of(model.wire_name) or (0, 0)) >= (5, 6)
+    explicit = at(model.settings, "fields", "prompt_cache_options", "mode") == "explicit"
+    return tokens * CACHE_WRITE if writes and not explicit and tokens >= LEAST_CACHED else tokens
+
+
+def _detail(model: Model) -> str:
+    return text_at(model.settings, "detail")
 
 
 def _text(asked: Conversation) -> str:
@@ -40,18 +82,21 @@ def _text(asked: Conversation) -> str:
 
 
 def input_tokens(call: Call) -> int:
-    asked = call.conversation
-    images = sum(image_tokens(call.arm.model.wire_name, image) for image in asked.images)
+    asked, model = call.conversation, call.arm.model
+    images = sum(image_tokens(model.wire_name, image, _detail(model)) for image in asked.images)
     return len(_text(asked)) // CHARACTERS_A_TOKEN + 1 + images
 
 
-def most_input_tokens(call: Call) -> int:
+def most_input_tokens(call: Call) -> float:
     """No tokenizer makes more than a token of a byte. An image gets a quarter more than its estimate."""
-    asked = call.conversation
-    name = call.arm.model.wire_name
-    images = sum(max(LEAST_IMAGE_TOKENS, image_tokens(name, image) * 5 // 4) for image in asked.images)
-    text = len(_text(asked).encode(errors="replace")) + len(encode(call.arm.model.settings.get("fields")))
-    return text + MESSAGE_TOKENS * len(asked.messages) + images
+    asked, model = call.conversation, call.arm.model
+    detail = (
+        _detail(model) if _detail(model) in ("original", "ultra_high") else None
+    )  # a server may ignore less
+    estimates = (image_tokens(model.wire_name, image, detail) for image in asked.images)
+    images = sum(max(LEAST_IMAGE_TOKENS, each * 5 // 4) for each in estimates)
+    text = len(_text(asked).encode(errors="replace")) + len(encode(model.settings.get("fields")))
+    return billed_as(model, text + MESSAGE_TOKENS * len(asked.messages) + images)
 
 
 def most_output_tokens(call: Call) -> int:

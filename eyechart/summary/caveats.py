@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from eyechart.core.files import Json, digest
+from eyechart.core.records import text_of
 from eyechart.core.verify import Study
 from eyechart.rules import name_of
 from eyechart.settings import PERSON, PROVIDER_URLS
 from eyechart.text import printable, source_text
+
+OLLAMA_CONTEXT, OLLAMA_IMAGE = 4096, 768  # tokens: its least default context, and what it takes an image for
 
 
 def study_caveats(study: Study) -> list[str]:
@@ -17,7 +21,7 @@ def study_caveats(study: Study) -> list[str]:
     rules = study.registration.rules
     notes = (study.registration.imported or {}).get("notes")
     stated = [note[:1000] for note in notes[:20] if isinstance(note, str)] if isinstance(notes, list) else []
-    own = [*_people(study), *_other_hosts(study), *_system_prompts(study)]
+    own = [*_people(study), *_other_hosts(study), *_dropped_by_ollama(study), *_system_prompts(study)]
     return [*study.caveats, *own, *stated, *([] if name_of(rules) else [custom_rules(rules)])]
 
 
@@ -43,6 +47,26 @@ def _other_hosts(study: Study) -> Iterator[str]:
         own = PROVIDER_URLS.get(model.partition(":")[0])
         if not (study.registration.imported or (own and host == _host(own))):
             yield f"{model} was asked at {printable(host, 100)}, which is not its provider's own server"
+
+
+def _dropped_by_ollama(study: Study) -> Iterator[str]:
+    """Its context is taken to be the least power of two that holds every input that it counted."""
+    calls, contexts = [call for call in study.calls if call.response.by_ollama], dict[str, int]()
+    for call in calls:
+        holding = 1 << (call.response.input_tokens - 1).bit_length()
+        contexts[call.model] = max(contexts.get(call.model, OLLAMA_CONTEXT), holding)
+    unfit = Counter[str]()
+    for call in calls:
+        asked, context = call.conversation, contexts[call.model]
+        text = len(asked.system or "") + sum(len(text_of(message)) for message in asked.messages)
+        needed = OLLAMA_IMAGE * len(asked.images) + text // 4
+        unfit[call.model] += needed > context or call.response.input_tokens >= context - 1
+    for model, count in (+unfit).items():
+        yield (
+            f"{model} may not have been shown all the images in {count:,} of its calls: Ollama drops the "
+            f"earliest past its context, and its usage shows no context above {contexts[model]:,} tokens; "
+            "check OLLAMA_CONTEXT_LENGTH"
+        )
 
 
 def _host(url: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from eyechart.run.models import load_model
+from eyechart.settings import DETAILS
 from eyechart.store.layouts import stored_calls
 from tests.support.providers import StandIn
 from tests.support.recording import SCHEMA, conversation, record
@@ -126,6 +127,32 @@ def test_openai_responses(server, ask, shape):
     assert_same_request(server, "authorization")
     assert (ours.reply, ours.reasoning) == (theirs.output_text, theirs.output[0].summary[0].text)
     assert (ours.input_tokens, ours.output_tokens) == (theirs.usage.input_tokens, theirs.usage.output_tokens)
+
+
+@pytest.mark.parametrize("detail", DETAILS["openai"])
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_openai_takes_each_detail(server, ask, api, detail):
+    types = pytest.importorskip("openai").types
+    ask(Shape(), "gpt-5.4", "/v1", api=api, detail=detail)
+    part = server.calls[0].body["messages" if api == "chat" else "input"][0]["content"][0]
+    chat, responses = types.chat.ChatCompletionContentPartImageParam, types.responses.ResponseInputImageParam
+    assert_typed(chat if api == "chat" else responses, part)
+    assert (part["image_url"] if api == "chat" else part)["detail"] == detail
+
+
+@pytest.mark.parametrize("detail", DETAILS["gemini"])
+def test_gemini_takes_each_detail(server, ask, detail):
+    types = pytest.importorskip("google.genai").types
+    ask(SHAPES["whole"], "gemini-3-pro", detail=detail)
+    (call,) = server.calls
+    config = types.GenerationConfig.model_validate(call.body["generationConfig"])
+    own = types.Part.model_validate(call.body["contents"][-1]["parts"][0]).media_resolution
+    name = f"MEDIA_RESOLUTION_{detail.upper()}"
+    if detail == "ultra_high":
+        assert own.level is types.PartMediaResolutionLevel[name] and "/v1beta/" in call.path
+    else:
+        assert config.media_resolution is types.MediaResolution[name] and own is None
+    assert config.response_json_schema == SCHEMA and config.max_output_tokens == 4000
 
 
 @pytest.mark.parametrize(

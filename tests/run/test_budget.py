@@ -3,9 +3,13 @@ import threading
 
 import pytest
 
+from eyechart.api import estimate
 from eyechart.core.records import Image
 from eyechart.errors import IncompleteError, InputError
+from eyechart.run.models import full_name
 from eyechart.run.tokens import image_tokens
+from eyechart.summary.results import Results
+from eyechart.summary.score import Score
 from tests.support.providers import DROP, Response, error
 from tests.support.recording import counting, record, rightly, served_by
 
@@ -105,6 +109,57 @@ def test_a_budget_needs_prices(folder, server):
 )
 def test_an_image_is_counted_as_its_models_maker_counts_it(model, size, tokens):
     assert image_tokens(model, Image("", size)) == tokens
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "detail", "tokens"),
+    [
+        ("gpt-4o-mini", (384, 384), None, 8500),
+        ("gpt-4o-mini-2024-07-18", (4000, 3000), "low", 2833),
+        ("gpt-4o", (1024, 1024), None, 765),
+        ("gpt-4.1", (2048, 4096), "high", 1105),
+        ("gpt-4.1-mini", (1024, 1024), None, 1658),
+        ("gpt-5-2025-08-07", (1024, 1024), None, 630),
+        ("gpt-5-mini", (1024, 1024), "low", 1228),
+        ("o3", (1024, 1024), None, 675),
+        ("o4-mini", (1024, 1024), None, 1761),
+        ("gpt-5.4", (2048, 2048), "low", 307),
+        ("gpt-5.4", (2048, 2048), "original", 4915),
+        ("gpt-5.6-sol", (2048, 2048), "high", 3000),
+        ("gemini-3.8-flash", (64, 64), "low", 280),
+        ("gemini-3.8-flash", (64, 64), "ultra_high", 2240),
+        ("claude-haiku-4-5", (3136, 280), None, 56 * 5),
+    ],
+)
+def test_so_it_is_by_tiles_and_at_each_detail(model, size, detail, tokens):
+    assert image_tokens(full_name(model), Image("", size), detail) == tokens
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_cache_writes_count_in_the_budget_and_the_cost(folder, server, api):
+    def writing(call):
+        body = call.reply("1", usage=(2000, 0)).body
+        details = "prompt_tokens_details" if api == "chat" else "input_tokens_details"
+        body["usage"][details] = {"cache_write_tokens": 2000}
+        return Response(body)
+
+    server.handler, registration = writing, counting(folder, 12)
+    models = [served_by(server, "gpt-5.6", api=api, price={"input": 400, "output": 0})]  # 1 a call, not 0.8
+    with pytest.raises(IncompleteError):
+        record(registration, models, budget=9.5)
+    assert len(server.calls) == 9
+    study = record(registration, models, resume=True, budget=20)
+    assert Results([Score(study)]).models[0]["cost"] == pytest.approx(12)
+
+
+def test_a_dry_run_expects_cache_writes_unless_they_are_turned_off():
+    def cost_of(name, **settings):
+        model = {"name": name, "price": {"input": 1e6, "output": 0}, **settings}
+        (found,) = estimate(probes=["counting"], n=1, system="word " * 900, models=[model])[1]
+        return found.cost / found.input_tokens
+
+    assert cost_of("gpt-5.6-sol") == pytest.approx(1.25, abs=0.001)
+    assert cost_of("gpt-5.5") == cost_of("gpt-6", fields={"prompt_cache_options": {"mode": "explicit"}}) == 1
 
 
 def test_a_dry_run_says_when_the_budget_admits_no_call(eyechart, folder, server):

@@ -92,8 +92,8 @@ def test_a_cap_is_sent_unasked_only_where_the_api_needs_one():
 
 def test_openai_is_asked_through_responses_only_for_its_summaries():
     assert planned("gpt-5.4", True).settings["url"] == "https://api.openai.com/v1/responses"
-    assert planned("gpt-5.4", False).protocol.name == "openai-chat/2"
-    assert planned("gpt-5.4", True, base_url="http://localhost:1/v1").protocol.name == "openai-chat/2"
+    assert planned("gpt-5.4", False).protocol.name == "openai-chat/3"
+    assert planned("gpt-5.4", True, base_url="http://localhost:1/v1").protocol.name == "openai-chat/3"
 
 
 def test_fields_merge_at_depth_and_null_removes():

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 # little, and would keep answers from the journal for minutes.
 CPU_TOKENS = 1024
 GPU_TOKENS = 32_768
+ROOMY_BATCHES = 4  # in a row that fit in memory, after which a batch size that was halved is doubled
 TRACE_MARKS = ("<think>", "</think>", "<|channel>", "<channel|>")
 
 
@@ -62,7 +63,8 @@ class Engine:
         self._spellings = Spellings(self._tokenizer)
         self._readouts: dict[str, Readout | str] = {}  # by training; or why that failed
         self._ends = decoding.end_tokens(self._model)
-        self._batch_size: int = resolved["batch_size"]
+        self._planned_size: int = resolved["batch_size"]
+        self._batch_size, self._fitted = self._planned_size, 0
         self._on_cpu = device == "cpu"
         self._encoder = self._model.get_encoder("image")
         self._tiles = TileCache(self._encoder, CAPACITY_BESIDE_FEATURES if keeps else CAPACITY)
@@ -113,9 +115,9 @@ class Engine:
 
     def _answered(self, rows: list[Row]) -> Iterator[Answer]:
         """Answer every row. After a failure the rest go in halves, until the row at fault stands alone."""
-        if len(rows) > self._batch_size:
-            yield from self._answered(rows[: self._batch_size])
-            yield from self._answered(rows[self._batch_size :])
+        if len(rows) > (size := self._batch_size):  # which answering the first part may change
+            yield from self._answered(rows[:size])
+            yield from self._answered(rows[size:])
             return
         if not rows:
             return
@@ -125,6 +127,9 @@ class Engine:
             for row, body in self._bodies(rows):
                 del left[id(row)]
                 yield Answer(row.job, body, None, started, time.time() - started)
+            self._fitted += 1
+            if self._fitted % ROOMY_BATCHES == 0:
+                self._batch_size = min(2 * self._batch_size, self._planned_size)
             return
         except Exception as error:
             log.debug("a batch of %d failed", len(rows), exc_info=True)
@@ -135,7 +140,7 @@ class Engine:
             for cache in filter(None, (self._tiles, self._features)):
                 cache.clear()
             release_memory()
-            self._batch_size = max(1, len(rows) // 2)
+            self._batch_size, self._fitted = max(1, len(rows) // 2), 0
         if len(rows) == 1:
             yield from failures
         else:

@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 Choose = Callable[[Optional[str], Optional[str]], tuple[str, str]]  # settles a device and a dtype
 DTYPES = ("bfloat16", "float16", "float32")
+# The language models whose activations pass the largest float16, by the start of their `model_type`.
+OVERFLOWING = ("gemma2", "gemma3", "gemma4")
 # What transformers reads from a folder. Notes and stray files beside them do not change the model.
 MODEL_FILES = {".bin", ".jinja", ".json", ".model", ".safetensors", ".txt"}
 
@@ -107,7 +109,9 @@ class Stored(Checkpoint):
         return self._revision
 
     def placement(self, device: str | None, dtype: str | None, choose: Choose) -> tuple[str, str]:
-        return choose(device, dtype)
+        device, chosen = choose(device, dtype)
+        overflows = chosen == "float16" and self.config.get_text_config().model_type.startswith(OVERFLOWING)
+        return device, "bfloat16" if overflows and dtype != chosen else chosen
 
     def processor(self, backend: str) -> Any:
         """transformers takes another backend if the model lacks this one."""

@@ -25,7 +25,15 @@ from eyechart.text import unknown
 BACKEND = "pil"
 SIGMOID_GELU = "sigmoid-gelu/1"
 MAX_TOKENS = 2048
-TILING_SWITCHES = ("crop_to_patches", "do_image_splitting", "do_pan_and_scan", "do_split_image")
+# The arguments of image processors that turn tiles off, and those of processors whose model needs its tiles.
+NO_TILES = {
+    **dict.fromkeys(("crop_to_patches", "do_image_splitting", "do_pan_and_scan", "do_split_image"), False),
+    "split_image": False,
+    "slice_mode": False,
+    "max_crops": 1,
+    "max_num_tiles": 1,
+}
+ALWAYS_TILED = ("image_grid_pinpoints", "max_image_tiles", "resize_to_max_canvas")
 SAMPLING = ("epsilon_cutoff", "eta_cutoff", "min_p", "temperature", "top_k", "top_p", "typical_p")
 FRACTIONS = ("length_penalty", "min_p", "repetition_penalty", "temperature", "top_p", "typical_p")
 # The length comes from max_tokens, the token ids from the model, and a call has one reply, which is text.
@@ -117,9 +125,10 @@ def _preprocessing(processor: Any, given: Mapping[str, Any], tiling: bool | None
         images([Image.new("RGB", (64, 64))], **given)  # A bad value fails here, not in every call.
     if tiling is not False:
         return dict(given)
-    if hasattr(images, "image_grid_pinpoints"):
+    switches = {key: value for key, value in NO_TILES.items() if key in valid}
+    if not switches and any(hasattr(images, key) for key in ALWAYS_TILED):
         raise ValueError("its tiling cannot be turned off")
-    return {**given, **{switch: False for switch in TILING_SWITCHES if switch in valid}}
+    return {**given, **switches}
 
 
 def _generation(own: Any, fields: Mapping[str, Any]) -> Json:

@@ -115,7 +115,22 @@ def test_batches_shrink_when_memory_runs_out(tiny, jobs):
     assert texts(engine.answer(jobs)) == expected
     tried.clear()
     assert texts(engine.answer(jobs)) == expected
-    assert max(tried) <= 3
+    assert max(tried) <= 6 and 2 * sum(size > 3 for size in tried) < len(tried)  # it only tries to grow
+
+
+def test_batches_grow_again_after_one_case_that_ran_out_of_memory(tiny, jobs):
+    engine, tried = load(tiny("llava"), batch_size=4, max_tokens=1), []
+
+    def cramped(model, rows, *rest):
+        tried.append(len(rows))
+        if any(row.job.key == 0 for row in rows):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return decoding.greedy(model, rows, *rest)
+
+    engine._decode = cramped
+    answers = list(engine.answer(jobs, [jobs[1:]] * 2))
+    assert [one.job.key for one in answers if one.error] == [0]
+    assert 1 in tried and tried[-3:] == [4, 4, 3]
 
 
 def test_preparing_ahead_as_on_a_gpu(tiny, jobs):

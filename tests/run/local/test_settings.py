@@ -4,16 +4,20 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
 import torch
 import transformers
+from PIL import Image
 
 from eyechart import errors
 from eyechart.errors import InputError
 from eyechart.run.local import answer, label, resolve, settings
 from eyechart.run.local.engine import Engine
+from eyechart.run.local.loading import checkpoint
+from eyechart.run.local.settings import _preprocessing
 
 
 @pytest.fixture
@@ -57,6 +61,30 @@ def test_tiling_off_is_recorded_and_means_nothing_to_a_model_without_tiles(tiny)
 
 def test_tiling_that_cannot_be_turned_off_is_refused(tiny):
     assert "cannot be turned off" in refusal(tiny("llava_next"), tiling=False)
+
+
+def test_molmo_is_shown_one_crop_and_mllama_cannot_do_without_its_tiles():
+    molmo, picture = transformers.Molmo2ImageProcessor(), Image.new("RGB", (900, 900))
+    whole = _preprocessing(SimpleNamespace(image_processor=molmo), {}, False)
+    crops = [len(molmo([picture], **given)["pixel_values"]) for given in ({}, whole)]
+    assert crops[0] > crops[1] == 2  # it always has a view of the whole beside its crops
+    with pytest.raises(ValueError, match="cannot be turned off"):
+        _preprocessing(SimpleNamespace(image_processor=transformers.MllamaImageProcessorPil()), {}, False)
+
+
+@pytest.mark.parametrize(
+    ("family", "given", "used"),
+    [
+        ("Gemma3", None, "bfloat16"),
+        ("Gemma3", "auto", "bfloat16"),
+        ("Gemma3", "float16", "float16"),
+        ("SmolVLM", None, "float16"),
+    ],
+)
+def test_a_model_that_overflows_is_not_given_float16_unasked(tmp_path, family, given, used):
+    getattr(transformers, f"{family}Config")().save_pretrained(tmp_path)
+    on_a_mac = checkpoint(str(tmp_path), None).placement(None, given, lambda *_: ("mps", "float16"))
+    assert on_a_mac == ("mps", used)
 
 
 def test_a_model_that_samples_by_default_is_made_greedy_and_keeps_its_penalty(tiny):
