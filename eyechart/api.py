@@ -7,11 +7,12 @@ imports what it needs when it is called, so that checking a study needs nothing 
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
-from eyechart.core.files import Json
+from eyechart.core.files import INPUTS, Json
+from eyechart.core.grades import is_undecided
 from eyechart.core.verify import UNPINNED
 from eyechart.errors import EvidenceError, IncompleteError, InputError
 from eyechart.hub.pins import SCHEME, Location, PinsFile
@@ -22,6 +23,7 @@ from eyechart.study import PathLike, ScoredStudy, as_path, code_copies
 from eyechart.summary.score import Score
 
 if TYPE_CHECKING:
+    from eyechart.analysis.agreement import Agreement
     from eyechart.analysis.analyse import Analysis
     from eyechart.analysis.compare import Comparison
     from eyechart.core.schedules import Plan
@@ -68,13 +70,15 @@ def verify(
     offline: bool = False,
     code: Any = (),
     check_preregistration: bool = False,
+    graded_by: StudyLike | Sequence[StudyLike] = (),
 ) -> ScoredStudy:
     """Check a study's evidence, and fetch it first if it is published and not on disk.
 
     `id` is the id that it must have, and `manifest` the pins file. `code` is your copy of each probe that
     scores in Python, as a file or a probe. `check_preregistration` holds the author's claim against the Hub.
+    `graded_by` names grades, or a folder of them. Those that are of this study decide its undecided calls.
     """
-    if isinstance(study, ScoredStudy) and not (id or manifest or code or check_preregistration):
+    if isinstance(study, ScoredStudy) and not (id or manifest or code or check_preregistration or graded_by):
         return study
     location = _on_disk(study, id, manifest, offline)
     verified = verify_folder(location.folder, location.pins)
@@ -82,7 +86,23 @@ def verify(
         from eyechart.hub import fetch
 
         verified = fetch.check_preregistration(verified)
-    return ScoredStudy(verified, location, code or getattr(study, "code", ()))
+    code = code or getattr(study, "code", ())
+    if not graded_by:
+        return ScoredStudy(verified, location, code, getattr(study, "gradings", ()))
+    grades = [open(each, manifest=manifest, offline=offline).verified for each in _each_grading(graded_by)]
+    own = [each for each in grades if each.registration.parent == verified.id]
+    graded = ScoredStudy(verified, location, code, own)
+    # Stops a study from being compared, ungraded, with one that is graded.
+    if any(map(is_undecided, graded.score.scored)) and not own:
+        raise InputError(f"--graded-by names no grades of {graded.name}; judge --rubric correct makes them")
+    return graded
+
+
+def _each_grading(given: Any) -> Iterator[StudyLike]:
+    """`judge` gives the grades of several studies a folder each, within one."""
+    for each in given if type(given) in (list, tuple) else [given]:
+        inner = sorted(as_path(each).glob(f"*/{INPUTS}")) if isinstance(each, (str, Path)) else ()
+        yield from [path.parents[1] for path in inner] or [each]
 
 
 def open(study: StudyLike, **options: Any) -> ScoredStudy:
@@ -292,14 +312,19 @@ def compare(
     models: Sequence[str] = (),
     prompts: Sequence[str] = (),
     fail_if_worse: float | bool | None = None,
-) -> Comparison:
+) -> Comparison | Agreement:
     """A paired test of two studies, or of two models or prompts within one.
 
     `fail_if_worse` is a margin, or True for 0.05. The result's `passed` says if the second is within it.
+    Of judgments, it gives how often their two judges agree.
     """
-    from eyechart.analysis.compare import compare
+    from eyechart.analysis.agreement import agreement
+    from eyechart.analysis.compare import compare, sides_of
 
-    return compare(_scores(studies), _listed(models), _listed(prompts), fail_if_worse)
+    scores = _scores(studies)
+    if all(score.is_judgment for score in scores) and (fail_if_worse is None or fail_if_worse is False):
+        return agreement(*sides_of(scores, _listed(models), _listed(prompts)))
+    return compare(scores, _listed(models), _listed(prompts), fail_if_worse)
 
 
 def plot(*studies: StudyLike, output: PathLike, formats: Sequence[str] = ("pdf",)) -> list[Path]:
@@ -317,7 +342,7 @@ def report(*studies: StudyLike, output: PathLike) -> int:
 
 
 def judge(*studies: StudyLike, output: PathLike, **settings: Any) -> list[ScoredStudy]:
-    """Have a model label reasoning traces by a rubric. Each judgment is a study of its own."""
+    """Have a judge label traces, or with `rubric="correct"` grade replies. Each judgment is a study."""
     return [
         _finished(ending, again=str(output)) for ending in start_judging(*studies, output=output, **settings)
     ]

@@ -29,9 +29,11 @@ PathLike = Union[str, "os.PathLike[str]"]
 class ScoredStudy:
     """A study whose evidence holds. It is scored when a figure is first asked for. Tables need pandas."""
 
-    def __init__(self, verified: Study, location: Location, code: Any = ()) -> None:
+    def __init__(
+        self, verified: Study, location: Location, code: Any = (), gradings: Sequence[Study] = ()
+    ) -> None:
         self.location, self.name, self.path = location, location.name, location.folder.resolve()
-        self.verified = verified
+        self.verified, self.gradings = verified, gradings
         self.code = code_copies(code)
 
     def __fspath__(self) -> str:
@@ -44,9 +46,9 @@ class ScoredStudy:
     @cached_property
     def score(self) -> Score:
         """Raises EvidenceError unless it is the pinned tally."""
-        score = Score(self.verified, self.name, self.code)
+        score = Score(self.verified, self.name, self.code, gradings=self.gradings)
         if self.location.tally and not score.failure:
-            require_tally(score.scored, self.location.tally, self.name)
+            require_tally(score.by_rules, self.location.tally, self.name)
         return score
 
     @property
@@ -56,7 +58,7 @@ class ScoredStudy:
 
     def reread(self) -> Score:
         """Its score by this release's rules, in place of the registered ones."""
-        return Score(self.verified, self.score.name, self.code, reread=True)
+        return Score(self.verified, self.score.name, self.code, reread=True, gradings=self.gradings)
 
     def redraw(self) -> Redrawn:
         """Draw its built-in probes' cases again. Raises EvidenceError if an answer or a pixel differs."""

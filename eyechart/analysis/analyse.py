@@ -166,7 +166,9 @@ def _unfitted(group: Group) -> Json | None:
     source = group.source
     if not source.difficulty:
         return None
-    reason = "it has fewer than three levels" if group.tally.complete else "some calls have no reply"
+    reason = (
+        "it has fewer than three levels" if group.tally.complete else "some calls have no reply or no score"
+    )
     empty: Json = {"threshold": None, "interval": None, "levels": [], "curve": []}
     return {"factor": source.difficulty, "harder": source.harder, **empty, "reason": reason}
 

@@ -245,7 +245,9 @@ def compare(
 ) -> Comparison:
     """Of one or two studies. Two models or two prompts go to a side each, and a single one goes to both."""
     margin = _margin_of(fail_if_worse)
-    a, b = _sides(scores, models, prompts)
+    for score in scores:
+        score.refuse_judgment()
+    a, b = sides_of(scores, models, prompts)
     require_extra("report", "scipy")
     from eyechart.analysis.inference import holm
     from eyechart.analysis.regression import hold
@@ -365,11 +367,9 @@ def _margin_of(given: object) -> float | None:
     return float(given)
 
 
-def _sides(scores: Sequence[Score], models: Sequence[str], prompts: Sequence[str]) -> tuple[Side, Side]:
+def sides_of(scores: Sequence[Score], models: Sequence[str], prompts: Sequence[str]) -> tuple[Side, Side]:
     if max(map(len, (scores, models, prompts))) > 2:
         raise InputError("a comparison has two sides: give at most two studies, two models and two prompts")
-    for score in scores:
-        score.refuse_judgment()
     if len(scores) == 1 and len(models) < 2 and len(prompts) < 2:
         recorded = list(dict.fromkeys(model for model, _, _ in scores[0].groups))
         if models or len(recorded) != 2:
@@ -445,7 +445,7 @@ def _verdict_text(part: Paired) -> str:
     gap = part.difference
     if gap is None:
         return (
-            "Incomplete: some calls have no reply, so there is no test. "
+            "Incomplete: some calls have no score, so there is no test. "
             f"A is right in {estimate_text(pooled(part.a))} and B in {estimate_text(pooled(part.b))}."
         )
     better = "A is better" if gap.difference > 0 else "B is better"

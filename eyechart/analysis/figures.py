@@ -46,7 +46,7 @@ from eyechart.summary.views import by_task, fixed
 from eyechart.summary.wording import MISS_NOTE, basis_note, level_text, study_notes
 from eyechart.text import source_text
 
-INCOMPLETE_KEY = " A thick bar with no point spans the accuracy still possible where calls have no reply."
+INCOMPLETE_KEY = " A thick bar with no point spans the accuracy still possible where calls have no score."
 HEAT_KEY = (
     "Accuracy, with its 95% interval below. The colour is how far it gets from guessing to 100%, and a grey "
     "cell is not distinguishably better than guessing."
@@ -118,7 +118,7 @@ def heat_maps(analysis: Analysis) -> Iterator[Drawing]:
             shown = [group for _, members in rows for group in members]
             key = HEAT_KEY + basis_note(group["measure"] for group in shown)
             if not all(group["complete"] for group in shown):
-                key += " A hatched cell has calls with no reply, and gives the accuracy still possible."
+                key += " A hatched cell has calls with no score, and gives the accuracy still possible."
             caption = "Each model's accuracy, coloured by its lead over guessing."
             yield drawing_of("accuracy", caption, figure, key, shown)
 

@@ -202,7 +202,11 @@ class _Writer:
         gloss = f" ({meant})" if claim and direction else ""
         stated = f'Registered for {source_text(probe)}: "{claim or meant}"{gloss}.'
         if not tests:
-            why = f"these calls have no contrast in {factor}" if self.complete else "calls have no reply"
+            why = (
+                f"these calls have no contrast in {factor}"
+                if self.complete
+                else "calls have no reply or no score"
+            )
             if direction and self.complete:
                 why += ", or it needs a level" if level is None else f" at the level {level}"
             text = f"{stated} Not tested: {why}."
@@ -240,7 +244,7 @@ class _Writer:
 FEW = 3  # probes; more are counted, or summed up if they are all
 
 # Each statement, in the order shown, and the word for all of a model's probes.
-_INCOMPLETE = "has calls with no reply, so nothing is tested, on", "every"
+_INCOMPLETE = "has calls with no reply or no score, so nothing is tested, on", "every"
 _RELIABLE = f"is right in {RELIABLE:.0%} or more on", "every"
 _ABOVE = f"scores above guessing, but under {RELIABLE:.0%}, on", "every"
 _GUESSING = "is not distinguishably better than guessing on", "any"
@@ -275,7 +279,7 @@ def observations(score: Score, groups: Sequence[Group], rows: Sequence[Json]) ->
 def _statements(score: Score, group: Group, row: Json) -> Iterator[tuple[_Statement, str]]:
     tally = group.tally
     if not tally.complete:
-        yield _INCOMPLETE, counted(tally.outcomes["error"], "call")
+        yield _INCOMPLETE, counted(tally.undecided, "call")
         return
     if unread_share(tally) > MANY_UNREAD:
         shares = {outcome: tally.outcomes[outcome] / tally.planned for outcome in UNREAD}

@@ -1,6 +1,6 @@
-"""Having a model label reasoning traces, and counting its labels.
+"""Having a model or a person grade replies or label reasoning traces, and counting the labels.
 
-A judgment is a study of its own, with one case a trace, that names the judged study as its parent. The
+A judgment is a study of its own, with one case a reply, that names the judged study as its parent. The
 parent is only read.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,8 @@ from typing import Any, NamedTuple
 from eyechart.analysis.overwrite import keep_out_of_evidence
 from eyechart.analysis.rubric import Rubric, load_rubric
 from eyechart.analysis.sampling import in_turns, shuffled_place
-from eyechart.core.files import INPUTS
+from eyechart.core.files import IMAGES, INPUTS
+from eyechart.core.grades import CORRECT, GRADING, grading_case, is_undecided
 from eyechart.core.records import Call, Case, Prompt, Registration, Source, Target
 from eyechart.errors import InputError
 from eyechart.rules import released_rules
@@ -71,7 +73,7 @@ def judgment_jobs(
         raise InputError(f"{output} lacks the judgment of a study; to begin it, name its judge with --model")
     if flags.get("models") and not any(begun):
         flags["models"] = list(map(under_one_revision, read_intent(flags).models.values()))
-    loaded = load_rubric(rubric or DEFAULT_RUBRIC)
+    loaded = CORRECT if rubric == CORRECT else load_rubric(rubric or DEFAULT_RUBRIC)
     chosen = {"rubric": rubric and loaded, "include_bias_congruent": include_bias_congruent, "limit": limit}
     asked = {key: value for key, value in chosen.items() if value}
     jobs = []
@@ -82,9 +84,21 @@ def judgment_jobs(
             jobs.append(Job(folder, replace(read_intent(flags), asked=asked)))
             continue
         intent = replace(read_intent(flags, {"models": [DEFAULT_JUDGE]}), asked={**asked, "rubric": loaded})
-        made = register_traces(score, loaded._replace(where={}) if include_bias_congruent else loaded, limit)
-        jobs.append(Job(folder, intent, partial(write_registration, registration=made)))
+        if isinstance(loaded, Rubric):
+            made = register_traces(
+                score, loaded._replace(where={}) if include_bias_congruent else loaded, limit
+            )
+        else:
+            made = register_grading(score, limit)
+        jobs.append(Job(folder, intent, partial(_write, made, score.study.registration)))
     return jobs
+
+
+def _write(made: Registration, parent: Registration, folder: Path) -> Registration:
+    for image in made.images():
+        (folder / IMAGES).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(parent.folder / parent.image_file(image), folder / IMAGES / image.name)
+    return write_registration(folder, made)
 
 
 def _folder(parent: Score, output: Path | None, *, several: bool) -> Path | None:
@@ -104,14 +118,10 @@ def _folder(parent: Score, output: Path | None, *, several: bool) -> Path | None
 
 def register_traces(parent: Score, rubric: Rubric, limit: int | None = None) -> Registration:
     """The registration of a judgment, not yet stored. It depends on the study, rubric and limit alone."""
-    study = parent.study
-    if study.id is None:
-        raise InputError(
-            f"{parent.name} is not sealed, so it has no id to name; finish or seal the run first"
-        )
+    _require_sealed(parent)
     traces = {
         slot: call
-        for slot, (call, _) in enumerate(stored_calls(study))
+        for slot, (call, _) in enumerate(stored_calls(parent.study))
         if rubric.takes(call) and call.reply is not None and (call.response.reasoning or call.reply.strip())
     }
     if not traces:
@@ -119,13 +129,31 @@ def register_traces(parent: Score, rubric: Rubric, limit: int | None = None) -> 
             f"{parent.name} has no trace to label: the rubric {rubric.name} takes {rubric.scope()}"
         )
     cases = [_case(rubric, slot, traces[slot]) for slot in _sample(traces, limit)]
-    return Registration(
-        f"{study.registration.name}-judgment",
-        {SOURCE: Source(SOURCE, {rubric.name: Prompt(rubric.template(), id=rubric.name)})},
-        {case.id: case for case in cases},
-        released_rules(),
-        parent=study.id,
+    source = Source(SOURCE, {rubric.name: Prompt(rubric.template(), id=rubric.name)})
+    return _registration(parent, "judgment", source, cases)
+
+
+def register_grading(parent: Score, limit: int | None = None) -> Registration:
+    """The same for grades, of the calls that the rules leave undecided."""
+    _require_sealed(parent)
+    calls = {place: each.call for place, each in enumerate(parent.by_rules) if is_undecided(each)}
+    if not calls:
+        raise InputError(f"{parent.name} has nothing to grade: no reply is of the kind graded, or unreadable")
+    return _registration(
+        parent, "grades", GRADING, [grading_case(at, calls[at]) for at in _sample(calls, limit)]
     )
+
+
+def _require_sealed(parent: Score) -> None:
+    if parent.study.id is None:
+        raise InputError(
+            f"{parent.name} is not sealed, so it has no id to name; finish or seal the run first"
+        )
+
+
+def _registration(parent: Score, ending: str, source: Source, cases: Sequence[Case]) -> Registration:
+    name, by_id = f"{parent.study.registration.name}-{ending}", {case.id: case for case in cases}
+    return Registration(name, {source.name: source}, by_id, released_rules(), parent=parent.study.id)
 
 
 def _sample(traces: Mapping[int, Call], limit: int | None) -> list[int]:

@@ -65,7 +65,13 @@ def _counterparts(new: Entry, olds: Sequence[Entry], news: Sequence[Entry]) -> S
 
 def _held(label: str, old: Entry, new: Entry, case_of: Key, margin: float) -> Held:
     if not all(each.reply is not None or each.given_up for entry in (old, new) for each in _calls(entry)):
-        return Held(label, "incomplete", f"{label}: some calls have no reply, so nothing is shown.", None, [])
+        return Held(
+            label,
+            "incomplete",
+            f"{label}: some calls have no reply or no score, so nothing is shown.",
+            None,
+            [],
+        )
     asked = {case_of(each.call) for each in new.tally if new.fixed}
     before = old.tally.only(lambda call: old.fixed and case_of(call) in asked)
     gap = difference(by_case(before, case_of), by_case(new.tally, case_of))

@@ -22,12 +22,14 @@ def answer(ranking: Ranking) -> str:
     """What a reader asks first. To be named the best, the first row must be shown to beat the second."""
     rows = ranking.rows
     lacking = (entry.tally for entry in ranking.entries if not entry.tally.complete)
-    if missing := sum(tally.outcomes["error"] for tally in lacking):
+    if missing := sum(tally.undecided for tally in lacking):
         if len(rows) > 1:
-            return f"The models cannot be ranked, for want of a reply to {counted(missing, 'call')}."
+            return (
+                f"The models cannot be ranked, for want of a reply or a score for {counted(missing, 'call')}."
+            )
         if by_accuracy(rows):
             possible = estimate_text(rows[0]["measure"])
-            return f"{rows[0]['label']} could score from {possible}: calls have no reply."
+            return f"{rows[0]['label']} could score from {possible}: calls have no reply or no score."
     return _by_accuracy(ranking) if by_accuracy(rows) else _by_reach(ranking)
 
 

@@ -32,10 +32,10 @@ COMMANDS = {
     "verify": ("check", "check a study's evidence"),
     "score": ("check", "verify a study and re-derive its tally"),
     "analyse": ("analysis", "say what fails, at what difficulty, and whether it is real"),
-    "compare": ("analysis", "test the difference between two models or runs"),
+    "compare": ("analysis", "test the difference between two models or runs, or two judges' agreement"),
     "plot": ("analysis", "draw figures for a paper"),
     "report": ("analysis", "write findings, figures and calls as one HTML file"),
-    "judge": ("judge", "have a model label reasoning traces by a rubric"),
+    "judge": ("judge", "have a model or a person grade replies, or label traces by a rubric"),
     "analyse-judgments": ("judge", "count a judge's labels"),
 }
 

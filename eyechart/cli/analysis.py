@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from eyechart import api
+from eyechart.analysis.agreement import Agreement
 from eyechart.analysis.analyse import analysis_json
 from eyechart.analysis.compare import DEFAULT_MARGIN, comparison_json
 from eyechart.analysis.output import FORMATS, write_report
 from eyechart.analysis.printout import analysis_text, comparison_text, short_analysis_text
 from eyechart.cli.common import (
-    add_code,
     add_output,
+    add_scoring,
     add_studies,
     open_studies,
     share,
@@ -42,7 +43,7 @@ def analyse_flags(parser: argparse.ArgumentParser) -> None:
         "--brief", action="store_true", help="print every finding and observation, but no table"
     )
     form.add_argument("--all", action="store_true", help="print every finding, observation and table")
-    add_code(parser)
+    add_scoring(parser)
 
 
 def analyse_command(args: argparse.Namespace) -> int:
@@ -72,18 +73,21 @@ def compare_flags(parser: argparse.ArgumentParser) -> None:
         metavar="MARGIN",
         help=f"exit with status 4 unless B is shown to be at most MARGIN below A (default: {DEFAULT_MARGIN})",
     )
-    add_code(parser)
+    add_scoring(parser)
 
 
 def compare_command(args: argparse.Namespace) -> int:
     result = api.compare(
         *open_studies(args), models=args.model, prompts=args.prompt, fail_if_worse=args.fail_if_worse
     )
+    if isinstance(result, Agreement):
+        print(json.dumps(result.row) if args.json else result)
+        return _status([result.a.score, result.b.score])
     if args.json:
         print(json.dumps(comparison_json(result), allow_nan=False))
     else:
         print(comparison_text(result))
-    return _status(result.scores) or (GATE_FAILED if result.checks and not result.gate else 0)
+    return (GATE_FAILED if result.checks and not result.gate else 0) if result.complete else 3
 
 
 def plot_flags(parser: argparse.ArgumentParser) -> None:
@@ -93,7 +97,7 @@ def plot_flags(parser: argparse.ArgumentParser) -> None:
         "--format", choices=FORMATS, type=str.lower, action="append", help="repeatable (default: pdf)"
     )
     parser.add_argument("--json", action="store_true", help="print what was written as a JSON object")
-    add_code(parser)
+    add_scoring(parser)
 
 
 def plot_command(args: argparse.Namespace) -> int:
@@ -108,7 +112,7 @@ def report_flags(parser: argparse.ArgumentParser) -> None:
         parser, "FILE", "NAME.html for the page, NAME.csv for every call, NAME.tex or NAME.md for a table"
     )
     parser.add_argument("--json", action="store_true", help="print what was written as a JSON object")
-    add_code(parser)
+    add_scoring(parser)
 
 
 def report_command(args: argparse.Namespace) -> int:
@@ -132,4 +136,4 @@ def _print_written(scores: Sequence[Score], files: Sequence[Path], facts: Json, 
 
 
 def _status(scores: Sequence[Score]) -> int:
-    return 0 if all(score.complete for score in scores) else 3
+    return 0 if all(score.finished for score in scores) else 3

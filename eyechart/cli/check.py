@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from eyechart import api
-from eyechart.cli.common import add_code, add_studies, named_studies, print_score, share, study_options
+from eyechart.cli.common import add_scoring, add_studies, named_studies, print_score, share, study_options
 from eyechart.cli.terminal import complain, progress
 from eyechart.errors import EyechartError
 from eyechart.summary.caveats import study_caveats
@@ -59,7 +59,7 @@ def score_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--min-recall", type=_least_recall, action="append", metavar="ANSWER=X", help=about)
     about = "the same if it gets less than X of the way up its ladders, on average"
     parser.add_argument("--min-reach", type=share, metavar="X", help=about)
-    add_code(parser)
+    add_scoring(parser)
 
 
 def _least_recall(text: str) -> tuple[str, float]:
@@ -129,7 +129,8 @@ def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) 
     both = zip(score.scored, study.score.scored) if args.reread else ()
     moved = [(now, before) for now, before in both if now.outcome != before.outcome]
     found = None
-    if (args.min_recall or (args.min_accuracy, args.min_reach) != (None, None)) and score.complete:
+    gated = args.min_recall or (args.min_accuracy, args.min_reach) != (None, None)
+    if gated and score.complete:
         # An answer that is given twice must reach both of its minimums.
         found = gate(score, args.min_accuracy, dict(sorted(args.min_recall or ())), args.min_reach)
     if args.calls:
@@ -156,6 +157,6 @@ def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) 
             print(call_table(score, *zip(*moved)))
     keep(score)
     if found is None:
-        return 0 if score.complete else 3
+        return 0 if score.finished and not gated else 3
     print(repr(found), file=sys.stderr if args.json or args.calls else sys.stdout)
     return 0 if found else 4

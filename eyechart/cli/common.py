@@ -65,6 +65,13 @@ def add_code(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--code", type=Path, action="append", default=[], metavar="FILE", help=about)
 
 
+def add_scoring(parser: argparse.ArgumentParser) -> None:
+    """The flags of every command that gives a study's figures."""
+    add_code(parser)
+    about = "grades from `judge --rubric correct`, to decide what the rules leave undecided; repeatable"
+    parser.add_argument("--graded-by", action="append", default=[], metavar="GRADES", help=about)
+
+
 def pins_path(args: argparse.Namespace) -> Path | None:
     """That of --manifest, or else the one beside the launcher. None stands for the working folder's."""
     beside = args.launcher and args.launcher.with_name(MANIFEST)
@@ -72,8 +79,12 @@ def pins_path(args: argparse.Namespace) -> Path | None:
 
 
 def study_options(args: argparse.Namespace) -> Json:
-    """The flags of `add_studies` and `add_code`, as `api.verify` takes them."""
-    flags = {key: value for key, value in vars(args).items() if key in ("code", "check_preregistration")}
+    """The flags of `add_studies` and `add_scoring`, as `api.verify` takes them."""
+    flags = {
+        key: value
+        for key, value in vars(args).items()
+        if key in ("code", "check_preregistration", "graded_by")
+    }
     return {"id": args.id, "offline": args.offline, "manifest": pins_path(args), **flags}
 
 
@@ -110,7 +121,7 @@ def print_score(score: Score) -> int:
 
     misses = f"To see each miss with its image: eyechart report {shlex.quote(score.name)} -o report.html"
     print("\n".join(scorecard(score, misses)))
-    return 0 if score.complete else 3
+    return 0 if score.finished else 3
 
 
 def estimate_table(estimates: list[Estimate]) -> str:

@@ -1,4 +1,4 @@
-"""`judge` has a model label reasoning traces, and `analyse-judgments` counts the labels."""
+"""`judge` has replies graded or traces labelled, and `analyse-judgments` counts the labels."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from eyechart import api
 from eyechart.cli.common import add_code, add_output, add_studies, estimate_table, open_studies, positive
 from eyechart.cli.terminal import complain, progress
 from eyechart.core.files import Json
+from eyechart.core.records import GRADES
 from eyechart.errors import IncompleteError
-from eyechart.settings import add_flags, from_flags
+from eyechart.settings import PERSON, add_flags, from_flags
 from eyechart.summary.results import study_row
 from eyechart.summary.score import Score
 from eyechart.summary.scorecard import heading
@@ -26,10 +27,10 @@ def judge_flags(parser: ArgumentParser) -> None:
     add_studies(parser)
     add_output(parser, "DIR", "the judgment's folder; for several studies, a folder of them", required=False)
     add = parser.add_argument
-    add("--rubric", metavar="FILE", help="a rubric of your own, or a built-in one (default: occlusion)")
+    add("--rubric", metavar="FILE", help="`correct` to grade, or a rubric for traces (default: occlusion)")
     add("--include-bias-congruent", action="store_true", help="ignore the rubric's `where`")
-    add("--limit", type=positive, metavar="N", help="label N traces, spread over models and prompts")
-    add("--resume", action="store_true", help="send the traces that have no reply")
+    add("--limit", type=positive, metavar="N", help="take N replies, spread over models and prompts")
+    add("--resume", action="store_true", help="send the calls that have no reply")
     add("--dry-run", action="store_true", help="send nothing: print the calls, tokens and cost")
     add("--json", action="store_true", help="print a JSON object a judgment")
     add_code(parser)
@@ -93,10 +94,12 @@ def _print_labels(studies: Sequence[api.ScoredStudy], *, as_json: bool) -> int:
 def _text(score: Score, tables: Sequence[PromptLabels]) -> Iterator[str]:
     yield from heading(score.name, score.study, score.caveats)
     if parent := score.study.registration.parent:
-        yield printable(f"  labels the traces of study {parent}")
+        what = "replies" if GRADES in score.study.registration.sources else "traces"
+        yield printable(f"  labels the {what} of study {parent}")
     for labels in tables:
         yield ""
-        yield printable(f"Prompt {labels.prompt}, model-labelled by {labels.judge}")
+        how = "" if score.planned[labels.judge].wire_name.startswith(f"{PERSON}:") else "model-"
+        yield printable(f"Prompt {labels.prompt}, {how}labelled by {labels.judge}")
         yield _table(labels)
         if labels.same_maker:
             yield "* the judge labels a model of its own maker here, and may favour it"

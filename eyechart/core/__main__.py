@@ -12,7 +12,7 @@ if not __package__:  # started as a folder, so make the folder a package that th
     import_module(__package__).__path__ = [str(Path(__file__).parent)]
 
 from .files import MANIFEST, EyechartError, digest
-from .records import OUTCOMES, Case
+from .records import OUTCOMES, UNSCORED, Case
 from .score import score, tally_of
 from .verify import verify
 
@@ -35,8 +35,9 @@ def main() -> int:
     print(f"id {study.id}", *(f"note: {ascii(caveat)[1:-1]}" for caveat in study.caveats), sep="\n")
     counts = Counter((_heading(each.call.case), each.outcome) for each in scored)
     for heading in ("outcomes", "controls", "copies"):
-        if any(counts[heading, outcome] for outcome in OUTCOMES):
-            print(f"{heading}:", ", ".join(f"{counts[heading, outcome]} {outcome}" for outcome in OUTCOMES))
+        outcomes = [*OUTCOMES, *[UNSCORED] * bool(counts[heading, UNSCORED])]
+        if any(counts[heading, outcome] for outcome in outcomes):
+            print(f"{heading}:", ", ".join(f"{counts[heading, outcome]} {outcome}" for outcome in outcomes))
     print(f"outcomes_sha256 {tally_of(scored)['outcomes_sha256']}")
     print(f"rules_sha256 {digest(study.registration.rules)}")
     return 3 if any(each.outcome == "error" and not each.call.given_up for each in scored) else 0

@@ -19,6 +19,7 @@ from .records import (
     DEGRADATIONS,
     EMPTY,
     ENCODER,
+    GRADES,
     LIKELIEST,
     SAID,
     Arm,
@@ -42,7 +43,7 @@ FORMAT = 2
 TRANSFORMS = ("blind", "circular", *DEGRADATIONS, *ASIDE)
 LABEL, READOUT = "label", "ridge/1"
 ANSWER_RULES = {LIKELIEST: "likeliest/1", ENCODER: "encoder/1"}  # what a study with that answer requires
-_KNOWN = (*INTERPRETERS, *KINDS, *PROTOCOLS, *SCHEDULES, *TRANSFORMS, *ANSWER_RULES.values(), LABEL)
+_KNOWN = (*INTERPRETERS, *KINDS, *PROTOCOLS, *SCHEDULES, *TRANSFORMS, *ANSWER_RULES.values(), LABEL, GRADES)
 _IMPORTS_1 = {  # format 1 had a protocol for each layout of imported row
     "vlm-perception-result/1": {"reply": "raw_response", "reasoning": "reasoning_trace", "error": "error"},
     "vlm-perception-judgment/1": {"reply": "judgment", "error": "error"},

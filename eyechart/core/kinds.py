@@ -500,6 +500,14 @@ class Regex(Kind):
         )
 
 
+class Graded(Kind):
+    """Its answer says what a right reply must hold. It has no rules, since only a grade decides it."""
+
+    def validate(self, target: Target) -> None:
+        require(not target.field, "a grade is of a whole reply, so a field cannot have the kind graded")
+        super().validate(target)
+
+
 class Code(Kind):
     """Scored by a probe's own Python, which never comes with the evidence. It has no rules."""
 
@@ -528,5 +536,6 @@ KINDS: dict[str, Kind] = {
     "regex": Regex(),
     "first_line": Regex(),  # its rules give it the first line of the reply alone
     "labels": Labels(),
+    "graded": Graded(),
     "code": Code(),
 }

@@ -12,6 +12,9 @@ from typing import Any, Literal, NamedTuple, Union
 from .files import IMAGES, Json, digest
 
 OUTCOMES = ("correct", "wrong", "unreadable", "truncated", "refused", "error")
+# The outcome of a reply that nothing has decided. It is neither a pass nor a fail.
+UNSCORED = "unscored"
+GRADES = "grades/1"  # the one source of a study that grades another's replies
 DEGRADATIONS = ("blur", "jpeg", "resolution", "noise", "contrast", "darkness", "rotation", "occlusion")
 # How a model writes places: whether x or y comes first, and the number that stands for a whole side.
 COORDINATES = ("pixels", "xy-1", "xy-100", "xy-1000", "yx-1000")
@@ -242,7 +245,7 @@ class Registration(NamedTuple):
     seed: int = 0
     reps: int = 1
     hypotheses: Sequence[Json] = ()
-    parent: str | None = None  # in a judgment, the id of the study whose traces it labels
+    parent: str | None = None  # in a judgment, the id of the study whose replies it labels or grades
     imported: Json | None = None
     # Set once it is stored: its folder, the digest of its file, and any images kept under other names.
     folder: Path = Path()

@@ -128,10 +128,8 @@ class Adaptive(Fixed):
                 require(
                     whole, f"{source.name} is adaptive, so its cases cannot be picked, limited or repeated"
                 )
-                require(
-                    case.targets[0].kind != "code",
-                    f"{source.name} is scored by Python, so it cannot be adaptive",
-                )
+                scorer = {"code": "Python", "graded": "grades"}.get(case.targets[0].kind)
+                require(not scorer, f"{source.name} is scored by {scorer}, so it cannot be adaptive")
                 self._wordings[slot] = case.wording
             key = call.model, source.name, call.prompt
             rungs = self._slots.setdefault(key, [[] for _ in levels or [0]])

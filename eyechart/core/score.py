@@ -15,7 +15,7 @@ from .fields import field_marks, fields_of, text_of_field
 from .files import EvidenceError, EyechartError, Json, sha256
 from .kinds import FIRST_OPTION, KINDS, Choice
 from .reader import Read, Reading, fold, steps_of
-from .records import EMPTY, SAID, Call, Case, Mark, Scored, Target
+from .records import EMPTY, SAID, UNSCORED, Call, Case, Mark, Scored, Target
 
 Scorer = Callable[[Case, str], Optional[bool]]  # a probe's own Python; None means unreadable
 Reader = Callable[..., Read]  # `read_reply`, with its rules given
@@ -81,6 +81,8 @@ def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader)
         if reply not in call.case.choices:
             return (_missed("unreadable", first, rules, "no option is among the tokens that were returned"),)
         return (_mark(call, first, rules, Read(reply)),)
+    if first.kind == "graded":
+        return (Mark(UNSCORED, reply) if reply.strip() else _unread(call, first, rules, ""),)
     if first.kind == "code":
         if call.case.source not in scorers:
             raise EyechartError(
@@ -95,9 +97,14 @@ def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader)
     if not first.field:
         found = read(first.kind, call.conversation.text, first.options, reply, cut_off)
         return (_mark(call, first, rules, found),)
+    return _json_marks(call, reply, rules, read)
+
+
+def _json_marks(call: Call, reply: str, rules: Json, read: Reader) -> tuple[Mark, ...]:
+    targets = call.case.targets
     if "contains" in rules["kinds"]:  # that kind is given the reply without its reasoning
         reply = read("contains", "", (), reply, False).value or ""
-    fields = fields_of(reply, list if first.field == "#" else dict)
+    fields = fields_of(reply, list if targets[0].field == "#" else dict)
     if fields is None:
         return tuple(_unread(call, target, rules, "it holds no whole JSON") for target in targets)
     # A column's header may be typed in any letter case, so the exact key is only preferred.

@@ -155,7 +155,7 @@ def _check_registration(files: Files, registration: Registration) -> None:
                 whole or 0 < len(fields) == len(case.targets), "it needs one target, or one for each field"
             )
             for target in case.targets:
-                read = target.kind in (*registration.rules["kinds"], "code", "json")
+                read = target.kind in (*registration.rules["kinds"], "code", "json", "graded")
                 require(read, f"no rule reads its kind, {target.kind}")
                 KINDS[target.kind].validate(target)
         except ValueError as error:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import heapq
 import json
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.protocols import PROTOCOLS
-from eyechart.core.records import Call, Model, Registration
+from eyechart.core.records import GRADES, Call, Case, Model, Registration
 from eyechart.page.screen import Answer, Button, Screen, choice_buttons, entry_for, with_marks
 from eyechart.run.backend import InProcess, Pending, Rounds
 from eyechart.run.models import ModelSpec
@@ -109,7 +109,7 @@ def _screen(call: Call) -> Screen:
 def _reply(page: Page, screen: Screen, call: Call) -> tuple[str, Answer]:
     """What the person answers, written as a model's reply would be."""
     if call.case.targets[0].kind == "labels":
-        return _labels(page, screen, call.case.targets[0].options)
+        return _labels(page, screen, call.case)
     answer = page.ask(screen)
     if screen.entry not in PLACE_KINDS:
         return answer.value, answer
@@ -117,9 +117,13 @@ def _reply(page: Page, screen: Screen, call: Call) -> tuple[str, Answer]:
     return f"[{', '.join(places)}]" if screen.entry == "boxes" else places[0], answer
 
 
-def _labels(page: Page, screen: Screen, labels: Sequence[str]) -> tuple[str, Answer]:
+def _labels(page: Page, screen: Screen, case: Case) -> tuple[str, Answer]:
     """A judge's yes or no, with a screen for each label."""
     screen = screen._replace(entry="", buttons=_YES_OR_NO, exact=False, intro="")
-    answers = [page.ask(screen._replace(prompt=f"Is it true: {label}?")) for label in labels]
+    labels, prompt = case.targets[0].options, "Does the label {} apply?"
+    if case.source == GRADES:
+        texts = zip(("Question", "A right reply must hold", "Reply"), json.loads(case.question).values())
+        screen, prompt = screen._replace(texts=list(texts)), "Is the reply {}?"
+    answers = [page.ask(screen._replace(prompt=prompt.format(label))) for label in labels]
     reply = json.dumps({label: answer.value for label, answer in zip(labels, answers)})
     return reply, answers[-1]._replace(seconds=sum(answer.seconds for answer in answers))

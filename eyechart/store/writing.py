@@ -12,7 +12,7 @@ from typing import Any
 
 from eyechart.core.files import CALLS, END, IMAGES, INPUTS, MANIFEST, Json, digest, sha256
 from eyechart.core.formats import ANSWER_RULES, FORMAT, LABEL, read_plan
-from eyechart.core.records import SAID, Arm, Call, Model, Registration
+from eyechart.core.records import GRADES, SAID, Arm, Call, Model, Registration
 from eyechart.core.schedules import Fixed, Plan, Practised
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
@@ -86,7 +86,9 @@ def write_registration(folder: Path, registration: Registration) -> Registration
     cases = registration.cases.values()
     kinds = {target.kind for case in cases for target in case.targets}
     transforms = {case.derived.transform for case in cases if case.derived}
-    schedules = [Practised.name] * any(case.practice for case in cases)
+    others = [Practised.name] * any(case.practice for case in cases) + [GRADES] * (
+        GRADES in registration.sources
+    )
     sources = as_json(registration.sources)
     for source in sources.values():  # their keys hold these
         del source["name"]
@@ -95,7 +97,7 @@ def write_registration(folder: Path, registration: Registration) -> Registration
     optional = {key: getattr(registration, key) for key in ("hypotheses", "parent", "imported")}
     header = {
         "format": FORMAT,
-        "requires": [registration.rules["interpreter"], *sorted(kinds | transforms), *schedules],
+        "requires": [registration.rules["interpreter"], *sorted(kinds | transforms), *others],
         **{key: getattr(registration, key) for key in ("name", "seed", "reps")},
         **{key: value for key, value in optional.items() if value},
         "sources": sources,

@@ -14,7 +14,7 @@ from eyechart.core.records import Case, Target
 
 _MOST_TRIALS = 20_000  # of one candidate constant against one distinct check
 _OFTEN = 50  # cases of one question; with fewer, its commonest answer is common by luck
-_WITHOUT_AN_ANSWER = ("regex", "first_line", "labels", "code", "json", *PLACE_KINDS)
+_WITHOUT_AN_ANSWER = ("regex", "first_line", "labels", "graded", "code", "json", *PLACE_KINDS)
 
 
 def chance(case: Case) -> float | None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 
+from eyechart.core.grades import with_grades
 from eyechart.core.kinds import KINDS
-from eyechart.core.records import ANSWERS, Case, Mark, Model, Scored
+from eyechart.core.records import ANSWERS, UNSCORED, Case, Mark, Model, Scored
 from eyechart.core.score import Scorer, can_limit_time, read_reply, score
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
@@ -15,24 +16,29 @@ from eyechart.summary.baselines import blind_accuracy
 from eyechart.summary.caveats import custom_rules, study_caveats
 from eyechart.summary.classes import Classes, classes_by_source
 from eyechart.summary.conventions import convention_caveats
+from eyechart.summary.grading import grading_caveats
 from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import GroupKey, Tally, group_key
 from eyechart.summary.thresholds import Threshold, ladder_caveats, thresholds
 from eyechart.text import NOT_GIVEN
 
-UNSCORED = "unscored"  # in an export, the outcome of a reply whose probe's Python is absent or has failed
-
 
 class Score:
     """Scored by the registered rules, or with `reread` by the current ones. Controls are tallied apart.
 
     If a probe's Python is absent or fails, its calls are `unscored` and `failure` says why. Their replies can
-    still be exported, and every figure raises that error.
+    still be exported, and every figure raises that error. `gradings` decide what the rules leave undecided.
     """
 
     def __init__(
-        self, study: Study, name: str | None = None, code: Code = (), *, reread: bool = False
+        self,
+        study: Study,
+        name: str | None = None,
+        code: Code = (),
+        *,
+        reread: bool = False,
+        gradings: Sequence[Study] = (),
     ) -> None:
         self.study, self.code, self.reread = study, code, reread
         self.name = name or str(study.registration.folder)
@@ -45,7 +51,8 @@ class Score:
             raise InputError(
                 f"{self.name} has no calls to score; record some with: eyechart run --inputs STUDY"
             )
-        self.scored = self._scored()
+        self.by_rules, self.gradings = self._scored(), gradings
+        self.scored = with_grades(study, self.by_rules, gradings) if gradings else self.by_rules
 
     @cached_property
     def planned(self) -> dict[str, Model]:
@@ -118,15 +125,25 @@ class Score:
     def complete(self) -> bool:
         return self.everything.complete
 
+    @property
+    def finished(self) -> bool:
+        """Whether no reply is awaited, and no grade if it was given any."""
+        return self.complete if self.gradings else self.everything.answered
+
+    @property
+    def is_judgment(self) -> bool:
+        return all(case.targets[0].kind == "labels" for case in self.study.registration.cases.values())
+
     def refuse_judgment(self) -> None:
         """In a judgment, `correct` means only that the judge gave every label."""
-        if all(case.targets[0].kind == "labels" for case in self.study.registration.cases.values()):
+        if self.is_judgment:
             raise InputError(f"{self.name} is a judgment, which has no accuracy; use analyse-judgments")
 
     @cached_property
     def caveats(self) -> list[str]:
         """What must be said wherever one of these figures is shown."""
         notes = study_caveats(self.study) if self.reread or self.failure else self._with_released_tally()
+        notes += grading_caveats(self)
         if self.reread:
             notes.append("re-read with this release's rules: not the registered reading")
         if not self.failure and (weighted := self.headline.equal_weight_accuracy) is not None:

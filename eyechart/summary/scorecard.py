@@ -75,6 +75,8 @@ def verdict(score: Score) -> Iterator[str]:
     if not score.complete:
         possible = f"; accuracy could be from {span(fixed.accuracy_range)}" if fixed else ""
         yield incomplete_text(score) + possible
+        if not score.gradings and any(case.targets[0].kind == "graded" for case in score.headline.cases):
+            yield "To grade them: eyechart judge STUDY --rubric correct -o GRADES, and score with --graded-by"
         return
     if adaptive := [each for each in score.thresholds if each.source in score.adaptive]:
         practice = sum(wording["calls"] for each in adaptive for wording in each.practice)
@@ -136,7 +138,7 @@ def _miss(scored: Scored) -> str:
                 text += f", overlap {percent(mark.credit)}"
         elif target.tolerance:
             text += f" within {target.tolerance}"
-        if mark.read is not None and target.kind not in ("regex", "first_line", "contains", "code"):
+        if mark.read is not None and target.kind not in ("regex", "first_line", "contains", "code", "graded"):
             text = f"read {printable(value_text(mark.read, target, case).removesuffix(' px'), 30)}, {text}"
         if target.field:
             text = f"{printable(target.field, 40)}: {text}" + (f" ({mark.reason})" if mark.reason else "")

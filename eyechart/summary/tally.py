@@ -1,4 +1,4 @@
-"""From outcomes to figures. Accuracy is correct over planned; any error leaves only a range."""
+"""From outcomes to figures. Accuracy is correct over planned; an undecided call leaves only a range."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from eyechart.core.files import Json
-from eyechart.core.records import OUTCOMES, Call, Case, Scored
+from eyechart.core.records import OUTCOMES, UNSCORED, Call, Case, Scored
 from eyechart.summary.baselines import best_constant, error_rate, lures_taken, mean_chance
 from eyechart.summary.intervals import interval, pair_of
 from eyechart.summary.items import field_name, item_figures
@@ -40,10 +40,13 @@ class Tally:
         self.planned = len(scored)
         counts = Counter(each.outcome for each in scored)
         self.outcomes = {outcome: counts[outcome] for outcome in OUTCOMES}
+        self.outcomes |= {UNSCORED: counts[UNSCORED]} if counts[UNSCORED] else {}
+        self.undecided = counts["error"] + counts[UNSCORED]
         self.correct = counts["correct"]
         # A call that was given up has no reply, and none is awaited.
         errors = (each.call for each in scored if each.outcome == "error") if counts["error"] else ()
-        self.complete = all(call.given_up for call in errors)
+        self.answered = all(call.given_up for call in errors)
+        self.complete = self.answered and not counts[UNSCORED]
 
     def __iter__(self) -> Iterator[Scored]:
         return iter(self.scored)
@@ -83,7 +86,7 @@ class Tally:
     @property
     def accuracy_range(self) -> tuple[float, float]:
         """The lowest and highest accuracy still possible."""
-        return self.correct / self.planned, (self.correct + self.outcomes["error"]) / self.planned
+        return self.correct / self.planned, (self.correct + self.undecided) / self.planned
 
     @cached_property
     def interval(self) -> tuple[float, float] | None:

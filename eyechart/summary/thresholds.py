@@ -265,7 +265,7 @@ def _threshold(
         basis="balanced" if balanced else "pooled",
     )
     if not whole.complete or (clean and not clean.complete):
-        return unfitted._replace(verdict="incomplete", reason="some calls have no reply")
+        return unfitted._replace(verdict="incomplete", reason="some calls have no reply or no score")
     if unfitted.practice and not any(wording["followed"] for wording in unfitted.practice):
         return unfitted._replace(verdict="not_followed", reason=why_not_followed(whole, "in its practice"))
     by_cluster: dict[tuple[str, int], list[float]] = {}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from eyechart.core.files import Json
-from eyechart.core.records import ANSWERS, OUTCOMES
+from eyechart.core.records import ANSWERS, OUTCOMES, UNSCORED
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.wording import GUESSING_NOTE, basis_note, estimate_text, interval_text, spelled
 from eyechart.text import TextTable, counted, money, paragraph, percent, printable, source_text, span
@@ -141,7 +141,7 @@ def ranking_table(ranking: Sequence[Json], *, whole_names: bool = False) -> Text
         }
     if any(row["cost"] is not None for row in ranking):
         note += " Cost includes controls and copies, and is in the currency of the model's price."
-    cells |= {name.capitalize(): _outcome(name) for name in OUTCOMES[2:]}
+    cells |= {name.capitalize(): _outcome(name) for name in (*OUTCOMES[2:], UNSCORED)}
     cells |= {
         "Tokens in / out": lambda row: f"{row['input_tokens']:,} / {row['output_tokens']:,}",
         "Cost": lambda row: money(row["cost"]),
@@ -153,7 +153,7 @@ def ranking_table(ranking: Sequence[Json], *, whole_names: bool = False) -> Text
 
 
 def _outcome(name: str) -> Cell:
-    return lambda row: f"{row['measure'].outcomes[name]:,}"
+    return lambda row: f"{row['measure'].outcomes.get(name, 0):,}"
 
 
 def _seconds(ms: float | None) -> str:
@@ -235,7 +235,7 @@ def group_table(groups: Sequence[Json]) -> TextTable:
         "Balanced accuracy" if balanced else "Accuracy": lambda row: estimate_text(row["measure"]),
         "95% interval": lambda row: interval_text(row["measure"]),
         "Guessing": baseline_text,
-        **{name.capitalize(): _outcome(name) for name in OUTCOMES},
+        **{name.capitalize(): _outcome(name) for name in (*OUTCOMES, UNSCORED)},
         "Blind": lambda row: estimate_text(row["blind"]) if row["blind"] else "-",
     }
     note = f"Intervals allow for repeats and pairs. {GUESSING_NOTE}{basis_note(r['measure'] for r in groups)}"

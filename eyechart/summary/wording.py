@@ -8,7 +8,7 @@ from typing import Any
 
 from eyechart.core.files import Json
 from eyechart.core.kinds import PLACE_KINDS
-from eyechart.core.records import Call, Case, Target
+from eyechart.core.records import UNSCORED, Call, Case, Target
 from eyechart.errors import InputError
 from eyechart.summary.measure import Measure
 from eyechart.summary.score import Score
@@ -37,7 +37,10 @@ def notes(score: Score) -> list[str]:
 
 def incomplete_text(score: Score) -> str:
     awaited = [each.call.reply is None for each in score.everything if not each.call.given_up]
-    return f"incomplete: {sum(awaited):,} of {len(awaited):,} calls have no reply"
+    unscored = score.everything.outcomes.get(UNSCORED, 0)
+    lacking = {"have no reply": sum(awaited), "are unscored, so neither right nor wrong": unscored}
+    said = (f"{count:,} of {len(awaited):,} calls {text}" for text, count in lacking.items() if count)
+    return f"incomplete: {'; '.join(said)}"
 
 
 def study_notes(studies: Iterable[Json]) -> list[str]:

@@ -64,7 +64,7 @@ def test_labelled_replies_are_read_no_worse_than_the_manual_says(path, wrong, mi
 
 
 def test_every_kind_has_rules():
-    assert set(KINDS) == set(ALL_KINDS) - {"code", "json"}
+    assert set(KINDS) == set(ALL_KINDS) - {"code", "json", "graded"}
 
 
 @pytest.mark.parametrize("version", ["3.9", "3.13"])

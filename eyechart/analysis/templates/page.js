@@ -3,7 +3,7 @@
 "use strict";
 
 const BATCH = 24;
-const OUTCOMES = ["miss", "correct", "wrong", "unreadable", "truncated", "refused", "error"];
+const OUTCOMES = ["miss", "correct", "wrong", "unreadable", "truncated", "refused", "error", "unscored"];
 const ROLES = { original: "original cases", adaptive: "ladders", copy: "altered copies", control: "blind controls", habit: "cases of a habit" };
 const SELECTS = ["study", "probe", "model", "prompt", "role", "outcome", "miss", "factor", "level"];
 const CHIPS = { id: "case", rep: "rep", read: "read as", expected: "answer" }; // filters that only links set

@@ -39,7 +39,7 @@ from eyechart.sources.tables.values import (
 )
 from eyechart.text import unknown
 
-_LITERAL = ("text", "regex", "first_line")  # in their answers, | is a character like any other
+_LITERAL = ("text", "regex", "first_line", "graded")  # in their answers, | is a character like any other
 _CHECK_KEYS = ("label", "pattern", "must")
 _TIME = re.compile(r"([0-9]{1,2}):([0-5][0-9])(?::00)?(?: ?([apAP])\.?[mM]\.?)?")
 _WRITTEN = re.compile(r"print|written|digital|receipt|ticket|stamp|display|screen|timetable|schedule")
