@@ -15,6 +15,7 @@ NAMES = (
     "adaptive",
     "exam",
     "why",
+    "choices",
     "page",
     "photos",
     "workloads",

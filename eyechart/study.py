@@ -78,6 +78,14 @@ class ScoredStudy:
         """A row for each model and prompt, the best first, with its cost and latency."""
         return _tables().ranking_frame([self.score])
 
+    def choices(self) -> DataFrame:
+        """A row for each model, prompt and size of image, with its accuracy and cost."""
+        return _tables().choices_frame([self.score])
+
+    def cheapest(self) -> dict[str, Any] | None:
+        """The cheapest choice that is not shown to be worse than the best. None if costs are not known."""
+        return self._analysis.cheapest[0]
+
     def gate(
         self,
         min_accuracy: float | None = None,

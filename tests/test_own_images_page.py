@@ -41,7 +41,7 @@ def server(tmp_path_factory, monkeypatch):
 
 @pytest.mark.slow
 def test_the_walk_through_gives_what_it_says(eyechart, server):
-    study_file, workflow, more_keys = blocks("yaml")
+    study_file, cheaper, workflow, more_keys = blocks("yaml")
     commands = iter(re.findall(r"^\$ (.*)", "".join(blocks("console")), re.MULTILINE))
 
     def follow(command=None, status=0):
@@ -92,6 +92,11 @@ def test_the_walk_through_gives_what_it_says(eyechart, server):
     assert (low or 0) < thresholds("ladders")["blur"]["threshold"] < high  # four receipts leave an end open
     assert thresholds("ladders")["noise"]["beyond"] is None
 
+    # Spend less. The entry that has no setting is reused at its whole size.
+    Path("cheaper.yaml").write_text(cheaper)
+    out, sent = follow()
+    assert sent == 64 * (len(scored("cheaper")["choices"]) - 1) and "points worse" in " ".join(out.split())
+
     # Guard it. The job passes while the model is as it was, and both gates fail once it has drifted.
     assert follow()[1] == 0
     steps = [step.get("run", "") for step in yaml.safe_load(workflow)["jobs"]["guard"]["steps"]]
@@ -106,8 +111,14 @@ def test_the_walk_through_gives_what_it_says(eyechart, server):
     assert next(commands, None) is None
 
     # In Python, and in a study file.
-    names = {}
-    exec(*blocks("python"), names)
+    names, (app_test, script) = {}, blocks("python")
+    Path("app.py").write_text("async def read_receipt(image, prompt):\n    return {'total': 0}\n")
+    Path("test_app.py").write_text(app_test)
+    failed = subprocess.run([sys.executable, "-m", "pytest", "test_app.py"], capture_output=True, text=True)
+    assert failed.returncode == 1 and len(re.findall(r"\nE +receipts/.*expected", failed.stdout)) > 5, (
+        failed.stdout
+    )
+    exec(script, names)
     assert names["passed"] is False and list(names["study"].ranking()["correct"]) == [180]
     Path("ladders.yaml").write_text(study_file + more_keys)
     assert [each.calls for each in package.estimate("ladders.yaml")[1]] == [2 * 128] * 2

@@ -12,7 +12,7 @@ from typing import Any
 from eyechart.analysis.results import Analysis, Factorial, Figures, Finding, Group, rows_of
 from eyechart.core.files import Json
 from eyechart.errors import InputError, require_extra
-from eyechart.summary.export import GROUP_KEYS, RANKING_KEYS, TALLY_KEYS, WHY_KEYS, row_json
+from eyechart.summary.export import CHOICE_KEYS, GROUP_KEYS, RANKING_KEYS, TALLY_KEYS, WHY_KEYS, row_json
 from eyechart.summary.measure import Measure, pooled
 from eyechart.summary.results import Results, study_row
 from eyechart.summary.score import Score
@@ -32,7 +32,7 @@ def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequenc
     require_extra("report", "pandas", "scipy", "statsmodels")
     from eyechart.analysis.diagnosis import diagnose
     from eyechart.analysis.findings import observations
-    from eyechart.analysis.standings import answer, pairs
+    from eyechart.analysis.standings import answer, cheapest, pairs
 
     sources, names = _sources_named(probes, scores), _models_named(models, scores)
 
@@ -68,6 +68,7 @@ def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequenc
         tuple(scores),
         results,
         tuple(map(answer, results.rankings)),
+        tuple(map(cheapest, results.choices)),
         tuple(pairs(results.thresholds)),
         tuple(finding for _, finding in sorted(ranked, key=lambda item: -item[0])),
         tuple(observed),
@@ -98,7 +99,7 @@ def _models_named(models: Sequence[str], scores: Sequence[Score]) -> set[str]:
 def analysis_json(analysis: Analysis) -> Json:
     """The strict JSON values that `analyse --json` prints."""
     controls = {(r["study"], r["model"], r["probe"], r["prompt"]): r for r in analysis.results.controls}
-    rankings = zip(analysis.results.rankings, analysis.answers)
+    rankings = zip(analysis.results.rankings, analysis.answers, analysis.results.choices, analysis.cheapest)
     return {
         "studies": [
             {**study_row(score), "tests": tests}
@@ -111,8 +112,13 @@ def analysis_json(analysis: Analysis) -> Json:
         "versions": versions(),
         "observations": analysis.observations,
         "rankings": [
-            {"answer": answer, "ranking": [row_json(row, ("study", *RANKING_KEYS)) for row in ranking.rows]}
-            for ranking, answer in rankings
+            {
+                "answer": answer,
+                "ranking": [row_json(row, ("study", *RANKING_KEYS)) for row in ranking.rows],
+                "choices": [row_json(each.row, ("study", "label", *CHOICE_KEYS)) for each in choices],
+                "cheapest": cheapest,
+            }
+            for ranking, answer, choices, cheapest in rankings
         ],
         "pairs": [row_json(row, PAIR_KEYS) for row in analysis.pairs],
         "why": [row_json(row, ("study", *WHY_KEYS)) for row in analysis.results.why],

@@ -51,6 +51,11 @@ HEAT_KEY = (
     "Accuracy, with its 95% interval below. The colour is how far it gets from guessing to 100%, and a grey "
     "cell is not distinguishably better than guessing."
 )
+_EXPENSES = {
+    "cost_per_thousand": "Cost of 1,000 calls",
+    "tokens_per_call": "Tokens a call",
+    "latency": "Median latency (s)",
+}
 MOST_KINDS = 6  # of miss in one panel
 _SHADES = colormaps["Blues"]  # one hue, so it needs no colour vision and prints in grey
 _Point = tuple[float, float]
@@ -277,43 +282,70 @@ def _categories(
 
 
 def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
-    """Accuracy against cost and against latency, where a ranking has several rows and those are known."""
-    for ranking in analysis.results.rankings:
+    """Accuracy against cost and against latency, where those are known of several choices."""
+    results = analysis.results
+    for ranking, choices, cheapest in zip(results.rankings, results.choices, analysis.cheapest):
         rows = [row for row in ranking.rows if row["measure"].state == "measured"]
-        costs: dict[str, list[float | None]] = {
-            "Cost of 1,000 calls": [row["cost_per_thousand"] for row in rows],
-            "Median latency (s)": [(ms := row["latency_ms"]["median"]) and ms / 1000 for row in rows],
-        }
-        costs = {
-            name: values
-            for name, values in costs.items()
-            if any(values) and sum(v is not None for v in values) > 1
-        }
-        if not costs:
+        costed = [each.row for each in choices if each.row["expense"] is not None]
+        timed = [
+            {**row, "ranked_as": row["label"], "size": None, "unit": "latency", "expense": ms / 1000}
+            for row in rows
+            if (ms := row["latency_ms"]["median"]) is not None
+        ]
+        drawn = [own for own in (costed, timed) if len(own) > 1 and any(row["expense"] for row in own)]
+        if not drawn:
             continue
         series = looks(list(dict.fromkeys([*model_looks(analysis), *(row["label"] for row in rows)])))
-        used = {row["label"]: series[row["label"]] for row in rows}
-        figure, panels = grid([""] * len(costs), 2, [1.5] * len(costs))
-        for panel, (name, values) in zip(panels, costs.items()):
-            for row, value in zip(rows, values):
-                if value is not None:
-                    look = {**used[row["label"]], "markersize": 5.5, "clip_on": False}
-                    draw_points(panel, {value: row["measure"]}, look, joined=False)
-            known = [value for value in values if value is not None]
-            if 0 < 20 * min(known) < max(known):
-                panel.set_xscale("log")
-                panel.xaxis.set_major_formatter("{x:g}")
-            else:
-                panel.set_xlim(0, 1.1 * max(known) or 1)
-            panel.set_xlabel(name)
-            accuracy_axis(panel, None, balanced=rows[0]["measure"].basis == "balanced")
-        add_legend(figure, used)
+        used = {row["ranked_as"]: series[row["ranked_as"]] for own in drawn for row in own}
+        figure, panels = grid([""] * len(drawn), 2, [1.7] * len(drawn))
         key = "Bars are 95% intervals. Up and to the left is better. Unknown costs are left out."
+        for panel, own in zip(panels, drawn):
+            _against_expense(panel, own, used)
+            if own is costed:
+                key += _mark_choices(panel, costed, cheapest["choice"] if cheapest else None)
+        add_legend(figure, used)
         key += basis_note(row["measure"] for row in rows)
-        caption = (
-            f"Accuracy against {' and '.join('cost' if 'Cost' in name else 'latency' for name in costs)}."
-        )
+        caption = f"Accuracy against {' and '.join('cost' if own is costed else 'latency' for own in drawn)}."
         yield drawing_of("cost", caption, figure, key, rows)
+
+
+def _against_expense(panel: Axes, rows: Sequence[Json], series: Mapping[str, Look]) -> None:
+    for row in rows:
+        look = {**series[row["ranked_as"]], "markersize": 3.5 if row["size"] else 5.5, "clip_on": False}
+        draw_points(panel, {row["expense"]: row["measure"]}, look, joined=False)
+    known = [row["expense"] for row in rows]
+    if 0 < 10 * min(known) < max(known):
+        panel.set_xscale("log")
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.xaxis.set_minor_formatter("")
+    else:
+        panel.set_xlim(0, 1.1 * max(known))
+    panel.set_xlabel(_EXPENSES[rows[0]["unit"]])
+    accuracy_axis(panel, shared_baseline(rows), balanced=rows[0]["measure"].basis == "balanced")
+
+
+def _mark_choices(panel: Axes, rows: Sequence[Json], cheapest: str | None) -> str:
+    """Draws the frontier, its sizes and the cheapest choice. Returns what the key says of them."""
+    frontier = sorted((row for row in rows if row["frontier"]), key=lambda row: row["expense"])
+    points = [(row["expense"], row["measure"].estimate) for row in frontier]
+    panel.step(*zip(*points), where="post", color=GREY, linewidth=0.8, zorder=0)
+    key = " The line joins the choices that nothing beats on both."
+    for row, point in zip(frontier, points):
+        if row["size"]:
+            _annotate(panel, f"{row['size']:g}", point, (-9, 6), 6, GREY)
+    if any(row["size"] for row in rows):
+        key += " A small mark is a smaller image, and a number its longer side in pixels."
+    for row in (row for row in rows if row["label"] == cheapest):
+        ring: Look = {
+            "marker": "o",
+            "markersize": 11,
+            "fillstyle": "none",
+            "color": "black",
+            "clip_on": False,
+        }
+        panel.plot(row["expense"], row["measure"].estimate, **ring)
+        key += " The ring is the cheapest that is not shown to be worse than the best."
+    return key
 
 
 def error_bars(analysis: Analysis) -> Iterator[Drawing]:

@@ -18,7 +18,7 @@ from eyechart.core.protocols import at
 from eyechart.core.records import ANSWERS, LIKELIEST, Case, Scored
 from eyechart.errors import require_extra
 from eyechart.store.layouts import stored_calls
-from eyechart.summary.export import GROUP_KEYS, RANKING_KEYS, WHY_KEYS, row_json
+from eyechart.summary.export import CHOICE_KEYS, GROUP_KEYS, RANKING_KEYS, WHY_KEYS, row_json
 from eyechart.summary.results import Results, probability_of
 from eyechart.summary.score import Score
 from eyechart.summary.wording import all_notes, files_of, for_each_target
@@ -190,6 +190,11 @@ def ranking_frame(scores: Sequence[Score]) -> DataFrame:
     """A row for each model and prompt, the best first, with the keys of `ranking` in `score --json`."""
     rows = [row for ranking in Results(scores).rankings for row in ranking.rows]
     return _of_rows(rows, RANKING_KEYS, scores)
+
+
+def choices_frame(scores: Sequence[Score]) -> DataFrame:
+    """A row for each model, prompt and size of image, with the keys of `choices` in `score --json`."""
+    return _of_rows([each.row for own in Results(scores).choices for each in own], CHOICE_KEYS, scores)
 
 
 def thresholds_frame(scores: Sequence[Score]) -> DataFrame:

@@ -48,6 +48,7 @@ class Overview(NamedTuple):
     groups: list[Json]
     table: TextTable
     why: list[Json]
+    cheapest: str  # which choice is the cheapest that will do; empty if costs are not known
 
     @property
     def names(self) -> list[str]:
@@ -63,12 +64,13 @@ class Overview(NamedTuple):
 
 
 def overviews(analysis: Analysis) -> Iterator[Overview]:
-    for ranking, answer in zip(analysis.results.rankings, analysis.answers):
+    for ranking, answer, cheapest in zip(analysis.results.rankings, analysis.answers, analysis.cheapest):
         names = analysis.results.studies_of(ranking)
         studies = [study for study in analysis.results.studies if study["study"] in names]
         groups = [row for own in by_task(analysis.rows).values() for row in own if row["study"] in names]
         why = [row for row in analysis.results.why if row["study"] in names]
-        yield Overview(studies, answer, ranking.rows, groups, ranking_table(ranking.rows), why)
+        advice = cheapest["text"] if cheapest else ""
+        yield Overview(studies, answer, ranking.rows, groups, ranking_table(ranking.rows), why, advice)
 
 
 def _card_line(group: Json) -> CardLine:

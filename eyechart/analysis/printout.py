@@ -51,6 +51,8 @@ def _rankings(found: Sequence[Overview]) -> Iterator[str]:
         studies = ", ".join(study["study"] for study in overview.studies)
         yield paragraph(f"{studies}: {overview.answer}" if len(found) > 1 else overview.answer)
         yield str(overview.table)
+        if overview.cheapest:
+            yield paragraph(overview.cheapest)
         yield headings(overview.studies)
         if overview.why:
             yield why_text(overview.why)

@@ -240,6 +240,7 @@ class Analysis(WithCaveats):
     scores: tuple[Score, ...]
     results: Results
     answers: tuple[str, ...]  # for each ranking of the results, who is best
+    cheapest: tuple[Json | None, ...]  # for each ranking, the cheapest choice that is not shown to be worse
     pairs: tuple[Json, ...]  # a row for each model and each other one on each ladder
     findings: tuple[Finding, ...]  # the most important first
     observations: tuple[str, ...]  # descriptive, and not corrected for their number

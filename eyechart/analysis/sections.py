@@ -40,6 +40,8 @@ def _tables(analysis: Analysis, studies: Sequence[str]) -> Iterator[TextTable]:
     fixed, graded = views.fixed(groups), [row for row in groups if row["curve"]]
     yield views.group_table(fixed)._replace(name="accuracy")
     yield views.class_table(own(analysis.results.classes))._replace(name="classes")
+    choices = own(each.row for listed in analysis.results.choices for each in listed)
+    yield views.size_table(choices)._replace(name="sizes")
     yield _scores(fixed)._replace(name="pairs")
     yield views.rotation_table(fixed)._replace(name="rotations")
     yield _thresholds(graded)._replace(name="thresholds")

@@ -1,20 +1,25 @@
-"""Who is ahead. A winner is named, and two models are told apart on a ladder, only after a test."""
+"""Who is ahead, and which choice is the cheapest that will do.
+
+A winner is named, and two models are told apart on a ladder, only after a test.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations
 
-from eyechart.analysis.inference import balanced_difference, holm
+from eyechart.analysis.inference import Difference, balanced_difference, holm
 from eyechart.analysis.results import ALPHA
 from eyechart.core.files import Json
 from eyechart.core.records import Call
-from eyechart.summary.ranking import Ranking, case_identity
+from eyechart.summary.choices import Choice
+from eyechart.summary.ranking import Entry, Ranking, case_identity
 from eyechart.summary.reach import lead, threshold_lead
 from eyechart.summary.views import by_accuracy, by_task, reach_interval_text, reach_text
 from eyechart.summary.wording import could_reverse, estimate_text, points
-from eyechart.text import counted, percent
+from eyechart.text import counted, money, percent
 
+WIDE = 0.1  # a possible loss of accuracy from which a reader is told that the cases are too few
 _REVERSED = {"ahead": "behind", "behind": "ahead", "not told apart": "not told apart"}
 
 
@@ -33,18 +38,68 @@ def answer(ranking: Ranking) -> str:
     return _by_accuracy(ranking) if by_accuracy(rows) else _by_reach(ranking)
 
 
-def _by_accuracy(ranking: Ranking) -> str:
+def _gap(first: Entry | Choice, second: Entry | Choice) -> Difference | None:
     def key(call: Call) -> Hashable:
         return call.case.id if first.score is second.score else case_identity(call.case)
 
+    return balanced_difference(first.score, first.tally, second.tally, key)
+
+
+def cheapest(choices: Sequence[Choice]) -> Json | None:
+    """The cheapest choice that beats guessing, and that the paired test does not show to be behind the best.
+
+    It has the labels of that `choice` and the `best`, the most that it could be `worse_by`, and a `text`.
+    It is None unless two choices have a known expense, and all have answered the same cases.
+    """
+    costed = [each for each in choices if each.row["expense"] is not None]
+    if len(costed) < 2 or not all(each.tally.complete for each in choices):
+        return None
+    if len({frozenset(map(case_identity, each.tally.cases)) for each in choices}) > 1:
+        return None
+
+    def ahead(first: Choice, second: Choice) -> tuple[float, float]:
+        gap = _gap(first, second)
+        assert gap
+        return gap.interval
+
+    costed.sort(key=lambda each: (each.row["expense"], -each.row["measure"].estimate))
+    best = max([*costed, *choices], key=lambda each: each.row["measure"].estimate)
+    seeing = [each for each in costed if each.row["measure"].estimate and each.row["measure"].beats_baseline]
+    chosen = next((each for each in seeing if each is best or ahead(best, each)[0] <= 0), None)
+    if chosen is None:
+        why = f"is shown to be worse than {best.row['label']}" if seeing else "could be guessing"
+        text = f"No cheapest choice is named: each whose cost is known {why}."
+        return {"choice": None, "best": best.row["label"], "worse_by": None, "text": text}
+    # The one that scored highest may not be the best, so the bound is against every other.
+    worse_by = max(0.0, *(ahead(other, chosen)[1] for other in choices if other is not chosen))
+    text = "" if chosen is best else f"The highest score is that of {_with_expense(best)}. "
+    text += f"The cheapest choice that is not shown to be worse is {_with_expense(chosen)}."
+    text += " None scores higher." * (chosen is best)
+    if worse_by:
+        text += f" By the 95% intervals, it could be up to {100 * worse_by:.1f} points worse than the best"
+        text += "; more cases would narrow that." if worse_by > WIDE else "."
+    return {"choice": chosen.row["label"], "best": best.row["label"], "worse_by": worse_by, "text": text}
+
+
+def _with_expense(choice: Choice) -> str:
+    row = choice.row
+    if row["expense"] is None:
+        expense = "an unknown cost"
+    elif row["unit"] == "tokens_per_call":
+        expense = f"{row['expense']:,.0f} tokens a call"
+    else:
+        expense = f"{money(row['expense'])} per 1,000 calls"
+    return f"{row['label']}, with {percent(row['measure'].estimate)} for {expense}"
+
+
+def _by_accuracy(ranking: Ranking) -> str:
     best, name = ranking.rows[0]["measure"], ranking.rows[0]["label"]
     bases = {"equal_weights": "cases weighted equally", "balanced": "balanced accuracy"}
     scores = f"{percent(best.estimate)} ({bases.get(best.basis, f'{best.correct:,} of {best.planned:,}')})"
     if len(ranking.rows) == 1 or not ranking.entries[1].fixed:
         return f"{name} scores {scores}."
     (first, second), other = ranking.entries[:2], ranking.rows[1]["label"]
-    gap = balanced_difference(first.score, first.tally, second.tally, key)
-    if gap is None:
+    if (gap := _gap(first, second)) is None:
         return f"{name} scores {scores}, and {other} was asked other cases, so neither is shown to be ahead."
     by = f"{points(gap.difference)} points, 95% interval {' to '.join(map(points, gap.interval))}"
     if gap.interval[0] <= 0:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,7 @@ from eyechart.core.files import MANIFEST, Json
 from eyechart.errors import InputError
 from eyechart.hub.pins import Location, PinsFile
 from eyechart.settings import SETTINGS, parse_number
+from eyechart.summary.choices import Choice
 from eyechart.summary.score import Score
 from eyechart.summary.scorecard import scorecard
 from eyechart.text import money, printable, table
@@ -120,7 +123,15 @@ def print_score(score: Score) -> int:
     import shlex
 
     misses = f"To see each miss with its image: eyechart report {shlex.quote(score.name)} -o report.html"
-    print("\n".join(scorecard(score, misses)))
+
+    def advice(choices: Sequence[Choice]) -> str:
+        if not find_spec("scipy"):
+            return "To be told the cheapest choice that is not shown to be worse, install the [report] extra."
+        from eyechart.analysis.standings import cheapest
+
+        return str(found["text"]) if (found := cheapest(choices)) else ""
+
+    print("\n".join(scorecard(score, misses, advice)))
     return 0 if score.finished else 3
 
 

@@ -15,7 +15,17 @@ OUTCOMES = ("correct", "wrong", "unreadable", "truncated", "refused", "error")
 # The outcome of a reply that nothing has decided. It is neither a pass nor a fail.
 UNSCORED = "unscored"
 GRADES = "grades/1"  # the one source of a study that grades another's replies
-DEGRADATIONS = ("blur", "jpeg", "resolution", "noise", "contrast", "darkness", "rotation", "occlusion")
+DEGRADATIONS = (
+    "blur",
+    "jpeg",
+    "resolution",
+    "noise",
+    "contrast",
+    "darkness",
+    "rotation",
+    "occlusion",
+    "size",
+)
 # How a model writes places: whether x or y comes first, and the number that stands for a whole side.
 COORDINATES = ("pixels", "xy-1", "xy-100", "xy-1000", "yx-1000")
 CREDIT = ("title", "author", "licence", "source")  # what a case may say of where its image is from

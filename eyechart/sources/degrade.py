@@ -1,7 +1,7 @@
 """Copies of cases down a ladder of one degradation.
 
-A copy differs from the registered image by the degradation alone. It is not shrunk, or the clean image would
-be no baseline for it, and only a rotation changes its width and height.
+A copy differs from the registered image by the degradation alone. So only `size` and `rotation` change its
+width and height, or the clean image would be no baseline for it.
 """
 
 from __future__ import annotations
@@ -61,9 +61,12 @@ def _jpeg(image: Image.Image, quality: float, seed: str) -> Image.Image:
     return Image.open(io.BytesIO(encoded(image, "JPEG", quality=quality)))
 
 
+def _size(image: Image.Image, side: float, seed: str) -> Image.Image:
+    return image.resize(shrunk(image.size, int(side)), Image.Resampling.LANCZOS, reducing_gap=2)
+
+
 def _resolution(image: Image.Image, side: float, seed: str) -> Image.Image:
-    small = image.resize(shrunk(image.size, int(side)), Image.Resampling.LANCZOS, reducing_gap=2)
-    return small.resize(image.size, Image.Resampling.BILINEAR)
+    return _size(image, side, seed).resize(image.size, Image.Resampling.BILINEAR)
 
 
 def _noise(image: Image.Image, percent: float, seed: str) -> Image.Image:
@@ -127,6 +130,7 @@ LADDERS = {
     "darkness": Degradation(_darkness, (0.5, 1, 2, 3, 4, 5, 6, 8), "halvings"),
     "rotation": Degradation(_rotation, (2, 5, 10, 20, 45, 90, 135, 180), "degrees"),
     "occlusion": Degradation(_occlusion, (2, 5, 10, 20, 35, 50, 70, 95), "% covered"),
+    "size": Degradation(_size, (2048, 1024, 768, 512, 384, 256, 128, 64, 32, 16), "pixels"),
 }
 
 
@@ -140,8 +144,9 @@ def degraded(
 ) -> tuple[Source, list[Case]]:
     """The source of the copies, and the copies. With `per_level`, each level has its own sample of cases."""
     cases = [case for case in cases if case.images]
-    if name == "rotation" and (problems := list(_untrue_when_turned(cases))):
-        untrue = f"rotation would make the expected answer untrue in {counted(len(problems), 'case')}"
+    check = {"rotation": _untrue_when_turned, "size": _untrue_when_smaller}.get(name)
+    if check and (problems := list(check(cases))):
+        untrue = f"{name} would make the expected answer untrue in {counted(len(problems), 'case')}"
         raise InputError(f"{source.name}: {untrue}; leave those out, or use another degradation", problems)
     levels, copies = _levels(name, cases), f"{source.name}+{name}"
     if per_level is None:
@@ -191,10 +196,22 @@ def _untrue_when_turned(cases: Sequence[Case]) -> Iterator[str]:
             yield f"{case.id}: its answer is '{words[0]}', which would change"
 
 
+def _untrue_when_smaller(cases: Sequence[Case]) -> Iterator[str]:
+    """A box or a point is stored as shares of the image, so it stays true unless the question has a size."""
+    for case in cases:
+        numbers = set(re.findall(r"\d+", re.sub(r"(?<=\d),(?=\d{3})", "", case.question)))
+        states_size = any(set(map(str, image.size or (0,))) <= numbers for image in case.images)
+        in_pixels = re.search(r"(?i)pixels?\b|(?<![a-z])px\b", case.question)
+        if states_size and (in_pixels or any(target.coordinates == "pixels" for target in case.targets)):
+            yield f"{case.id}: its question states the image's size, which would change"
+        elif in_pixels and any(target.kind in ("number", "count") for target in case.targets):
+            yield f"{case.id}: its question is about pixels, which would change"
+
+
 def _levels(name: str, cases: Sequence[Case]) -> tuple[float, ...]:
-    """Without the resolutions that would change none of the images."""
+    """Without the resolutions and sizes that would change none of the images."""
     levels = LADDERS[name].levels
-    if name != "resolution":
+    if name not in ("resolution", "size"):
         return levels
     longest = max((max(image.size or (0,)) for case in cases for image in case.images), default=0)
     return levels[-max(_FEWEST_LEVELS, sum(level < longest for level in levels)) :]

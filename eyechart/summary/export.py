@@ -24,6 +24,7 @@ RANKING_KEYS = (
     "ladders",
     "measure",
 )
+CHOICE_KEYS = ("model", "prompt", "size", "measure", "cost_per_thousand", "tokens_per_call", "frontier")
 TALLY_KEYS = (
     *("planned", "outcomes", "accuracy", "interval", "pair_consistency", "pair_unchanged", "accuracy_range"),
     *("equal_weight_accuracy", "soft_score", "character_error_rate", "chance", "best_constant", "lure_rates"),
@@ -60,6 +61,7 @@ def score_json(score: Score) -> Json:
         **({"grades": grading_row(score)} if score.gradings else {}),
         "models": [row_json(row, MODEL_KEYS) for row in results.models],
         "ranking": [row_json(row, RANKING_KEYS) for ranking in results.rankings for row in ranking.rows],
+        "choices": [row_json(each.row, CHOICE_KEYS) for own in results.choices for each in own],
         "thresholds": [row["fit"]._asdict() for row in results.thresholds],
         "why": [row_json(row, WHY_KEYS) for row in results.why],
         "groups": [row_json(row, GROUP_KEYS) for row in results.groups],

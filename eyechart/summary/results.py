@@ -13,6 +13,7 @@ from functools import cached_property
 from eyechart.core.files import Json
 from eyechart.core.records import ANSWERS, Case, Scored
 from eyechart.core.verify import Study
+from eyechart.summary.choices import Choice, choices
 from eyechart.summary.circular import circular
 from eyechart.summary.classes import class_rows
 from eyechart.summary.measure import measure
@@ -61,6 +62,11 @@ class Results:
                 row["name"] = row["label"] = self.names[row["study"], row["model"]]
                 row["label"] += f", prompt {row['prompt']}" * (prompts[row["study"], row["model"]] > 1)
         return found
+
+    @cached_property
+    def choices(self) -> list[list[Choice]]:
+        """For each ranking, its rows and each size of their images, with accuracy and cost."""
+        return list(map(choices, self.rankings))
 
     def studies_of(self, ranking: Ranking) -> list[str]:
         """The names of its studies, in the order in which they were given."""

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.records import Scored
 from eyechart.core.verify import Study
 from eyechart.summary import views
+from eyechart.summary.choices import Choice
 from eyechart.summary.results import Results, identity
 from eyechart.summary.score import Score
 from eyechart.summary.tally import group_key
 from eyechart.summary.wording import incomplete_text, label_columns, reply_text, value_text, wanted
-from eyechart.text import TextTable, counted, percent, printable, span
+from eyechart.text import TextTable, counted, paragraph, percent, printable, span
 
 MOST_LISTED = 40  # calls, above which only the tables are shown
 
@@ -21,17 +22,23 @@ def heading(name: str, study: Study, caveats: Sequence[str]) -> Iterator[str]:
     return views.heading(name, study.pinned, identity(study), caveats)
 
 
-def scorecard(score: Score, misses: str = "") -> Iterator[str]:
-    """`misses` says where to see them, in a study that is too large to list its calls."""
+def scorecard(
+    score: Score, misses: str = "", cheapest: Callable[[Sequence[Choice]], str] = lambda choices: ""
+) -> Iterator[str]:
+    """`misses` says where to see them, in a study too large to list. `cheapest` advises on the choices."""
     results = Results([score])
     (ranking,) = results.rankings
     models = [row["name"] for row in ranking.rows]
     yield from heading(score.name, score.study, score.caveats)
     yield f"\n{views.ranking_table(ranking.rows, whole_names=True)._replace(title='')}\n"
+    (choices,) = results.choices
+    if sum(each.row["expense"] is not None for each in choices) > 1 and (advice := cheapest(choices)):
+        yield f"{paragraph(advice)}\n"
     unranked = [name for name in results.names.values() if name not in models]
     # The table of a model's three answers has its own thresholds too.
     alone = {row["name"] for row in results.why} == {*models} and len(models) == 1
     tables = (
+        views.size_table([each.row for each in choices]),
         views.accuracy_table(views.fixed(results.groups), [*models, *unranked]),
         views.class_table(results.classes, [*models, *unranked]),
         views.threshold_table(() if alone else results.thresholds, models),
@@ -94,6 +101,7 @@ def page_tables(score: Score) -> list[TextTable]:
     models = [row["name"] for row in ranking.rows]
     tables = (
         views.ranking_table(ranking.rows, whole_names=True),
+        views.size_table([each.row for each in results.choices[0]]),
         views.group_table(views.fixed(results.groups)),
         views.class_table(results.classes, models),
         views.threshold_table(results.thresholds, models),

@@ -152,6 +152,24 @@ def ranking_table(ranking: Sequence[Json], *, whole_names: bool = False) -> Text
     return View("Ranking", labels, cells, note=note).table(ranking).trimmed(("-", "0", "0 / 0", "0.00 s"))
 
 
+def size_table(choices: Sequence[Json]) -> TextTable:
+    """It has no rows unless some images were sent at other sizes."""
+    labels: dict[str, Cell] = {
+        "Model": lambda row: row["ranked_as"],
+        "Longer side": lambda row: f"{row['size']:,g} px" if row["size"] else "as registered",
+    }
+    cells: dict[str, Cell] = {
+        "Accuracy": lambda row: estimate_text(row["measure"]),
+        "95% interval": lambda row: interval_text(row["measure"]),
+        "Tokens a call": lambda row: f"{row['tokens_per_call'] or 0:,.0f}",
+        "Per 1,000 calls": lambda row: money(row["cost_per_thousand"]),
+    }
+    view = View(
+        "Accuracy and cost at each size", labels, cells, note=basis_note(r["measure"] for r in choices)
+    )
+    return view.table(choices if any(row["size"] for row in choices) else ()).trimmed(("-", "0"))
+
+
 def _outcome(name: str) -> Cell:
     return lambda row: f"{row['measure'].outcomes.get(name, 0):,}"
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import io
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -49,7 +50,7 @@ def test_each_case_with_images_is_copied_at_each_level(name, store):
     clean = case(store, PHOTO, DRAWING, saved(drawing().convert("L"), "JPEG"))
     source, copies = degraded(SOURCE, [clean, case(store, id_="text only")], name, store, 0)
     levels = source.ladder.levels
-    harder = "lower" if name in ("jpeg", "resolution", "contrast") else "higher"
+    harder = "lower" if name in ("jpeg", "resolution", "contrast", "size") else "higher"
     ladder = Ladder(sorted(levels, reverse=harder == "lower"), LADDERS[name].unit, of="cases")
     assert source._replace(ladder=source.ladder._replace(levels=list(levels))) == Source(
         f"cases+{name}", SOURCE.prompts, name, harder, code=SOURCE.code, ladder=ladder
@@ -62,12 +63,15 @@ def test_each_case_with_images_is_copied_at_each_level(name, store):
         assert [pixels(store, image).format for image in copy.images] == ["JPEG", "PNG", "JPEG"]
         for image, before in zip(copy.images, clean.images):
             assert (image.file, image.original) == (before.file, before.digest)
+            if name == "size":
+                assert max(image.size) == min(level, 120)
+                continue
             assert image.name != before.name
             assert image.size == pixels(store, image).size
             assert max(image.size) <= 120 if name == "rotation" else image.size == before.size
 
 
-@pytest.mark.parametrize("name", [name for name in DEGRADATIONS if name != "rotation"])
+@pytest.mark.parametrize("name", [name for name in DEGRADATIONS if name not in ("rotation", "size")])
 def test_each_level_is_further_from_the_clean_image(name, store):
     clean = case(store, saved(textured((400, 60)), "PNG"))
     _, copies = degraded(SOURCE, [clean], name, store, 0)
@@ -134,6 +138,21 @@ def test_rotation_is_refused_where_the_answer_would_be_untrue(question, target, 
     with pytest.raises(InputError, match=f"a: .*{cause}"):
         degraded(SOURCE, cases, "rotation", store, 0)
     assert degraded(SOURCE, cases, "resolution", store, 0)[1][0].targets == (target,)
+
+
+@pytest.mark.parametrize(
+    ("question", "target", "refused"),
+    [
+        ("Point to it, in pixels of this 120 x 80 image.", Target("point", [0.1, 0.1, 0.2, 0.2]), True),
+        ("How many pixels wide is it?", SEVEN, True),
+        ("Give its box in pixels.", Target("box", [0.1, 0.1, 0.2, 0.2]), False),
+        ("Is it 120 or 80?", SEVEN, False),
+    ],
+)
+def test_size_is_refused_where_the_question_depends_on_it(question, target, refused, store):
+    cases = [case(store, PHOTO, question=question, target=target)]
+    with pytest.raises(InputError, match="untrue") if refused else nullcontext():
+        assert degraded(SOURCE, cases, "size", store, 0)[1][0].targets == (target,)
 
 
 def test_rotation_is_not_refused_for_other_senses_of_those_words(store):
