@@ -67,14 +67,18 @@ class RenderedFigure(NamedTuple):
     caption: str
     footnotes: list[str]
     inches: float  # its width
+    height: float
     data: bytes
     kind: str
     studies: Collection[str]
     probes: Collection[str]
 
 
-def draw_figures(analysis: Analysis, form: str) -> list[RenderedFigure]:
-    """Every figure that the analysis has the data for. `form` is pdf, png or svg."""
+def draw_figures(analysis: Analysis, form: str, *, curves: bool = True) -> list[RenderedFigure]:
+    """Every figure that the analysis has the data for. `form` is pdf, png or svg.
+
+    The page draws the `curves` of accuracy against difficulty itself, so that their points can be links.
+    """
     figures = []
     uses: Counter[str] = Counter()
     kinds = (
@@ -85,7 +89,7 @@ def draw_figures(analysis: Analysis, form: str) -> list[RenderedFigure]:
         effects,
         dose_responses,
         prompt_invariance,
-        difficulty_curves,
+        *[difficulty_curves] * curves,
         error_bars,
     )
     with house_style():
@@ -95,12 +99,9 @@ def draw_figures(analysis: Analysis, form: str) -> list[RenderedFigure]:
                 name = drawing.name if uses[drawing.name] == 1 else f"{drawing.name}-{uses[drawing.name]}"
                 footnotes = list(_footnotes(drawing, analysis))
                 data = render(drawing.figure, footnotes, form)
+                width, height = drawing.figure.get_size_inches()
                 about = drawing.name, drawing.studies, drawing.probes
-                figures.append(
-                    RenderedFigure(
-                        name, drawing.caption, footnotes, drawing.figure.get_figwidth(), data, *about
-                    )
-                )
+                figures.append(RenderedFigure(name, drawing.caption, footnotes, width, height, data, *about))
     return figures
 
 

@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from eyechart.analysis.results import Analysis
 from eyechart.core.files import Json
 from eyechart.core.protocols import at
-from eyechart.core.records import ANSWERS, LIKELIEST, Case, Scored
+from eyechart.core.records import ANSWERS, LIKELIEST, Case, Mark, Scored, Target
 from eyechart.errors import require_extra
 from eyechart.store.layouts import stored_calls
 from eyechart.summary.export import CHOICE_KEYS, GROUP_KEYS, RANKING_KEYS, WHY_KEYS, row_json
 from eyechart.summary.results import Results, probability_of
 from eyechart.summary.score import Score
 from eyechart.summary.wording import all_notes, files_of, for_each_target
+from eyechart.text import printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -51,8 +52,16 @@ def reason_of(scored: Scored, record: Json) -> str | None:
         return (
             _SERVER.sub("the server", error) if isinstance(error, str) and error else "no reply was recorded"
         )
-    reasons = [mark.reason for mark in scored.marks]
+    reasons = list(map(_why_unread, scored.call.case.targets, scored.marks))
     return reasons[0] if len(set(reasons)) == 1 else for_each_target(scored.call.case, reasons)
+
+
+def _why_unread(target: Target, mark: Mark) -> str | None:
+    """The reader's last resort is untrue of "Gray.", which is an answer that the case does not offer."""
+    options = {"choice": target.options, "yes_no": ("yes", "no")}.get(target.kind)
+    if options and mark.reason == "no answer was found in it":
+        return f"it is not one of the options: {printable(', '.join(options), 200)}"
+    return mark.reason
 
 
 def missed_fields(scored: Scored) -> list[str]:

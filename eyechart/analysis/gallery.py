@@ -1,7 +1,7 @@
 """The calls that the page holds, with their pictures.
 
-Past its limits it keeps an example of everything, then every call that gave no answer, and then a fair
-selection of the rest. A pair stays whole.
+Past its limits it keeps the calls that stand beside thresholds and an example of everything, then every call
+that gave no answer, and then a fair selection of the rest. A pair stays whole.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ from __future__ import annotations
 import base64
 import io
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PIL import Image
 
@@ -20,27 +20,40 @@ from eyechart.analysis.diagnosis import kind_of_miss
 from eyechart.analysis.frames import reason_of, with_records
 from eyechart.analysis.sampling import in_turns, shuffled_place
 from eyechart.core.files import Json
-from eyechart.core.records import CREDIT, Call, Scored
+from eyechart.core.kinds import PLACE_KINDS
+from eyechart.core.records import CREDIT, DEGRADATIONS, Call, Case, Scored
+from eyechart.sources.images.metadata import stripped_jpeg, stripped_png
 from eyechart.summary.intervals import pair_of
 from eyechart.summary.markup import visible
+from eyechart.summary.ranking import case_identity
 from eyechart.summary.results import role_of
 from eyechart.summary.score import Score
-from eyechart.summary.wording import files_of, for_each_target, shortened, spelled, value_text, wanted
+from eyechart.summary.thresholds import Threshold, amount, brought
+from eyechart.summary.wording import (
+    files_of,
+    for_each_target,
+    is_number,
+    shortened,
+    spelled,
+    value_text,
+    wanted,
+)
 from eyechart.text import short_names, source_text
 from eyechart.threads import on_all_cores
 
 MOST_CALLS = 25_000
 MOST_BYTES = 12_000_000  # of the calls' text
 MOST_CHARACTERS = 8_000  # of one prompt, reply or reasoning
-# Pictures of at most this side are taken until they fill this many bytes, and then those of the next size.
-PICTURES = ((1600, 14_000_000), (512, 6_000_000))
-MOST_LOSSLESS = 150_000  # bytes of a drawing; a larger one is treated as a photograph
+LADDER_BYTES = 20_000_000  # of the files of ladders' pictures, which are held as they are
+# Other pictures take the first size until its room is used, and then the next. A size is the longest side,
+# the bytes of the largest file that is held as it is, and the room in bytes.
+PICTURES = ((1600, 150_000, 14_000_000), (512, 30_000, 6_000_000))
 
 
 class Gallery(NamedTuple):
     cards: list[list[Json]]  # each a call, or the halves of a pair; a call points into `cases`
-    cases: list[Json]  # a case points into `images`, and past its end for a picture that was left out
-    images: list[Json | None]  # each {src, reduced, exact}
+    cases: list[Json]  # a case points into `images`
+    images: dict[int, Json | None]  # each {src, width, height, copy}, or None if it is no picture
     names: dict[str, list[tuple[str, str]]]  # for models and for probes, each name and how it is shown
     planned: int
 
@@ -52,35 +65,45 @@ class Gallery(NamedTuple):
 class _Card(NamedTuple):
     study: int
     slots: list[int]
+    beside_threshold: bool = False
 
 
 def build_gallery(scores: Sequence[Score]) -> Gallery:
     cards = _select(scores)
     stored = [_stored(score, [c for c in cards if c.study == at]) for at, score in enumerate(scores)]
+    fits = [{fit.source: fit for fit in score.thresholds} for score in scores]
     models = short_names(model for score in scores for model in score.models)
     probes = {name: source_text(name) for score in scores for name in score.study.registration.sources}
     names = {"model": models, "probe": probes}
     shown = {key: [(text(name), text(short)) for name, short in own.items()] for key, own in names.items()}
-    gallery = Gallery([], [], [], shown, sum(score.everything.planned for score in scores))
+    gallery = Gallery([], [], {}, shown, sum(score.everything.planned for score in scores))
     pictures: dict[str, tuple[int, Path]] = {}  # by name, in the order in which they are first needed
+    of_ladders: set[int] = set()
     places: dict[Hashable, int] = {}
+    identities: dict[Hashable, int] = {}
     size = 0
-    for at, slots in cards:
+    for at, slots, beside_threshold in cards:
         if size > MOST_BYTES:
             break
         score, registration = scores[at], scores[at].study.registration
         gallery.cards.append([])
         for slot in slots:
-            call = score.scored[slot].call
-            place = places.setdefault((at, call.case.id, call.prompt), len(places))
+            call, case = score.scored[slot].call, score.scored[slot].call.case
+            place = places.setdefault((at, case.id, call.prompt), len(places))
             if place == len(gallery.cases):
-                files = ((i.name, registration.folder / registration.image_file(i)) for i in call.case.images)
-                images = [pictures.setdefault(name, (len(pictures), path))[0] for name, path in files]
-                gallery.cases.append({**_case(score, call), "images": images})
+                degraded = case.derived and case.derived.transform in DEGRADATIONS and case.derived
+                clean = registration.cases[degraded.of].images if degraded else ()
+                files = ((i.name, registration.image_file(i)) for i in (*clean, *case.images))
+                own = [pictures.setdefault(n, (len(pictures), registration.folder / f))[0] for n, f in files]
+                drawn = registration.sources[case.source].ladder and not brought(registration, case)
+                of_ladders.update(own if beside_threshold or drawn else ())
+                same = identities.setdefault((case.id, case_identity(case)), len(identities))
+                about = _case(score, call, fits[at].get(case.source))
+                gallery.cases.append({**about, "images": own, "clean": len(clean), "same": same})
                 size += len(str(gallery.cases[-1]))
             gallery.cards[-1].append({**_call(score, score.scored[slot]), **stored[at][slot], "case": place})
             size += len(str(gallery.cards[-1][-1]))
-    gallery.images.extend(_pictures([path for _, path in pictures.values()]))
+    gallery.images.update(_pictures(dict(pictures.values()), of_ladders))
     return gallery
 
 
@@ -88,21 +111,47 @@ def text(value: object) -> str:
     return visible(shortened(spelled(value), MOST_CHARACTERS))
 
 
+def level_words(fit: Threshold, level: float) -> str:
+    """Such as "height 4.5 px"."""
+    return f"{fit.quantity} {amount(level, fit.unit)}".strip()
+
+
+def pictured_levels(fit: Threshold) -> list[float]:
+    """The easiest level that was asked, and the one nearest to the threshold, or else the hardest."""
+    asked = [rung for rung, (_, _, planned) in enumerate(fit.levels) if planned]
+    _, place, _ = fit.rungs(fit.ladder) or (0, len(fit.levels), 0)
+    nearest = sorted(asked, key=lambda rung: abs(rung - place))
+    return [fit.ladder[rung] for rung in dict.fromkeys(asked[:1] + nearest[:1])]
+
+
 def _select(scores: Sequence[Score]) -> list[_Card]:
     """In the order in which they are kept."""
     grouped = [item for at, score in enumerate(scores) for item in _grouped_cards(at, score)]
+    to_picture = {
+        (at, fit.model, fit.source, fit.prompt, level)
+        for at, score in enumerate(scores)
+        for fit in score.thresholds
+        for level in pictured_levels(fit)
+    }
     seen: Counter[Hashable] = Counter()
     ranked = []
     for group, card in in_turns((group, (group, card)) for group, card in grouped):
         seen[group] += 1
-        calls = [scores[card.study].scored[slot] for slot in card.slots]
+        score = scores[card.study]
+        calls = [score.scored[slot] for slot in card.slots]
         control = bool(calls[0].call.case.control)
-        if seen[group] == 1 and not control:
-            ranked.append((0, card))
-        elif any(each.outcome not in ("correct", "wrong") for each in calls):
+        at_levels = {
+            (card.study, c.model, c.case.source, c.prompt, _level(score, c.case)) for c, _, _ in calls
+        }
+        if at_levels & to_picture:
+            to_picture -= at_levels
+            ranked.append((0, card._replace(beside_threshold=True)))
+        elif seen[group] == 1 and not control:
             ranked.append((1, card))
+        elif any(each.outcome not in ("correct", "wrong") for each in calls):
+            ranked.append((2, card))
         else:
-            ranked.append((3 if control else 2, card))
+            ranked.append((4 if control else 3, card))
     cards: list[_Card] = []
     count = 0
     for _, card in sorted(ranked, key=lambda item: item[0]):
@@ -111,6 +160,12 @@ def _select(scores: Sequence[Score]) -> list[_Card]:
             break
         cards.append(card)
     return cards
+
+
+def _level(score: Score, case: Case) -> Any:
+    """None for a case that is on no level of its source, such as a practice case or a control."""
+    level = score.study.registration.sources[case.source].level(case)
+    return level if is_number(level) else None
 
 
 def _grouped_cards(at: int, score: Score) -> Iterator[tuple[tuple[Hashable, ...], _Card]]:
@@ -139,8 +194,10 @@ def _stored(score: Score, cards: Sequence[_Card]) -> dict[int, Json]:
     }
 
 
-def _case(score: Score, call: Call) -> Json:
-    case, conversation = call.case, call.conversation
+def _case(score: Score, call: Call, fit: Threshold | None) -> Json:
+    """`fit` is any that was made on the case's source."""
+    case, conversation, level = call.case, call.conversation, _level(score, call.case)
+    falling = score.study.registration.sources[case.source].harder == "lower"
     answers = (wanted(t, case) + (f" within {t.tolerance}" if t.tolerance else "") for t in case.targets)
     return {
         "study": text(score.name),
@@ -155,6 +212,10 @@ def _case(score: Score, call: Call) -> Json:
         "wanted": text(for_each_target(case, answers, "\n")),
         "factors": [[text(name), text(level)] for name, level in case.factors.items()],
         "role": role_of(score, case),
+        "practice": case.practice,
+        "level": text(level_words(fit, level)) if fit and level is not None else "",
+        "hardness": level and (-level if falling else level),
+        "regions": _places(case, ([t.answer, *t.accepted] for t in case.targets)),
         "of": case.derived and text(case.derived.of),
         "credit": text(list(filter(None, map(case.credit.get, CREDIT)))),
     }
@@ -169,7 +230,23 @@ def _call(score: Score, scored: Scored) -> Json:
         "miss": text(kind_of_miss(score.rules, scored)),
         "reply": None if call.reply is None else text(call.reply),
         "read": _read(scored),
+        "places": _places(call.case, ([mark.read] for mark in scored.marks)),
+        "missed": [
+            [text(target.field), text(mark.read)]
+            for target, mark in zip(call.case.targets, scored.marks)
+            if target.field and mark.outcome != "correct"
+        ],
     }
+
+
+def _places(case: Case, values: Iterable[Iterable[Any]]) -> list[Sequence[float]]:
+    """The boxes and points among some values for each target, in fractions of the first image."""
+    found: list[Sequence[float]] = []
+    for target, own in zip(case.targets, values):
+        for value in own if target.kind in PLACE_KINDS else ():
+            if isinstance(value, (list, tuple)):  # what an import's source read can be anything
+                found += value if target.kind == "boxes" else [value]
+    return found
 
 
 def _read(scored: Scored) -> str | None:
@@ -185,33 +262,43 @@ def _read(scored: Scored) -> str | None:
     return text(for_each_target(case, said, "\n"))
 
 
-def _pictures(paths: Sequence[Path]) -> Iterator[Json | None]:
-    done = 0
-    for side, room in PICTURES:
+def _pictures(paths: dict[int, Path], of_ladders: Container[int]) -> Iterator[tuple[int, Json | None]]:
+    """Each with its place, for as many as there is room."""
+    others, room = [], LADDER_BYTES
+    for place, path in paths.items():
+        if place in of_ladders and (size := path.stat().st_size) <= room:
+            room -= size
+            yield place, _picture(0, size, path)
+        else:
+            others.append(place)
+    for side, largest, room in PICTURES:
         # They are made only as far as they are used.
-        for picture in on_all_cores(partial(_picture, side), paths[done:]):
-            yield picture
-            done, room = done + 1, room - len(picture["src"] if picture else "")
-            if room <= 0:
+        made = on_all_cores(partial(_picture, side, largest), [paths[place] for place in others])
+        for done, picture in enumerate(made, 1):
+            yield others[done - 1], picture
+            room -= len(picture["src"] if picture else "")
+            if room <= 0 or done == len(others):
+                others = others[done:]
                 break
 
 
-def _picture(side: int, path: Path) -> Json | None:
-    """The pixels alone: no EXIF, comment or profile. None for bytes that hash right and are no picture."""
+def _picture(side: int, largest: int, path: Path) -> Json | None:
+    """A file of at most `largest` bytes as it is, less its metadata, or else a JPEG that fits in `side`."""
+    data = path.read_bytes()
     try:
-        with Image.open(path, formats=("PNG", "JPEG")) as image:
-            drawn, reduced = image.format == "PNG", max(image.size) > side
-            image.thumbnail((side, side), reducing_gap=1.5)
-            pixels = image.convert("RGB")
+        with Image.open(io.BytesIO(data), formats=("PNG", "JPEG")) as image:
+            (width, height), form, copy = image.size, "png" if image.format == "PNG" else "jpeg", "exact"
+            held = len(data) <= largest and (stripped_png if form == "png" else stripped_jpeg)(data)
+            if not held:
+                image.thumbnail((side, side) if side else image.size, reducing_gap=1.5)
+                pixels, file = image.convert("RGB"), io.BytesIO()
+                pixels.info.clear()
+                # Halving the colour's resolution suits a photograph, and smears a drawing's edges.
+                subsampling = "4:4:4" if form == "png" else "4:2:0"
+                pixels.save(file, "jpeg", quality=80, subsampling=subsampling, optimize=True)
+                held, form, copy = file.getvalue(), "jpeg", "reduced" if pixels.width < width else "JPEG"
+                width, height = pixels.size
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None
-    pixels.info.clear()
-    file, form = io.BytesIO(), "webp"
-    if drawn:  # exactly as it was shown, since JPEG would alter a faint or tiny mark
-        pixels.save(file, form, lossless=True, method=1, quality=0)
-    if not 0 < file.tell() <= MOST_LOSSLESS:
-        file, form = io.BytesIO(), "jpeg"
-        # Halving the colour's resolution suits a photograph, and smears a drawing's edges.
-        pixels.save(file, form, quality=80, subsampling="4:4:4" if drawn else "4:2:0", optimize=True)
-    source = f"data:image/{form};base64,{base64.b64encode(file.getvalue()).decode()}"
-    return {"src": source, "reduced": reduced, "exact": form == "webp" and not reduced}
+    source = f"data:image/{form};base64,{base64.b64encode(held).decode()}"
+    return {"src": source, "width": width, "height": height, "copy": copy}

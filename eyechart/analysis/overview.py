@@ -5,17 +5,19 @@ The terminal, the page and a paper's tables all take their answers from here.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from eyechart.analysis.results import RELIABLE, Analysis, standing
 from eyechart.core.files import Json
+from eyechart.core.records import ANSWERS
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.views import by_task, ranking_table
 from eyechart.summary.wording import estimate_text
 from eyechart.text import TextTable, counted
 
 FIRST_FINDINGS = 8  # are shown, unless a reader asks for the others
+MOST_WEAKEST = 3  # abilities that are named, beside those that a model fails
 # The parts of a model's card, in order: by a group's standing, or by where its threshold lies.
 VERDICTS = {
     "reliable": f"Right {RELIABLE:.0%} of the time or more",
@@ -27,16 +29,31 @@ VERDICTS = {
     "not_followed": "Did not follow the question",
     "unknown": "Not measured",
 }
+_FAILURES = {
+    "guessing": "is not shown to beat guessing at",
+    "easiest": "fails the easiest level of",
+    "not_followed": "did not follow the question in",
+}
+# A verdict whose lines can be put in order, the verdict above it, and what is said of its lowest lines.
+_WEAKNESSES = (
+    ("threshold", "hardest", "gives out soonest in"),
+    ("partial", "reliable", "is least accurate at"),
+)
 
 
 class CardLine(NamedTuple):
-    """One line of a model's card."""
+    """What the card says of one group."""
 
     group: Json
     verdict: str  # a key of VERDICTS
     figure: str  # its accuracy or its threshold
     detail: str
     share: float | None  # its accuracy, or its share of the ladder
+
+    @property
+    def brief(self) -> str:
+        """The figure without its interval."""
+        return self.figure.partition(" (")[0]
 
 
 class Overview(NamedTuple):
@@ -57,10 +74,48 @@ class Overview(NamedTuple):
 
     def card(self, name: str) -> dict[str, list[CardLine]]:
         """Of one model: by verdict, the best first."""
-        lines = [_card_line(group) for group in self.groups if group["name"] == name]
+        lines = [card_line(group) for group in self.groups if group["name"] == name]
         lines.sort(key=lambda line: -(line.share or 0))
         parts = {verdict: [line for line in lines if line.verdict == verdict] for verdict in VERDICTS}
         return {verdict: own for verdict, own in parts.items() if own}
+
+    @property
+    def columns(self) -> list[str]:
+        """The models of the card as one table. A model's several answers share its column."""
+        return list(dict.fromkeys([*self.names, *map(_column, self.groups)]))
+
+    @property
+    def abilities(self) -> dict[str, list[list[CardLine]]]:
+        """The card as one table: by task, a cell for each column, with a line for each answer."""
+        columns, table = self.columns, {}
+        for task, groups in by_task(self.groups).items():
+            ordered = sorted(groups, key=lambda group: -ANSWERS.index(group["answer"]))
+            table[task] = [[card_line(g) for g in ordered if _column(g) == name] for name in columns]
+        return table
+
+    def weakest(self, name: str) -> str:
+        """The sentences that name what a model fails, and the weakest of its other abilities."""
+        card = self.card(name)
+        said = [
+            f"It {says} {_listed([line.group['task'] for line in card[verdict]])}."
+            for verdict, says in _FAILURES.items()
+            if verdict in card
+        ]
+        for verdict, better, says in _WEAKNESSES:
+            own = card.get(verdict, [])[::-1]
+            # The weaker half at most, so that a model's only ability is not called its weakest.
+            if lowest := own[: min(MOST_WEAKEST, (len(own) + len(card.get(better, []))) // 2)]:
+                named = _listed([f"{line.group['task']} ({line.brief})" for line in lowest])
+                said.append(f"{'Otherwise it' if said else 'It'} {says} {named}.")
+        return " ".join(said).replace("It", name, 1)
+
+
+def _column(group: Json) -> str:
+    return str(group["name"] if group["ranked"] else group["name"].replace(f" ({group['answer']})", ""))
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def overviews(analysis: Analysis) -> Iterator[Overview]:
@@ -73,22 +128,18 @@ def overviews(analysis: Analysis) -> Iterator[Overview]:
         yield Overview(studies, answer, ranking.rows, groups, ranking_table(ranking.rows), why, advice)
 
 
-def _card_line(group: Json) -> CardLine:
+def card_line(group: Json) -> CardLine:
     fit, found = group["fit"], group["measure"]
     if not group["complete"]:
         missing = f"{counted(found.outcomes['error'], 'call')} without a reply"
         return CardLine(group, "unknown", "" if group["by_level"] else estimate_text(found), missing, None)
     if not group["by_level"]:
-        details = ["balanced accuracy"] * (found.basis == "balanced")
-        details += [f"guessing gives {found.baseline:.0%}"] if found.baseline else []
-        if fit and fit.threshold is not None:
-            details.append(f"gives out at {fit.quantity} {threshold_text(fit)}".replace("  ", " "))
-        return CardLine(group, standing(found), estimate_text(found), "; ".join(details), found.estimate)
+        balanced = "balanced accuracy" * (found.basis == "balanced")
+        return CardLine(group, standing(found), estimate_text(found), balanced, found.estimate)
     if fit is None:
         return CardLine(group, "unknown", "", "it has fewer than three levels", None)
     if fit.verdict == "not_followed":
         return CardLine(group, fit.verdict, "", fit.reason or "", None)
-    verdict = fit.beyond or ("unknown" if fit.threshold is None else "threshold")
-    ladder = f"{fit.axis}: from {fit.ladder[0]:g} to {fit.ladder[-1]:g}"
-    ladder += f"; a custom ladder, on which guessing gives {fit.floor:.0%}" * fit.custom
-    return CardLine(group, verdict, threshold_text(fit), ladder, fit.reach)
+    if fit.reason:
+        return CardLine(group, "unknown", "", fit.reason, None)
+    return CardLine(group, fit.beyond or "threshold", threshold_text(fit), "", fit.reach)

@@ -82,5 +82,5 @@ def _card(overview: Overview, name: str, study: str) -> str:
 def _card_entry(line: CardLine) -> str:
     task = line.group["task"]
     if line.verdict in ("reliable", "partial", "threshold"):
-        return f"{task} {line.figure.partition(' (')[0]}"
+        return f"{task} {line.brief}"
     return f"{task} (probably)" if line.figure.startswith("probably") else task

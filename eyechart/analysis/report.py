@@ -8,38 +8,41 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from typing import NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from eyechart.analysis import gallery as galleries
 from eyechart.analysis.figures import RenderedFigure, draw_figures
-from eyechart.analysis.gallery import Gallery, text
-from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, overviews
+from eyechart.analysis.gallery import Gallery
+from eyechart.analysis.ladders import Lane, calls_address, ladders
+from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, card_line, overviews
 from eyechart.analysis.results import Analysis, Finding
 from eyechart.analysis.sections import sections
+from eyechart.analysis.threshold_figures import ANSWER_NAMES, WHY_CAPTION
 from eyechart.core.files import Json
 from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.summary.markup import visible
 from eyechart.summary.views import WHY_NOTE, part_shares, why_lines
-from eyechart.summary.wording import NO_FINDINGS, OBSERVATIONS_NOTE
+from eyechart.summary.wording import (
+    NO_FINDINGS,
+    OBSERVATIONS_NOTE,
+    counts_text,
+    interval_text,
+    level_text,
+    spelled,
+)
 from eyechart.text import TextTable, counted, percent, source_text
 from eyechart.version import VERSION
 
 MOST_ROWS = 500  # of one table
 MOST_TABLES = 300
-# For each kind of finding, the figures and the tables that show it, the best first. Then those for any kind.
-_FIGURES = {
-    "bias": ["effect"],
-    "cliff": ["difficulty", "degradation"],
-    "dose": ["dose-response"],
-    "prompt": ["prompts"],
-    **{kind: ["errors"] for kind in ("confusion", "lure", "miscount", "one-sided")},
-}
+MOST_BARS = 20  # beside one finding
+# For each kind of finding, the figure that shows it, and the tables that do, the best first.
+_FIGURES = {"bias": "effect", "dose": "dose-response"}
 _TABLES = {
     "bias": ["effect", "factors"],
     "dose": ["dose"],
@@ -48,14 +51,22 @@ _TABLES = {
     **{kind: ["confusion", "errors"] for kind in ("confusion", "miscount", "one-sided", "some answers")},
     "lure": ["errors"],
 }
-_ANY_FIGURE, _ANY_TABLE = ["accuracy", "card"], ["accuracy", "levels", "thresholds"]
+_ANY_TABLE = ["accuracy", "levels", "thresholds"]
+
+
+class Bars(NamedTuple):
+    """A small figure of the rows that a finding is about."""
+
+    title: str
+    bars: list[tuple[str, float | None, str]]  # each a label, a length from 0 to 1, and its figure
 
 
 class Linked(NamedTuple):
-    """A finding, with the addresses of what shows it."""
+    """A finding, with what shows it."""
 
     finding: Finding
     calls: str
+    bars: Bars | None
     figure: str | None
     table: str | None
     threshold: float | None  # of a cliff
@@ -63,36 +74,37 @@ class Linked(NamedTuple):
 
 
 def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
-    style, script = _template("page.css"), _template("page.js")
+    style, script = _template("page.css"), "\n".join(map(_template, ("calls.js", "viewer.js", "page.js")))
     environment = Environment(
         autoescape=True, finalize=_shown, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(counted=counted, percent=percent, grouped="{:,}".format, base64=_base64)
-    figures, tables = draw_figures(analysis, "svg"), sections(analysis)
+    environment.filters["interval"] = interval_text
+    figures, tables = draw_figures(analysis, "svg", curves=False), sections(analysis)
+    found = list(overviews(analysis))
+    drawn = list(ladders(found))
+    lanes = {_key(lane.group): lane for ladder in drawn for lane in ladder.lanes}
     calls = json.dumps(gallery._asdict(), ensure_ascii=False, separators=(",", ":"))
-
-    def calls_of(group: Json, **filters: Any) -> str:
-        own = {key: group[key] for key in ("study", "role", "probe", "model", "prompt")}
-        return _address({**own, **filters})
 
     def calls_of_ranked(row: Json, outcome: str) -> str:
         own = (g for g in analysis.rows if (g["study"], g["model"]) == (row["study"], row["model"]))
         prompt = row["prompt"] if row["label"] != row["name"] else None
-        return calls_of(
+        return calls_address(
             min(own, key=lambda group: group["by_level"]), probe=None, prompt=prompt, outcome=outcome
         )
 
     page = environment.from_string(_template("page.html")).render(
         analysis=analysis,
-        part_shares=part_shares,
-        overviews=list(overviews(analysis)),
-        findings=[_linked(each, analysis, figures, tables[:MOST_TABLES]) for each in analysis.findings],
+        overviews=found,
+        ladders=drawn,
+        lane_of=lambda group: lanes.get(_key(group)),
+        findings=[_linked(f, analysis, lanes, figures, tables[:MOST_TABLES]) for f in analysis.findings],
         figures=figures,
         tables=tables,
         gallery=gallery,
         probes=_summaries(analysis),
         sources="Cases" if any(row["brought"] for row in analysis.rows) else "Probe",
-        calls_of=calls_of,
+        calls_of=calls_address,
         calls_of_ranked=calls_of_ranked,
         # With no `<`, no reply can end the element or open a comment in it.
         calls=Markup(calls.replace("<", "\\u003c")),
@@ -103,6 +115,9 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
             "base-uri 'none'; form-action 'none'"
         ),
         verdicts=VERDICTS,
+        answer_names=ANSWER_NAMES,
+        why_caption=WHY_CAPTION,
+        part_shares=part_shares,
         why_lines=why_lines,
         why_note=WHY_NOTE,
         no_findings=NO_FINDINGS,
@@ -116,14 +131,26 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
     return page.encode()
 
 
+def _key(row: Json) -> tuple[str, ...]:
+    return row["study"], row["model"], row["probe"], row["prompt"]
+
+
+def _about(finding: Finding, rows: Sequence[Json]) -> Iterator[Json]:
+    """The rows of the groups that a finding is about."""
+    scope = _key(vars(finding))
+    return (row for row in rows if all(wanted in (None, own) for wanted, own in zip(scope, _key(row))))
+
+
 def _linked(
-    finding: Finding, analysis: Analysis, figures: Sequence[RenderedFigure], tables: Sequence[TextTable]
+    finding: Finding,
+    analysis: Analysis,
+    lanes: Mapping[tuple[str, ...], Lane],
+    figures: Sequence[RenderedFigure],
+    tables: Sequence[TextTable],
 ) -> Linked:
     def calls(each: Finding) -> str:
-        own = (row for row in analysis.rows if (row["study"], row["probe"]) == (each.study, each.probe))
-        role = next((row["role"] for row in own), None)
-        group = {"study": each.study, "role": role, "probe": each.probe, "model": each.model}
-        return _address({**group, "prompt": each.prompt, **each.where})
+        role = next((row["role"] for row in _about(each, analysis.rows)), None)
+        return calls_address({**vars(each), "role": role}, **each.where)
 
     def name(each: Finding) -> str:
         model, probe, prompt = (
@@ -137,9 +164,9 @@ def _linked(
 
     drawn = (
         f"#figure-{figure.name}"
-        for kind in (*_FIGURES.get(finding.kind, ()), *_ANY_FIGURE)
         for figure in figures
-        if figure.kind == kind and finding.study in figure.studies and finding.probe in figure.probes
+        if figure.kind == _FIGURES.get(finding.kind)
+        and (finding.study in figure.studies and finding.probe in figure.probes)
     )
     # A probe with several prompts has a table for each, whose title ends in the prompt.
     in_order = sorted(
@@ -151,22 +178,56 @@ def _linked(
         for place, table in in_order
         if table.name == kind and finding.study in table.studies and table.probe in (None, finding.probe)
     )
-    key = finding.study, finding.model, finding.probe, finding.prompt
-    fits = (
-        row["fit"]
-        for row in analysis.results.thresholds
-        if finding.kind == "cliff" and (row["study"], row["model"], row["probe"], row["prompt"]) == key
+    lane = lanes.get(_key(vars(finding))) if finding.kind == "cliff" else None
+    bars = None if lane else _bars(finding, analysis)
+    return Linked(
+        finding,
+        calls(finding),
+        bars if bars and 1 < len(bars.bars) <= MOST_BARS else None,
+        f"#{lane.id}" if lane else next(drawn, None),
+        next(places, None),
+        lane.group["fit"].threshold if lane else None,
+        [(name(each), calls(each)) for each in finding.also],
     )
-    threshold = next((fit.threshold for fit in fits), None)
-    also = [(name(each), calls(each)) for each in finding.also]
-    return Linked(finding, calls(finding), next(drawn, None), next(places, None), threshold, also)
 
 
-def _address(filters: dict[str, Any]) -> str:
-    lists = {key: value if isinstance(value, list) else [value] for key, value in filters.items()}
-    return "#calls?" + urlencode(
-        [(k, text(each)) for k, own in lists.items() for each in own if each is not None]
-    )
+def _bars(finding: Finding, analysis: Analysis) -> Bars | None:
+    """The bars of one group's parts, or of the groups that a finding compares."""
+    groups, kind = [row for row in _about(finding, analysis.rows) if row["ranked"]], finding.kind
+    if kind in ("model", "prompt") and groups:
+        names = [key for key in ("name", "prompt") if len({group[key] for group in groups}) > 1]
+        lines = {", ".join(group[key] for key in names): card_line(group) for group in groups}
+        title = "Threshold" if groups[0]["by_level"] else "Accuracy"
+        return Bars(title, [(name, n.share, n.brief or VERDICTS[n.verdict]) for name, n in lines.items()])
+    if len(groups) != 1 or (group := groups[0])["by_level"]:
+        return None
+    measures, shares, counts = {}, {}, {}
+    if factor := finding.where.get("factor"):
+        own = (row for row in _about(finding, analysis.levels) if row["factor"] == factor)
+        title, measures = f"Accuracy by {factor}", {level_text(row["level"]): row["measure"] for row in own}
+    elif kind == "blind":
+        title, measures = "Accuracy", {"with the images": group["measure"], "blind": group["blind"]}
+    elif kind == "some answers":
+        title, shares = "Accuracy by answer", {spelled(c["answer"]): c["recall"] for c in group["classes"]}
+    elif kind == "same answer":
+        title = "Pairs"
+        shares = {"same answer to both": group["pair_unchanged"], "both right": group["pair_consistency"]}
+    elif kind in ("lure", "miscount"):
+        title, counts = "Misses", {row["miss"]: row["calls"] for row in _about(finding, analysis.misses)}
+    elif kind in ("one-sided", "confusion"):
+        expected = finding.where.get("expected")
+        title = "Answers given" + (f" where {expected[0]} is right" if expected else "")
+        for row in _about(finding, analysis.confusions):
+            if not expected or spelled(row["expected"]) in expected:
+                read = spelled(row["read"]) or "(nothing)"
+                counts.setdefault(spelled(row["expected"]), 0)
+                counts[read] = counts.get(read, 0) + row["calls"]
+    else:
+        return None
+    bars = [(name, found.estimate, counts_text(found)) for name, found in measures.items()]
+    bars += [(name, share, percent(share)) for name, share in shares.items()]
+    bars += [(name, calls / max(counts.values()), f"{calls:,}") for name, calls in counts.items()]
+    return Bars(title, bars)
 
 
 def _summaries(analysis: Analysis) -> dict[str, str]:

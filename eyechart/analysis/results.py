@@ -97,7 +97,10 @@ class Curve:
         return {level: calls.of(parts[level]) for level in sorted(parts)}
 
     def row(self) -> Json:
-        """Its measures: `levels`, the `points` to draw, and for a degradation that of the `clean` cases."""
+        """The measures of its `levels`, of the `points` to draw, and of a degradation's `clean` cases.
+
+        `spans` has, for each level, the lowest and the highest that it stands for.
+        """
         fit, levels = self.fit, list(self.levels)
         points = measures = {level: self._measure(tally) for level, tally in self.levels.items()}
         # Many levels of a call or two each would fill a figure with bars.
@@ -108,7 +111,9 @@ class Curve:
             merged = {median(band): [each for level in band for each in self.levels[level]] for band in bands}
             points = {level: self._measure(self.calls.of(calls)) for level, calls in merged.items()}
         clean = self.score.groups.get((fit.model, fit.probe, fit.prompt)) if fit.probe != fit.source else None
-        return {"levels": measures, "points": points, "clean": clean and self._measure(clean)}
+        asked = {level: list(map(self.source.level, tally.cases)) for level, tally in self.levels.items()}
+        spans = {level: (min(own), max(own)) for level, own in asked.items()}
+        return {"levels": measures, "spans": spans, "points": points, "clean": clean and self._measure(clean)}
 
     def _measure(self, tally: Tally) -> Measure:
         return weighted(tally, self.score.dominated) if self.fit.basis == "balanced" else pooled(tally)

@@ -47,9 +47,10 @@ WHY_KEY = (
     "log-probability, less the model's habit. Both need a question with options. A stage is named only where "
     "a test tells two answers apart."
 )
+WHY_CAPTION = "Where each ability gives out, and at which stage."
 DIFFICULTY_KEY = (
     f"{KEY} A ring is a threshold, with its 95% interval across. Its fitted curve is solid if the fall is "
-    "among the findings, and dashed if it is not. Arrows point to the harder end."
+    "among the findings, and dashed if it is not. Harder is to the right."
 )
 CLEAN_KEY = " A thin level line is the model's accuracy on the clean images."
 ADAPTIVE_KEY = " Where levels were chosen adaptively, a point has no bar, and its area shows its calls."
@@ -62,7 +63,7 @@ MOST_CURVES = 6  # models in one figure of curves; more go on to another
 BANDS_KEY = f" Where a ladder has over {MOST_POINTS} levels, a point stands for several neighbouring ones."
 LANE = 0.135  # inches: one model's bar on the card
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
-_ANSWER_LANES = {ENCODER: "encoder readout", LIKELIEST: "likeliest option", SAID: "what it says"}
+ANSWER_NAMES = {ENCODER: "encoder readout", LIKELIEST: "likeliest option", SAID: "what it says"}
 _TRACK = "#eef0f2"
 
 
@@ -98,10 +99,10 @@ def cards(analysis: Analysis) -> Iterator[Drawing]:
 
 def _why_cards(name: str, why: Sequence[Json]) -> Iterator[Drawing]:
     """One model's card, with a lane for each of its answers."""
-    answers = [answer for answer in _ANSWER_LANES if any(answer in row["fits"] for row in why)]
+    answers = [answer for answer in ANSWER_NAMES if any(answer in row["fits"] for row in why)]
     series = list(map(looks(ANSWERS).__getitem__, answers))
     for page in pages(why, 18):
-        figure, panels = _card_axes(len(page), [_ANSWER_LANES[answer] for answer in answers])
+        figure, panels = _card_axes(len(page), [ANSWER_NAMES[answer] for answer in answers])
         figure.set_figheight(figure.get_figheight() + 0.25)
         figure.suptitle(wrapped(name, 80, 1), x=0.008, ha="left", size=10, weight="bold")
         for panel, row in zip(panels, page):
@@ -110,7 +111,7 @@ def _why_cards(name: str, why: Sequence[Json]) -> Iterator[Drawing]:
                 lost = "lost " + ("at both stages" if row["lost"][1:] else row["lost"][0])
                 panel.set_xlabel(lost, loc="left", size=6.5, labelpad=1.5, style="italic")
         key = CARD_KEY + WHY_KEY + basis_note(row["fit"] for row in page)
-        yield drawing_of("card", "Where each ability gives out, and at which stage.", figure, key, page)
+        yield drawing_of("card", WHY_CAPTION, figure, key, page)
 
 
 def _card_axes(count: int, models: Sequence[str]) -> tuple[Figure, list[Axes]]:
@@ -304,8 +305,8 @@ def _draw_curves(
         _draw_fit(panel, fit, look["color"], (row["study"], fit.model, fit.source, fit.prompt) in cliffs)
         if clean and clean.estimate is not None:
             panel.axhline(clean.estimate, color=look["color"], linewidth=0.6, alpha=0.6)
-    axis = rows[0]["fit"].axis
-    _number_axis(panel, f"← {axis}" if rows[0]["harder"] == "lower" else f"{axis} →", levels)
+    _number_axis(panel, rows[0]["fit"].axis, levels)
+    panel.xaxis.set_inverted(rows[0]["harder"] == "lower")
     floor, *others = {round(row["fit"].floor, 3) for row in rows}
     accuracy_axis(panel, None if others else floor, balanced=rows[0]["fit"].basis == "balanced")
 

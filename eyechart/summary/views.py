@@ -147,7 +147,7 @@ def ranking_table(ranking: Sequence[Json], *, whole_names: bool = False) -> Text
         "Cost": lambda row: money(row["cost"]),
         "Per 1,000 calls": lambda row: money(row["cost_per_thousand"]),
         "Median time": lambda row: _seconds(row["latency_ms"]["median"]),
-        "95% within": lambda row: _seconds(row["latency_ms"]["p95"]),
+        "95th percentile time": lambda row: _seconds(row["latency_ms"]["p95"]),
     }
     return View("Ranking", labels, cells, note=note).table(ranking).trimmed(("-", "0", "0 / 0", "0.00 s"))
 

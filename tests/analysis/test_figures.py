@@ -91,6 +91,12 @@ def test_a_threshold_has_its_interval_and_a_curve_without_one_is_not_drawn(tmp_p
     assert panel.lines[1].get_linestyle() == "-"
 
 
+def test_harder_is_to_the_right_where_lower_is_harder(tmp_path):
+    score = make_score(tmp_path, CASES, biased, probes={MATH: {"difficulty": "blur", "harder": "lower"}})
+    (drawing,) = draw.difficulty_curves(analyse([score]))
+    assert drawing.figure.axes[0].xaxis_inverted()
+
+
 def test_a_curve_that_could_be_noise_is_dashed(tmp_path, monkeypatch):
     def reply(case, arm, rep):
         return "yes" if int(case.question) < (3, 2, 2, 1, 1, 1)[case.factors["blur"]] else "no"

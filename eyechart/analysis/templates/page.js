@@ -1,162 +1,64 @@
-// The calls, the findings' examples and enlarged images. A study's values enter the page only as text nodes.
-// The address holds the filters, so a link, a reload and the Back button all give the same view.
-"use strict";
+// The list of calls and its filters, the pictures of ladders and findings, and moving about the page.
+// The address holds the filters. Each step of the history also holds the reader's place, and all that moves it.
 
 const BATCH = 24;
-const OUTCOMES = ["miss", "correct", "wrong", "unreadable", "truncated", "refused", "error", "unscored"];
-const ROLES = { original: "original cases", adaptive: "ladders", copy: "altered copies", control: "blind controls", habit: "cases of a habit" };
+const PHONE = 640; // pixels: on a screen no wider, the filters begin folded
+const MOST_REPLIES = 12; // under a verdict
 const SELECTS = ["study", "probe", "model", "prompt", "role", "outcome", "miss", "factor", "level"];
-const CHIPS = { id: "case", rep: "rep", read: "read as", expected: "answer" }; // filters that only links set
+const TYPED = ["from", "to", "search"];
+const CHIPS = { id: "case", read: "read as", expected: "answer", role: "calls on", search: "text" };
 
-const byId = (id) => document.getElementById(id);
-const all = (selector) => [...document.querySelectorAll(selector)];
-const { cards, cases, images, names, planned } = JSON.parse(byId("data").textContent);
-for (const each of cases) each.factors = new Map(each.factors);
-const calls = cards.flat().map((call) => Object.assign(call, cases[call.case]));
-const labels = {
-  model: new Map(names.model),
-  probe: new Map(names.probe),
-  role: new Map(Object.entries(ROLES)),
-  outcome: new Map([["miss", "any miss"]]),
-};
-const label = (name, value) => labels[name]?.get(value) ?? value;
-const natural = new Intl.Collator("en", { numeric: true }).compare;
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const distinct = (values) => [...new Set(values)].filter((value) => value !== undefined);
-const severalStudies = distinct(cases.map((each) => each.study)).length > 1;
-const filtersOf = (address) => new URLSearchParams(address.split(/\?(.*)/s)[1]);
-const addressOf = (filters) => `#calls?${new URLSearchParams(filters)}`;
-let filters = new URLSearchParams();
-let matches;
-let matching = [];
-
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter(Boolean));
-  return node;
-}
-
-const link = (text, href) => Object.assign(element("a", "", text), { href });
-
-// A filter that is given several times allows any of its values.
-function matcher(query, keys = [...query.keys()]) {
-  const level = (call) => call.factors.get(query.get("factor"));
-  const texts = (call) => [call.id, call.file, call.system, call.asked, call.reply ?? "", call.reasoning];
-  const tests = {
-    outcome: (call, value) => (value === "miss" ? call.outcome !== "correct" : call.outcome === value),
-    factor: (call, value) => call.factors.has(value),
-    level: (call, value) => level(call) === value,
-    from: (call, value) => Number(level(call)) >= Number(value),
-    to: (call, value) => Number(level(call)) <= Number(value),
-    search: (call, value) => texts(call).some((text) => text.toLowerCase().includes(value.trim().toLowerCase())),
-  };
-  const wanted = distinct(keys)
-    .filter((key) => query.has(key))
-    .map((key) => [query.getAll(key), Object.hasOwn(tests, key) ? tests[key] : (call, value) => String(call[key]) === value]);
-  return (call) => wanted.every(([values, test]) => values.some((value) => test(call, value)));
-}
-
-function pictures(call) {
-  const shown = call.images.map((place, at) => {
-    if (place >= images.length) return element("p", "quiet", "This page had no room for the image.");
-    if (!images[place]) return element("p", "quiet", "The image could not be decoded.");
-    const which = call.images.length > 1 ? `Image ${at + 1} of ${call.images.length}` : "The image";
-    const image = Object.assign(element("img"), { src: images[place].src, alt: `${which} of case ${call.id}` });
-    image.dataset.copy = images[place].exact ? "an exact copy" : images[place].reduced ? "a reduced copy" : "a JPEG copy";
-    return Object.assign(element("button", "zoom", image), { type: "button", title: "Enlarge" });
-  });
-  const credit = call.credit && element("figcaption", "", call.credit);
-  return shown.length > 0 && element("figure", "", element("div", "pictures", ...shown), credit);
-}
-
-// Long text is folded, so that one reply cannot push the others off the screen.
-function passage(text) {
-  const whole = element("div", "text", text);
-  if (text.length <= 280 && text.split("\n").length <= 6) return whole;
-  const start = [...text.replace(/\s+/g, " ")].slice(0, 140).join("");
-  return element("details", "", element("summary", "", element("span", "start text", `${start}…`)), whole);
-}
-
-function row(name, text, otherwise) {
-  const value = text ? passage(text) : otherwise && element("span", "quiet", otherwise);
-  return value && element("div", text?.length > 70 ? "long" : "", element("dt", "", name), element("dd", "", value));
-}
-
-const caseAddress = (call) => addressOf({ study: call.study, role: call.role, id: call.id });
-const callAddress = (call) => `${caseAddress(call)}&${new URLSearchParams({ model: call.model, prompt: call.prompt, rep: call.rep })}`;
-const outcomeOf = (call) => element("span", `outcome ${call.outcome}`, call.outcome);
-const replyRow = (call) => row("Reply", call.reply, call.reply === null ? "none was had" : "empty");
-
-function half(call) {
-  const factors = [...call.factors].map(([name, level]) => element("li", "", `${name}: ${level}`));
-  const facts = element(
-    "dl",
-    "",
-    row("File", call.file),
-    row("System", call.system),
-    row("Examples", call.examples > 0 && `${count(call.examples, "worked example")} came first`),
-    row("Prompt", call.asked),
-    row("Reasoning", call.reasoning),
-    replyRow(call),
-    row("Read", call.read, "nothing"),
-    row("Reason", call.reason),
-    row("Expected", call.wanted),
-    row("Miss", call.outcome === "wrong" && call.miss),
-  );
-  const counted = matches(call);
-  const original = call.of && link("The original", addressOf({ study: call.study, id: call.of }));
-  return element(
-    "div",
-    counted ? "call" : "call aside",
-    element("h3", "", outcomeOf(call), link(element("bdi", "", call.id), callAddress(call))),
-    pictures(call),
-    facts,
-    element("ul", "factors", ...factors),
-    element("p", "links", link("This case, all models", caseAddress(call)), original),
-    !counted && element("p", "about", "The other half of the pair. It is not in the count."),
-  );
-}
-
-function about(call) {
-  const parts = [
-    severalStudies && call.study,
-    label("model", call.model),
-    label("probe", call.probe),
-    call.prompt !== "default" && `prompt ${call.prompt}`,
-    call.rep > 0 && `rep ${call.rep}`,
-    call.role === "control" && "blind control",
-  ];
-  return parts.filter(Boolean).join(" · ");
-}
-
-function card(halves) {
-  const node = element(
-    "article",
-    halves.length > 1 ? "card pair" : "card",
-    element("p", "about", about(halves[0]) + (halves.length > 1 ? " · pair" : "")),
-    element("div", "halves", ...halves.map(half)),
-  );
-  node.tabIndex = -1;
-  return node;
-}
+let filters;
+let counts; // whether a call meets the filters
+let resting; // the timer that waits for scrolling to stop
+let matching = []; // the cards that have such a call
 
 // A miss with its picture, if the finding's calls have one, and as near to a threshold as can be.
 function showExample(finding) {
-  const query = filtersOf(finding.querySelector(".own").getAttribute("href"));
-  const nearness = (call) => 1 / (2 + Math.abs(call.factors.get(query.get("factor")) - finding.dataset.threshold)) || 0;
+  const address = finding.querySelector(".own").hash;
+  const factor = filtersOf(address).get("factor");
+  const nearness = (call) => 1 / (2 + Math.abs(call.factors.get(factor) - finding.dataset.threshold)) || 0;
   const merit = (call) => 2 * (call.outcome !== "correct") + call.images.every((place) => images[place]) + nearness(call);
-  const own = calls.filter(matcher(query));
+  const own = callsAt(address);
   if (!own.length) return;
   const call = own.reduce((best, each) => (merit(each) > merit(best) ? each : best));
-  const facts = element("dl", "", row("Prompt", call.asked), replyRow(call), row("Reason", call.reason), row("Expected", call.wanted));
   const title = element("p", "about", outcomeOf(call), link(`Example: ${about(call)}`, caseAddress(call)));
-  finding.append(element("aside", "example", pictures(call), element("div", "", title, facts)));
+  const said = element("div", "", title, facts(call, ["Level", "Prompt", "Reply", "Reason", "Expected"]));
+  finding.append(element("aside", "example", pictures(call, () => own.sort(easiestFirst)), said));
+}
+
+// The pictures of one level, with a whole number of the screen's pixels for each of theirs.
+function showLevel(place, among) {
+  const [call] = callsAt(place.dataset.calls);
+  const shown = (call?.images ?? []).map((image, at) => {
+    const zoom = picture(call, at, among, false);
+    const { width, height, copy } = images[image] ?? {};
+    const dots = Math.min(Math.round((Math.min(innerWidth, 512) * devicePixelRatio) / width), Math.round(devicePixelRatio)) || 1;
+    zoom.firstChild.style?.setProperty("--width", `${(width * dots) / devicePixelRatio}px`);
+    const size = copy && element("span", "quiet", `${width} × ${height} px${copy === "exact" ? "" : `, ${COPIES[copy]}`}`);
+    const title = element("figcaption", "", at < call.clean ? "Clean" : link(place.textContent, place.dataset.calls), size);
+    return element("figure", "", title, zoom, at === call.images.length - 1 && facts(call, ["Prompt", "Reply", "Expected"]));
+  });
+  place.replaceWith(...shown);
+}
+
+function showReplies(place) {
+  const own = callsAt(place.dataset.calls);
+  const tile = (call) => element("div", "call", pictures(call, () => own), outcomeOf(call), facts(call, ["Reply", "Expected"]), element("div", "quiet", passage(call.asked, [])));
+  place.replaceWith(element("div", "replies", ...own.slice(0, MOST_REPLIES).map(tile)));
+}
+
+function chooseLane(tab) {
+  const ladder = tab.closest(".ladder");
+  for (const part of ladder.querySelectorAll("[data-lane]")) part.classList.toggle("chosen", part.dataset.lane === tab.id);
+  const lane = ladder.querySelector(".lane.chosen");
+  const among = () => callsAt(lane.querySelector(".own").hash).sort(easiestFirst);
+  for (const place of lane.querySelectorAll(".level")) showLevel(place, among);
+  lane.querySelectorAll(".verdict-calls").forEach(showReplies);
 }
 
 // An option's value is a list in JSON, so that a link can choose several and an empty level differs from "All".
-function fill(name, values) {
-  const chosen = filters.getAll(name);
+function fill(name, values, chosen = filters.getAll(name)) {
   const options = values.map((value) => new Option(label(name, value), JSON.stringify([value])));
   if (name !== "role") options.unshift(new Option("All", "[]"));
   if (!options.some((option) => option.value === JSON.stringify(chosen))) {
@@ -164,106 +66,129 @@ function fill(name, values) {
   }
   byId(name).replaceChildren(...options);
   byId(name).value = JSON.stringify(chosen);
-  byId(name).parentElement.hidden = options.length < (name === "role" ? 2 : ["miss", "factor"].includes(name) ? 2 : 3);
+  byId(name).parentElement.hidden = options.length < (["role", "miss", "factor"].includes(name) ? 2 : 3);
 }
 
-function fillForm(roles) {
+function fillForm(roles, role) {
   const sorted = (values) => distinct(values).sort((a, b) => a - b || natural(a, b));
-  const near = calls.filter(matcher(filters, ["study", "probe", "role"]));
+  const isNear = matcher(filters, ["study", "probe"]);
+  const near = calls.filter((call) => call.role === role && isNear(call));
   for (const name of ["study", "probe", "model", "prompt"]) fill(name, sorted(calls.map((call) => call[name])));
-  fill("role", roles);
+  fill("role", roles, [role]);
   fill("outcome", OUTCOMES.filter((outcome) => outcome === "miss" || calls.some((call) => call.outcome === outcome)));
   fill("miss", sorted(near.map((call) => call.miss || undefined)));
   fill("factor", sorted(distinct(near.map((call) => call.factors)).flatMap((factors) => [...factors.keys()])));
   const levels = sorted(near.map((call) => call.factors.get(filters.get("factor"))));
   fill("level", levels);
-  for (const name of ["from", "to", "search"]) {
-    if (document.activeElement !== byId(name)) byId(name).value = filters.get(name) ?? "";
-  }
+  for (const name of TYPED) if (byId(name).value !== filters.get(name)) byId(name).value = filters.get(name) ?? "";
   for (const [name, end] of [["from", levels[0]], ["to", levels.at(-1)]]) {
     byId(name).parentElement.hidden = !levels.length || levels.some(isNaN);
     byId(name).placeholder = end ?? "";
   }
-  const chips = Object.keys(CHIPS).filter((name) => filters.has(name)).map((name) => {
-    const chip = element("button", "", `${CHIPS[name]} ${filters.getAll(name).join(" or ")} ✕`);
-    chip.title = "Remove this filter";
-    chip.addEventListener("click", () => change(name, []));
-    return chip;
+  // A filter that has a field shows as a chip only while the fields are folded.
+  const chips = distinct(filters.keys()).filter((name) => !(SELECTS.includes(name) && byId(name).parentElement.hidden)).map((name) => {
+    const values = name === "practice" ? [] : filters.getAll(name).map((value) => label(name, value));
+    const chip = button([...SELECTS, ...TYPED].includes(name) ? "of-field" : "", `${CHIPS[name] ?? name} ${values.join(" or ")} ✕`, () => change(name, []));
+    return Object.assign(chip, { title: "Remove this filter" });
   });
   byId("chips").replaceChildren(...chips);
 }
 
-function showMore() {
-  const list = byId("cards");
-  const added = matching.slice(list.children.length, list.children.length + BATCH).map(card);
-  list.append(...added);
-  const found = matching.flat().filter(matches);
-  const shown = matching.slice(0, list.children.length).flat().filter(matches).length;
-  const outcomes = OUTCOMES.map((outcome) => [outcome, found.filter((call) => call.outcome === outcome).length]);
-  const parts = outcomes.filter(([, number]) => number).map(([outcome, number]) => `${number.toLocaleString("en")} ${outcome}`);
+function showStatus(found, shown) {
+  const numbers = OUTCOMES.map((outcome) => [outcome, found.filter((call) => call.outcome === outcome).length]);
+  const parts = numbers.filter(([, number]) => number).map(([outcome, number]) => `${number.toLocaleString("en")} ${outcome}`);
   const total = count(found.length, "call") + (calls.length < planned ? " on this page" : "");
   byId("status").textContent = found.length
     ? `${total}: ${parts.join(", ")}.${shown < found.length ? ` Showing ${shown.toLocaleString("en")}.` : ""}`
     : "No call on this page matches.";
+}
+
+function showMore(number = BATCH) {
+  const list = byId("cards");
+  const found = matching.flat().filter(counts);
+  const added = matching.slice(list.children.length, list.children.length + number).map((halves) => card(halves, counts, () => found));
+  list.append(...added);
+  showStatus(found, matching.slice(0, list.children.length).flat().filter(counts).length);
   byId("more").hidden = list.children.length === matching.length;
   return added[0];
 }
 
-// Calls of one role at a time, so that a count here is the count in the tables.
-function showCalls() {
+const withFilter = (name, value) => new URLSearchParams([...[...filters].filter(([key]) => key !== name), [name, value]]);
+
+// Calls of one role at a time, so that a count here is the count in the tables. Those of the others are linked.
+function showCalls(address, number) {
+  filters = filtersOf(address);
   const present = new Set(calls.filter(matcher(filters, ["study", "probe", "id"])).map((call) => call.role));
   const roles = Object.keys(ROLES).filter((role) => present.has(role));
-  if (roles.length && !roles.includes(filters.get("role"))) filters.set("role", roles[0]);
-  fillForm(roles);
-  matches = matcher(filters);
-  // One case is shown without the other half of its pair, so that the models stand side by side.
-  matching = filters.has("id") ? calls.filter(matches).map((call) => [call]) : cards.filter((halves) => halves.some(matches));
-  if (filters.has("id")) matching.sort(([a], [b]) => natural(about(a), about(b)));
+  const role = filters.get("role") ?? roles[0] ?? "original";
+  fillForm(roles, role);
+  const meets = matcher(filters, [...filters.keys()].filter((key) => key !== "role"));
+  const met = calls.filter(meets);
+  const hints = roles.map((other) => [other, met.filter((call) => call.role === other).length]).filter(([other, number]) => number && other !== role);
+  byId("elsewhere").replaceChildren(...hints.map(([other, number]) => link(`${count(number, "call")} on ${ROLES[other]} ${number > 1 ? "match" : "matches"}, counted apart`, addressOf(withFilter("role", other)))));
+  counts = (call) => call.role === role && meets(call);
+  const own = met.filter((call) => call.role === role);
+  matching = filters.has("id") ? own.map((call) => [call]) : cards.filter((halves) => halves.some(counts));
+  // The calls of one probe go from its easiest level on.
+  if (filters.has("probe") || filters.has("factor")) matching.sort(([a], [b]) => easiestFirst(a, b));
   byId("cards").replaceChildren();
-  showMore();
+  byId("to-calls").href = addressOf(filters);
+  if (!own.length || !filters.has("id") || ![...filters.keys()].every((key) => ["study", "role", "id"].includes(key))) return showMore(number);
+  const shown = distinct(own.map((call) => call.same)).map((same) => calls.filter((call) => call.same === same && call.role === role));
+  byId("cards").append(...shown.map(caseTable));
+  byId("more").hidden = true;
+  showStatus(shown.flat(), Infinity);
+  fitTables();
 }
 
+// Another study, probe or factor keeps only those of the other filters that leave some calls.
 function change(name, values) {
-  const dependent = { probe: ["factor", "level", "from", "to", "id", "role"], factor: ["level", "from", "to"] };
-  const dropped = name === "clear" ? [...filters.keys()] : [name, ...(dependent[name] ?? [])];
-  for (const key of dropped) filters.delete(key);
-  for (const value of values) filters.append(name, value);
-  showCalls();
-  history.replaceState(null, "", addressOf(filters));
+  const dependent = name === "factor" ? ["level", "from", "to"] : [];
+  const others = distinct(filters.keys()).filter((key) => name !== "clear" && ![name, ...dependent].includes(key));
+  let kept = values.map((value) => [name, value]);
+  for (const key of others.sort((a, b) => (b === "factor") - (a === "factor"))) {
+    const wider = [...kept, ...filters.getAll(key).map((value) => [key, value])];
+    if (!["study", "probe", "role"].includes(name) || calls.some(matcher(new URLSearchParams(wider)))) kept = wider;
+  }
+  showCalls(addressOf(kept));
+  remember(addressOf(kept));
 }
 
+function remember(address = location.href) {
+  if (byId("enlarged").open) return;
+  const [lanes, open] = [".tab.chosen", "details[id][open]"].map((selector) => all(selector).map((each) => each.id));
+  history.replaceState({ calls: addressOf(filters), cards: byId("cards").children.length, lanes, open, top: scrollY }, "", address);
+}
+
+// A step that was visited is put back as it was. A new one shows what its address names.
 function followAddress() {
-  const id = location.hash.slice(1).split("?")[0];
-  if (id === "calls" && location.hash.includes("?")) filters = filtersOf(location.hash);
-  if (id === "calls" || !matches) showCalls();
-  const target = id && byId(id);
-  if (!target) return;
-  target.closest("details")?.setAttribute("open", "");
-  target.scrollIntoView();
-}
-
-function enlarge(image) {
-  const copy = Object.assign(element("img", image.dataset.copy && "pixels"), { src: image.src, alt: image.alt });
-  const [width, height] = [image.naturalWidth, image.naturalHeight];
-  byId("stage").replaceChildren(copy);
-  byId("size").textContent = image.dataset.copy ? `${width} × ${height} pixels, ${image.dataset.copy}` : "";
-  byId("enlarged").showModal();
-  const { clientWidth, clientHeight } = byId("stage");
-  const fitted = Math.min(clientWidth, (clientHeight * width) / height);
-  const widths = [1, 2, 4].map((times) => times * (image.dataset.copy ? fitted : Math.max(clientWidth, 720)));
-  const closer = () => {
-    copy.width = widths[0];
-    widths.push(widths.shift());
-  };
-  byId("closer").onclick = copy.onclick = closer;
-  closer();
+  const [{ state }, id] = [history, location.hash.slice(1).split("?")[0]];
+  byId("enlarged").close();
+  const target = !state && id && byId(id);
+  const address = state?.calls ?? (id === "calls" ? location.hash : addressOf(filters));
+  if (!filters || target === byId("calls") || address !== addressOf(filters) || state?.cards > byId("cards").children.length) showCalls(address, state?.cards || BATCH);
+  if (state) {
+    for (const each of all("details[id]")) each.open = state.open.includes(each.id);
+    state.lanes.map(byId).filter(Boolean).forEach(chooseLane);
+  } else if (target) {
+    if (id === "calls") byId("fields").open = innerWidth > PHONE && !filters.has("id");
+    if (target.matches(".tab")) chooseLane(target);
+    target.closest("details")?.setAttribute("open", "");
+  }
+  showDetails();
+  if (target) {
+    const start = Object.assign(target.closest(".ladder") ?? target, { tabIndex: -1 });
+    start.focus({ preventScroll: true });
+    start.scrollIntoView();
+  } else if (state) scrollTo(0, state.top);
+  remember();
 }
 
 // A table that is too wide for its place becomes a list of labelled cells, so that no figure is cut.
 function fitTables() {
-  const tables = all("table").filter((table) => table.offsetParent);
+  const tables = all("table").filter((table) => !table.closest("details:not([open])"));
   for (const table of tables) table.classList.remove("stacked");
-  const wide = tables.filter((table) => table.offsetWidth > table.parentElement.clientWidth);
+  const wide = tables.filter((table) => table.getBoundingClientRect().right > table.parentElement.getBoundingClientRect().right + 1);
   for (const table of wide) {
     const heads = [...table.rows[0].cells].map((cell) => cell.textContent);
     for (const cell of table.querySelectorAll("td")) cell.dataset.label = heads[cell.cellIndex];
@@ -271,28 +196,56 @@ function fitTables() {
   }
 }
 
-for (const name of SELECTS) byId(name).addEventListener("change", () => change(name, JSON.parse(byId(name).value)));
-for (const name of ["from", "to", "search"]) {
-  byId(name).addEventListener("input", () => change(name, byId(name).value ? [byId(name).value] : []));
+// What is folded gets its examples and its layout when it is opened.
+function showDetails() {
+  for (const finding of all(".finding:not(.seen, details:not([open]) *)")) {
+    finding.classList.add("seen");
+    showExample(finding);
+  }
+  fitTables();
 }
+
+for (const name of SELECTS) byId(name).addEventListener("change", () => change(name, JSON.parse(byId(name).value)));
+for (const name of TYPED) byId(name).addEventListener("input", () => change(name, byId(name).value ? [byId(name).value] : []));
 byId("filters").addEventListener("submit", (event) => event.preventDefault());
 byId("clear").addEventListener("click", () => change("clear", []));
-byId("more").addEventListener("click", () => showMore().focus());
-byId("close").addEventListener("click", () => byId("enlarged").close());
-document.addEventListener("click", ({ target }) => {
-  const button = target.closest(".zoom");
-  if (button) enlarge(button.querySelector("img"));
+byId("more").addEventListener("click", () => {
+  showMore().focus();
+  remember();
 });
-document.addEventListener("toggle", fitTables, true);
+// The browser would do nothing for a link to the address that it is at, and would scroll before a target is shown.
+document.addEventListener("click", (event) => {
+  const address = event.target.closest("a[href^='#']")?.getAttribute("href");
+  if (!address || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  remember();
+  history[byId("enlarged").open ? "replaceState" : "pushState"](null, "", address);
+  followAddress();
+});
+addEventListener("popstate", followAddress);
+document.addEventListener("toggle", ({ target }) => {
+  if (!target.id || document.documentElement.matches(".paper")) return;
+  showDetails();
+  remember();
+}, true);
+addEventListener("scroll", () => {
+  clearTimeout(resting);
+  resting = setTimeout(remember, 150);
+});
 addEventListener("resize", fitTables);
-addEventListener("hashchange", followAddress);
+// The class gives the page a sheet's width and type, so that its tables can be fitted before they are printed.
 addEventListener("beforeprint", () => {
   const closed = all("details:not([open])");
-  for (const each of closed) each.open = true;
-  addEventListener("afterprint", () => closed.forEach((each) => (each.open = false)), { once: true });
+  const lay = (onPaper) => {
+    document.documentElement.classList.toggle("paper", onPaper);
+    for (const each of closed) each.open = onPaper;
+    showDetails();
+  };
+  lay(true);
+  addEventListener("afterprint", () => lay(false), { once: true });
 });
-byId("filters").hidden = false;
-all(".finding").forEach(showExample);
-fitTables();
+history.scrollRestoration = "manual"; // the browser would do it before the calls are back
+byId("fields").hidden = false;
+byId("fields").open = innerWidth > PHONE;
+all(".tab.chosen").forEach(chooseLane);
 followAddress();
-addEventListener("load", () => location.hash && followAddress()); // the figures above now have their heights

@@ -1,0 +1,130 @@
+"""The ladders as the page draws them: each model's curve, whose points lead to their calls.
+
+A place on a curve is in percent, from the easiest level at the left and from an accuracy of 100% at the top.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from eyechart.analysis.gallery import level_words, pictured_levels, text
+from eyechart.analysis.overview import Overview
+from eyechart.core.files import Json
+from eyechart.summary.thresholds import Threshold, joint_ladder, threshold_text
+from eyechart.summary.views import by_task
+from eyechart.summary.wording import counts_text, fitted_text, level_text
+
+MOST_TICKS = 7
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    radius: float  # in pixels; its area shows its calls
+    title: str
+    calls: str  # their address
+
+
+class Lane(NamedTuple):
+    """One group on one ladder."""
+
+    id: str
+    group: Json
+    result: str
+    calls: str  # the address of them all
+    points: list[Point]
+    curve: list[tuple[float, float]]  # the fitted one, if it gives a threshold
+    threshold: tuple[float, ...]  # the x of its interval's easier end, its own, and that of the harder end
+    pictured: list[tuple[str, str]]  # a title, and the address of the calls that a picture is taken from
+    counts: list[str]  # behind a verdict that no curve shows
+    replies: str | None  # the address of the calls of those counts
+
+
+class Ladder(NamedTuple):
+    task: str
+    ticks: list[tuple[float, str]]
+    lanes: list[Lane]
+    first: Lane  # which is shown until a reader chooses another
+
+
+def calls_address(group: Json, **filters: Any) -> str:
+    """Of the page's view of a group's calls. A filter that is None is dropped, and a list allows several."""
+    chosen = {key: group.get(key) for key in ("study", "role", "probe", "model", "prompt")} | filters
+    lists = {key: value if isinstance(value, list) else [value] for key, value in chosen.items()}
+    return "#calls?" + urlencode([(k, text(v)) for k, own in lists.items() for v in own if v is not None])
+
+
+def ladders(overviews: Sequence[Overview]) -> Iterator[Ladder]:
+    """In the order of the card, with the lanes in that of its columns."""
+    count = 0
+    for overview in overviews:
+        lines = (line for cells in overview.abilities.values() for cell in cells for line in cell)
+        for task, groups in by_task(line.group for line in lines if line.group["curve"]).items():
+            levels = joint_ladder([group["fit"] for group in groups])
+            lanes = [_lane(f"threshold-{at}", group, levels) for at, group in enumerate(groups, count + 1)]
+            count += len(lanes)
+            rungs = range(0, len(levels), math.ceil(len(levels) / MOST_TICKS))
+            ticks = [(_across(rung, levels), fitted_text(levels[rung])) for rung in rungs]
+            first = min(lanes, key=lambda lane: (not lane.group["ranked"], not lane.threshold))
+            yield Ladder(task, ticks, lanes, first)
+
+
+def _across(rung: float, levels: Sequence[float]) -> float:
+    return round(100 * rung / (len(levels) - 1), 1)
+
+
+def _lane(name: str, group: Json, levels: Sequence[float]) -> Lane:
+    fit, curve = group["fit"], group["curve"]
+
+    def calls(low: float, high: float) -> str:
+        return calls_address(group, factor=fit.difficulty, **{"from": low, "to": high})
+
+    def place(level: float, share: float) -> tuple[float, float]:
+        return _across(levels.index(level), levels), round(100 - 100 * share, 1)
+
+    most = max((found.planned for found in curve["levels"].values()), default=1)
+    points = [
+        Point(
+            *place(level, found.estimate),
+            round(max(8 * math.sqrt(found.planned / most), 3), 1),
+            f"{level_words(fit, level)}: {counts_text(found)}",
+            calls(*curve["spans"][level]),
+        )
+        for level in levels
+        if (found := curve["levels"].get(level)) and found.estimate is not None
+    ]
+    shown, has_threshold = pictured_levels(fit), fit.threshold is not None
+    titles = "The easiest level", "Nearest to the threshold" if has_threshold else "The hardest level asked"
+    pictured = [(f"{title}: {level_words(fit, at)}", calls(at, at)) for title, at in zip(titles, shown)]
+    counts, replies = [], None
+    if fit.verdict in ("not_followed", "fails_easiest"):
+        pictured, counts = [], sorted(map(_practice_text, fit.practice))
+        replies = calls_address(group, practice="true")
+        if shown:
+            counts.append(f"At {level_words(fit, shown[0])}: {counts_text(curve['levels'][shown[0]])}")
+            replies = calls(*curve["spans"][shown[0]])
+    return Lane(
+        name,
+        group,
+        threshold_text(fit),
+        calls_address(group),
+        points,
+        list(map(place, fit.ladder, fit.curve)) if has_threshold else [],
+        tuple(_across(rung, levels) for rung in _rungs(fit, levels)),
+        pictured[-1:] if curve["clean"] else pictured,  # a copy comes with its clean picture
+        counts,
+        replies,
+    )
+
+
+def _rungs(fit: Threshold, levels: Sequence[float]) -> tuple[float, ...]:
+    return (fit.threshold is not None and fit.rungs(levels)) or ()
+
+
+def _practice_text(practice: Json) -> str:
+    wording = "" if practice["wording"] is None else f" in wording {level_text(practice['wording'])}"
+    followed = "followed" if practice["followed"] else "not followed"
+    return f"Practice{wording}: {practice['correct']:,} of {practice['calls']:,} right, so {followed}"
