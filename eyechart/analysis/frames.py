@@ -123,10 +123,11 @@ _OF_A_MEASURE = ("estimate", "low", "high", "baseline")
 _TYPES = {
     TEXT: (*_GROUP, "difficulty", "verdict", "reason", "answer", "text"),
     "int64": ("planned", "correct", "calls", "from_prose", "input_tokens", "output_tokens"),
-    "bool": ("adaptive",),
+    "bool": ("adaptive", "frontier"),
     "float64": (
         *("accuracy", "equal_weight_accuracy", "balanced_accuracy", "chance", "soft_score", "threshold"),
         *("character_error_rate", "pair_consistency", "pair_unchanged", "cost", "cost_per_thousand", "reach"),
+        *("size", "tokens_per_call"),
         *_OF_A_MEASURE,
         *ANSWERS,
     ),

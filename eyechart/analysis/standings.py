@@ -76,7 +76,8 @@ def cheapest(choices: Sequence[Choice]) -> Json | None:
     text += f"The cheapest choice that is not shown to be worse is {_with_expense(chosen)}."
     text += " None scores higher." * (chosen is best)
     if worse_by:
-        text += f" By the 95% intervals, it could be up to {100 * worse_by:.1f} points worse than the best"
+        other = "another" if chosen is best else "the best"
+        text += f" By the 95% intervals, it could be up to {100 * worse_by:.1f} points worse than {other}"
         text += "; more cases would narrow that." if worse_by > WIDE else "."
     return {"choice": chosen.row["label"], "best": best.row["label"], "worse_by": worse_by, "text": text}
 
