@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "api": "ScoredStudy analyse analyse_judgments cancel compare estimate estimate_judging exam fetch "
-    "generate import_study judge list_probes open pin plot publish register report run seal show verify",
+    "generate import_study judge label list_probes open pin plot publish register report run seal show "
+    "verify",
     "core.records": "Prompt",
     "errors": "EyechartError",
     "evaluation": "Probe Result Sample check load_model load_probe",

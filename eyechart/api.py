@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from eyechart.analysis.agreement import Agreement
     from eyechart.analysis.analyse import Analysis
     from eyechart.analysis.compare import Comparison
+    from eyechart.analysis.labelling import Labelled
     from eyechart.core.schedules import Plan
     from eyechart.hub.pin import Pinned
     from eyechart.probes.base import Probe
@@ -46,6 +47,7 @@ __all__ = [
     "generate",
     "import_study",
     "judge",
+    "label",
     "list_probes",
     "open",
     "pin",
@@ -339,6 +341,36 @@ def report(*studies: StudyLike, output: PathLike) -> int:
     from eyechart.analysis.output import write_report
 
     return write_report(_scores(studies), as_path(output))
+
+
+def label(
+    cases: StudyLike, *, output: PathLike, manifest: PathLike | None = None, **settings: Any
+) -> Labelled:
+    """Have a person give the expected answers in a browser, and write them as the case table `output`.
+
+    It takes a STUDY, or a case table or a folder of images with the settings of a table, such as `question`.
+    """
+    from tempfile import TemporaryDirectory
+
+    from eyechart.analysis import labelling
+    from eyechart.run.prepare import spec_of
+    from eyechart.settings import TABLE
+    from eyechart.text import unknown
+
+    keys, path = [each.key for each in TABLE], cases.folder if isinstance(cases, Location) else as_path(cases)
+    for key in settings.keys() - keys:
+        raise InputError(unknown("setting", key, keys))
+    if (path / INPUTS).exists() or not (path.exists() or path.suffix or settings):
+        if settings:
+            raise InputError(
+                f"{path} is a study, whose questions and kinds are fixed; leave out {min(settings)}"
+            )
+        study = open(cases, manifest=manifest)
+        scored = study.score.scored if study.verified.calls else ()
+        return labelling.label(labelling.from_study(study.verified, scored), as_path(output))
+    with TemporaryDirectory() as scratch:
+        material = labelling.from_table(spec_of(None, {**settings, "cases": path})[0], Path(scratch))
+        return labelling.label(material, as_path(output))
 
 
 def judge(*studies: StudyLike, output: PathLike, **settings: Any) -> list[ScoredStudy]:

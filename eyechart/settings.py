@@ -140,6 +140,8 @@ TABLE = (
     Setting("image_root", _NAME, "the folder that a table's images lie in", "--image-root", "DIR"),
     Setting("max_side", _whole(100_000, 8), "shrink larger images to this many pixels", "--max-side", "PX"),
     Setting("kind", _NAME, "the kind of every row of a table that states none", "--kind", "KIND"),
+    Setting("question", _TEXT, "of each image in a folder, or each row without one", "--question", "TEXT"),
+    Setting("options", _TEXT, "of every row of a table that states none", "--options", "A|B|C"),
     Setting(
         "box_format",
         _one_of("xyxy", "xywh"),
@@ -165,7 +167,7 @@ ASK = (
     Setting(
         "cases",
         _sources("path", sheet=_NAME, **_TABLE_KEYS),
-        "your own images and questions",
+        "your own images and questions, or a folder of images",
         "--cases",
         "TABLE",
     ),

@@ -82,4 +82,4 @@ def test_a_command_that_needs_the_libraries_says_how_to_install_them(checkout):
 def test_every_help_page_needs_nothing_installed():
     script = "from eyechart.cli import *; print(sum(bool(parser_for(c).format_help()) for c in COMMANDS))"
     done = subprocess.run([sys.executable, "-S", "-c", script], cwd=ROOT, capture_output=True)
-    assert done.stdout.strip() == b"17", done.stderr
+    assert done.stdout.strip() == b"18", done.stderr

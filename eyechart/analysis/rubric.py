@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from eyechart.core.grades import CORRECT
 from eyechart.core.records import Call, Case
 from eyechart.errors import InputError
 from eyechart.sources.typed_yaml import load_yaml
@@ -69,7 +70,7 @@ def load_rubric(name: str | Path) -> Rubric:
     built_in = {path.stem: path for path in sorted((_HERE / "rubrics").glob("*.yaml"))}
     path = built_in.get(name, Path(name)) if isinstance(name, str) else name
     if not path.exists():
-        raise InputError(f"no such file, and {unknown('built-in rubric', str(name), built_in)}")
+        raise InputError(f"no such file, and {unknown('built-in rubric', str(name), [CORRECT, *built_in])}")
     found = load_yaml(path, json.loads((_HERE / "rubric.schema.json").read_bytes()))
     for key, meaning in found["labels"].items():
         if not _KEY.fullmatch(key) or len(key) > 80:

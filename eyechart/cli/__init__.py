@@ -25,6 +25,7 @@ COMMANDS = {
     "register": ("sources", "fix and hash the questions and checks of a study"),
     "run": ("run", "register, ask the models, record every call and score"),
     "exam": ("run", "find where each model's sight gives out, in about 1,200 calls"),
+    "label": ("sources", "give the expected answers of images or of a study's cases, in a browser"),
     "import": ("sources", "turn another tool's log, or a table of replies, into a study"),
     "pin": ("publish", "write a study's id and tally into the pins file"),
     "publish": ("publish", "upload a study to a Hugging Face dataset, and pin it"),

@@ -65,7 +65,12 @@ def _dry_run(studies: Sequence[api.ScoredStudy], asked: dict[str, Any], *, as_js
             models = [each._asdict() for each in estimates]
             print(json.dumps({"parent": registration.parent, "traces": traces, "estimates": models}))
         else:
-            print(printable(f"{registration.name}: {counted(traces, 'trace')} to label"))
+            work = (
+                f"{traces:,} to grade"
+                if GRADES in registration.sources
+                else f"{counted(traces, 'trace')} to label"
+            )
+            print(printable(f"{registration.name}: {work}"))
             print(f"\n{estimate_table(estimates)}\n")
     progress("Tokens are estimates, and a cost needs --price. Nothing was sent or written.")
     return 0
@@ -93,14 +98,14 @@ def _print_labels(studies: Sequence[api.ScoredStudy], *, as_json: bool) -> int:
 
 def _text(score: Score, tables: Sequence[PromptLabels]) -> Iterator[str]:
     yield from heading(score.name, score.study, score.caveats)
+    what = "replies" if GRADES in score.study.registration.sources else "traces"
     if parent := score.study.registration.parent:
-        what = "replies" if GRADES in score.study.registration.sources else "traces"
         yield printable(f"  labels the {what} of study {parent}")
     for labels in tables:
         yield ""
         how = "" if score.planned[labels.judge].wire_name.startswith(f"{PERSON}:") else "model-"
         yield printable(f"Prompt {labels.prompt}, {how}labelled by {labels.judge}")
-        yield _table(labels)
+        yield _table(labels, what)
         if labels.same_maker:
             yield "* the judge labels a model of its own maker here, and may favour it"
     missing = {name: count for name, count in score.headline.outcomes.items() if count and name != "correct"}
@@ -110,12 +115,12 @@ def _text(score: Score, tables: Sequence[PromptLabels]) -> Iterator[str]:
         yield f"\n{'' if score.complete else 'incomplete; '}not labelled, so not in the shares: {reasons}"
 
 
-def _table(labels: PromptLabels) -> str:
+def _table(labels: PromptLabels, what: str) -> str:
     short = short_names(labels.models)
     names = [short[model] + " *" * (model in labels.same_maker) for model in labels.models]
     columns = [*labels.models.values(), labels.total]
     rows = [
-        ["Traces labelled", *(f"{each.labelled:,}" for each in columns)],
+        [f"{what.capitalize()} labelled", *(f"{each.labelled:,}" for each in columns)],
         *([label, *(_cell(each, label) for each in columns)] for label in labels.total.counts),
     ]
     if labels.total.labelled < labels.total.traces:

@@ -1,4 +1,4 @@
-"""`list-probes`, `generate`, `register` and `import`: the commands that make cases and ask no model."""
+"""`list-probes`, `generate`, `register`, `label` and `import`: they make cases and ask no model."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from eyechart import api
-from eyechart.cli.common import add_config, add_output, print_score
+from eyechart.cli.common import add_config, add_manifest, add_output, pins_path, print_score
 from eyechart.core.records import Registration
-from eyechart.settings import add_flags, from_flags
+from eyechart.settings import TABLE, add_flags, from_flags
 from eyechart.summary.scorecard import heading
 from eyechart.text import counted, printable, table
 
@@ -80,6 +80,26 @@ def _rows(registration: Registration) -> Iterator[tuple[str, str, str, int, int]
         kinds = ", ".join(sorted({target.kind for case in cases for target in case.targets}))
         controls = sum(bool(case.derived) for case in cases)
         yield name, kinds, ", ".join(source.prompts), len(cases) - controls, controls
+
+
+def label_flags(parser: ArgumentParser) -> None:
+    about = "a folder of images, a case table, or a study whose models' answers are to be offered"
+    parser.add_argument("source", metavar="IMAGES|TABLE|STUDY", help=about)
+    add_flags(parser, "ask", *(each.key for each in TABLE if each.key != "harder"))
+    add_output(parser, "TABLE", "the .csv file to write; give it again to go on")
+    add_manifest(parser)
+
+
+def label_command(args: Namespace) -> int:
+    done = api.label(args.source, output=args.output, manifest=pins_path(args), **from_flags(args, "ask"))
+    if not done.table.exists():
+        print("Nothing was labelled, so no table was written")
+        return 0
+    labelled = f"{done.labelled:,} of {counted(done.cases, 'case')} labelled"
+    print(printable(f"{labelled}; {done.table} has the {done.rows:,} with an answer"))
+    if done.labelled < done.cases:
+        print("To go on, give the same command again")
+    return 0
 
 
 def import_flags(parser: ArgumentParser) -> None:

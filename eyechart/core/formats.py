@@ -22,6 +22,7 @@ from .records import (
     GRADES,
     LIKELIEST,
     SAID,
+    UNSCORED,
     Arm,
     Case,
     Derived,
@@ -43,7 +44,17 @@ FORMAT = 2
 TRANSFORMS = ("blind", "circular", *DEGRADATIONS, *ASIDE)
 LABEL, READOUT = "label", "ridge/1"
 ANSWER_RULES = {LIKELIEST: "likeliest/1", ENCODER: "encoder/1"}  # what a study with that answer requires
-_KNOWN = (*INTERPRETERS, *KINDS, *PROTOCOLS, *SCHEDULES, *TRANSFORMS, *ANSWER_RULES.values(), LABEL, GRADES)
+_KNOWN = (
+    *INTERPRETERS,
+    *KINDS,
+    *PROTOCOLS,
+    *SCHEDULES,
+    *TRANSFORMS,
+    *ANSWER_RULES.values(),
+    LABEL,
+    GRADES,
+    UNSCORED,
+)
 _IMPORTS_1 = {  # format 1 had a protocol for each layout of imported row
     "vlm-perception-result/1": {"reply": "raw_response", "reasoning": "reasoning_trace", "error": "error"},
     "vlm-perception-judgment/1": {"reply": "judgment", "error": "error"},
@@ -184,7 +195,8 @@ def _target(entry: Json) -> Target:
     checks, lures = get(entry, "checks", list, ()), get(entry, "lures", dict, EMPTY)
     field, accepted = get(entry, "field", str, None), get(entry, "accepted", list, ())
     answer, tolerance = entry.get("answer"), entry.get("tolerance")
-    return Target(kind, answer, options, tolerance, checks, lures, field, accepted, _coordinates(entry))
+    coordinates, unscored = _coordinates(entry), get(entry, UNSCORED, bool, False)
+    return Target(kind, answer, options, tolerance, checks, lures, field, accepted, coordinates, unscored)
 
 
 def _lifted_case(old: Json) -> Json:

@@ -35,6 +35,7 @@ def is_undecided(scored: Scored) -> bool:
         scored.outcome in (UNSCORED, "unreadable")
         and bool((call.reply or "").strip())
         and call.arm.model.answer == SAID
+        and not case.unscored
         and not case.practice  # its ladder has gone on, or not, by what the rules read
         and not any(target.kind in (*PLACE_KINDS, "code", "labels") for target in case.targets)
     )

@@ -43,7 +43,11 @@ class Kind:
     def validate(self, target: Target) -> None:
         """Raises ValueError, with the reason, unless a reply can be checked against the target."""
         require(all(isinstance(option, str) for option in target.options), "options must be a list of texts")
-        if not all(self.is_answer(each, target.options) for each in (target.answer, *target.accepted)):
+        if target.unscored:  # stops a case that has an answer from being kept out of the tally
+            require(
+                target.answer is None and not target.field, "an unscored case has no answer and no fields"
+            )
+        elif not all(self.is_answer(each, target.options) for each in (target.answer, *target.accepted)):
             raise ValueError(f"the answer must be {self.expects.format(', '.join(target.options)[:120])}")
         require(self.takes_checks or not target.checks, "only a regex case takes checks")
         if target.tolerance is not None:
@@ -221,7 +225,7 @@ class Date(Kind):
         return found[2:] if found and (first or last) else found
 
     def located(self, read: Any, target: Target, call: Call) -> Any:
-        return target.answer[: -len(read)] + read  # a year of two digits is in the answer's century
+        return (target.answer or "")[: -len(read)] + read  # a year of two digits is in the answer's century
 
     def _date(self, year: str, month: str, day: str) -> str | None:
         try:

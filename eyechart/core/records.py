@@ -68,6 +68,7 @@ class Target(NamedTuple):
     field: str | None = None
     accepted: Sequence[Any] = ()  # other answers that are correct too
     coordinates: str | None = None  # for a box or a point, those that the question asks for
+    unscored: bool = False  # whether it has no answer yet, so that a reply is only read
 
 
 class Derived(NamedTuple):
@@ -109,6 +110,10 @@ class Case(NamedTuple):
     def by_field(self, values: Sequence[Any]) -> Any:
         """Given a value for each target: the only one, or an object of them where the targets are fields."""
         return dict(zip((t.field for t in self.targets), values)) if self.targets[0].field else values[0]
+
+    @property
+    def unscored(self) -> bool:
+        return self.targets[0].unscored
 
     @property
     def control(self) -> str | None:

@@ -128,6 +128,7 @@ class Adaptive(Fixed):
                 require(
                     whole, f"{source.name} is adaptive, so its cases cannot be picked, limited or repeated"
                 )
+                require(not case.unscored, f"{source.name} has no answers, so it cannot be adaptive")
                 scorer = {"code": "Python", "graded": "grades"}.get(case.targets[0].kind)
                 require(not scorer, f"{source.name} is scored by {scorer}, so it cannot be adaptive")
                 self._wordings[slot] = case.wording

@@ -75,6 +75,8 @@ def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader)
     if call.response.marked:
         correct, value = call.response.marked
         return (Mark("correct" if correct else "wrong", value),) * len(targets)
+    if first.unscored:
+        return (_unscored(call, reply, rules, read),)
     if call.response.ending == "refused":
         return tuple(_missed("refused", target, rules) for target in targets)
     if call.arm.model.answer != SAID:  # its reply is an option already
@@ -98,6 +100,15 @@ def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader)
         found = read(first.kind, call.conversation.text, first.options, reply, cut_off)
         return (_mark(call, first, rules, found),)
     return _json_marks(call, reply, rules, read)
+
+
+def _unscored(call: Call, reply: str, rules: Json, read: Reader) -> Mark:
+    """The reply is read, so that models can be held against each other."""
+    target, cut_off = call.case.targets[0], call.response.ending == "length"
+    if call.response.ending == "refused" or target.kind not in rules["kinds"]:
+        return Mark(UNSCORED, reply if target.kind == "graded" else None)
+    value = read(target.kind, call.conversation.text, target.options, reply, cut_off).value
+    return Mark(UNSCORED, None if value is None else KINDS[target.kind].located(value, target, call))
 
 
 def _json_marks(call: Call, reply: str, rules: Json, read: Reader) -> tuple[Mark, ...]:

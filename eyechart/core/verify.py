@@ -366,7 +366,8 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
         yield f"{batched:,} of the calls were sent in batches, and so have no latency"
     if ids := list(dict.fromkeys(call.case.id for call in calls if call.rechecked)):
         listed = ", ".join(ids[:20]) + f" and {len(ids) - 20:,} more" * (len(ids) > 20)
-        yield f"the answers or checks of these cases were changed after their replies were seen: {listed}"
+        when = "after their replies were seen"
+        yield f"the answers or checks of these cases were set or changed {when}: {listed}"
     yield from _coverage(contents)
     # A hint, a list of allowed answers or a system prompt that is sent as a setting.
     for name, fields in dict.fromkeys((m.name, _unregistered(m.settings)) for m in contents.plan.models):

@@ -23,7 +23,9 @@ function make(tag, properties, ...children) {
   return element;
 }
 
-function button(key, text, onclick, note) {
+function button(key, text, act, note) {
+  // The second click of a double click would answer a picture that nobody has seen.
+  const onclick = (event) => (event.pointerType === "mouse" && event.detail > 1 && performance.now() - since < 250) || act();
   const name = KEY_NAMES[key] || (key.length > 1 ? key : key.toUpperCase());
   const keys = key && name !== text.toUpperCase() ? [make("kbd", {}, name), " "] : [];
   return make("button", { onclick }, ...keys, text, ...(note ? [make("small", {}, note)] : []));
@@ -96,14 +98,15 @@ function showControls({ buttons, entry, problem, ...screen }) {
   $("typing").hidden = $("typed").hidden && entry !== "boxes";
   $("typed").inputMode = entry === "count" ? "numeric" : "text";
   if (!problem) $("typed").value = "";
-  $("hint").textContent = entry in HINTS ? HINTS[entry] + (matchMedia("(hover: none)").matches ? "" : ARROWS) : "";
+  $("hint").textContent = entry in HINTS ? HINTS[entry] + (matchMedia("(pointer: coarse)").matches ? "" : ARROWS) : "";
   const asking = (action) => screen.actions.includes(action) && (() => send({ action }));
   actions = [
     ["Ctrl+Z", "Undo", asking("undo")],
     ["Escape", "Skip", asking("skip")],
-    ["Enter", "Finish", asking("finish")],
+    ["", "Edit", screen.draft && (() => (($("typed").value = screen.draft), $("typed").focus()))],
+    [entry || buttons.length ? "" : "Enter", "Finish", asking("finish")],
     ["Escape", "Take a break", screen.intro && (() => cover(true))],
-    ["Backspace", "Remove the last box", entry === "boxes" && (() => (places.pop(), drawMarks()))],
+    ["Backspace", "Remove box", entry === "boxes" && (() => (places.pop(), drawMarks()))],
     ["", "Zoom", !screen.exact && screen.images.length && (() => resize(!$("stage").className))],
   ].filter(([, , act]) => act);
   $("actions").replaceChildren(...actions.map((each) => button(...each)));
@@ -150,6 +153,8 @@ function listen(figure) {
     figure.onpointerup = (event) => event.button || mark(at(event));
     return;
   }
+  // A quick drag would otherwise count as a flick, which swallows the next tap.
+  figure.addEventListener("touchmove", (event) => event.preventDefault());
   figure.onpointerdown = (event) => {
     if (event.button) return;
     figure.setPointerCapture(event.pointerId);

@@ -39,6 +39,7 @@ class Screen(NamedTuple):
     marked: int = 0  # which of the images a point or a box is on
     exact: bool = False  # whether a pixel of a picture is one of the screen, even if it then does not fit
     intro: str = ""  # shown in place of the first picture and during a break
+    draft: str = ""  # an answer that can be copied to be edited
     problem: str = ""  # why the last answer was not taken
     upcoming: Sequence[Image] = ()  # loaded ahead, so that the next screen is quick
 

@@ -156,7 +156,7 @@ def _any_rows(
 ) -> tuple[list[Row], dict[str, str]]:
     config, split, files = repository.split(given.config, given.split)
     stated = {column_name(role): column_name(header) for role, header in given.columns.items()}
-    rows = enumerate(repository.rows(files, header_with(given.columns)))
+    rows = enumerate(repository.rows(files, header_with(given.columns, bool(given.question))))
     pair = stated.get("pair", "pair")
     candidates = (("", _candidate(seed, row.cells.get(pair) or at, at, row)) for at, row in rows)
     sample = _sample(candidates, n, pair)

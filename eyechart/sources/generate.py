@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import json
 import re
@@ -19,8 +18,8 @@ from eyechart.probes.drawing import Tile, contact_sheet
 from eyechart.sources.cases import case_id
 from eyechart.sources.from_probe import draw_samples
 from eyechart.sources.spec import MOST_CASES
-from eyechart.sources.tables.columns import NO_IMAGE, is_role
-from eyechart.sources.tables.grid import column_name
+from eyechart.sources.tables.columns import NO_IMAGE
+from eyechart.sources.tables.writing import factor_column, table_bytes
 from eyechart.store.writing import has_files
 from eyechart.text import printable
 
@@ -44,7 +43,7 @@ def generate(probes: Sequence[Probe], n: int | None, seed: int, folder: Path) ->
         stem: list(_write_images(probe, n or probe.default_n, seed, folder, stem))
         for stem, probe in by_stem.items()
     }
-    _write_table([row for own in rows.values() for row in own], folder / TABLE)
+    (folder / TABLE).write_bytes(table_bytes(_COLUMNS, [row for own in rows.values() for row in own]))
     return {stem: len(own) for stem, own in rows.items()}
 
 
@@ -106,24 +105,5 @@ def _cells(probe: Probe, sample: Sample, pngs: Sequence[bytes]) -> _Cells:
         "pair": None if sample.pair is None else f"{probe.name}-{sample.pair}",
         "probe": probe.name,
         **{column: cell for column, cell in optional.items() if cell is not None},
-        **{_factor_column(str(name)): level for name, level in sample.factors.items()},
+        **{factor_column(str(name)): level for name, level in sample.factors.items()},
     }
-
-
-def _factor_column(name: str) -> str:
-    # One letter could be read as a column of options.
-    taken = is_role(column_name(name)) or name.lower() in ("probe", "a", "b")
-    return f"factor_{name}" if taken or not name[:1].isalpha() else name
-
-
-def _write_table(rows: Sequence[_Cells], path: Path) -> None:
-    columns = list(dict.fromkeys([*_COLUMNS, *(column for row in rows for column in row)]))
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # without the mark, Excel misreads UTF-8
-        writer = csv.DictWriter(file, columns)
-        writer.writeheader()
-        writer.writerows({column: _as_text(cell) for column, cell in row.items()} for row in rows)
-
-
-def _as_text(cell: object) -> object:
-    """A leading space stops a spreadsheet from seeing a formula, and a case table's reader drops it."""
-    return f" {cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell

@@ -174,6 +174,11 @@ def _require_adaptable(spec: StudySpec, sources: Sequence[Source]) -> None:
 def _make(spec: StudySpec, opened: Mapping[str, OpenSource], store: ImageStore) -> Registration:
     """The sources' own cases come first, then controls, rotations, degraded copies and those set aside."""
     by_source = _make_cases(opened)
+    needs_answers = spec.degrade or spec.circular or spec.training is not None
+    if needs_answers and any(case.unscored for own in by_source.values() for case in own):
+        raise InputError(
+            "--degrade, --circular, --why and --answer need answers; give them with eyechart label"
+        )
     if spec.first_line:
         by_source = {name: list(map(_on_first_line, own)) for name, own in by_source.items()}
     parts = {name: _divided(spec, opened[name], own) for name, own in by_source.items()}

@@ -43,6 +43,8 @@ class RowsSpec(SourceSpec):
     image_root: Path | None = None
     max_side: int | None = None
     kind: str | None = None  # of every row that states none
+    question: str | None = None  # likewise
+    options: str | None = None  # likewise, with | between them
     box_format: str | None = None  # likewise; None is "xyxy"
     harder: str | None = None  # of the column that has the role `difficulty`; None is "higher"
 
@@ -52,6 +54,7 @@ class TableSource(RowsSpec):
     path: Path
     n: int | None = None
     sheet: str | None = None
+    to_label: bool = False  # whether a row may lack its answer although others have one
 
 
 @dataclass(frozen=True)

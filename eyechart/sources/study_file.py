@@ -40,6 +40,8 @@ _NOT_FOR_PROBES = {
     "max_side": "a probe's levels are in the pixels that it draws. To see what smaller pictures lose, use "
     "--degrade resolution",
     "kind": "a probe states its own kind",
+    "question": "to word a probe's question otherwise, give a prompt",
+    "options": "a probe's options go in its own entry",
     "harder": "a probe states which of its levels are harder",
     "box_format": "to say how a model writes its boxes, use --coordinates",
 }

@@ -12,7 +12,7 @@ from typing import Any
 
 from eyechart.core.files import CALLS, END, IMAGES, INPUTS, MANIFEST, Json, digest, sha256
 from eyechart.core.formats import ANSWER_RULES, FORMAT, LABEL, read_plan
-from eyechart.core.records import GRADES, SAID, Arm, Call, Model, Registration
+from eyechart.core.records import GRADES, SAID, UNSCORED, Arm, Call, Model, Registration
 from eyechart.core.schedules import Fixed, Plan, Practised
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False)
@@ -89,6 +89,7 @@ def write_registration(folder: Path, registration: Registration) -> Registration
     others = [Practised.name] * any(case.practice for case in cases) + [GRADES] * (
         GRADES in registration.sources
     )
+    others += [UNSCORED] * any(case.unscored for case in cases)
     sources = as_json(registration.sources)
     for source in sources.values():  # their keys hold these
         del source["name"]

@@ -49,7 +49,7 @@ def best_constant(
     examples = {}
     answers: Counter[Any] = Counter()
     for target, *others in (case.targets for case in cases):
-        if others or target.field or target.accepted or target.kind in _WITHOUT_AN_ANSWER:
+        if others or target.field or target.accepted or target.unscored or target.kind in _WITHOUT_AN_ANSWER:
             return None
         check = target.kind, tuple(target.answer) if target.kind == "vqa" else target.answer, target.tolerance
         weights[check] += 1
@@ -108,7 +108,7 @@ def lures_taken(rules: Json, target: Target, read: Any) -> list[str]:
 def error_rate(rules: Json, target: Target, read: str | None) -> float | None:
     """For a text: the edits that turn what was read into the nearest answer, per character; at most 1."""
     kind = KINDS[target.kind]
-    if type(kind) is not Text:
+    if type(kind) is not Text or target.unscored:
         return None
     if read is None:
         return 1.0

@@ -51,7 +51,7 @@ def _fits_as_sizes(scored: Scored, answer: bool) -> bool:
 
 
 def _model_asked_for_a_place(call: Call) -> str | None:
-    is_read = call.reply is not None and not call.response.marked
+    is_read = call.reply is not None and not (call.response.marked or call.case.unscored)
     return call.model if is_read and any(each.kind in PLACE_KINDS for each in call.case.targets) else None
 
 

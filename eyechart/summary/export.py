@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from eyechart.core.files import Json, digest
 from eyechart.core.records import ANSWERS
 from eyechart.rules import name_of
+from eyechart.summary.given import disagreement_rows
 from eyechart.summary.grading import grading_row
 from eyechart.summary.results import Results, study_row
 from eyechart.summary.score import Score
@@ -58,6 +59,7 @@ def score_json(score: Score) -> Json:
         "preregistration": study.contents.preregistration,
         "rules": {"name": name_of(score.rules), "sha256": digest(score.rules)},
         "reread": score.reread,
+        **({"disagreements": disagreement_rows(score)} if any(c.unscored for c in headline.cases) else {}),
         **({"grades": grading_row(score)} if score.gradings else {}),
         "models": [row_json(row, MODEL_KEYS) for row in results.models],
         "ranking": [row_json(row, RANKING_KEYS) for ranking in results.rankings for row in ranking.rows],

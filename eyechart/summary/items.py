@@ -19,7 +19,7 @@ def item_figures(scored: Iterable[Scored]) -> dict[str, Json]:
     """By the name of each list, its items that were `right`, `given` and `expected`, and the two shares."""
     totals: dict[str, list[int]] = {}
     for each in scored:
-        for name, *counts in () if each.call.response.marked else _counts(each):
+        for name, *counts in () if each.call.response.marked or each.call.case.unscored else _counts(each):
             totals[name] = [sum(pair) for pair in zip(totals.get(name, (0, 0, 0)), counts)]
     return {
         name: {

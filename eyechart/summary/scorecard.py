@@ -9,6 +9,7 @@ from eyechart.core.records import Scored
 from eyechart.core.verify import Study
 from eyechart.summary import views
 from eyechart.summary.choices import Choice
+from eyechart.summary.given import disagreement_table
 from eyechart.summary.results import Results, identity
 from eyechart.summary.score import Score
 from eyechart.summary.tally import group_key
@@ -37,9 +38,11 @@ def scorecard(
     unranked = [name for name in results.names.values() if name not in models]
     # The table of a model's three answers has its own thresholds too.
     alone = {row["name"] for row in results.why} == {*models} and len(models) == 1
+    unscored = [each.call.case.id for each in score.headline if each.call.case.unscored]
+    groups = results.groups if len(unscored) < score.headline.planned else []
     tables = (
         views.size_table([each.row for each in choices]),
-        views.accuracy_table(views.fixed(results.groups), [*models, *unranked]),
+        views.accuracy_table(views.fixed(groups), [*models, *unranked]),
         views.class_table(results.classes, [*models, *unranked]),
         views.threshold_table(() if alone else results.thresholds, models),
     )
@@ -49,9 +52,12 @@ def scorecard(
     if unfollowed := [row for row in results.thresholds if row["fit"].verdict == "not_followed"]:
         reasons = (printable(f"  {row['name']}, {row['task']}: {row['fit'].reason}") for row in unfollowed)
         yield "\n".join(["Where the question was not followed", *reasons, ""])
-    if score.headline.planned <= MOST_LISTED and not score.adaptive:
+    if len(unscored) > len(set(unscored)):
+        table = disagreement_table(score, MOST_LISTED)
+        yield f"{table if table.rows else table.title}\n"
+    elif score.headline.planned <= MOST_LISTED and not score.adaptive:
         yield f"{call_table(score, score.headline.scored)}\n"
-    elif misses and score.everything.correct < score.everything.planned:
+    elif misses and not unscored and score.everything.correct < score.everything.planned:
         yield printable(misses)
     yield from verdict(score)
 
@@ -82,7 +88,9 @@ def verdict(score: Score) -> Iterator[str]:
     if not score.complete:
         possible = f"; accuracy could be from {span(fixed.accuracy_range)}" if fixed else ""
         yield incomplete_text(score) + possible
-        if not score.gradings and any(case.targets[0].kind == "graded" for case in score.headline.cases):
+        if any(case.unscored for case in headline.cases):
+            yield "To give the answers: eyechart label STUDY -o TABLE, and run that with --reuse STUDY"
+        elif not score.gradings and any(case.targets[0].kind == "graded" for case in headline.cases):
             yield "To grade them: eyechart judge STUDY --rubric correct -o GRADES, and score with --graded-by"
         return
     if adaptive := [each for each in score.thresholds if each.source in score.adaptive]:
@@ -138,7 +146,7 @@ def _miss(scored: Scored) -> str:
     """The first target that was missed."""
     case = scored.call.case
     for target, mark in zip(case.targets, scored.marks):
-        if mark.outcome == "correct":
+        if mark.outcome == "correct" or target.unscored:
             continue
         text = f"expected {printable(wanted(target, case) or 'every label', 60)}"
         if target.kind in PLACE_KINDS:

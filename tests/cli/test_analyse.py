@@ -132,7 +132,13 @@ def test_a_users_text_cannot_drive_the_terminal(eyechart, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "argv", [["analyse"], ["compare", "s"], ["plot", "-o", "figures"], ["report", "-o", "page.html"]]
+    "argv",
+    [
+        ["analyse"],
+        ["compare", "s", "--fail-if-worse=0.1"],
+        ["plot", "-o", "figures"],
+        ["report", "-o", "page.html"],
+    ],
 )
 def test_a_judgment_has_no_accuracy(eyechart, tmp_path, argv):
     make_study(tmp_path / "s", [{"kind": "labels", "image": None, "options": ["sure"]}])

@@ -200,7 +200,7 @@ def test_a_folder_of_parquet_files_with_embedded_images(tmp_path, registered):
 
 
 def test_a_folder_without_a_table_says_what_it_needs(table):
-    with pytest.raises(InputError, match=r"write a metadata\.csv"):
+    with pytest.raises(InputError, match=r"--question"):
         table(None, "photos")
 
 

@@ -322,7 +322,7 @@ def test_every_bad_row_and_image_is_listed_and_nothing_is_left(table, tmp_path):
         (b"PAR1 and no more", "t.parquet", "cannot be read as Parquet|pyarrow"),
         (b"version https://git-lfs.github.com/spec/v1", "t.parquet", "git lfs pull"),
         ("bild,frage,antwort\na,b,c", "t.csv", "--column ROLE=HEADER.* it starts 'bild,frage"),
-        ("image,question,truth\na,b,c", "t.csv", "--column answer=HEADER. Its columns are image, q"),
+        ("image,ask,answer\na,b,c", "t.csv", "--column question=HEADER. Its columns are image, a"),
         ("image,prompt,text,label\na,b,c,d", "t.csv", "prompt and text could each .* --column question="),
         ('[{"image": "a"} {"image": "b"}]', "t.json", "line 1: not valid JSON"),
         ('[{"image": "a"},\n', "t.json", "not valid JSON"),

@@ -31,6 +31,7 @@ class ImageStore:
         self._folder = folder
         self._held = held
         self._brought_sizes: dict[tuple[str, str | None], tuple[int, int]] = {}
+        self.paths: dict[tuple[str, str | None], str] = {}  # by an image's name and `file`, where it was read
         (folder / IMAGES).mkdir(parents=True)
 
     def keep(self, loaded: Loaded) -> Image:

@@ -10,7 +10,7 @@ from typing import Any
 
 from eyechart.core.files import Json
 from eyechart.core.kinds import KINDS, LETTERS, PLACE_KINDS
-from eyechart.core.records import Target
+from eyechart.core.records import COORDINATES, Target
 from eyechart.sources.cases import targets_of
 from eyechart.sources.tables.columns import (
     CONVENTIONS,
@@ -54,6 +54,7 @@ _DEBIT = re.compile(r"\([0-9][0-9,]*\.[0-9]{2}\)")
 _CODE = re.compile(r"0[0-9]+|[A-Za-z][\w-]{0,40}[0-9]")
 _A_DATE = re.compile(r"(?<![a-z])dated?(?![a-z])|(?<!up)(?<!candi)date$")
 _ABOUT_A_DATE = re.compile(r"(?<![a-z])(?:when|day|expir[a-z]*|due|best.before|use.by)(?![a-z])")
+_CLOSED = re.compile(r"\byes or no\b|\A(?:is|are|was|were|does|do|did|has|have)\b(?!.*\bor\b)")
 _ASSERTION = re.compile(r"(?s)([a-z][a-z-]*)(?:\([0-9.]+\))?:\s*(.*)")
 
 
@@ -123,6 +124,22 @@ class AnswerReader:
         made = {each.field: each for each in places}
         order = stated_word(cells, "order", ORDERS)
         return targets_of(tree, lambda field, leaf: made.get(field) or target(field, leaf), order)
+
+    def unscored(self, cells: Json) -> Target:
+        """Of a row without an answer. Its kind is the stated one, or else follows from its question."""
+        options, question = _options(cells), str(cells.get("question")).lower()
+        kind = stated_kind(cells)
+        if options and not kind:
+            kind = "letter" if OPTIONS[0] in cells else "choice"
+        elif kind == "json":  # its fields are not known yet
+            kind = "text"
+        elif not kind:
+            kind = "count" if "how many" in question else "yes_no" if _CLOSED.search(question) else "text"
+        order = self._order(cells, options, "") if kind == "date" else None
+        tolerance = _tolerance(cells["tolerance"], self._numbers) if "tolerance" in cells else None
+        coordinates = stated_word(cells, "coordinates", COORDINATES)
+        options = [order] if order else options
+        return Target(kind, None, tuple(options), tolerance, coordinates=coordinates, unscored=True)
 
     def _target(self, cells: Json, field: str, size: Size) -> Target:
         answer, options, checks = cells.get("answer"), _options(cells), _checks(cells)
@@ -198,6 +215,8 @@ class AnswerReader:
         text = as_text(answer)
         if kind == "amount" and (amount := amount_in(text)):
             return amount
+        if kind == "amount" and " " in text and KINDS[kind].is_answer(text, ()):  # as a study stores one
+            return text
         if kind in ("count", "number", "amount"):
             number = self._numbers.read(answer if isinstance(answer, Numeral) else text, kind != "number")
             if number is None and (amount_in(text) or _DEBIT.fullmatch(text)):

@@ -70,7 +70,7 @@ def is_answer(role: str) -> bool:
     return role in ("answer", "pattern", "checks") or role.startswith("answer.")
 
 
-def header_with(stated: Mapping[str, str]) -> HeaderRule:
+def header_with(stated: Mapping[str, str], has_question: bool = False) -> HeaderRule:
     """A header has two of the three main roles, by their own names, their usual ones or the `stated` ones."""
     roles = {header: role for role, headers in USUAL_HEADERS.items() for header in headers}
     roles.update({column_name(header): column_name(role) for role, header in stated.items()})
@@ -78,7 +78,7 @@ def header_with(stated: Mapping[str, str]) -> HeaderRule:
     def fits(names: set[str]) -> bool:
         found = {roles.get(name, name) for name in names}
         has_image = any(image_number(role) is not None for role in found)
-        return sum((has_image, "question" in found, any(map(is_answer, found)))) > 1
+        return sum((has_image, has_question or "question" in found, any(map(is_answer, found)))) > 1
 
     return HeaderRule("image, question and answer (--column ROLE=HEADER names others)", fits)
 
@@ -86,7 +86,7 @@ def header_with(stated: Mapping[str, str]) -> HeaderRule:
 HEADER = header_with({})
 
 
-def roles_of(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
+def roles_of(columns: Columns, stated: Mapping[str, str], optional: Collection[str] = ()) -> dict[str, str]:
     """By role, its column. `difficulty` is there only if stated. Raises ValueError."""
     roles = _stated_roles(columns, stated)
     displaced = {*roles, *(("image", "image_1") if 1 in map(image_number, roles) else ())}
@@ -109,7 +109,7 @@ def roles_of(columns: Columns, stated: Mapping[str, str]) -> dict[str, str]:
                 f"the columns {' and '.join(found)} could each be the {role}; choose one, as in "
                 f"--column {role}={found[0]}. {column_listing(columns)}"
             )
-        if not (found or present[role] or role == "image"):
+        if not (found or present[role] or role in ("image", *optional)):
             raise ValueError(
                 f"has no column '{role}'; name it with --column {role}=HEADER. {column_listing(columns)}"
             )

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from eyechart.core.files import IMAGES
 from eyechart.errors import InputError
 from eyechart.sources.spec import MOST_CASES
-from eyechart.sources.tables.columns import HEADER
+from eyechart.sources.tables.columns import HEADER, IMAGE_FILE
 from eyechart.sources.tables.grid import HeaderRule, Row, csv_grid, named_rows
 from eyechart.sources.tables.json_rows import MOST_AT_ONCE, json_rows
 from eyechart.sources.tables.parquet import parquet_rows
@@ -19,6 +20,7 @@ from eyechart.sources.user_files import open_file, text_lines
 
 MOST_MEGABYTES = 2048
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_HAS_A_TABLE = re.compile(r"(?:^|/)metadata\.(?:csv|jsonl)$|\.parquet$")
 _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")
 _NO_TABLES: dict[bytes | tuple[bytes, ...], str] = {
     b"%PDF-": "is a PDF, not a table; to ask about it, name it in a table's image column",
@@ -66,9 +68,23 @@ def table_files(path: Path) -> list[Path]:
     if not found:
         raise InputError(
             f"{path} is a folder with no Parquet files and no metadata.csv or metadata.jsonl; give the table "
-            "itself, or write a metadata.csv there with the columns file_name, question and answer"
+            "itself, or --question to ask each of its images"
         )
     return sorted(found)
+
+
+def image_rows(folder: Path) -> list[Row]:
+    """A row for each image in a folder that has no table, and in its folders. A study's own are left out."""
+    paths = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    names = [path.as_posix() for path in paths if not any(part[0] == "." for part in path.parts)]
+    if any(_HAS_A_TABLE.search(name) for name in names):
+        return []
+    rows = [
+        Row(name, {"image": name}) for name in names if IMAGE_FILE.search(name) and f"{IMAGES}/" not in name
+    ]
+    if not rows:
+        raise InputError(f"{folder} holds no images")
+    return rows
 
 
 def _check_length(rows: int) -> None:

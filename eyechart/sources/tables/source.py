@@ -15,7 +15,7 @@ from typing import Any
 
 from eyechart.core.files import Json, sha256
 from eyechart.core.kinds import PLACE_KINDS
-from eyechart.core.records import CREDIT, Case, Image, Source
+from eyechart.core.records import CREDIT, Case, Image, Source, Target
 from eyechart.errors import InputError
 from eyechart.probes.base import Probe
 from eyechart.sources.cases import OpenSource, broken_pairs, case_id, checked, first, parts_of
@@ -23,8 +23,8 @@ from eyechart.sources.images.loading import pdf_pages, read_image_file, split_pa
 from eyechart.sources.images.store import ImageStore
 from eyechart.sources.spec import RowsSpec, StudySpec, TableSource
 from eyechart.sources.tables.answers import AnswerReader, from_assertion, full_question
-from eyechart.sources.tables.columns import NO_IMAGE, as_text, header_with, image_number, items_in
-from eyechart.sources.tables.formats import read_rows, table_files
+from eyechart.sources.tables.columns import NO_IMAGE, as_text, header_with, image_number, is_answer, items_in
+from eyechart.sources.tables.formats import image_rows, read_rows, table_files
 from eyechart.sources.tables.grid import Row
 from eyechart.sources.tables.parquet import Embedded, embedded_bytes
 from eyechart.sources.tables.table import CaseTable, FromBase64
@@ -45,12 +45,13 @@ _UNREAD = Image("")  # stands for an image that is not opened
 
 
 def open_table(given: TableSource, spec: StudySpec, store: ImageStore) -> OpenSource:
-    header = header_with(given.columns)
-    rows = read_rows(given.path, sheet=given.sheet, encoding=given.encoding, header=header)
+    header = header_with(given.columns, bool(given.question))
+    images = image_rows(given.path) if given.question and given.path.is_dir() else []
+    rows = images or read_rows(given.path, sheet=given.sheet, encoding=given.encoding, header=header)
     table = read_table(rows, given, spec, str(given.path))
     rows_wanted = None if spec.adapts(table.difficulty) else given.n  # of a pool, `n` counts the calls
     limit = min(filter(None, (rows_wanted, spec.limit)), default=None)
-    files = ImageFiles(table_files(given.path)[0].parent, given.image_root)
+    files = ImageFiles(given.path if images else table_files(given.path)[0].parent, given.image_root)
     source = Source(TABLE_NAME, Probe.prompts, table.difficulty, given.harder or "higher")
     cases = partial(table_cases, table, str(given.path), files, given.max_side, limit, store)
     return OpenSource(source, cases, min(len(table), limit or len(table)))
@@ -74,6 +75,7 @@ class ImageFiles:
         self._finder, self._moved = Finder(root or folder), root is not None
         self._taken_for: dict[Path, str] = {}
         self._page_counts: dict[str, int] = {}
+        self.found: dict[_Picture, str] = {}  # where each image that was read lies, with its page
 
     def find(self, typed: str) -> Path:
         """Raises ValueError."""
@@ -118,6 +120,7 @@ class ImageFiles:
         if not os.path.lexists(path):
             mend = "" if self._moved else "; if the images lie elsewhere, give --image-root"
             raise ValueError(f"no such file; looked for {path.absolute()}{mend}")
+        self.found[typed] = f"{path}#page={page}" if page else str(path)
         return read_image_file(path, page)
 
 
@@ -174,6 +177,8 @@ def table_cases(
         log.warning(
             "%s: boxes are taken to be two corners; for a width and a height give --box-format xywh", name
         )
+    if table.other_columns and not any(map(is_answer, table.roles)):
+        log.warning("%s: it has no answers; if a column holds them, give --column answer=HEADER", name)
     if places := [table.places[number] for number in reader.without_image if number in kept]:
         listing = ", ".join(places[:5]) + ", ..." * (len(places) > 5)
         log.warning("%s: %s will be asked without an image: %s", name, counted(len(places), "row"), listing)
@@ -233,6 +238,8 @@ class _RowReader:
         except ValueError as error:
             raise InputError(f"{self._name}: {error}") from None
         self._images = {each: image._replace(file=_file_name(each)) for each, image in kept.items()}
+        found = ((image, self._files.found.get(each)) for each, image in self._images.items())
+        self._store.paths.update(((image.name, image.file), path) for image, path in found if path)
         names = {
             each: each if isinstance(each, str) else _file_name(each) or "in the table" for each in refused
         }
@@ -243,7 +250,10 @@ class _RowReader:
         question = as_text(cells.get("question", ""))
         id_ = self._id(number, cells, pictures or [], question)
         images = [self._images.get(each, _UNREAD) for each in self.pages(pictures)]
-        targets = self.answers.targets(cells, partial(self._size, images))
+        if self._table.may_lack_answers and all(cells[role] is None for role in filter(is_answer, cells)):
+            targets: tuple[Target, ...] = (self.answers.unscored(cells),)
+        else:
+            targets = self.answers.targets(cells, partial(self._size, images))
         parts = parts_of(images, question and full_question(question, cells, targets[0]))
         texts: Json = {key: as_text(cells[key]) for key in ("cluster", "pair", "system") if key in cells}
         credit = {key: as_text(cells[key]) for key in CREDIT if key in cells}
@@ -363,7 +373,10 @@ def _report_inferred(name: str, cases: Sequence[Case]) -> None:
     if not whole:
         return
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in whole.most_common())
-    log.warning("%s: kinds inferred from the answers: %s; a 'kind' column sets them", printable(name), kinds)
+    origin = "questions" if cases[0].unscored else "answers"
+    log.warning(
+        "%s: kinds inferred from the %s: %s; a 'kind' column sets them", printable(name), origin, kinds
+    )
     fields = {
         f"{re.sub(r'[.][0-9]+', '', target.field)} {target.kind}": None
         for case in cases
@@ -373,6 +386,6 @@ def _report_inferred(name: str, cases: Sequence[Case]) -> None:
     if fields:
         note = f"{name}: fields: {', '.join(fields)}; a column such as kind.total sets one"
         log.info("%s", printable(note, 1000))
-    texts = {case.targets[0].answer.lower() for case in cases if case.targets[0].kind == "text"}
+    texts = {str(case.answer).lower() for case in cases if case.targets[0].kind == "text"}
     if texts & {"true", "false"} or texts >= {"y", "n"}:
         log.warning("%s: TRUE, FALSE, Y and N count as text; the kind yes_no makes them yes and no", name)

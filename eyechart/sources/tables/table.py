@@ -18,13 +18,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from eyechart.core.files import Json, sha256
-from eyechart.sources.spec import RowsSpec
+from eyechart.sources.spec import RowsSpec, TableSource
 from eyechart.sources.tables.columns import (
     NO_IMAGE,
     NOTHING,
     OPTIONAL,
     REPLY_ROLES,
     image_number,
+    is_answer,
     is_role,
     items_in,
     roles_of,
@@ -65,7 +66,9 @@ class CaseTable:
         self._images = images
         self._shared: dict[str, Any] = {}
         self._read(rows)
-        self.roles = roles_of(self._columns, given.columns)
+        # A dataset or a log without answers has them under another name, or keeps them back.
+        optional = ["answer"] * isinstance(given, TableSource) + ["question"] * bool(given.question)
+        self.roles = roles_of(self._columns, given.columns, optional)
         self.difficulty = self.roles.pop("difficulty", None)
         # False for the ids of a column such as `index`.
         self.own_ids = self.roles.get("id") == "id" or "id" in given.columns
@@ -77,10 +80,16 @@ class CaseTable:
         self._by_role = [
             (role, self._columns[name], role.startswith("answer.")) for role, name in self.roles.items()
         ]
-        self._defaults = {role: cell for role in ("kind", "box_format") if (cell := getattr(given, role))}
+        roles = ("kind", "box_format", "question", "options")
+        self._defaults = {role: cell for role in roles if (cell := getattr(given, role))}
+        answers = (cell for role in self.roles if is_answer(role) for cell in self.column(role))
+        # One empty answer is more likely forgotten than meant.
+        self.may_lack_answers = isinstance(given, TableSource) and (
+            given.to_label or all(cell is None for cell in answers)
+        )
         stated_kind(self._defaults)
-        others = sorted(self._columns.keys() - {*self.roles.values(), *unused})
-        self._choose_factors(others, {*map(column_name, given.keep_columns), self.difficulty})
+        self.other_columns = sorted(self._columns.keys() - {*self.roles.values(), *unused})
+        self._choose_factors(self.other_columns, {*map(column_name, given.keep_columns), self.difficulty})
 
     def __len__(self) -> int:
         return len(self.places)
