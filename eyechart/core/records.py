@@ -27,7 +27,7 @@ DEGRADATIONS = (
     "size",
 )
 # How a model writes places: whether x or y comes first, and the number that stands for a whole side.
-COORDINATES = ("pixels", "xy-1", "xy-100", "xy-1000", "yx-1000")
+COORDINATES = ("pixels", "xy-1", "xy-100", "xy-1000", "yx-1000", "xy-10000")
 CREDIT = ("title", "author", "licence", "source")  # what a case may say of where its image is from
 EMPTY: Mapping[str, Any] = MappingProxyType({})
 # Where a model's answer is taken from: its reply, its log-probabilities, or a readout of its image features.

@@ -36,8 +36,11 @@ def case_id(source: str, number: int) -> str:
     return f"{source}-{number:04}"
 
 
-def parts_of(images: Sequence[Image], question: object) -> tuple[Part, ...]:
-    """Each image goes where the question says `<image N>`, or else in front. Raises ValueError."""
+def parts_of(images: Sequence[Image | list[Image]], question: object) -> tuple[Part, ...]:
+    """Each image goes where the question says `<image N>`, or else in front. Raises ValueError.
+
+    A list of a document's pages counts as one image.
+    """
     pieces = IMAGE_MARK.split(question) if isinstance(question, str) else []
     if not "".join(pieces[::2]).strip():
         raise ValueError("it has no question")
@@ -49,10 +52,8 @@ def parts_of(images: Sequence[Image], question: object) -> tuple[Part, ...]:
             has = f"it has {counted(len(images), 'image')}" if number else "images are numbered from 1"
             raise ValueError(f"its question says <image {number}>, and {has}")
     front = [image for number, image in enumerate(images, 1) if number not in placed]
-    return (
-        *front,
-        *(images[int(piece) - 1] if at % 2 else piece for at, piece in enumerate(pieces) if piece),
-    )
+    rest = [images[int(piece) - 1] if at % 2 else piece for at, piece in enumerate(pieces) if piece]
+    return tuple(part for each in (*front, *rest) for part in (each if isinstance(each, list) else [each]))
 
 
 def targets_of(

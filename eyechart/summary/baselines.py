@@ -73,22 +73,27 @@ def best_constant(
 def blind_accuracy(rules: Json, cases: Sequence[Case], tried: dict[Hashable, bool]) -> float:
     """The best to be had without looking: by chance, or by one constant answer.
 
-    Each kind of case has its own constant answer, and so has each question that is asked often.
+    Each kind of case has its own constant answer, and so has each question that is asked often. Those
+    in which no answer is right twice share one, or a table of unlike questions would seem easy to guess.
     """
     asked = Counter(case.question for case in cases)
     parts: dict[Hashable, list[Case]] = {}
     for case in cases:
         target, often = case.targets[0], asked[case.question] >= _OFTEN
         parts.setdefault((target.field or target.kind, often and case.question), []).append(case)
-    total = 0.0
+    total = lone_chance = lone_hits = 0.0
     for part in parts.values():
         if constant := best_constant(rules, part, tried):
             share = constant[1]
         else:  # its answers cannot be tried against each other, so only equal ones count
             sizes = Counter(repr(case.answer) for case in part if case.targets[0].answer is not None)
             share = max((size for size in sizes.values() if size > 1), default=0) / len(part)
-        total += len(part) * max(mean_chance(part) or 0, share)
-    return total / len(cases)
+        by_chance, hits = (len(part) * each for each in (mean_chance(part) or 0, share))
+        if round(hits) > 1:
+            total += max(by_chance, hits)
+        else:
+            lone_chance, lone_hits = lone_chance + by_chance, max(lone_hits, hits)
+    return (total + max(lone_chance, lone_hits)) / len(cases)
 
 
 def lures_taken(rules: Json, target: Target, read: Any) -> list[str]:

@@ -15,6 +15,18 @@ def field_name(path: str) -> str:
     return ".".join("*" if step.isdigit() else step for step in path.split("."))
 
 
+def field_in_words(path: str) -> str:
+    """What `items.#` and `items.*.price` stand for. Any other path is a field's name."""
+    if path.rpartition(".")[2] == "#":
+        return f"length of {path[:-2].replace('.*', '') or 'the list'}"
+    steps = path.split(".")
+    if "*" not in steps:
+        return f"field {path}"
+    at = steps.index("*")
+    inner = ".".join(step for step in steps[at:] if step != "*")
+    return f"{inner} of " * bool(inner) + f"each item in {'.'.join(steps[:at]) or 'the list'}"
+
+
 def item_figures(scored: Iterable[Scored]) -> dict[str, Json]:
     """By the name of each list, its items that were `right`, `given` and `expected`, and the two shares."""
     totals: dict[str, list[int]] = {}

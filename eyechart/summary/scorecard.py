@@ -10,6 +10,7 @@ from eyechart.core.verify import Study
 from eyechart.summary import views
 from eyechart.summary.choices import Choice
 from eyechart.summary.given import disagreement_table
+from eyechart.summary.items import field_in_words
 from eyechart.summary.results import Results, identity
 from eyechart.summary.score import Score
 from eyechart.summary.tally import group_key
@@ -157,6 +158,8 @@ def _miss(scored: Scored) -> str:
         if mark.read is not None and target.kind not in ("regex", "first_line", "contains", "code", "graded"):
             text = f"read {printable(value_text(mark.read, target, case).removesuffix(' px'), 30)}, {text}"
         if target.field:
-            text = f"{printable(target.field, 40)}: {text}" + (f" ({mark.reason})" if mark.reason else "")
+            text = f"{printable(field_in_words(target.field).removeprefix('field '), 40)}: {text}" + (
+                f" ({mark.reason})" if mark.reason else ""
+            )
         return text
     return ""

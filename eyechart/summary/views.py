@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from eyechart.core.files import Json
 from eyechart.core.records import ANSWERS, OUTCOMES, UNSCORED
+from eyechart.summary.items import field_in_words
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.wording import GUESSING_NOTE, basis_note, estimate_text, interval_text, spelled
 from eyechart.text import TextTable, counted, money, paragraph, percent, printable, source_text, span
@@ -185,11 +186,7 @@ def fixed(groups: Iterable[Json]) -> list[Json]:
 
 def part_shares(row: Json) -> dict[str, float]:
     """By name, the share of each field that is right, and the precision and recall of each list's items."""
-    shares = {}
-    for name, share in row["fields"].items():
-        path, _, last = name.rpartition(".")
-        label = f"{path or 'the list'}, right length" if last == "#" else f"field {name}"
-        shares[printable(label, 80)] = share
+    shares = {printable(field_in_words(name), 80): share for name, share in row["fields"].items()}
     for name, own in row["items"].items():
         shares |= {f"{printable(name, 40)}, {key} by item": own[key] for key in ("precision", "recall")}
     return {label: share for label, share in shares.items() if share is not None}
@@ -201,7 +198,7 @@ def further_figures(row: Json) -> dict[str, str]:
     shares = {
         **part_shares(row),
         **{PARTIAL_SCORES.get(kind, kind): share for kind, share in row["soft_scores"].items()},
-        "character error rate": row["character_error_rate"],
+        "character error rate (lower is better)": row["character_error_rate"],
         "both halves of a pair right": row["pair_consistency"],
         "same answer to both": row["pair_unchanged"],
         "with each call counted equally": None if row["measure"].basis == "pooled" else row["accuracy"],

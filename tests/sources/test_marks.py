@@ -98,6 +98,30 @@ def marked(tmp_path):
             [{"xmin": 100, "ymin": 500, "xmax": 200, "ymax": 900}],
         ),
         ({"answer": {"x": 500, "y": 500, "w": 400, "h": 400}, "kind": "box"}, [RIGHT], [LEFT]),
+        ({"answer": [1200, 100, 1500, 300], "kind": "box"}, [[1201, 100, 1500, 300]], [LEFT]),
+        ({"answer": ["12.50", "$12.50"]}, ["12.5", "$12.50"], ["-$12.50", "€12.50"]),
+        ({"answer": ["0.5"]}, ["0.50"], ["-0.5"]),
+        ({"answer": ["12,50", "12,50 EUR"]}, ["€12.50"], ["1250"]),
+        ({"answer": ["$8,340", "8,340"]}, ["$8,340.00"], ["8.34"]),
+        ({"answer": ["A+", "A plus"]}, ["a plus"], ["A-"]),
+        ({"answer": ["5", "5 degrees"]}, ["5", "5 degrees"], ["-5"]),
+        ({"question": "List all the items.", "answer": ["tea", "bun"]}, [["tea", "bun"]], ["tea"]),
+        ({"answer": "10.80 USD"}, ["$10.80", "10.80 US dollars"], ["$10.80 CAD", "AU$10.80", "10.80%"]),
+        ({"answer": "25000"}, ["Rp 25.000"], ["$25.000"]),
+        ({"question": "What is the clock-out time?", "answer": "17:30"}, ["5:30 pm"], ["05:30"]),
+        ({"question": "What time did she clock in?", "answer": "9:30"}, ["9:30 AM"], ["9:30 PM"]),
+        ({"question": "Read the clock in the image.", "answer": "9:30"}, ["21:30"], ["9:35"]),
+        ({"answer": {"clock_in": "09:30"}}, [{"clock_in": "9:30"}], [{"clock_in": "21:30"}]),
+        (
+            {"question": "What is the invoice number?", "answer": 4711},
+            ["4711", "The invoice number is 4711."],
+            ["INV-4711-B", "4711A", "004711"],
+        ),
+        ({"question": "What version is shown?", "answer": "1.10"}, ["1.10"], ["1.1"]),
+        ({"question": "What is the score of version B?", "answer": "1.10"}, ["1.1"], ["1.2"]),
+        ({"answer": {"shipping": "2.50"}}, [{"shipping": 2.5}], [{"shipping": "2.5 M"}]),
+        ({"answer": {"issued": "2018-03-22"}}, [{"issued": "22 March 2018"}], [{"issued": "2018-03-23"}]),
+        ({"answer": {"dob": "22 Mar 45"}}, [{"dob": "1945-03-22"}], [{"dob": "2045-03-22"}]),
     ],
     ids=lambda part: json.dumps(part)[:50] if isinstance(part, dict) else "",
 )
@@ -115,6 +139,30 @@ def test_an_odd_field_of_an_import_is_text_and_the_others_keep_their_kinds(tmp_p
     assert score.headline.correct == 1 and any("the field date" in note for note in score.caveats)
 
 
+def test_an_odd_mark_or_a_blank_option_costs_an_import_only_that_row(marked):
+    row = {"answer": "C", "A": "x", "B": "y", "C": "z", "reply": "The answer is C.", "correct": False}
+    score = marked(row, row, {**row, "B": None, "correct": 2})
+    assert [each.outcome for each in score.scored] == ["wrong", "wrong", "correct"]
+    assert any("without a mark; see line 3" in note for note in score.caveats)
+    with pytest.raises(InputError, match="leave out --coordinates"):
+        marked(row, coordinates="pixels")
+
+
+def test_a_reply_that_a_workbook_holds_as_a_formula_is_imported_as_text(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in (["question", "answer", "reply"], ["a?", 3, "3"], ["b?", 5, "= 5"]):
+        book.active.append(row)
+    book.save(tmp_path / "r.xlsx")
+    import_study(tmp_path / "r.xlsx", tmp_path / "s", model="m")
+    assert Score(verify_folder(tmp_path / "s")).headline.correct == 2
+
+
+def test_unlike_questions_share_one_constant_answer(marked):
+    answers = (3, "$2", "cup", "yes", "tea")
+    score = marked(*({"answer": answer, "reply": "x"} for answer in answers))
+    assert score.blind_accuracy(score.headline.cases) == pytest.approx(1 / 5)
+
+
 def test_a_missing_line_costs_recall_and_an_invented_one_precision(marked):
     replies = ([JAM, TEA], [BUN, {**TEA, "qty": 3}, JAM, {"name": "ham", "qty": 1}])
     score = marked(*({"answer": {"items": [TEA, BUN, JAM]}, "reply": {"items": each}} for each in replies))
@@ -124,7 +172,11 @@ def test_a_missing_line_costs_recall_and_an_invented_one_precision(marked):
     }
     assert group["fields"] == {"items.#": 0, "items.*.name": 5 / 6, "items.*.qty": 4 / 6}
     assert group["soft_score"] is None
-    assert further_figures(group).keys() >= {"items, right length", "items, recall by item"}
+    assert further_figures(group).keys() >= {
+        "length of items",
+        "qty of each item in items",
+        "items, recall by item",
+    }
 
 
 def test_boxes_are_paired_by_the_best_assignment_and_not_greedily(marked):
@@ -188,6 +240,22 @@ def test_a_coco_file_gives_a_case_for_each_image_and_category(placed, caplog):
     assert "1 case left out, for a crowd" in caplog.text
     with pytest.raises(InputError, match="in annotation 1 'image_id' is missing"):
         placed({**document, "annotations": [{"bbox": []}]})
+    for changed, cause in (
+        ({"category_id": 9}, "category_id 9"),
+        ({"bbox": [0, 0, 0.3, 0.3]}, "in fractions"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            placed({**document, "annotations": [{**document["annotations"][0], **changed}]})
+    with pytest.raises(InputError) as refusal:
+        placed({**document, "images": [{**document["images"][0], "width": 16, "height": 12}]})
+    assert "16 by 12" in refusal.value.problems[0]
+
+
+def test_a_total_that_may_be_thousands_is_refused_unless_another_answer_settles_it(placed):
+    row = {"image": "photos/a.png", "question": "Read it.", "answer": {"total": "25.000"}}
+    with pytest.raises(InputError):
+        placed([row])
+    assert placed([row, {**row, "answer": {"total": "2.50"}}])[0].targets[0].answer == 25
 
 
 def test_a_column_order_of_other_values_stays_a_factor(table):

@@ -88,7 +88,7 @@ def test_a_field_s_kind_and_tolerance_can_be_stated(targets):
         ({"answer": "a|b", "kind": "contains"}, Target("contains", "a", accepted=["b"])),
         ({"answer": "a|b", "kind": "text"}, Target("text", "a|b")),
         ({"answer": "['a', 'b']", "kind": "text"}, Target("text", "a", accepted=["b"])),
-        ({"answer": "['a' 'b']"}, Target("vqa", ["a", "b"])),
+        ({"answer": "['a' 'b']"}, Target("text", "a", accepted=["b"])),
         ({"answer": "3", "accepted": "4|5,5"}, Target("number", 3, accepted=[4, 5.5])),
         ({"answer": "a", "accepted": "yes"}, Target("text", "a")),
         ({"answer": "{x}"}, Target("text", "{x}")),

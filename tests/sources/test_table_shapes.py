@@ -38,7 +38,7 @@ def source(table, tmp_path, registered):
     [
         ("letter-options.csv", "The answer is B.", "letter", ["correct"]),
         ("superscript.csv", "10²", "text", ["wrong"]),
-        ("list-of-answers.tsv", "pear", "vqa", ["correct"]),
+        ("list-of-answers.tsv", "pear", "text", ["correct"]),
         ("spread-options.tsv", "B", "letter", ["correct"]),
         ("hint-column.tsv", "A", "letter", ["correct"]),
         ("base64-image.tsv", "3", "count", ["correct"]),

@@ -156,7 +156,7 @@ def test_a_merged_cell_holds_for_each_of_its_rows(table, tmp_path):
 def test_a_formula_without_a_value_is_not_taken_for_an_empty_cell(table, tmp_path):
     rows = [["image", "question", "answer", "tolerance"], ["photos/a.png", "Reading?", 3, "=C2/10"]]
     save_workbook(tmp_path / "t.xlsx", rows)
-    with pytest.raises(InputError, match="formula in D2 has no value"):
+    with pytest.raises(InputError, match=r"row 2: under tolerance: the formula .* has no value"):
         table(None, "t.xlsx")
 
 

@@ -56,6 +56,11 @@ def import_study(
     """
     stated = {column_name(role): column_name(header) for role, header in columns.items()}
     check_values({"kind": kind, "box_format": box_format, "harder": harder, "coordinates": coordinates})
+    if coordinates == "pixels":
+        raise InputError(
+            "an import has no image to measure pixels by; leave out --coordinates, "
+            "and replies are taken to be in the units of the answers"
+        )
     kept = frozenset(map(column_name, keep_columns))
     log = Log(path, path, stated, encoding, model, kept, kind, box_format, harder)
     with tempfile.TemporaryDirectory(prefix="eyechart-") as temporary:

@@ -25,7 +25,7 @@ from eyechart.sources.logs.reply_tables import CALL_HEADERS
 from eyechart.sources.logs.writing import ImportedCalls
 from eyechart.sources.spec import RowsSpec
 from eyechart.sources.tables.answers import AnswerReader, full_question
-from eyechart.sources.tables.columns import USUAL_HEADERS, is_role, stated_kind
+from eyechart.sources.tables.columns import OPTIONS, USUAL_HEADERS, is_role, stated_kind
 from eyechart.sources.tables.grid import Numeral, Row
 from eyechart.sources.tables.places import boxes_in
 from eyechart.sources.tables.table import CaseTable
@@ -56,6 +56,7 @@ class Replies:
         self._first_cells: dict[str, array[int]] = {}  # by column, the hash of each case's first cell
         self._varying: set[str] = set()  # the columns that differ between the calls of a case
         self._counts = Counter[str]()
+        self._first: dict[str, str] = {}  # by what is counted, the place of the first such call
         self._total = 0.0  # of the scores
         self._odd: list[str] = []  # for each case whose answer fits no kind, its place and the cause
 
@@ -147,9 +148,11 @@ class Replies:
             if score in (0, 1):
                 del row["score"]
             else:
-                self._counts["partial" if 0 < score < 1 else "off scale"] += 1
+                self._counts[what := "partial" if 0 < score < 1 else "off scale"] += 1
+                self._first.setdefault(what, entry.case.place)
         elif row["reply"] is not None and "error" not in row:
             self._counts["unmarked"] += 1
+            self._first.setdefault("unmarked", entry.case.place)
             self._all_marked[number] = False
         if not (entry.model or self._log.model):
             self._counts["no model"] += 1
@@ -170,6 +173,9 @@ class Replies:
                 listed = listed or letters
             if listed:
                 cells.update(options=listed, kind="letter")
+        elif "options" not in cells:  # pandas blanks an option such as None
+            last = max((at for at, role in enumerate(OPTIONS) if role in cells), default=0)
+            cells = {**dict.fromkeys(OPTIONS[:last], NOT_GIVEN), **cells}
         id_ = printable(without_folders(str(cells.get("id", case_id(source, number)))), 180)
         case, causes = Case(id_, source, (), ()), list[str]()
         try:
@@ -192,11 +198,13 @@ class Replies:
     def _notes(self) -> Iterator[str]:
         counts, log = self._counts, self._log
         if counts["off scale"]:
-            yield "the source's scores are not from 0 to 1, so eyechart read the replies"
+            place = printable(self._first["off scale"], 100)
+            yield f"the source's scores are not from 0 to 1, so eyechart read the replies; see {place}"
         elif not counts["marked"]:
             yield "the file has no marks, so eyechart read the replies"
         elif counts["unmarked"]:
-            yield f"eyechart read the replies of {counted(counts['unmarked'], 'call')} without a mark"
+            calls, place = counted(counts["unmarked"], "call"), printable(self._first["unmarked"], 100)
+            yield f"eyechart read the replies of {calls} without a mark; see {place}"
         if counts["partial"] and log.marks:
             mean = self._total / counts["marked"]
             yield (
@@ -266,7 +274,7 @@ def _letters_offered(answers: Iterable[Any]) -> list[str]:
 def _own_units(answer: Any) -> Json:
     """With no image, places are compared in the answer's own units. Any scale that holds them will do."""
     largest = max((number for box in boxes_in(answer) for number in box), default=0)
-    return {"coordinates": "xy-1" if largest <= 1 else "xy-1000"} if largest <= 1000 else {}
+    return next(({"coordinates": f"xy-{side}"} for side in (1, 1000, 10_000) if largest <= side), {})
 
 
 def _no_size() -> NoReturn:

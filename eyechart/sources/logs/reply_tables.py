@@ -84,8 +84,11 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
         read = _Sheet(log, roles, blanks, names).entry
     else:
         log.roles.update(roles)
-    _check_marks(log, first)
-    yield from each_row(log, chain(first, rows), read)
+    worded = _check_marks(log, first)
+    for entry in each_row(log, chain(first, rows), read):
+        if worded and not 0 <= (entry.row["score"] or 0) <= 1:  # among true and false, 2 is no mark
+            entry.row["score"] = None
+        yield entry
 
 
 def _roles(names: Collection[str], stated: Mapping[str, str]) -> dict[str, str]:
@@ -119,8 +122,8 @@ def _is_each_case_as_asked(rows: Sequence[Row]) -> bool:
     return len(uses) > 1 and 2 * alone > len(questions)
 
 
-def _check_marks(log: Log, rows: Sequence[Row]) -> None:
-    """Raises ValueError if most of the column that was taken for the marks holds something else."""
+def _check_marks(log: Log, rows: Sequence[Row]) -> bool:
+    """Whether most marks are words, such as true. Raises ValueError if most of their column holds no mark."""
     marks = [mark for row in rows if (mark := _text(row.cells.get(log.marks or "")))]
     others = [mark for mark in marks if _score(mark) is None] if log.marks != "eval_match" else []
     if 2 * len(others) > len(marks):
@@ -128,6 +131,7 @@ def _check_marks(log: Log, rows: Sequence[Row]) -> None:
             f"{log.marks} is '{others[0][:40]}', and must be true, false or a score; "
             f"if it is the expected answer, give --column answer={log.marks}"
         )
+    return 2 * sum(map(str.isalpha, marks)) > len(marks)
 
 
 def _score(mark: str | None) -> float | None:

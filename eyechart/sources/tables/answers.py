@@ -48,7 +48,16 @@ _A_QUANTITY = re.compile(
     r"total|price|amount|cost|balance|discount|quantity|(?<![a-z])(?:tax|vat|gst|sum|fee|tip|cash|change|paid"
     r"|due|net|gross|qty|count)(?![a-z])"
 )
-_A_LABEL = re.compile(r"(?:version|(?<![a-z])(?:id|no|number|code|zip|phone))$")  # the name of such a field
+_A_LABEL = re.compile(  # the name of such a field
+    r"(?:version|(?<![a-z])(?:id|no|number|code|zip|phone|build|release|revision|firmware|section))$"
+)
+_ASKS_A_LABEL = re.compile(
+    r"\b(?:what|which|read|give)(?:'s| is| was)?(?: (?!of |for |[io]n )[\w']+){0,3}? (?:version|id|code|"
+    r"(?:invoice|order|serial|account|phone|part|model|reference|receipt|ticket|tracking|card|lot|batch) "
+    r"(?:number|no))\b(?! [0-9])"
+)
+_A_DIAL = re.compile(r"\b(?:clock(?!(?:ed)?[-_ ]?(?:in|out)(?![a-z]| (?:the|this|a) ))|watch|dial|hands)")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{2}0")  # as money, 25.000 is as likely to be 25000
 _MILLS = re.compile(r"[$£] ?[0-9]+\.[0-9]{3}$")  # a price such as $3.459 has more decimals than an amount
 _DEBIT = re.compile(r"\([0-9][0-9,]*\.[0-9]{2}\)")
 _CODE = re.compile(r"0[0-9]+|[A-Za-z][\w-]{0,40}[0-9]")
@@ -153,8 +162,10 @@ class AnswerReader:
             raise ValueError("it has only one option; put | between the options")
         about, stated = (field or str(cells.get("question"))).lower(), stated_kind(cells)
         kind = stated or ("regex" if checks else self._infer(cells, field, options, order))
+        if kind == "vqa" and not stated and not _are_votes(listed := _answers(kind, answer, options)):
+            return self._accepted(listed, cells, field, size)
         kind = _kind_of_time(cells, field) if kind == "time" else kind
-        if kind == "number" and type(answer) is str and amount_in(answer) and not _MILLS.search(answer):
+        if kind == "number" and type(answer) is str and _is_amount(answer):
             kind = "amount"
         if isinstance(answer, TypedDate) and kind != "date":
             raise ValueError(
@@ -168,14 +179,30 @@ class AnswerReader:
             _filled_items(cells["accepted"]) if "accepted" in cells else []
         )
         if kind == "vqa":
-            votes, further = _votes_or_accepted([as_text(each) for each in typed], bool(stated))
+            votes = [as_text(each) for each in typed]
+            each_counts = 4 <= len(votes) < 10 and not _are_votes(votes)  # as fewer than four always do
+            votes, further = (votes[:1], [[each] for each in votes[1:]]) if each_counts else (votes, [])
             return Target(kind, votes, tuple(options), tolerance, checks, accepted=further or ())
         first, *others = (
             None if each is None else self._value(kind, each, options, order, about) for each in typed
         )
         options = [order] if kind == "date" and order else options
+        if kind == "amount":  # beside 12.5 $, a bare 12.5 would let any currency pass
+            priced = {str(each).split()[0] for each in (first, *others) if " " in str(each)}
+            first, *others = (each for each in (first, *others) if each not in priced)
         accepted = [each for each in dict.fromkeys(others) if each != first] or ()
         return Target(kind, first, tuple(options), tolerance, checks, accepted=accepted)
+
+    def _accepted(self, answers: list[Any], cells: Json, field: str, size: Size) -> Target:
+        """Several right answers have the kind that each would have alone, or else are texts."""
+        texts = list(map(as_text, answers))
+        with suppress(ValueError):
+            kinds = {self._infer({**cells, "answer": text}, field, [], None) for text in texts}
+            if kinds <= {"count", "number"} and kinds != {"count"}:
+                kinds = {"amount" if any(map(_is_amount, texts)) else "number"}
+            if len(kinds) == 1:
+                return self._target({**cells, "kind": kinds.pop()}, field, size)
+        return self._target({**cells, "kind": "text"}, field, size)
 
     def _order(self, cells: Json, options: list[str], field: str) -> str | None:
         if len(options) == 1 and options[0] in DATE_ORDERS:
@@ -203,8 +230,10 @@ class AnswerReader:
             return "time"
         if "tolerance" in cells or amount_in(answer) or _DEBIT.fullmatch(answer):
             return "number"
-        if _is_date(cells, about, order):
+        if _is_date(cells, about, order, bool(field)):
             return "date"
+        if not field and _ASKS_A_LABEL.search(about):
+            return "text"
         if not is_number(answer) or (any_item(field) or str(cells.get("question"))) in self._about_codes:
             return "text"
         number = self._numbers.read(answer) if re.search(r"\b(?:how many|count)\b", about) else None
@@ -218,7 +247,10 @@ class AnswerReader:
         if kind == "amount" and " " in text and KINDS[kind].is_answer(text, ()):  # as a study stores one
             return text
         if kind in ("count", "number", "amount"):
-            number = self._numbers.read(answer if isinstance(answer, Numeral) else text, kind != "number")
+            unsure = bool(_THOUSANDS.fullmatch(text) and _A_QUANTITY.search(about))
+            number = self._numbers.read(
+                answer if isinstance(answer, Numeral) else text, kind != "number", unsure
+            )
             if number is None and (amount_in(text) or _DEBIT.fullmatch(text)):
                 number = as_a_field("number", text)
             if number is None:
@@ -303,10 +335,10 @@ def _is_written_out(cells: Json, name: str, quoted: bool) -> bool:
     answer = cells["answer"]
     if type(answer) is not str or cells.keys() & {"kind", "tolerance", "options"} or not is_number(answer):
         return False
-    return bool(_A_LABEL.search(name) or (quoted and not _A_QUANTITY.search(name)))
+    return bool(_A_LABEL.search(name) or (quoted and answer.isdigit() and not _A_QUANTITY.search(name)))
 
 
-def _is_date(cells: Json, about: str, order: str | None) -> bool:
+def _is_date(cells: Json, about: str, order: str | None, is_field: bool) -> bool:
     """Where a date is plainly asked for, an answer that could be several is refused."""
     answer, plainly = cells["answer"], "date_order" in cells or "options" in cells or _A_DATE.search(about)
     if plainly and re.fullmatch(r"[34][0-9]{4}", answer):
@@ -314,7 +346,10 @@ def _is_date(cells: Json, about: str, order: str | None) -> bool:
             f"the answer {answer} may be Excel's number for a date; write it as YYYY-MM-DD, or set the kind"
         )
     try:
-        return bool((plainly or _ABOUT_A_DATE.search(about)) and read_date(answer, order))
+        may_be = (
+            not _A_LABEL.search(about) if is_field else _ABOUT_A_DATE.search(about) or _BIRTH.search(about)
+        )
+        return bool((plainly or may_be) and read_date(answer, order))
     except AmbiguousError as error:
         if plainly:
             raise ValueError(f"{error}; or set the kind text, to compare it as typed") from None
@@ -330,17 +365,21 @@ def _time_in(text: str) -> str | None:
 def _kind_of_time(cells: Json, field: str) -> str:
     """Only a dial has twelve hours. The kind `time` means one, unless the row shows that it is written."""
     about, answer = f"{field} {cells.get('question')}".lower(), str(cells.get("answer"))
-    if re.search(r"\b(?:clock|watch|dial|hands)", about) and "digital" not in about:
+    of_a_day = re.search(r"(?i)^(?:00?|1[3-9]|2.):|[ap]\.?m", answer)
+    if _A_DIAL.search(about) and not re.search("digital|print", about) and ("kind" in cells or not of_a_day):
         return "time"
-    written = _WRITTEN.search(about) or re.search(r"(?i)^(?:00?|1[3-9]|2.):|[ap]\.?m", answer)
+    written = _WRITTEN.search(about) or of_a_day
     supposed = "kind" in cells or re.search(r"what time is (?:it|shown)", about)
     return "time" if supposed and not written else "time_of_day"
 
 
-def _votes_or_accepted(answers: list[str], stated: bool) -> tuple[list[str], list[list[str]]]:
-    """People's votes repeat. Four or more different answers are each accepted, as fewer always are."""
-    are_votes = len(answers) < 4 or len(set(answers)) < len(answers) or (stated and len(answers) >= 10)
-    return (answers, []) if are_votes else (answers[:1], [[each] for each in answers[1:]])
+def _is_amount(text: str) -> bool:
+    return bool(amount_in(text)) and not _MILLS.search(text)
+
+
+def _are_votes(answers: list[Any]) -> bool:
+    """People's votes are four or more, and repeat."""
+    return len(answers) > max(3, len(set(map(str, answers))))
 
 
 def _option(text: str, options: list[str]) -> str | None:

@@ -15,6 +15,12 @@ log = logging.getLogger(__name__)
 _QUESTION = "Find every {} in the image. Give the bounding box of each, in a JSON list."
 
 
+class CocoBoxes(list[Any]):
+    """An answer that knows the width and height which the file gives for its image."""
+
+    size: tuple[int, int] | None = None
+
+
 def is_coco(document: Any) -> bool:
     keys = ("images", "annotations", "categories")
     return isinstance(document, dict) and all(isinstance(document.get(key), list) for key in keys)
@@ -26,17 +32,26 @@ def coco_records(document: Json) -> Iterator[tuple[str, Json]]:
     try:
         images = {image["id"]: image for image in document["images"]}
         names = {category["id"]: str(category["name"]) for category in document["categories"]}
-        groups: dict[tuple[str, str], list[list[Numeral] | None]] = {}
+        groups: dict[tuple[str, str], CocoBoxes] = {}
         for number, each in enumerate(document["annotations"], 1):
             place = f"annotation {number}"
+            for field, known in (("image_id", images), ("category_id", names)):
+                if each[field] not in known:
+                    raise LookupError(f"the {field} {each[field]} is not in the file")
             image = images[each["image_id"]]
             key = str(image["file_name"]), names[each["category_id"]]
             crowd = str(each.get("iscrowd")) in ("1", "True")
-            groups.setdefault(key, []).append(None if crowd else _corners(each["bbox"], image))
-    except (KeyError, TypeError, ValueError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else "a value has the wrong form"
+            group = groups.setdefault(key, CocoBoxes())
+            group.append(None if crowd else _corners(each["bbox"], image))
+            if image.get("width") and image.get("height"):
+                group.size = round(float(image["width"])), round(float(image["height"]))
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
+        causes: dict[type, str] = {KeyError: f"{error} is missing", LookupError: str(error)}
+        cause = causes.get(type(error), "a value has the wrong form")
         raise ValueError(f"is a COCO file, and in {place} {cause[:100]}") from None
     usable = {key: boxes for key, boxes in groups.items() if all(boxes) and len(boxes) <= MAX_ITEMS}
+    if usable and all(float(side) <= 1 for boxes in usable.values() for box in boxes for side in box):
+        raise ValueError("is a COCO file with boxes in fractions; multiply each bbox into pixels")
     if left_out := len(groups) - len(usable):
         cases = counted(left_out, "case")
         log.warning("%s left out, for a crowd, a box of no size or over %d boxes", cases, MAX_ITEMS)

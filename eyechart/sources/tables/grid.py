@@ -44,6 +44,12 @@ class TypedDate(str):
     __slots__ = ()
 
 
+class Uncalculated(str):
+    """The text of a formula that has no value. pandas stores any text that starts with = as one."""
+
+    __slots__ = ()
+
+
 class HeaderRule(NamedTuple):
     """How a kind of file's header is known."""
 

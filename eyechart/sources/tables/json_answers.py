@@ -43,7 +43,8 @@ def json_answer(cells: Json) -> Any:
         return None
     if "box_format" in cells and len(corners_in(value)) == 4:
         return None
-    if any(isinstance(item, (dict, list)) for item in value) or "json" in question or "order" in cells:
+    asks_a_list = re.search(r"json|\b(?:list|name) (?:all|every)\b", question) or "order" in cells
+    if asks_a_list or any(isinstance(item, (dict, list)) for item in value):
         return value
     if len(box := corners_in(value)) == 4 and box[0] < box[2] and box[1] < box[3]:
         raise ValueError(

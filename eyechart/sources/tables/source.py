@@ -23,6 +23,7 @@ from eyechart.sources.images.loading import pdf_pages, read_image_file, split_pa
 from eyechart.sources.images.store import ImageStore
 from eyechart.sources.spec import RowsSpec, StudySpec, TableSource
 from eyechart.sources.tables.answers import AnswerReader, from_assertion, full_question
+from eyechart.sources.tables.coco import CocoBoxes
 from eyechart.sources.tables.columns import NO_IMAGE, as_text, header_with, image_number, is_answer, items_in
 from eyechart.sources.tables.formats import image_rows, read_rows, table_files
 from eyechart.sources.tables.grid import Row
@@ -98,6 +99,10 @@ class ImageFiles:
             file, numbers = found[1], range(int(found[2]), int(found[3]) + 1)
         elif typed.lower().rstrip('"').endswith(".pdf") and (count := self._page_count(typed)) > 1:
             file, numbers = plain_path(typed), range(1, count + 1)
+        elif re.search(r"(?i)\.pdf#page(?!=[0-9]{1,9}$)", typed):
+            raise ValueError(
+                f"image {typed[:300]}: write #page=2 or #page=1-3, and put | between several paths"
+            )
         else:
             return [typed]
         if not 0 < len(numbers) <= MOST_PAGES:
@@ -249,11 +254,13 @@ class _RowReader:
         cells = self._cells(number)
         question = as_text(cells.get("question", ""))
         id_ = self._id(number, cells, pictures or [], question)
-        images = [self._images.get(each, _UNREAD) for each in self.pages(pictures)]
+        images = [[self._images.get(page, _UNREAD) for page in self.pages([each])] for each in pictures or ()]
         if self._table.may_lack_answers and all(cells[role] is None for role in filter(is_answer, cells)):
             targets: tuple[Target, ...] = (self.answers.unscored(cells),)
         else:
-            targets = self.answers.targets(cells, partial(self._size, images))
+            targets = self.answers.targets(cells, partial(self._size, images, cells.get("answer")))
+        if images and len(images[0]) > 1 and any(target.kind in PLACE_KINDS for target in targets):
+            raise ValueError("a box or a point is on one page of a PDF; name it, as in #page=2")
         parts = parts_of(images, question and full_question(question, cells, targets[0]))
         texts: Json = {key: as_text(cells[key]) for key in ("cluster", "pair", "system") if key in cells}
         credit = {key: as_text(cells[key]) for key in CREDIT if key in cells}
@@ -312,11 +319,18 @@ class _RowReader:
             else:
                 yield each, partial(bytes, data or b"")
 
-    def _size(self, images: Sequence[Image]) -> tuple[int, int]:
+    def _size(self, images: Sequence[list[Image]], answer: object) -> tuple[int, int]:
         if not images:
             raise ValueError("its answer is in pixels, and it has no image to measure them by")
-        # A row whose image is not read becomes no case, so any size that holds its box will do.
-        return (100_000, 100_000) if images[0] is _UNREAD else self._store.brought_size(images[0])
+        if images[0][0] is _UNREAD:  # the row becomes no case, so any size that holds its box will do
+            return 100_000, 100_000
+        width, height = self._store.brought_size(images[0][0])
+        if isinstance(answer, CocoBoxes) and (stated := answer.size) and stated != (width, height):
+            raise ValueError(
+                f"its boxes are for an image of {stated[0]} by {stated[1]}, and the upright image is "
+                f"{width} by {height}; give the image that was annotated"
+            )
+        return width, height
 
     def _id(self, number: int, cells: Json, pictures: Sequence[_Picture], question: str) -> str:
         """An id that the user did not choose begins with the source's name, if that has one of its own."""

@@ -31,7 +31,7 @@ from eyechart.sources.tables.columns import (
     roles_of,
     stated_kind,
 )
-from eyechart.sources.tables.grid import MOST_COLUMNS, Row, column_name, tidy
+from eyechart.sources.tables.grid import MOST_COLUMNS, Row, Uncalculated, column_name, tidy
 from eyechart.sources.tables.values import Level, Numbers, levels_of
 from eyechart.text import printable
 
@@ -164,6 +164,8 @@ class CaseTable:
             and all(type(item) is str and _BASE64.match(item) for item in cell)
         ):
             return [self._decoded(item) for item in cell]
+        if isinstance(cell, Uncalculated):
+            raise ValueError(f"the formula {cell[:40]} has no value yet; save the file again in Excel")
         if type(cell) is not str:  # a Numeral or a TypedDate keeps its type
             return cell
         text = tidy(cell)

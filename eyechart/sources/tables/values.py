@@ -86,8 +86,11 @@ class Numbers:
         """Whether it is a number or a flag, or what stands for a missing one."""
         return is_number(text) or text.lower() in _NO_NUMBER or text.lower() in _FLAGS
 
-    def read(self, text: str, whole: bool = False) -> float | None:
-        """None if it is no number. `whole` says that only a whole number makes sense."""
+    def read(self, text: str, whole: bool = False, unsure: bool = False) -> float | None:
+        """None if it is no number. `whole` says that only a whole number makes sense.
+
+        With `unsure`, a point is a decimal point only if the other values show it.
+        """
         if isinstance(text, Numeral):
             return _int_if_whole(float(text))
         readings = _readings(text)
@@ -96,7 +99,7 @@ class Numbers:
             return next(iter(values), None)
         if self._mark:
             return readings[self._mark]
-        if self._points_unless_shown and "," not in text.translate(_LOOK_ALIKES):
+        if self._points_unless_shown and not unsure and "," not in text.translate(_LOOK_ALIKES):
             return readings["."]
         small, large = sorted(values, key=abs)
         if whole and not isinstance(small, int):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import html
 import re
 import warnings
 import zipfile
@@ -12,13 +13,24 @@ from typing import IO, Any, BinaryIO
 
 from eyechart.errors import require_extra
 from eyechart.sources.spec import MOST_CASES
-from eyechart.sources.tables.grid import MOST_COLUMNS, TITLE_ROWS, Grid, HeaderRule, Numeral, TypedDate
+from eyechart.sources.tables.grid import (
+    MOST_COLUMNS,
+    TITLE_ROWS,
+    Grid,
+    HeaderRule,
+    Numeral,
+    TypedDate,
+    Uncalculated,
+)
 from eyechart.sources.user_files import check_archive
 from eyechart.text import unknown
 
+_Cell = tuple[int, int]  # its row, and its column from 0
 # openpyxl's streaming reader takes these two for empty cells, so they are looked for in the sheet's XML.
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]+):[A-Z]{1,3}([0-9]+)"')
-_NEVER_CALCULATED = re.compile(rb'<c r="(\w+)"(?: s="[0-9]+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_NEVER_CALCULATED = re.compile(
+    rb'<c r="([A-Z]{1,3})([0-9]+)"(?: s="[0-9]+")?><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>'
+)
 
 
 def workbook_grid(file: BinaryIO, sheet: str | None, header: HeaderRule) -> Grid:
@@ -34,8 +46,9 @@ def workbook_grid(file: BinaryIO, sheet: str | None, header: HeaderRule) -> Grid
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         chosen = _choose_sheet({each.title: each for each in book.worksheets}, sheet, header)
         with archive.open(_sheet_file(archive, chosen.title)) as xml:
-            merged = _merged_down(xml)
-        yield from _filled_down(dropwhile(lambda row: not header.is_in(row[1]), _sheet_rows(chosen)), merged)
+            merged, formulas = _not_streamed(xml)
+        rows = dropwhile(lambda row: not header.is_in(row[1]), _sheet_rows(chosen, formulas))
+        yield from _filled_down(rows, merged)
     except ValueError:
         raise
     except Exception as error:  # openpyxl lets its zip and XML parsers' errors through
@@ -48,7 +61,7 @@ def _choose_sheet(sheets: dict[str, Any], wanted: str | None, header: HeaderRule
     tables = [
         title
         for title in ([wanted] if wanted else sheets)
-        if any(header.is_in(cells) for _, cells in islice(_sheet_rows(sheets[title]), TITLE_ROWS))
+        if any(header.is_in(cells) for _, cells in islice(_sheet_rows(sheets[title], {}), TITLE_ROWS))
     ]
     if not tables:
         raise ValueError(f"has no header with the columns {header.wanted}")
@@ -68,12 +81,12 @@ def _sheet_file(archive: zipfile.ZipFile, title: str) -> str:
     return str(next(link.target for sheet, link in parser.find_sheets() if sheet.name == title))
 
 
-def _sheet_rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _sheet_rows(sheet: Any, formulas: dict[_Cell, str]) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some programs state them wrongly, and rows would be lost
     for number, row in enumerate(_quietly(sheet.iter_rows()), 1):
         if number > 2 * MOST_CASES:
             raise ValueError(f"past the limit of {MOST_CASES:,} rows")
-        cells = [_shown(cell) for cell in row[:MOST_COLUMNS]]
+        cells = [formulas.get((number, at)) or _shown(cell) for at, cell in enumerate(row[:MOST_COLUMNS])]
         if any(cells):
             yield number, cells
 
@@ -89,23 +102,23 @@ def _quietly(rows: Iterator[Any]) -> Iterator[Any]:
         yield from batch
 
 
-def _merged_down(xml: IO[bytes]) -> dict[tuple[int, int], int]:
-    """By the (row, column from 0) of each merged cell, the last row that it covers."""
+def _not_streamed(xml: IO[bytes]) -> tuple[dict[_Cell, int], dict[_Cell, str]]:
+    """The last row that each merged cell covers, and the text of each formula that has no value."""
     from openpyxl.utils import column_index_from_string
 
     merged, text = {}, b""
+    formulas: dict[_Cell, str] = {}
     while chunk := xml.read(1 << 22):
         text = text[-10_000:] + chunk  # a formula has at most 8,192 characters
-        if formula := _NEVER_CALCULATED.search(text):
-            raise ValueError(
-                f"the formula in {formula[1].decode()} has no value yet; save the file again in Excel"
-            )
+        for column, row, formula in _NEVER_CALCULATED.findall(text):
+            typed = Uncalculated(f"={html.unescape(formula.decode())}")
+            formulas[int(row), column_index_from_string(column.decode()) - 1] = typed
         for column, top, bottom in _MERGED.findall(text):
             merged[int(top), column_index_from_string(column.decode()) - 1] = int(bottom)
-    return merged
+    return merged, formulas
 
 
-def _filled_down(rows: Iterable[tuple[int, list[str]]], merged: dict[tuple[int, int], int]) -> Grid:
+def _filled_down(rows: Iterable[tuple[int, list[str]]], merged: dict[_Cell, int]) -> Grid:
     """A merged cell is shown beside each of its rows, and stored in the first alone."""
     carried: dict[int, tuple[int, str]] = {}
     for number, cells in rows:
