@@ -331,11 +331,11 @@ def _mark_choices(panel: Axes, rows: Sequence[Json], cheapest: str | None) -> st
     points = [(row["expense"], row["measure"].estimate) for row in frontier]
     panel.step(*zip(*points), where="post", color=GREY, linewidth=0.8, zorder=0)
     key = " The line joins the choices that nothing beats on both."
-    for row, point in zip(frontier, points):
+    for point, row in dict(zip(points[::-1], frontier[::-1])).items():  # of several at one point, the largest
         if row["size"]:
             _annotate(panel, f"{row['size']:g}", point, (-9, 6), 6, GREY)
     if any(row["size"] for row in rows):
-        key += " A small mark is a smaller image, and a number its longer side in pixels."
+        key += " A small mark is a smaller image, and a number on the line its longer side in pixels."
     for row in (row for row in rows if row["label"] == cheapest):
         ring: Look = {
             "marker": "o",

@@ -13,6 +13,7 @@ from eyechart.analysis.results import ALPHA
 from eyechart.core.files import Json
 from eyechart.core.records import Call
 from eyechart.summary.choices import Choice
+from eyechart.summary.measure import measure
 from eyechart.summary.ranking import Entry, Ranking, case_identity
 from eyechart.summary.reach import lead, threshold_lead
 from eyechart.summary.views import by_accuracy, by_task, reach_interval_text, reach_text
@@ -64,10 +65,14 @@ def cheapest(choices: Sequence[Choice]) -> Json | None:
 
     costed.sort(key=lambda each: (each.row["expense"], -each.row["measure"].estimate))
     best = max([*costed, *choices], key=lambda each: each.row["measure"].estimate)
-    seeing = [each for each in costed if each.row["measure"].estimate and each.row["measure"].beats_baseline]
+    seeing = list(filter(_sees, costed))
     chosen = next((each for each in seeing if each is best or ahead(best, each)[0] <= 0), None)
     if chosen is None:
-        why = f"is shown to be worse than {best.row['label']}" if seeing else "could be guessing"
+        why = (
+            f"is shown to be worse than {best.row['label']}"
+            if seeing
+            else "could score as much without seeing"
+        )
         text = f"No cheapest choice is named: each whose cost is known {why}."
         return {"choice": None, "best": best.row["label"], "worse_by": None, "text": text}
     # The one that scored highest may not be the best, so the bound is against every other.
@@ -79,7 +84,24 @@ def cheapest(choices: Sequence[Choice]) -> Json | None:
         other = "another" if chosen is best else "the best"
         text += f" By the 95% intervals, it could be up to {100 * worse_by:.1f} points worse than {other}"
         text += "; more cases would narrow that." if worse_by > WIDE else "."
+    if uncosted := [
+        each.row["label"] for each in choices if each.row["expense"] is None and not each.row["size"]
+    ]:
+        text += f" The cost of {', '.join(uncosted)} is not known."
     return {"choice": chosen.row["label"], "best": best.row["label"], "worse_by": worse_by, "text": text}
+
+
+def _sees(choice: Choice) -> bool:
+    """Whether its whole interval is above guessing, and above its own blind control if it has one."""
+    row, score = choice.row, choice.score
+    own = (
+        tally
+        for (model, _, prompt), tally in score.controls.items()
+        if model == row["model"] and prompt == row["prompt"]
+    )
+    controls = [each for tally in own for each in tally]
+    blind = measure(score, choice.tally.of(controls)).estimate if controls else 0
+    return bool(row["measure"].beats_baseline and (row["measure"].low or 0) > (blind or 0))
 
 
 def _with_expense(choice: Choice) -> str:

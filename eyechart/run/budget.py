@@ -98,7 +98,8 @@ class Bill:
             most = self.worst_case(call)
             amounts = max(most.input_tokens, sent), max(most.output_tokens, made), max(most.stated, stated)
             self.dearest[call.model] = Charge(call.model, False, *amounts)
-            self.excess[call.model] = 1
+            if response.cost != 0:  # a reply from its cache does not show what a call can cost
+                self.excess[call.model] = 1
             return
         if not any(used):  # a server that reports no usage must not get past the budget
             used = input_tokens(call), len(f"{response.reply}{response.reasoning}") // CHARACTERS_A_TOKEN + 1

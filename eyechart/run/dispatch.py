@@ -96,7 +96,7 @@ class Run:
         """For a backend's thread. An exception halts the run, and is raised again in the caller's thread."""
         try:
             yield
-        except BaseException as error:  # a user's function can raise SystemExit
+        except BaseException as error:  # a user's function can raise KeyboardInterrupt
             self._errors.append(error)
             self.halt("an error")
 

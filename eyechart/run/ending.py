@@ -37,13 +37,17 @@ def unfinished(state: State, run: Run | None, error: BaseException | None) -> En
     problems = run.problems() if run and not error else [str(error) or "interrupted"]
     advice = _advice(state, options, run.never_replied() if run and not error else [])
     flags = _flags(options)
+    needed = [
+        *["--budget", "MORE"] * bool(run and run.over_budget),
+        *["--revision", "REVISION"] * bool(_unstated(state)),
+    ]
     return Ending(
         folder,
         f"the run is incomplete{left}",
         [*problems, *left_running(state), *advice],
         interrupted,
         scorable=bool(replies) and not (interrupted or capped),
-        to_resume=None if capped else [*flags, *["--budget", "MORE"] * bool(run and run.over_budget)],
+        to_resume=None if capped else [*flags, *needed],
         to_cancel=flags if state.batches else None,
         has_functions=any(model.wire_name.startswith("python:") for model in state.plan.models),
     )
@@ -91,8 +95,13 @@ def _advice(state: State, options: Options, never_replied: Sequence[str]) -> lis
         advice.append(
             "Its models have different keys, so add the study file and the flags that began the run."
         )
-    for model in state.plan.models:
-        revision = model.settings.get("revision")
-        if model.wire_name.startswith("python:") and state.replies[model.name] and not is_stated(revision):
-            advice.append(f"{model.name}: {how_to_state(revision)}")
-    return advice
+    return [*advice, *(f"{name}: {how_to_state(revision)}" for name, revision in _unstated(state).items())]
+
+
+def _unstated(state: State) -> dict[str, object]:
+    """By name, the revision of each function that has replied under one that its author did not state."""
+    functions = (model for model in state.plan.models if model.wire_name.startswith("python:"))
+    revisions = {
+        model.name: model.settings.get("revision") for model in functions if state.replies[model.name]
+    }
+    return {name: revision for name, revision in revisions.items() if not is_stated(revision)}

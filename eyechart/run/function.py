@@ -131,7 +131,7 @@ class Function(InProcess):
             error, started = None, time.time()
             try:
                 _fill(body, _awaited(self._function(image, asked.text, **keywords)))
-            except Exception as raised:
+            except (Exception, SystemExit) as raised:  # its exit with status 0 must not pass for ours
                 log.debug("the model raised", exc_info=True)
                 error = printable(f"{type(raised).__name__}: {environment_secrets().scrub(str(raised))}", 400)
             self.keep(run, pending, body or None, error, started, time.time() - started)

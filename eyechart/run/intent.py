@@ -7,6 +7,7 @@ request or in a call's key. Python's keywords count as flags. Standard library o
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,7 +28,7 @@ from eyechart.run.models import (
 )
 from eyechart.settings import MODEL_CONTROLS, SETTINGS, check_values, in_group, spelled
 from eyechart.store.writing import file_pin
-from eyechart.text import short_name
+from eyechart.text import short_name, unknown
 
 _UNREGISTERED = ("description", "image_root")  # a note, and where the images lie
 
@@ -58,6 +59,8 @@ class Intent:
             labels = [model.settings.get("label", "") for model in filed]
             if labelled := [m for m, label in zip(filed, labels) if name in (label, short_name(label))]:
                 return labelled
+            if any(labels) and re.search(r" \((\w+=|default\))", name):
+                raise InputError(unknown("label", name, map(short_name, filter(None, labels))))
             wanted = dict(zip(spellings, filed)).get(name) or self._load(name, apps)
             return [m for m in filed if (m.name, m.function) == (wanted.name, wanted.function)] or [wanted]
 

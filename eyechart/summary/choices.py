@@ -8,7 +8,7 @@ from typing import NamedTuple
 from eyechart.core.files import Json
 from eyechart.core.protocols import at
 from eyechart.core.records import Scored
-from eyechart.summary.costs import spent
+from eyechart.summary.costs import per_thousand
 from eyechart.summary.measure import measure
 from eyechart.summary.ranking import Entry, Ranking
 from eyechart.summary.score import Score
@@ -47,14 +47,14 @@ def choices(ranking: Ranking) -> list[Choice]:
 
 
 def _choice(ranked: Json, score: Score, tally: Tally, size: float | None) -> Choice:
-    cost = spent(at(score.study.contents.run, "prices", ranked["model"]), [each.call for each in tally])
+    price = at(score.study.contents.run, "prices", ranked["model"])
     row = {
         **{key: ranked[key] for key in ("study", "model", "prompt", "name")},
         "ranked_as": ranked["label"],
         "label": ranked["label"] + (f" at {size:g} px" if size else ""),
         "size": size,
         "measure": measure(score, tally) if size else ranked["measure"],
-        "cost_per_thousand": cost and 1000 * cost / tally.planned,
+        "cost_per_thousand": per_thousand(price, [each.call for each in tally]),
         "tokens_per_call": (tally.usage.input_tokens + tally.usage.output_tokens) / tally.planned or None,
     }
     return Choice(row, score, tally)

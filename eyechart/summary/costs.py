@@ -41,6 +41,12 @@ def spent(price: object, calls: Sequence[Call]) -> float | None:
     return math.fsum(parts) if parts else None
 
 
+def per_thousand(price: object, calls: Sequence[Call]) -> float | None:
+    """The cost of 1,000 replies like those that these calls have."""
+    total = spent(price, calls)
+    return total and 1000 * total / sum(call.reply is not None for call in calls)
+
+
 def latency(calls: Sequence[Call]) -> dict[str, float | None]:
     """The median and the 95th percentile, by nearest rank, so that each is a duration that was measured."""
     ordered = sorted(call.duration_ms for call in calls if call.duration_ms is not None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from eyechart.core.files import Json
 from eyechart.core.protocols import at
 from eyechart.core.records import ANSWERS, Case
-from eyechart.summary.costs import latency, spent
+from eyechart.summary.costs import latency, per_thousand, spent
 from eyechart.summary.measure import measure, weighted
 from eyechart.summary.reach import Ladders, Reach, shared_reaches
 from eyechart.summary.score import Score
@@ -130,7 +130,6 @@ def _row(entry: Entry, reach: Reach | None, shared: int) -> Json:
     price, calls = at(score.study.contents.run, "prices", entry.model), [each.call for each in tally]
     billed = [each.call for each in score.models[entry.model] if group_key(each.call) in entry.groups]
     balanced = found if found.basis == "balanced" or not entry.fixed else weighted(tally, score.classes)
-    counted_cost = spent(price, calls)
     return {
         "study": score.name,
         "model": entry.model,
@@ -143,7 +142,7 @@ def _row(entry: Entry, reach: Reach | None, shared: int) -> Json:
         "equal_weight_accuracy": tally.equal_weight_accuracy if entry.fixed else None,
         "balanced_accuracy": balanced.estimate if balanced.basis == "balanced" else None,
         "cost": spent(price, billed),
-        "cost_per_thousand": counted_cost and 1000 * counted_cost / tally.planned,
+        "cost_per_thousand": per_thousand(price, calls),
         "latency_ms": latency(calls),
         "input_tokens": tally.usage.input_tokens,
         "output_tokens": tally.usage.output_tokens,

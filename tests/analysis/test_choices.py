@@ -46,6 +46,25 @@ def test_a_blind_model_is_never_named_though_few_cases_cannot_show_it_to_be_wors
     assert advice(tmp_path / "b", seeing("wrong", 1, range(1, 6)), blind, n=6)[0]["choice"] is None
 
 
+class Leaky(Probe):
+    """Nine questions in ten give the answer away."""
+
+    name, kind = "leaky", "count"
+
+    def generate(self, n, seed):
+        for number in range(n):
+            picture = Image.new("RGB", (8, 8), (number % 7, number, 0))
+            yield Sample(picture, f"{number} is {number % 7 * bool(number % 10)}", number % 7)
+
+
+def test_one_that_does_as_well_with_grey_images_is_never_named(tmp_path):
+    looks = load_model(lambda image, prompt: Reply(image.getpixel((0, 0))[0], cost=1), name="looks")
+    reads = load_model(lambda image, prompt: Reply(prompt.split()[2], cost=0.1), name="reads")
+    asked = {"probes": [Leaky()], "n": 30, "models": [looks, reads]}
+    assert eyechart.run(**asked, output=tmp_path / "a").cheapest()["choice"] == "reads"
+    assert eyechart.run(**asked, control="blind", output=tmp_path / "b").cheapest()["choice"] == "looks"
+
+
 def test_an_unknown_cost_is_not_a_low_one(tmp_path):
     free = seeing("unknown", None)
     assert advice(tmp_path / "a", free, seeing("a", 2), seeing("b", 1, [0]))[0]["choice"] == "b"
@@ -70,6 +89,12 @@ def test_none_is_named_while_a_model_has_failed_its_hard_calls(tmp_path):
     with pytest.raises(StoppedError):
         advice(tmp_path, seeing("a", 2), seeing("b", 1), failing, n=20)
     assert eyechart.open(tmp_path).cheapest() is None
+
+
+def test_the_cost_of_a_thousand_calls_is_that_of_the_replies_so_far(tmp_path):
+    with pytest.raises(StoppedError):
+        record(counting(tmp_path, 20, images=20), [seeing("a", 0.01)], budget=0.1)
+    assert list(eyechart.open(tmp_path).ranking()["cost_per_thousand"]) == [pytest.approx(10)]
 
 
 class Shade(Probe):

@@ -174,14 +174,14 @@ def test_an_async_function_keeps_one_loop_even_when_the_caller_has_its_own(tmp_p
     assert len(loops) == 1
 
 
-def test_an_exit_in_one_thread_ends_the_run_and_keeps_the_other_replies(folder):
+def test_an_exit_is_the_error_of_its_call(folder):
     async def model(image, prompt):
         if number(prompt) == 3:
-            sys.exit(7)
+            sys.exit(0)
         return number(prompt)
 
     registration = counting(folder)
-    with pytest.raises(SystemExit):
+    with pytest.raises(StoppedError, match="SystemExit"):
         record(registration, [load_model(model, revision="1")], concurrency=2)
     mended = load_model(lambda image, prompt: number(prompt), name="model", revision="1")
     record(registration, [mended], resume=True)
@@ -251,6 +251,19 @@ def test_a_budget_holds_over_all_starts(folder, concurrency, usage):
             record(registration, [priced], resume=True, budget=budget, concurrency=concurrency)
         assert len(asked) == calls
     assert row_of(record(registration, [priced], resume=True, budget=2))["cost"] == pytest.approx(1.2)
+
+
+def test_a_first_reply_from_a_cache_does_not_open_the_budget_to_every_thread(folder):
+    costs = []
+
+    async def cached(image, prompt):
+        costs.append(cost := min(len(costs), 1))
+        await asyncio.sleep(0.02)
+        return Reply(1, cost=cost)
+
+    with pytest.raises(StoppedError, match="budget"):
+        record(counting(folder, 12), [cached], budget=2, concurrency=10)
+    assert sum(costs) == 2
 
 
 def test_a_budget_counts_a_call_whose_value_was_no_reply_and_needs_a_price_for_tokens(tmp_path):

@@ -65,6 +65,12 @@ def test_a_flag_picks_an_entry_by_its_label_or_all_by_their_name():
     assert names(*entries, models=["gpt-5.4"]) == names(*entries)
 
 
+def test_a_mistyped_label_is_not_taken_for_a_model():
+    listed = {"models": ["openai:m", {"name": "openai:m", "detail": "low"}], "base_url": "http://localhost"}
+    with pytest.raises(InputError, match="unknown label"):
+        list(read_intent({"models": ["m (detail=lo)"]}, listed).models)
+
+
 @pytest.mark.parametrize("label", ["w/o tiling", "effort: low", "crop/resize"])
 def test_a_users_label_is_shown_whole(label):
     assert short_name(label) == label
