@@ -47,12 +47,12 @@ def short_names(models: Iterable[str]) -> dict[str, str]:
     return {model: name if name and uses[name] == 1 else model for model, name in short.items()}
 
 
-def source_text(source: str) -> str:
-    """A probe goes by its name. A user's only table has none of its own."""
+def source_text(source: str, file: str | None = None) -> str:
+    """A probe goes by its name, and a user's only table by that of its `file`, where that is known."""
     clean, _, degradation = source.partition("+")
     if clean != TABLE_NAME:
         return source
-    return f"the table with {degradation}" if degradation else "the table"
+    return (file or "the table") + f" with {degradation}" * bool(degradation)
 
 
 def counted(number: int, noun: str) -> str:

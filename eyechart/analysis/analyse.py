@@ -81,9 +81,10 @@ def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequenc
 def _sources_named(probes: Sequence[str], scores: Sequence[Score]) -> set[str]:
     """A probe brings its degraded copies along, and a degradation's name stands for all of its copies."""
     known: dict[str, set[str]] = {}
-    for _, source, _ in (key for score in scores for key in (*score.groups, *score.copies)):
+    for file, source in ((s.table_file, key[1]) for s in scores for key in (*s.groups, *s.copies)):
         clean, _, degradation = source.partition("+")
-        for name in filter(None, (source_text(clean).removeprefix("the "), degradation, clean, source)):
+        shown = source_text(clean).removeprefix("the "), source_text(clean, file)
+        for name in filter(None, (*shown, degradation, clean, source)):
             known.setdefault(name, set()).add(source)
     for probe in probes:
         if probe not in known:

@@ -39,12 +39,11 @@ from eyechart.analysis.canvas import (
     wrapped,
 )
 from eyechart.analysis.results import Analysis, Dose, Factorial
-from eyechart.analysis.threshold_figures import cards, difficulty_curves, factor_trends
+from eyechart.analysis.threshold_figures import cards, difficulty_curves, factor_trends, why_cards
 from eyechart.core.files import Json
 from eyechart.summary.measure import Measure
 from eyechart.summary.views import by_task, fixed
 from eyechart.summary.wording import MISS_NOTE, basis_note, level_text, study_notes
-from eyechart.text import source_text
 
 INCOMPLETE_KEY = " A thick bar with no point spans the accuracy still possible where calls have no score."
 HEAT_KEY = (
@@ -74,22 +73,23 @@ class RenderedFigure(NamedTuple):
     probes: Collection[str]
 
 
-def draw_figures(analysis: Analysis, form: str, *, curves: bool = True) -> list[RenderedFigure]:
+def draw_figures(analysis: Analysis, form: str, *, for_page: bool = False) -> list[RenderedFigure]:
     """Every figure that the analysis has the data for. `form` is pdf, png or svg.
 
-    The page draws the `curves` of accuracy against difficulty itself, so that their points can be links.
+    The page has a card and curves of its own, whose parts are links, so `for_page` leaves those out.
     """
     figures = []
     uses: Counter[str] = Counter()
     kinds = (
-        cards,
+        why_cards,
+        *[cards] * (not for_page),
         factor_trends,
         heat_maps,
         trade_offs,
         effects,
         dose_responses,
         prompt_invariance,
-        *[difficulty_curves] * curves,
+        *[difficulty_curves] * (not for_page),
         error_bars,
     )
     with house_style():
@@ -234,7 +234,7 @@ def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
     found: dict[str, list[Json]] = {}
     for group in (group for group in groups if prompts[group["probe"]] > 1):
         for condition, half in _halves(group, analysis).items():
-            title = source_text(group["probe"]) + f", {condition}" * bool(condition)
+            title = group["source_name"] + f", {condition}" * bool(condition)
             found.setdefault(title, []).append({**group, "half": half})
     for page in pages(list(found), 8):
         figure, panels = grid(page, 2, [1.4] * len(page))
@@ -351,10 +351,11 @@ def _mark_choices(panel: Axes, rows: Sequence[Json], cheapest: str | None) -> st
 
 def error_bars(analysis: Analysis) -> Iterator[Drawing]:
     series, groups = model_looks(analysis), fixed(analysis.rows)
-    for page in pages(list(dict.fromkeys(row["probe"] for row in analysis.misses)), 18):
+    names = {row["probe"]: row["source_name"] for row in analysis.misses}
+    for page in pages(list(names), 18):
         shares = [_miss_shares(probe, groups, analysis.misses) for probe in page]
         heights = [max(map(len, found.values())) * max(0.21, 0.075 * len(found)) for found in shares]
-        figure, panels = grid(list(map(source_text, page)), 3 if len(page) > 4 else 2, heights)
+        figure, panels = grid([names[probe] for probe in page], 3 if len(page) > 4 else 2, heights)
         longest = max(share for found in shares for kinds in found.values() for share in kinds.values())
         for panel, found in zip(panels, shares):
             _miss_bars(panel, found, series)

@@ -153,7 +153,7 @@ def _folded(holding: Sequence[_Corrected]) -> Iterator[list[_Corrected]]:
 class _Writer:
     def __init__(self, score: Score) -> None:
         self.study = score.name
-        self.complete = score.complete
+        self.complete, self.table_file = score.complete, score.table_file
         self.names = short_names(m for m, _, _ in score.groups if score.planned[m].answer == score.answer)
         self.columns = {(case.source, name) for case in score.headline.cases for name in case.factors}
         self.groups = Counter(probe for _, probe, _ in (*score.groups, *score.copies))
@@ -200,7 +200,7 @@ class _Writer:
             where = f"the greater {factor} is" if level is None else f"when {factor} is {level}"
             meant = f"accuracy is {direction} {'than chance' if of_chance else where}"
         gloss = f" ({meant})" if claim and direction else ""
-        stated = f'Registered for {source_text(probe)}: "{claim or meant}"{gloss}.'
+        stated = f'Registered for {source_text(probe, self.table_file)}: "{claim or meant}"{gloss}.'
         if not tests:
             why = (
                 f"these calls have no contrast in {factor}"
@@ -235,10 +235,10 @@ class _Writer:
         if not model and len(self.names) > 1 and claim.kind != "model":
             words.append("all models together")
         if not (beside and beside.probe == probe):
-            words.append(source_text(probe))
+            words.append(source_text(probe, self.table_file))
         if prompt and len(self.prompts[probe]) > 1:
             words.append(f"prompt {prompt}")
-        return ", ".join(words) or source_text(probe)
+        return ", ".join(words) or source_text(probe, self.table_file)
 
 
 FEW = 3  # probes; more are counted, or summed up if they are all
@@ -264,7 +264,7 @@ def observations(score: Score, groups: Sequence[Group], rows: Sequence[Json]) ->
             statement: [] for statement in (_INCOMPLETE, _RELIABLE, _ABOVE, _GUESSING, _BLIND, _SAME, _UNREAD)
         }
         for group, row in own:
-            label = source_text(group.probe) + f" with {group.prompt}" * prompts
+            label = row["source_name"] + f" with {group.prompt}" * prompts
             for statement, figures in _statements(score, group, row):
                 lists[statement].append(f"{label} ({figures})")
         for (says, every), listed in lists.items():

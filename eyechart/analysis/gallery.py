@@ -21,12 +21,12 @@ from eyechart.analysis.frames import reason_of, with_records
 from eyechart.analysis.sampling import in_turns, shuffled_place
 from eyechart.core.files import Json
 from eyechart.core.kinds import PLACE_KINDS
-from eyechart.core.records import CREDIT, DEGRADATIONS, Call, Case, Scored
+from eyechart.core.records import CREDIT, DEGRADATIONS, UNSCORED, Call, Case, Scored
 from eyechart.sources.images.metadata import stripped_jpeg, stripped_png
 from eyechart.summary.intervals import pair_of
 from eyechart.summary.markup import visible
 from eyechart.summary.ranking import case_identity
-from eyechart.summary.results import role_of
+from eyechart.summary.results import Results, role_of
 from eyechart.summary.score import Score
 from eyechart.summary.thresholds import Threshold, amount, brought
 from eyechart.summary.wording import (
@@ -73,7 +73,8 @@ def build_gallery(scores: Sequence[Score]) -> Gallery:
     stored = [_stored(score, [c for c in cards if c.study == at]) for at, score in enumerate(scores)]
     fits = [{fit.source: fit for fit in score.thresholds} for score in scores]
     models = short_names(model for score in scores for model in score.models)
-    probes = {name: source_text(name) for score in scores for name in score.study.registration.sources}
+    table_file = Results(scores).table_file
+    probes = {name: source_text(name, table_file) for s in scores for name in s.study.registration.sources}
     names = {"model": models, "probe": probes}
     shown = {key: [(text(name), text(short)) for name, short in own.items()] for key, own in names.items()}
     gallery = Gallery([], [], {}, shown, sum(score.everything.planned for score in scores))
@@ -234,7 +235,7 @@ def _call(score: Score, scored: Scored) -> Json:
         "missed": [
             [text(target.field), text(mark.read)]
             for target, mark in zip(call.case.targets, scored.marks)
-            if target.field and mark.outcome != "correct"
+            if target.field and mark.outcome not in ("correct", UNSCORED)
         ],
     }
 

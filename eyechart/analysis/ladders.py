@@ -61,7 +61,7 @@ def ladders(overviews: Sequence[Overview]) -> Iterator[Ladder]:
     """In the order of the card, with the lanes in that of its columns."""
     count = 0
     for overview in overviews:
-        lines = (line for cells in overview.abilities.values() for cell in cells for line in cell)
+        lines = (line for cells in overview.abilities.values() for line in cells if line)
         for task, groups in by_task(line.group for line in lines if line.group["curve"]).items():
             levels = joint_ladder([group["fit"] for group in groups])
             lanes = [_lane(f"threshold-{at}", group, levels) for at, group in enumerate(groups, count + 1)]

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from eyechart.analysis.analyse import analyse
+from eyechart.analysis.analyse import Analysis, analyse
 from eyechart.analysis.frames import call_rows, factor_columns, optional_columns
 from eyechart.analysis.overwrite import keep_out_of_evidence, require_replaceable
 from eyechart.analysis.paper import paper_tables
@@ -46,10 +46,10 @@ def write_report(scores: Sequence[Score], path: Path) -> int:
         write_atomically(path, _csv_lines(_without_paths(scores)))
         return sum(len(score.scored) for score in scores)
     if path.suffix.lower() in (".md", ".tex"):
-        write_atomically(path, [paper_tables(analyse(_without_paths(scores)), path.suffix.lower()).encode()])
+        write_atomically(path, [paper_tables(_analysed(scores), path.suffix.lower()).encode()])
         return 0
     require_extra("report", "jinja2", "matplotlib")
-    analysis = analyse(_without_paths(scores))
+    analysis = _analysed(scores)
     from eyechart.analysis.gallery import build_gallery
     from eyechart.analysis.report import render_page
 
@@ -68,7 +68,7 @@ def write_figures(scores: Sequence[Score], folder: Path, formats: Sequence[str] 
         raise InputError(f"{folder} is a file; give -o a folder")
     keep_out_of_evidence(folder)
     require_extra("report", "matplotlib")
-    analysis = analyse(_without_paths(scores))
+    analysis = _analysed(scores)
     from eyechart.analysis.figures import draw_figures
 
     files = {
@@ -81,6 +81,12 @@ def write_figures(scores: Sequence[Score], folder: Path, formats: Sequence[str] 
     for path, data in files.items():
         write_atomically(path, [data])
     return list(files)
+
+
+def _analysed(scores: Sequence[Score]) -> Analysis:
+    for score in (score for score in scores if not score.failure):
+        _ = score.thresholds  # fitted before the score is copied, so that the caller does not fit them again
+    return analyse(_without_paths(scores))
 
 
 def _without_paths(scores: Sequence[Score]) -> list[Score]:

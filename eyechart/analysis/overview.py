@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from eyechart.analysis.results import RELIABLE, Analysis, standing
 from eyechart.core.files import Json
-from eyechart.core.records import ANSWERS
+from eyechart.core.records import ANSWERS, UNSCORED
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.views import by_task, ranking_table
 from eyechart.summary.wording import estimate_text
@@ -81,17 +81,23 @@ class Overview(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        """The models of the card as one table. A model's several answers share its column."""
-        return list(dict.fromkeys([*self.names, *map(_column, self.groups)]))
+        """The names across the card: the best model first, each followed by its other answers."""
+
+        def place(group: Json) -> tuple[int, int]:
+            model = group["name"] if group["ranked"] else group["name"].replace(f" ({group['answer']})", "")
+            return [*names, model].index(model), ANSWERS.index(group["answer"])
+
+        names = self.names
+        return list(dict.fromkeys(group["name"] for group in sorted(self.groups, key=place)))
 
     @property
-    def abilities(self) -> dict[str, list[list[CardLine]]]:
-        """The card as one table: by task, a cell for each column, with a line for each answer."""
-        columns, table = self.columns, {}
-        for task, groups in by_task(self.groups).items():
-            ordered = sorted(groups, key=lambda group: -ANSWERS.index(group["answer"]))
-            table[task] = [[card_line(g) for g in ordered if _column(g) == name] for name in columns]
-        return table
+    def abilities(self) -> dict[str, list[CardLine | None]]:
+        """The card as one table: by task, the line of each column, or None where that was not asked."""
+        columns, lines = (
+            self.columns,
+            {(group["task"], group["name"]): card_line(group) for group in self.groups},
+        )
+        return {task: [lines.get((task, name)) for name in columns] for task in by_task(self.groups)}
 
     def weakest(self, name: str) -> str:
         """The sentences that name what a model fails, and the weakest of its other abilities."""
@@ -108,10 +114,6 @@ class Overview(NamedTuple):
                 named = _listed([f"{line.group['task']} ({line.brief})" for line in lowest])
                 said.append(f"{'Otherwise it' if said else 'It'} {says} {named}.")
         return " ".join(said).replace("It", name, 1)
-
-
-def _column(group: Json) -> str:
-    return str(group["name"] if group["ranked"] else group["name"].replace(f" ({group['answer']})", ""))
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -131,7 +133,8 @@ def overviews(analysis: Analysis) -> Iterator[Overview]:
 def card_line(group: Json) -> CardLine:
     fit, found = group["fit"], group["measure"]
     if not group["complete"]:
-        missing = f"{counted(found.outcomes['error'], 'call')} without a reply"
+        lacking = {"a reply": found.outcomes["error"], "a score": found.outcomes.get(UNSCORED)}
+        missing = ", ".join(f"{counted(n, 'call')} without {what}" for what, n in lacking.items() if n)
         return CardLine(group, "unknown", "" if group["by_level"] else estimate_text(found), missing, None)
     if not group["by_level"]:
         balanced = "balanced accuracy" * (found.basis == "balanced")

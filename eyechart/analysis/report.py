@@ -22,7 +22,6 @@ from eyechart.analysis.ladders import Lane, calls_address, ladders
 from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, card_line, overviews
 from eyechart.analysis.results import Analysis, Finding
 from eyechart.analysis.sections import sections
-from eyechart.analysis.threshold_figures import ANSWER_NAMES, WHY_CAPTION
 from eyechart.core.files import Json
 from eyechart.probes.registry import BUILT_IN, load_probe
 from eyechart.summary.markup import visible
@@ -80,7 +79,7 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
     )
     environment.filters.update(counted=counted, percent=percent, grouped="{:,}".format, base64=_base64)
     environment.filters["interval"] = interval_text
-    figures, tables = draw_figures(analysis, "svg", curves=False), sections(analysis)
+    figures, tables = draw_figures(analysis, "svg", for_page=True), sections(analysis)
     found = list(overviews(analysis))
     drawn = list(ladders(found))
     lanes = {_key(lane.group): lane for ladder in drawn for lane in ladder.lanes}
@@ -115,8 +114,6 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
             "base-uri 'none'; form-action 'none'"
         ),
         verdicts=VERDICTS,
-        answer_names=ANSWER_NAMES,
-        why_caption=WHY_CAPTION,
         part_shares=part_shares,
         why_lines=why_lines,
         why_note=WHY_NOTE,
@@ -155,7 +152,7 @@ def _linked(
     def name(each: Finding) -> str:
         model, probe, prompt = (
             analysis.results.names.get((each.study, each.model or "")),
-            source_text(each.probe),
+            source_text(each.probe, analysis.results.table_file),
             each.prompt,
         )
         prompt = prompt if each.probe == finding.probe else None

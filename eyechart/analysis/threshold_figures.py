@@ -47,7 +47,6 @@ WHY_KEY = (
     "log-probability, less the model's habit. Both need a question with options. A stage is named only where "
     "a test tells two answers apart."
 )
-WHY_CAPTION = "Where each ability gives out, and at which stage."
 DIFFICULTY_KEY = (
     f"{KEY} A ring is a threshold, with its 95% interval across. Its fitted curve is solid if the fall is "
     "among the findings, and dashed if it is not. Harder is to the right."
@@ -63,7 +62,7 @@ MOST_CURVES = 6  # models in one figure of curves; more go on to another
 BANDS_KEY = f" Where a ladder has over {MOST_POINTS} levels, a point stands for several neighbouring ones."
 LANE = 0.135  # inches: one model's bar on the card
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
-ANSWER_NAMES = {ENCODER: "encoder readout", LIKELIEST: "likeliest option", SAID: "what it says"}
+_ANSWER_LANES = {ENCODER: "encoder readout", LIKELIEST: "likeliest option", SAID: "what it says"}
 _TRACK = "#eef0f2"
 
 
@@ -80,13 +79,10 @@ def _ranked_names(analysis: Analysis, graded: Sequence[Json]) -> list[str]:
 def cards(analysis: Analysis) -> Iterator[Drawing]:
     """A panel for each ladder, with evenly spaced rungs and a lane for each model, in the ranking's order."""
     graded, series = _graded(analysis), model_looks(analysis)
-    names, explained = (
-        _ranked_names(analysis, graded),
-        dict.fromkeys(row["name"] for row in analysis.results.why),
-    )
-    for name in explained:
-        yield from _why_cards(name, [row for row in analysis.results.why if row["name"] == name])
-    for models in () if len(names) == 1 and names[0] in explained else pages(names, 12):
+    names = _ranked_names(analysis, graded)
+    if len(names) == 1 and any(row["name"] == names[0] for row in analysis.results.why):
+        return  # its card with several answers holds this one
+    for models in pages(names, 12):
         for page in pages(list(by_task(row for row in graded if row["name"] in models).items()), 18):
             figure, panels = _card_axes(len(page), models)
             for panel, (task, rows) in zip(panels, page):
@@ -97,12 +93,17 @@ def cards(analysis: Analysis) -> Iterator[Drawing]:
             yield drawing_of("card", "Where each model's sight gives out.", figure, key, shown)
 
 
-def _why_cards(name: str, why: Sequence[Json]) -> Iterator[Drawing]:
-    """One model's card, with a lane for each of its answers."""
-    answers = [answer for answer in ANSWER_NAMES if any(answer in row["fits"] for row in why)]
+def why_cards(analysis: Analysis) -> Iterator[Drawing]:
+    """For each model with several answers, a card with a lane for each."""
+    for name in dict.fromkeys(row["name"] for row in analysis.results.why):
+        yield from _why_card(name, [row for row in analysis.results.why if row["name"] == name])
+
+
+def _why_card(name: str, why: Sequence[Json]) -> Iterator[Drawing]:
+    answers = [answer for answer in _ANSWER_LANES if any(answer in row["fits"] for row in why)]
     series = list(map(looks(ANSWERS).__getitem__, answers))
     for page in pages(why, 18):
-        figure, panels = _card_axes(len(page), [ANSWER_NAMES[answer] for answer in answers])
+        figure, panels = _card_axes(len(page), [_ANSWER_LANES[answer] for answer in answers])
         figure.set_figheight(figure.get_figheight() + 0.25)
         figure.suptitle(wrapped(name, 80, 1), x=0.008, ha="left", size=10, weight="bold")
         for panel, row in zip(panels, page):
@@ -111,7 +112,7 @@ def _why_cards(name: str, why: Sequence[Json]) -> Iterator[Drawing]:
                 lost = "lost " + ("at both stages" if row["lost"][1:] else row["lost"][0])
                 panel.set_xlabel(lost, loc="left", size=6.5, labelpad=1.5, style="italic")
         key = CARD_KEY + WHY_KEY + basis_note(row["fit"] for row in page)
-        yield drawing_of("card", WHY_CAPTION, figure, key, page)
+        yield drawing_of("card", "Where each ability gives out, and at which stage.", figure, key, page)
 
 
 def _card_axes(count: int, models: Sequence[str]) -> tuple[Figure, list[Axes]]:

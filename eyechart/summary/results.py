@@ -24,7 +24,7 @@ from eyechart.summary.thresholds import brought, ladder_identity
 from eyechart.summary.views import by_task
 from eyechart.summary.why import why_rows
 from eyechart.summary.wording import notes, task_names
-from eyechart.text import short_names
+from eyechart.text import short_names, source_text
 
 
 class Results:
@@ -43,7 +43,7 @@ class Results:
                 "notes": notes(score),
                 "imported": score.study.registration.imported,
                 "calls": score.everything.planned,
-                "errors": score.everything.outcomes["error"],
+                "undecided": score.everything.undecided,
                 "control_calls": sum(tally.planned for tally in score.controls.values()),
                 "copy_calls": sum(tally.planned for tally in score.copies.values()),
             }
@@ -137,6 +137,12 @@ class Results:
         }
 
     @cached_property
+    def table_file(self) -> str | None:
+        """What a user's table goes by. Those of several studies share their rows, so they need one name."""
+        files = {score.table_file for score in self.scores} - {None}
+        return files.pop() if len(files) == 1 else None
+
+    @cached_property
     def _keys(self) -> list[tuple[Score, GroupKey]]:
         every = ((score, key) for score in self.scores for key in {**score.groups, **score.copies})
         return [(score, key) for score, key in every if self._shown(key)]
@@ -144,7 +150,7 @@ class Results:
     @cached_property
     def _tasks(self) -> dict[tuple[str, str, str], str]:
         """By study, source and prompt, what to call it. Unlike ladders of one name go by their studies."""
-        names, kinds = task_names(key for _, key in self._keys), {}
+        names, kinds = task_names((key for _, key in self._keys), self.table_file), {}
         first: dict[tuple[str, str], dict[Hashable, str]] = {}
         for score, (_, source, prompt) in self._keys:
             kind = by_level(score, source) and ladder_identity(score.study.registration.sources[source])
@@ -166,6 +172,7 @@ class Results:
             "wire_name": score.planned[model].wire_name,
             "answer": score.planned[model].answer,
             "ranked": score.planned[model].answer == score.answer,
+            "source_name": source_text(source, self.table_file),
             "task": self._tasks[score.name, source, prompt],
             "brought": brought(score.study.registration, case),
             "role": role_of(score, case),

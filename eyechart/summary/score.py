@@ -21,7 +21,7 @@ from eyechart.summary.intervals import clusters
 from eyechart.summary.scorers import Code, find_scorer
 from eyechart.summary.tally import GroupKey, Tally, group_key
 from eyechart.summary.thresholds import Threshold, ladder_caveats, thresholds
-from eyechart.text import NOT_GIVEN
+from eyechart.text import NOT_GIVEN, TABLE_NAME, printable
 
 
 class Score:
@@ -120,6 +120,13 @@ class Score:
         """All of each model's calls, controls included, in the order of the plan."""
         tallies = self.everything.by(lambda call: call.model)
         return {model.name: tallies[model.name] for model in self.study.plan.models if model.name in tallies}
+
+    @property
+    def table_file(self) -> str | None:
+        """The name of the file that its only case table was read from, if that is recorded."""
+        table = self.study.registration.sources.get(TABLE_NAME)
+        file = table.dataset.get("file") if table else None
+        return printable(file, 80) if isinstance(file, str) else None
 
     @property
     def complete(self) -> bool:

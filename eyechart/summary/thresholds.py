@@ -21,7 +21,7 @@ from eyechart.summary.following import (
 )
 from eyechart.summary.measure import Basis, class_weights, measure, weighted
 from eyechart.summary.tally import Tally
-from eyechart.text import TABLE_NAME
+from eyechart.text import TABLE_NAME, source_text
 
 if TYPE_CHECKING:
     from eyechart.summary.score import Score
@@ -157,8 +157,8 @@ def ladder_identity(source: Source) -> Hashable:
 def ladder_caveats(score: Score) -> Iterator[str]:
     """Any probe can take the name of a built-in one, so a reader is told of each ladder that is not ours."""
     found = score.thresholds
-    named = list(dict.fromkeys(f"{each.source} ({each.floor:.0%})" for each in found if each.custom))
-    if named:
+    custom = (f"{source_text(fit.source, score.table_file)} ({fit.floor:.0%})" for fit in found if fit.custom)
+    if named := list(dict.fromkeys(custom)):
         listed = ", ".join(named[:20]) + f" and {len(named) - 20:,} more" * (len(named) > 20)
         yield f"custom ladders, which are not eyechart's own, with the accuracy of guessing: {listed}"
     adaptive = (each for each in found if each.source in score.adaptive and each.source == each.probe)

@@ -13,7 +13,7 @@ from eyechart.core.records import ANSWERS, OUTCOMES, UNSCORED
 from eyechart.summary.items import field_in_words
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.wording import GUESSING_NOTE, basis_note, estimate_text, interval_text, spelled
-from eyechart.text import TextTable, counted, money, paragraph, percent, printable, source_text, span
+from eyechart.text import TextTable, counted, money, paragraph, percent, printable, span
 
 Cell = Callable[[Json], str]
 SOURCES = "Probe"  # a label of this name is headed "Cases" where the rows are of a user's own
@@ -65,7 +65,7 @@ def by_task(rows: Iterable[Json]) -> dict[str, list[Json]]:
 
 def group_labels(rows: Sequence[Json]) -> dict[str, Cell]:
     """The source of each row, and its model and prompt where those tell the rows apart."""
-    labels: dict[str, Cell] = {SOURCES: lambda row: source_text(row["probe"])}
+    labels: dict[str, Cell] = {SOURCES: lambda row: row["source_name"]}
     if len({row["name"] for row in rows}) > 1:
         labels["Model"] = lambda row: row["name"]
     if len({(row["probe"], row["prompt"]) for row in rows}) > len({row["probe"] for row in rows}):

@@ -63,13 +63,13 @@ def all_notes(scores: Sequence[Score]) -> list[str]:
     return [f"{score.name}: " * (len(scores) > 1) + note for score in scores for note in notes(score)]
 
 
-def task_names(keys: Iterable[GroupKey]) -> dict[tuple[str, str], str]:
+def task_names(keys: Iterable[GroupKey], table_file: str | None = None) -> dict[tuple[str, str], str]:
     """By source and prompt, a source at a time. The prompt is named where a source has several."""
     prompts: dict[str, dict[str, None]] = {}
     for _, source, prompt in keys:
         prompts.setdefault(source, {})[prompt] = None
     return {
-        (source, prompt): f"{source_text(source)}, {prompt}" if len(own) > 1 else source_text(source)
+        (source, prompt): source_text(source, table_file) + f", {prompt}" * (len(own) > 1)
         for source, own in prompts.items()
         for prompt in own
     }

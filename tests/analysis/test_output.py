@@ -234,9 +234,7 @@ def test_people_read_a_box_in_pixels(eyechart, tmp_path):
 def test_rotated_options_are_in_the_tables(eyechart, tmp_path):
     (tmp_path / "t.csv").write_text("question,A,B,answer\nWhich is even?,two,three,A\n")
     study = run(cases="t.csv", circular=True, models=[lambda *_: "A"], output="s")
-    assert "the table 0.0% 0.0% to 94.5% A 100%, B 0%" in " ".join(
-        eyechart("analyse", "s", "--all").out.split()
-    )
+    assert "t.csv 0.0% 0.0% to 94.5% A 100%, B 0%" in " ".join(eyechart("analyse", "s", "--all").out.split())
     study.report("s.md")
     assert "| right in every rotation | - | 0.0 |" in (tmp_path / "s.md").read_text()
 

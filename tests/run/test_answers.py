@@ -72,7 +72,9 @@ def test_why_finds_what_a_habit_hides_and_ranks_only_what_is_said(server, tmp_pa
     assert (row["model"], row["lost"]) == ("mine", ["in the reply"])
     assert abs(row["likeliest"] - 8) <= 1
     assert row["text"] in " ".join(eyechart("score", study.path).out.split())
-    assert row["text"] in study.report(tmp_path / "page.html").read_text()
+    page = study.report(tmp_path / "page.html").read_text()
+    assert row["text"] in page and page.count('id="figure-card') == 1
+    assert '<th scope="col">mine</th><th scope="col">mine (likeliest)</th>' in page
     assert list(study.why()["text"]) == [row["text"]]
     assert not study.findings()["text"].str.contains("likeliest").any()
     calls = study.calls()

@@ -37,7 +37,7 @@ function matcher(query, keys = [...query.keys()]) {
   const inRange = (call) => level(call) >= Math.min(...ends) && level(call) <= Math.max(...ends);
   const texts = (call) => [call.id, call.file, call.system, call.asked, call.reply, call.reasoning, call.wanted];
   const tests = {
-    outcome: (call, value) => (value === "miss" ? call.outcome !== "correct" : call.outcome === value),
+    outcome: (call, value) => (value === "miss" ? !["correct", "unscored"].includes(call.outcome) : call.outcome === value),
     factor: (call, value) => call.factors.has(value),
     level: (call, value) => level(call) === value,
     from: inRange,

@@ -12,12 +12,13 @@ function enlarge(among, call, at) {
   openViewer(() => view(viewed.findIndex((each) => each[0] === call && each[1] === at)));
 }
 
-function enlargeFigure(image) {
+function enlargeFigure({ src, alt, width, height }) {
   viewed = [];
-  scale = 0;
-  const { src, alt, width, height } = image;
-  const shape = { width: 1000, height: (1000 * height) / width };
-  openViewer(() => stage(element("span", "frame", Object.assign(element("img"), { src, alt, ...shape }))));
+  const frame = element("span", "frame", Object.assign(element("img"), { src, alt, width: 750, height: (750 * height) / width }));
+  openViewer(() => {
+    byId("stage").replaceChildren(frame);
+    zoomTo(Math.max(1, (byId("stage").offsetWidth - 20) / 750), 0, 0);
+  });
 }
 
 function openViewer(fill) {
@@ -38,11 +39,7 @@ function view(place) {
   byId("place").textContent = `${place + 1} of ${viewed.length.toLocaleString("en")}`;
   byId("previous").ariaDisabled = place === 0;
   byId("next").ariaDisabled = place === viewed.length - 1;
-  stage(framed(call, at));
-}
-
-function stage(frame) {
-  byId("stage").replaceChildren(frame);
+  byId("stage").replaceChildren(framed(call, at));
   zoomTo(scale);
 }
 
@@ -64,7 +61,7 @@ function zoomTo(wanted, across = 0.5, down = 0.5) {
 // Each step at least doubles the size, and after the last the whole picture is shown again.
 function closer({ clientX, clientY }) {
   const { left, top, width, height } = byId("stage").firstChild.getBoundingClientRect();
-  const steps = viewed.length ? [1, 2, 4, 8] : [1, 2];
+  const steps = viewed.length ? [1, 2, 4, 8] : [1, 2, 4];
   zoomTo(steps.find((step) => step >= 2 * (scale || fittingScale())) ?? 0, (clientX - left) / width, (clientY - top) / height);
 }
 

@@ -53,7 +53,8 @@ def open_table(given: TableSource, spec: StudySpec, store: ImageStore) -> OpenSo
     rows_wanted = None if spec.adapts(table.difficulty) else given.n  # of a pool, `n` counts the calls
     limit = min(filter(None, (rows_wanted, spec.limit)), default=None)
     files = ImageFiles(given.path if images else table_files(given.path)[0].parent, given.image_root)
-    source = Source(TABLE_NAME, Probe.prompts, table.difficulty, given.harder or "higher")
+    origin = {"file": os.fsencode(given.path.name).decode(errors="replace")}  # the same in every locale
+    source = Source(TABLE_NAME, Probe.prompts, table.difficulty, given.harder or "higher", dataset=origin)
     cases = partial(table_cases, table, str(given.path), files, given.max_side, limit, store)
     return OpenSource(source, cases, min(len(table), limit or len(table)))
 
