@@ -183,12 +183,13 @@ def _grouped_cards(at: int, score: Score) -> Iterator[tuple[tuple[Hashable, ...]
 
 
 def _stored(score: Score, cards: Sequence[_Card]) -> dict[int, Json]:
-    """By slot, what only the stored record has."""
+    """By slot, what only the stored record has, and the outcome before any grade."""
     slots = {slot for card in cards for slot in card.slots}
     return {
         slot: {
             "reasoning": text(each.call.response.reasoning),
             "reason": text(reason_of(each, record)),
+            "by_rules": score.by_rules[slot].outcome,
         }
         for slot, (each, record) in enumerate(with_records(score))
         if slot in slots

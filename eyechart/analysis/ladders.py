@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 from eyechart.analysis.gallery import level_words, pictured_levels, text
 from eyechart.analysis.overview import Overview
 from eyechart.core.files import Json
-from eyechart.summary.thresholds import Threshold, joint_ladder, threshold_text
+from eyechart.summary.thresholds import joint_ladder, threshold_text
 from eyechart.summary.views import by_task
 from eyechart.summary.wording import counts_text, fitted_text, level_text
 
@@ -76,6 +76,10 @@ def _across(rung: float, levels: Sequence[float]) -> float:
     return round(100 * rung / (len(levels) - 1), 1)
 
 
+def _down(share: float) -> float:
+    return round(100 - 100 * share, 1)
+
+
 def _lane(name: str, group: Json, levels: Sequence[float]) -> Lane:
     fit, curve = group["fit"], group["curve"]
 
@@ -83,7 +87,7 @@ def _lane(name: str, group: Json, levels: Sequence[float]) -> Lane:
         return calls_address(group, factor=fit.difficulty, **{"from": low, "to": high})
 
     def place(level: float, share: float) -> tuple[float, float]:
-        return _across(levels.index(level), levels), round(100 - 100 * share, 1)
+        return _across(levels.index(level), levels), _down(share)
 
     most = max((found.planned for found in curve["levels"].values()), default=1)
     points = [
@@ -96,8 +100,13 @@ def _lane(name: str, group: Json, levels: Sequence[float]) -> Lane:
         for level in levels
         if (found := curve["levels"].get(level)) and found.estimate is not None
     ]
-    shown, has_threshold = pictured_levels(fit), fit.threshold is not None
-    titles = "The easiest level", "Nearest to the threshold" if has_threshold else "The hardest level asked"
+    rungs = (fit.threshold is not None and fit.rungs(levels)) or ()
+    threshold = tuple(_across(rung, levels) for rung in rungs)
+    fitted = [*map(place, fit.ladder, fit.curve), *((x, _down(fit.criterion)) for x in threshold[1:2])]
+    shown = pictured_levels(fit)
+    titles = ["The easiest level", "Nearest to the threshold" if threshold else "The hardest level asked"]
+    if threshold and len(shown) == 1:
+        titles = ["The easiest level, and the nearest to the threshold"]
     pictured = [(f"{title}: {level_words(fit, at)}", calls(at, at)) for title, at in zip(titles, shown)]
     counts, replies = [], None
     if fit.verdict in ("not_followed", "fails_easiest"):
@@ -112,16 +121,12 @@ def _lane(name: str, group: Json, levels: Sequence[float]) -> Lane:
         threshold_text(fit),
         calls_address(group),
         points,
-        list(map(place, fit.ladder, fit.curve)) if has_threshold else [],
-        tuple(_across(rung, levels) for rung in _rungs(fit, levels)),
+        sorted(fitted) if threshold else [],
+        threshold,
         pictured[-1:] if curve["clean"] else pictured,  # a copy comes with its clean picture
         counts,
         replies,
     )
-
-
-def _rungs(fit: Threshold, levels: Sequence[float]) -> tuple[float, ...]:
-    return (fit.threshold is not None and fit.rungs(levels)) or ()
 
 
 def _practice_text(practice: Json) -> str:

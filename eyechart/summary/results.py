@@ -41,6 +41,7 @@ class Results:
                 **study_row(score),
                 "identity": identity(score.study),
                 "notes": notes(score),
+                "graded": bool(score.gradings),
                 "imported": score.study.registration.imported,
                 "calls": score.everything.planned,
                 "undecided": score.everything.undecided,

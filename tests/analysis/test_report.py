@@ -11,8 +11,10 @@ from PIL import Image
 
 import eyechart as package
 from eyechart.analysis import gallery
+from eyechart.analysis.analyse import analyse
 from eyechart.analysis.frames import reason_of
 from eyechart.analysis.gallery import build_gallery
+from eyechart.analysis.overview import overviews
 from eyechart.cli import main
 from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import Derived, Example, Mark, Model, Prompt, Scored, Target
@@ -505,3 +507,29 @@ def test_a_findings_bars_are_of_what_it_says(opened):
     assert "same answer to both halves in 100.0%" in text
     assert bars == ["same answer to both", "100.0%", "both right", "0.0%"]
     assert texts(opened, "#finding-1 .links a")[:2] == ["Calls", "Table"]  # and no figure of something else
+
+
+def test_an_unscored_call_is_no_miss_and_a_graded_one_says_so(eyechart, browser, tmp_path):
+    study = make_study(tmp_path / "s", [{"kind": "graded", "answer": "a dog"}])
+    browser.open(package.open(study).report(tmp_path / "unscored.html"))
+    assert texts(browser, ".abilities .more") == ["1 call without a score"]
+    assert choose(browser, "outcome", "any miss") == "No call on this page matches."
+    package.judge(study, output="grades", rubric="correct", models=lambda *_: '{"correct": false}')
+    browser.open(package.open(study, graded_by=["grades"]).report(tmp_path / "graded.html"))
+    assert "by the rules alone it is unscored" in texts(browser, "#cards dd")
+
+
+def test_a_sentence_names_the_weakest_abilities_and_never_the_only_one(tmp_path):
+    right = {"best": 40, "fair": 30, "poor": 20, "blind": 0}
+    cases = [
+        {"kind": "count", "answer": n, "probe": name, "image": None} for name in right for n in range(40)
+    ]
+
+    def sentence(name, cases):
+        score = make_score(
+            tmp_path / name, cases, lambda c, *_: str(c.answer + (c.answer >= right[c.source]))
+        )
+        return next(overviews(analyse([score]))).weakest("toy")
+
+    assert re.findall("|".join(right), sentence("all", cases)) == ["blind", "poor"]
+    assert sentence("one", cases[40:80]) == ""

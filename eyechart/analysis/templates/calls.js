@@ -11,8 +11,7 @@ const byId = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const { cards, cases, images, names, planned } = JSON.parse(byId("data").textContent);
 for (const each of cases) each.factors = new Map(each.factors);
-// A call inherits from its case, which is much quicker than a copy of it.
-const calls = cards.flat().map((call) => Object.setPrototypeOf(call, cases[call.case]));
+const calls = cards.flat().map((call) => Object.assign(call, cases[call.case]));
 const labels = {
   model: new Map(names.model),
   probe: new Map(names.probe),
@@ -111,7 +110,8 @@ function missedInReply({ reply, missed }) {
   return missed.flatMap(([field, read]) => {
     const name = field.split(".").findLast((step) => !/^(\d+|#)$/.test(step))?.toLowerCase();
     const named = pairs.filter(([, key]) => key.toLowerCase() === name);
-    const found = named.length > 1 ? named.filter(([, , value]) => [read, parseFloat(read)].some((each) => each == value.replaceAll('"', ""))) : named;
+    const hasValue = ([, , value]) => [read, parseFloat(read)].some((each) => each == value.replaceAll('"', ""));
+    const found = named.length > 1 || (!read && field.includes(".")) ? named.filter(hasValue) : named;
     return found.length === 1 ? [[found[0].index, found[0].index + found[0][0].length]] : [];
   });
 }
@@ -150,6 +150,7 @@ const FACTS = {
   Read: (call) => [call.read, "nothing", missedInLines(call.read, call)],
   Reason: (call) => [call.reason],
   Expected: (call) => [call.wanted, "", missedInLines(call.wanted, call)],
+  Graded: (call) => [call.by_rules !== call.outcome && `by the rules alone it is ${call.by_rules}`],
   Miss: (call) => [call.outcome === "wrong" && call.miss],
 };
 
@@ -206,7 +207,7 @@ function caseTable(own) {
       "call",
       element("h3", "", outcomeOf(call), link(own.some((each) => each.rep) ? `rep ${call.rep}` : "This call", callAddress(call))),
       call.regions.length > 0 && pictures(call, () => own),
-      facts(call, ["Reasoning", "Reply", "Read", "Reason", ...(call.missed.length ? ["Expected"] : []), "Miss"]),
+      facts(call, ["Reasoning", "Reply", "Read", "Reason", "Graded", ...(call.missed.length ? ["Expected"] : []), "Miss"]),
     );
   const lines = distinct(own.map((call) => call.prompt)).sort(natural).flatMap((prompt) => {
     const asked = own.filter((call) => call.prompt === prompt).sort((a, b) => a.rep - b.rep);
@@ -218,7 +219,7 @@ function caseTable(own) {
     ];
   });
   const head = element("thead", "", element("tr", "", ...models.map((model) => element("th", "left", model))));
-  const said = element("div", "", element("h3", "", element("bdi", "", first.id)), facts({ __proto__: first, missed: [] }, ["File", "Level", "Expected"]), factorsOf(first), original(first));
+  const said = element("div", "", element("h3", "", element("bdi", "", first.id)), facts({ ...first, missed: [] }, ["File", "Level", "Expected"]), factorsOf(first), original(first));
   const shared = element("div", "shared", !first.regions.length && pictures(first, () => own), said);
   return element("article", "card case", shared, element("table", "", head, element("tbody", "", ...lines)));
 }
