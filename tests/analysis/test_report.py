@@ -238,7 +238,7 @@ def test_every_caveat_stands_under_the_headline_figure(eyechart, tmp_path):
     header = (tmp_path / "page.html").read_text("utf-8").partition("can and cannot see")[0]
     assert len(score.caveats) == 2
     assert all(caveat in header for caveat in score.caveats)
-    assert "results are those of elsewhere" in header
+    assert "holds the results of elsewhere" in header
 
 
 def test_a_call_shows_its_whole_conversation(eyechart, browser, tmp_path):
