@@ -1,1 +1,1 @@
-"""eyechart beside its alternatives, each timed as a whole process. See docs/reference/performance.md."""
+"""eyechart beside its alternatives, each timed as a whole process. See docs/performance.md."""

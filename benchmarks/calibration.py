@@ -1,4 +1,4 @@
-"""Seeded simulations of eyechart's statistics. It prints the figures in docs/reference/statistics.md.
+"""Seeded simulations of eyechart's statistics. It prints the figures in docs/spec/statistics.md.
 
     python benchmarks/calibration.py [coverage] [thresholds] [differences] [gaps] [false] [power]
                                      [balanced] [advice] [reach]

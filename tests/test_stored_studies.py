@@ -71,7 +71,7 @@ def test_the_released_manual_s_examples_run(page, tmp_path):
 
 
 def schema_problems(reference, document):
-    schemas = [json.loads(path.read_bytes()) for path in (ROOT / "docs/reference/schemas").rglob("*.json")]
+    schemas = [json.loads(path.read_bytes()) for path in (ROOT / "docs/spec/schemas").rglob("*.json")]
     registry = Registry().with_resources((each["$id"], Resource.from_contents(each)) for each in schemas)
     validator = Draft202012Validator({"$ref": reference}, registry=registry)
     return [error.message[:200] for error in validator.iter_errors(document)]

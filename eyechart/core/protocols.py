@@ -2,7 +2,7 @@
 
 A `/1` protocol carries one text after at most one image. Its `/2` carries any conversation, and tells more
 kinds of failure from a reply. A `/3` also sends the setting `detail`, and takes a tool call for no reply.
-docs/reference/models.md specifies them all.
+docs/spec/protocols.md specifies them all.
 """
 
 from __future__ import annotations

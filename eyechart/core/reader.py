@@ -1,4 +1,4 @@
-"""`reader/1` to `reader/3`: the operations that reading rules are written in. See docs/reference/reading.md.
+"""`reader/1` to `reader/3`: the operations that reading rules are written in. See docs/spec/reading.md.
 
 `reader/2` only adds operations and keys, which `reader/1` refuses, so one interpreter runs both. `reader/3`
 has the same operations; it is told when it reads a field, and makes values of more texts.

@@ -94,7 +94,7 @@ def test_a_released_set_is_known_by_its_digests_and_the_manual_gives_its_own(nam
     rules = released_rules(name)
     assert json.loads((ROOT / "eyechart/rules/released.json").read_bytes())[name] == kind_digests(rules)
     assert name_of(rules) == name
-    manual = (ROOT / "docs/reference/reading.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/spec/reading.md").read_text(encoding="utf-8")
     assert re.search(rf"^\| `{name}` .*`{digest(rules)}`", manual, re.MULTILINE)
 
 
@@ -195,7 +195,7 @@ def test_vlm_perception_is_reproduced_and_only_its_self_corrections_move():
 
 
 def test_the_manual_shows_rules_that_work():
-    manual = (ROOT / "docs/reference/reading.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/spec/reading.md").read_text(encoding="utf-8")
     shown = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", manual, re.DOTALL)]
     assert read("count", "12 of 20", rules=shown[0]) == 12
     assert shown[1] in RULES["steps"]["doubts"]
