@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from eyechart.analysis.gallery import level_words, pictured_levels, text
-from eyechart.analysis.overview import Overview
+from eyechart.analysis.overview import Card
 from eyechart.core.files import Json
 from eyechart.summary.thresholds import joint_ladder, threshold_text
-from eyechart.summary.views import by_task
 from eyechart.summary.wording import counts_text, fitted_text, level_text
 
 MOST_TICKS = 7
@@ -57,12 +56,11 @@ def calls_address(group: Json, **filters: Any) -> str:
     return "#calls?" + urlencode([(k, text(v)) for k, own in lists.items() for v in own if v is not None])
 
 
-def ladders(overviews: Sequence[Overview]) -> Iterator[Ladder]:
-    """In the order of the card, with the lanes in that of its columns."""
+def ladders(card: Card) -> Iterator[Ladder]:
+    """In the order of the card's rows, with the lanes in that of its columns."""
     count = 0
-    for overview in overviews:
-        lines = (line for cells in overview.abilities.values() for line in cells if line)
-        for task, groups in by_task(line.group for line in lines if line.group["curve"]).items():
+    for task, lines in card.abilities.items():
+        if groups := [line.group for line in lines if line and line.group["curve"]]:
             levels = joint_ladder([group["fit"] for group in groups])
             lanes = [_lane(f"threshold-{at}", group, levels) for at, group in enumerate(groups, count + 1)]
             count += len(lanes)

@@ -72,7 +72,14 @@ class Overview(NamedTuple):
         """Of its models, the best first."""
         return list(dict.fromkeys(row["name"] for row in self.ranking))
 
-    def card(self, name: str) -> dict[str, list[CardLine]]:
+
+class Card(NamedTuple):
+    """What some models can and cannot see."""
+
+    names: list[str]  # of the ranked models, the best first
+    groups: list[Json]
+
+    def by_verdict(self, name: str) -> dict[str, list[CardLine]]:
         """Of one model: by verdict, the best first."""
         lines = [card_line(group) for group in self.groups if group["name"] == name]
         lines.sort(key=lambda line: -(line.share or 0))
@@ -85,9 +92,8 @@ class Overview(NamedTuple):
 
         def place(group: Json) -> tuple[int, int]:
             model = group["name"] if group["ranked"] else group["name"].replace(f" ({group['answer']})", "")
-            return [*names, model].index(model), ANSWERS.index(group["answer"])
+            return [*self.names, model].index(model), ANSWERS.index(group["answer"])
 
-        names = self.names
         return list(dict.fromkeys(group["name"] for group in sorted(self.groups, key=place)))
 
     @property
@@ -101,7 +107,7 @@ class Overview(NamedTuple):
 
     def weakest(self, name: str) -> str:
         """The sentences that name what a model fails, and the weakest of its other abilities."""
-        card = self.card(name)
+        card = self.by_verdict(name)
         said = [
             f"It {says} {_listed([line.group['task'] for line in card[verdict]])}."
             for verdict, says in _FAILURES.items()
@@ -117,7 +123,14 @@ class Overview(NamedTuple):
 
 
 def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    between = "; " if any("," in name for name in names) else ", "
+    return " and ".join(filter(None, (between.join(names[:-1]), names[-1])))
+
+
+def joint_card(found: Sequence[Overview]) -> Card:
+    """Studies that are ranked apart still share a card, so that a person stands beside the models."""
+    names = dict.fromkeys(name for overview in found for name in overview.names)
+    return Card(list(names), [group for overview in found for group in overview.groups])
 
 
 def overviews(analysis: Analysis) -> Iterator[Overview]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from eyechart.analysis.compare import Comparison
-from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, CardLine, Overview, overviews
+from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, CardLine, Overview, joint_card, overviews
 from eyechart.analysis.results import Analysis, Finding
 from eyechart.analysis.sections import sections
 from eyechart.summary.views import headings, why_text
@@ -74,7 +74,7 @@ def _without_long_list(finding: Finding) -> Finding:
 def _card(overview: Overview, name: str, study: str) -> str:
     verdicts = (
         paragraph(f"{VERDICTS[verdict]}: {', '.join(map(_card_entry, lines))}", "  ")
-        for verdict, lines in overview.card(name).items()
+        for verdict, lines in joint_card([overview]).by_verdict(name).items()
     )
     return "\n".join([printable(name + study), *verdicts])
 

@@ -19,11 +19,12 @@ from eyechart.analysis import gallery as galleries
 from eyechart.analysis.figures import RenderedFigure, draw_figures
 from eyechart.analysis.gallery import Gallery
 from eyechart.analysis.ladders import Lane, calls_address, ladders
-from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, card_line, overviews
+from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, card_line, joint_card, overviews
 from eyechart.analysis.results import Analysis, Finding
 from eyechart.analysis.sections import sections
 from eyechart.core.files import Json
 from eyechart.probes.registry import BUILT_IN, load_probe
+from eyechart.summary.given import disagreement_table
 from eyechart.summary.markup import visible
 from eyechart.summary.views import WHY_NOTE, part_shares, why_lines
 from eyechart.summary.wording import (
@@ -81,7 +82,8 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
     environment.filters["interval"] = interval_text
     figures, tables = draw_figures(analysis, "svg", for_page=True), sections(analysis)
     found = list(overviews(analysis))
-    drawn = list(ladders(found))
+    card = joint_card(found)
+    drawn = list(ladders(card))
     lanes = {_key(lane.group): lane for ladder in drawn for lane in ladder.lanes}
     calls = json.dumps(gallery._asdict(), ensure_ascii=False, separators=(",", ":"))
 
@@ -95,11 +97,13 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
     page = environment.from_string(_template("page.html")).render(
         analysis=analysis,
         overviews=found,
+        card=card,
         ladders=drawn,
         lane_of=lambda group: lanes.get(_key(group)),
         findings=[_linked(f, analysis, lanes, figures, tables[:MOST_TABLES]) for f in analysis.findings],
         figures=figures,
         tables=tables,
+        disagreements={score.name: disagreement_table(score, MOST_ROWS) for score in analysis.scores},
         gallery=gallery,
         probes=_summaries(analysis),
         sources="Cases" if any(row["brought"] for row in analysis.rows) else "Probe",

@@ -14,7 +14,7 @@ from eyechart.analysis import gallery
 from eyechart.analysis.analyse import analyse
 from eyechart.analysis.frames import reason_of
 from eyechart.analysis.gallery import build_gallery
-from eyechart.analysis.overview import overviews
+from eyechart.analysis.overview import joint_card, overviews
 from eyechart.cli import main
 from eyechart.core.protocols import PROTOCOLS
 from eyechart.core.records import Derived, Example, Mark, Model, Prompt, Scored, Target
@@ -22,7 +22,7 @@ from eyechart.store.layouts import verify_folder
 from tests.analysis.reading import back, choose, follow
 from tests.support import studies
 from tests.support.observers import Told, observer
-from tests.support.studies import make_score, make_study
+from tests.support.studies import THREE_CASES, make_score, make_study
 
 MARKUP = '</script><!--<script>window.ran=1</script><img src=x onerror="window.ran=1">{{ 7*7 }}'
 AWKWARD = f"{MARKUP}\ud800\u202e\0"
@@ -529,7 +529,24 @@ def test_a_sentence_names_the_weakest_abilities_and_never_the_only_one(tmp_path)
         score = make_score(
             tmp_path / name, cases, lambda c, *_: str(c.answer + (c.answer >= right[c.source]))
         )
-        return next(overviews(analyse([score]))).weakest("toy")
+        return joint_card(list(overviews(analyse([score])))).weakest("toy")
 
     assert re.findall("|".join(right), sentence("all", cases)) == ["blind", "poor"]
     assert sentence("one", cases[40:80]) == ""
+
+
+def test_cases_without_an_answer_are_listed_where_the_models_disagree(eyechart, browser, tmp_path):
+    Image.new("L", (4, 4)).save(tmp_path / "a.png")
+    (tmp_path / "new.csv").write_text("image,question\na.png,Is it dark?\n")
+    models = [package.load_model(lambda *_, said=said: said, name=said) for said in ("yes", "no")]
+    browser.open(package.run(cases="new.csv", models=models, output="s").report(tmp_path / "page.html"))
+    assert texts(browser, ".abilities tbody th")[0].startswith("new.csv")
+    assert follow(browser, ".disagreements a") == "2 calls: 2 unscored."
+
+
+def test_studies_that_are_ranked_apart_share_the_card(tmp_path):
+    few, many = THREE_CASES[:1], [*THREE_CASES, {**THREE_CASES[0], "probe": "more"}]
+    scores = [make_score(tmp_path / "a", few, models=["a"]), make_score(tmp_path / "b", many, models=["b"])]
+    found = list(overviews(analyse(scores)))
+    cells = {task: list(map(bool, lines)) for task, lines in joint_card(found).abilities.items()}
+    assert (len(found), cells) == (2, {"toy": [True, True], "more": [False, True]})
