@@ -71,7 +71,7 @@ def ladders(card: Card) -> Iterator[Ladder]:
 
 
 def _across(rung: float, levels: Sequence[float]) -> float:
-    return round(100 * rung / (len(levels) - 1), 1)
+    return round(100 * rung / max(len(levels) - 1, 1), 1)
 
 
 def _down(share: float) -> float:

@@ -99,10 +99,8 @@ class Card(NamedTuple):
     @property
     def abilities(self) -> dict[str, list[CardLine | None]]:
         """The card as one table: by task, the line of each column, or None where that was not asked."""
-        columns, lines = (
-            self.columns,
-            {(group["task"], group["name"]): card_line(group) for group in self.groups},
-        )
+        lines = {(group["task"], group["name"]): card_line(group) for group in self.groups}
+        columns = self.columns
         return {task: [lines.get((task, name)) for name in columns] for task in by_task(self.groups)}
 
     def weakest(self, name: str) -> str:
