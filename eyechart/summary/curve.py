@@ -3,7 +3,7 @@
 One method serves fixed and adaptive runs, since a likelihood does not depend on how the levels were chosen.
 A grid of logistic curves over the rungs is weighed by the outcomes. A curve has a slope on each side of its
 threshold, because real curves are seldom symmetric, and a share of lapses.
-docs/reference/thresholds.md has the method.
+docs/spec/thresholds.md has the method.
 """
 
 from __future__ import annotations
