@@ -9,7 +9,10 @@ often far smaller than the encoder's output, so many more of them fit.
 
 from __future__ import annotations
 
+import ctypes
 import inspect
+import itertools
+import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from operator import itemgetter
@@ -21,6 +24,7 @@ from eyechart.run.local.loading import tensor_digest
 
 CAPACITY = 1 << 30
 FEATURES_CAPACITY, CAPACITY_BESIDE_FEATURES = 448 << 20, 64 << 20
+TRIM_EVERY = 16  # images
 
 
 class TileCache:
@@ -68,6 +72,7 @@ class FeatureCache(TileCache):
 
     def __init__(self, owner: Any, capacity: int = FEATURES_CAPACITY) -> None:
         self._encode, self._outputs, self._free = owner.get_image_features, OrderedDict(), capacity
+        self._encodings = itertools.count(1)
         self.__signature__ = inspect.signature(self._encode)  # by which `generate` chooses its arguments
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -75,8 +80,16 @@ class FeatureCache(TileCache):
         if (output := self._outputs.get(key)) is None:
             whole = self._encode(*args, **kwargs)
             output = type(whole)(pooler_output=whole.pooler_output)
+            if next(self._encodings) % TRIM_EVERY == 0:
+                _trim_heap()
         self._keep(key, output)
         return _mapped(torch.clone, output)
+
+
+def _trim_heap() -> None:
+    """Each tensor that is kept splits a large free block, which glibc then neither reuses nor returns."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def together(device: Any) -> bool:
