@@ -126,7 +126,8 @@ def register_traces(parent: Score, rubric: Rubric, limit: int | None = None) -> 
     }
     if not traces:
         raise InputError(
-            f"{parent.name} has no trace to label: the rubric {rubric.name} takes {rubric.scope()}"
+            f"{parent.name} has no trace to label: the rubric {rubric.name} takes {rubric.scope()}. "
+            "To grade its replies, give --rubric correct"
         )
     cases = [_case(rubric, slot, traces[slot]) for slot in _sample(traces, limit)]
     source = Source(SOURCE, {rubric.name: Prompt(rubric.template(), id=rubric.name)})

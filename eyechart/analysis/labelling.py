@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from eyechart.analysis.overwrite import keep_out_of_evidence
+from eyechart.core.files import digest
 from eyechart.core.kinds import PLACE_KINDS
 from eyechart.core.records import EMPTY, Case, Image, Scored, Target
 from eyechart.core.verify import Study
@@ -28,7 +30,9 @@ from eyechart.sources.tables.writing import Cells, answer_cells, case_cells, tab
 from eyechart.store.writing import write_atomically
 from eyechart.summary.given import as_answer, given_answers
 from eyechart.summary.wording import wanted
-from eyechart.text import TABLE_NAME, counted, printable, short_names
+from eyechart.text import TABLE_NAME, counted, printable, short_name, short_names
+
+log = logging.getLogger(__name__)
 
 MOST_CASES = 10_000  # since the whole table is written after each answer
 LABELLED = "labelled"  # the column that marks the answers which a person has given or confirmed
@@ -84,8 +88,8 @@ def from_study(study: Study, scored: Sequence[Scored]) -> Material:
     ]
     if registration.imported or not cases:
         raise InputError(
-            f"{registration.name} has no case to label: a built-in probe knows its answers, and an import "
-            "has no images"
+            f"{registration.folder} has no case to label: a built-in probe knows its answers, an import has "
+            "no images, and a judgment has no answers"
         )
     _require_few(len(cases))
 
@@ -148,15 +152,23 @@ class _Table:
         self.rows = {c.id: self._row(c, c.targets) for c in material.cases if not c.unscored}
         if self._written and not self._written.startswith(_START):
             raise InputError(f"{path} exists, and `label` did not write it; give -o another name")
+        cases = {case.id: case for case in material.cases}
         csv.field_size_limit(max(csv.field_size_limit(), len(self._written)))
         for found in csv.DictReader(io.StringIO(self._written.decode("utf-8-sig", "replace"), newline="")):
             row = {column: cell.strip() for column, cell in found.items() if column and cell}
             asked = self._asked.get(row.get("id", ""))
-            if not asked or any(row.get(role) != asked[role].strip() for role in ("image", "question")):
+            case = cases.get(row.get("id", ""))
+            if not (asked and case and _is_row_of(row, asked, case)):
                 raise InputError(
                     f"{path} holds the labels of other images or questions; give -o another name"
                 )
-            self.rows[row["id"]] = row
+            if row.get(LABELLED) == _seen(case):
+                self.rows[case.id] = row
+            elif LABELLED in row:
+                log.warning(
+                    "%s: its picture has changed since it was labelled, so it is asked again",
+                    printable(case.id),
+                )
 
     @property
     def result(self) -> Labelled:
@@ -185,7 +197,7 @@ class _Table:
             cells["kind"] = self._material.kind or ""
         read = {role: cell for role, cell in {**self._asked[case.id], **cells}.items() if cell}
         targets = AnswerReader([read], False).targets(read, lambda: size or (1, 1))
-        return {**self._row(case, checked(case._replace(targets=targets)).targets), LABELLED: "yes"}
+        return {**self._row(case, checked(case._replace(targets=targets)).targets), LABELLED: _seen(case)}
 
     def put(self, case: Case, row: Cells | None) -> None:
         """Set a case's row, or remove it, and save the table."""
@@ -218,6 +230,20 @@ class _Table:
         return Path(path).as_posix()
 
 
+def _seen(case: Case) -> str:
+    """Its cell under `labelled`, which tells whether a picture was replaced under the same name."""
+    return f"yes-{digest([(image.original or image.name).partition('.')[0] for image in case.images])[:8]}"
+
+
+def _is_row_of(row: Cells, asked: Cells, case: Case) -> bool:
+    """Whether a stored row has the case's image files, question and options."""
+    alike = all(row.get(role) == asked[role].strip() for role in ("image", "question"))
+    if case.choices or row.get("kind") in ("choice", "letter"):
+        own = answer_cells([case.targets[0]._replace(answer=None)], None)
+        return alike and all(row.get(role) == own.get(role) for role in ("kind", "options"))
+    return alike
+
+
 def _bytes_of(path: Path) -> bytes:
     return path.read_bytes() if path.exists() else b""
 
@@ -227,7 +253,8 @@ def _doubt(case: Case, groups: Sequence[Sequence[Scored]]) -> tuple[int, str]:
     if len(groups) > 1:
         return 1, "The models disagree."
     if groups and groups[0][0].outcome == "wrong":
-        return 0, "Every reply gives the same answer, and it is not the table's."
+        said = "Every reply gives the same answer, and it" if groups[0][1:] else "The reply"
+        return 0, f"{said} is not the table's answer."
     return 2 if case.unscored else 3, ""
 
 
@@ -254,6 +281,7 @@ def _screen(case: Case, material: Material) -> Screen:
         [
             *[("Instructions", case.system or "")] * bool(case.system),
             ("", with_marks(case.parts, case.images)),
+            *_not_offered(case, groups),
         ],
         case.images,
         " ".join(filter(None, (_doubt(case, groups)[1], hints.get(target.kind)))),
@@ -261,6 +289,18 @@ def _screen(case: Case, material: Material) -> Screen:
         buttons,
         draft=buttons[0].text if buttons and entry == "text" else "",
     )
+
+
+def _not_offered(case: Case, groups: Sequence[Sequence[Scored]]) -> Iterator[tuple[str, str]]:
+    """The replies that cannot be an expected answer, such as a point, each under its model's name."""
+    for first, *_ in groups:
+        if first.outcome != "correct" and not all(_as_targets(case, first)):
+            yield short_name(first.call.model), printable(first.call.reply or "", 300)
+
+
+def _as_targets(case: Case, scored: Scored) -> list[Target | None]:
+    marked = zip(case.targets, scored.marks)
+    return [target if mark.outcome == "correct" else as_answer(target, mark.read) for target, mark in marked]
 
 
 def _button(key: str, case: Case, targets: _Targets, who: str, material: Material) -> Button:
@@ -283,11 +323,7 @@ def _offers(case: Case, groups: Sequence[Sequence[Scored]]) -> Iterator[tuple[_T
         agreeing = (name for group in groups if group[0].outcome == "correct" for name in who(group))
         yield case.targets, ", ".join(["the table", *agreeing])
     for group in (group for group in groups if group[0].outcome != "correct"):
-        own = [
-            t if m.outcome == "correct" else as_answer(t, m.read)
-            for t, m in zip(case.targets, group[0].marks)
-        ]
-        if all(own):
+        if all(own := _as_targets(case, group[0])):
             yield tuple(filter(None, own)), ", ".join(who(group))
 
 

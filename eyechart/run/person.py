@@ -27,7 +27,7 @@ _INTRO = (
     "Keep the same distance from the screen. A picture that is larger than the window can be scrolled.\n\n"
     "Each answer is saved at once, so you can take a break at any time."
 )
-_YES_OR_NO = (Button("y", "yes", True), Button("n", "no", False))
+_YES_OR_NO = (Button("n", "no", False), Button("y", "yes", True))
 
 
 class Person(InProcess):

@@ -73,6 +73,8 @@ def classes_of(cases: Sequence[Case]) -> Classes | None:
 
     Of JSON answers, the first true-or-false field in which one value dominates gives the classes.
     """
+    if any(case.targets[0].kind == "graded" for case in cases):  # no reply is read as one of those answers
+        return None
     first = cases[0].targets
     flags = [target.field for target in first if target.field and type(target.answer) is bool]
     for flag in flags if all(case.targets[0].field for case in cases) else ():

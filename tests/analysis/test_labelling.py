@@ -154,7 +154,7 @@ def test_a_likely_typo_comes_first_and_the_other_rows_stay(label):
         ("33", "the table"),
         ("3", "a, b"),
     ]
-    assert [(row["answer"], row["labelled"]) for row in rows().values()] == [
+    assert [(row["answer"], row["labelled"][:3]) for row in rows().values()] == [
         ("1", ""),
         ("2", ""),
         ("3", "yes"),
@@ -222,6 +222,23 @@ def test_it_overwrites_nothing_that_it_did_not_write(label):
     with pytest.raises(InputError, match="changed by something else"):
         label("photos", lambda: Path("labels.csv").write_text("edited") and "no", question=CRACKED)
     assert Path("labels.csv").read_text() == "edited"
+
+
+def test_going_on_follows_a_replaced_picture_and_a_corrected_answer(label):
+    table = "image,question,answer\nphotos/0.jpg,How many?,1\nphotos/2.jpg,How many?,{}\n"
+    Path("cases.csv").write_text(table.format(2))
+    label("cases.csv", "7")
+    assert [screen.title for screen in label("cases.csv")] == ["photos/2.jpg"]
+    Path("cases.csv").write_text(table.format(22))
+    Image.new("RGB", (9, 9)).save("photos/0.jpg")
+    assert label("cases.csv", "8")[0].title == "photos/0.jpg"
+    assert [row["answer"] for row in rows().values()] == ["8", "22"]
+
+
+def test_labels_with_other_options_are_not_mixed(label):
+    label("photos", "yes", question=CRACKED)
+    with pytest.raises(InputError, match="other images or questions"):
+        label("photos", "a", question=CRACKED, options="a|b")
 
 
 ODD_ROWS = [
