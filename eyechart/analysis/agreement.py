@@ -50,9 +50,8 @@ class Agreement:
             [row["case"], row["model"], row["label"], "A" if row["a"] else "B"]
             for row in self.differing[:MOST_LISTED]
         ]
-        note = f"These are the first {MOST_LISTED}; compare --json lists all." * (
-            len(self.differing) > len(rows)
-        )
+        more = len(self.differing) > len(rows)
+        note = f"These are the first {MOST_LISTED}; compare --json lists all." if more else ""
         yield TextTable("Where they differ", ("Case", "Reply of", "Label", "Yes from"), rows, 4, note)
 
 

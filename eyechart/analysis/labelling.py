@@ -328,7 +328,6 @@ def _offers(case: Case, groups: Sequence[Sequence[Scored]]) -> Iterator[tuple[_T
 
 
 def _last_screen(result: Labelled) -> Screen:
-    left = f"{counted(result.cases - result.labelled, 'case')} not labelled. " * (
-        result.labelled < result.cases
-    )
+    skipped = result.cases - result.labelled
+    left = f"{counted(skipped, 'case')} not labelled. " if skipped else ""
     return Screen("That was the last case", [("", f"{left}Your answers are saved in {result.table}.")])

@@ -256,9 +256,8 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
         if each.kind == "cliff"
     }
     for name, degraded in ("difficulty", False), ("degradation", True):
-        asked = (
-            row for row in _graded(analysis) if row["fit"].calls
-        )  # some got no further than the practice
+        # Some models got no further than the practice.
+        asked = (row for row in _graded(analysis) if row["fit"].calls)
         graded = [row for row in asked if (row["fit"].probe != row["fit"].source) == degraded]
         for models in pages(list(dict.fromkeys(row["name"] for row in graded)), MOST_CURVES):
             for page in pages(list(by_task(row for row in graded if row["name"] in models).items()), 15):

@@ -239,9 +239,7 @@ class Source(NamedTuple):
     dataset: Mapping[str, Any] = EMPTY
     ladder: Ladder | None = None
     probe: Mapping[str, Any] = EMPTY  # {name, version, options} of the built-in probe that drew its cases
-    drawn: Mapping[str, Any] = (
-        EMPTY  # {seed, training} by which a probe drew its cases, if they are set aside
-    )
+    drawn: Mapping[str, Any] = EMPTY  # {seed, training} by which a probe drew cases to set aside
 
     @property
     def adaptive(self) -> bool:

@@ -114,9 +114,8 @@ class Page:
         if image := self._images.get(name):
             return self._read_image(image), image.media_type
         if name in _FILES:
-            return Path(__file__).with_name(
-                name or "page.html"
-            ).read_bytes(), f"{_FILES[name]}; charset=utf-8"
+            path = Path(__file__).with_name(name or "page.html")
+            return path.read_bytes(), f"{_FILES[name]}; charset=utf-8"
         return None
 
 

@@ -19,10 +19,8 @@ from eyechart.probes.kit.design import laddered
 from eyechart.probes.kit.flat import NAMED, canvas, square
 from eyechart.probes.kit.geometry import Corner
 
-LARGEST, CELLS = (
-    72,
-    4,
-)  # a square's side in pixels, and the cells across the canvas that each hold at most one
+LARGEST = 72  # pixels on a square's side
+CELLS = 4  # across the canvas; each holds at most one square
 _FROM = "from (0, 0) at the top left to"
 _THOUSANDTHS = f"Give (x, y), {_FROM} (1000, 1000) at the bottom right."
 

@@ -233,11 +233,11 @@ class Run:
                 self._changed.wait()
             else:
                 self.over_budget = True
+                hosted = "url" in call.arm.model.settings
+                advice = "; a run with a lower --max-tokens needs less room" if hosted else ""
                 self.halt(
                     f"the budget of {self.budget.limit:g} is reached: a call to {call.model} could cost "
-                    f"{self._most(call):.6g}, which is more than is left"
-                    + "; a run with a lower --max-tokens needs less room"
-                    * ("url" in call.arm.model.settings)
+                    f"{self._most(call):.6g}, which is more than is left{advice}"
                 )
         return False
 

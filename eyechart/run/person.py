@@ -80,9 +80,8 @@ class Person(InProcess):
             first = heapq.heappop(waiting)
             repeats = first[2] == self._last and waiting
             left, place, self._last = heapq.heapreplace(waiting, first) if repeats else first
-            yield alike[
-                self._last
-            ].pop()  # the clean case comes last, since it tells the answer of its copies
+            # The clean case comes last, since it tells the answer of its copies.
+            yield alike[self._last].pop()
             if left < -1:
                 heapq.heappush(waiting, (left + 1, place, self._last))
 

@@ -90,9 +90,8 @@ def input_tokens(call: Call) -> int:
 def most_input_tokens(call: Call) -> float:
     """No tokenizer makes more than a token of a byte. An image gets a quarter more than its estimate."""
     asked, model = call.conversation, call.arm.model
-    detail = (
-        _detail(model) if _detail(model) in ("original", "ultra_high") else None
-    )  # a server may ignore less
+    # A server may ignore a `detail` that would lower the count.
+    detail = _detail(model) if _detail(model) in ("original", "ultra_high") else None
     estimates = (image_tokens(model.wire_name, image, detail) for image in asked.images)
     images = sum(max(LEAST_IMAGE_TOKENS, each * 5 // 4) for each in estimates)
     text = len(_text(asked).encode(errors="replace")) + len(encode(model.settings.get("fields")))

@@ -86,9 +86,8 @@ def write_registration(folder: Path, registration: Registration) -> Registration
     cases = registration.cases.values()
     kinds = {target.kind for case in cases for target in case.targets}
     transforms = {case.derived.transform for case in cases if case.derived}
-    others = [Practised.name] * any(case.practice for case in cases) + [GRADES] * (
-        GRADES in registration.sources
-    )
+    others = [Practised.name] * any(case.practice for case in cases)
+    others += [GRADES] * (GRADES in registration.sources)
     others += [UNSCORED] * any(case.unscored for case in cases)
     sources = as_json(registration.sources)
     for source in sources.values():  # their keys hold these

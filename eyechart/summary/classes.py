@@ -122,9 +122,7 @@ def class_rows(classes: Classes, tally: Tally) -> list[Json]:
     """
     expected = {case.id: classes.of(case, case.answer) for case in tally.cases}
     sizes, counts = Counter(expected.values()), tally.counts(lambda call: expected[call.case.id])
-    given: dict[
-        str | None, tuple[int, int]
-    ] = {}  # by class: the calls that rightly gave it, and all that did
+    given: dict[str | None, tuple[int, int]] = {}  # by class, the calls that gave it: rightly, and in all
     for each in (each for each in tally if each.outcome in ("correct", "wrong")):
         own = expected[each.call.case.id]
         said = own if each.outcome == "correct" else classes.of(each.call.case, each.read)

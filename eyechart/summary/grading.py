@@ -36,11 +36,10 @@ def grading_caveats(score: Score) -> Iterator[str]:
     graders = (
         ", ".join(each["models"]) + f" (id {str(each['id'])[:12]})" * bool(each["id"]) for each in row["by"]
     )
+    missing = f", and {row['missing']:,} lack a grade or have two that differ" if row["missing"] else ""
     yield (
         f"graded by {' and '.join(graders)}: of the replies that the rules leave undecided, "
-        f"{row['correct']:,} are graded correct and {row['wrong']:,} wrong"
-        + f", and {row['missing']:,} lack a grade or have two that differ"
-        * bool(row["missing"])
+        f"{row['correct']:,} are graded correct and {row['wrong']:,} wrong{missing}"
     )
     for model, own in row["rules_alone"].items():
         left = f"{own['unreadable']:,} unreadable and {own[UNSCORED]:,} unscored"
