@@ -33,14 +33,14 @@ def main() -> int:
         print(*(ascii(line)[1:-1] for line in [error.message, *error.problems]), sep="\n  ", file=sys.stderr)
         return error.status
     print(f"id {study.id}", *(f"note: {ascii(caveat)[1:-1]}" for caveat in study.caveats), sep="\n")
-    counts = Counter((_heading(each.call.case), each.outcome) for each in scored)
+    counts = Counter((_heading(call.case), outcome) for call, outcome, _ in scored)
     for heading in ("outcomes", "controls", "copies"):
         outcomes = [*OUTCOMES, *[UNSCORED] * bool(counts[heading, UNSCORED])]
         if any(counts[heading, outcome] for outcome in outcomes):
             print(f"{heading}:", ", ".join(f"{counts[heading, outcome]} {outcome}" for outcome in outcomes))
     print(f"outcomes_sha256 {tally_of(scored)['outcomes_sha256']}")
     print(f"rules_sha256 {digest(study.registration.rules)}")
-    return 3 if any(each.outcome == "error" and not each.call.given_up for each in scored) else 0
+    return 3 if any(outcome == "error" and not call.given_up for call, outcome, _ in scored) else 0
 
 
 if __name__ == "__main__":

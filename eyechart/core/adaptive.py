@@ -25,7 +25,7 @@ NARROW = 2  # half rungs between the ends of an interval that is narrow enough t
 
 @lru_cache(maxsize=64)
 def _chances(rungs: int, guess: Fraction, ceiling: Fraction) -> list[list[int]]:
-    """For each rung, the chance of a correct answer under each threshold and then each curve."""
+    """Returns, for each rung, the chance of a correct answer under each threshold and then each curve."""
 
     def chance(odds: Fraction, lapse: Fraction) -> int:
         value = guess + (ceiling - guess) * (1 - lapse) * odds / (odds + 1 - 2 * lapse)
@@ -47,7 +47,7 @@ class Belief:
         self.weights = self.exact
 
     def learn(self, outcomes: Sequence[tuple[int, bool]]) -> None:
-        """Each is a rung, and whether the answer there was correct."""
+        """Takes in outcomes, each of which is a rung and whether the answer there was correct."""
         for (rung, correct), times in Counter(outcomes).items():
             self.exact = [
                 w * (p if correct else ONE - p) ** times for w, p in zip(self.exact, self.chances[rung])
@@ -56,13 +56,13 @@ class Belief:
         self.weights = [weight >> shift for weight in self.exact]
 
     def settled(self) -> bool:
-        """Whether the central 95% of the threshold's weight is narrow, or wholly off one end."""
+        """Returns whether the central 95% of the threshold's weight is narrow, or wholly off one end."""
         sums = list(accumulate(self.weights))[CURVES - 1 :: CURVES]
-        low, high = (sum(40 * each < share * sums[-1] for each in sums) - BEYOND for share in (1, 39))
+        low, high = (sum(40 * below < share * sums[-1] for below in sums) - BEYOND for share in (1, 39))
         return high - low <= NARROW or high <= 0 or low >= 2 * (len(self.left) - 1)
 
     def choose(self, size: int) -> list[int]:
-        """The rungs of the next round. There are fewer than `size` only if the ladder has no more cases."""
+        """Returns the rungs of the next round. There are fewer than `size` only if the cases have run out."""
         rungs, size = len(self.left), min(size, sum(self.left))
         if not self.asked:
             chosen = [self._take((2 * place + 1) * rungs // (2 * size)) for place in range(size)]
@@ -75,7 +75,7 @@ class Belief:
         return chosen
 
     def _take(self, wanted: int) -> int:
-        """The nearest rung that has a case left; of two, the easier."""
+        """Takes a case from the nearest rung that has one left. Of two rungs, it takes the easier."""
         rung = min((r for r, left in enumerate(self.left) if left), key=lambda r: abs(r - wanted))
         self.left[rung] -= 1
         return rung

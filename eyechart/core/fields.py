@@ -18,8 +18,8 @@ _OPENING = re.compile(r'\{\s*["}]|\[')
 
 
 def fields_of(reply: str, wanted: type) -> dict[str, Any] | None:
-    """By path, all that is in the reply's last whole object, or list. Fences and prose are passed over."""
-    text, place, found = shallow(reply), 0, None
+    """Returns by path all that is in the reply's last whole object or list, past any fences and prose."""
+    text, place, last = shallow(reply), 0, None
     for _ in range(MAX_TRIES):
         if not (opening := _OPENING.search(text, place)):
             break
@@ -31,8 +31,8 @@ def fields_of(reply: str, wanted: type) -> dict[str, Any] | None:
         except RecursionError:
             break
         else:
-            found = value if isinstance(value, wanted) and (value or not found) else found
-    return None if found is None else dict(_nodes(found, ""))
+            last = value if isinstance(value, wanted) and (value or not last) else last
+    return None if last is None else dict(_nodes(last, ""))
 
 
 def _nodes(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
@@ -47,7 +47,7 @@ def _nodes(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
 def field_marks(
     targets: Sequence[Target], mark: Callable[[Target, str], Mark], ours: str = "", theirs: str = ""
 ) -> dict[str, Mark]:
-    """By field, the `mark` of each target against a path of the reply, where `theirs` stands for `ours`.
+    """Marks each target against its path in the reply, in which the prefix `theirs` stands for `ours`.
 
     The items of a list in any order are paired so that most are wholly right, and then most fields are.
     """
@@ -60,17 +60,17 @@ def field_marks(
         if target.kind == "items":
             places = range(min(marks[field].read or 0, 2 * MAX_ITEMS))
             tried = [
-                [field_marks(own, mark, name, f"{path[:-1]}{place}") for place in (*places, -1)]
-                for name, own in items_of(target, targets).items()
+                [field_marks(fields, mark, name, f"{path[:-1]}{place}") for place in (*places, -1)]
+                for name, fields in items_of(target, targets).items()
             ]
-            pairs = best_assignment([[_gain(each, len(targets)) for each in row[:-1]] for row in tried])
+            pairs = best_assignment([[_gain(pair, len(targets)) for pair in row[:-1]] for row in tried])
             for item, row in enumerate(tried):
                 marks.update(row[pairs.get(item, -1)])  # the last is against no item at all
     return marks
 
 
 def items_of(length: Target, targets: Sequence[Target]) -> dict[str, list[Target]]:
-    """By its path, the targets of each item of the list that has this length."""
+    """Returns the targets of each item of the list that has this length, by the item's path."""
     start = (length.field or "")[:-1]
     items: dict[str, list[Target]] = {}
     for target in targets:
@@ -85,7 +85,7 @@ def _gain(marks: dict[str, Mark], if_whole: int) -> int:
 
 
 def text_of_field(value: Any) -> str:
-    """A field as text for its kind to read. One that is absent, null or empty gives the empty text."""
+    """Returns a field as text for its kind to read. One that is absent or null gives the empty text."""
     if isinstance(value, str):
         return value.strip()
     return "" if value is None else json.dumps(value).replace('"', "")

@@ -47,7 +47,7 @@ def require(holds: object, problem: str) -> None:
 
 
 def get(entry: object, key: str, types: Any, default: Any = ...) -> Any:
-    """The value under `key`, of one of the `types`. With a `default`, it may be absent or null."""
+    """Returns the value under `key`, of one of the `types`. With a `default`, it may be absent or null."""
     if not isinstance(entry, dict):
         raise ValueError(f"what should hold '{key}' is not a JSON object")
     value = entry.get(key)
@@ -63,7 +63,7 @@ def sha256(data: bytes) -> str:
 
 
 def digest(value: object) -> str:
-    """Of its JSON with sorted keys, no spaces and UTF-8. A lone surrogate is written as its escape."""
+    """Hashes its JSON, with sorted keys, no spaces and UTF-8. A lone surrogate is written as its escape."""
     return sha256(_CANONICAL.encode(value).encode("utf-8", "backslashreplace"))
 
 
@@ -78,9 +78,9 @@ def decode(data: bytes) -> Any:
 
 def _object(pairs: list[tuple[str, Any]]) -> Json:
     # Stops a file that shows each reader another value: parsers disagree on which of two equal keys counts.
-    if len(found := dict(pairs)) < len(pairs):
+    if len(parsed := dict(pairs)) < len(pairs):
         raise ValueError(f"duplicate key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r}")
-    return found
+    return parsed
 
 
 def _finite(text: str) -> float:
@@ -98,9 +98,9 @@ class Files:
     def __init__(self, folder: Path, pins: Pins = ()) -> None:
         self.folder = folder
         self.digests: dict[str, str] = {}  # `sha256:…` of each file that was read to its end
-        self.expected = [(name, pin, "the pin") for name, pin in pins]  # each with whose word that is
+        self.expected = [(name, pin, "the pin") for name, pin in pins]  # each with where it is stated
         self.problems: list[str] = []
-        self._found: set[tuple[str, str]] = set()
+        self._computed: set[tuple[str, str]] = set()
         self._unlisted = 0
 
     def refuse(self, problem: str, times: int = 1) -> None:
@@ -125,14 +125,14 @@ class Files:
             raise ValueError(f"{name}: {getattr(error, 'strerror', error)}") from None
 
     def whole(self, name: str) -> bytes:
-        """The bytes of a file that its caller hashes."""
+        """Returns a file's bytes, which the caller must hash."""
         with self.open(name) as file:
             small = os.fstat(file.fileno()).st_size <= MAX_FILE_BYTES
             require(small, f"{name}: larger than the limit of {MAX_FILE_BYTES >> 20} MB")
             return file.read()
 
     def lines(self, name: str) -> Iterator[bytes]:
-        """Split on LF alone: U+2028 and its kin are ordinary characters of a reply."""
+        """Splits on LF alone, since a reply may hold U+2028 and the other line separators of Unicode."""
         with self.open(name) as file:
             hashes = {"sha256": hashlib.sha256()}
             if any(pin.startswith("git-sha1:") for _, pin, _ in self.expected):
@@ -144,7 +144,7 @@ class Files:
                     running.update(line)
                 yield line
         self.digests[name] = f"sha256:{hashes['sha256'].hexdigest()}"
-        self._found.update((name, f"{kind}:{running.hexdigest()}") for kind, running in hashes.items())
+        self._computed.update((name, f"{kind}:{running.hexdigest()}") for kind, running in hashes.items())
 
     def document(self, name: str) -> Any:
         data = bytearray()
@@ -159,7 +159,7 @@ class Files:
             raise ValueError(f"{name}: {error}") from None
 
     def listing(self, name: str, key: str) -> Iterator[Any]:
-        """The header, and then each record, of a JSON document that lists a record a line under `key`.
+        """Yields the header, and then each record, of a JSON document with a record a line under `key`.
 
         Stops records that a whole-file parser sees and this one does not, by allowing no other layout.
         """
@@ -189,10 +189,10 @@ class Files:
             try:
                 sum(1 for _ in (() if name in self.digests else self.lines(name)))
                 # Stops any edit of a file whose digest is known from outside it.
-                require((name, pin) in self._found, f"{name}: changed: {authority} says {pin}")
+                require((name, pin) in self._computed, f"{name}: changed: {authority} says {pin}")
             except ValueError as error:
-                found = f", the file hashes to {self.digests[name]}" if name in self.digests else ""
-                changed.append(f"{error}{found}")
+                actual = f", the file hashes to {self.digests[name]}" if name in self.digests else ""
+                changed.append(f"{error}{actual}")
         if problems := list(dict.fromkeys(changed + self.problems)):
             problems += [f"and {self._unlisted:,} more"] * bool(self._unlisted)
             raise EvidenceError(f"{self.folder}: the evidence does not hold, so nothing is scored", problems)

@@ -1,4 +1,4 @@
-"""From stored JSON to the records. Format 1 is lifted to format 2 first. Bad shapes raise ValueError."""
+"""Parsing stored JSON into records. Format 1 is converted to format 2 first. Bad shapes raise ValueError."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def format_of(header: object) -> int:
 
 
 def read_header(header: Json) -> Registration:
-    """A registration without its cases."""
+    """Returns the registration without its cases."""
     sources = get(header, "probes" if format_of(header) == 1 else "sources", dict)
     return Registration(
         get(header, "name", str),
@@ -93,26 +93,13 @@ def _source(name: str, entry: Json, sources: Json) -> Source:
     )
     difficulty, harder = get(entry, "difficulty", str, None), get(entry, "harder", str, "higher")
     ladder = _ladder(entry["ladder"], sources) if "ladder" in entry else None
-    return Source(
-        name,
-        prompts,
-        difficulty,
-        harder,
-        design,
-        code,
-        dataset,
-        ladder,
-        probe,
-        get(entry, "drawn", dict, EMPTY),
-    )
+    drawn = get(entry, "drawn", dict, EMPTY)
+    return Source(name, prompts, difficulty, harder, design, code, dataset, ladder, probe, drawn)
 
 
 def _ladder(entry: Json, sources: Json) -> Ladder:
-    levels, guess, of = (
-        get(entry, "levels", list),
-        get(entry, "guess", list, [0, 1]),
-        get(entry, "of", str, None),
-    )
+    levels, guess = get(entry, "levels", list), get(entry, "guess", list, [0, 1])
+    of = get(entry, "of", str, None)
     calls, round_size = get(entry, "calls", int, None), get(entry, "round_size", int, 16)
     numbers = all(type(level) in (int, float) for level in levels)
     require(
@@ -152,7 +139,7 @@ def _factors(entry: Json) -> Json:
 
 def _prompt(id_: str, entry: Json) -> Prompt:
     examples = tuple(
-        Example(_parts(each), get(each, "answer", str)) for each in get(entry, "examples", list, ())
+        Example(_parts(example), get(example, "answer", str)) for example in get(entry, "examples", list, ())
     )
     system, schema = get(entry, "system", str, "") or None, get(entry, "schema", dict, None) or None
     return Prompt(
@@ -223,7 +210,7 @@ def read_plan(
     protocols: Mapping[str, Protocol] = PROTOCOLS,
 ) -> Plan:
     stored = _lifted_plan(stored) if format_ == 1 else stored
-    models = tuple(_model(each, protocols) for each in get(stored, "models", list))
+    models = tuple(_model(entry, protocols) for entry in get(stored, "models", list))
     # Stops the calls of two models, or two kinds of answer, from being counted under one label.
     alike = len({(m.name, m.wire_name, m.answer) for m in models}) == len({m.name for m in models})
     require(alike, "two of its models have one label")
@@ -274,7 +261,7 @@ def _lifted_plan(old: Json) -> Json:
             model.update(protocol="import/1", settings=columns)
         models += [] if model in models else [model]
         cases = {} if arm.get("cases") == "all" else {"cases": get(arm, "cases", list)}
-        own = {"source": arm.get("probe"), "prompt": arm.get("prompt"), "reps": arm.get("reps"), **cases}
-        arms.append({"model": models.index(model), **own})
-    kept = {key: old.get(key) for key in ("registration", "seed")}
-    return {**kept, "models": models, "schedule": {"name": "fixed/1", "arms": arms}}
+        asked = {"source": arm.get("probe"), "prompt": arm.get("prompt"), "reps": arm.get("reps"), **cases}
+        arms.append({"model": models.index(model), **asked})
+    unchanged = {key: old.get(key) for key in ("registration", "seed")}
+    return {**unchanged, "models": models, "schedule": {"name": "fixed/1", "arms": arms}}

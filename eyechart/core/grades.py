@@ -29,7 +29,7 @@ GRADING = Source(GRADES, {CORRECT: Prompt(_TEMPLATE, id=CORRECT)})
 
 
 def is_undecided(scored: Scored) -> bool:
-    """Whether the rules leave a call to a grader. A grader cannot measure a place, or run a probe's code."""
+    """Returns whether the rules leave a call to a grader, who cannot measure a place or run any code."""
     call, case = scored.call, scored.call.case
     return (
         scored.outcome in (UNSCORED, "unreadable")
@@ -42,7 +42,7 @@ def is_undecided(scored: Scored) -> bool:
 
 
 def grading_case(place: int, call: Call) -> Case:
-    """Of the call at this place in its study. As a JSON string, a reply cannot close its quotation."""
+    """Builds the case that grades the call at this place. The reply is JSON, so it cannot end its quote."""
     needed = (_needed(target) for target in call.case.targets if not (target.field or "").endswith("#"))
     shown = {"question": call.conversation.text, "must_hold": "\n".join(needed) or "[]", "reply": call.reply}
     images = (Image(image.name, image.size) for image in call.case.images)
@@ -52,9 +52,9 @@ def grading_case(place: int, call: Call) -> Case:
 
 
 def _needed(target: Target) -> str:
-    given = (target.answer, *target.accepted)
-    answers = [each for answer in given for each in answer] if target.kind == "vqa" else given
-    texts = dict.fromkeys(each if isinstance(each, str) else json.dumps(each) for each in answers)
+    right = (target.answer, *target.accepted)
+    answers = [vote for votes in right for vote in votes] if target.kind == "vqa" else right
+    texts = dict.fromkeys(answer if isinstance(answer, str) else json.dumps(answer) for answer in answers)
     patterns = [f"text that fits the patterns {json.dumps(list(target.checks))}"] * bool(target.checks)
     unit = " minutes" * target.kind.startswith("time")
     within = f", to within {target.tolerance}{unit}" * bool(target.tolerance)
@@ -66,24 +66,24 @@ def with_grades(study: Study, scored: Sequence[Scored], gradings: Sequence[Study
     grades: dict[int, set[bool]] = {}
     for grading in gradings:
         places = _places(study, grading)
-        for each in score(grading.calls, grading.registration.rules):
-            if each.outcome == "correct":  # which says only that a grade was read
-                grades.setdefault(places[each.call.case.id], set()).add(each.read[CORRECT])
+        for grade in score(grading.calls, grading.registration.rules):
+            if grade.outcome == "correct":  # which says only that a grade was read
+                grades.setdefault(places[grade.call.case.id], set()).add(grade.read[CORRECT])
 
-    def graded(each: Scored, given: set[bool]) -> Scored:
-        outcome = UNSCORED if len(given) != 1 else "correct" if True in given else "wrong"
+    def graded(undecided: Scored, verdicts: set[bool]) -> Scored:
+        outcome = UNSCORED if len(verdicts) != 1 else "correct" if True in verdicts else "wrong"
         credit = float(outcome == "correct")
         marks = (
             m if m.outcome == "correct" else Mark(outcome, m.read, None if m.credit is None else credit)
-            for m in each.marks
+            for m in undecided.marks
         )
-        return Scored(each.call, outcome, tuple(marks))
+        return Scored(undecided.call, outcome, tuple(marks))
 
     return [graded(s, grades.get(at, set())) if is_undecided(s) else s for at, s in enumerate(scored)]
 
 
 def _places(study: Study, grading: Study) -> dict[str, int]:
-    """By each case of the grading, the place of its call. Raises EvidenceError unless it is of this study."""
+    """Maps each case of the grading to its call's place. Raises EvidenceError unless it is of this study."""
     registration, problems = grading.registration, []
     # Stops the grades of another run, and a grader that was told something else.
     if study.id is None or registration.parent != study.id:

@@ -28,7 +28,7 @@ def _is_text(value: object) -> bool:
 
 
 def axes_of(coordinates: str) -> tuple[bool, tuple[int, int] | None]:
-    """Whether y is written first, and the numbers for the whole width and height. None stands for pixels."""
+    """Returns whether y is written first, and the numbers for the whole width and height (None: pixels)."""
     order, _, scale = coordinates.partition("-")
     return order == "yx", (int(scale), int(scale)) if scale else None
 
@@ -47,7 +47,7 @@ class Kind:
             require(
                 target.answer is None and not target.field, "an unscored case has no answer and no fields"
             )
-        elif not all(self.is_answer(each, target.options) for each in (target.answer, *target.accepted)):
+        elif not all(self.is_answer(value, target.options) for value in (target.answer, *target.accepted)):
             raise ValueError(f"the answer must be {self.expects.format(', '.join(target.options)[:120])}")
         require(self.takes_checks or not target.checks, "only a regex case takes checks")
         if target.tolerance is not None:
@@ -60,15 +60,15 @@ class Kind:
         return _is_text(value)
 
     def value(self, text: str, options: Sequence[str]) -> Any:
-        """What the text that a rule picked out stands for, or None."""
+        """Returns what the text that a rule picked out stands for, or None."""
         return text or None
 
     def wider_value(self, text: str, options: Sequence[str]) -> Any:
-        """The same under `reader/3`, where some kinds take more texts."""
+        """Takes the place of `value` under `reader/3`, where some kinds take more texts."""
         return self.value(text, options)
 
     def located(self, read: Any, target: Target, call: Call) -> Any:
-        """A value that depends on the model or the case, made independent of them. None if it cannot be."""
+        """Makes a value independent of its model and its case. Returns None if that cannot be done."""
         return read
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:
@@ -79,11 +79,11 @@ class Kind:
         return self.check(target, read, settings) or any(self.check(t, read, settings) for t in others)
 
     def credit(self, target: Target, read: Any, settings: Json) -> float | None:
-        """A partial score, for the kinds that have one. `read` is None if nothing was read."""
+        """Returns a partial score, for the kinds that have one. `read` is None if nothing was read."""
         return None
 
     def chance(self, target: Target) -> float | None:
-        """The accuracy of a blind guess, where the possible answers can be listed."""
+        """Returns the accuracy of a blind guess, where the possible answers can be listed."""
         return None
 
 
@@ -127,7 +127,7 @@ class Number(Kind):
         return int(number) if (number := float(text)).is_integer() and abs(number) < 1e15 else number
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:
-        """In the decimals that were written, so that 1.2 is within 0.1 of 1.1."""
+        """Compares the decimals that were written, so that 1.2 is within 0.1 of 1.1."""
         answer, tolerance = Fraction(repr(float(target.answer))), target.tolerance or "0"
         allowed = Fraction(tolerance.rstrip("%")) * (abs(answer) / 100 if tolerance.endswith("%") else 1)
         return abs(Fraction(repr(float(read))) - answer) <= allowed
@@ -150,7 +150,7 @@ class Amount(Number):
     def check(self, target: Target, read: Any, settings: Json) -> bool:
         """A sign may stand for several currencies, and an amount without one may be in any."""
         (number, _, said), (answer, _, wanted) = read.partition(" "), target.answer.partition(" ")
-        ours, theirs = (set(settings["currencies"].get(each, each).split()) for each in (wanted, said))
+        ours, theirs = (set(settings["currencies"].get(sign, sign).split()) for sign in (wanted, said))
         same = not (ours and theirs and ours.isdisjoint(theirs))
         return same and super().check(target._replace(answer=answer), number, settings)
 
@@ -164,7 +164,7 @@ class Time(Kind):
         return isinstance(value, str) and bool(re.fullmatch(r"([01]?[0-9]|2[0-4]):[0-5][0-9]", value))
 
     def value(self, text: str, options: Sequence[str]) -> Any:
-        """`H:MM` on a 12-hour dial. Minutes may be negative: `4:-15` is a quarter to four."""
+        """Reads `H:MM` on a 12-hour dial. Minutes may be negative: `4:-15` is a quarter to four."""
         if not re.fullmatch(r"([01]?[0-9]|2[0-4]):-?[0-5]?[0-9]", text):
             return None
         hour, minute = divmod(self._minutes(text) % 720, 60)
@@ -184,7 +184,7 @@ class TimeOfDay(Time):
     period = 1440
 
     def value(self, text: str, options: Sequence[str]) -> Any:
-        """As a time on a dial is written, with `a` or `p` after it for the half of the day."""
+        """Reads a time as on a dial, which may have `a` or `p` after it for the half of the day."""
         time, half = (text[:-1], text[-1]) if text.endswith(("a", "p")) else (text, "")
         if super().value(time, options) is None:
             return None
@@ -204,7 +204,7 @@ class Date(Kind):
         return known and isinstance(value, str) and self.value(value, ()) == value
 
     def value(self, text: str, options: Sequence[str]) -> Any:
-        """From `Y-M-D`, or from `A/B/Y` where the order is stated or only one date can be meant."""
+        """Reads `Y-M-D`, or `A/B/Y` where the order is stated or only one date can be meant."""
         if match := re.fullmatch(r"([0-9]{4})-([0-9]{1,2})-([0-9]{1,2})", text):
             return self._date(*match.groups())
         # A year of two digits could also come first, so it needs the order to be stated.
@@ -219,10 +219,10 @@ class Date(Kind):
         return possible.pop() if len(possible) == 1 else None
 
     def wider_value(self, text: str, options: Sequence[str]) -> Any:
-        """Also from `YY-M-D`. A year of two digits stays so, since it names no century."""
+        """Also reads `YY-M-D`. A year of two digits stays so, since it names no century."""
         first, last = re.match("[0-9]{2}-", text), re.search("/[0-9]{2}$", text)
-        found = self.value("20" * bool(first) + text, options)
-        return found[2:] if found and (first or last) else found
+        day = self.value("20" * bool(first) + text, options)
+        return day[2:] if day and (first or last) else day
 
     def located(self, read: Any, target: Target, call: Call) -> Any:
         return (target.answer or "")[: -len(read)] + read  # a year of two digits is in the answer's century
@@ -235,7 +235,7 @@ class Date(Kind):
 
 
 def _ends(named: dict[str, float], axis: str, size: str) -> list[float]:
-    """Along one axis, where a box with named numbers starts and ends, or where such a point is."""
+    """Returns where a box with named numbers starts and ends on one axis, or where such a point is."""
     if size in named and (centre := named.get(f"c{axis}")) is not None:
         return [centre - named[size] / 2, centre + named[size] / 2]
     ends = [named[name] for name in sorted(named) if name[0] == axis]
@@ -249,25 +249,25 @@ class Point(Kind):
     numbers = 2
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
-        four = isinstance(value, list) and [type(each) in (int, float) for each in value] == [True] * 4
+        four = isinstance(value, list) and [type(edge) in (int, float) for edge in value] == [True] * 4
         return four and 0 <= value[0] < value[2] <= 1 and 0 <= value[1] < value[3] <= 1
 
     def value(self, text: str, options: Sequence[str]) -> Any:
-        """The numbers in the text, as the model wrote them."""
-        found = re.findall(_COORDINATE, text)
-        return list(map(float, found)) if len(found) == self.numbers else None
+        """Returns the numbers in the text, as the model wrote them."""
+        numbers = re.findall(_COORDINATE, text)
+        return list(map(float, numbers)) if len(numbers) == self.numbers else None
 
     def wider_value(self, text: str, options: Sequence[str]) -> Any:
-        """Also from `NAME=NUMBER` in any order, which gives a tuple, x first. A box's point is its centre."""
+        """Also reads `NAME=NUMBER` in any order, as a tuple with x first. A box's point is its centre."""
         numbers = re.findall(f"(?:([a-z]{{1,2}}[0-9]?)=)?({_COORDINATE})", text)
-        found = [float(number) for _, number in numbers]
+        place = [float(number) for _, number in numbers]
         if named := {name: float(number) for name, number in numbers if name}:
             across, down = _ends(named, "x", "w"), _ends(named, "y", "h")
-            whole = len(across) + len(down) == len(found) and len(across) == len(down)
-            found = [end for ends in zip(across, down) for end in ends] if whole else []
-        if (len(found), self.numbers) == (4, 2):
-            found = [(found[0] + found[2]) / 2, (found[1] + found[3]) / 2]
-        return (tuple(found) if named else found) if len(found) == self.numbers else None
+            whole = len(across) + len(down) == len(place) and len(across) == len(down)
+            place = [end for ends in zip(across, down) for end in ends] if whole else []
+        if (len(place), self.numbers) == (4, 2):
+            place = [(place[0] + place[2]) / 2, (place[1] + place[3]) / 2]
+        return (tuple(place) if named else place) if len(place) == self.numbers else None
 
     def located(self, read: Any, target: Target, call: Call) -> Any:
         if not (coordinates := call.arm.model.coordinates or target.coordinates):
@@ -285,7 +285,7 @@ class Point(Kind):
 
 
 class Box(Point):
-    """Correct if the area that it shares with the answer, over the area of the two, reaches the tolerance."""
+    """A box is correct if its intersection over union with the answer reaches the tolerance."""
 
     numbers = 4
     tolerance = r"0?\.0*[1-9][0-9]{0,30}|1(?:\.0*)?"
@@ -305,35 +305,35 @@ class Box(Point):
 
 
 class Boxes(Kind):
-    """Correct if they pair off with the answer's boxes. The option `fixed` pairs them in order."""
+    """Boxes are correct if they pair off with the answer's. The option `fixed` pairs them in order."""
 
     expects = f"a list of at most {MAX_ITEMS} boxes"
     tolerance, box = Box.tolerance, Box()
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
         listed = isinstance(value, list) and len(value) <= MAX_ITEMS and tuple(options) in ((), ("fixed",))
-        return listed and all(self.box.is_answer(each, ()) for each in value)
+        return listed and all(self.box.is_answer(box, ()) for box in value)
 
     def value(self, text: str, options: Sequence[str]) -> Any:
-        """From each box between `«` and `»`. A text without any is the empty list."""
-        found = [self.box.wider_value(each, ()) for each in re.findall("«([^«»]*)»", text)]
-        return None if None in found else found
+        """Reads each box between `«` and `»`. A text without any is the empty list."""
+        boxes = [self.box.wider_value(box, ()) for box in re.findall("«([^«»]*)»", text)]
+        return None if None in boxes else boxes
 
     def located(self, read: Any, target: Target, call: Call) -> Any:
-        found = [self.box.located(each, target, call) for each in read]
-        return None if None in found else found
+        boxes = [self.box.located(box, target, call) for box in read]
+        return None if None in boxes else boxes
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:
         return len(read) == len(target.answer) == self.paired(target, read)
 
     def paired(self, target: Target, read: Any) -> int:
-        """How many of the answer's boxes can each be given a right box of their own."""
+        """Counts the answer's boxes that can each be given a right box of their own."""
         fits = [
             [
                 (row == column or not target.options) and self.box.check(wanted, box, {})
                 for column, box in enumerate(read[: 2 * MAX_ITEMS])
             ]
-            for row, wanted in enumerate(target._replace(answer=each) for each in target.answer)
+            for row, wanted in enumerate(target._replace(answer=box) for box in target.answer)
         ]
         return sum(fits[row][column] for row, column in best_assignment(fits).items())
 
@@ -395,7 +395,7 @@ class Labels(Choice):
         return value is None
 
     def value(self, text: str, options: Sequence[str]) -> Any:
-        """From each option's mark that is followed by `+` or `-`. The last word on a label counts."""
+        """Reads each option's mark with the `+` or `-` after it. A label's last sign counts."""
         signs = re.findall(r"([^+-])([+-])", text)
         said = {Choice.value(self, mark, options): sign == "+" for mark, sign in signs}
         return {option: said[option] for option in options if option in said} or None
@@ -458,13 +458,13 @@ class Vqa(Kind):
 
     def is_answer(self, value: Any, options: Sequence[str]) -> bool:
         answers = value if isinstance(value, list) else []
-        return all(isinstance(each, str) and len(each) <= MAX_ANSWER for each in answers) and any(answers)
+        return all(isinstance(vote, str) and len(vote) <= MAX_ANSWER for vote in answers) and any(answers)
 
     def check(self, target: Target, read: Any, settings: Json) -> bool:
         return bool(self.credit(target, read, settings) >= settings["threshold"])
 
     def credit(self, target: Target, read: Any, settings: Json) -> float:
-        """The mean of min(1, matches / 3) with each person left out in turn. Under four, any match is 1."""
+        """Averages min(1, matches / 3) with each person left out in turn. Of under four, any match is 1."""
         said = self._normalised(read, settings) if read and len(read) <= MAX_ANSWER else ""
         people, agree = len(target.answer), sum(self._normalised(a, settings) == said for a in target.answer)
         if people < 4 or not said:
@@ -472,7 +472,7 @@ class Vqa(Kind):
         return float(agree * min(3, agree - 1) + (people - agree) * min(3, agree)) / (3 * people)
 
     def _normalised(self, text: str, settings: Json) -> str:
-        """The VQA benchmark's normalisation, applied always, and without its limit of 32 full stops."""
+        """Normalises as the VQA benchmark does, but always, and without its limit of 32 full stops."""
         text, narrow = " ".join(text.split()), bool(settings.get("narrow"))
         in_number = re.search("[0-9],[0-9]", text)
         marks = {
@@ -513,7 +513,7 @@ class Graded(Kind):
 
 
 class Code(Kind):
-    """Scored by a probe's own Python, which never comes with the evidence. It has no rules."""
+    """It is scored by a probe's own Python, which never comes with the evidence, and has no rules."""
 
     def validate(self, target: Target) -> None:
         """Its answer, options and tolerance mean whatever that Python takes them to."""

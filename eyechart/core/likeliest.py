@@ -34,7 +34,7 @@ def openings(response: Json) -> list[Opening]:
     body = body_of(response)
     if isinstance(spellings := at(body, "logprobs"), dict):
         return [Opening(text, _number(logprob), True) for text, logprob in spellings.items()]
-    found, text, so_far = [], "", 0.0
+    branches, text, so_far = [], "", 0.0
     for step in objects(at(body, "choices", 0, "logprobs", "content")):
         taken = text_at(step, "token")
         tops = [
@@ -42,23 +42,23 @@ def openings(response: Json) -> list[Opening]:
         ]
         if not tops:
             break
-        found += [Opening(text + token, so_far + logprob) for token, logprob in tops if token != taken]
-        found.append(Opening(text, so_far + min(logprob for _, logprob in tops), bound=True))
+        branches += [Opening(text + token, so_far + logprob) for token, logprob in tops if token != taken]
+        branches.append(Opening(text, so_far + min(logprob for _, logprob in tops), bound=True))
         text, so_far = text + taken, so_far + _number(step.get("logprob"))
     ended = at(body, "choices", 0, "finish_reason") == "stop"
-    return [*found, Opening(text, so_far, ended)] if found else []
+    return [*branches, Opening(text, so_far, ended)] if branches else []
 
 
 def _number(value: object) -> float:
     return float(min(max(value, LEAST), 0)) if isinstance(value, (int, float)) and value == value else LEAST
 
 
-def with_logprobs(found: Response, response: Json, options: Sequence[str]) -> Response:
-    """Its reply is the likeliest option as it stands, with no habit taken off."""
-    if found.ending == "refused" or found.reply is None:
-        return found
-    if not (listed := openings(response)):
-        return found._replace(reply=None)
+def with_logprobs(response: Response, recorded: Json, options: Sequence[str]) -> Response:
+    """Returns the response with the likeliest option as its reply, before any habit is taken off."""
+    if response.ending == "refused" or response.reply is None:
+        return response
+    if not (listed := openings(recorded)):
+        return response._replace(reply=None)
     shares, bounds = dict.fromkeys(options, 0.0), dict.fromkeys(options, LEAST)
     for opening in listed:
         text = opening.text.lstrip(_OPENING)
@@ -70,7 +70,7 @@ def with_logprobs(found: Response, response: Json, options: Sequence[str]) -> Re
     # Rounded, so that the last bit of a machine's logarithm decides nothing.
     logprobs = tuple(round(math.log(shares[o]) if shares[o] else bounds[o], 6) for o in options)
     likelihood = Likelihood(logprobs, tuple(shares[option] > 0 for option in options))
-    return _chosen(found._replace(ending="stop", likelihood=likelihood), options, [0.0] * len(options))
+    return _chosen(response._replace(ending="stop", likelihood=likelihood), options, [0.0] * len(options))
 
 
 def _begins(option: str, text: str) -> bool:
@@ -78,11 +78,11 @@ def _begins(option: str, text: str) -> bool:
 
 
 def _owners(text: str, whole: bool, options: Sequence[str]) -> Iterator[str]:
-    """The longest option that the text spells out, and any that it could still become."""
+    """Yields the longest option that the text spells out, and any that it could still become."""
 
     def spelled(option: str) -> bool:
-        own = option.lstrip(_OPENING).lower()
-        return text.lower().startswith(own) and not re.match(r"[^\W_]|[.,'-][^\W_]", text.lower()[len(own) :])
+        bare, written = option.lstrip(_OPENING).lower(), text.lower()
+        return written.startswith(bare) and not re.match(r"[^\W_]|[.,'-][^\W_]", written[len(bare) :])
 
     # Of two options that differ only in their letter case, the text belongs to the one that it equals.
     named = max(filter(spelled, options), key=lambda o: (len(o), text.startswith(o)), default=None)
@@ -119,7 +119,7 @@ class Habits:
         self._known: dict[tuple[str, str, str], dict[Hashable, list[float]]] = {}
 
     def decided(self, call: Call) -> Call | None:
-        """None while one of its habit's calls has no reply. No expected answer is looked at."""
+        """Returns None while one of the habit's calls has no reply. No expected answer is looked at."""
         if not call.response.likelihood or call.case.aside:
             return call
         if (key := (call.model, call.case.source, call.prompt)) not in self._known:
@@ -131,6 +131,6 @@ class Habits:
                     return None
                 if practised.response.likelihood:  # a refusal has none
                     rows.setdefault(habit_key(practised.case), []).append(practised.response.likelihood[0])
-            self._known[key] = {group: list(map(fmean, zip(*own))) for group, own in rows.items()}
+            self._known[key] = {group: list(map(fmean, zip(*logs))) for group, logs in rows.items()}
         habit = self._known[key].get(habit_key(call.case))
         return call._replace(response=_chosen(call.response, call.case.choices, habit)) if habit else call

@@ -8,7 +8,7 @@ MAX_ITEMS = 200  # of an answer that matches in any order; twice as many of a re
 
 
 def best_assignment(gains: Sequence[Sequence[int]]) -> dict[int, int]:
-    """By row, a column of its own, so that the gains have the greatest sum. This is the Hungarian method.
+    """Gives each row a column of its own, so that the gains have the greatest sum, by the Hungarian method.
 
     If there are fewer columns than rows, some rows get none.
     """
@@ -17,20 +17,20 @@ def best_assignment(gains: Sequence[Sequence[int]]) -> dict[int, int]:
     row_price, column_price = [0.0] * len(gains), [0.0] * (width + 1)
     owner: dict[int, int] = {}  # by column, its row
     for row in range(len(gains)):
-        owner[start], at, visited = row, start, []
+        owner[start], end, visited = row, start, []
         slack, before = dict.fromkeys(range(width), float("inf")), {}
-        while at in owner:  # grows the cheapest path from the new row until it ends in a free column
-            visited.append(at)
+        while end in owner:  # grows the cheapest path from the new row until it ends in a free column
+            visited.append(end)
             for column in slack:
-                gain = gains[owner[at]][column] if column < columns else 0
-                if (cost := -gain - row_price[owner[at]] - column_price[column]) < slack[column]:
-                    slack[column], before[column] = cost, at
-            at = min(slack, key=lambda column: (slack[column], column in owner))
-            step = slack.pop(at)
+                gain = gains[owner[end]][column] if column < columns else 0
+                if (cost := -gain - row_price[owner[end]] - column_price[column]) < slack[column]:
+                    slack[column], before[column] = cost, end
+            end = min(slack, key=lambda column: (slack[column], column in owner))
+            step = slack.pop(end)
             slack = {column: cost - step for column, cost in slack.items()}
             for column in visited:
                 row_price[owner[column]] += step
                 column_price[column] -= step
-        while at != start:
-            owner[at], at = owner[before[at]], before[at]
+        while end != start:
+            owner[end], end = owner[before[end]], before[end]
     return {row: column for column, row in owner.items() if 0 <= column < columns}

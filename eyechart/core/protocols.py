@@ -107,8 +107,8 @@ def _gemini(model: Model, asked: Conversation, data: Data) -> Json:
     level, on_part = f"MEDIA_RESOLUTION_{str(detail).upper()}", detail == "ultra_high"
 
     def image(part: Image) -> Json:
-        own = {"mediaResolution": {"level": level}} if on_part else {}
-        return {"inlineData": {"mimeType": part.media_type, "data": data(part)}, **own}
+        resolution = {"mediaResolution": {"level": level}} if on_part else {}
+        return {"inlineData": {"mimeType": part.media_type, "data": data(part)}, **resolution}
 
     config = (
         {"responseMimeType": "application/json", "responseJsonSchema": asked.schema} if asked.schema else {}
@@ -149,7 +149,7 @@ def _one_question(request: Callable[..., Json], model: Model, asked: Conversatio
 
 
 def at(value: Any, *path: str | int) -> Any:
-    """What lies at this path, or None. A number counts among a list's objects."""
+    """Returns what lies at this path, or None. A number counts among a list's objects."""
     for key in path:
         if isinstance(key, int):
             listed = objects(value)
@@ -164,7 +164,7 @@ def objects(value: object) -> list[Json]:
 
 
 def text_at(value: Any, *path: str | int) -> str:
-    return found if isinstance(found := at(value, *path), str) else ""
+    return text if isinstance(text := at(value, *path), str) else ""
 
 
 def body_of(response: Json) -> Any:
@@ -179,7 +179,7 @@ def body_of(response: Json) -> Any:
 
 
 def shallow(text: str) -> str:
-    """JSON text with null in place of whatever is nested too deeply."""
+    """Returns the JSON text with null in place of whatever is nested too deeply."""
     kept, start, depth = [], 0, 0
     for token in re.finditer(r'"[^"\\]*(?:\\.[^"\\]*)*"?|([\[{])|([]}])', text, re.DOTALL):
         depth += bool(token[1]) - bool(token[2])
@@ -200,7 +200,7 @@ def tokens(usage: object, *keys: str) -> int:
 
 
 def _split_trace(text: str, new: bool) -> tuple[str, str]:
-    """The answer, and the trace that a server without a reasoning parser leaves in front of it."""
+    """Returns the answer, and the trace that a server without a reasoning parser leaves in front of it."""
     for opening, closing in {**_TRACES, **({"<|channel>thought": "<channel|>"} if new else {})}.items():
         if text.lstrip().startswith(opening):
             trace, _, answer = text.lstrip()[len(opening) :].partition(closing)
@@ -220,14 +220,14 @@ def _read_chat(body: Any, response: Json, new: bool) -> Response:
     content = at(choice, "message", "content")
     text, trace = _split_trace(content if isinstance(content, str) else _joined(content, "text", "text"), new)
     failed = at(choice, "error") or finish in ("error", "abort")
-    sent, made = tokens(usage, "prompt_tokens"), tokens(usage, "completion_tokens")
+    sent, written = tokens(usage, "prompt_tokens"), tokens(usage, "completion_tokens")
     return Response(
         None if failed or not (finish or refusal or isinstance(content, (str, list))) else refusal or text,
         _ending(refusal or finish == "content_filter", finish == "length"),
         text_at(choice, "message", "reasoning") or text_at(choice, "message", "reasoning_content") or trace,
         text_at(body, "model") or None,
         sent,
-        max(made, tokens(usage, "total_tokens") - sent) if new else made,  # xAI's count lacks the reasoning
+        max(written, tokens(usage, "total_tokens") - sent) if new else written,  # xAI omits reasoning
         cache_writes=tokens(at(usage, "prompt_tokens_details"), "cache_write_tokens"),
         by_ollama=at(body, "system_fingerprint") == "fp_ollama",
     )
@@ -301,18 +301,18 @@ def _read_sie(body: Any, response: Json, new: bool) -> Response:
 
 def _read_hosted(read: Callable[..., Response], new: bool, response: Json, settings: Json) -> Response:
     body, status = body_of(response), response.get("status")
-    error, found = at(body, "error"), read(body, response, new)
+    error, parsed = at(body, "error"), read(body, response, new)
     if error and read in (_read_chat, _read_responses):
         flagged = at(error, "code") == "image_content_policy_violation" or at(error, "metadata", "reasons")
         if (status == 400 and at(error, "code") in _POLICY) or (
             new and status in (200, 400, 403) and flagged
         ):
             return Response("", "refused")
-    return found if status == 200 and not error else found._replace(reply=None)
+    return parsed if status == 200 and not error else parsed._replace(reply=None)
 
 
 def calls_a_tool(body: Any) -> bool:
-    """Whether a response of any of the four APIs waits for a tool's result, and so has not answered."""
+    """Returns whether a response of any of the four APIs waits for a tool's result, and so has not answered."""
     message, last = at(body, "choices", 0, "message"), objects(at(body, "output"))[-1:]
     return bool(
         at(message, "tool_calls")
@@ -324,8 +324,8 @@ def calls_a_tool(body: Any) -> bool:
 
 
 def _unless_a_tool_call(read: Callable[..., Response], response: Json, settings: Json) -> Response:
-    found = read(response, settings)
-    return found._replace(reply=None) if calls_a_tool(body_of(response)) else found
+    parsed = read(response, settings)
+    return parsed._replace(reply=None) if calls_a_tool(body_of(response)) else parsed
 
 
 def _read_local(new: bool, response: Json, settings: Json) -> Response:

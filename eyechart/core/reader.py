@@ -62,7 +62,7 @@ class Read(NamedTuple):
 
 
 def fold(text: str, narrow: bool = False) -> str:
-    """NFKC, then case folding. Characters newer than Unicode 3.2 stay, since Pythons differ on them.
+    """Applies NFKC, then folds case. Characters newer than Unicode 3.2 stay, since Pythons differ on them.
 
     With `narrow`, so do those that NFKC would give another meaning: it makes 102 of a ten squared.
     """
@@ -124,13 +124,13 @@ def _count_checked(rules: Json, steps: list[Any], depth: int) -> int:
 
 
 def _json_lines(text: str) -> str:
-    """A line `path: value` for each leaf of the last JSON object in the text."""
-    leaves = (each for each in (fields_of(text, dict) or {}).items() if not isinstance(each[1], (dict, list)))
+    """Writes a line `path: value` for each leaf of the last JSON object in the text."""
+    leaves = (node for node in (fields_of(text, dict) or {}).items() if not isinstance(node[1], (dict, list)))
     return "\n".join(" ".join(f"{path}: {text_of_field(leaf)}".split()) for path, leaf in leaves)
 
 
 def _calculated(text: str) -> str:
-    """A sum of products of whole numbers and fractions, such as `2*100+1/2`, as a decimal; else `?`."""
+    """Works out a sum of products of whole numbers and fractions, such as `2*100+1/2`. Else it gives `?`."""
     if not re.fullmatch(r"(?:[0-9]{0,15}(?:/[1-9][0-9]{0,14})?[+*]){1,9}", text + "+"):
         return "?"
     terms = (term.split("*") for term in text.split("+"))
@@ -153,7 +153,7 @@ class Reading:
         self.read = Read()
 
     def run(self, steps: Sequence[Json], lists: Json, default: str = "reply") -> bool:
-        """Take the steps in order, on the text named `default`. True when one of them ended the reading."""
+        """Takes the steps in order, on the text named `default`. Returns whether one ended the reading."""
         for step in steps:
             op, name, ended = step["op"], step.get("in", default), False
             text = self.texts.get(name, "")
@@ -177,19 +177,19 @@ class Reading:
         return False
 
     def _read(self, step: Json, text: str) -> bool:
-        found: list[Any] = []
+        values: list[Any] = []
         for match in self._regex(step["pattern"]).finditer(text):
             written = self._expand(step["value"], match)
             require(len(written) <= self.longest_value, "it reads a value that is longer than the reply")
             value = self.value_of(written)
-            if step["take"] == "only" and found and found != [value]:
+            if step["take"] == "only" and values and values != [value]:
                 return False
-            found = [value]
+            values = [value]
             if step["take"] == "first":
                 break
-        if found:
-            self.read = self.read._replace(value=found[0])
-        return bool(found)
+        if values:
+            self.read = self.read._replace(value=values[0])
+        return bool(values)
 
     def _rewrite(self, step: Json, text: str) -> str:
         if step["op"] == "fold":
@@ -234,7 +234,7 @@ class Reading:
         return self._regex(pattern).sub(bounded, text)
 
     def _expand(self, template: str, match: re.Match[str]) -> str:
-        """Fill in `\\0` to `\\9`. Nothing else in a template is special."""
+        """Fills in `\\0` to `\\9`. Nothing else in a template is special."""
         if "\\" not in template:
             return template
         pieces = _GROUP.split(template)

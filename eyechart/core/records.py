@@ -92,7 +92,7 @@ class Case(NamedTuple):
 
     @property
     def wording(self) -> Any:
-        """Which of its source's ways to put the question it uses, or None."""
+        """Returns which of its source's ways to put the question it uses, or None."""
         return self.factors.get("wording")
 
     @property
@@ -108,7 +108,7 @@ class Case(NamedTuple):
         return self.by_field([target.answer for target in self.targets])
 
     def by_field(self, values: Sequence[Any]) -> Any:
-        """Given a value for each target: the only one, or an object of them where the targets are fields."""
+        """Takes a value for each target. Returns the only one, or an object if the targets are fields."""
         return dict(zip((t.field for t in self.targets), values)) if self.targets[0].field else values[0]
 
     @property
@@ -121,12 +121,12 @@ class Case(NamedTuple):
 
     @property
     def aside(self) -> str | None:
-        """What it is set aside for, if it is: "habit" or "training"."""
+        """Returns "habit" or "training" if the case is set aside for that, and otherwise None."""
         return self.derived.transform if self.derived and self.derived.transform in ASIDE else None
 
     @property
     def choices(self) -> tuple[str, ...]:
-        """The answers that it can have, sorted. There are none unless they can be listed."""
+        """Returns the answers that it can have, sorted. There are none unless they can be listed."""
         kind, options = self.targets[0].kind, self.targets[0].options
         if self.targets[0].field or kind not in ("choice", "letter", "yes_no"):
             return ()
@@ -135,7 +135,7 @@ class Case(NamedTuple):
 
     @property
     def shown(self) -> tuple[str, ...]:
-        """The names of its images, or else its question."""
+        """Returns the names of its images, or else its question."""
         return tuple(image.name for image in self.images) or (self.question,)
 
 
@@ -157,9 +157,8 @@ class Prompt(NamedTuple):
     def filled(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
         """The images that open `parts` stay in front, and the rest takes the place of each `{question}`."""
         first, *others = self.template.split("{question}")
-        front = next((at for at, part in enumerate(parts) if isinstance(part, str)), len(parts))
-        filled = [part for part in (parts[:front] if others else parts) if isinstance(part, Image)]
-        joined: list[Part] = [*filled]
+        front = next((place for place, part in enumerate(parts) if isinstance(part, str)), len(parts))
+        joined: list[Part] = [p for p in (parts[:front] if others else parts) if isinstance(p, Image)]
         for part in [first, *(part for after in others for part in (*parts[front:], after))]:
             if isinstance(part, str) and joined and isinstance(joined[-1], str):
                 joined[-1] += part
@@ -190,7 +189,7 @@ class Conversation(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Of the last message, which asks the case."""
+        """Returns the text of the last message, which asks the case."""
         return text_of(self.messages[-1])
 
     def as_json(self) -> Json:
@@ -210,7 +209,7 @@ def text_of(parts: Sequence[Part]) -> str:
 
 
 def by_digest(image: Image) -> str:
-    """What stands for an image's base64 in a recorded request."""
+    """Returns what stands for an image's base64 in a recorded request."""
     return f"sha256:{image.digest}"
 
 
@@ -246,7 +245,7 @@ class Source(NamedTuple):
         return bool(self.ladder and self.ladder.calls)
 
     def level(self, case: Case) -> Any:
-        """How hard one of its cases is, or None."""
+        """Returns how hard one of its cases is, or None."""
         return case.derived.level if case.derived else case.factors.get(self.difficulty or "")
 
 
@@ -266,18 +265,18 @@ class Registration(NamedTuple):
     image_files: Mapping[str, str] = EMPTY
 
     def images(self, cases: Iterable[Case] | None = None) -> list[Image]:
-        """Those of its prompts, and of these cases or else of all."""
+        """Returns the images of its prompts and of these cases, which are all its cases by default."""
         cases = self.cases.values() if cases is None else cases
         prompts = (prompt for source in self.sources.values() for prompt in source.prompts.values())
         holders: list[Case | Example] = [*cases, *(e for p in prompts for e in p.examples)]
-        return list({p.name: p for each in holders for p in each.parts if isinstance(p, Image)}.values())
+        return list({p.name: p for held in holders for p in held.parts if isinstance(p, Image)}.values())
 
     def image_file(self, image: Image) -> str:
         return self.image_files.get(image.name) or f"{IMAGES}/{image.name}"
 
 
 class Likelihood(NamedTuple):
-    """Each has a value for each of a case's choices."""
+    """How likely a model finds a case's choices. Each field has a value for each choice."""
 
     logprobs: tuple[float, ...]  # for an option that the server did not return, the most that it can be
     returned: tuple[bool, ...]
@@ -324,7 +323,7 @@ class Model(NamedTuple):
 
     @property
     def wire_name(self) -> str:
-        """`provider:name`, as it is in a request and in a call's key."""
+        """Returns `provider:name`, as it is in a request and in a call's key."""
         return self.labelled or self.name
 
 
@@ -385,7 +384,7 @@ class Call(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The digest of all that could change the reply.
+        """Returns the digest of all that could change the reply.
 
         Stored studies hold these digests, so a new field may enter only where it is set.
         """

@@ -31,7 +31,7 @@ class Aside:
                 self._cases.setdefault((case.derived.of, case.aside), []).append(case)
 
     def __call__(self, source: str, *purposes: str) -> list[Case]:
-        """Those that serve a source. Degraded copies have those of their clean cases."""
+        """Returns the cases that serve a source. Degraded copies have those of their clean cases."""
         ladder = self._sources[source].ladder
         clean = (ladder and ladder.of) or source
         return [case for purpose in purposes for case in self._cases.get((clean, purpose), ())]
@@ -66,12 +66,12 @@ class Fixed:
         self.cases: dict[str, tuple[int, dict[tuple[str, str], tuple[int, Arm]]]] = {}
         tables, start = {}, 0
         for case in registration.cases.values():
-            own = tuple(sorted(places.get((case.source, None), []) + places.get((case.source, case.id), [])))
-            if own not in tables:
-                tables[own] = self._offsets(case.id, [arms[place] for place in own])
-            if own:
-                self.cases[case.id] = start, tables[own][0]
-                start += tables[own][1]
+            listed = places.get((case.source, None), []) + places.get((case.source, case.id), [])
+            if (asking := tuple(sorted(listed))) not in tables:
+                tables[asking] = self._offsets(case.id, [arms[place] for place in asking])
+            if asking:
+                self.cases[case.id] = start, tables[asking][0]
+                start += tables[asking][1]
 
     def _offsets(self, case_id: str, arms: list[Arm]) -> tuple[dict[tuple[str, str], tuple[int, Arm]], int]:
         offsets, calls = {}, 0
@@ -86,13 +86,13 @@ class Fixed:
         return Aside(self.registration)
 
     def calls(self) -> Iterator[Call]:
-        """Every planned call, without its response, in plan order."""
+        """Yields every planned call, without its response, in plan order."""
         for case_id, (_, offsets) in self.cases.items():
             for _, arm in offsets.values():
                 yield from (Call(self.registration.cases[case_id], arm, rep) for rep in range(arm.reps))
 
     def find(self, case_id: str, model: str, prompt: str, rep: int) -> tuple[int, Call]:
-        """The slot and the planned call. Raises ValueError if there is none."""
+        """Returns the slot and the planned call. Raises ValueError if there is none."""
         start, offsets = self.cases.get(case_id, (0, {}))
         offset, arm = offsets.get((model, prompt), (0, None))
         if arm is None or not 0 <= rep < arm.reps:
@@ -212,9 +212,9 @@ def _practise(
     asked, correct = Counter[object](), Counter[object]()
     while slots := [
         (wording, slot)
-        for wording, own in by_wording.items()
+        for wording, practice in by_wording.items()
         if asked[wording] - correct[wording] < misses
-        for slot in own[asked[wording] :][: right - correct[wording]]
+        for slot in practice[asked[wording] :][: right - correct[wording]]
     ]:
         yield [slot for _, slot in slots]
         while any(outcome_of(slot) is None for _, slot in slots):
@@ -224,7 +224,7 @@ def _practise(
     return {wording for wording in by_wording if correct[wording] == right}
 
 
-SCHEDULES = {each.name: each for each in (Fixed, Adaptive, Practised)}
+SCHEDULES = {schedule.name: schedule for schedule in (Fixed, Adaptive, Practised)}
 
 
 class Plan(NamedTuple):

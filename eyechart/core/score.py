@@ -31,7 +31,7 @@ def read_reply(
     cut_off: bool,
     field: bool = False,
 ) -> Read:
-    """The value that the reply, or one `field` of it, commits to. The arguments hold no expected answer."""
+    """Returns the value that the reply, or one `field` of it, commits to. No expected answer is given."""
     third = rules["interpreter"] == "reader/3"
 
     def value_of(text: str) -> Any:
@@ -97,13 +97,13 @@ def _marks(call: Call, rules: Json, scorers: Mapping[str, Scorer], read: Reader)
             else Mark("correct" if verdict else "wrong", reply),
         )
     if not first.field:
-        found = read(first.kind, call.conversation.text, first.options, reply, cut_off)
-        return (_mark(call, first, rules, found),)
+        reading = read(first.kind, call.conversation.text, first.options, reply, cut_off)
+        return (_mark(call, first, rules, reading),)
     return _json_marks(call, reply, rules, read)
 
 
 def _unscored(call: Call, reply: str, rules: Json, read: Reader) -> Mark:
-    """The reply is read, so that models can be held against each other."""
+    """The reply is read, so that the models' answers can be compared."""
     target, cut_off = call.case.targets[0], call.response.ending == "length"
     if call.response.ending == "refused" or target.kind not in rules["kinds"]:
         return Mark(UNSCORED, reply if target.kind == "graded" else None)
@@ -197,9 +197,9 @@ def _time_limit() -> Iterator[Callable[[float], object]]:
 
 
 def tally_of(scored: Sequence[Scored]) -> Json:
-    """What a pins file holds. The digest covers derived cases too, so that no two changes can cancel."""
-    outcomes = [each.outcome for each in scored if not each.call.case.derived]
-    listed = "".join(f"{each.outcome}\n" for each in scored).encode()
+    """Returns the tally that is pinned. Its digest covers derived cases too, so no two changes can cancel."""
+    outcomes = [outcome for call, outcome, _ in scored if not call.case.derived]
+    listed = "".join(f"{outcome}\n" for _, outcome, _ in scored).encode()
     return {"correct": outcomes.count("correct"), "planned": len(outcomes), "outcomes_sha256": sha256(listed)}
 
 

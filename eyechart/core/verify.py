@@ -1,4 +1,4 @@
-"""Bytes in, a verified study out. Every decision to trust is made here, in the order of the format's page.
+"""Verifying a study. Every decision to trust its bytes is made here, in the order of the format's page.
 
 What cannot be true is refused. What is possible, and changes what a figure means, becomes a caveat.
 """
@@ -65,7 +65,7 @@ class Study(NamedTuple):
         return self.contents.plan
 
     def images(self) -> list[Image]:
-        """Those that it must hold."""
+        """Returns the images that its folder must hold."""
         return _needed_images(self.contents, self.calls)
 
 
@@ -200,15 +200,15 @@ def _check_aside(schedule: Fixed) -> None:
     cases, arms = schedule.registration.cases.values(), [a for a in schedule.arms if a.model.answer != SAID]
     if not arms:
         return
-    asked: dict[str, list[Case]] = {}
+    by_source: dict[str, list[Case]] = {}
     for case in cases:
-        asked.setdefault(case.source, []).append(case)
+        by_source.setdefault(case.source, []).append(case)
     for arm in arms:
-        own, name = asked.get(arm.source, []), arm.model.name
-        require(all(case.choices for case in own), f"{name} chooses an option, and {arm.source} has none")
+        scored, name = by_source.get(arm.source, []), arm.model.name
+        require(all(case.choices for case in scored), f"{name} chooses an option, and {arm.source} has none")
         aside = schedule.aside(arm.source, *ASIDE)
         # Stops a habit or a readout from being fitted to the very cases that it is scored on.
-        apart = {case.shown for case in aside}.isdisjoint(case.shown for case in own)
+        apart = {case.shown for case in aside}.isdisjoint(case.shown for case in scored)
         require(
             apart and all(case.choices for case in aside), f"{arm.source} scores a case that is set aside"
         )
@@ -225,7 +225,7 @@ def _check_aside(schedule: Fixed) -> None:
 
 
 def _decided(schedule: Fixed, places: Iterable[int], calls: list[Call]) -> list[Call]:
-    """With each habit taken off. A call whose habit is not known yet has no answer."""
+    """Returns the calls with each habit taken off. A call whose habit is not known yet has no answer."""
     if all(arm.model.answer != LIKELIEST for arm in schedule.arms):
         return calls
     habits = Habits(schedule, {s: call for s, call in zip(places, calls) if call.reply is not None}.get)
@@ -270,7 +270,7 @@ def _checked_calls(files: Files, contents: Contents, keep: Keep) -> list[Call]:
 
 
 def _replayed(files: Files, schedule: Adaptive, recorded: Iterable[tuple[int, Call]]) -> bytes:
-    """For each slot, whether the rule asks for it, given the recorded replies."""
+    """Returns, for each slot, whether the rule asks for it, given the recorded replies."""
     files.require_sound()  # only checked rules and cases are scored
     replies = {slot: call for slot, call in recorded if call.reply is not None or call.given_up}
     due = bytearray(schedule.size)
@@ -282,7 +282,7 @@ def _replayed(files: Files, schedule: Adaptive, recorded: Iterable[tuple[int, Ca
 
 
 def outcomes_of(reply_in: Callable[[int], Call | None], schedule: Fixed) -> Outcomes:
-    """For a schedule, from the call in each slot that has a reply or was given up. Each is scored once."""
+    """Scores a slot when the schedule first asks. `reply_in` gives a call with a reply, or one given up."""
     known, habits = dict[int, bool](), Habits(schedule, reply_in)
 
     def outcome_of(slot: int) -> bool | None:
@@ -379,7 +379,7 @@ def _caveats(contents: Contents, pinned: bool, calls: list[Call]) -> Iterator[st
 
 
 def _unused(run: Json) -> Iterator[str]:
-    """Wrong replies that were dropped, or asked again until they were right."""
+    """Guards against wrong replies that were dropped, or asked again until they were right."""
     counts: Counter[tuple[bool, str]] = Counter()
     for entry in objects(run.get("unused")):
         counts["by" in entry, text_at(entry, "model")] += tokens(entry, "replies")
@@ -392,7 +392,7 @@ def _unused(run: Json) -> Iterator[str]:
 
 
 def _adaptive(contents: Contents, calls: list[Call]) -> Iterator[str]:
-    """Failed calls, read as poor sight; and the counts of an adaptive run, read as an accuracy."""
+    """Guards against reading failed calls as poor sight, and an adaptive run's counts as an accuracy."""
     for model, count in Counter(call.model for call in calls if call.given_up).items():
         yield f"{model}: {count:,} of its calls kept failing, and each counts as a miss on its ladder"
     aside = {case.source for case in contents.registration.cases.values() if case.aside}
@@ -405,7 +405,7 @@ def _adaptive(contents: Contents, calls: list[Call]) -> Iterator[str]:
 
 
 def _labels_and_habits(plan: Plan) -> Iterator[str]:
-    """One model or answer that passes for another by its label; and a habit that was not taken off."""
+    """Guards against a label that passes one model or answer for another, and a habit that was left on."""
     for name, wire, answer in dict.fromkeys((m.name, m.wire_name, m.answer) for m in plan.models):
         suffix = f" ({answer})" * (answer != SAID)
         if not re.fullmatch(rf"{re.escape(wire)}( \((default|\w+=[^()]*)\))?{re.escape(suffix)}", name):
@@ -420,7 +420,7 @@ def _labels_and_habits(plan: Plan) -> Iterator[str]:
 
 
 def _other_models(calls: list[Call]) -> Iterator[str]:
-    """Another model under this one's name. A server may add a date or a revision, and SIE writes __ for /."""
+    """Guards against another model under this name. A server may add a date or revision, or put __ for /."""
     served: dict[tuple[str, str], list[tuple[str, int]]] = {}  # by label too, since each may be a revision
     counts = Counter(
         (c.model, c.arm.model.wire_name, c.response.served) for c in calls if c.reply is not None
@@ -443,16 +443,16 @@ def preregistration_claim(source: Json) -> str:
 
 
 def _coverage(contents: Contents) -> Iterator[str]:
-    """Misses left out of one model's plan. Each model is counted alone, unless all were asked the same."""
+    """Guards against misses left out of a plan. Each model counts alone, unless all were asked the same."""
     registration, schedule = contents.registration, contents.plan.schedule
     asked: dict[str, dict[tuple[str, str], set[str] | None]] = {}  # by model, source and prompt; None is all
     cases = [case for case in registration.cases.values() if not case.aside]
     sizes, without_options = Counter(c.source for c in cases), {c.source for c in cases if not c.choices}
     choosing = {arm.model.name for arm in schedule.arms if arm.model.answer != SAID}
     for arm in (arm for arm in schedule.arms if arm.source in sizes):
-        own, cell = asked.setdefault(arm.model.name, {}), (arm.source, arm.prompt.id)
-        earlier = own.get(cell, set())
-        own[cell] = None if arm.cases is None or earlier is None else earlier | set(arm.cases)
+        cells, cell = asked.setdefault(arm.model.name, {}), (arm.source, arm.prompt.id)
+        earlier = cells.get(cell, set())
+        cells[cell] = None if arm.cases is None or earlier is None else earlier | set(arm.cases)
     alike = all(cells == next(iter(asked.values())) for cells in asked.values())
     for model, cells in islice(asked.items(), 1 if alike else None):
         whose, taken = "" if alike else f"{model}: ", Counter[str]()
@@ -478,7 +478,7 @@ def _coverage(contents: Contents) -> Iterator[str]:
 
 
 def _unregistered(settings: Json) -> str:
-    """The names of the fields that hold more than numbers, flags and a provider's own words."""
+    """Names the fields that hold more than numbers, flags and a provider's own words."""
 
     def plain(key: str, value: object) -> bool:
         if isinstance(value, dict):

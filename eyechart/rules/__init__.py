@@ -26,10 +26,10 @@ def released_rules(name: str = CURRENT) -> Json:
 
 
 def name_of(rules: Json) -> str | None:
-    """The released set that these checked rules are, or are a part of. None for custom rules."""
-    own = kind_digests(rules).items()
+    """Names the released set that these checked rules are, or are a part of. Custom rules give None."""
+    digests = kind_digests(rules).items()
     released = _read(_HERE / "released.json")
-    return next((name for name, kinds in released.items() if own <= kinds.items()), None)
+    return next((name for name, kinds in released.items() if digests <= kinds.items()), None)
 
 
 def kind_digests(rules: Json) -> dict[str, str]:
@@ -44,5 +44,5 @@ def kind_digests(rules: Json) -> dict[str, str]:
 
 
 def _read(path: Path) -> Json:
-    found: Json = json.loads(path.read_bytes())
-    return found
+    document: Json = json.loads(path.read_bytes())
+    return document

@@ -80,9 +80,9 @@ def fits(study):
     return {fit.answer: fit for fit in study.score.thresholds}
 
 
-def why(name, folder, probe=None, **settings):
+def why(name, folder, probe=None, job=eyechart.exam, **settings):
     settings = {"why": True, "max_tokens": 2, "dtype": "float32", "n": 32, "training": 32, **settings}
-    return eyechart.exam(probes=[probe or Tint()], model=f"hf:{name}", output=folder, **settings)
+    return job(probes=[probe or Tint()], model=f"hf:{name}", output=folder, **settings)
 
 
 @pytest.mark.parametrize("architecture", ["smolvlm", "llava", "qwen2_5_vl", "blip2", "instructblip"])
@@ -106,13 +106,13 @@ def test_an_image_that_several_answers_need_is_encoded_once(tiny, tmp_path, monk
     monkeypatch.setattr(
         tiles.TileCache, "_encoded", lambda self, own: encoded.extend(own) or encode(self, own)
     )
-    study = why(tiny("llava"), tmp_path / "s", adaptive=False).verified
+    study = why(tiny("llava"), tmp_path / "s", job=eyechart.run).verified
     assert len(study.calls) == 3 * 32 + 10
     assert len(encoded) == len(study.registration.images())
 
 
 def test_the_plan_names_the_training_and_no_call_is_on_it(tiny, tmp_path):
-    study = why(tiny("llava"), tmp_path / "s", why=None, answer="encoder", adaptive=False, seed=5).verified
+    study = why(tiny("llava"), tmp_path / "s", why=None, answer="encoder", job=eyechart.run, seed=5).verified
     (arm,) = study.plan.stored["schedule"]["arms"]
     assert arm["training"]["cases"] == 42
     assert arm["training"]["seed"] not in (None, 5)
