@@ -39,9 +39,9 @@ def truth(case):
 
 
 class Observers:
-    def __init__(self, folder):
+    def __init__(self, folder, seed=0):
         self.folder = folder
-        study = eyechart.register(probes=list(EXAM), adaptive=True, n=EXAM_CALLS, output=folder)
+        study = eyechart.register(probes=list(EXAM), adaptive=True, n=EXAM_CALLS, seed=seed, output=folder)
         self.registration = made = study.verified.registration
         self.cases = {}
         for case in made.cases.values():
@@ -49,7 +49,7 @@ class Observers:
             self.cases[seen(Image.open(made.folder / made.image_file(case.images[0])), prompt)] = case
 
     def observer(self, number):
-        """The model, and its true threshold on each ladder, in rungs."""
+        """Returns a function of an image and a prompt, and its true threshold on each ladder, in rungs."""
         sources = self.registration.sources
         eyes = {
             name: drawn_at_random(random.Random(f"{number}/{name}"), len(source.ladder.levels))
@@ -58,21 +58,22 @@ class Observers:
         chances = {name: chance_of_seeing(**eye) for name, eye in eyes.items()}
 
         def observe(image, prompt):
-            case = self.cases[seen(image, prompt)]
+            if not (case := self.cases.get(seen(image, prompt))):  # one that `--why` has set aside
+                return "E"
             source, rng = sources[case.source], random.Random(f"{number}/{case.id}")
             rung = -99 if case.practice else source.ladder.levels.index(source.level(case))
             sees = rng.random() < chances[case.source](rung)
             return truth(case) if sees else rng.choice(case.targets[0].options or ["-1"])
 
-        model = eyechart.load_model(observe, name=f"observer-{number}", revision="1")
-        return model, {name: eye["threshold"] for name, eye in eyes.items()}
+        return observe, {name: eye["threshold"] for name, eye in eyes.items()}
 
 
 def main(count):
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         observers = Observers(Path(folder, "exam"))
-        models, truths = zip(*map(observers.observer, range(count)))
-        score = eyechart.run(inputs=observers.folder, models=list(models)).score
+        functions, truths = zip(*map(observers.observer, range(count)))
+        models = [eyechart.load_model(observe, name=f"observer-{n}") for n, observe in enumerate(functions)]
+        score = eyechart.run(inputs=observers.folder, models=models).score
     calls = [tally.planned for tally in score.models.values()]
     errors, covered = [], []
     for found in score.thresholds:

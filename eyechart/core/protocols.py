@@ -312,7 +312,7 @@ def _read_hosted(read: Callable[..., Response], new: bool, response: Json, setti
 
 
 def calls_a_tool(body: Any) -> bool:
-    """Returns whether a response of any of the four APIs waits for a tool's result, and so has not answered."""
+    """Returns whether a response of any of the four APIs waits for a tool, and so has not answered."""
     message, last = at(body, "choices", 0, "message"), objects(at(body, "output"))[-1:]
     return bool(
         at(message, "tool_calls")
