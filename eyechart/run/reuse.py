@@ -1,4 +1,4 @@
-"""Taking the replies that earlier studies hold, so that no call is paid for twice.
+"""Takes the replies that earlier studies hold, so that no call is paid for twice.
 
 A reply is taken for one call, which asks the same of the same model under the same settings. Only the cap may
 differ, if the reply ended by itself within the new one. It keeps its first origin and its first checks, and
@@ -33,7 +33,7 @@ _TAKEN = ("response", "response_sha256", "timing", "batch")
 
 
 class _Asked(NamedTuple):
-    """A call, with what it is matched by."""
+    """Holds a call, with what it is matched by."""
 
     call: Call
     question: str  # its key without the model's settings
@@ -58,25 +58,25 @@ class _Source(NamedTuple):
 
     @property
     def run(self) -> str:
-        """The same for a journal and for the study that it becomes, wherever they lie."""
+        """Returns an id that a journal shares with the study that it becomes, wherever they lie."""
         began = text_at(self.study.contents.run, "starts", 0, "started_at")
         return digest([self.study.plan.stored, began]) if began else self.name
 
 
 class Reuse:
-    """The replies of some studies or journals, which it verifies. Of two for one call, the earlier counts."""
+    """Verifies studies or journals, and offers their replies. Of two for one call, the earlier counts."""
 
     def __init__(
         self, locations: Sequence[Location], state: State, reply_record: Callable[[int], Json]
     ) -> None:
         """Raises InputError if the run would pay for what its user meant to reuse."""
-        # By wire name, since a label is no part of what was asked.
+        # They are kept by wire name, since a label is no part of what was asked.
         self._planned: dict[str, list[Model]] = {}
         for model in state.plan.models:
             self._planned.setdefault(model.wire_name, []).append(model)
         self._other_revision = False  # whether a source holds a function that is stated to be another one
         self._sources = list(map(self._read, locations))
-        names = {_wire_name(each) for source in self._sources for each in source.held}
+        names = {_wire_name(held) for source in self._sources for held in source.held}
         describe = _describing(state.plan.schedule.registration)
         wanted = {
             slot: describe(call)
@@ -122,14 +122,14 @@ class Reuse:
         unused.subtract(
             _wire_name(held) for slot, held in source.pairs.items() if self._marks.get(slot) == held.mark
         )
-        own = [{"of": source.name, "model": model, "replies": count} for model, count in (+unused).items()]
+        left_out = [{"of": source.name, "model": name, "replies": count} for name, count in (+unused).items()]
         earlier = [
             {"by": source.name, **entry}
             for entry in objects(source.study.contents.run.get("unused"))
             if entry.get("model") in list(self._planned)
         ]
         folder = str(source.study.registration.folder.resolve())
-        line = {"run": source.run, "folder": folder, "needed": needed, "unused": [*own, *earlier]}
+        line = {"run": source.run, "folder": folder, "needed": needed, "unused": [*left_out, *earlier]}
         if state.reused.get(source.run) != line:
             write("reuse", line)
 
@@ -140,8 +140,8 @@ class Reuse:
             if call.reply is not None and call.arm.model.wire_name in self._planned:
                 stored = encode({name: record[name] for name in _TAKEN if name in record})
                 # An earlier release kept only the fact that the checks had changed.
-                first = text_at(record, "first_checks") or ("unknown" if call.rechecked else "")
-                records.append((call, first, stored, _mark(record)))
+                first_checks = text_at(record, "first_checks") or ("unknown" if call.rechecked else "")
+                records.append((call, first_checks, stored, _mark(record)))
             return call
 
         may_be_recording = (folder / LOCK).exists() and not (folder / MANIFEST).exists()
@@ -149,39 +149,39 @@ class Reuse:
             study = verify_folder(folder, location.pins, keep=hold)
         if study.registration.imported:
             raise InputError(f"{folder} is an import, which holds no requests to match")
-        ours = {model.name for model in study.plan.models if model.wire_name in self._planned}
+        wanted_models = {model.name for model in study.plan.models if model.wire_name in self._planned}
         for facts in study.contents.run["batches"].values() if study.contents.stage == "journal" else ():
-            if facts["model"] in ours and facts["state"] in ("submitting", "running"):
+            if facts["model"] in wanted_models and facts["state"] in ("submitting", "running"):
                 raise InputError(
                     f"{folder} has a batch of {facts['model']} open, whose calls would be paid for twice: "
                     "first collect it there with --resume, or end it with --cancel"
                 )
         held, describe = [], _describing(study.registration)
-        for call, first, stored, mark in records:
+        for call, first_checks, stored, mark in records:
             if all(
                 _is_another_function(call.arm.model, new) for new in self._planned[call.arm.model.wire_name]
             ):
                 self._other_revision = True
             else:
                 asked = describe(call)
-                held.append(_Held(asked._replace(checks=first or asked.checks), stored, mark))
+                held.append(_Held(asked._replace(checks=first_checks or asked.checks), stored, mark))
         return _Source(study, held, {})
 
     def _refuse_paying(self, state: State, wanted: dict[int, _Asked]) -> None:
-        held: dict[str, dict[str, Model]] = defaultdict(dict)  # by question and settings
-        for asked in (each.asked for source in self._sources for each in source.held):
-            held[asked.question][asked.settings] = asked.call.arm.model
-        shared = {slot: asked for slot, asked in wanted.items() if asked.question in held}
-        if not (shared or self._other_revision or state.replies):
+        models: dict[str, dict[str, Model]] = defaultdict(dict)  # by question and settings
+        for asked in (reply.asked for source in self._sources for reply in source.held):
+            models[asked.question][asked.settings] = asked.call.arm.model
+        overlap = {slot: asked for slot, asked in wanted.items() if asked.question in models}
+        if not (overlap or self._other_revision or state.replies):
             raise InputError(
                 "nothing can be reused: no reply there is to one of this run's models, with the same images "
                 "and prompt. To ask everything anew, give --no-reuse, or in Python reuse=[]"
             )
         # A model that is listed with several settings needs to have been asked with only one of them.
-        matched = {asked.question for asked in shared.values() if asked.settings in held[asked.question]}
-        for slot, (call, question, _, _) in shared.items():
+        matched = {asked.question for asked in overlap.values() if asked.settings in models[asked.question]}
+        for slot, (call, question, _, _) in overlap.items():
             if question not in matched and not state.is_settled(slot):
-                raise _other_settings(next(iter(held[question].values())), call.arm.model)
+                raise _other_settings(next(iter(models[question].values())), call.arm.model)
 
 
 def _describing(registration: Registration) -> Callable[[Call], _Asked]:
@@ -213,17 +213,17 @@ def _pairs(wanted: dict[int, _Asked], held: list[_Held]) -> dict[int, _Held]:
     pairs: dict[int, _Held] = {}
     for likeness in likenesses:
         free: dict[Hashable, deque[_Held]] = defaultdict(deque)
-        for each in held:
-            free[each.asked.question, each.asked.settings, likeness(each.asked)].append(each)
+        for reply in held:
+            free[reply.asked.question, reply.asked.settings, likeness(reply.asked)].append(reply)
         for slot, asked in wanted.items() if held else ():
             if slot not in pairs and (alike := free.get((asked.question, asked.settings, likeness(asked)))):
                 pairs[slot] = alike.popleft()
-        held = [each for alike in free.values() for each in alike]
+        held = [reply for alike in free.values() for reply in alike]
     return pairs
 
 
 def _stands(held: _Held, call: Call) -> bool:
-    """Whether the reply is one under the call's protocol, and within its cap."""
+    """Returns whether the reply is one under the call's protocol, and within its cap."""
     old, new = held.asked.call.arm.model, call.arm.model
     old_cap, cap = cap_of(old.settings), cap_of(new.settings)
     if (old_cap, old.protocol.name) == (cap, new.protocol.name):
@@ -246,7 +246,7 @@ def _record(asked: _Asked, held: _Held, source: _Source) -> Json:
     history: Json = {"origin": origin, "first_checks": held.asked.checks}
     if asked.checks != held.asked.checks:
         history["rechecked"] = True
-    return {**asked_record(call, call.key), **decode(held.stored), **history}
+    return {**asked_record(call), **decode(held.stored), **history}
 
 
 def _wire_name(held: _Held) -> str:
@@ -258,7 +258,7 @@ def _mark(record: Json) -> Hashable:
 
 
 def _is_another_function(old: Model, new: Model) -> bool:
-    """Whether their author has stated that they differ, by giving each a revision of its own."""
+    """Returns whether their author has stated that they differ, by giving each a revision of its own."""
     revisions = old.settings.get("revision"), new.settings.get("revision")
     return (
         new.wire_name.startswith("python:")

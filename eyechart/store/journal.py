@@ -1,4 +1,4 @@
-"""The file of a run that is not sealed. What its lines mean is in `progress.py`.
+"""Reads and writes the file of a run that is not sealed. What its lines mean is in `progress.py`.
 
 Line 1 holds the plan. Each later line holds the digest of the line before it, so no line can be deleted
 unnoticed, except from the end. A last line without its LF was torn by a crash, and does not count.
@@ -31,7 +31,7 @@ def begin_journal(plan: Plan, options: Json | None = None) -> None:
 
 
 class Journal(Generic[Fold]):
-    """A journal and its `state`. The holder of the folder's lock may `open` it; then any thread may write."""
+    """Holds a journal's `state`. The holder of the folder's lock may `open` it; then any thread may write."""
 
     state: Fold
 
@@ -44,7 +44,7 @@ class Journal(Generic[Fold]):
         self._read()
 
     def contents(self) -> Contents:
-        """For the verifier, which checks the calls as they would be sealed."""
+        """Returns what the verifier needs to check the calls as they would be sealed."""
         state = self.state
         claim = get(state.starts[0], "preregistration", dict, None) if state.starts else None
         run = {"starts": state.starts, "batches": state.batches, "unused": state.unused}
@@ -53,7 +53,7 @@ class Journal(Generic[Fold]):
         )
 
     def calls(self) -> Iterator[bytes]:
-        """Every call as it is sealed, in plan order: the attempts of one call become one record."""
+        """Yields every call as it is sealed, in plan order. The attempts of one call become one record."""
         state = self.state
         due = state.due_slots()
         with Files(self.registration.folder).open(JOURNAL) as file:
@@ -65,13 +65,13 @@ class Journal(Generic[Fold]):
                 if not (places or due[slot]):
                     continue
                 attempts = [decode(self._call_at(file, place)) for place in places]
-                failures = [failure for each in attempts for failure in get(each, "failures", list, ())]
+                failures = [failure for attempt in attempts for failure in get(attempt, "failures", list, ())]
                 last = attempts[-1] if attempts else call_record(call, None, sent=False)
                 final = {"given_up": True} if slot in state.given_up else {}
                 yield encode({**last, "attempts": len(attempts), "failures": failures, **final})
 
     def reply_record(self, slot: int) -> Json:
-        """The record of the attempt that gave a call its reply."""
+        """Returns the record of the attempt that gave a call its reply."""
         with Files(self.registration.folder).open(JOURNAL) as file:
             record: Json = decode(self._call_at(file, self.state.reply_places[slot]))
         return record
@@ -87,7 +87,7 @@ class Journal(Generic[Fold]):
         self.write("start", start)
 
     def write(self, kind: str, entry: Json) -> bool:
-        """Add a line, and fold it into the state. False if the journal has been closed.
+        """Add a line, and fold it into the state. Returns False if the journal has been closed.
 
         Raises OSError if the disk takes no more, and leaves the journal sound.
         """
@@ -149,7 +149,7 @@ class Journal(Generic[Fold]):
             raise ValueError(f"{JOURNAL} line {number}: {error}") from None
 
     def _entry(self, line: bytes) -> tuple[str, bytes]:
-        """A line's kind, and its JSON."""
+        """Returns a line's kind, and its JSON."""
         if self._format == 1:
             if not line.startswith(b'{"run":'):
                 return "call", line[:-1]
@@ -168,7 +168,7 @@ class Journal(Generic[Fold]):
         return line[:-1] if self._format == 1 else _split(line)[1]
 
     def _upgraded(self) -> Iterator[bytes]:
-        """The lines of a journal of format 1, chained."""
+        """Yields the lines of a journal of format 1, chained."""
         lines = Files(self.registration.folder).lines(JOURNAL)
         next(lines)
         yield (line := _first_line(self.state.plan, None))
@@ -177,9 +177,8 @@ class Journal(Generic[Fold]):
 
 
 def _first_line(plan: Plan, options: Json | None) -> bytes:
-    return (
-        encode({"format": FORMAT, "plan": plan.stored, **({"options": options} if options else {})}) + b"\n"
-    )
+    header = {"format": FORMAT, "plan": plan.stored, **({"options": options} if options else {})}
+    return encode(header) + b"\n"
 
 
 def _line(previous: str, kind: str, data: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Verifying whatever a folder holds: a sealed study, a journal, a registration alone, or caption-vqa's files.
+"""Verifies whatever a folder holds: a sealed study, a journal, a registration, or caption-vqa's files.
 
 This only chooses how the files are parsed. All of them then meet the same checks in `core`.
 """
@@ -23,7 +23,7 @@ from eyechart.store.writing import plan_of
 def verify_folder(
     folder: Path, pins: Pins = (), read: Callable[[Files], Contents] | None = None, keep: Keep | None = None
 ) -> Study:
-    """Raises EvidenceError unless it holds, and InputError if the folder is not a study at all.
+    """Returns the study. Raises EvidenceError unless it verifies, and InputError if the folder has none.
 
     Its calls lack their reasoning, which `stored_calls` has. `read` and `keep` are those of `verify`.
     """
@@ -42,7 +42,7 @@ def verify_folder(
 
 
 def read_contents(files: Files) -> Contents:
-    """What the files hold, not yet trusted. Raises ValueError if they cannot be parsed."""
+    """Returns what the files hold, not yet trusted. Raises ValueError if they cannot be parsed."""
 
     def has(name: str) -> bool:
         # A pinned file counts, so that deleting one cannot pass as a study at an earlier stage.
@@ -56,13 +56,13 @@ def read_contents(files: Files) -> Contents:
         from eyechart.store.caption_vqa import read_caption_vqa
 
         return read_caption_vqa(files, manifest)
-    return (
-        Journal(read_registration(files), Progress).contents() if has(JOURNAL) else _registration_alone(files)
-    )
+    if has(JOURNAL):
+        return Journal(read_registration(files), Progress).contents()
+    return _registration_alone(files)
 
 
 def stored_registration(folder: Path) -> Registration:
-    """Raises EvidenceError unless it holds. A journal beside it is not read: a run may be writing it."""
+    """Raises EvidenceError unless it verifies. A journal beside it is not read: a run may be writing it."""
     unsealed = os.path.lexists(folder / INPUTS) and not os.path.lexists(folder / MANIFEST)
     return verify_folder(folder, read=_registration_alone if unsealed else None).registration
 
@@ -75,7 +75,7 @@ def _registration_alone(files: Files) -> Contents:
 
 
 def stored_calls(study: Study) -> Iterator[tuple[Call, Json]]:
-    """Each of `study.calls` with its reasoning and its whole record, read from disk again.
+    """Yields each of `study.calls` with its reasoning and its whole record, read from disk again.
 
     Raises EvidenceError at the end if the file has changed since it was verified.
     """

@@ -1,4 +1,4 @@
-"""How far a run has come: a fold of its journal's lines. It does no I/O.
+"""Folds the lines of a journal into how far its run has come. It does no I/O.
 
 The same code takes a line as it is written and as it is read back, so the two cannot disagree.
 
@@ -80,11 +80,11 @@ class Progress:
         return self.reply_places[slot] > 0
 
     def is_settled(self, slot: int) -> bool:
-        """Whether the call is never to be asked again."""
+        """Returns whether the call is never to be asked again."""
         return self.has_reply(slot) or slot in self.given_up
 
     def due_slots(self) -> bytes:
-        """For each slot, whether the schedule asks for it, given the replies so far."""
+        """Returns, for each slot, whether the schedule asks for it, given the replies so far."""
         schedule = self.plan.schedule
         with self._advancing:
             while slots := next(self._rounds, ()):  # they end only if Ctrl-C has come in their midst
@@ -100,12 +100,12 @@ class Progress:
 
     @property
     def missing(self) -> int:
-        """How many of the calls that are due are not settled."""
+        """Returns how many of the calls that are due are not settled."""
         return self.due_slots().count(1) - sum(self.replies.values()) - len(self.given_up)
 
     @property
     def unused(self) -> list[Json]:
-        """For the manifest: the replies that this study, or one that it reuses, left out or asked again."""
+        """Lists, for the manifest, the replies that this study or a reused one left out or asked again."""
         entries = [entry for line in self.reused.values() for entry in line["unused"]]
         return [entry for place, entry in enumerate(entries) if entry not in entries[:place]]
 
@@ -113,7 +113,7 @@ class Progress:
         schedule, (ids, firsts) = self.plan.schedule, self._first_slots
         case_id = ids[bisect_right(firsts, slot) - 1]
         first, arms = schedule.cases[case_id]
-        offset, arm = next(each for each in arms.values() if slot - first < each[0] + each[1].reps)
+        offset, arm = next((start, arm) for start, arm in arms.values() if slot - first < start + arm.reps)
         return Call(schedule.registration.cases[case_id], arm, slot - first - offset)
 
     @cached_property
@@ -121,9 +121,9 @@ class Progress:
         cases = self.plan.schedule.cases
         return list(cases), [first for first, _ in cases.values()]
 
-    def _slots(self, listed: list[object]) -> list[int]:
-        slots = [slot for slot in listed if type(slot) is int and 0 <= slot < self.plan.schedule.size]
-        require(slots and len(slots) == len(listed), "its calls are not planned")
+    def _slots(self, values: list[object]) -> list[int]:
+        slots = [slot for slot in values if type(slot) is int and 0 <= slot < self.plan.schedule.size]
+        require(slots and len(slots) == len(values), "its calls are not planned")
         return slots
 
     def _await(self, slot: int, batch: str | None) -> None:
@@ -158,17 +158,17 @@ class Progress:
         require(re.fullmatch("eyechart-[0-9a-f]{24}", name) and state in _BATCH_STATES, "it is not a batch")
         if name not in self.batches:
             slots = self._slots(get(facts, "slots", list))
-            own = all(self.call_in(slot).model == facts.get("model") for slot in slots)
-            require(own, "its model is not planned")
+            of_its_model = all(self.call_in(slot).model == facts.get("model") for slot in slots)
+            require(of_its_model, "its model is not planned")
             _time(facts)
             for slot in slots:
                 self._await(slot, name)
         if needed := {"submitting": "reference", "running": "id"}.get(state):
             get(facts, needed, str)
         get(facts, "files", list, ())
-        known = self.batches.setdefault(name, dict(facts))
-        known.update({key: facts[key] for key in ("state", "reference", "id", "files") if key in facts})
-        for slot in known["slots"] if state in ("ended", "closed") else ():
+        batch = self.batches.setdefault(name, dict(facts))
+        batch.update({key: facts[key] for key in ("state", "reference", "id", "files") if key in facts})
+        for slot in batch["slots"] if state in ("ended", "closed") else ():
             if self.awaited.get(slot) == name:  # a later batch may have it by now
                 self._release(slot)
         if state == "closed":

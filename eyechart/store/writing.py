@@ -1,4 +1,4 @@
-"""Writing a study's files in format 2. Each appears whole or not at all, and manifest.json appears last."""
+"""Writes a study's files in format 2. Each appears whole or not at all, and manifest.json appears last."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ _INDENTED = json.JSONEncoder(indent=1, ensure_ascii=False, allow_nan=False)
 
 
 def encode(value: object, *, indented: bool = False) -> bytes:
-    """UTF-8, with keys in their own order. A lone surrogate has no UTF-8, so it is written as its escape."""
+    """Returns UTF-8 JSON, with keys in their order. A lone surrogate has no UTF-8, so it is escaped."""
     text = _INDENTED.encode(value) + "\n" if indented else _COMPACT.encode(value)
     return text.encode("utf-8", "backslashreplace")
 
 
 def as_json(value: Any) -> Any:
-    """Records as JSON objects, less the fields that have their default."""
+    """Returns records as JSON objects, less the fields that have their default."""
     if hasattr(value, "_field_defaults"):
         defaults = value._field_defaults
         return {
@@ -45,7 +45,7 @@ def has_files(folder: Path) -> bool:
 
 
 def file_pin(path: Path, kind: str = "sha256") -> str:
-    """As a pins file writes it: `sha256:…`, or `git-sha1:…`, which is Git's id for the blob."""
+    """Returns the pin as a pins file has it: `sha256:…`, or `git-sha1:…`, which is Git's id for the blob."""
     running = hashlib.sha1(b"blob %d\0" % path.stat().st_size) if kind == "git-sha1" else hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
@@ -54,7 +54,7 @@ def file_pin(path: Path, kind: str = "sha256") -> str:
 
 
 def write_atomically(path: Path, chunks: Iterable[bytes]) -> str:
-    """Returns the file's pin."""
+    """Write the file whole or not at all. Returns its pin."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     running = hashlib.sha256()
@@ -82,7 +82,7 @@ def write_image(folder: Path, data: bytes, extension: str) -> str:
 
 
 def write_registration(folder: Path, registration: Registration) -> Registration:
-    """Its images must be in the folder already. Returns it with its folder and pin."""
+    """Write the registration, and return it with its folder and pin. Its images must be there already."""
     cases = registration.cases.values()
     kinds = {target.kind for case in cases for target in case.targets}
     transforms = {case.derived.transform for case in cases if case.derived}
@@ -110,7 +110,7 @@ def write_registration(folder: Path, registration: Registration) -> Registration
 
 
 def copy_registration(registration: Registration, folder: Path) -> Registration:
-    """The same bytes in another folder; or, from another project's layout, the same cases in eyechart's.
+    """Copy the same bytes to a folder; or, from another project's layout, the same cases in eyechart's.
 
     The images that a published pool lacks are not copied, and must be in the folder already.
     """
@@ -126,9 +126,9 @@ def copy_registration(registration: Registration, folder: Path) -> Registration:
 
 
 def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
-    """The plan of these arms, as a reader will find it. Raises ValueError if they do not fit."""
+    """Returns the plan of these arms, as a reader will find it. Raises ValueError if they do not fit."""
     models: list[Json] = []
-    listed = []
+    entries = []
     adaptive = any(registration.sources[arm.source].adaptive for arm in arms)
     for arm in arms:
         if (model := _planned(arm.model)) not in models:
@@ -140,12 +140,12 @@ def plan_of(registration: Registration, arms: Sequence[Arm]) -> Plan:
             "reps": arm.reps,
             **({"training": arm.training.stated} if arm.training else {}),
         }
-        listed.append(entry if arm.cases is None else {**entry, "cases": list(arm.cases)})
+        entries.append(entry if arm.cases is None else {**entry, "cases": list(arm.cases)})
     stored = {
         "registration": registration.pin,
         "seed": registration.seed,
         "models": models,
-        "schedule": {"name": (Practised if adaptive else Fixed).name, "arms": listed},
+        "schedule": {"name": (Practised if adaptive else Fixed).name, "arms": entries},
     }
     protocols = {arm.model.protocol.name: arm.model.protocol for arm in arms}
     return read_plan(registration, json.loads(encode(stored)), protocols=protocols)
@@ -163,24 +163,23 @@ def _planned(model: Model) -> Json:
 
 
 def call_record(call: Call, response: Json | None, *, sent: bool = True, **rest: object) -> Json:
-    """A call as it is stored. Secrets must be out of the response already."""
+    """Returns a call as it is stored. Secrets must be out of the response already."""
     answer = {"response": response, "response_sha256": digest(response)}
-    return {**asked_record(call, call.key, sent=sent), **answer, **rest}
+    return {**asked_record(call, sent=sent), **answer, **rest}
 
 
-def asked_record(call: Call, key: str, *, sent: bool = True) -> Json:
-    """The part of a call's record that follows from the plan."""
+def asked_record(call: Call, *, sent: bool = True) -> Json:
+    """Returns the part of a call's record that follows from the plan."""
     names = {"case": call.case.id, "model": call.model, "prompt": call.prompt, "rep": call.rep}
-    return {**names, "key": key, "request": call.request if sent else None}
+    return {**names, "key": call.key, "request": call.request if sent else None}
 
 
 def seal(folder: Path, plan: Plan, calls: Iterable[bytes], run: Json, **rest: object) -> str:
     """Write the encoded calls, which come in plan order, and then the manifest. Returns the study id."""
     header = {"format": FORMAT, "plan_sha256": digest(plan.stored)}
     calls_pin = write_atomically(folder / CALLS, _listing(header, "calls", calls))
-    needs = {model.protocol.name for model in plan.models} | {
-        LABEL for model in plan.models if model.labelled
-    }
+    needs = {model.protocol.name for model in plan.models}
+    needs |= {LABEL for model in plan.models if model.labelled}
     needs |= {ANSWER_RULES[model.answer] for model in plan.models if model.answer != SAID}
     manifest = {
         "format": FORMAT,
