@@ -1,4 +1,4 @@
-"""Local Hugging Face models. torch and transformers are imported only when a function here needs them.
+"""Runs local Hugging Face models. torch and transformers are imported only when a function needs them.
 
 Speed never changes what a model is shown, and every job gets its own decoding. Only work that is the same by
 content is shared: a preprocessed image, an encoded tile, the keys and values of a common prefix.
@@ -40,7 +40,7 @@ _ray_workers: list[Json] = []
 
 
 def resolve(model: LocalModel, settings: Mapping[str, Any], ray: str | None = None) -> Json:
-    """The plan's settings: everything that decides the model's answers. Loads no weights."""
+    """Returns the plan's settings: everything that decides the model's answers. It loads no weights."""
     _prepare(model, ray)
     from eyechart.run.local import loading
     from eyechart.run.local.settings import resolved_settings
@@ -66,7 +66,7 @@ def require_revision(model: LocalModel, revision: str) -> None:
 
 
 def check(model: LocalModel, resolved: Mapping[str, Any], conversations: Iterable[Conversation]) -> None:
-    """Raise InputError unless the model takes each conversation whole and in order. Loads no weights."""
+    """Raise InputError unless the model takes each conversation whole and in order. It loads no weights."""
     _prepare(model, None)
     from eyechart.run.local import inputs, loading
     from eyechart.run.local.settings import planned_preparer
@@ -86,7 +86,7 @@ def check(model: LocalModel, resolved: Mapping[str, Any], conversations: Iterabl
 
 
 def has_features(model: LocalModel, resolved: Mapping[str, Any]) -> bool:
-    """Whether a readout can be given its image features. Loads no weights."""
+    """Returns whether a readout can be given its image features. It loads no weights."""
     require_extra("local", "sklearn")
     from eyechart.run.local import loading
 
@@ -126,13 +126,12 @@ def answer(
 
 
 def environment(*, readout: bool = False) -> Json:
-    """Library versions and hardware, for the manifest: of this machine, and of any Ray workers so far."""
+    """Returns the library versions and hardware of this machine and any Ray workers, for the manifest."""
     from eyechart.run.local.loading import describe
 
     facts = describe()
-    facts["libraries"] |= (
-        {"scikit-learn": version("scikit-learn")} if readout and find_spec("sklearn") else {}
-    )
+    if readout and find_spec("sklearn"):
+        facts["libraries"]["scikit-learn"] = version("scikit-learn")
     return {**facts, **({"workers": list(_ray_workers)} if _ray_workers else {})}
 
 

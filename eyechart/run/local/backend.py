@@ -1,4 +1,4 @@
-"""The backend of a local model. It imports torch only once the model's files are needed."""
+"""Asks a local model. It imports torch only once the model's files are needed."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _ONLY_REPORTED = ("label", "answer", "why", "factors", "coordinates")
 
 
 def loaded_as(spec: ModelSpec) -> Hashable:
-    """Equal for the models that one set of loaded weights can answer for."""
+    """Returns a key that is equal for the models that one set of loaded weights can answer for."""
     settings = {key: value for key, value in spec.settings.items() if key not in _ONLY_REPORTED}
     return spec.name, tuple(map(id, spec.loaded or ())), digest(settings)
 
 
 class Local(InProcess):
-    """One model, with each of the answers that it is listed with."""
+    """Asks one model for each of the answers that it is listed with."""
 
     def __init__(self, models: Mapping[str, ModelSpec], ray: str | None) -> None:
         super().__init__(models)
@@ -70,12 +70,12 @@ class Local(InProcess):
         return None
 
     def ask(self, rounds: Rounds, run: Run) -> None:
-        asked: dict[int, Call] = {}
+        unanswered: dict[int, Call] = {}
 
         def jobs(calls: Iterable[Pending]) -> Iterator[local.Job]:
             for slot, call in calls:
                 if run.wants(call.model):
-                    asked[slot] = call
+                    unanswered[slot] = call
                     yield _job(slot, call, run.registration.folder / IMAGES)
 
         for calls in rounds:
@@ -83,15 +83,16 @@ class Local(InProcess):
                 break
         else:  # no weights are loaded for a model that has nothing to answer
             return
-        settings, now = first.call.arm.model.settings, jobs(chain([first], calls))
+        settings, first_jobs = first.call.arm.model.settings, jobs(chain([first], calls))
         if any(spec.answer != SAID for spec in self.models.values()):
             settings = {**settings, local.SHOWN_AGAIN: True}
         try:
-            with closing(local.answer(self._weights, settings, now, self._ray, map(jobs, rounds))) as answers:
+            answers = local.answer(self._weights, settings, first_jobs, self._ray, map(jobs, rounds))
+            with closing(answers):
                 for job, body, error, started, seconds in answers:
                     if body and self._spec.loaded:  # a model in memory goes by the name that its user gave it
                         body = {**body, "model": self._spec.bare_name}
-                    self.keep(run, Pending(job.key, asked.pop(job.key)), body, error, started, seconds)
+                    self.keep(run, Pending(job.key, unanswered.pop(job.key)), body, error, started, seconds)
                     if not any(map(run.wants, self.models)):
                         break
         except InputError as refusal:  # its weights cannot be loaded, which is no reason to stop the others
@@ -99,9 +100,8 @@ class Local(InProcess):
                 run.stop(name, refusal.message)
 
     def environment(self) -> Json:
-        return {
-            "local": local.environment(readout=any(spec.answer == ENCODER for spec in self.models.values()))
-        }
+        readout = any(spec.answer == ENCODER for spec in self.models.values())
+        return {"local": local.environment(readout=readout)}
 
 
 def _shown(call: Call) -> Conversation:

@@ -1,4 +1,4 @@
-"""Spread jobs over a Ray cluster: a worker for each GPU, or for each node when the model runs on CPUs.
+"""Spreads jobs over a Ray cluster: a worker for each GPU, or for each node when the model runs on CPUs.
 
 Nodes share no disk: eyechart's code and the images travel through Ray, and answers stream back one by one
 to this process, which alone writes. One worker has a job at a time, and it goes to another only after
@@ -73,7 +73,7 @@ def _require_listener(address: str) -> None:
 
 
 def choose(device: str | None, dtype: str | None) -> tuple[str, str]:
-    """The device and dtype as a worker finds them: this machine may have no GPU."""
+    """Returns the device and dtype as a worker finds them, since this machine may have no GPU."""
     if device not in (None, "auto", "cpu", "cuda"):
         raise InputError(f"with Ray the device is cuda or cpu, not {device!a}")
     gpu = device != "cpu" and "GPU" in ray.cluster_resources()
@@ -86,7 +86,7 @@ def choose(device: str | None, dtype: str | None) -> tuple[str, str]:
 
 
 class Worker:
-    """The actor. It loads the model in its first call, so that a failure comes back with its reason."""
+    """This Ray actor loads the model in its first call, so that a failure comes back with its reason."""
 
     def __init__(self, name: str, resolved: Mapping[str, Any]) -> None:
         self._model = name, resolved
@@ -104,7 +104,7 @@ class Worker:
 
 @dataclass
 class _Place:
-    """A GPU or a node, with its present worker and the jobs that worker has yet to answer."""
+    """Stands for a GPU or a node, with its present worker and the jobs that it has yet to answer."""
 
     resources: Json
     worker: Any = None
@@ -113,7 +113,7 @@ class _Place:
 
 
 class Spread:
-    """One model on every place in the cluster. `workers` gains a description of each kind of worker seen."""
+    """Runs one model on every place in the cluster. `workers` gains a description of each kind of worker."""
 
     def __init__(self, name: str, resolved: Mapping[str, Any], workers: list[Json]) -> None:
         self._model = str(Path(name).resolve()) if Path(name).is_dir() else name, dict(resolved)
@@ -131,8 +131,8 @@ class Spread:
         try:
             for place in self._places:
                 self._start(place)
-            for each in chain([jobs], later):
-                shares = windows(by_length(each), self._share)
+            for round_jobs in chain([jobs], later):
+                shares = windows(by_length(round_jobs), self._share)
                 while self._hand_out(shares):
                     if not self._streams:
                         raise IncompleteError(f"no Ray worker is left: {self._last_failure}")
@@ -157,7 +157,7 @@ class Spread:
         self._streams[place.worker.answer.remote(jobs, images)] = place
 
     def _hand_out(self, shares: Iterator[list[Job]]) -> bool:
-        """Give each idle worker a share. Whether any job is still unanswered."""
+        """Give each idle worker a share. Returns whether any job is still unanswered."""
         while True:
             if not self._waiting and (share := next(shares, None)):
                 self._waiting.append(share)
@@ -193,7 +193,7 @@ class Spread:
 
 
 def _resources(on_gpu: bool) -> list[Json]:
-    """What to ask of Ray for each worker. A node's cores are divided among its workers."""
+    """Returns what to ask of Ray for each worker. A node's cores are divided among its workers."""
     wanted = []
     for node in ray.nodes():
         cores, gpus = (int(node["Resources"].get(kind, 0)) for kind in ("CPU", "GPU"))

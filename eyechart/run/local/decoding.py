@@ -1,4 +1,4 @@
-"""Two ways to decode a batch: the model's own `generate`, and a quicker greedy loop for known models.
+"""Decodes a batch in two ways: by the model's own `generate`, or by a quicker greedy loop for known models.
 
 In the greedy loop, `generate` runs only until it calls its text decoder, so images are merged and positions
 numbered by the model's own code. From there:
@@ -39,7 +39,7 @@ Following = dict[Tokens, float]  # the log-probability of each given reply
 
 
 class Decoded(NamedTuple):
-    """A row's new tokens, with the end token if the model wrote one."""
+    """Holds a row's new tokens, with the end token if the model wrote one."""
 
     row: Row
     tokens: list[int]
@@ -61,7 +61,7 @@ def plain(model: Any, rows: list[Row], options: Mapping[str, Any], ends: set[int
         start = _Start()
         sequences = model.generate(**stacked(group, model), **options, logits_processor=[start])
         for row, tokens in zip(group, sequences[:, start.length :].tolist()):
-            last = next((at for at, token in enumerate(tokens) if token in ends), len(tokens))
+            last = next((index for index, token in enumerate(tokens) if token in ends), len(tokens))
             yield Decoded(row, tokens[: last + 1])
 
 
@@ -78,21 +78,22 @@ class _Start:
 
 def plain_following(model: Any, rows: list[Row], replies: list[list[Tokens]]) -> Iterator[Following]:
     """`generate` is made to write each reply. Those that differ only in their last token share one try."""
-    for row, own in zip(rows, replies):
-        stems, after = _stems(own), dict[Tokens, Any]()
+    for row, row_replies in zip(rows, replies):
+        stems, logits_after = _stems(row_replies), dict[Tokens, Any]()
         paths = [stem for stem in stems if not any(other[:-1] == stem for other in stems if other)]
-        for some in (paths[at : at + PATHS] for at in range(0, len(paths), PATHS)):
+        for group in (paths[start : start + PATHS] for start in range(0, len(paths), PATHS)):
             steps = model.generate(
-                **stacked([row] * len(some), model),
-                max_new_tokens=max(map(len, some)) + 1,
+                **stacked([row] * len(group), model),
+                max_new_tokens=max(map(len, group)) + 1,
                 do_sample=False,
                 num_beams=1,
-                logits_processor=[_Forced(some)],
+                logits_processor=[_Forced(group)],
                 output_logits=True,
                 return_dict_in_generate=True,
             ).logits
-            after |= {path[:n]: steps[n][at] for at, path in enumerate(some) for n in range(len(path) + 1)}
-        yield _following(own, after)
+            for index, path in enumerate(group):
+                logits_after |= {path[:n]: steps[n][index] for n in range(len(path) + 1)}
+        yield _following(row_replies, logits_after)
 
 
 class _Forced:
@@ -107,7 +108,7 @@ class _Forced:
 
 
 def _stems(replies: list[Tokens]) -> list[Tokens]:
-    """All that comes before some token of a reply. The first is the empty one."""
+    """Returns all that comes before some token of a reply. The first stem is the empty one."""
     return sorted({reply[:n] for reply in replies for n in range(len(reply))})
 
 
@@ -124,7 +125,7 @@ def finite(logits: Any) -> Any:
 
 
 class Span(NamedTuple):
-    """Part of a prompt: embeddings (token, width) and positions (token), or (axis, token) in Qwen-VL."""
+    """Holds part of a prompt: embeddings (token, width) and positions (token), or Qwen-VL's (axis, token)."""
 
     embeddings: Any
     positions: Any
@@ -150,11 +151,11 @@ def suits_greedy(model: Any, generation: Mapping[str, Any]) -> bool:
 def quick_following(
     model: Any, rows: list[Row], replies: list[list[Tokens]], *, apart: bool = False
 ) -> Iterator[Following]:
-    batch, stems = _Batch(model), [_stems(own)[1:] for own in replies]
+    batch, stems = _Batch(model), [_stems(row_replies)[1:] for row_replies in replies]
     first = batch.start(rows, apart=apart)
     later = batch.branch(stems) if any(stems) else [()] * len(rows)
-    for own, at_first, its_stems, after in zip(replies, first, stems, later):
-        yield _following(own, {(): at_first, **dict(zip(its_stems, after))})
+    for row_replies, first_logits, row_stems, later_logits in zip(replies, first, stems, later):
+        yield _following(row_replies, {(): first_logits, **dict(zip(row_stems, later_logits))})
 
 
 def greedy(
@@ -174,23 +175,23 @@ def greedy(
     while True:
         chosen = penalty(seen, finite(logits)).argmax(-1, keepdim=True)
         going = []
-        for at, (one, [token]) in enumerate(zip(live, chosen.tolist())):
-            one.tokens.append(token)
-            if token in ends or len(one.tokens) == options["max_new_tokens"]:
-                yield one
+        for index, (decoded, [token]) in enumerate(zip(live, chosen.tolist())):
+            decoded.tokens.append(token)
+            if token in ends or len(decoded.tokens) == options["max_new_tokens"]:
+                yield decoded
             else:
-                going.append(at)
+                going.append(index)
         if not going:
             return
         if len(going) < len(live):
-            live, seen, chosen = [live[at] for at in going], seen[going], chosen[going]
+            live, seen, chosen = [live[index] for index in going], seen[going], chosen[going]
             batch.select(going)
         seen = torch.cat([seen, chosen], dim=1)
         logits = batch.step(chosen)
 
 
 class _Batch:
-    """The keys, values, mask and latest positions of the rows being decoded."""
+    """Holds the keys, values, mask and latest positions of the rows being decoded."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -199,7 +200,7 @@ class _Batch:
         self._positions: Any = None
 
     def start(self, rows: list[Row], *, apart: bool) -> Any:
-        """Run the prompts; the logits of each row's first new token. `apart` embeds each row by itself."""
+        """Run the prompts, and return the logits of each row's first token. `apart` embeds each by itself."""
         groups = [[row] for row in rows] if apart else _alike(rows)
         embedded = {
             id(row): span for group in groups for row, span in zip(group, _embedded(self._model, group))
@@ -229,13 +230,13 @@ class _Batch:
         return self._run(embeddings, self._positions + 1, torch.ones_like(tokens))
 
     def branch(self, stems: list[list[Tokens]]) -> Any:
-        """For each row, the logits after each of its stems. A stem's own beginnings must be among them."""
+        """Returns each row's logits after each of its stems. A stem's beginnings must be among them."""
         width, device = max(map(len, stems)), self._mask.device
-        padded = [own + [(0,)] * (width - len(own)) for own in stems]
-        tokens = torch.tensor([[stem[-1] for stem in own] for own in padded], device=device)
-        depths = torch.tensor([list(map(len, own)) for own in padded], device=device)
-        before = [[[stem[: len(other)] == other for other in own] for stem in own] for own in padded]
-        real = torch.tensor([[at < len(own) for at in range(width)] for own in stems], device=device)
+        padded = [row + [(0,)] * (width - len(row)) for row in stems]
+        tokens = torch.tensor([[stem[-1] for stem in row] for row in padded], device=device)
+        depths = torch.tensor([list(map(len, row)) for row in padded], device=device)
+        before = [[[stem[: len(other)] == other for other in row] for stem in row] for row in padded]
+        real = torch.tensor([[index < len(row) for index in range(width)] for row in stems], device=device)
         prompts = self._mask.bool()[:, None].expand(-1, width, -1)
         seen = torch.cat([prompts, torch.tensor(before, device=device) & real[:, None]], dim=-1)
         dtype = self._model.dtype
@@ -282,24 +283,24 @@ def _embedded(model: Any, group: list[Row]) -> list[Span]:
 
 
 def _image_end(row: Row, image_token: int) -> int:
-    """The length of the prompt up to its last image token, leaving at least one token; 0 without an image."""
+    """Returns the prompt's length to its last image token, leaving at least one token; 0 without an image."""
     places = (row.tensors["input_ids"][0, :-1] == image_token).nonzero()
     return int(places[-1]) + 1 if len(places) else 0
 
 
 def _common_length(spans: list[Span]) -> int:
-    """How many tokens all the spans start with, leaving at least one token of each."""
+    """Returns how many tokens all the spans start with, leaving at least one token of each."""
     length = min(len(span.embeddings) for span in spans) - 1
     for span in spans[1:]:
-        one, other = spans[0].part(slice(length)), span.part(slice(length))
-        moved = torch.atleast_2d(one.positions != other.positions).any(0)
-        differing = ((one.embeddings != other.embeddings).any(-1) | moved).nonzero()
+        first, other = spans[0].part(slice(length)), span.part(slice(length))
+        moved = torch.atleast_2d(first.positions != other.positions).any(0)
+        differing = ((first.embeddings != other.embeddings).any(-1) | moved).nonzero()
         length = int(differing[0]) if len(differing) else length
     return length
 
 
 def _padded(spans: list[Span]) -> tuple[Any, Any, Any]:
-    """Embeddings, positions and mask of a batch padded on the left."""
+    """Returns the embeddings, positions and mask of a batch padded on the left."""
     width = max(len(span.embeddings) for span in spans)
     gaps = [width - len(span.embeddings) for span in spans]
     embeddings = torch.stack([pad(span.embeddings, (0, 0, gap, 0)) for span, gap in zip(spans, gaps)])
@@ -309,7 +310,7 @@ def _padded(spans: list[Span]) -> tuple[Any, Any, Any]:
 
 
 def _alike(rows: list[Row]) -> list[list[Row]]:
-    """Groups of rows whose tensors have the same shapes, which any model takes together without padding."""
+    """Groups the rows whose tensors have the same shapes, which any model takes together without padding."""
     groups: dict[object, list[Row]] = {}
     for row in rows:
         shapes = tuple(
@@ -320,7 +321,7 @@ def _alike(rows: list[Row]) -> list[list[Row]]:
 
 
 def stacked(group: list[Row], model: Any) -> dict[str, Any]:
-    """A group of alike rows as one batch on the model's device."""
+    """Returns a group of alike rows as one batch on the model's device."""
     batch = dict(group[0].tensors)
     for key, value in batch.items():
         if torch.is_tensor(value):

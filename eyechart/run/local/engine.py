@@ -1,4 +1,4 @@
-"""One loaded model answering a stream of jobs: prepare ahead, batch, decode, and retry smaller on failure."""
+"""Answers jobs with one loaded model: it prepares ahead, batches, decodes, and halves a batch that fails."""
 
 from __future__ import annotations
 
@@ -55,11 +55,12 @@ class Engine:
         if "stop_strings" in self._options:
             self._options["tokenizer"] = self._tokenizer
         quick = decoding.suits_greedy(self._model, resolved["generation"])
-        keeps = quick and bool(resolved.get(SHOWN_AGAIN))
-        self._decode = partial(decoding.greedy, apart=keeps) if quick else decoding.plain
+        keeps_features = quick and bool(resolved.get(SHOWN_AGAIN))
+        self._decode = partial(decoding.greedy, apart=keeps_features) if quick else decoding.plain
         # A model in memory may attend in a way that takes only a mask of its padding.
-        masks = quick and (isinstance(model, str) or device == "cpu")
-        self._follow = partial(decoding.quick_following, apart=keeps) if masks else decoding.plain_following
+        takes_masks = quick and (isinstance(model, str) or device == "cpu")
+        quick_following = partial(decoding.quick_following, apart=keeps_features)
+        self._follow = quick_following if takes_masks else decoding.plain_following
         self._spellings = Spellings(self._tokenizer)
         self._readouts: dict[str, Readout | str] = {}  # by training; or why that failed
         self._ends = decoding.end_tokens(self._model)
@@ -67,8 +68,8 @@ class Engine:
         self._batch_size, self._fitted = self._planned_size, 0
         self._on_cpu = device == "cpu"
         self._encoder = self._model.get_encoder("image")
-        self._tiles = TileCache(self._encoder, CAPACITY_BESIDE_FEATURES if keeps else CAPACITY)
-        self._features = FeatureCache(self._model.base_model) if keeps else None
+        self._tiles = TileCache(self._encoder, CAPACITY_BESIDE_FEATURES if keeps_features else CAPACITY)
+        self._features = FeatureCache(self._model.base_model) if keeps_features else None
 
     def answer(self, jobs: Iterable[Job], later: Iterable[Iterable[Job]] = ()) -> Iterator[Answer]:
         with _restoring(self._model):
@@ -79,8 +80,8 @@ class Engine:
                 self._encoder.forward = self._tiles
             if self._features:
                 self._model.base_model.get_image_features = self._features
-            for each in chain([jobs], later):
-                yield from self._in_batches(each)
+            for round_jobs in chain([jobs], later):
+                yield from self._in_batches(round_jobs)
 
     def _in_batches(self, jobs: Iterable[Job]) -> Iterator[Answer]:
         batch: list[Row] = []
@@ -101,7 +102,7 @@ class Engine:
         yield from self._answered(batch)
 
     def _ahead(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Future[Row]]]:
-        """Jobs with their rows, which a thread prepares a batch ahead while a GPU computes."""
+        """Yields the jobs with their rows, which a thread prepares a batch ahead while a GPU computes."""
         pool = ThreadPoolExecutor(1)
         waiting: deque[tuple[Job, Future[Row]]] = deque()
         try:
@@ -158,10 +159,9 @@ class Engine:
                 cut_off = not ended and len(tokens) >= self._options["max_new_tokens"]
                 text = self._text(tokens[:-1] if ended else tokens)
                 yield row, self._body(text, row.length, len(tokens), cut_off=cut_off)
-        for row, logprobs in (
-            self._spellings.logprobs(self._model, choosing, self._follow) if choosing else ()
-        ):
-            yield row, {**self._body("", row.length), "logprobs": logprobs}
+        if choosing:
+            for row, logprobs in self._spellings.logprobs(self._model, choosing, self._follow):
+                yield row, {**self._body("", row.length), "logprobs": logprobs}
         for row in read_out:
             yield row, self._body(self._readout(row.job).answer(row))
 
@@ -174,7 +174,7 @@ class Engine:
         }
 
     def _readout(self, job: Job) -> Readout:
-        """It is trained when it is first needed. A training that failed is not tried again for each call."""
+        """Returns the job's readout, trained on first use. A training that failed is not tried again."""
         from eyechart.run.local.readout import Readout
 
         if (training := job.conversation.training or "") not in self._readouts:
@@ -192,11 +192,11 @@ class Engine:
             return self._preparer.row(job)
 
     def _text(self, tokens: list[int]) -> str:
-        """Without special tokens, but for those that tell a trace from the answer."""
+        """Decodes the tokens without the special ones, but for those that tell a trace from the answer."""
         if self._trace_marks.isdisjoint(tokens):
             return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
-        kept = [token for token in tokens if token in self._trace_marks or token not in self._special]
-        return str(self._tokenizer.decode(kept, skip_special_tokens=False))
+        shown = [token for token in tokens if token in self._trace_marks or token not in self._special]
+        return str(self._tokenizer.decode(shown, skip_special_tokens=False))
 
 
 def _failed(job: Job, error: BaseException, started: float) -> Answer:
@@ -212,7 +212,7 @@ def _restoring(model: Any) -> Iterator[None]:
     attributes = [vars(module) for module in model.modules()]
     tables = [
         *attributes,
-        *(value for each in attributes for value in each.values() if type(value) in (dict, OrderedDict)),
+        *(value for table in attributes for value in table.values() if type(value) in (dict, OrderedDict)),
     ]
     saved = [(table, dict(table)) for table in tables]
     try:
@@ -226,8 +226,8 @@ def _restoring(model: Any) -> Iterator[None]:
 
 def _out_of_memory(error: Exception) -> bool:
     """Only CUDA has an exception of its own for this; the other allocators raise RuntimeError."""
-    said = str(error)
-    return isinstance(error, MemoryError) or "out of memory" in said or "can't allocate memory" in said
+    message = str(error)
+    return isinstance(error, MemoryError) or "out of memory" in message or "can't allocate memory" in message
 
 
 def release_memory() -> None:

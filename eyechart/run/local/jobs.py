@@ -1,4 +1,4 @@
-"""What goes into a local model and what comes out, and the order in which jobs are cheapest to run."""
+"""Declares what goes into a local model and what comes out, and orders jobs so that they run cheaply."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ SHOWN_AGAIN = "shown_again"  # beside a plan's settings: whether later rounds wi
 
 
 class Job(NamedTuple):
-    """One planned call. `images` is the folder that holds its image files under their `Image.name`."""
+    """Holds one planned call. `images` is the folder that has its image files under their `Image.name`."""
 
     key: int
     conversation: Conversation
@@ -36,7 +36,7 @@ class Job(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """The body of a reply, or else why there is none. `started` and `seconds` run from the batch's start."""
+    """Holds a reply's body, or why there is none. `started` and `seconds` run from the batch's start."""
 
     job: Job
     body: Json | None
@@ -46,7 +46,7 @@ class Answer(NamedTuple):
 
 
 def label(model: LocalModel) -> str:
-    """The model's name in the plan, after `hf:`. It is never a path, because evidence is published."""
+    """Returns the model's name in the plan, after `hf:`. It is never a path, since evidence is published."""
     if isinstance(model, str):
         return Path(model).resolve().name if os.path.isdir(model) else model
     # A model in memory may have been trained since it was loaded, so it does not keep its publisher's name.
@@ -55,19 +55,19 @@ def label(model: LocalModel) -> str:
 
 
 def reason(error: BaseException) -> str:
-    """The start of an exception's message, on one line."""
+    """Returns the start of an exception's message, on one line."""
     return printable(" ".join(str(error).split()) or type(error).__name__, 300)
 
 
 def windows(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
-    """The jobs, `size` at a time."""
+    """Yields the jobs, `size` at a time."""
     remaining = iter(jobs)
     while window := list(islice(remaining, size)):
         yield window
 
 
 def by_length(jobs: Iterable[Job]) -> Iterator[Job]:
-    """Short prompts first in a window, so batches need little padding. An image's jobs stay together."""
+    """Puts short prompts first in a window, so batches need little padding. An image's jobs stay together."""
     for window in windows(jobs, WINDOW):
         runs = [sorted(run, key=_length) for _, run in groupby(window, key=lambda job: job.files)]
         for run in sorted(runs, key=lambda run: _length(run[-1])):

@@ -1,4 +1,4 @@
-"""A model at one fixed revision, from the Hub, a folder or memory, and the hardware that runs it.
+"""Loads a model at one fixed revision, from the Hub, a folder or memory, and chooses its hardware.
 
 Code that comes with a model's files is never run.
 """
@@ -46,22 +46,22 @@ def checkpoint(model: LocalModel, revision: str | None) -> Checkpoint:
 
 
 class Checkpoint(ABC):
-    """One fixed revision of a model."""
+    """Stands for one fixed revision of a model."""
 
     name: str  # as the user knows it, for messages
     config: Any
 
     @abstractmethod
     def revision(self) -> str:
-        """What identifies the weights. Raises ValueError if another revision was asked for."""
+        """Returns what identifies the weights. Raises ValueError if another revision was asked for."""
 
     @abstractmethod
     def placement(self, device: str | None, dtype: str | None, choose: Choose) -> tuple[str, str]:
-        """The device and dtype that it will run on."""
+        """Returns the device and dtype that it will run on."""
 
     @abstractmethod
     def processor(self, backend: str) -> Any:
-        """A processor that the caller may change."""
+        """Returns a processor that the caller may change."""
 
     @abstractmethod
     def generation_config(self) -> Any: ...
@@ -92,7 +92,7 @@ class Checkpoint(ABC):
 
 
 class Stored(Checkpoint):
-    """A Hub commit, or a folder, whose revision is the digest of its files."""
+    """Stands for a Hub commit, or for a folder, whose revision is the digest of its files."""
 
     def __init__(self, name: str, revision: str | None) -> None:
         self.name = name
@@ -132,8 +132,8 @@ class Stored(Checkpoint):
         return transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING[type(self.config)]
 
     def model(self, device: str, dtype: str) -> Any:
-        asks = self.model_class() is transformers.BlipForQuestionAnswering
-        loader = transformers.BlipForQuestionAnswering if asks else transformers.AutoModelForImageTextToText
+        is_blip_vqa = self.model_class() is transformers.BlipForQuestionAnswering
+        loader = self.model_class() if is_blip_vqa else transformers.AutoModelForImageTextToText
         model, report = loader.from_pretrained(
             self.name, dtype=dtype, output_loading_info=True, **self._options
         )
@@ -144,7 +144,7 @@ class Stored(Checkpoint):
 
 
 class InMemory(Checkpoint):
-    """The user's own model and processor. The model is never moved or converted."""
+    """Holds the user's own model and processor. The model is never moved or converted."""
 
     def __init__(self, pair: tuple[Any, Any], revision: str | None) -> None:
         self.name, self._expected = label(pair), revision
@@ -165,7 +165,7 @@ class InMemory(Checkpoint):
             self._require_vision()
 
     def revision(self) -> str:
-        """The digest of what a folder would hold: tensors, configuration, vocabulary and chat template."""
+        """Returns a digest of what a folder would hold: tensors, config, vocabulary and chat template."""
         tensors = self._model.state_dict()
         described = (
             without_provenance(self.config.to_dict()),
@@ -191,8 +191,8 @@ class InMemory(Checkpoint):
         return copy.deepcopy(self._processor)
 
     def generation_config(self) -> Any:
-        own = getattr(self._model, "generation_config", None)
-        return own or transformers.GenerationConfig.from_model_config(self.config)
+        config = getattr(self._model, "generation_config", None)
+        return config or transformers.GenerationConfig.from_model_config(self.config)
 
     def model_class(self) -> Any:
         return type(self._model)
@@ -202,12 +202,12 @@ class InMemory(Checkpoint):
 
 
 def without_provenance(config: Any) -> Any:
-    """A configuration with its keys sorted, less the path that it came from and the library that wrote it."""
+    """Returns a configuration with sorted keys, less the path it came from and the library that wrote it."""
     if not isinstance(config, dict):
         return config
     ignored = ("name_or_path", "transformers_version", "commit_hash")
-    kept = sorted((key for key in config if not str(key).endswith(ignored)), key=str)
-    return {key: without_provenance(config[key]) for key in kept}
+    keys = sorted((key for key in config if not str(key).endswith(ignored)), key=str)
+    return {key: without_provenance(config[key]) for key in keys}
 
 
 def tensor_digest(tensor: Any) -> str:
@@ -246,7 +246,7 @@ def _folder_revision(folder: Path, expected: str | None) -> str:
 
 @cache
 def _file_digest(path: Path, *_stamp: int) -> str:
-    """Cached, because weights are gigabytes and a run asks several times."""
+    """The result is cached, because weights are gigabytes and a run asks several times."""
     return file_pin(path).removeprefix("sha256:")
 
 
@@ -264,7 +264,7 @@ def quiet() -> Iterator[None]:
 
 
 def choose(device: str | None, dtype: str | None) -> tuple[str, str]:
-    """The device and dtype asked for, checked, or else the fastest that this machine has."""
+    """Returns the device and dtype asked for, checked, or else the fastest that this machine has."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     present = [*["cuda"] * bool(gpus), *gpus, *["mps"] * torch.backends.mps.is_available(), "cpu"]
     if device is None or device == "auto":

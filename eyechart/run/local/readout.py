@@ -1,4 +1,4 @@
-"""The answer `encoder`: a linear readout of the image features that the language model is given.
+"""Gives the answer `encoder`: a linear readout of the image features that the language model is given.
 
 It is what plans call `ridge/1`. Each case is the mean and the maximum of its image tokens. A ridge classifier
 is fitted to the standardised training cases, with the penalty that does best when each is left out in turn.
@@ -31,13 +31,13 @@ def features(model: Any, row: Row) -> Any:
 
 
 class Readout:
-    """It is given the answers of its training cases alone."""
+    """Classifies a case by its image features. It is given the answers of its training cases alone."""
 
     def __init__(self, model: Any, examples: Iterable[tuple[Row, str]]) -> None:
         self._model = model
-        seen, answers = zip(*((features(model, row), answer) for row, answer in examples))
+        vectors, answers = zip(*((features(model, row), answer) for row, answer in examples))
         ridge = RidgeClassifierCV(PENALTIES, class_weight="balanced")
-        self._classifier = make_pipeline(StandardScaler(), ridge).fit(list(seen), list(answers))
+        self._classifier = make_pipeline(StandardScaler(), ridge).fit(list(vectors), list(answers))
 
     def answer(self, row: Row) -> str:
         return str(self._classifier.predict([features(self._model, row)])[0])

@@ -1,4 +1,4 @@
-"""From the few settings a user gives to all those that decide a model's answers, as the plan records them.
+"""Resolves the few settings that a user gives into all those that decide a model's answers, for the plan.
 
 The result is plain JSON, the same for the same model and machine, and holds no path or token. A change to
 the model's computation is one of those settings, and is made only where the plan names it.
@@ -40,23 +40,23 @@ FRACTIONS = ("length_penalty", "min_p", "repetition_penalty", "temperature", "to
 NOT_FIELDS = ("_", "max_length", "max_new_tokens", "num_return_", "output_", "return_", "transformers_")
 
 
-def resolved_settings(model: LocalModel, given: Mapping[str, Any], choose: loading.Choose) -> Json:
+def resolved_settings(model: LocalModel, settings: Mapping[str, Any], choose: loading.Choose) -> Json:
     """`choose` settles the device and the dtype, on the machine that will run the model."""
-    checkpoint = loading.checkpoint(model, given.get("revision"))
+    checkpoint = loading.checkpoint(model, settings.get("revision"))
     with checkpoint.refusing():
-        device, dtype = checkpoint.placement(given.get("device"), given.get("dtype"), choose)
+        device, dtype = checkpoint.placement(settings.get("device"), settings.get("dtype"), choose)
         processor = checkpoint.processor(BACKEND)
-        preprocessing = _preprocessing(processor, given.get("preprocessing") or {}, given.get("tiling"))
+        preprocessing = _preprocessing(processor, settings.get("preprocessing") or {}, settings.get("tiling"))
         image_settings = _image_settings(processor, preprocessing)  # before the Preparer changes it
         resolved = {
             "revision": checkpoint.revision(),
             "device": device,
             "dtype": dtype,
-            "batch_size": given.get("batch_size") or (16 if device == "cpu" else 32),
-            "max_tokens": given.get("max_tokens") or _default_cap(checkpoint.config),
+            "batch_size": settings.get("batch_size") or (16 if device == "cpu" else 32),
+            "max_tokens": settings.get("max_tokens") or _default_cap(checkpoint.config),
             "changes": _default_changes(checkpoint.config, device, dtype),
             "prompt_wrapper": Preparer(processor, checkpoint.config, preprocessing).wrapper(),
-            "generation": _generation(checkpoint.generation_config(), given.get("fields") or {}),
+            "generation": _generation(checkpoint.generation_config(), settings.get("fields") or {}),
             "preprocessing": preprocessing,
             "image_processor": image_settings,
         }
@@ -66,17 +66,17 @@ def resolved_settings(model: LocalModel, given: Mapping[str, Any], choose: loadi
 def planned_preparer(resolved: Mapping[str, Any], checkpoint: loading.Checkpoint) -> Preparer:
     """Refuses a processor that would show the model something else than the plan says."""
     processor = checkpoint.processor(resolved["image_processor"]["backend"])
-    found = _image_settings(processor, resolved["preprocessing"])
+    actual = _image_settings(processor, resolved["preprocessing"])
     preparer = Preparer(processor, checkpoint.config, resolved["preprocessing"])
-    found["prompt_wrapper"] = preparer.wrapper()
+    actual["prompt_wrapper"] = preparer.wrapper()
     for key, value in {**resolved["image_processor"], "prompt_wrapper": resolved["prompt_wrapper"]}.items():
-        if found.get(key) != value:
-            raise ValueError(f"its processor's {key} is {found.get(key)!a}, and the plan has {value!a}")
+        if actual.get(key) != value:
+            raise ValueError(f"its processor's {key} is {actual.get(key)!a}, and the plan has {value!a}")
     return preparer
 
 
 def planned_changes(resolved: Mapping[str, Any], config: Any) -> list[str]:
-    """The names of the changes to make. A format 1 plan lists none, although the same were made for it."""
+    """Returns the changes to make. A format 1 plan lists none, although the same were made for it."""
     names = resolved.get("changes", _default_changes(config, resolved["device"], resolved["dtype"]))
     _refuse_unknown("change to the model", names, CHANGES)
     return list(names)
@@ -106,8 +106,8 @@ CHANGES = {SIGMOID_GELU: _use_sigmoid_gelu}
 
 def _image_settings(processor: Any, preprocessing: Mapping[str, Any]) -> Json:
     images = processor.image_processor
-    own = loading.without_provenance(json.loads(images.to_json_string()))
-    merged = {**own, **getattr(processor, "images_kwargs", {}), **preprocessing, "backend": images.backend}
+    stock = loading.without_provenance(json.loads(images.to_json_string()))
+    merged = {**stock, **getattr(processor, "images_kwargs", {}), **preprocessing, "backend": images.backend}
     return dict(json.loads(json.dumps(merged)))  # as a stored plan has it, with lists for tuples
 
 
@@ -116,23 +116,23 @@ def _refuse_unknown(what: str, names: Iterable[str], valid: Iterable[str]) -> No
         raise InputError(unknown(what, str(name), sorted(valid)))
 
 
-def _preprocessing(processor: Any, given: Mapping[str, Any], tiling: bool | None) -> Json:
-    """The arguments that depart from the model's own preprocessing."""
+def _preprocessing(processor: Any, arguments: Mapping[str, Any], tiling: bool | None) -> Json:
+    """Returns the arguments that depart from the model's own preprocessing."""
     images = processor.image_processor
     valid = set(images.valid_kwargs.__annotations__) - {"return_tensors"}
-    _refuse_unknown("preprocessing setting", given, valid)
-    if given:
-        images([Image.new("RGB", (64, 64))], **given)  # A bad value fails here, not in every call.
+    _refuse_unknown("preprocessing setting", arguments, valid)
+    if arguments:
+        images([Image.new("RGB", (64, 64))], **arguments)  # A bad value fails here, not in every call.
     if tiling is not False:
-        return dict(given)
+        return dict(arguments)
     switches = {key: value for key, value in NO_TILES.items() if key in valid}
     if not switches and any(hasattr(images, key) for key in ALWAYS_TILED):
         raise ValueError("its tiling cannot be turned off")
-    return {**given, **switches}
+    return {**arguments, **switches}
 
 
-def _generation(own: Any, fields: Mapping[str, Any]) -> Json:
-    """The model's own settings, made greedy unless the fields ask for sampling or beams."""
+def _generation(model_config: Any, fields: Mapping[str, Any]) -> Json:
+    """Returns the model's own settings, made greedy unless the fields ask for sampling or beams."""
     valid = [
         key
         for key in vars(transformers.GenerationConfig())
@@ -142,7 +142,7 @@ def _generation(own: Any, fields: Mapping[str, Any]) -> Json:
     _refuse_unknown("generation field", fields, valid)
     numbers = {key: _number(key, value) for key, value in fields.items() if key in FRACTIONS}
     generation = {
-        **{key: value for key, value in own.to_diff_dict().items() if key in valid},
+        **{key: value for key, value in model_config.to_diff_dict().items() if key in valid},
         "do_sample": bool(numbers.get("temperature")),
         "num_beams": 1,
         **fields,

@@ -1,4 +1,4 @@
-"""Encode each distinct tile once.
+"""Encodes each distinct tile once.
 
 The cache wraps a model's vision encoder and is addressed by the content of its arguments. A stack of pictures
 is cached picture by picture, Qwen-VL's flat list of patches image by image, and anything else call by call.
@@ -30,7 +30,7 @@ TRIM_EVERY = 16  # images
 class TileCache:
     """Stands in for `encoder.forward`. The least recently used outputs go once they fill `capacity` bytes."""
 
-    def __init__(self, encoder: Any, capacity: int = CAPACITY) -> None:
+    def __init__(self, encoder: Any, capacity: int) -> None:
         self._encode = encoder.forward
         self._outputs: OrderedDict[str, Any] = OrderedDict()
         self._free = capacity
@@ -39,13 +39,13 @@ class TileCache:
         call = (args, kwargs)
         tiles = _split(call) if _is_stack(call) else _images_of_patches(call)
         keys = [repr(_mapped(tensor_digest, tile)) for tile in tiles]
-        found = {key: self._outputs[key] for key in keys if key in self._outputs}
-        missing = {key: tile for key, tile in zip(keys, tiles) if key not in found}
-        found.update(zip(missing, self._encoded(list(missing.values()))))
-        for key, output in found.items():
+        outputs = {key: self._outputs[key] for key in keys if key in self._outputs}
+        missing = {key: tile for key, tile in zip(keys, tiles) if key not in outputs}
+        outputs.update(zip(missing, self._encoded(list(missing.values()))))
+        for key, output in outputs.items():
             self._keep(key, output)
         # Joining copies, so a model that writes into its encoder's output cannot change the cache.
-        return _joined([found[key] for key in keys])
+        return _joined([outputs[key] for key in keys])
 
     def clear(self) -> None:
         self._free += sum(map(_size, self._outputs.values()))
@@ -55,7 +55,7 @@ class TileCache:
         if len(tiles) > 1 and _is_stack(tiles[0]) and together(_tensors(tiles[0])[0].device):
             args, kwargs = _joined(tiles)
             # A slice would keep its whole batch in memory.
-            return [_mapped(torch.clone, one) for one in _split(self._encode(*args, **kwargs))]
+            return [_mapped(torch.clone, output) for output in _split(self._encode(*args, **kwargs))]
         return [self._encode(*args, **kwargs) for args, kwargs in tiles]
 
     def _keep(self, key: str, output: Any) -> None:
@@ -70,8 +70,8 @@ class TileCache:
 class FeatureCache(TileCache):
     """Stands in for `get_image_features` of a model that reads only the `pooler_output` of its result."""
 
-    def __init__(self, owner: Any, capacity: int = FEATURES_CAPACITY) -> None:
-        self._encode, self._outputs, self._free = owner.get_image_features, OrderedDict(), capacity
+    def __init__(self, owner: Any) -> None:
+        self._encode, self._outputs, self._free = owner.get_image_features, OrderedDict(), FEATURES_CAPACITY
         self._encodings = itertools.count(1)
         self.__signature__ = inspect.signature(self._encode)  # by which `generate` chooses its arguments
 
@@ -98,7 +98,7 @@ def together(device: Any) -> bool:
 
 
 def _mapped(function: Callable[..., Any], *trees: Any) -> Any:
-    """The first of several alike nests of tuples, lists and dicts, with `function` of their tensors in it."""
+    """Returns the first of alike nests of tuples, lists and dicts, with `function` of their tensors in it."""
     first = trees[0]
     if isinstance(first, dict):  # which a model's output is
         return type(first)(**{key: _mapped(function, *(tree[key] for tree in trees)) for key in first})
@@ -108,9 +108,9 @@ def _mapped(function: Callable[..., Any], *trees: Any) -> Any:
 
 
 def _tensors(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    _mapped(found.append, tree)
-    return found
+    tensors: list[Any] = []
+    _mapped(tensors.append, tree)
+    return tensors
 
 
 def _size(tree: Any) -> int:
@@ -118,17 +118,17 @@ def _size(tree: Any) -> int:
 
 
 def _is_stack(call: Any) -> bool:
-    """Whether the call holds pictures (batch, colour, height, width), and at most a mask for each besides."""
+    """Returns whether the call holds pictures (batch, colour, height, width), and at most a mask for each."""
     pixels, *others = sorted(_tensors(call), key=lambda tensor: -tensor.ndim)
     masks = all(len(other) == len(pixels) and other.dtype == torch.bool for other in others)
     # Any other list might hold something for each picture. `output_hidden_states` lists layers.
     arguments = (*call[0], *(value for key, value in call[1].items() if key != "output_hidden_states"))
-    plain = all(each is None or isinstance(each, bool) or torch.is_tensor(each) for each in arguments)
+    plain = all(value is None or isinstance(value, bool) or torch.is_tensor(value) for value in arguments)
     return pixels.ndim == 4 and masks and plain
 
 
 def _images_of_patches(call: Any) -> list[Any]:
-    """A call for each image, if the call holds only a flat list of patches and each image's grid of them."""
+    """Returns a call for each image, if the call holds only a flat list of patches and each image's grid."""
     args, kwargs = call
     grids = kwargs.get("grid_thw")
     if grids is None or len(args) != 1 or len(_tensors(call)) != 2:
@@ -138,7 +138,7 @@ def _images_of_patches(call: Any) -> list[Any]:
 
 
 def _split(tree: Any) -> list[Any]:
-    return [_mapped(itemgetter(slice(at, at + 1)), tree) for at in range(len(_tensors(tree)[0]))]
+    return [_mapped(itemgetter(slice(index, index + 1)), tree) for index in range(len(_tensors(tree)[0]))]
 
 
 def _joined(trees: list[Any]) -> Any:
