@@ -1,4 +1,7 @@
-"""What a model is asked under `likeliest` and `encoder`. Standard library only, for `run --show`."""
+"""Chooses what a model is asked under `likeliest` and `encoder`.
+
+It uses only the standard library, for `run --show`.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ TRAINING_CASES = 70  # of each source, beside those of the habit
 
 
 def may_give_its_answer(spec: ModelSpec) -> bool:
-    """As far as can be told without a local model's files."""
+    """Returns whether the model can give its answer, as far as is known without a local model's files."""
     name = spec.planned_name
     return spec.answer == SAID or not backends_for({name: spec})[0].inability(name, resolve=False)
 
@@ -26,14 +29,14 @@ def may_give_its_answer(spec: ModelSpec) -> bool:
 def choosing_arms(
     registration: Registration, spec: ModelSpec, arms: Sequence[Arm], inability: str | None
 ) -> list[Arm]:
-    """Those of the arms that can have the model's answer, each with its training or the arm of its habit.
+    """Returns the arms that can have the model's answer, each with its training or the arm of its habit.
 
     What is left out is logged. Raises InputError if that is everything, unless `why` added the model.
     """
     aside, by_source = Aside(registration), dict[str, list[Case]]()
     for case in registration.cases.values():
         by_source.setdefault(case.source, []).append(case)
-    kept: dict[tuple[str, str], Arm] = {}
+    chosen: dict[tuple[str, str], Arm] = {}
     left_out: dict[str, dict[str, None]] = {}  # by cause, the sources
     for arm in () if inability else arms:
         if cause := _obstacle(arm, by_source[arm.source], aside(arm.source, *ASIDE)):
@@ -42,16 +45,16 @@ def choosing_arms(
         if spec.answer == ENCODER:
             arm = arm._replace(training=training_of(registration, aside(arm.source, *ASIDE)))
         elif habit := aside(arm.source, HABIT):
-            kept[habit[0].source, arm.prompt.id] = Arm(arm.model, habit[0].source, arm.prompt)
-        kept[arm.source, arm.prompt.id] = arm
+            chosen[habit[0].source, arm.prompt.id] = Arm(arm.model, habit[0].source, arm.prompt)
+        chosen[arm.source, arm.prompt.id] = arm
     causes = [f" for {', '.join(sources)}: {cause}" for cause, sources in left_out.items()]
     name = spec.planned_name.removesuffix(f" ({spec.answer})")
-    lines = [f"{name} cannot give the answer {spec.answer}{each}" for each in causes or [f": {inability}"]]
-    if not (kept or spec.optional):
+    lines = [f"{name} cannot give the answer {spec.answer}{cause}" for cause in causes or [f": {inability}"]]
+    if not (chosen or spec.optional):
         raise InputError(lines[0], lines[1:])
     for line in lines if causes or inability else ():
         log.warning("note: %s", printable(line))
-    return list(kept.values())
+    return list(chosen.values())
 
 
 def _obstacle(arm: Arm, cases: Sequence[Case], aside: Sequence[Case]) -> str | None:

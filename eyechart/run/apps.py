@@ -1,4 +1,4 @@
-"""Finding the function that `file.py:function` or `module:function` names.
+"""Finds the function that `file.py:function` or `module:function` names.
 
 This runs its user's code, so it is given names from flags, study files and Python, and never from a journal.
 """
@@ -36,7 +36,7 @@ class Apps:
         self._files: dict[Path, ModuleType] = {}
 
     def find(self, name: str, *, served: bool = False) -> tuple[str, Callable[..., Any]] | None:
-        """Its name without a folder, and the function. None if the name is that of another kind of model.
+        """Returns the name without its folder, and the function, or None for another kind of model.
 
         With `served` there is a base URL, and a name such as `llava:latest` is that server's.
         """
@@ -49,7 +49,7 @@ class Apps:
         source, attribute = address["source"], address["attribute"]
         path = (self._base / Path(source).expanduser()).resolve() if source.endswith(".py") else None
         package = source.partition(".")[0]
-        if not path and (served or not (PathFinder.find_spec(package, [str(self._base)]) or _has(package))):
+        if not path and (served or not self._is_importable(package)):
             return None
         if path and not path.is_file():
             raise InputError(f"{printable(name, 200)}: there is no file {printable(str(path))}")
@@ -59,11 +59,15 @@ class Apps:
             raise
         except (Exception, SystemExit) as error:  # the user's own code can raise anything
             log.debug("the function cannot be loaded", exc_info=True)
-            said = environment_secrets().scrub(re.sub(r"module 'eyechart_\w+'", "the file", str(error)))
-            raise InputError(printable(f"cannot load {name}: {type(error).__name__}: {said}", 500)) from None
+            cause = environment_secrets().scrub(re.sub(r"module 'eyechart_\w+'", "the file", str(error)))
+            raise InputError(printable(f"cannot load {name}: {type(error).__name__}: {cause}", 500)) from None
         if not callable(function):
             raise InputError(f"{printable(name, 200)} is a {type(function).__name__}, and not a function")
         return f"{path.name if path else source}:{attribute}", function
+
+    def _is_importable(self, package: str) -> bool:
+        in_folder = PathFinder.find_spec(package, [str(self._base)])
+        return bool(in_folder or package in sys.modules or find_spec(package))
 
     def _module(self, source: str, path: Path | None) -> ModuleType:
         from eyechart.probes.registry import run_file
@@ -76,10 +80,6 @@ class Apps:
         return self._files[path]
 
 
-def _has(package: str) -> bool:
-    return package in sys.modules or find_spec(package) is not None
-
-
 def _import_from(folder: Path) -> None:
     """Let the code import what lies beside it, as under `python file.py`.
 
@@ -88,8 +88,8 @@ def _import_from(folder: Path) -> None:
     for other in _folders - {folder}:
         for name, module in list(sys.modules.items()):
             file = getattr(module, "__file__", None) if "." not in name else None
-            theirs = file and Path(file) in (other / f"{name}.py", other / name / "__init__.py")
-            if theirs and PathFinder.find_spec(name, [str(folder)]):
+            is_from_other = file and Path(file) in (other / f"{name}.py", other / name / "__init__.py")
+            if is_from_other and PathFinder.find_spec(name, [str(folder)]):
                 raise InputError(
                     printable(f"{folder} and {other} both have a module {name}, and Python can hold only one")
                     + "; give each a run of its own, and compare the two"

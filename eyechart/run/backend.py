@@ -1,4 +1,7 @@
-"""What a run needs from each way of asking a model. Standard library only, for `run --show`."""
+"""Declares what a run needs from each way of asking a model.
+
+It uses only the standard library, for `run --show`.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ Rounds = Iterator[Iterator[Pending]]
 
 
 class Backend(ABC):
-    """Asks one model, or several that share a limit. `models` are by their names in the plan."""
+    """Asks one model, or several that share a limit. `models` holds them by their names in the plan."""
 
     in_background = False  # whether it is given a thread; the others take turns in the caller's
 
@@ -33,34 +36,34 @@ class Backend(ABC):
 
     @abstractmethod
     def plan(self, name: str, reasoning: bool, registration: Registration) -> Model:
-        """The model as a new plan holds it, for prompts that do or do not turn its reasoning on.
+        """Returns the model as a new plan holds it, for prompts that do or do not turn its reasoning on.
 
         It needs no key, no network and no weights.
         """
 
     def inability(self, name: str, *, resolve: bool) -> str | None:
-        """Why the model cannot give the answer that its settings ask for. `resolve` lets it read files."""
+        """Returns why the model cannot give its `answer`, or None. `resolve` lets it read files."""
         if self.models[name].answer == ENCODER:
             return "only a local model shows its image features"
         return "only local models and Chat servers give log-probabilities"
 
     def objection(self, call: Call, registration: Registration) -> str | None:
-        """Why the call cannot be asked, if it cannot."""
+        """Returns why the call cannot be asked, or None."""
         return None
 
     def resolved(self, model: Model, calls: Iterable[Call]) -> Model:
-        """The planned model with whatever only its files can say. Raises InputError if it refuses a call."""
+        """Returns the model with what only its files can say. Raises InputError if it refuses a call."""
         return model
 
     @abstractmethod
     def change(self, planned: Model, *, replied: bool) -> str | None:
-        """Why the model that it was given cannot stand for the planned one, which may have `replied`."""
+        """Returns why its model cannot stand for the planned one, which may have `replied`, or None."""
 
     def require_ready(self, *, budgeted: bool) -> None:  # noqa: B027 - most have nothing to check
         """Refuse to start without a key or a price that will be needed."""
 
     def together(self, case: Case) -> Hashable:
-        """Cases for which this is equal are asked one after another."""
+        """Returns a key that is equal for the cases that are to be asked one after another."""
         return case.id
 
     @abstractmethod
@@ -68,12 +71,12 @@ class Backend(ABC):
         """Ask the calls while `run.wants` their model, and `run.keep` every attempt."""
 
     def environment(self) -> Json:
-        """What the study is to say of the machines and libraries that it used."""
+        """Returns what the study is to say of the machines and libraries that it used."""
         return {}
 
 
 class InProcess(Backend):
-    """A model that is asked without HTTP, and has one try at each call."""
+    """Asks a model without HTTP, with one try at each call."""
 
     def together(self, case: Case) -> Hashable:
         """An image is decoded, and encoded, once for the calls that are next to each other."""

@@ -1,4 +1,4 @@
-"""Which backend asks which model. Standard library only, for `run --show`."""
+"""Chooses the backend of each model. It uses only the standard library, for `run --show`."""
 
 from __future__ import annotations
 

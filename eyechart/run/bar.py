@@ -1,4 +1,4 @@
-"""The progress bar of a run."""
+"""Shows the progress bar of a run."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _LOCK = threading.RLock()
 
 
 class Bar(tqdm):  # type: ignore[type-arg]
-    """Standard error may be a pipe whose reader has gone, and that must not cost a reply."""
+    """Ignores a closed standard error: a pipe whose reader has gone must not cost a reply."""
 
     monitor_interval = 0
 

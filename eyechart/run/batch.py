@@ -1,4 +1,4 @@
-"""Asking a model through its provider's batch interface, so that no call is submitted or paid for twice.
+"""Asks a model through its provider's batch interface, so that no call is submitted or paid for twice.
 
 A batch goes through these states, and each is on the disk before the step that follows it:
 
@@ -52,7 +52,7 @@ class _Batch:
     api: BatchApi
     calls: dict[int, Pending]  # by slot, those whose result is not in the journal
     load: Load
-    sought: float = math.inf  # since when
+    sought_since: float = math.inf
     faults: int = 0  # in a row
     downloads: int = 0
     cancelled: bool = False
@@ -63,13 +63,13 @@ class _JournalClosedError(Exception):
 
 
 class Batches:
-    """The batches of one model. With `cancel`, it ends those that there are, and sends none."""
+    """Sends and collects one model's batches. With `cancel`, it ends the open ones, and sends none."""
 
     def __init__(self, run: Run, server: Server, *, cancel: bool = False) -> None:
         self._run, self._state, self._cancel = run, run.state, cancel
         self._model, self._client = server.name, Client(server, 1)
         self._apis: dict[int, BatchApi] = {}  # by the identity of each planned model
-        self._shared: dict[str, BatchApi] = {}  # by URL and headers
+        self._apis_by_address: dict[str, BatchApi] = {}  # an address is a URL with its headers
         self._queues: dict[BatchApi, deque[Pending]] = {}
         self._attempts: Counter[int] = Counter()
         self._refusals = 0  # submissions that have failed in a row
@@ -87,12 +87,13 @@ class Batches:
         return _Batch(name, self._api(calls[slots[0]]), awaited, Load(len(slots)))
 
     def _api(self, pending: Pending) -> BatchApi:
-        model = id(pending.call.arm.model)
-        if model not in self._apis:
+        model_id = id(pending.call.arm.model)
+        if model_id not in self._apis:
             request = pending.call.request or {}
             api = APIS[self._client.server.provider_name](self._client, request)
-            self._apis[model] = self._shared.setdefault(f"{request['url']} {request['headers']}", api)
-        return self._apis[model]
+            address = f"{request['url']} {request['headers']}"
+            self._apis[model_id] = self._apis_by_address.setdefault(address, api)
+        return self._apis[model_id]
 
     def ask(self, rounds: Rounds) -> None:
         try:
@@ -172,7 +173,7 @@ class Batches:
         file.write(tail)
 
     def _submit(self, batch: _Batch, file: IO[bytes]) -> bool:
-        """One attempt. Whatever a failed one leaves is cleared up as if a crash had left it."""
+        """Try once to submit the batch. What a failure leaves is cleared up as if a crash had left it."""
         self._open.append(batch)
         batch.load = self._room.load(self._waiting)
         self._note(batch, "intended", model=self._model, slots=list(batch.calls), at=time.time())
@@ -199,7 +200,7 @@ class Batches:
         return True
 
     def _wait_for_room(self, batch: _Batch, cause: str) -> None:
-        """The account's queue did not take the batch."""
+        """Put off the next batch, since the account's queue did not take this one."""
         now = time.monotonic()
         self._full_since = min(self._full_since, now)
         if now - self._full_since > FULL_QUEUE:
@@ -218,7 +219,7 @@ class Batches:
         self._say(f"{how} the batch {id_}, of {counted(len(batch.calls), 'call')}")
 
     def _end(self, batch: _Batch, state: str = "ended", **facts: object) -> None:
-        """Any calls that it still has were never made, and are sent again."""
+        """End the batch. Any calls that it still has were never made, and are sent again."""
         self._note(batch, state, **facts)
         self._run.release(self._model, batch.name)
         for pending in batch.calls.values():
@@ -257,23 +258,23 @@ class Batches:
                 self._leave(batch, f"the batch {label} cannot be reached: {error.fault.message}")
 
     def _leave(self, batch: _Batch, reason: str) -> None:
-        """It stays open in the journal, so its calls are not sent again."""
+        """Stop attending to the batch. It stays open in the journal, so its calls are not sent again."""
         self._open.remove(batch)
         self._run.stop(self._model, reason)
         self._run.release(self._model, batch.name)
 
     def _search(self, batch: _Batch, facts: Json) -> None:
-        batch.sought = min(batch.sought, now := time.monotonic())
-        known = {each.get("id") or "" for each in list(self._state.batches.values())}
-        found, undecided = batch.api.search(batch.name, facts["reference"], len(facts["slots"]), known)
-        if found:
-            self._running(batch, found, "found")
+        batch.sought_since = min(batch.sought_since, now := time.monotonic())
+        known_ids = {other.get("id") or "" for other in list(self._state.batches.values())}
+        batch_id, undecided = batch.api.search(batch.name, facts["reference"], len(facts["slots"]), known_ids)
+        if batch_id:
+            self._running(batch, batch_id, "found")
         elif undecided and self._cancel:
             doubt = f"{' or '.join(undecided)} may be this run's batch, which only its results will show"
             self._leave(batch, f"{doubt}; if it is, cancel it in the provider's console")
-        elif not undecided and now - batch.sought >= APPEARING:
+        elif not undecided and now - batch.sought_since >= APPEARING:
             self._end(batch)
-        elif now == batch.sought:
+        elif now == batch.sought_since:
             self._say("a batch may have been made without its id coming back; waiting until that is known")
 
     def _poll(self, batch: _Batch, facts: Json) -> None:
@@ -294,7 +295,7 @@ class Batches:
             self._failed(batch, facts["id"], self._client.safe(Fault("stop", status.cause)).message)
             return
         unmade = Result(None, fault=Fault("retry", f"its batch was {status.ending} before the call was made"))
-        left: dict[int, Result] = {}
+        unmade_slots: set[int] = set()
         for key, received in batch.api.results(status):
             number = key.removeprefix(f"{batch.name}-")
             pending = batch.calls.get(int(number)) if number != key and number.isdecimal() else None
@@ -303,20 +304,21 @@ class Batches:
             if pending and received:
                 self._keep(batch, facts, pending, self._client.read(pending.call.arm.model, received))
             elif pending:
-                left[pending.slot] = unmade
+                unmade_slots.add(pending.slot)
         # A download that was cut short without an error must not have calls paid for again.
         batch.downloads += 1
-        if batch.calls.keys() - left.keys() and batch.downloads < ATTEMPTS:
+        if batch.calls.keys() - unmade_slots and batch.downloads < ATTEMPTS:
             raise RequestError(Fault("retry", "its results are not complete"))
         # A completed batch has billed the call, so only its user may have it sent again.
-        said = f"{LOST}: its batch was {status.ending} without its result"
-        lost = Result(None, fault=Fault("skip" if status.ending == "completed" else "retry", said))
+        message = f"{LOST}: its batch was {status.ending} without its result"
+        lost = Result(None, fault=Fault("skip" if status.ending == "completed" else "retry", message))
         # The files of a batch that seems to lack a result are left, for its user to look into.
-        files = [] if batch.calls.keys() - left.keys() else list(status.files)
+        files = [] if batch.calls.keys() - unmade_slots else list(status.files)
         replies = sum(map(self._state.has_reply, facts["slots"]))
         for pending in list(batch.calls.values()):
-            self._attempts[pending.slot] -= bool(replies and pending.slot in left)  # its turn had not come
-            self._keep(batch, facts, pending, left.get(pending.slot, lost))
+            was_unmade = pending.slot in unmade_slots
+            self._attempts[pending.slot] -= bool(replies and was_unmade)  # its turn had not come
+            self._keep(batch, facts, pending, unmade if was_unmade else lost)
         if not self._run.halted.is_set():  # or the journal may have refused a reply
             self._end(batch, files=files)
             self._room.grow(batch.load)
@@ -325,7 +327,7 @@ class Batches:
             self._say(f"the batch {facts['id']} is {status.ending}, with a reply to {replies:,} of {total}")
 
     def _failed(self, batch: _Batch, id_: str, cause: str) -> None:
-        """The provider made none of its calls."""
+        """End a batch of which the provider made no call."""
         if "token_limit_exceeded" in cause:  # OpenAI's limit on what an account has waiting
             self._wait_for_room(batch, cause)
         else:

@@ -1,4 +1,4 @@
-"""The batch interfaces of OpenAI, Anthropic and Gemini, behind one set of methods.
+"""Puts the batch interfaces of OpenAI, Anthropic and Gemini behind one set of methods.
 
 Every address is built from the model's own URL. Of a response only ids are used, and Gemini's upload path,
 which gets no key.
@@ -45,12 +45,12 @@ class Item(NamedTuple):
 
 
 class Search(NamedTuple):
-    found: str | None = None
+    batch_id: str | None = None
     undecided: Sequence[str] = ()  # the batches that may yet turn out to be the one
 
 
 class BatchApi(ABC):
-    """For the calls that go to one URL with the same headers. A method that sends raises RequestError.
+    """Batches the calls to one URL with the same headers. A method that sends raises RequestError.
 
     A batch has a `name`, which eyechart chose before sending anything, and an id, which the provider gives.
     """
@@ -68,7 +68,7 @@ class BatchApi(ABC):
         self._root = re.sub(f"{self._method}$", "", self._url.path)
 
     def envelope(self, name: str) -> tuple[bytes, bytes]:
-        """What goes before the first item of the file, and after the last."""
+        """Returns what goes before the first item of the file, and after the last."""
         return b"", b"\n"
 
     @abstractmethod
@@ -110,13 +110,13 @@ class BatchApi(ABC):
     def _ask(self, method: str, path: str, body: Json | IO[bytes] | None = None, **query: object) -> Any:
         data = encode(body) if isinstance(body, dict) else body
         address = self._address(self._root + path, **query)
-        found = parsed(self._client.request(method, address, self._headers, data).data)
-        if method == "GET" and not isinstance(found, dict):  # a list that is cut short would look empty
+        document = parsed(self._client.request(method, address, self._headers, data).data)
+        if method == "GET" and not isinstance(document, dict):  # a list that is cut short would look empty
             raise RequestError(Fault("retry", "the response is not a JSON object"))
-        return found
+        return document
 
     def is_full(self, error: RequestError) -> bool:
-        """Whether `submit` was refused for lack of room in the account's queue."""
+        """Returns whether `submit` was refused for lack of room in the account's queue."""
         return error.status == 429 and not error.lasting
 
     def delete(self, file: object) -> None:
@@ -127,7 +127,7 @@ class BatchApi(ABC):
                 raise
 
     def _listed(self, path: str, cursor: str, **query: object) -> Iterator[Json]:
-        """Every page of one of OpenAI's or Anthropic's lists, from the newest entry on."""
+        """Yields the entries of every page of one of OpenAI's or Anthropic's lists, newest first."""
         while True:
             page = self._ask("GET", path, None, limit=100, **query)
             if not isinstance(page.get("data"), list):
@@ -137,9 +137,9 @@ class BatchApi(ABC):
                 return
             query[cursor] = self._id(entries[-1].get("id"))
 
-    def _id(self, given: object, prefix: str = "") -> str:
+    def _id(self, value: object, prefix: str = "") -> str:
         """An id goes into an address and into the study, so it must be one plain segment, and no key."""
-        bare = given.removeprefix(prefix) if isinstance(given, str) else ""
+        bare = value.removeprefix(prefix) if isinstance(value, str) else ""
         if not re.fullmatch(r"\w[\w.:-]{0,199}", bare, re.ASCII) or self._client.holds_a_key(bare):
             raise RequestError(Fault("retry", "the response holds no usable id"))
         return bare
@@ -159,7 +159,7 @@ class OpenAI(BatchApi):
         return f'{part}"purpose"\r\n\r\nbatch\r\n{file}'.encode(), f"\n\r\n--{name}--\r\n".encode()
 
     def item(self, key: str, body: bytes) -> bytes:
-        return _holding({"custom_id": key, "method": "POST", "url": self._endpoint}, "body", body)
+        return _with_body({"custom_id": key, "method": "POST", "url": self._endpoint}, "body", body)
 
     def prepare(self, name: str, file: IO[bytes]) -> str:
         headers = {**self._headers, "content-type": f"multipart/form-data; boundary={name}"}
@@ -171,36 +171,37 @@ class OpenAI(BatchApi):
         return self._id(at(self._ask("POST", "/batches", body), "id"))
 
     def is_full(self, error: RequestError) -> bool:
-        """It takes a batch for which there is no room, and fails it later."""
+        """OpenAI takes a batch for which there is no room, and fails it later."""
         return False
 
     def search(self, name: str, reference: str, size: int, known: Container[str]) -> Search:
-        own = (each for each in self._listed("/batches", "after") if each.get("input_file_id") == reference)
-        return Search(next((self._id(each.get("id")) for each in own), None))
+        batches = self._listed("/batches", "after")
+        ids = (self._id(batch.get("id")) for batch in batches if batch.get("input_file_id") == reference)
+        return Search(next(ids, None))
 
     def status(self, batch: str) -> Status:
-        found = self._ask("GET", f"/batches/{self._id(batch)}")
-        if (ending := found.get("status")) not in ("completed", "expired", "cancelled", "failed"):
+        report = self._ask("GET", f"/batches/{self._id(batch)}")
+        if (ending := report.get("status")) not in ("completed", "expired", "cancelled", "failed"):
             return Status(None)
-        files = [self._id(found[key]) for key in ("output_file_id", "error_file_id") if found.get(key)]
+        files = [self._id(report[key]) for key in ("output_file_id", "error_file_id") if report.get(key)]
         results = [self._address(f"{self._root}/files/{file}/content") for file in files]
-        error = at(found, "errors", "data", 0)
+        error = at(report, "errors", "data", 0)
         return Status(ending, results, f"{text_at(error, 'message')} ({text_at(error, 'code')})", files)
 
     def cancel(self, batch: str) -> None:
         self._ask("POST", f"/batches/{self._id(batch)}/cancel")
 
     def delete_upload(self, name: str, reference: str | None) -> None:
-        files = self._listed("/files", "after", purpose="batch")
-        own = (each.get("id") for each in files if each.get("filename") == f"{name}.jsonl")
-        if file := reference or next(own, None):
+        uploads = self._listed("/files", "after", purpose="batch")
+        ids = (upload.get("id") for upload in uploads if upload.get("filename") == f"{name}.jsonl")
+        if file := reference or next(ids, None):
             self.delete(file)
 
     def _result(self, line: Any) -> Item:
         key, response = text_at(line, "custom_id"), at(line, "response")
         if status := tokens(response, "status_code"):
-            named = {"x-request-id": text_at(response, "request_id")} if at(response, "request_id") else {}
-            return Item(key, _received(status, at(response, "body"), named))
+            headers = {"x-request-id": text_at(response, "request_id")} if at(response, "request_id") else {}
+            return Item(key, _received(status, at(response, "body"), headers))
         unmade = at(line, "error", "code") in ("batch_expired", "batch_cancelled")
         return Item(key, None if unmade else _received(500, {"error": at(line, "error")}))
 
@@ -216,10 +217,10 @@ class Anthropic(BatchApi):
         return b'{"requests":[', b"]}"
 
     def item(self, key: str, body: bytes) -> bytes:
-        return _holding({"custom_id": key}, "params", body)
+        return _with_body({"custom_id": key}, "params", body)
 
     def prepare(self, name: str, file: IO[bytes]) -> str:
-        """The newest batch so far. A search need not look past it, and so needs no clock."""
+        """Returns the id of the newest batch. A search need not look past it, and so needs no clock."""
         newest = next(self._listed("/messages/batches", "after_id"), None)
         return self._id(newest.get("id")) if newest else ""
 
@@ -228,35 +229,35 @@ class Anthropic(BatchApi):
 
     def search(self, name: str, reference: str, size: int, known: Container[str]) -> Search:
         undecided = []
-        for each in self._listed("/messages/batches", "after_id"):
-            if (batch := self._id(each.get("id"))) == reference:
+        for entry in self._listed("/messages/batches", "after_id"):
+            if (batch := self._id(entry.get("id"))) == reference:
                 break
             kinds = "processing", "succeeded", "errored", "canceled", "expired"
-            if batch in known or tokens(each.get("request_counts"), *kinds) != size:
+            if batch in known or tokens(entry.get("request_counts"), *kinds) != size:
                 continue
-            if each.get("processing_status") != "ended":
+            if entry.get("processing_status") != "ended":
                 undecided.append(batch)
                 continue
-            if not (first := next((item.key for item in self.results(self.status(batch)) if item.key), "")):
+            if not (key := next((item.key for item in self.results(self.status(batch)) if item.key), "")):
                 raise RequestError(Fault("retry", f"the results of {batch} cannot be read"))
-            if first.startswith(name):
+            if key.startswith(name):
                 return Search(batch)
         return Search(None, undecided)
 
     def status(self, batch: str) -> Status:
         path = f"/messages/batches/{self._id(batch)}"
-        found = self._ask("GET", path)
-        if found.get("processing_status") != "ended":
+        report = self._ask("GET", path)
+        if report.get("processing_status") != "ended":
             return Status(None)
-        expired = "expired" if tokens(found.get("request_counts"), "expired") else "completed"
-        ending = "cancelled" if found.get("cancel_initiated_at") else expired
+        expired = "expired" if tokens(report.get("request_counts"), "expired") else "completed"
+        ending = "cancelled" if report.get("cancel_initiated_at") else expired
         return Status(ending, [self._address(f"{self._root}{path}/results")])
 
     def cancel(self, batch: str) -> None:
         self._ask("POST", f"/messages/batches/{self._id(batch)}/cancel")
 
     def delete_upload(self, name: str, reference: str | None) -> None:
-        """It takes no file."""
+        """Anthropic takes no file, so there is none to delete."""
 
     def _result(self, line: Any) -> Item:
         key, result = text_at(line, "custom_id"), at(line, "result")
@@ -273,7 +274,7 @@ class Gemini(BatchApi):
     _method = "/[^/]+/[^/]+:generateContent"
 
     def item(self, key: str, body: bytes) -> bytes:
-        return _holding({"key": key}, "request", body)
+        return _with_body({"key": key}, "request", body)
 
     def prepare(self, name: str, file: IO[bytes]) -> str:
         size, kind = file.seek(0, 2), "application/jsonl"
@@ -306,24 +307,24 @@ class Gemini(BatchApi):
             page = self._ask("GET", "/batches", None, **query)
             if "error" in page:  # a list that is empty has no keys at all
                 raise RequestError(Fault("retry", "the response holds no list"))
-            for each in objects(page.get("operations")):
-                if at(each, "metadata", "displayName") == name:
-                    return Search(self._id(each.get("name"), "batches/"))
-            if not (following := text_at(page, "nextPageToken")):
+            for operation in objects(page.get("operations")):
+                if at(operation, "metadata", "displayName") == name:
+                    return Search(self._id(operation.get("name"), "batches/"))
+            if not (page_token := text_at(page, "nextPageToken")):
                 return Search()
-            query["pageToken"] = following
+            query["pageToken"] = page_token
 
     def status(self, batch: str) -> Status:
-        found = self._ask("GET", f"/batches/{self._id(batch)}")
+        report = self._ask("GET", f"/batches/{self._id(batch)}")
         # It starts with BATCH_STATE_ or with JOB_STATE_.
-        state = text_at(found, "metadata", "state").rpartition("_")[2].lower()
+        state = text_at(report, "metadata", "state").rpartition("_")[2].lower()
         if state not in ("succeeded", "expired", "cancelled", "failed"):
             return Status(None)
-        file = at(found, "metadata", "output", "responsesFile") or at(found, "response", "responsesFile")
+        file = at(report, "metadata", "output", "responsesFile") or at(report, "response", "responsesFile")
         files = [self._id(file, "files/")] if file else []
-        results = [self._media("download", f"/files/{each}:download", alt="media") for each in files]
+        results = [self._media("download", f"/files/{file_id}:download", alt="media") for file_id in files]
         ending = "completed" if state == "succeeded" else state
-        return Status(ending, results, text_at(found, "error", "message"), files)
+        return Status(ending, results, text_at(report, "error", "message"), files)
 
     def cancel(self, batch: str) -> None:
         self._ask("POST", f"/batches/{self._id(batch)}:cancel")
@@ -347,8 +348,8 @@ class Gemini(BatchApi):
 APIS: dict[str, type[BatchApi]] = {"openai": OpenAI, "anthropic": Anthropic, "gemini": Gemini}
 
 
-def _holding(fields: Json, key: str, body: bytes) -> bytes:
-    """These fields and then the very bytes that a single call would post."""
+def _with_body(fields: Json, key: str, body: bytes) -> bytes:
+    """Returns a JSON object of the fields and, under `key`, the very bytes that a single call would post."""
     return b'%s,"%s":%s}' % (encode(fields)[:-1], key.encode(), body)
 
 

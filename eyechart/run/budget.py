@@ -1,4 +1,4 @@
-"""What a run has been billed over all its starts, and whether its budget has room for another call.
+"""Counts what a run has been billed over all its starts, and whether its budget has room for a call.
 
 The bill is counted in tokens, since a price is a control and may change between starts. Only a function can
 state a cost instead. Nothing bounds what its call can cost, so its worst case is its dearest call so far.
@@ -30,16 +30,17 @@ class Charge(NamedTuple):
 
 @dataclass
 class Account:
-    """A sum of charges, by model and by whether they were batched."""
+    """Sums charges, by model and by whether they were batched."""
 
     sums: dict[tuple[str, bool], Charge] = field(default_factory=dict)
 
     def add(self, charge: Charge, times: int = 1) -> None:
         key = charge.model, charge.batched
-        _, _, sent, made, stated = self.sums.get(key) or Charge(*key)
+        _, _, tokens_in, tokens_out, stated = self.sums.get(key) or Charge(*key)
         stated = stated + times * charge.stated if charge.stated else stated
-        sent, made = sent + times * charge.input_tokens, made + times * charge.output_tokens
-        self.sums[key] = Charge(*key, sent, made, stated)
+        tokens_in += times * charge.input_tokens
+        tokens_out += times * charge.output_tokens
+        self.sums[key] = Charge(*key, tokens_in, tokens_out, stated)
 
     def charges(self) -> list[Charge]:
         return list(self.sums.values())
@@ -47,7 +48,7 @@ class Account:
 
 @dataclass
 class Bill:
-    """A part of the state: it follows from the journal's lines alone."""
+    """Holds the charges of a run. It is a part of the state, and follows from the journal's lines alone."""
 
     paid: Account = field(default_factory=Account)
     # The worst cases of the attempts whose bill never came, and of those that have not ended.
@@ -78,7 +79,7 @@ class Bill:
         model = call.arm.model
         for failure in objects(record.get("failures")):
             attempt = call._replace(batch=text_at(failure, "batch") or None)
-            response = found if isinstance(found := failure.get("response"), dict) else {}
+            response = stored if isinstance(stored := failure.get("response"), dict) else {}
             read = model.protocol.read(response, model.settings) if response else Response()
             lost = not response and text_at(failure, "error").startswith(LOST)
             if read.input_tokens or read.output_tokens or read.cost:
@@ -93,11 +94,11 @@ class Bill:
         used = billed_input(response), response.output_tokens
         if call.arm.model.wire_name.startswith("python:"):
             stated = Fraction(response.cost or 0)
-            sent, made = used if response.cost is None else (0, 0)
-            self.paid.add(Charge(call.model, False, sent, made, stated))
+            tokens_in, tokens_out = used if response.cost is None else (0, 0)
+            self.paid.add(Charge(call.model, False, tokens_in, tokens_out, stated))
             most = self.worst_case(call)
-            amounts = max(most.input_tokens, sent), max(most.output_tokens, made), max(most.stated, stated)
-            self.dearest[call.model] = Charge(call.model, False, *amounts)
+            most_tokens = max(most.input_tokens, tokens_in), max(most.output_tokens, tokens_out)
+            self.dearest[call.model] = Charge(call.model, False, *most_tokens, max(most.stated, stated))
             if response.cost != 0:  # a reply from its cache does not show what a call can cost
                 self.excess[call.model] = 1
             return
@@ -109,7 +110,7 @@ class Bill:
 
 
 class Budget(NamedTuple):
-    """A bill at the prices of one start. Tokens without a price cost nothing."""
+    """Values a bill at the prices of one start. Tokens without a price cost nothing."""
 
     bill: Bill
     prices: Mapping[str, Json]
@@ -124,7 +125,7 @@ class Budget(NamedTuple):
         return sum(map(self.most, self.bill.unseen.charges()))
 
     def most(self, worst: Charge) -> float:
-        """What a worst case can cost, given how this model's server has counted input so far."""
+        """Returns what a worst case can cost, given how this model's server has counted input so far."""
         return self._cost(worst, self.bill.excess.get(worst.model, 1))
 
     def has_room_for(self, amount: float) -> bool:
@@ -136,5 +137,6 @@ class Budget(NamedTuple):
         return f"Spent {self.spent:.6g}{limit}{unseen}."
 
     def _cost(self, charge: Charge, excess: float = 1) -> float:
-        model, batched, sent, made, stated = charge
-        return (cost(self.prices.get(model), sent * excess, made, batched=batched) or 0.0) + float(stated)
+        price, tokens_in = self.prices.get(charge.model), charge.input_tokens * excess
+        of_tokens = cost(price, tokens_in, charge.output_tokens, batched=charge.batched)
+        return (of_tokens or 0.0) + float(charge.stated)

@@ -1,4 +1,4 @@
-"""One start of a run: it gives each backend the calls that are due, and writes what comes of them.
+"""Makes one start of a run: it gives each backend the calls that are due, and writes what comes of them.
 
 Whatever must outlast this start is written to the journal, and is known only from the state. This holds the
 rest: why a model has stopped, and which calls have had their tries. No backend waits for another's rounds.
@@ -35,7 +35,7 @@ GRACE = 60.0  # seconds that an interrupted run waits for the replies in flight
 
 
 class Run:
-    """What the backends share. Any thread may use it."""
+    """Holds what the backends share. Any thread may use it."""
 
     def __init__(self, journal: Journal[State], reuse: Reuse | None) -> None:
         """The journal must be open."""
@@ -66,7 +66,8 @@ class Run:
             self._close_lost_attempts()
             self._due(())  # whatever can be reused is taken before anything is paid for
             try:
-                threads = [self._thread(partial(self._ask, each)) for each in backends if each.in_background]
+                in_background = [backend for backend in backends if backend.in_background]
+                threads = [self._thread(partial(self._ask, backend)) for backend in in_background]
                 for backend in backends:
                     if not backend.in_background and any(map(self.wants, backend.models)):
                         self._ask(backend)
@@ -86,14 +87,14 @@ class Run:
         _join([self._thread(work) for _ in range(threads)])
 
     def _thread(self, work: Callable[[], None]) -> threading.Thread:
-        """A daemon, so that a second Ctrl-C can leave it behind."""
+        """Start the work in a daemon thread, so that a second Ctrl-C can leave it behind."""
         thread = threading.Thread(target=self.guarded()(work), name=THREAD, daemon=True)
         thread.start()
         return thread
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """For a backend's thread. An exception halts the run, and is raised again in the caller's thread."""
+        """Halt the run if a backend's thread raises, and keep the exception for the caller's thread."""
         try:
             yield
         except BaseException as error:  # a user's function can raise KeyboardInterrupt
@@ -113,7 +114,7 @@ class Run:
             before = due
 
     def _due(self, finished: Container[str]) -> bytes:
-        """The slots that are due, after reuse. `finished` are the models whose round has had its tries."""
+        """Returns the due slots, after reuse. `finished` are the models whose round has had its tries."""
         with self._advancing:
             for (model, _, _), slots in self.state.ladder_rounds.items():
                 if model in finished and self.wants(model) and self.state.replies[model]:
@@ -158,7 +159,7 @@ class Run:
         return not self.halted.is_set() and model not in self._stopped
 
     def write(self, kind: str, entry: Json) -> bool:
-        """Whether the line is in the journal. It is not if the disk is full, or the run was left behind."""
+        """Returns whether the line was journalled. It is not on a full disk, or in a run left behind."""
         try:
             return self._journal.write(kind, entry)
         except OSError as failure:
@@ -193,7 +194,7 @@ class Run:
                 self._in_flight -= 1
 
     def reserve(self, call: Call, *, wait: bool) -> bool:
-        """Whether the budget has room for a call in the batch that it names, which must be released later."""
+        """Returns whether the budget has room for a call in its batch, which must be released later."""
         assert call.batch
         with self._changed:
             if admitted := self._has_room(call, wait=wait):
@@ -210,7 +211,7 @@ class Run:
         return written
 
     def release(self, model: str, slot_or_batch: int | str) -> None:
-        """No more of its bill is to come in this start."""
+        """Note that no more of the bill of this call or batch is to come in this start."""
         with self._changed:
             self._unbilled[model].discard(slot_or_batch)
             self._changed.notify_all()
@@ -219,7 +220,7 @@ class Run:
         return 0.0 if self.budget.limit is None else self.budget.most(self.state.bill.worst_case(call))
 
     def _has_room(self, call: Call, *, wait: bool) -> bool:
-        """For the holder of the lock. If no room can come of waiting, the run halts."""
+        """The caller must hold the lock. If waiting cannot make room in the budget, the run halts."""
         while self.wants(call.model):
             if self.budget.limit is None:
                 return True
@@ -264,14 +265,14 @@ class Run:
         self._after_replies()
 
     def fail(self, pending: Pending, error: str, *, outage: bool = False) -> None:
-        """The call has had its tries in this start. With `outage`, any other might have failed too."""
+        """Note that the call has had its tries in this start. With `outage`, any other might fail too."""
         if not outage or pending.slot in self._failed_before:
             self._hopeless.add(pending.slot)
         self._tried[pending.slot] = pending.call.model, f"case {pending.call.case.id}: {error}"
         self._after_replies()
 
     def _after_replies(self) -> None:
-        """The cap that its user chose may decide a model's score. One of ours stops the model."""
+        """Stop each model whose reply a default cap cut off. Only its user's cap may decide a score."""
         for model, reason in self.state.capped(self._settings).items():
             self.stop(model, reason)
             self._stopped[model] = reason  # in place of any other reason, since this one will last
@@ -290,7 +291,7 @@ class Run:
         return data
 
     def problems(self) -> list[str]:
-        """Why calls were left without a reply."""
+        """Returns why calls were left without a reply."""
         tried = list(self._tried.values())
         last_errors, stopped = dict(tried), dict(self._stopped)
         failed = [
@@ -301,7 +302,7 @@ class Run:
         return [*self._reasons, *(f"{model}: {reason}" for model, reason in stopped.items()), *failed]
 
     def never_replied(self) -> list[str]:
-        """The models that were asked, and have only failed."""
+        """Returns the models that were asked, and have only failed."""
         return sorted({*self._stopped, *dict(list(self._tried.values()))} - self.state.replies.keys())
 
 

@@ -1,4 +1,4 @@
-"""How a start ended, and what its user can do next."""
+"""Says how a start ended, and what its user can do next."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Ending(NamedTuple):
 
 
 def unfinished(state: State, run: Run | None, error: BaseException | None) -> Ending:
-    """`error` is what cut this start short, if anything did."""
+    """Returns the ending of a start that did not seal its study. `error` is what cut it short, if any."""
     folder, options = state.plan.schedule.registration.folder, state.options()
     interrupted, capped = isinstance(error, KeyboardInterrupt), state.capped(options.entries)
     missing, replies = state.missing, sum(state.replies.values())
@@ -54,7 +54,7 @@ def unfinished(state: State, run: Run | None, error: BaseException | None) -> En
 
 
 def left_running(state: State) -> list[str]:
-    """A line for each batch that its provider may still be working on, or hold a file of."""
+    """Returns a line for each batch that its provider may still be working on, or hold a file of."""
     states = {"running": "is left running", "submitting": "may be running"}
     return [
         f"{facts['model']}: the batch {facts.get('id', name)}, of {counted(len(facts['slots']), 'call')}, "
@@ -69,7 +69,7 @@ def _key_variables(options: Options) -> set[str | None]:
 
 
 def _flags(options: Options) -> list[str]:
-    """Those that a journal does not stand in for."""
+    """Returns the flags that must be given again, since a journal does not stand in for them."""
     variables = _key_variables(options)
     again = {
         "--base-url": "URL" if any(map(lacks_its_url, options.models)) else None,
@@ -99,7 +99,7 @@ def _advice(state: State, options: Options, never_replied: Sequence[str]) -> lis
 
 
 def _unstated(state: State) -> dict[str, object]:
-    """By name, the revision of each function that has replied under one that its author did not state."""
+    """Returns, by name, the revision of each function that has replied without a stated revision."""
     functions = (model for model in state.plan.models if model.wire_name.startswith("python:"))
     revisions = {
         model.name: model.settings.get("revision") for model in functions if state.replies[model.name]

@@ -1,4 +1,4 @@
-"""A dry run: the price of what is due. It needs no key, and leaves nothing."""
+"""Prices what is due, for a dry run. It needs no key, and leaves nothing."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from eyechart.text import printable
 
 log = logging.getLogger(__name__)
 
-# Rules of thumb.
+# These are rules of thumb.
 REPLY_TOKENS = 50
 REASONING_TOKENS = 1500
 
@@ -44,7 +44,7 @@ class Estimate(NamedTuple):
 
 
 def dry_run(job: Job, stored: Registration | None = None) -> tuple[Plan, list[Estimate]]:
-    """`stored` is the job's registration, if it can be read without being made."""
+    """Returns the plan and its price. `stored` is the job's registration, if it exists already."""
     folder, intent, place = job
     if place:
         with tempfile.TemporaryDirectory() as scratch:
@@ -61,17 +61,17 @@ def dry_run(job: Job, stored: Registration | None = None) -> tuple[Plan, list[Es
     if reuse:  # into the state alone, where any place but 0 marks a reply
         reuse.take(state, lambda kind, entry: state.apply(kind, entry, 1))
     estimates = estimate(state, models)
-    for each in estimates:
-        if limit is not None and each.cost_at_cap and (most := each.cost_at_cap / each.calls) > limit:
+    for row in estimates:
+        if limit is not None and row.cost_at_cap and (most := row.cost_at_cap / row.calls) > limit:
             note = (
-                f"note: a call to {each.model} could cost {most:.3g}, so the budget of {limit:g} admits none"
+                f"note: a call to {row.model} could cost {most:.3g}, so the budget of {limit:g} admits none"
             )
             log.warning("%s; give a lower --max-tokens", printable(note))
     return state.plan, estimates
 
 
 def estimate(state: State, models: Mapping[str, ModelSpec]) -> list[Estimate]:
-    """A ladder that has not ended counts as the most calls that it has left, at their mean cost."""
+    """Prices each model. An unfinished ladder counts as the most calls that it has left, at their mean."""
     schedule, totals = state.plan.schedule, {name: Counter[str]() for name in models}
     most: dict[str, int] = {}  # by adaptive source, the calls of one model and prompt
     for arm in schedule.arms:
@@ -84,8 +84,9 @@ def estimate(state: State, models: Mapping[str, ModelSpec]) -> list[Estimate]:
         totals[name].update({key: count * calls // (left["calls"] or 1) for key, count in left.items()})
     estimates = []
     for name, total in totals.items():
-        spec = models[name]  # what a function will send is not known
+        spec = models[name]
         total = Counter(calls=total["calls"]) if spec.provider == PERSON else total
+        # Only a hosted model is priced, since what a function will send is not known.
         price, batched = spec.settings.get("price") if spec.hosted else None, spec.batched
         likely, at_cap = (
             cost(price, total["billed"], total[key], batched=batched) for key in ("output", "cap")
@@ -97,7 +98,7 @@ def estimate(state: State, models: Mapping[str, ModelSpec]) -> list[Estimate]:
 
 
 def _left(state: State, models: Mapping[str, ModelSpec]) -> dict[ArmKey, Counter[str]]:
-    """For each arm: the calls that may still be sent and their tokens, and how many were asked or are due."""
+    """Counts, for each arm, the calls that may still be sent, their tokens, and those asked or due."""
     schedule, due = state.plan.schedule, state.due_slots()
     by_arm: dict[ArmKey, Counter[str]] = defaultdict(Counter)
     for case_id, (first, arms) in schedule.cases.items():
@@ -111,13 +112,13 @@ def _left(state: State, models: Mapping[str, ModelSpec]) -> dict[ArmKey, Counter
             calls = sum(not state.awaited.get(slot) for slot in slots)  # an open batch has the others
             usual = REASONING_TOKENS if arm.prompt.reasoning else REPLY_TOKENS
             cap = cap_of(arm.model.settings) or models[call.model].settings.get("max_tokens", LONGEST_REPLY)
-            sent = calls and input_tokens(call)
+            tokens_in = calls and input_tokens(call)
             by_arm[call.model, arm.source, call.prompt].update(
                 calls=calls,
                 asked=arm.reps - calls,
                 due=sum(due[slot] for slot in slots),
-                input=calls * sent,
-                billed=round(calls * billed_as(arm.model, sent)),
+                input=calls * tokens_in,
+                billed=round(calls * billed_as(arm.model, tokens_in)),
                 output=calls * min(usual, cap),
                 cap=calls * cap,
             )

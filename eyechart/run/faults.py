@@ -1,4 +1,4 @@
-"""What a response without a reply means: why the attempt failed, and whether to try again."""
+"""Reads a response without a reply: why the attempt failed, and whether to try again."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _SIE_ATTEMPTS_ON_503 = {
 
 
 class Fault(NamedTuple):
-    """`retry` the call; retry and `slow` down; `skip` the call; or `stop` the model, whose calls all fail."""
+    """Says to `retry` the call, retry and `slow` down, `skip` it, or `stop` a model whose calls all fail."""
 
     action: Literal["retry", "slow", "skip", "stop"]
     message: str
@@ -52,7 +52,7 @@ class Fault(NamedTuple):
 
 
 def fault_of(provider: str, response: Json) -> Fault:
-    """For a recorded response that holds no reply."""
+    """Returns the fault of a recorded response that holds no reply."""
     if calls_a_tool(body_of(response)):  # it was paid for, and another attempt would most likely be the same
         return Fault("skip", "it replied with a tool call, and eyechart runs no tools")
     error = _error_in(body_of(response))
@@ -60,10 +60,8 @@ def fault_of(provider: str, response: Json) -> Fault:
     fault = _sie_fault(response, error, fault) if provider == "sie" else fault
     # Google gives its wait, and the quota that was passed, among an error's details.
     details = objects(error.get("details"))
-    for quota in (
-        text_at(each, "quotaId") for detail in details for each in objects(detail.get("violations"))
-    ):
-        if "PerDay" in quota:
+    for violation in (entry for detail in details for entry in objects(detail.get("violations"))):
+        if "PerDay" in (quota := text_at(violation, "quotaId")):
             return Fault("stop", f"the daily quota is spent: {quota} ({fault.message})")
     if at(body_of(response), "candidates", 0, "finishReason") == "PUP_LIMITED_DISABLED":
         return Fault("stop", "the account is limited or disabled (PUP_LIMITED_DISABLED)")
@@ -72,15 +70,15 @@ def fault_of(provider: str, response: Json) -> Fault:
 
 
 def _usual_fault(response: Json, error: Json) -> Fault:
-    status, headers, said = response["status"], response["headers"], text_at(error, "message")
+    status, headers, explanation = response["status"], response["headers"], text_at(error, "message")
     codes = " ".join(
         (text_at(error, "type"), text_at(error, "code"), text_at(error, "details", "error_code"))
     )
     finish = text_at(error, "candidates", 0, "finishReason")
-    message = f"HTTP {status}: {said or codes.strip() or finish or _quoted(response)}"
+    message = f"HTTP {status}: {explanation or codes.strip() or finish or _quoted(response)}"
     if status == 200 and type(error.get("code")) is int:
         status = error["code"]
-    if cause := _lasting_cause(status, f"{codes} {said}", headers):
+    if cause := _lasting_cause(status, f"{codes} {explanation}", headers):
         return Fault("stop", f"{cause} ({message})")
     advice = headers.get("x-should-retry")
     if advice == "false":
@@ -108,12 +106,12 @@ def _sie_fault(response: Json, error: Json, usual: Fault) -> Fault:
 
 
 def _error_in(body: Any) -> Json:
-    """The error of a response, wherever this server puts it."""
+    """Returns the error of a response, wherever this server puts it."""
     body = at(body, 0) or body
-    found = at(body, "error") or at(body, "detail") or at(body, "choices", 0, "error") or body
-    if isinstance(found, str):
-        return {"message": found}
-    return found if isinstance(found, dict) else {}
+    error = at(body, "error") or at(body, "detail") or at(body, "choices", 0, "error") or body
+    if isinstance(error, str):
+        return {"message": error}
+    return error if isinstance(error, dict) else {}
 
 
 def _quoted(response: Json) -> str:
@@ -125,15 +123,15 @@ def _quoted(response: Json) -> str:
     return f"no reply in the response: {body}" if body else "an empty response"
 
 
-def _lasting_cause(status: int, said: str, headers: Json) -> str | None:
+def _lasting_cause(status: int, message: str, headers: Json) -> str | None:
     for words, mend in _SETTINGS_AT_FAULT.items():
-        if 400 <= status < 500 and words in said:
+        if 400 <= status < 500 and words in message:
             return mend
-    if status == 401 or (status == 403 and not _FLAGGED.search(said)) or _BAD_KEY.search(said):
+    if status == 401 or (status == 403 and not _FLAGGED.search(message)) or _BAD_KEY.search(message):
         return "the key was refused"
-    if _SPENT.search(said) or (status == 402 and "retry-after" not in headers):
+    if _SPENT.search(message) or (status == 402 and "retry-after" not in headers):
         return "the credit is spent"
-    if status in (404, 405) or (status < 500 and _NO_MODEL.search(said)):
+    if status in (404, 405) or (status < 500 and _NO_MODEL.search(message)):
         return "no such model at this URL"
     return "the server redirects, so give its new URL" if 300 <= status < 400 else None
 

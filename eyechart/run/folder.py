@@ -1,4 +1,4 @@
-"""The folder that a run records into. Nothing paid for is written over, and a refused run leaves nothing."""
+"""Guards the folder of a run. Nothing paid for is written over, and a refused run leaves nothing."""
 
 from __future__ import annotations
 
@@ -28,11 +28,11 @@ def refuse_inside_a_study(folder: Path) -> None:
 
 
 def _refuse_links(folder: Path) -> None:
-    """A folder from someone else may hold one, through which a file outside it would be written."""
+    """A folder from someone else may hold a link, through which a file outside it would be written."""
     for path in (folder / LOCK, folder / JOURNAL):
         with suppress(FileNotFoundError, NotADirectoryError):
-            found = path.lstat()
-            if not stat.S_ISREG(found.st_mode) or (path.name == LOCK and found.st_nlink > 1):
+            status = path.lstat()
+            if not stat.S_ISREG(status.st_mode) or (path.name == LOCK and status.st_nlink > 1):
                 raise InputError(f"{path} is a link, or not a plain file; remove it, or use another folder")
 
 
@@ -45,8 +45,8 @@ def refuse_overwriting(folder: Path) -> None:
     if (folder / CALLS).exists() and not holds_a_run(folder):
         raise InputError(f"{folder} holds {CALLS} without its manifest; record into another folder")
     if (folder / MANIFEST).exists():
-        found = "a finished study, which never changes" if (folder / INPUTS).exists() else f"a {MANIFEST}"
-        raise InputError(f"{folder} holds {found}; record into another folder")
+        contents = "a finished study, which never changes" if (folder / INPUTS).exists() else f"a {MANIFEST}"
+        raise InputError(f"{folder} holds {contents}; record into another folder")
     if (folder / JOURNAL).exists() and _may_hold_a_reply(folder):
         raise InputError(
             f"{folder} holds an unfinished run; go on with --resume, or record into another folder"
@@ -94,7 +94,7 @@ def timestamp(seconds: float) -> str:
 
 @contextmanager
 def locked(folder: Path, advice: str = "") -> Iterator[None]:
-    """One process to a folder. The lock is the operating system's, so it ends with its process."""
+    """Keep other processes out of the folder. The operating system ends the lock with its process."""
     from filelock import FileLock, Timeout
 
     _refuse_links(folder)
@@ -114,11 +114,11 @@ def locked(folder: Path, advice: str = "") -> Iterator[None]:
 
 @contextmanager
 def claimed(folder: Path | None) -> Iterator[Path]:
-    """This folder, or a new one under runs/. If the run is refused before it starts, what was made goes."""
-    made = [path for path in ((folder, *folder.parents) if folder else (RUNS,)) if not path.exists()]
+    """Yields the folder, or a new one under runs/. A run that is refused before it starts leaves nothing."""
+    new_folders = [path for path in ((folder, *folder.parents) if folder else (RUNS,)) if not path.exists()]
     if folder is None:
         folder = _fresh_folder()
-        made.insert(0, folder)
+        new_folders.insert(0, folder)
     inputs = (folder / INPUTS).parent
     had_inputs, had_a_run = inputs.exists(), holds_a_run(folder)
     try:
@@ -132,7 +132,7 @@ def claimed(folder: Path | None) -> Iterator[Path]:
         raise
     finally:
         with suppress(OSError):  # only an empty folder can go
-            for path in filter(Path.exists, made):
+            for path in filter(Path.exists, new_folders):
                 path.rmdir()
 
 

@@ -1,4 +1,4 @@
-"""The backend of a Python function: which conversations it can take, and how it is called.
+"""Asks a Python function: this says which conversations it can take, and how it is called.
 
 Nothing can tell from outside whether a function has changed, since it may read weights, files or services. So
 only its author's `revision` says so. Without one, each run plans it under a new revision of its own.
@@ -46,7 +46,7 @@ _starting_loop = threading.Lock()
 
 @dataclass(frozen=True)
 class Reply:
-    """What a function returns to say what its answer took. `cost` takes the place of its tokens' price."""
+    """A function returns this to say what its answer took. `cost` takes the place of its tokens' price."""
 
     value: Any
     input_tokens: int | None = None
@@ -55,7 +55,7 @@ class Reply:
 
 
 class Function(InProcess):
-    """`function(image, prompt)`, with those of `system`, `examples` and `schema` that a call has.
+    """Calls `function(image, prompt)`, with those of `system`, `examples` and `schema` that a call has.
 
     `unstated` is its revision if its author gave none.
     """
@@ -71,16 +71,16 @@ class Function(InProcess):
             parameters = list(inspect.signature(self._function).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
             parameters = []
-        named = [
-            each
-            for place, each in enumerate(parameters)
-            if each.name in _KEYWORDS
-            and (each.kind is each.KEYWORD_ONLY or (each.kind is each.POSITIONAL_OR_KEYWORD and place > 1))
+        keywords = [
+            arg
+            for place, arg in enumerate(parameters)
+            if arg.name in _KEYWORDS
+            and (arg.kind is arg.KEYWORD_ONLY or (arg.kind is arg.POSITIONAL_OR_KEYWORD and place > 1))
         ]
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
-        self._accepted = set(_KEYWORDS) if takes_any else {each.name for each in named}
-        self._required = {each.name for each in named if each.default is each.empty}
-        # Those of the last call, since calls with the same images come together.
+        takes_any = any(arg.kind is arg.VAR_KEYWORD for arg in parameters)
+        self._accepted = set(_KEYWORDS) if takes_any else {arg.name for arg in keywords}
+        self._required = {arg.name for arg in keywords if arg.default is arg.empty}
+        # The last call's pictures are kept, since calls with the same images come together.
         self._pictures: dict[str, Any] = {}
         self._failures = 0  # in a row
 
@@ -96,8 +96,9 @@ class Function(InProcess):
         return how_to_state(was) if replied or is_stated(was) else None
 
     def objection(self, call: Call, registration: Registration) -> str | None:
-        asked = call.conversation
-        for keyword, present in zip(_KEYWORDS, (asked.system, asked.messages[:-1], asked.schema)):
+        conversation = call.conversation
+        parts = conversation.system, conversation.messages[:-1], conversation.schema
+        for keyword, present in zip(_KEYWORDS, parts):
             if present and keyword not in self._accepted:
                 return f"the study has {_KEYWORDS[keyword]}, and the function has no parameter `{keyword}`"
         return None
@@ -143,7 +144,7 @@ class Function(InProcess):
                 run.stop(self._name, "a budget needs the price of the tokens that it reports: give --price")
 
     def _arguments(self, asked: Conversation, read_image: Callable[[Image], bytes]) -> tuple[Any, Json]:
-        """The image and the keywords."""
+        """Returns the image and the keywords that the function is called with."""
         from PIL.Image import open as open_image
 
         self._pictures = pictures = {
@@ -153,7 +154,7 @@ class Function(InProcess):
         }
 
         def shown(parts: Sequence[Part]) -> Any:
-            """None, one picture or a list of several. They are copies, which the function may draw on."""
+            """Returns None, one picture or a list of several, as copies that the function may draw on."""
             copies = [pictures[part.name].copy() for part in parts if isinstance(part, Image)]
             return copies[0] if len(copies) == 1 else copies or None
 
@@ -169,7 +170,7 @@ def new_revision() -> str:
 
 
 def under_one_revision(spec: ModelSpec) -> ModelSpec:
-    """The model for several runs that begin together, so that one revision can resume them all."""
+    """Returns the model for several runs that begin together, so that one revision resumes them all."""
     unstated = spec.function is not None and "revision" not in spec.settings
     return load_model(spec, revision=new_revision()) if unstated else spec
 
@@ -187,7 +188,7 @@ def how_to_state(revision: object) -> str:
 
 @cache
 def _event_loop() -> AbstractEventLoop:
-    """One for the process, since an async client stays bound to the loop that it was first used on."""
+    """Returns the process's one loop, since an async client stays bound to the loop of its first use."""
     import asyncio
 
     loop = asyncio.new_event_loop()
@@ -196,7 +197,7 @@ def _event_loop() -> AbstractEventLoop:
 
 
 def _awaited(result: Any) -> Any:
-    """What an `async` function returns in the end. Any other result is given back as it is."""
+    """Returns what an `async` function gives in the end, and any other result as it is."""
     if not inspect.isawaitable(result):
         return result
     import asyncio
@@ -236,7 +237,7 @@ def _fill(body: Json, result: object) -> None:
 
 
 def _as_json(value: Any) -> Any:
-    """Of what `json` does not know, that which has one obvious form."""
+    """Returns the JSON form of a value that `json` does not know, if it has one obvious form."""
     if hasattr(value, "model_dump"):  # pydantic
         return value.model_dump(mode="json")
     if hasattr(value, "tolist"):  # NumPy and torch

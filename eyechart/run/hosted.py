@@ -1,4 +1,4 @@
-"""The backends of hosted models: single calls, and batches. Planning needs only the standard library."""
+"""Asks hosted models, in single calls or in batches. Planning needs only the standard library."""
 
 from __future__ import annotations
 
@@ -39,11 +39,9 @@ class Hosted(Backend):
     def inability(self, name: str, *, resolve: bool) -> str | None:
         server = self.servers[name]
         chat = server.provider_name == "openai" and "chat" in server.planned(False).protocol.name
-        return (
-            None
-            if chat and self.models[name].answer == LIKELIEST
-            else super().inability(name, resolve=resolve)
-        )
+        if chat and self.models[name].answer == LIKELIEST:
+            return None
+        return super().inability(name, resolve=resolve)
 
     def objection(self, call: Call, registration: Registration) -> str | None:
         """Raises InputError if the protocol would write over a field that the user gave."""
@@ -56,7 +54,7 @@ class Hosted(Backend):
         fields, written = model.settings["fields"], request["body"] if request else {}
         for key in sorted(fields.keys() & written.keys()):
             both = isinstance(fields[key], dict) and isinstance(written[key], dict)
-            for name in [f"{key}.{each}" for each in written[key] if each in fields[key]] if both else [key]:
+            for name in [f"{key}.{part}" for part in written[key] if part in fields[key]] if both else [key]:
                 raise InputError(
                     f"{model.name}: the field '{name}' cannot be used: eyechart writes it for this study; "
                     "put a system prompt in a prompt's `system`, and other text in its template"
@@ -92,7 +90,7 @@ class Hosted(Backend):
 
 
 class Http(Hosted):
-    """Single calls to the models at one provider and origin."""
+    """Sends single calls to the models at one provider and origin."""
 
     def __init__(self, models: Mapping[str, ModelSpec], concurrency: int | None) -> None:
         super().__init__(models)
@@ -105,7 +103,7 @@ class Http(Hosted):
 
 
 class Batch(Hosted):
-    """One model, through its provider's batches. With `cancel`, it ends those that there are."""
+    """Asks one model through its provider's batches. With `cancel`, it ends the open ones."""
 
     def __init__(self, name: str, spec: ModelSpec, *, cancel: bool = False) -> None:
         super().__init__({name: spec})
@@ -120,14 +118,14 @@ class Batch(Hosted):
 
 
 def batch_rounds(plan: Plan) -> str:
-    """What to expect of a model that is asked in batches."""
+    """Returns words that say what to expect of a model that is asked in batches."""
     most = plan.schedule.most_rounds
     rounds = "1 round, which" if most == 1 else f"up to {most:,} rounds, one after another, each of which"
     return f"in batches, at half the price, in {rounds} can take a day; a budget adds rounds"
 
 
 def _excess(images: list[Image], sizes: list[int], limits: ImageLimits) -> tuple[str, str] | None:
-    """What is too much in one request, and the limit."""
+    """Returns what is too much in one request, and the limit, or None."""
     which = "its image is" if len(images) == 1 else "one of its images is"
     side = max((max(image.size or (0,)) for image in images), default=0)
     most_side = min(limits.side, limits.side_among_many) if len(images) > limits.many else limits.side

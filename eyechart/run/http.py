@@ -1,4 +1,4 @@
-"""One attempt at one call over HTTP, within a time and a size, and its response made safe to store.
+"""Makes one attempt at a call over HTTP, within a time and a size, and makes its response safe to store.
 
 It follows no redirect to another origin and keeps no cookie. Requests go straight to a requests adapter: the
 proxy and the certificates are looked up once, since doing so for each call costs more than recording it.
@@ -47,7 +47,7 @@ THREAD = "eyechart-http"  # the name of the threads that send
 _MARK = uuid.uuid4().hex  # stands around an image's number in a request; no text can hold it
 _BROKEN = (OSError, urllib3.exceptions.HTTPError)  # requests' own errors are OSErrors
 _NOT_SENT = (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.ProxyError)  # a refusal is the first
-# Others can hold cookies, account names and signed links.
+# Other headers can hold cookies, account names and signed links.
 _KEPT_HEADERS = re.compile(
     r"content-type|date|server|retry-after(-ms)?|x-should-retry|(x-|x-sie-)?request-id|openai-version"
     r"|x-sie-(error-code|model-revision)"
@@ -63,7 +63,7 @@ for _logger in ("urllib3.connection", "urllib3.connectionpool"):
 
 
 class Result(NamedTuple):
-    """It has a fault unless `read` has a reply."""
+    """Holds what came of an attempt. It has a fault unless `read` has a reply."""
 
     response: Json | None  # as it is recorded
     read: Response = Response()
@@ -93,7 +93,7 @@ class _TooLargeError(Exception):
 
 
 class _TimedReader(io.RawIOBase):
-    """A socket's timeout is for each read, which a server that trickles never reaches; this is for all."""
+    """Times all reads together, since a server that trickles never reaches the timeout of one read."""
 
     def __init__(self, sock: socket.socket) -> None:
         self._socket, self._file = sock, sock.makefile("rb", buffering=0)
@@ -141,7 +141,7 @@ class _Adapter(HTTPAdapter):
 
 
 class Client:
-    """The connections to one model's server. Safe to share between threads."""
+    """Holds the connections to one model's server. Threads may share it."""
 
     def __init__(self, server: Server, connections: int) -> None:
         self.server, self._key, url = server, server.key(), server.url
@@ -155,10 +155,10 @@ class Client:
             self._headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
         self._adapter = _Adapter(pool_maxsize=connections + 1)
         with requests.Session() as environment:
-            found = environment.merge_environment_settings(self._root, {}, None, None, None)
+            settings = environment.merge_environment_settings(self._root, {}, None, None, None)
         # A proxy cannot reach this machine's loopback, and would see its key.
-        proxy = None if is_this_machine(url) else requests.utils.select_proxy(self._root, found["proxies"])
-        self._verify: Any = found["verify"]
+        proxy = None if is_this_machine(url) else requests.utils.select_proxy(self._root, settings["proxies"])
+        self._verify: Any = settings["verify"]
         self._proxies = {"all": proxy} if proxy else {}
         self._proxy_secrets = Secrets(
             url_secrets(urlsplit("//" + proxy.rpartition("//")[2])) if proxy else []
@@ -169,7 +169,7 @@ class Client:
         self._adapter.close()
 
     def is_alive(self, seconds: float) -> bool:
-        """Whether the server answers anything at all, asked without a key."""
+        """Returns whether the server answers anything at all, asked without a key."""
         try:
             self._send(requests.Request("GET", self._root).prepare(), seconds)
         except (*_BROKEN, _TooLargeError) as error:
@@ -177,7 +177,7 @@ class Client:
         return True
 
     def payload(self, call: Call, read_image: Callable[[Image], bytes]) -> tuple[Json, bytes]:
-        """The headers and the body that the call's protocol writes, with the images themselves in it."""
+        """Returns the headers and the body that the call's protocol writes, with the images in it."""
         model, images = call.arm.model, list[Image]()
 
         def mark(image: Image) -> str:
@@ -202,14 +202,14 @@ class Client:
         return self.read(model, received)
 
     def read(self, model: Model, received: Received) -> Result:
-        """What came of a call, sent alone or in a batch."""
+        """Returns what came of a call, sent alone or in a batch."""
         secrets = self.server.secrets
-        kept = {
+        headers = {
             name: secrets.scrub(value)[:1000]
             for name, value in received.headers.items()
             if _KEPT_HEADERS.fullmatch(name)
         }
-        head = {"status": received.status, "headers": kept}
+        head = {"status": received.status, "headers": headers}
         data = self._proxy_secrets.without_keys(secrets.without_keys(received.data))
         response, cleaner = {**head, **_stored(data)}, secrets.without_words(data)
         read = model.protocol.read(response, model.settings)
@@ -229,7 +229,7 @@ class Client:
     def request(
         self, method: str, url: str, headers: Json, body: bytes | IO[bytes] | None, *, keyed: bool = True
     ) -> Received:
-        """One request to a batch interface. Raises RequestError unless it succeeds."""
+        """Send one request to a batch interface. Raises RequestError unless it succeeds."""
         size = 0 if body is None or isinstance(body, bytes) else body.seek(0, io.SEEK_END)
         if body is not None and not isinstance(body, bytes):
             body.seek(0)
@@ -239,7 +239,7 @@ class Client:
             return self._accepted(self._send(request, self._timeout + size / SLOWEST_UPLOAD))
 
     def lines(self, url: str, headers: Json) -> Iterator[bytes]:
-        """Those of a download, as they come. One past the limit on a response comes in pieces."""
+        """Yields a download's lines as they come. One past the limit on a response comes in pieces."""
         with self._as_request_error():
             request = requests.Request("GET", url, {**headers, **self._headers}).prepare()
             with self._open(request, max(self._timeout, TIMEOUT)) as response:
@@ -284,16 +284,16 @@ class Client:
         return received
 
     def _continuation(self, url: str, received: Received) -> str | None:
-        """Where SIE keeps the result of a long call, if it redirects there within its origin."""
+        """Returns where SIE keeps the result of a long call, if it redirects there within its origin."""
         location = received.headers.get("location", "")
         if self.server.provider_name != "sie" or received.status != 303:
             return None
         try:
             target = urljoin(url, location)
-            here = "\\" not in location and origin(urlsplit(target)) == origin(self.server.url)
+            same_origin = "\\" not in location and origin(urlsplit(target)) == origin(self.server.url)
         except ValueError:
             return None
-        return target if here and "__modal_attempt_token" in location else None
+        return target if same_origin and "__modal_attempt_token" in location else None
 
     def _send(self, request: requests.PreparedRequest, seconds: float) -> Received:
         """Raises one of _BROKEN, or _TooLargeError."""
@@ -338,15 +338,15 @@ class Client:
     def _lost(self, error: BaseException) -> Fault:
         causes = _causes(error)
         # The first cause is the plainest, and unlike the last does not quote the URL.
-        said = str(causes[-1]) or type(causes[-1]).__name__
+        message = str(causes[-1]) or type(causes[-1]).__name__
         if any(isinstance(cause, _NOT_SENT) for cause in causes):
-            return Fault("retry", f"cannot connect to {self._root}: {said}", unreachable=True)
-        if "CERTIFICATE_VERIFY_FAILED" in said or "CA certificate bundle" in said:
-            return Fault("stop", f"the certificate of {self._root} is not trusted: {said}")
+            return Fault("retry", f"cannot connect to {self._root}: {message}", unreachable=True)
+        if "CERTIFICATE_VERIFY_FAILED" in message or "CA certificate bundle" in message:
+            return Fault("stop", f"the certificate of {self._root} is not trusted: {message}")
         if isinstance(causes[-1], TimeoutError):
-            said = f"no reply within {self._timeout:g} s"
+            message = f"no reply within {self._timeout:g} s"
         # SIE may have gone on generating, and would bill the call twice.
-        return Fault("skip" if self.server.provider_name == "sie" else "retry", f"{LOST}: {said}")
+        return Fault("skip" if self.server.provider_name == "sie" else "retry", f"{LOST}: {message}")
 
     def safe(self, fault: Fault) -> Fault:
         message = self._proxy_secrets.scrub(self.server.secrets.scrub(fault.message[:MAX_FAILURE_BYTES]))
@@ -359,7 +359,7 @@ class Client:
 
 
 def parsed(data: bytes) -> Any:
-    """Leniently, as a recorded body is. None if it is not JSON."""
+    """Returns the data parsed as leniently as a recorded body is, or None if it is not JSON."""
     return body_of({"body_base64": b64encode(data)})
 
 
@@ -371,7 +371,7 @@ def _causes(error: BaseException) -> list[BaseException]:
 
 
 def _stored(data: bytes) -> Json:
-    """Strict JSON as it is. Anything else, or nested deeper than every Python can parse, as base64."""
+    """Keeps strict JSON as it is, and as base64 anything else or what some Python finds nested too deep."""
     try:
         text = data.decode("utf-8")
         if shallow(text) == text:

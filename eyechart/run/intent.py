@@ -1,7 +1,8 @@
-"""What a user asks of a run: the study file, then the flags, merged once. It knows nothing of resuming.
+"""Merges what a user asks of a run: the study file, then the flags. It knows nothing of resuming.
 
 Each key is fixed or a control. The fixed ones say what is asked, of whom and how. A control is never in a
-request or in a call's key. Python's keywords count as flags. Standard library only, for `run --show`.
+request or in a call's key. Python's keywords count as flags.
+It uses only the standard library, for `run --show`.
 """
 
 from __future__ import annotations
@@ -45,55 +46,57 @@ class Intent:
 
     @cached_property
     def models(self) -> dict[str, ModelSpec]:
-        """Those that flags name, or else those that the file lists, by their names in a plan."""
+        """Returns the models that flags name, or else those of the file, by their names in a plan."""
         entries = self.in_file.get("models") or ()
         apps = Apps(self.config and self.config.parent)
-        filed = told_apart([self.with_settings(self._load(entry, apps)) for entry in entries])
+        file_models = told_apart([self.with_settings(self._load(entry, apps)) for entry in entries])
         spellings = [entry["name"] if isinstance(entry, Mapping) else entry for entry in entries]
         apps = apps if self.config and self.config.parent.resolve() == Path.cwd() else Apps()
 
         def as_listed(name: Any) -> list[ModelSpec]:
-            """The file's model with this label, or else all its models with this name."""
+            """Returns the file's model with this label, or else all its models with this name."""
             if not isinstance(name, str):
-                return [replace(own := self._load(name, apps), given=tuple(own.settings))]
-            labels = [model.settings.get("label", "") for model in filed]
-            if labelled := [m for m, label in zip(filed, labels) if name in (label, short_name(label))]:
+                return [replace(loaded := self._load(name, apps), python_keys=tuple(loaded.settings))]
+            labels = [model.settings.get("label", "") for model in file_models]
+            pairs = zip(file_models, labels)
+            if labelled := [spec for spec, label in pairs if name in (label, short_name(label))]:
                 return labelled
             if any(labels) and re.search(r" \((\w+=|default\))", name):
                 raise InputError(unknown("label", name, map(short_name, filter(None, labels))))
-            wanted = dict(zip(spellings, filed)).get(name) or self._load(name, apps)
-            return [m for m in filed if (m.name, m.function) == (wanted.name, wanted.function)] or [wanted]
+            wanted = dict(zip(spellings, file_models)).get(name) or self._load(name, apps)
+            identity = wanted.name, wanted.function
+            return [spec for spec in file_models if (spec.name, spec.function) == identity] or [wanted]
 
-        named = [model for each in self._named for model in as_listed(each)]
-        chosen = named or filed
+        flag_models = [model for name in listed(self.flags.get("models", ())) for model in as_listed(name)]
+        chosen = flag_models or file_models
         # A setting beside the file's models may be meant for one that was not named.
-        self.require_applicable(chosen, () if named else self._shared(self.in_file))
+        self.require_applicable(chosen, () if flag_models else _model_settings(self.in_file))
         return by_planned_name(list(map(self.with_settings, chosen)))
 
     def models_among(self, planned: Container[str]) -> dict[str, ModelSpec]:
-        """Without the answers that `why` added and the plan left out."""
+        """Returns the models, less the answers that `why` added and the plan left out."""
         return {name: spec for name, spec in self.models.items() if name in planned or not spec.optional}
 
     def with_settings(self, model: ModelSpec) -> ModelSpec:
         """Flags count before the model's own settings, and those before the ones beside a file's models."""
-        merged = {**self._shared(self.in_file), **model.settings, **self._shared(self.flags)}
+        merged = {**_model_settings(self.in_file), **model.settings, **_model_settings(self.flags)}
         return load_model(model, **{key: merged[key] for key in merged if key in settings_of(model)})
 
     def require_applicable(self, models: Collection[ModelSpec], in_file: Collection[str] = ()) -> None:
         """Refuse a flag, or one of these keys of the file, that none of the models takes."""
-        for key in [*self._shared(self.flags), *in_file] if models else ():
+        for key in [*_model_settings(self.flags), *in_file] if models else ():
             if not any(key in settings_of(model) for model in models):
                 names = ", ".join(model.name for model in models)
                 raise InputError(f"{spelled(key) if key in self.flags else key} does not apply to {names}")
 
     def flagged(self, name: str) -> set[str]:
-        """The keys of a model's settings that flags gave, or the object that stands for it in Python."""
-        own = self.models[name].given if name in self.models else ()
-        return {*self._shared(self.flags), *own}
+        """Returns the keys of a model's settings that flags gave, or its object in Python."""
+        python_keys = self.models[name].python_keys if name in self.models else ()
+        return {*_model_settings(self.flags), *python_keys}
 
     @cached_property
     def reuse(self) -> list[Location]:
-        """The studies to reuse. One that is published is fetched."""
+        """Returns the studies to reuse. One that is published is fetched."""
         names = listed(self.controls.get("reuse", ()))
         if self.config and "reuse" not in self.flags:
             names = [path if (path := self.config.parent / name).exists() else name for name in names]
@@ -101,7 +104,7 @@ class Intent:
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """A digest for each key of `asked`. That of a table covers its bytes, wherever it lies."""
+        """Returns a digest for each key of `asked`. That of a table covers its bytes, wherever it lies."""
         values = {}
         for key, value in self.asked.items():
             is_list = key == "case" or (key in SETTINGS and SETTINGS[key].schema["type"] == "array")
@@ -118,19 +121,17 @@ class Intent:
         entry["path"] = file_pin(path) if path.is_file() else path.name
         return {key: entry[key] for key in entry if key not in _UNREGISTERED}
 
-    @property
-    def _named(self) -> list[Any]:
-        return listed(self.flags.get("models", ()))
-
-    @staticmethod
-    def _shared(settings: Json) -> Json:
-        return {key: value for key, value in in_group(settings, "model").items() if key != "models"}
-
     def _load(self, entry: Any, apps: Apps) -> ModelSpec:
-        own = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
-        model = own.pop("name", None)
-        served = any(each.get("base_url") for each in (self.in_file, own, self.flags))
-        return load_model(named_model(model, apps, served=served) if isinstance(model, str) else model, **own)
+        settings = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+        model = settings.pop("name", None)
+        served = any(level.get("base_url") for level in (self.in_file, settings, self.flags))
+        model = named_model(model, apps, served=served) if isinstance(model, str) else model
+        return load_model(model, **settings)
+
+
+def _model_settings(settings: Json) -> Json:
+    """Returns the settings that apply to every model that takes them."""
+    return {key: value for key, value in in_group(settings, "model").items() if key != "models"}
 
 
 def read_intent(flags: Json, in_file: Json | None = None, config: Path | None = None) -> Intent:
@@ -150,13 +151,13 @@ def read_intent(flags: Json, in_file: Json | None = None, config: Path | None = 
 
 
 def fixed_settings(name: str, settings: Mapping[str, Any]) -> dict[str, str]:
-    """A digest for each of a model's settings that may not change.
+    """Returns a digest for each of a model's settings that may not change.
 
     A base URL may hold a secret, so it is compared with the plan's URL instead, as a function's revision is
     with the plan's.
     """
-    apart = ("name", "base_url", *MODEL_CONTROLS, *["revision"] * name.startswith("python:"))
-    return {key: digest_of(value) for key, value in settings.items() if key not in apart}
+    excluded = ("name", "base_url", *MODEL_CONTROLS, *["revision"] * name.startswith("python:"))
+    return {key: digest_of(value) for key, value in settings.items() if key not in excluded}
 
 
 def digest_of(value: object) -> str:
@@ -164,7 +165,7 @@ def digest_of(value: object) -> str:
 
 
 def _stated(value: Any) -> Any:
-    """As JSON. A probe counts by its name and what it was made with, and any other object by its class."""
+    """Returns the value as JSON: a probe as its name and arguments, and any other object as its class."""
     if value is None or isinstance(value, (str, int, float)):
         return value
     if isinstance(value, os.PathLike):
@@ -179,7 +180,7 @@ def _stated(value: Any) -> Any:
 
 
 def listed(value: Any) -> list[Any]:
-    """One entry as a list of one. A model with its processor is one entry."""
+    """Returns a list, of one entry if the value is no list. A model with its processor is one entry."""
     pair = isinstance(value, (list, tuple)) and len(value) == 2 and hasattr(value[1], "image_processor")
     entries: Sequence[Any] = value if type(value) in (list, tuple) else [value]
     return [tuple(value)] if pair else list(entries)

@@ -1,4 +1,4 @@
-"""A model as a user gives it: a provider, a name and a few settings. Standard library only."""
+"""Reads a model as a user gives it: a provider, a name and settings. It uses only the standard library."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class ModelSpec:
     function: Callable[..., Any] | None = field(default=None, repr=False)
     loaded: tuple[Any, Any] | None = field(default=None, repr=False)  # a transformers model and its processor
     optional: bool = False  # whether `why` added it, so that it is left out where it cannot be asked
-    given: tuple[str, ...] = ()  # the keys of its settings that a caller gave in Python, and not a study file
+    python_keys: tuple[str, ...] = ()  # of the settings that a caller gave in Python, and not a study file
 
     @property
     def provider(self) -> str:
@@ -48,7 +48,7 @@ class ModelSpec:
 
     @property
     def wire_name(self) -> str:
-        """Its name in a call's key, where a local model's folder is named without its path."""
+        """Returns its name in a call's key, where a local model's folder is named without its path."""
         return f"hf:{local.label(self.bare_name)}" if self.provider == "hf" and not self.loaded else self.name
 
     @property
@@ -56,12 +56,12 @@ class ModelSpec:
         return reported_name(self.wire_name, self.settings)
 
     def server(self) -> Server:
-        """Of a hosted model."""
+        """Returns where it is asked. The model must be hosted."""
         return Server(self.name, self.settings, self.planned_name)
 
 
 def reported_name(wire_name: str, settings: Mapping[str, Any]) -> str:
-    """A model's label, or else its name, followed by its answer unless that is what it says."""
+    """Returns a model's label, or else its name, followed by its answer unless that is `said`."""
     answer = settings.get("answer", SAID)
     return str(settings.get("label") or wire_name + f" ({answer})" * (answer != SAID))
 
@@ -72,13 +72,13 @@ def with_its_answers(spec: ModelSpec) -> list[ModelSpec]:
         return [spec]
     label, others = spec.settings.get("label"), []
     for answer in (LIKELIEST, ENCODER):
-        own = {"answer": answer, **({"label": f"{label} ({answer})"} if label else {})}
-        others.append(replace(spec, settings={**spec.settings, **own}, optional=True))
+        changes = {"answer": answer, **({"label": f"{label} ({answer})"} if label else {})}
+        others.append(replace(spec, settings={**spec.settings, **changes}, optional=True))
     return [spec, *others]
 
 
 def load_model(model: object, **settings: Any) -> ModelSpec:
-    """A model, with settings as in a study file.
+    """Returns a model, with settings as in a study file.
 
     It is a name, a function `f(image, prompt)` or its `file.py:f`, a `(model, processor)` pair from
     transformers, or such a model with `processor=`. A function and a pair may be given a `name`.
@@ -117,13 +117,13 @@ def load_model(model: object, **settings: Any) -> ModelSpec:
 
 def named_model(name: str, apps: Apps, *, served: bool) -> ModelSpec:
     """It may run the code that the name points to, so the name must be the user's own."""
-    if found := apps.find(name, served=served):
-        return ModelSpec(f"python:{found[0]}", function=found[1])
+    if app := apps.find(name, served=served):
+        return ModelSpec(f"python:{app[0]}", function=app[1])
     return ModelSpec(full_name(name, served=served))
 
 
 def _is_transformers_model(model: object) -> bool:
-    """Told by its classes' modules, so that neither torch nor transformers is imported."""
+    """It looks at the modules of its classes, so that neither torch nor transformers is imported."""
     packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
     return (
         bool(packages & {"torch", "transformers"}) and hasattr(model, "generate") and hasattr(model, "config")
@@ -140,15 +140,15 @@ def settings_of(spec: ModelSpec) -> tuple[str, ...]:
 
 def by_planned_name(models: Sequence[ModelSpec]) -> dict[str, ModelSpec]:
     """Raises InputError if a model is given twice."""
-    named: dict[str, ModelSpec] = {}
+    by_name: dict[str, ModelSpec] = {}
     for spec in told_apart(models):
-        for each in with_its_answers(spec):
-            if (name := each.planned_name) in named:
+        for variant in with_its_answers(spec):
+            if (name := variant.planned_name) in by_name:
                 raise InputError(
                     f"{printable(name)} is given twice; to ask both, give each a label of its own"
                 )
-            named[name] = each
-    return named
+            by_name[name] = variant
+    return by_name
 
 
 def told_apart(models: Sequence[ModelSpec]) -> list[ModelSpec]:
@@ -158,8 +158,8 @@ def told_apart(models: Sequence[ModelSpec]) -> list[ModelSpec]:
 
 
 def _numbered(spec: ModelSpec, models: Sequence[ModelSpec]) -> ModelSpec:
-    namesakes = [each for each in models if each.name == spec.name]
-    others = {each.settings.get("revision") for each in namesakes if each.function != spec.function}
+    namesakes = [other for other in models if other.name == spec.name]
+    others = {other.settings.get("revision") for other in namesakes if other.function != spec.function}
     revision = spec.settings.get("revision")
     if not others or (revision and revision not in others):
         return spec
@@ -169,14 +169,14 @@ def _numbered(spec: ModelSpec, models: Sequence[ModelSpec]) -> ModelSpec:
             f"two functions are called {spec.name}, so each needs a revision of its own, or a name of its "
             "own from load_model(function, name=...)"
         )
-    place = [each.function for each in namesakes].index(spec.function)
+    place = [other.function for other in namesakes].index(spec.function)
     return replace(spec, name=f"{spec.name}-{place + 1}") if place else spec
 
 
 def _labelled(spec: ModelSpec, models: Sequence[ModelSpec]) -> ModelSpec:
-    """As in `openai:m (detail=low)`. An entry that has none of the settings that differ is the `default`."""
-    namesakes = [dict(_described(each)) for each in models if each.planned_name == spec.planned_name]
-    if "label" in spec.settings or all(each == namesakes[0] for each in namesakes):
+    """Labels an entry as in `openai:m (detail=low)`. One with no setting that differs is the `default`."""
+    namesakes = [dict(_described(other)) for other in models if other.planned_name == spec.planned_name]
+    if "label" in spec.settings or all(other == namesakes[0] for other in namesakes):
         return spec
     differing = [
         f"{path[-1]}={printable(value if isinstance(value, str) else json.dumps(value), 40)}"
@@ -188,7 +188,7 @@ def _labelled(spec: ModelSpec, models: Sequence[ModelSpec]) -> ModelSpec:
 
 
 def _described(spec: ModelSpec) -> list[tuple[tuple[str, ...], Any]]:
-    """Without the controls, which may change on resuming, and with only the host of a base URL."""
+    """Returns the settings less the controls, which resuming may change, and only the host of a base URL."""
     settings = {key: spec.settings[key] for key in spec.settings.keys() - {*MODEL_CONTROLS, "answer", "why"}}
     if "base_url" in settings:
         settings["base_url"] = spec.server().url.netloc.rpartition("@")[2]
@@ -196,13 +196,13 @@ def _described(spec: ModelSpec) -> list[tuple[tuple[str, ...], Any]]:
 
 
 def leaves(settings: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each value that is not a mapping, with the keys that lead to it."""
+    """Yields each value that is not a mapping, with the keys that lead to it."""
     for key, value in settings.items():
         yield from leaves(value, (*path, key)) if isinstance(value, dict) else [((*path, key), value)]
 
 
 def full_name(name: str, *, served: bool = False) -> str:
-    """`provider:name`. With `served`, there is a base URL, so a name of no known family is that server's."""
+    """Returns `provider:name`. With `served`, a name of no known family is that of the base URL's server."""
     provider, colon, bare = name.partition(":")
     if not (colon and provider in (*PROVIDERS, "hf", PERSON)):
         provider, bare = _provider_of(name, served), name
@@ -222,9 +222,9 @@ def _provider_of(name: str, served: bool) -> str:
             f"{printable(name, 80)} is a Python function, and a journal never runs code: name it with "
             "--model file.py:function or the study file, or give it in Python"
         )
-    shown = provider_of(name)
-    if shown and shown != "hf":
-        return shown
+    provider = provider_of(name)
+    if provider and provider != "hf":
+        return provider
     if served:
         return "openai"
     if prefix := re.match(r"(\w{2,}):", name):
@@ -232,8 +232,8 @@ def _provider_of(name: str, served: bool) -> str:
     # Other tools spell hosted models so, and the Hub has none of them.
     if hosted := re.match(r"(?:openai|anthropic|google|gemini)/((?:gpt-(?!oss)|claude-|gemini-).*)", name):
         raise InputError(f"'{printable(name, 80)}' is a hosted model: write {full_name(hosted[1])}")
-    if shown:
-        return shown
+    if provider:
+        return provider
     raise InputError(
         f"which provider serves '{printable(name, 80)}'? Write PROVIDER:NAME ({', '.join(PROVIDERS)}, hf)"
     )

@@ -1,4 +1,4 @@
-"""What a journal keeps of its user's intent, so that a run can be resumed by its folder alone."""
+"""Holds what a journal keeps of its user's intent, so that a run can be resumed by its folder alone."""
 
 from __future__ import annotations
 
@@ -27,14 +27,14 @@ class Options(NamedTuple):
 
     @property
     def entries(self) -> dict[str, Json]:
-        """The models by their names in the plan, where a folder is named without its path."""
-        named = {}
+        """Returns the models by their names in the plan, where a folder is named without its path."""
+        entries = {}
         for entry in self.models:
             provider, _, bare = entry["name"].partition(":")
             is_folder = provider == "hf" and os.path.isabs(bare)
             name = f"hf:{os.path.basename(os.path.realpath(bare))}" if is_folder else entry["name"]
-            named[reported_name(name, entry)] = entry
-        return named
+            entries[reported_name(name, entry)] = entry
+        return entries
 
     @property
     def prices(self) -> dict[str, Json]:
@@ -42,7 +42,7 @@ class Options(NamedTuple):
 
     @property
     def fixed(self) -> dict[str, str]:
-        """A digest for each key that may not change. A model's keys have its name in front."""
+        """Returns a digest for each key that may not change. A model's keys have its name in front."""
         of_models = (
             (f"{name} {key}", value)
             for name, entry in self.entries.items()
@@ -55,7 +55,7 @@ class Options(NamedTuple):
 
 
 def stored_entry(spec: ModelSpec) -> Json:
-    """A model as in a study file, without a secret."""
+    """Returns the model as a study file would list it, without a secret."""
     entry = {"name": spec.name, **spec.settings}
     if "base_url" in entry:
         server = spec.server()
@@ -66,7 +66,7 @@ def stored_entry(spec: ModelSpec) -> Json:
 
 
 def lacks_its_url(entry: Json) -> bool:
-    """Whether a stored model's base URL held a secret, and so has to be given again."""
+    """Returns whether a stored model's base URL held a secret, and so has to be given again."""
     return REDACTED in entry.get("base_url", "")
 
 
@@ -76,7 +76,7 @@ def read_options(stored: Json | None) -> Options:
         for entry in models:
             get(entry, "name", str)
             check_values({key: entry[key] for key in entry if key != "name"})
-            known = entry.keys() <= {"name", *(each.key for each in MODEL)}
+            known = entry.keys() <= {"name", *(setting.key for setting in MODEL)}
             require(known and None not in entry.values(), "it is not a model")
         require(all(isinstance(folder, str) for folder in reuse), "a folder is not text")
         budget, concurrency = get(stored, "budget", (int, float), None), get(stored, "concurrency", int, None)

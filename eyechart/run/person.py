@@ -1,4 +1,4 @@
-"""The backend of a person, who is shown each call in a browser. An answer is recorded as a reply."""
+"""Asks a person, who is shown each call in a browser. An answer is recorded as a reply."""
 
 from __future__ import annotations
 
@@ -46,8 +46,9 @@ class Person(InProcess):
         from eyechart.page.server import Page
 
         schedule, name = run.state.plan.schedule, self._name
-        own = type(schedule)(run.registration, [arm for arm in schedule.arms if arm.model.name == name])
-        of = f"of {'at most ' * (own.most_rounds > 1)}{own.most:,}"
+        arms = [arm for arm in schedule.arms if arm.model.name == name]
+        person_schedule = type(schedule)(run.registration, arms)
+        of_total = f"of {'at most ' * (person_schedule.most_rounds > 1)}{person_schedule.most:,}"
         with Page(printable(f"{name}, answer in your browser"), run.read_image) as page:
             for calls in rounds:
                 ordered = list(self._spread(calls, run.registration))
@@ -55,7 +56,7 @@ class Person(InProcess):
                     done = run.state.replies[name]
                     screen = _screen(pending.call)._replace(
                         title=f"{run.registration.name}, {name}",
-                        progress=(done, own.most, f"{done:,} {of}"),
+                        progress=(done, person_schedule.most, f"{done:,} {of_total}"),
                         upcoming=following.call.case.images if following else (),
                     )
                     text, answer = _reply(page, screen, pending.call)
@@ -66,15 +67,15 @@ class Person(InProcess):
             page.finished = True
 
     def _spread(self, calls: Iterable[Pending], registration: Registration) -> Iterator[Pending]:
-        """A source at a time, but no picture or copy of it twice in a row while another is left."""
+        """Yields a source at a time, but no picture or copy of it twice in a row while another is left."""
         sources = list(registration.sources)
         alike: dict[Hashable, list[Pending]] = {}
-        for pending in sorted(calls, key=lambda each: sources.index(each.call.case.source)):
+        for pending in sorted(calls, key=lambda item: sources.index(item.call.case.source)):
             case = pending.call.case
             original = registration.cases.get(case.derived.of, case) if case.derived else case
             alike.setdefault(original.shown, []).append(pending)
         # The picture with the most calls left goes next, so that they do not pile up at the end.
-        waiting = [(-len(own), place, shown) for place, (shown, own) in enumerate(alike.items())]
+        waiting = [(-len(group), place, shown) for place, (shown, group) in enumerate(alike.items())]
         heapq.heapify(waiting)
         while waiting:
             first = heapq.heappop(waiting)
@@ -87,7 +88,7 @@ class Person(InProcess):
 
 
 def _screen(call: Call) -> Screen:
-    """All that a model is shown, and no expected answer. Options are sorted, so their order tells nothing."""
+    """Shows all that a model sees, and no expected answer. Options are sorted, so their order is no clue."""
     asked, case = call.conversation, call.case
     headings = ["Example", "Its answer"] * (len(asked.messages) // 2) + [""]
     texts = [("Instructions", asked.system)] if asked.system else []
@@ -106,7 +107,7 @@ def _screen(call: Call) -> Screen:
 
 
 def _reply(page: Page, screen: Screen, call: Call) -> tuple[str, Answer]:
-    """What the person answers, written as a model's reply would be."""
+    """Returns what the person answers, written as a model's reply would be."""
     if call.case.targets[0].kind == "labels":
         return _labels(page, screen, call.case)
     answer = page.ask(screen)
@@ -117,7 +118,7 @@ def _reply(page: Page, screen: Screen, call: Call) -> tuple[str, Answer]:
 
 
 def _labels(page: Page, screen: Screen, case: Case) -> tuple[str, Answer]:
-    """A judge's yes or no, with a screen for each label."""
+    """Asks for a judge's yes or no, with a screen for each label."""
     screen = screen._replace(entry="", buttons=_YES_OR_NO, exact=False, intro="")
     labels, prompt = case.targets[0].options, "Does the label {} apply?"
     if case.source == GRADES:

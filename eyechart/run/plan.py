@@ -1,4 +1,7 @@
-"""Making the plan, and refusing what a model cannot take. Standard library only, for `run --show`."""
+"""Makes the plan, and refuses what a model cannot take.
+
+It uses only the standard library, for `run --show`.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ from eyechart.text import counted, unknown
 
 
 class Selection(NamedTuple):
-    """Which part of a registration to ask. None is all of it, as registered."""
+    """Says which part of a registration to ask. None is all of it, as registered."""
 
     cases: Sequence[str] | None = None
     prompts: Sequence[str] | None = None
@@ -30,7 +33,7 @@ class Selection(NamedTuple):
 
 
 def make_plan(registration: Registration, intent: Intent, *, resolve: bool = True) -> Plan:
-    """Every model, asked the selected cases with the selected prompts. It needs no key and no weights.
+    """Plans to ask every model the selected cases with the selected prompts. It needs no key or weights.
 
     Without `resolve`, it lacks the settings that only a local model's files can give, and so its keys.
     """
@@ -56,15 +59,16 @@ def make_plan(registration: Registration, intent: Intent, *, resolve: bool = Tru
     cases, prompts = _selected_cases(registration, selection), _selected_prompts(registration, selection)
     arms: list[Arm] = []
     for name, spec in intent.models.items():
-        own = [
+        model_arms = [
             Arm(planned(name, prompt.reasoning), source, prompt, selection.reps or registration.reps, ids)
             for source, ids in cases.items()
             for prompt_id, prompt in sorted(registration.sources[source].prompts.items())
             if prompt_id in prompts
         ]
-        if own and spec.answer != SAID:
-            own = choosing_arms(registration, spec, own, backend_of[name].inability(name, resolve=resolve))
-        arms += own
+        if model_arms and spec.answer != SAID:
+            inability = backend_of[name].inability(name, resolve=resolve)
+            model_arms = choosing_arms(registration, spec, model_arms, inability)
+        arms += model_arms
     if not arms:
         raise InputError("nothing to ask: none of the chosen cases has one of the chosen prompts")
     try:
@@ -130,7 +134,7 @@ def _selected_prompts(registration: Registration, selection: Selection) -> Seque
 
 
 def _selected_cases(registration: Registration, selection: Selection) -> dict[str, list[str] | None]:
-    """By source, a list of ids, or None for all. A pair stays whole, and a derived case follows its own."""
+    """Returns each source's ids, or None for all. A pair stays whole, and a copy follows its original."""
     cases = {id_: case for id_, case in registration.cases.items() if not case.aside}
     registered = Counter(case.source for case in cases.values())
     if not selection.cases and selection.limit is None:
@@ -143,19 +147,20 @@ def _selected_cases(registration: Registration, selection: Selection) -> dict[st
     for case_id in selection.cases or ():
         if case_id not in cases:
             raise InputError(unknown("case", case_id, cases))
-    named = {unit(cases[case_id]) for case_id in selection.cases or ()}
+    named_units = {unit(cases[case_id]) for case_id in selection.cases or ()}
     taken: dict[str, set[tuple[str, str, str]]] = {}
     chosen: dict[str, list[str]] = {}
     for case in cases.values():
-        own, units = unit(case), taken.setdefault(case.source, set())
-        if own in units or ((not named or own in named) and len(units) != selection.limit):
-            units.add(own)
+        case_unit, units = unit(case), taken.setdefault(case.source, set())
+        is_wanted = not named_units or case_unit in named_units
+        if case_unit in units or (is_wanted and len(units) != selection.limit):
+            units.add(case_unit)
             chosen.setdefault(case.source, []).append(case.id)
     return {source: None if len(ids) == registered[source] else ids for source, ids in chosen.items()}
 
 
 def first_reps(plan: Plan) -> Iterator[Call]:
-    """One call for each case and arm: its other reps have the same request."""
+    """Yields one call for each case and arm, since its other reps have the same request."""
     cases = plan.schedule.registration.cases
     for case_id, (_, arms) in plan.schedule.cases.items():
         yield from (Call(cases[case_id], arm) for _, arm in arms.values())

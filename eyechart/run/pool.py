@@ -1,4 +1,4 @@
-"""Sending single calls to one provider from several threads, within its rate limit and through its faults.
+"""Sends single calls to one provider from several threads, within its rate limit and through its faults.
 
 A thread keeps its call until the reply is in the journal, so a kill repeats no more calls than there are
 threads.
@@ -32,7 +32,7 @@ SILENCE = 20.0
 
 
 class Limiter:
-    """How many attempts may be in flight: halved by a rate limit, and one more for each round of replies."""
+    """Limits the attempts in flight. A rate limit halves them, and each round of replies adds one."""
 
     def __init__(self, most: int) -> None:
         self.limit = float(most)
@@ -62,11 +62,11 @@ class Limiter:
 
 
 class Pool:
-    """The threads that send the calls of the models at one provider and origin, which share its limit."""
+    """Runs the threads that send to the models at one provider and origin, which share its limit."""
 
     def __init__(self, run: Run, servers: list[Server], concurrency: int | None) -> None:
-        own = [server.settings["concurrency"] for server in servers if "concurrency" in server.settings]
-        width = min(own, default=concurrency or CONCURRENCY)
+        limits = [server.settings["concurrency"] for server in servers if "concurrency" in server.settings]
+        width = min(limits, default=concurrency or CONCURRENCY)
         self._finished = threading.Event()
         self._run = run
         self._clients = {server.name: Client(server, width) for server in servers}
@@ -83,7 +83,7 @@ class Pool:
 
     def ask(self, rounds: Rounds) -> None:
         try:
-            # Daemons, so that a second Ctrl-C, or a server that hangs, can leave them behind.
+            # They are daemons, so that a second Ctrl-C, or a server that hangs, can leave them behind.
             for _ in range(self._working):
                 threading.Thread(target=self._work, args=[rounds], name=THREAD, daemon=True).start()
             if not any("timeout" in client.server.settings for client in self._clients.values()):
@@ -110,19 +110,19 @@ class Pool:
     def _next(self, rounds: Rounds) -> Pending | None:
         with self._lock:
             while any(map(self._run.wants, self._clients)):
-                if pending := next((each for each in self._round if self._run.wants(each.call.model)), None):
+                if pending := next((item for item in self._round if self._run.wants(item.call.model)), None):
                     self._asking += 1
                     return pending
                 if self._asking:
                     self._lock.wait()
-                elif (following := next(rounds, None)) is None:
+                elif (next_round := next(rounds, None)) is None:
                     break
                 else:
-                    self._round = following
+                    self._round = next_round
         return None
 
     def _ask(self, pending: Pending) -> None:
-        call, attempts, refused = pending.call, 0, math.inf
+        call, attempts, refused_at = pending.call, 0, math.inf
         began, first_failed = time.monotonic(), math.inf
         while result := self._attempt(pending):
             attempts += 1
@@ -132,7 +132,7 @@ class Pool:
                 self._streaks[call.model].clear()
                 return
             # Under a quota for each minute, other calls can take every place many times in a row.
-            if fault.action == "slow" and fault.retry_after and self._replied > refused:
+            if fault.action == "slow" and fault.retry_after and self._replied > refused_at:
                 attempts = 1
             first_failed = min(first_failed, time.monotonic())
             if fault.action == "skip" or attempts >= fault.attempts:
@@ -140,11 +140,11 @@ class Pool:
                 self._fail(pending, fault, outage=fault.action != "skip" and not others_pass)
                 return
             backoff = min(LONGEST_WAIT, FIRST_WAIT * 2 ** (attempts - 1)) * random.uniform(0.5, 1)
-            refused = time.monotonic()
+            refused_at = time.monotonic()
             self._wait(call, max(backoff, fault.retry_after + FIRST_WAIT * random.random() / 2))
 
     def _attempt(self, pending: Pending) -> Result | None:
-        """None if the run or the model has stopped."""
+        """Returns what came of one attempt, or None if the run or the model has stopped."""
         result, ticket = None, self._limiter.enter()
         try:
             request = self._clients[pending.call.model].payload(pending.call, self._run.read_image)

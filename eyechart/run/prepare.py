@@ -1,4 +1,4 @@
-"""From what a user gives `run` to a job: a run to go on with, or a registration to make or copy.
+"""Turns what a user gives `run` into a job: a run to go on with, or a registration to make or copy.
 
 A stored registration needs the standard library alone, for `run --show`.
 """
@@ -63,9 +63,8 @@ def prepare(
         in_file = {**_exam(names_cases(in_file)), **in_file}
     intent = replace(read_intent(flags, in_file, config), locate=locate)
     if begun:
-        return Prepared(
-            Job(folder, intent), None, spec_of(config, asked, in_file)[1] if "probes" in intent.asked else ()
-        )
+        probes = spec_of(config, asked, in_file)[1] if "probes" in intent.asked else []
+        return Prepared(Job(folder, intent), None, probes)
     from eyechart.sources.register import register
 
     spec, probes = spec_of(config, asked, in_file)
@@ -86,7 +85,7 @@ def settings_in(config: Path | None) -> Json:
 
 
 def _exam(has_cases: bool) -> Json:
-    """The exam as a study file. `n` is the most calls on each ladder, after its practice."""
+    """Returns the exam as a study file. `n` is the most calls on each ladder, after its practice."""
     from eyechart.probes.registry import EXAM, EXAM_CALLS
 
     return {
@@ -104,7 +103,7 @@ def names_cases(settings: Mapping[str, Any]) -> bool:
 def spec_of(
     config: Path | None, settings: Json, in_file: Json | None = None
 ) -> tuple[StudySpec, list[Probe]]:
-    """What is to be registered, and its probes. Each is loaded once, since loading runs a user's code."""
+    """Returns what is to be registered, and its probes, each loaded once, since that runs a user's code."""
     from eyechart.probes.registry import make_probe
     from eyechart.sources.spec import ProbeSource
     from eyechart.sources.study_file import study_spec
@@ -112,16 +111,17 @@ def spec_of(
     check_values({key: value for key, value in settings.items() if key != "model"})
     spec = study_spec(in_group(settings, "ask"), config, settings_in(config) if in_file is None else in_file)
     sources: list[Any] = [
-        replace(each, probe=make_probe(each.probe, each.options, each.base), options={})
-        if isinstance(each, ProbeSource)
-        else each
-        for each in spec.sources
+        replace(source, probe=make_probe(source.probe, source.options, source.base), options={})
+        if isinstance(source, ProbeSource)
+        else source
+        for source in spec.sources
     ]
-    return replace(spec, sources=tuple(sources)), [each.probe for each in sources if hasattr(each, "probe")]
+    probes = [source.probe for source in sources if hasattr(source, "probe")]
+    return replace(spec, sources=tuple(sources)), probes
 
 
 def _folder(output: Path | None, resume: bool, inputs: tuple[Study, Location] | None) -> Path | None:
-    """Where to record, unless a new folder is wanted. A registration's own folder takes its first run."""
+    """Returns where to record, or None for a new folder. A registration's own folder takes its first run."""
     if output is None and inputs and Path(inputs[1].name).is_dir() and (resume or inputs[0].id is None):
         return inputs[1].folder
     if output is None and resume:

@@ -1,7 +1,7 @@
-"""The hosted providers: where each is, which key may be sent where, and what a plan says of its models.
+"""Knows where each hosted provider is, which key may be sent where, and what a plan says of its models.
 
 Unlike a protocol, all of this may change between releases, since a plan stores what came of it.
-Standard library only, for `run --show`.
+It uses only the standard library, for `run --show`.
 """
 
 from __future__ import annotations
@@ -113,21 +113,21 @@ PROVIDERS = {
 
 
 class Server:
-    """Where the hosted model `provider:name` is asked, and the secrets that must not be recorded."""
+    """Says where the hosted model `provider:name` is asked, and which secrets must not be recorded."""
 
-    def __init__(self, name: str, settings: Mapping[str, Any], label: str | None = None) -> None:
-        self.name, self.settings = label or name, settings
+    def __init__(self, name: str, settings: Mapping[str, Any], planned_name: str) -> None:
+        self.name, self.settings = planned_name, settings
         self.provider_name, _, self.bare_name = name.partition(":")
         self.provider = PROVIDERS[self.provider_name]
         self.url = split_url(settings.get("base_url") or self.provider.configured_url())
-        self.own = is_own(self.provider, self.url)
-        # Another maker's model, on a server that only speaks OpenAI's protocol.
+        self.official = is_official(self.provider, self.url)
+        # Whether it is another maker's model, on a server that only speaks OpenAI's protocol.
         self.compatible = self.provider_name == "openai" and not (
-            self.own or OPENAI_MODELS.match(self.bare_name)
+            self.official or OPENAI_MODELS.match(self.bare_name)
         )
-        named = os.environ.get(settings.get("api_key_env", ""), "").strip()
+        named_key = os.environ.get(settings.get("api_key_env", ""), "").strip()
         tokens = [token for token in path_tokens(self.url) if token not in self.bare_name]
-        self.secrets = Secrets([named, *usual_keys(self.provider), *url_secrets(self.url), *tokens])
+        self.secrets = Secrets([named_key, *usual_keys(self.provider), *url_secrets(self.url), *tokens])
         self.public_url = public_url(self.url, self.secrets, tokens)
 
     def key(self) -> str | None:
@@ -138,7 +138,7 @@ class Server:
             raise InputError(f"{self.name}: {error.message}") from None
 
     def headers(self) -> dict[str, str]:
-        """Those that carry the key and its account. They are never recorded."""
+        """Returns the headers that carry the key and its account. They are never recorded."""
         key = self.key()
         headers = self.provider.authorization(key) if key else {}
         if is_trusted(self.provider, self.url) or key in usual_keys(self.provider):
@@ -150,7 +150,7 @@ class Server:
         return headers
 
     def address(self, planned_url: str) -> str | None:
-        """A plan's URL with the secrets of the base URL put back; None if it is not under the base URL."""
+        """Returns a plan's URL with the base URL's secrets put back, or None if it is not under that URL."""
         base, planned = urlsplit(self.public_url), split_url(planned_url)
         # A plan of format 1 holds a token in the path as it is.
         prefix = (self.url if planned.path.startswith(self.url.path) else base).path.rstrip("/")
@@ -164,7 +164,7 @@ class Server:
         return self.url._replace(netloc=base.netloc, path=path, fragment="").geturl()
 
     def planned(self, reasoning: bool, text_only: bool = False) -> Model:
-        """The model as a new plan holds it, for prompts that do or do not turn its reasoning on.
+        """Returns the model as a new plan holds it, for prompts that do or do not turn its reasoning on.
 
         `text_only` says that some of the run's calls have no image.
         """
@@ -191,9 +191,9 @@ class Server:
             return "openai-chat/3"
         if self.provider_name != "openai":
             return self.provider.protocol
-        summaries = self.own and reasoning and "reasoning_fields" not in self.settings
-        only = not self.compatible and _ONLY_ON_RESPONSES.search(self.bare_name)
-        return f"openai-{self.settings.get('api', 'responses' if summaries or only else 'chat')}/3"
+        summaries = self.official and reasoning and "reasoning_fields" not in self.settings
+        responses_only = not self.compatible and _ONLY_ON_RESPONSES.search(self.bare_name)
+        return f"openai-{self.settings.get('api', 'responses' if summaries or responses_only else 'chat')}/3"
 
     def _default_cap(self, reasoning: bool) -> int | None:
         if self.provider_name == "sie":
@@ -208,23 +208,24 @@ class Server:
         # OpenAI's reasoning models reject the old name, and Ollama ignores the new one. At Azure, a model
         # goes by the name of its deployment.
         azure = str(self.url.hostname).endswith(".azure.com") or self.url.path.startswith("/openai/")
-        new = self.own or azure or "api-version=" in self.url.query or OPENAI_MODELS.match(self.bare_name)
+        azure = azure or "api-version=" in self.url.query
+        takes_new_name = self.official or azure or OPENAI_MODELS.match(self.bare_name)
         names = {
-            "openai-chat": "max_completion_tokens" if new else "max_tokens",
+            "openai-chat": "max_completion_tokens" if takes_new_name else "max_tokens",
             "openai-responses": "max_output_tokens",
             "sie": "max_new_tokens",
         }
         return {names.get(api, "max_tokens"): max_tokens}
 
     def _fields(self, api: str, max_tokens: int | None, reasoning: bool) -> Json:
-        """All of a request's body but the conversation."""
-        given, switch = self.settings.get("fields", {}), self.settings.get("reasoning_fields")
+        """Returns all of a request's body but the conversation."""
+        user_fields, switch = self.settings.get("fields", {}), self.settings.get("reasoning_fields")
         # Chat Completions has two names for the cap, which may not both be sent.
-        own_cap = api == "openai-chat" and given.keys() & {"max_tokens", "max_completion_tokens"}
-        fields = {} if own_cap or max_tokens is None else self._cap(api, max_tokens)
+        user_cap = api == "openai-chat" and user_fields.keys() & {"max_tokens", "max_completion_tokens"}
+        fields = {} if user_cap or max_tokens is None else self._cap(api, max_tokens)
         if api == "openai-responses":  # or OpenAI keeps the images for 30 days
             fields["store"] = False
-        fields = _merged({**fields, **(_LOGPROBS if self._wants_logprobs else {})}, given)
+        fields = _merged({**fields, **(_LOGPROBS if self._wants_logprobs else {})}, user_fields)
         if reasoning and switch is None and self.provider_name != "sie":  # SIE has no switch
             switch = _reasoning(api, self.bare_name, cap_in(fields) or 0)
         if reasoning and switch:
@@ -240,7 +241,7 @@ class Server:
 
 
 def _path(provider: str, api: str, base: str, model: str, detail: str | None) -> str:
-    """The path to post to, from that of the base URL."""
+    """Returns the path to post to, given that of the base URL."""
     if provider == "openai":
         method = "/responses" if api == "openai-responses" else "/chat/completions"
         return base.removesuffix(method) + method
@@ -262,22 +263,22 @@ def _path(provider: str, api: str, base: str, model: str, detail: str | None) ->
 
 
 def cap_in(fields: Mapping[str, Any]) -> int | None:
-    """The cap on a reply that these fields of a request set."""
+    """Returns the cap on a reply that these fields of a request set, or None."""
     return max((cap for path in _CAPS if type(cap := at(fields, *path)) is int and cap > 0), default=None)
 
 
 def cap_of(settings: Json) -> int | None:
-    """The cap of a planned model, hosted or local."""
+    """Returns the cap of a planned model, hosted or local, or None."""
     return cap_in(settings.get("fields", settings))
 
 
 def version_of(model: str) -> tuple[int, int] | None:
-    found = _VERSION.search(model)
-    return (int(found[1]), int(found[2] or 0)) if found else None
+    match = _VERSION.search(model)
+    return (int(match[1]), int(match[2] or 0)) if match else None
 
 
 def _reasoning(api: str, model: str, max_tokens: int) -> Json:
-    """The fields that turn reasoning on. Raises ValueError if the cap leaves it no room."""
+    """Returns the fields that turn reasoning on. Raises ValueError if the cap leaves it no room."""
     if api == "anthropic-messages":
         return {"thinking": _thinking(model, max_tokens)}
     depth: Json = {"thinkingBudget": -1} if "gemini-2" in model else {"thinkingLevel": "HIGH"}
@@ -339,13 +340,13 @@ def is_this_machine(url: SplitResult) -> bool:
         return False
 
 
-def is_own(provider: Provider, url: SplitResult) -> bool:
+def is_official(provider: Provider, url: SplitResult) -> bool:
     return origin(url) == origin(urlsplit(provider.url))
 
 
 def is_trusted(provider: Provider, url: SplitResult) -> bool:
-    """Whether it is the provider's own origin, or the one that the user's environment puts in its place."""
-    return is_own(provider, url) or origin(url) == origin(split_url(provider.configured_url()))
+    """Returns whether it is the provider's own origin, or the one that the environment puts in its place."""
+    return is_official(provider, url) or origin(url) == origin(split_url(provider.configured_url()))
 
 
 def usual_keys(provider: Provider) -> list[str]:
@@ -353,7 +354,7 @@ def usual_keys(provider: Provider) -> list[str]:
 
 
 def key_for(provider: Provider, url: SplitResult, variable: str | None) -> str | None:
-    """The key to send to `url`. A provider's key goes elsewhere only if the user names its variable."""
+    """Returns the key to send to `url`. A provider's key goes elsewhere only if its variable is named."""
     if variable:
         key = os.environ.get(variable, "").strip()
         if not key:
@@ -363,7 +364,7 @@ def key_for(provider: Provider, url: SplitResult, variable: str | None) -> str |
             )
     else:
         key = next(iter(usual_keys(provider)), "") if is_trusted(provider, url) else ""
-        if is_own(provider, url) and not key and not url.query:
+        if is_official(provider, url) and not key and not url.query:
             raise InputError(f"no key: set {provider.key_variables[0]}, or give --api-key-env")
     if not (key.isascii() and key.isprintable()):
         raise InputError("the key holds a character that no key has, such as a line break")

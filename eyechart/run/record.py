@@ -1,4 +1,4 @@
-"""Recording a study.
+"""Records a study.
 
     run = register, begin, go        resume = go
 
@@ -33,6 +33,7 @@ from eyechart.run.ending import Ending, left_running, unfinished
 from eyechart.run.folder import (
     RUNS,
     claimed,
+    holds_a_run,
     locked,
     read_journal,
     refuse_inside_a_study,
@@ -73,7 +74,7 @@ class Job(NamedTuple):
 
 
 class Start(NamedTuple):
-    """What one start of a run goes on with."""
+    """Holds what one start of a run goes on with."""
 
     models: dict[str, ModelSpec]
     options: Options
@@ -102,8 +103,8 @@ def record(jobs: Sequence[Job]) -> list[Ending]:
                 refuse_overwriting(folder)  # again, since no other process can now write
                 begin(folder, registration := place(folder), intent)
             begun.append((folder, intent, registration))
-        for each in begun:
-            endings.append(go(*each))
+        for folder, intent, registration in begun:
+            endings.append(go(folder, intent, registration))
             if endings[-1].message:
                 break
     return endings
@@ -132,7 +133,7 @@ def go(folder: Path, intent: Intent, registration: Registration | None = None) -
     """
     if (folder / MANIFEST).exists():
         study = verify_folder(folder)
-        fixed = found if isinstance(found := study.contents.run.get("fixed"), dict) else None
+        fixed = digests if isinstance(digests := study.contents.run.get("fixed"), dict) else None
         names = [model.name for model in study.plan.models]
         require_unchanged(study.plan, fixed, intent, backends_for(intent.models_among(names)), names)
         (folder / JOURNAL).unlink(missing_ok=True)
@@ -177,7 +178,7 @@ def cancel(folder: Path, intent: Intent) -> Ending:
 
 def seal_run(folder: Path) -> None:
     """Close a run for good, with an error for each call that has no reply. A sealed one stays as it is."""
-    if not (folder / JOURNAL).exists() and not (folder / MANIFEST).exists():
+    if not holds_a_run(folder):
         raise InputError(f"{folder} holds no run to seal")
     with locked(folder):
         if (folder / MANIFEST).exists():
@@ -239,7 +240,7 @@ def _environment(backends: Sequence[Backend]) -> Json:
 
 
 def _seal(journal: Journal[State], environment: Json) -> None:
-    """The journal goes only once the manifest is in place. `environment` is that of the last start."""
+    """Seal the study, and only then delete the journal. `environment` is that of the last start."""
     state, folder, now = journal.state, journal.registration.folder, timestamp(time.time())
     # The options can name a path, and whatever of them shaped a call is in the plan.
     starts = [{key: value for key, value in start.items() if key != "options"} for start in state.starts]

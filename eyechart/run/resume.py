@@ -1,4 +1,4 @@
-"""What a start goes on with, given an intent and the options that the journal holds.
+"""Decides what a start goes on with, given an intent and the options that the journal holds.
 
 The stored plan decides what is sent. What is fixed may be left out or given again, and not changed. A control
 stays as it was until a flag changes it, so a study file only adds those that the run lacks. The journal may
@@ -29,14 +29,14 @@ log = logging.getLogger(__name__)
 
 
 def continued_models(stored: Options, intent: Intent) -> dict[str, ModelSpec]:
-    """Those that the intent names, or else the journal's, with the settings that they go on with."""
+    """Returns the models that the intent names, or else the journal's, with their settings from now on."""
     entries = stored.entries
-    if not (given := intent.models_among(entries)):
+    if not (specs := intent.models_among(entries)):
         bare = {name: _bare(entry) for name, entry in entries.items()}
         intent.require_applicable(bare.values())
-        given = {name: intent.with_settings(spec) for name, spec in bare.items()}
+        specs = {name: intent.with_settings(spec) for name, spec in bare.items()}
     models = {}
-    for name, spec in given.items():
+    for name, spec in specs.items():
         entry, flagged = entries.get(name, {}), intent.flagged(name)
         standing = {key for key in MODEL_CONTROLS if key not in flagged}
         models[name] = _continued(spec, entry, spec.settings.keys() - standing)
@@ -45,7 +45,7 @@ def continued_models(stored: Options, intent: Intent) -> dict[str, ModelSpec]:
 
 
 def batched_models(state: State, intent: Intent) -> dict[str, ModelSpec]:
-    """The journal's models that have a batch open. The intent gives only what is needed to reach them."""
+    """Returns the models that have a batch open. The intent gives only what is needed to reach them."""
     entries, models = state.options().entries, {}
     for name in dict.fromkeys(facts["model"] for facts in state.batches.values()):
         spec = intent.models.get(name) or intent.with_settings(_bare(entries.get(name, {"name": name})))
@@ -56,19 +56,19 @@ def batched_models(state: State, intent: Intent) -> dict[str, ModelSpec]:
 
 
 def _bare(entry: Json) -> ModelSpec:
-    """A journal's model with no setting but those that make up its name. The name is never run as code."""
+    """Returns a journal's model with only the settings of its name. The name is never run as code."""
     return load_model(
         ModelSpec(full_name(entry["name"])), label=entry.get("label"), answer=entry.get("answer")
     )
 
 
 def _continued(spec: ModelSpec, entry: Json, overriding: Collection[str]) -> ModelSpec:
-    unsaid = ["name", "api_key_env", *["base_url"] * lacks_its_url(entry)]
-    unsaid += ["revision"] * (spec.function is not None)  # only its author can say that it is the same
-    kept = {key: value for key, value in entry.items() if key not in (*unsaid, *overriding)}
+    never_taken = ["name", "api_key_env", *["base_url"] * lacks_its_url(entry)]
+    never_taken += ["revision"] * (spec.function is not None)  # only its author can say that it is the same
+    stored_settings = {key: value for key, value in entry.items() if key not in (*never_taken, *overriding)}
     if lacks_its_url(entry) and "base_url" not in spec.settings:
         raise InputError(f"the URL of {spec.name} held a secret, which is not kept: give --base-url again")
-    return load_model(spec, **kept)
+    return load_model(spec, **stored_settings)
 
 
 def require_secrets_named(stored: Options, models: Mapping[str, ModelSpec]) -> None:
@@ -87,7 +87,7 @@ def require_secrets_named(stored: Options, models: Mapping[str, ModelSpec]) -> N
 
 
 def continued_options(stored: Options, intent: Intent, models: Mapping[str, ModelSpec]) -> Options:
-    """All but the studies to reuse."""
+    """Returns the options that the start goes on with, but for the studies to reuse."""
     controls: Json = {}
     for key in ("budget", "concurrency", "ray"):
         standing = None if key in intent.flags else getattr(stored, key)
@@ -106,12 +106,12 @@ def _note_unused(in_file: Mapping[str, object], used: Mapping[str, object], whos
 
 
 def reused_studies(state: State, intent: Intent) -> list[Location]:
-    """Those of the earlier starts, and then any that a flag adds. A flag that names none drops them all."""
-    flagged, own = "reuse" in intent.flags, state.plan.schedule.registration.folder.resolve()
-    given = intent.reuse if flagged or not state.starts else []
+    """Returns the studies of earlier starts, then any that a flag adds. A flag that names none drops all."""
+    flagged, own_folder = "reuse" in intent.flags, state.plan.schedule.registration.folder.resolve()
+    added = intent.reuse if flagged or not state.starts else []
     spent = {line.get("folder") for line in state.reused.values() if not line.get("needed")}
     locations = {}
-    for name in () if flagged and not given else state.options().reuse:
+    for name in () if flagged and not added else state.options().reuse:
         if (folder := Path(name)).is_dir() and has_files(folder):  # a journal cannot have one downloaded
             locations[folder] = Location(name, folder)
         elif not (flagged or name in spent):
@@ -119,8 +119,8 @@ def reused_studies(state: State, intent: Intent) -> list[Location]:
                 f"{printable(name)} is gone, and the calls that it held would be paid for: name its new "
                 "place with --reuse, or give --no-reuse, or in Python reuse=[]"
             )
-    locations.update((location.folder.resolve(), location) for location in given)
-    return [location for folder, location in locations.items() if folder != own]
+    locations.update((location.folder.resolve(), location) for location in added)
+    return [location for folder, location in locations.items() if folder != own_folder]
 
 
 def require_unchanged(
@@ -171,9 +171,10 @@ def _changed_settings(
     """A setting that was left to its default may be given, with the value that the plan has."""
     if fixed is None:
         return
+    models = [model for model in plan.models if model.name == name]
     for key, value in fixed_settings(spec.name, spec.settings).items():
-        planned = [{**m.settings, "answer": m.answer}.get(key) for m in plan.models if m.name == name]
+        planned = [{**model.settings, "answer": model.answer}.get(key) for model in models]
         if value not in (fixed.get(f"{name} {key}"), *map(digest_of, planned)):
-            was, now = (printable(encode(each).decode(), 200) for each in (planned[0], spec.settings[key]))
+            was, now = (printable(encode(side).decode(), 200) for side in (planned[0], spec.settings[key]))
             simple = isinstance(planned[0], (str, int))
             yield f"{key} was {was}, and is {now}" if simple else f"{key} has changed"

@@ -1,4 +1,4 @@
-"""How many calls an account may have waiting in batches. No provider says, so it is learnt from refusals."""
+"""Learns from refusals how many calls an account may have waiting in batches, since no provider says."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Load(NamedTuple):
-    """How things stood when a batch was submitted."""
+    """Records how things stood when a batch was submitted."""
 
     calls: int  # that were waiting, its own included
     cuts: int = 0
@@ -26,7 +26,7 @@ class Room:
         return Load(calls, self.cuts)
 
     def refuse(self, load: Load, waiting: int) -> bool:
-        """Whether this cuts the room. The batches that were submitted before a cut make no second one."""
+        """Returns whether this cuts the room. A batch submitted before a cut makes no second one."""
         if load.cuts < self.cuts:
             return False
         self.calls = self._taken if waiting // 2 < self._taken < waiting else max(1, waiting // 2)
@@ -34,7 +34,7 @@ class Room:
         return True
 
     def grow(self, load: Load) -> None:
-        """After a batch has gone through. If other work had filled the queue, the cuts showed nothing."""
+        """Note that a batch went through. If other work had filled the queue, the cuts showed nothing."""
         self.refusals = 0
         if load.cuts == self.cuts:
             self._taken = load.calls

@@ -1,4 +1,4 @@
-"""In what order the calls of a round are asked."""
+"""Puts the calls of a round in the order in which they are asked."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from eyechart.store.progress import Progress
 
 
 def round_of(state: Progress, backend: Backend, due: bytes, before: bytes) -> Iterator[Pending]:
-    """The calls of the backend's models that are not settled, and are due now and were not before.
+    """Yields the calls of the backend's models that are not settled, and are due now and were not before.
 
     Blocks of cases that go together come in a seeded order, each with all its models, prompts and reps in a
     seeded order, so that drift or an early stop falls on every condition alike. Calls that have failed come

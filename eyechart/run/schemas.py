@@ -1,4 +1,4 @@
-"""What OpenAI and Anthropic refuse in the JSON Schema of a reply, by their guides to structured outputs.
+"""Finds what OpenAI and Anthropic refuse in a reply's JSON Schema, by their guides to structured outputs.
 
 Only what a guide says is refused is listed, since a wrong entry here would leave its user no way round.
 """
@@ -21,7 +21,7 @@ _REFUSED = {
 
 
 def schema_objection(provider: str, schema: Json) -> str | None:
-    """Why the provider would refuse every call with this schema, if it would."""
+    """Returns why the provider would refuse every call with this schema, or None."""
     problems = dict.fromkeys(_problems(provider, schema)) if provider in _REFUSED else {}
     return printable(f"its provider refuses the schema: {'; '.join(problems)}", 600) if problems else None
 
@@ -40,21 +40,21 @@ def _problems(provider: str, schema: Json) -> Iterator[str]:
             yield f"give {place} `additionalProperties: false`"
         properties, required = part.get("properties"), part.get("required")
         if provider == "openai" and isinstance(properties, dict):
-            listed = required if isinstance(required, list) else []
-            if optional := [name for name in properties if name not in listed]:
+            required_names = required if isinstance(required, list) else []
+            if optional := [name for name in properties if name not in required_names]:
                 yield f"list {', '.join(optional)} under `required` in {place}"
     if provider == "anthropic" and _is_recursive(parts):
         yield "it may not refer to itself"
 
 
 def _parts(schema: Json, place: str) -> Iterator[tuple[str, Json]]:
-    """The schema and each one within it, by its JSON pointer."""
+    """Yields the schema and each one within it, with its JSON pointer."""
     yield place, schema
     for key, value in schema.items():
         if key in ("properties", "$defs", "definitions") and isinstance(value, dict):
             inner = {f"{key}/{name}": part for name, part in value.items()}
         elif key in ("anyOf", "allOf", "oneOf", "prefixItems"):
-            inner = {f"{key}/{at}": part for at, part in enumerate(objects(value))}
+            inner = {f"{key}/{index}": part for index, part in enumerate(objects(value))}
         else:
             inner = {key: value} if key == "items" else {}
         for step, part in inner.items():
@@ -65,7 +65,7 @@ def _is_recursive(parts: dict[str, Json]) -> bool:
     """References whose target holds no other are struck off in turn. Any that stay lead to a circle."""
     left = {place: str(part["$ref"]) for place, part in parts.items() if "$ref" in part}
     while ends := [
-        at for at, to in left.items() if not any(f"{each}/".startswith(f"{to}/") for each in left)
+        place for place, target in left.items() if not any(f"{ref}/".startswith(f"{target}/") for ref in left)
     ]:
         left = {place: target for place, target in left.items() if place not in ends}
     return bool(left)

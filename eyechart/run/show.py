@@ -1,4 +1,4 @@
-"""A case's requests, as recorded or as they would be sent, for `run --show`. Standard library only."""
+"""Finds a case's requests for `run --show`, as recorded or unsent. It uses only the standard library."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from eyechart.text import unknown
 
 
 def with_case(case_id: str, pins: PinsFile) -> str:
-    """The name of the first pinned study on disk that has the case."""
+    """Returns the name of the first pinned study on disk that has the case."""
     if not pins.entries:
         raise InputError("no study is pinned here: name one with --inputs")
     known: list[str] = []
@@ -34,22 +34,22 @@ def with_case(case_id: str, pins: PinsFile) -> str:
 
 
 def recorded_requests(study: Study, name: str, case_id: str, prompts: Sequence[str]) -> dict[str, Json]:
-    """By a line that says whose it is, one for each model and prompt, since the reps send the same."""
+    """Returns a request for each model and prompt, by a line that says whose it is. Reps send the same."""
     if case_id not in study.registration.cases:
         raise InputError(unknown("case", case_id, study.registration.cases))
-    found: Json = {}
+    requests: Json = {}
     for call, record in stored_calls(study):
         if call.case.id == case_id and record.get("request") and (not prompts or call.prompt in prompts):
-            about = f"{name}: case {case_id}, prompt {call.prompt}, as sent to {call.model}"
-            found[about] = record.get("as_recorded", record["request"])
-    if not found:
+            heading = f"{name}: case {case_id}, prompt {call.prompt}, as sent to {call.model}"
+            requests[heading] = record.get("as_recorded", record["request"])
+    if not requests:
         asked = f"case {case_id}" + (f" with prompt {', '.join(prompts)}" if prompts else "")
         raise InputError(f"no request is recorded for {asked}; --model M shows the one that would be sent")
-    return found
+    return requests
 
 
 def unsent_requests(prepared: Prepared, case_id: str) -> dict[str, Json]:
-    """The same for the requests that a run would send."""
+    """Returns the requests that a run would send, each by a line that says whose it is."""
     _, intent, place = prepared.job
     assert place
     with tempfile.TemporaryDirectory() as scratch:

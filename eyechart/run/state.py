@@ -1,4 +1,4 @@
-"""The one state of a run: its progress, with its bill and the options that it was last started with.
+"""Holds the one state of a run: its progress, its bill and the options that it was last started with.
 
 It is a fold of the journal's lines, by the same code live and on replay, and it does no I/O.
 """
@@ -23,17 +23,17 @@ class State(Progress):
         self.cut_off: dict[tuple[str, bool], Model] = {}  # the planned models that have a reply cut off
 
     def options(self) -> Options:
-        """Raises EvidenceError if the journal does not hold them whole."""
+        """Returns the last start's options. Raises EvidenceError if the journal does not hold them whole."""
         # An earlier release could be killed between writing its plan and its first start.
         unstarted = self.last_options is None and not (self.replies or self.failed)
         return Options() if unstarted else read_options(self.last_options)
 
     def capped(self, settings: Mapping[str, Json]) -> dict[str, str]:
-        """By model, why it cannot go on, if a default cap cut off a reply. `settings` are its user's."""
+        """Returns why each model must stop whose reply a default cap cut off. `settings` are its user's."""
         reasons = {}
         for model in list(self.cut_off.values()):
-            own = settings.get(model.name, {})
-            chosen = any(map(cap_in, (own, own.get("fields", {}), own.get("reasoning_fields", {}))))
+            entry = settings.get(model.name, {})
+            chosen = any(map(cap_in, (entry, entry.get("fields", {}), entry.get("reasoning_fields", {}))))
             if (cap := cap_of(model.settings)) and not chosen:
                 reasons[model.name] = (
                     f"a reply was cut off at the default cap of {cap:,} tokens, which must not decide a "

@@ -1,4 +1,4 @@
-"""How many tokens a call is likely to take, and how many it can take at most."""
+"""Estimates how many tokens a call is likely to take, and how many it can take at most."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from eyechart.store.writing import encode
 from eyechart.summary.costs import CACHE_WRITE
 
 CHARACTERS_A_TOKEN = 4  # a rule of thumb, for estimates alone
-# For the worst case of a call.
+# These bound the worst case of a call.
 LONGEST_REPLY = 131_072  # where a plan has no cap; the makers' own limits are at about 128,000
 LEAST_IMAGE_TOKENS = 1600  # some models enlarge a small image
 MESSAGE_TOKENS = 32  # that a chat template adds to each message
 LEAST_CACHED = 1024  # tokens, from which GPT-5.6 and later write a call's input to their cache
-# By the first pattern that fits an OpenAI model: its tokens for a patch of 32 px, or else those for an image
-# and for each of its tiles of 512 px. Any other has 1.2 for a patch.
+# The first pattern that fits an OpenAI model gives its tokens for a patch of 32 px, or else those for an
+# image and for each of its tiles of 512 px. Any other has 1.2 for a patch.
 _PER_PATCH = {r"gpt-4\.1-mini": 1.62, r"gpt-4\.1-nano": 2.46, "o4-mini": 1.72, "gpt-5-nano": 1.5}
 _PER_TILE = {
     "gpt-4o-mini": (2833, 5667),
@@ -31,14 +31,14 @@ _GEMINI = {"low": 280, "medium": 560, "ultra_high": 2240}
 
 
 def image_tokens(model: str, image: Image, detail: str | None = None) -> int:
-    """By its maker's published rule. A model of no known family is taken to see every patch of 28 px."""
+    """Counts by the maker's published rule. A model of no known family is taken to see every 28 px patch."""
     return _image_tokens(model, *(image.size or (0, 0)), detail)
 
 
 @lru_cache(1024)
 def _image_tokens(model: str, width: int, height: int, detail: str | None) -> int:
     def patches(side: int, longest: float = math.inf, shortest: float = math.inf) -> int:
-        """Once the image is shrunk so that its sides are within these."""
+        """Counts the patches once the image is shrunk so that its sides are within these limits."""
         scale = min(1, longest / max(width, height, 1), shortest / max(min(width, height), 1))
         return math.ceil(round(width * scale) / side) * math.ceil(round(height * scale) / side)
 
@@ -62,11 +62,11 @@ def _image_tokens(model: str, width: int, height: int, detail: str | None) -> in
         seen = min(patches(32, 2048), 2500)
     else:
         seen = min(patches(32, 6000), 10_000) if version < (5, 6) else min(patches(32), 30_000)
-    return int(seen * next((each for pattern, each in _PER_PATCH.items() if re.search(pattern, model)), 1.2))
+    return int(seen * next((rate for pattern, rate in _PER_PATCH.items() if re.search(pattern, model)), 1.2))
 
 
 def billed_as(model: Model, tokens: int) -> float:
-    """As many tokens at the input price as this input costs, if all that can be is written to a cache."""
+    """Returns the input's cost in tokens at the input price, if all that can be is written to a cache."""
     writes = "gpt-" in model.wire_name and (version_of(model.wire_name) or (0, 0)) >= (5, 6)
     explicit = at(model.settings, "fields", "prompt_cache_options", "mode") == "explicit"
     return tokens * CACHE_WRITE if writes and not explicit and tokens >= LEAST_CACHED else tokens
@@ -93,7 +93,7 @@ def most_input_tokens(call: Call) -> float:
     # A server may ignore a `detail` that would lower the count.
     detail = _detail(model) if _detail(model) in ("original", "ultra_high") else None
     estimates = (image_tokens(model.wire_name, image, detail) for image in asked.images)
-    images = sum(max(LEAST_IMAGE_TOKENS, each * 5 // 4) for each in estimates)
+    images = sum(max(LEAST_IMAGE_TOKENS, tokens * 5 // 4) for tokens in estimates)
     text = len(_text(asked).encode(errors="replace")) + len(encode(model.settings.get("fields")))
     return billed_as(model, text + MESSAGE_TOKENS * len(asked.messages) + images)
 
