@@ -1,4 +1,4 @@
-// The page's calls: which of them an address means, and how one is shown.
+// Finds the calls that an address means, and shows a call.
 // A study's values enter the page only as text nodes.
 "use strict";
 
@@ -10,7 +10,7 @@ const LONG = 280; // characters; more are folded
 const byId = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const { cards, cases, images, names, planned } = JSON.parse(byId("data").textContent);
-for (const each of cases) each.factors = new Map(each.factors);
+for (const entry of cases) entry.factors = new Map(entry.factors);
 const calls = cards.flat().map((call) => Object.assign(call, cases[call.case]));
 const labels = {
   model: new Map(names.model),
@@ -22,7 +22,7 @@ const label = (name, value) => labels[name]?.get(value) ?? value;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const distinct = (values) => [...new Set(values)].filter((value) => value !== undefined);
-const severalStudies = distinct(cases.map((each) => each.study)).length > 1;
+const severalStudies = distinct(cases.map((entry) => entry.study)).length > 1;
 const filtersOf = (address) => new URLSearchParams(address.split(/\?(.*)/s)[1]);
 const addressOf = (filters) => `#calls?${new URLSearchParams(filters)}`.replace(/\?$/, "");
 const easiestFirst = (a, b) => (a.hardness ?? -Number.MAX_VALUE) - (b.hardness ?? -Number.MAX_VALUE);
@@ -59,7 +59,7 @@ function element(tag, className, ...children) {
 const link = (text, href) => Object.assign(element("a", "", text), { href });
 const button = (className, content, onclick) => Object.assign(element("button", className, content), { type: "button", onclick });
 
-// A box or a point, given in fractions of the picture.
+// Returns the outline of a box or a point, which is given in fractions of the picture.
 function outline(className, [left, top, right = left, bottom = top]) {
   const node = element("span", `place ${className}`);
   const sides = { left, top, width: Math.max(right - left, 0), height: Math.max(bottom - top, 0) };
@@ -67,29 +67,29 @@ function outline(className, [left, top, right = left, bottom = top]) {
   return node;
 }
 
-// One of a call's images. Those of its clean case come first, and the places are on the first of its own.
-function framed(call, at, withPlaces = true) {
-  const { src, width, height } = images[call.images[at]];
-  const alt = `${imageTitle(call, at) || "The image"} of case ${call.id}`;
+// Returns one of a call's images. Those of its clean case come first, and the places are on the first of its own.
+function framed(call, index, withPlaces = true) {
+  const { src, width, height } = images[call.images[index]];
+  const alt = `${imageTitle(call, index) || "The image"} of case ${call.id}`;
   const frame = element("span", "frame", Object.assign(element("img"), { src, width, height, alt }));
   frame.style.setProperty("--shape", width / height);
-  if (withPlaces && at === call.clean) {
+  if (withPlaces && index === call.clean) {
     frame.append(...call.regions.map((place) => outline("expected", place)));
     frame.append(...call.places.map((place) => outline(place.length > 2 ? "given" : "given point", place)));
   }
   return frame;
 }
 
-function imageTitle(call, at) {
-  if (call.clean) return at < call.clean ? "Clean" : `As sent: ${call.level || "altered"}`;
-  return call.images.length > 1 && `Image ${at + 1} of ${call.images.length}`;
+function imageTitle(call, index) {
+  if (call.clean) return index < call.clean ? "Clean" : `As sent: ${call.level || "altered"}`;
+  return call.images.length > 1 && `Image ${index + 1} of ${call.images.length}`;
 }
 
 // `among` gives the calls that an enlarged picture has before and after it.
-function picture(call, at, among, withPlaces) {
-  const image = images[call.images[at]];
+function picture(call, index, among, withPlaces) {
+  const image = images[call.images[index]];
   if (!image) return element("p", "quiet", image === null ? "The image could not be decoded." : "This page had no room for the image.");
-  const zoom = button("zoom", framed(call, at, withPlaces), () => enlarge(among(), call, at));
+  const zoom = button("zoom", framed(call, index, withPlaces), () => enlarge(among(), call, index));
   return Object.assign(zoom, { title: "Enlarge" });
 }
 
@@ -99,24 +99,24 @@ function placesKey(call) {
 }
 
 function pictures(call, among) {
-  const shown = call.images.map((_, at) => element("div", "", picture(call, at, among), call.clean > 0 && imageTitle(call, at)));
+  const shown = call.images.map((_, index) => element("div", "", picture(call, index, among), call.clean > 0 && imageTitle(call, index)));
   const caption = element("figcaption", "", placesKey(call), call.credit);
   return shown.length > 0 && element("figure", "", element("div", "pictures", ...shown), caption);
 }
 
-// Where a JSON reply has each field that was missed. Of several with its name, it is the one with its value.
+// Returns where a JSON reply has each field that was missed. Of several with its name, it is the one with its value.
 function missedInReply({ reply, missed }) {
   const pairs = missed.length ? [...(reply ?? "").matchAll(/"((?:[^"\\]|\\.){1,200})"\s*:\s*("(?:[^"\\]|\\.)*"|\[[^[\]{}]*\]|[\w.+-]*)/g)] : [];
   return missed.flatMap(([field, read]) => {
     const name = field.split(".").findLast((step) => !/^(\d+|#)$/.test(step))?.toLowerCase();
     const named = pairs.filter(([, key]) => key.toLowerCase() === name);
-    const hasValue = ([, , value]) => [read, parseFloat(read)].some((each) => each == value.replaceAll('"', ""));
-    const found = named.length > 1 || (!read && field.includes(".")) ? named.filter(hasValue) : named;
-    return found.length === 1 ? [[found[0].index, found[0].index + found[0][0].length]] : [];
+    const hasValue = ([, , value]) => [read, parseFloat(read)].some((form) => form == value.replaceAll('"', ""));
+    const matches = named.length > 1 || (!read && field.includes(".")) ? named.filter(hasValue) : named;
+    return matches.length === 1 ? [[matches[0].index, matches[0].index + matches[0][0].length]] : [];
   });
 }
 
-// The same, in a text that has a line for each field.
+// Returns the same spans for a text that has a line for each field.
 function missedInLines(text, { missed }) {
   const lines = missed.length ? [...(text ?? "").matchAll(/.+/g)] : [];
   return lines.filter(([line]) => missed.some(([field]) => line.startsWith(`${field}: `))).map((line) => [line.index, line.index + line[0].length]);
@@ -138,7 +138,7 @@ function passage(text, spans) {
   return element("details", "", element("summary", "", element(marked ? "mark" : "span", "start text", `${start}…`)), whole);
 }
 
-// By name, all that can be said of a call: its text, what stands for none, and the spans to mark.
+// Each fact about a call gives its text, what stands for none, and the spans to mark.
 const FACTS = {
   File: (call) => [call.file],
   Level: (call) => [call.level || (call.practice && "practice")],
@@ -179,7 +179,7 @@ const about = (call) =>
 const factorsOf = (call) => element("ul", "factors", ...[...call.factors].map(([name, level]) => element("li", "", `${name}: ${level}`)));
 const original = (call) => call.of && link("The original", addressOf({ study: call.study, id: call.of }));
 
-// A call, or the halves of a pair. `counts` says whether a half is among those that were asked for.
+// Returns the card of a call, or of the halves of a pair. `counts` says whether a half is among those that were asked for.
 function card(halves, counts, among) {
   const half = (call) =>
     element(
@@ -197,20 +197,20 @@ function card(halves, counts, among) {
   return Object.assign(element("article", className, title, element("div", "halves", ...halves.map(half))), { tabIndex: -1 });
 }
 
-// One case: a column for each model, and a line for each prompt. Boxes are drawn on each call's own picture.
-function caseTable(own) {
-  const [first] = own;
-  const models = distinct(own.map(modelOf)).sort(natural);
+// Returns one case's table, with a column for each model, and a line for each prompt. Boxes are drawn on each call's own picture.
+function caseTable(caseCalls) {
+  const [first] = caseCalls;
+  const models = distinct(caseCalls.map(modelOf)).sort(natural);
   const reply = (call) =>
     element(
       "div",
       "call",
-      element("h3", "", outcomeOf(call), link(own.some((each) => each.rep) ? `rep ${call.rep}` : "This call", callAddress(call))),
-      call.regions.length > 0 && pictures(call, () => own),
+      element("h3", "", outcomeOf(call), link(caseCalls.some((other) => other.rep) ? `rep ${call.rep}` : "This call", callAddress(call))),
+      call.regions.length > 0 && pictures(call, () => caseCalls),
       facts(call, ["Reasoning", "Reply", "Read", "Reason", "Graded", ...(call.missed.length ? ["Expected"] : []), "Miss"]),
     );
-  const lines = distinct(own.map((call) => call.prompt)).sort(natural).flatMap((prompt) => {
-    const asked = own.filter((call) => call.prompt === prompt).sort((a, b) => a.rep - b.rep);
+  const lines = distinct(caseCalls.map((call) => call.prompt)).sort(natural).flatMap((prompt) => {
+    const asked = caseCalls.filter((call) => call.prompt === prompt).sort((a, b) => a.rep - b.rep);
     const title = element("th", "left", prompt !== "default" && prompt, facts(asked[0], ["System", "Examples", "Prompt"]));
     const cells = models.map((model) => asked.filter((call) => modelOf(call) === model).map(reply));
     return [
@@ -219,7 +219,7 @@ function caseTable(own) {
     ];
   });
   const head = element("thead", "", element("tr", "", ...models.map((model) => element("th", "left", model))));
-  const said = element("div", "", element("h3", "", element("bdi", "", first.id)), facts({ ...first, missed: [] }, ["File", "Level", "Expected"]), factorsOf(first), original(first));
-  const shared = element("div", "shared", !first.regions.length && pictures(first, () => own), said);
+  const summary = element("div", "", element("h3", "", element("bdi", "", first.id)), facts({ ...first, missed: [] }, ["File", "Level", "Expected"]), factorsOf(first), original(first));
+  const shared = element("div", "shared", !first.regions.length && pictures(first, () => caseCalls), summary);
   return element("article", "card case", shared, element("table", "", head, element("tbody", "", ...lines)));
 }

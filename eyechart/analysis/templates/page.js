@@ -1,4 +1,4 @@
-// The list of calls and its filters, the pictures of ladders and findings, and moving about the page.
+// Runs the list of calls and its filters, shows the pictures of ladders and findings, and follows links.
 // The address holds the filters. Each step of the history also holds the reader's place, and all that moves it.
 
 const BATCH = 24;
@@ -13,39 +13,39 @@ let counts; // whether a call meets the filters
 let resting; // the timer that waits for scrolling to stop
 let matching = []; // the cards that have such a call
 
-// A miss with its picture, if the finding's calls have one, and as near to a threshold as can be.
+// Shows a miss with its picture, if the finding's calls have one, and as near to a threshold as can be.
 function showExample(finding) {
   const address = finding.querySelector(".own").hash;
   const factor = filtersOf(address).get("factor");
   const nearness = (call) => 1 / (2 + Math.abs(call.factors.get(factor) - finding.dataset.threshold)) || 0;
   const merit = (call) => 2 * (call.outcome !== "correct") + call.images.every((place) => images[place]) + nearness(call);
-  const own = callsAt(address);
-  if (!own.length) return;
-  const call = own.reduce((best, each) => (merit(each) > merit(best) ? each : best));
+  const candidates = callsAt(address);
+  if (!candidates.length) return;
+  const call = candidates.reduce((best, other) => (merit(other) > merit(best) ? other : best));
   const title = element("p", "about", outcomeOf(call), link(`Example: ${about(call)}`, caseAddress(call)));
-  const said = element("div", "", title, facts(call, ["Level", "Prompt", "Reply", "Reason", "Expected"]));
-  finding.append(element("aside", "example", pictures(call, () => own.sort(easiestFirst)), said));
+  const caption = element("div", "", title, facts(call, ["Level", "Prompt", "Reply", "Reason", "Expected"]));
+  finding.append(element("aside", "example", pictures(call, () => candidates.sort(easiestFirst)), caption));
 }
 
-// The pictures of one level, with a whole number of the screen's pixels for each of theirs.
+// Shows the pictures of one level, with a whole number of the screen's pixels for each of theirs.
 function showLevel(place, among) {
   const [call] = callsAt(place.dataset.calls);
-  const shown = (call?.images ?? []).map((image, at) => {
-    const zoom = picture(call, at, among, false);
+  const shown = (call?.images ?? []).map((image, index) => {
+    const zoom = picture(call, index, among, false);
     const { width, height, copy } = images[image] ?? {};
     const dots = Math.min(Math.round((Math.min(innerWidth, 512) * devicePixelRatio) / width), Math.round(devicePixelRatio)) || 1;
     zoom.firstChild.style?.setProperty("--width", `${(width * dots) / devicePixelRatio}px`);
     const size = copy && element("span", "quiet", `${width} × ${height} px${copy === "exact" ? "" : `, ${COPIES[copy]}`}`);
-    const title = element("figcaption", "", at < call.clean ? "Clean" : link(place.textContent, place.dataset.calls), size);
-    return element("figure", "", title, zoom, at === call.images.length - 1 && facts(call, ["Prompt", "Reply", "Expected"]));
+    const title = element("figcaption", "", index < call.clean ? "Clean" : link(place.textContent, place.dataset.calls), size);
+    return element("figure", "", title, zoom, index === call.images.length - 1 && facts(call, ["Prompt", "Reply", "Expected"]));
   });
   place.replaceWith(...shown);
 }
 
 function showReplies(place) {
-  const own = callsAt(place.dataset.calls);
-  const tile = (call) => element("div", "call", pictures(call, () => own), outcomeOf(call), facts(call, ["Reply", "Expected"]), element("div", "quiet", passage(call.asked, [])));
-  place.replaceWith(element("div", "replies", ...own.slice(0, MOST_REPLIES).map(tile)));
+  const replies = callsAt(place.dataset.calls);
+  const tile = (call) => element("div", "call", pictures(call, () => replies), outcomeOf(call), facts(call, ["Reply", "Expected"]), element("div", "quiet", passage(call.asked, [])));
+  place.replaceWith(element("div", "replies", ...replies.slice(0, MOST_REPLIES).map(tile)));
 }
 
 function chooseLane(tab) {
@@ -94,28 +94,28 @@ function fillForm(roles, role) {
   byId("chips").replaceChildren(...chips);
 }
 
-function showStatus(found, shown) {
-  const numbers = OUTCOMES.map((outcome) => [outcome, found.filter((call) => call.outcome === outcome).length]);
+function showStatus(matches, shown) {
+  const numbers = OUTCOMES.map((outcome) => [outcome, matches.filter((call) => call.outcome === outcome).length]);
   const parts = numbers.filter(([, number]) => number).map(([outcome, number]) => `${number.toLocaleString("en")} ${outcome}`);
-  const total = count(found.length, "call") + (calls.length < planned ? " on this page" : "");
-  byId("status").textContent = found.length
-    ? `${total}: ${parts.join(", ")}.${shown < found.length ? ` Showing ${shown.toLocaleString("en")}.` : ""}`
+  const total = count(matches.length, "call") + (calls.length < planned ? " on this page" : "");
+  byId("status").textContent = matches.length
+    ? `${total}: ${parts.join(", ")}.${shown < matches.length ? ` Showing ${shown.toLocaleString("en")}.` : ""}`
     : "No call on this page matches.";
 }
 
 function showMore(number = BATCH) {
   const list = byId("cards");
-  const found = matching.flat().filter(counts);
-  const added = matching.slice(list.children.length, list.children.length + number).map((halves) => card(halves, counts, () => found));
+  const matches = matching.flat().filter(counts);
+  const added = matching.slice(list.children.length, list.children.length + number).map((halves) => card(halves, counts, () => matches));
   list.append(...added);
-  showStatus(found, matching.slice(0, list.children.length).flat().filter(counts).length);
+  showStatus(matches, matching.slice(0, list.children.length).flat().filter(counts).length);
   byId("more").hidden = list.children.length === matching.length;
   return added[0];
 }
 
 const withFilter = (name, value) => new URLSearchParams([...[...filters].filter(([key]) => key !== name), [name, value]]);
 
-// Calls of one role at a time, so that a count here is the count in the tables. Those of the others are linked.
+// Shows the calls of one role at a time, so that a count here is the count in the tables. Those of the others are linked.
 function showCalls(address, number) {
   filters = filtersOf(address);
   const present = new Set(calls.filter(matcher(filters, ["study", "probe", "id"])).map((call) => call.role));
@@ -127,14 +127,14 @@ function showCalls(address, number) {
   const hints = roles.map((other) => [other, met.filter((call) => call.role === other).length]).filter(([other, number]) => number && other !== role);
   byId("elsewhere").replaceChildren(...hints.map(([other, number]) => link(`${count(number, "call")} on ${ROLES[other]} ${number > 1 ? "match" : "matches"}, counted apart`, addressOf(withFilter("role", other)))));
   counts = (call) => call.role === role && meets(call);
-  const own = met.filter((call) => call.role === role);
-  matching = filters.has("id") ? own.map((call) => [call]) : cards.filter((halves) => halves.some(counts));
+  const ofRole = met.filter((call) => call.role === role);
+  matching = filters.has("id") ? ofRole.map((call) => [call]) : cards.filter((halves) => halves.some(counts));
   // The calls of one probe go from its easiest level on.
   if (filters.has("probe") || filters.has("factor")) matching.sort(([a], [b]) => easiestFirst(a, b));
   byId("cards").replaceChildren();
   byId("to-calls").href = addressOf(filters);
-  if (!own.length || !filters.has("id") || ![...filters.keys()].every((key) => ["study", "role", "id"].includes(key))) return showMore(number);
-  const shown = distinct(own.map((call) => call.same)).map((same) => calls.filter((call) => call.same === same && call.role === role));
+  if (!ofRole.length || !filters.has("id") || ![...filters.keys()].every((key) => ["study", "role", "id"].includes(key))) return showMore(number);
+  const shown = distinct(ofRole.map((call) => call.same)).map((same) => calls.filter((call) => call.same === same && call.role === role));
   byId("cards").append(...shown.map(caseTable));
   byId("more").hidden = true;
   showStatus(shown.flat(), Infinity);
@@ -145,18 +145,18 @@ function showCalls(address, number) {
 function change(name, values) {
   const dependent = name === "factor" ? ["level", "from", "to"] : [];
   const others = distinct(filters.keys()).filter((key) => name !== "clear" && ![name, ...dependent].includes(key));
-  let kept = values.map((value) => [name, value]);
+  let query = values.map((value) => [name, value]);
   for (const key of others.sort((a, b) => (b === "factor") - (a === "factor"))) {
-    const wider = [...kept, ...filters.getAll(key).map((value) => [key, value])];
-    if (!["study", "probe", "role"].includes(name) || calls.some(matcher(new URLSearchParams(wider)))) kept = wider;
+    const wider = [...query, ...filters.getAll(key).map((value) => [key, value])];
+    if (!["study", "probe", "role"].includes(name) || calls.some(matcher(new URLSearchParams(wider)))) query = wider;
   }
-  showCalls(addressOf(kept));
-  remember(addressOf(kept));
+  showCalls(addressOf(query));
+  remember(addressOf(query));
 }
 
 function remember(address = location.href) {
   if (byId("enlarged").open) return;
-  const [lanes, open] = [".tab.chosen", "details[id][open]"].map((selector) => all(selector).map((each) => each.id));
+  const [lanes, open] = [".tab.chosen", "details[id][open]"].map((selector) => all(selector).map((node) => node.id));
   history.replaceState({ calls: addressOf(filters), cards: byId("cards").children.length, lanes, open, top: scrollY }, "", address);
 }
 
@@ -168,7 +168,7 @@ function followAddress() {
   const address = state?.calls ?? (id === "calls" ? location.hash : addressOf(filters));
   if (!filters || target === byId("calls") || address !== addressOf(filters) || state?.cards > byId("cards").children.length) showCalls(address, state?.cards || BATCH);
   if (state) {
-    for (const each of all("details[id]")) each.open = state.open.includes(each.id);
+    for (const details of all("details[id]")) details.open = state.open.includes(details.id);
     state.lanes.map(byId).filter(Boolean).forEach(chooseLane);
   } else if (target) {
     if (id === "calls") byId("fields").open = innerWidth > PHONE && !filters.has("id");
@@ -238,7 +238,7 @@ addEventListener("beforeprint", () => {
   const closed = all("details:not([open])");
   const lay = (onPaper) => {
     document.documentElement.classList.toggle("paper", onPaper);
-    for (const each of closed) each.open = onPaper;
+    for (const details of closed) details.open = onPaper;
     showDetails();
   };
   lay(true);

@@ -1,15 +1,15 @@
-// The enlarged picture, with its call. It is a step in the history, so that Back closes it.
+// Shows an enlarged picture with its call. It is a step in the history, so that Back closes it.
 
 let viewed = []; // each a call and the place of one of its images
 let viewedAt = 0;
 let scale = 1; // of the picture, or 0 while it fits the stage
 
-function enlarge(among, call, at) {
-  const held = (each) => each.images.flatMap((place, at) => (images[place] ? [[each, at]] : []));
-  viewed = (among.includes(call) ? among : [call]).flatMap(held);
+function enlarge(among, call, index) {
+  const picturesOf = (other) => other.images.flatMap((place, n) => (images[place] ? [[other, n]] : []));
+  viewed = (among.includes(call) ? among : [call]).flatMap(picturesOf);
   // A ladder's picture opens pixel for pixel, since a smaller one would be another level.
   scale = call.role === "adaptive" ? 1 : 0;
-  openViewer(() => view(viewed.findIndex((each) => each[0] === call && each[1] === at)));
+  openViewer(() => view(viewed.findIndex((entry) => entry[0] === call && entry[1] === index)));
 }
 
 function enlargeFigure({ src, alt, width, height }) {
@@ -31,15 +31,15 @@ function openViewer(fill) {
 
 function view(place) {
   if (!viewed[place]) return;
-  const [call, at] = viewed[(viewedAt = place)];
-  const { width, height, copy } = images[call.images[at]];
+  const [call, index] = viewed[(viewedAt = place)];
+  const { width, height, copy } = images[call.images[index]];
   const title = element("p", "", outcomeOf(call), link(about(call), callAddress(call)));
-  const size = element("p", "about", joined(imageTitle(call, at), `${width} × ${height} pixels, ${COPIES[copy]}`), element("br"), placesKey(call));
+  const size = element("p", "about", joined(imageTitle(call, index), `${width} × ${height} pixels, ${COPIES[copy]}`), element("br"), placesKey(call));
   byId("said").replaceChildren(title, facts(call), size);
   byId("place").textContent = `${place + 1} of ${viewed.length.toLocaleString("en")}`;
   byId("previous").ariaDisabled = place === 0;
   byId("next").ariaDisabled = place === viewed.length - 1;
-  byId("stage").replaceChildren(framed(call, at));
+  byId("stage").replaceChildren(framed(call, index));
   zoomTo(scale);
 }
 
