@@ -1,4 +1,4 @@
-"""How often two graders, or two judges of traces, give the same label to the same reply."""
+"""Measures how often two graders, or two judges of traces, give the same label to the same reply."""
 
 from __future__ import annotations
 
@@ -31,14 +31,15 @@ class Agreement:
 
     @cached_property
     def row(self) -> Json:
-        """As `compare --json` prints it."""
+        """Returns the object that `compare --json` prints."""
         a, b = ({**study_row(side.score), "model": side.model} for side in (self.a, self.b))
         return {"a": a, "b": b, "labels": self.labels, "differing": self.differing}
 
     def __repr__(self) -> str:
         scores = dict.fromkeys((self.a.score, self.b.score))
         notes = (line for score in scores for line in heading(score.name, score.study, score.caveats))
-        sides = (paragraph(f"{s.score.name}, {s.model}", at) for s, at in ((self.a, "A: "), (self.b, "B: ")))
+        marked = (self.a, "A: "), (self.b, "B: ")
+        sides = (paragraph(f"{side.score.name}, {side.model}", prefix) for side, prefix in marked)
         verdicts = (paragraph(_verdict(row)) for row in self.labels)
         tables = (str(table) for table in self._tables() if table.rows)
         return "\n\n".join([*map("\n".join, (notes, sides, verdicts)), *tables])
@@ -56,23 +57,23 @@ class Agreement:
 
 
 def agreement(a: Side, b: Side) -> Agreement:
-    """On the replies that both sides were shown alike, and gave every label for."""
+    """Compares the two sides on the replies that both were shown alike, and gave every label for."""
     a, b = _with_its_judge(a), _with_its_judge(b)
-    ours, others = _labels(a), _labels(b)
+    labels_a, labels_b = _labels(a), _labels(b)
     pairs: dict[str, list[tuple[Case, bool, bool]]] = {}
-    for key in filter(others.__contains__, ours):
-        (case, first), (_, second) = ours[key], others[key]
-        for label in filter(second.__contains__, first):
-            pairs.setdefault(label, []).append((case, first[label], second[label]))
+    for key in filter(labels_b.__contains__, labels_a):
+        (case, read_a), (_, read_b) = labels_a[key], labels_b[key]
+        for label in filter(read_b.__contains__, read_a):
+            pairs.setdefault(label, []).append((case, read_a[label], read_b[label]))
     if not pairs:
         raise InputError("the two judges have labelled no reply in common, by the same rubric")
     differing = [
         {"case": case.id, "model": case.factors.get("model", "-"), "label": label, "a": first, "b": second}
-        for label, own in pairs.items()
-        for case, first, second in own
+        for label, votes in pairs.items()
+        for case, first, second in votes
         if first != second
     ]
-    return Agreement(a, b, [{"label": label, **_figures(own)} for label, own in pairs.items()], differing)
+    return Agreement(a, b, [{"label": label, **_figures(votes)} for label, votes in pairs.items()], differing)
 
 
 def _with_its_judge(side: Side) -> Side:
@@ -85,19 +86,19 @@ def _with_its_judge(side: Side) -> Side:
 def _labels(side: Side) -> _Labels:
     parent = side.score.study.registration.parent
     return {
-        (parent, each.call.case.id, each.call.case.question): (each.call.case, each.read)
-        for each in side.score.headline
-        if each.call.model == side.model and each.outcome == "correct"
+        (parent, scored.call.case.id, scored.call.case.question): (scored.call.case, scored.read)
+        for scored in side.score.headline
+        if scored.call.model == side.model and scored.outcome == "correct"
     }
 
 
 def _figures(pairs: Sequence[tuple[Case, bool, bool]]) -> Json:
-    """`chance` is the agreement of graders who say yes as often as these, at random. The kappa is Cohen's."""
+    """Returns the agreement and Cohen's kappa. `chance` is that of random graders who say yes as often."""
     counts, size = Counter((a, b) for _, a, b in pairs), len(pairs)
     by_case: dict[str, list[int]] = {}  # the replies to one case are not independent
     for case, a, b in pairs:
-        own = by_case.setdefault(case.id.rpartition("#")[0] or case.id, [0, 0])
-        own[:] = own[0] + (a == b), own[1] + 1
+        count = by_case.setdefault(case.id.rpartition("#")[0] or case.id, [0, 0])
+        count[:] = count[0] + (a == b), count[1] + 1
     share = (counts[True, True] + counts[False, False]) / size
     yes_a, yes_b = (sum(pair[side] is True for pair in pairs) / size for side in (1, 2))
     chance = yes_a * yes_b + (1 - yes_a) * (1 - yes_b)
@@ -114,8 +115,8 @@ def _figures(pairs: Sequence[tuple[Case, bool, bool]]) -> Json:
 def _verdict(row: Json) -> str:
     same = f"{row['both'] + row['neither']:,} of {row['replies']:,} replies"
     kappa = "" if row["kappa"] is None else f", and kappa is {row['kappa']:.2f}"
-    shown = "" if row["interval"][0] > row["chance"] else " They are not shown to agree more than by chance."
+    doubt = "" if row["interval"][0] > row["chance"] else " They are not shown to agree more than by chance."
     return (
         f"{row['label']}: they agree on {same}, or {percent(row['agreement'])} (95% interval "
-        f"{span(row['interval'])}). Chance would give {percent(row['chance'])}{kappa}.{shown}"
+        f"{span(row['interval'])}). Chance would give {percent(row['chance'])}{kappa}.{doubt}"
     )

@@ -1,4 +1,4 @@
-"""From scores to an analysis, and from that to JSON. Each study is analysed, and corrected, by itself."""
+"""Makes an analysis from scores, and JSON from that. Each study is analysed, and corrected, by itself."""
 
 from __future__ import annotations
 
@@ -36,16 +36,16 @@ def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequenc
 
     sources, names = _sources_named(probes, scores), _models_named(models, scores)
 
-    def shown(each: Finding | Group) -> bool:
-        return (not probes or each.probe in sources) and (each.model is None or each.model in names)
+    def is_shown(item: Finding | Group) -> bool:
+        return (not probes or item.probe in sources) and (item.model is None or item.model in names)
 
     def parts_shown(finding: Finding) -> list[Finding]:
-        """One that sums up others gives way to those of them that were asked for."""
+        """Returns the finding, or, if it sums up others, those of them that were asked for."""
         if finding.confirmatory:
             return [finding] if not probes or finding.probe in sources else []
-        if all(map(shown, (finding, *finding.also))):
+        if all(map(is_shown, (finding, *finding.also))):
             return [finding]
-        return list(filter(shown, (replace(finding, text=finding.lead, also=()), *finding.also)))
+        return list(filter(is_shown, (replace(finding, text=finding.lead, also=()), *finding.also)))
 
     diagnoses = [diagnose(score) for score in scores]
     labels = [f"{score.name}: " if len(scores) > 1 else "" for score in scores]
@@ -55,14 +55,14 @@ def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequenc
         for importance, finding in diagnosis.findings.ranked
         for part in parts_shown(finding)
     ]
-    groups = [list(filter(shown, diagnosis.groups)) for diagnosis in diagnoses]
-    if not any(groups):
+    groups_by_study = [list(filter(is_shown, diagnosis.groups)) for diagnosis in diagnoses]
+    if not any(groups_by_study):
         raise InputError("none of these models was asked any of these probes")
     results = Results(scores, lambda key: (not probes or key[1] in sources) and key[0] in names)
     observed = (
         label + text
-        for label, score, own in zip(labels, scores, groups)
-        for text in observations(score, own, rows_of(results, own))
+        for label, score, groups in zip(labels, scores, groups_by_study)
+        for text in observations(score, groups, rows_of(results, groups))
     )
     return Analysis(
         tuple(scores),
@@ -72,24 +72,24 @@ def analyse(scores: Sequence[Score], probes: Sequence[str] = (), models: Sequenc
         tuple(pairs(results.thresholds)),
         tuple(finding for _, finding in sorted(ranked, key=lambda item: -item[0])),
         tuple(observed),
-        tuple(group for own in groups for group in own),
+        tuple(group for groups in groups_by_study for group in groups),
         tuple(f for diagnosis in diagnoses for f in diagnosis.factorials if not probes or f.probe in sources),
         tuple(diagnosis.findings.tested for diagnosis in diagnoses),
     )
 
 
 def _sources_named(probes: Sequence[str], scores: Sequence[Score]) -> set[str]:
-    """A probe brings its degraded copies along, and a degradation's name stands for all of its copies."""
-    known: dict[str, set[str]] = {}
+    """Returns the probes with their degraded copies. A degradation's name stands for all of its copies."""
+    sources_by_name: dict[str, set[str]] = {}
     for file, source in ((s.table_file, key[1]) for s in scores for key in (*s.groups, *s.copies)):
         clean, _, degradation = source.partition("+")
-        shown = source_text(clean).removeprefix("the "), source_text(clean, file)
-        for name in filter(None, (*shown, degradation, clean, source)):
-            known.setdefault(name, set()).add(source)
+        spellings = source_text(clean).removeprefix("the "), source_text(clean, file)
+        for name in filter(None, (*spellings, degradation, clean, source)):
+            sources_by_name.setdefault(name, set()).add(source)
     for probe in probes:
-        if probe not in known:
-            raise InputError(unknown("probe", probe, known))
-    return {source for probe in probes for source in known[probe]}
+        if probe not in sources_by_name:
+            raise InputError(unknown("probe", probe, sources_by_name))
+    return {source for probe in probes for source in sources_by_name[probe]}
 
 
 def _models_named(models: Sequence[str], scores: Sequence[Score]) -> set[str]:
@@ -98,7 +98,7 @@ def _models_named(models: Sequence[str], scores: Sequence[Score]) -> set[str]:
 
 
 def analysis_json(analysis: Analysis) -> Json:
-    """The strict JSON values that `analyse --json` prints."""
+    """Returns the strict JSON values that `analyse --json` prints."""
     controls = {(r["study"], r["model"], r["probe"], r["prompt"]): r for r in analysis.results.controls}
     rankings = zip(analysis.results.rankings, analysis.answers, analysis.results.choices, analysis.cheapest)
     return {
@@ -116,7 +116,7 @@ def analysis_json(analysis: Analysis) -> Json:
             {
                 "answer": answer,
                 "ranking": [row_json(row, ("study", *RANKING_KEYS)) for row in ranking.rows],
-                "choices": [row_json(each.row, ("study", "label", *CHOICE_KEYS)) for each in choices],
+                "choices": [row_json(choice.row, ("study", "label", *CHOICE_KEYS)) for choice in choices],
                 "cheapest": cheapest,
             }
             for ranking, answer, choices, cheapest in rankings
@@ -132,23 +132,23 @@ def analysis_json(analysis: Analysis) -> Json:
 
 
 def versions() -> dict[str, str]:
-    """Of all that computes the tests."""
+    """Returns the version of everything that computes the tests."""
     libraries = {name: version(name) for name in ("numpy", "pandas", "scipy", "statsmodels")}
     return {"eyechart": VERSION, "python": platform.python_version(), **libraries}
 
 
-def _brief(found: Measure) -> Json:
-    interval = found.ends if found.state == "measured" else None
+def _brief(measure: Measure) -> Json:
+    interval = measure.ends if measure.state == "measured" else None
     return {
-        "correct": found.correct,
-        "planned": found.planned,
-        "accuracy": found.estimate,
+        "correct": measure.correct,
+        "planned": measure.planned,
+        "accuracy": measure.estimate,
         "interval": interval,
     }
 
 
 def _levels(parts: Mapping[Any, Measure]) -> list[Json]:
-    return [{"level": level, **_brief(found)} for level, found in parts.items()]
+    return [{"level": level, **_brief(measure)} for level, measure in parts.items()]
 
 
 def _group(group: Group, row: Json, control: Json | None) -> Json:
@@ -196,7 +196,7 @@ def _curve(row: Json) -> Json:
 
 
 def _factorial(design: Factorial) -> Json:
-    def both(figures: Figures) -> Json:
+    def accuracies(figures: Figures) -> Json:
         unequal = figures.weighted.basis == "equal_weights"
         return {
             **_brief(figures.pooled),
@@ -208,9 +208,9 @@ def _factorial(design: Factorial) -> Json:
         "probe": design.probe,
         "effect": design.effect,
         "dose": design.dose,
-        **both(design.overall),
-        "models": [{"model": model, **both(figures)} for model, figures in design.models.items()],
-        "prompts": [{"prompt": prompt, **both(figures)} for prompt, figures in design.prompts.items()],
+        **accuracies(design.overall),
+        "models": [{"model": model, **accuracies(figures)} for model, figures in design.models.items()],
+        "prompts": [{"prompt": prompt, **accuracies(figures)} for prompt, figures in design.prompts.items()],
         "cells": [{"trials": trials, "cells": cells} for trials, cells in design.cells.items()],
         "effects": [
             {

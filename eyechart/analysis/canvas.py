@@ -1,4 +1,4 @@
-"""What the figures share: style, panels, axes, labels, a legend, a footnote, and bytes that never vary."""
+"""Holds what the figures share: style, panels, axes, labels, legend, footnote, and reproducible bytes."""
 
 from __future__ import annotations
 
@@ -30,10 +30,9 @@ Look = dict[str, Any]  # a series' colour and marker
 
 WIDTH = 7.0  # inches: the text of a two-column page
 LINE = 0.13  # inches: a line of a title or label
-MOST_PANELS = 16  # more go on to another figure
 GREY = "#666666"
 KEY = "Bars are 95% intervals; a dotted line marks guessing."
-# Okabe and Ito's colours, less the yellow, which is lost on white. Markers tell series apart without them.
+# These are Okabe and Ito's colours, less the yellow, which is lost on white. Markers also tell series apart.
 COLOURS: tuple[str, ...] = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#000000")
 COLOURS += ("#882255", "#999933", "#332288")  # Tol's, for up to ten models
 MARKERS = "os^DvPX*"
@@ -78,7 +77,7 @@ class Drawing(NamedTuple):
     figure: Figure
     key: str  # how to read its marks
     studies: set[str]
-    probes: Collection[str] = ()  # those that it shows
+    probes: Collection[str]  # those that it shows
 
 
 @contextmanager
@@ -97,13 +96,13 @@ def house_style() -> Iterator[None]:
 
 
 def shared_baseline(rows: Iterable[Json]) -> float | None:
-    """Of some groups. None where those that are drawn together differ in it."""
+    """Returns the baseline of some groups that are drawn together, or None if they differ in it."""
     baseline, *others = {round(row["measure"].baseline or 0, 3) for row in rows}
     return None if others else baseline
 
 
 def model_looks(analysis: Analysis) -> dict[str, Look]:
-    """By name. A model looks the same in every figure."""
+    """Returns each model's look by its name, so that it looks the same in every figure."""
     return looks(list(dict.fromkeys(row["name"] for row in analysis.rows)))
 
 
@@ -119,12 +118,12 @@ def looks(names: Sequence[str]) -> dict[str, Look]:
     }
 
 
-def pages(items: Sequence[T], size: int = MOST_PANELS) -> Iterator[Sequence[T]]:
+def pages(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def grid(titles: Sequence[str], most_columns: int, heights: Sequence[float]) -> tuple[Figure, list[Axes]]:
-    """A titled panel for each title, in rows that are as full as they can be. Heights are in inches."""
+    """Makes a panel for each title, in rows that are as full as they can be. Heights are in inches."""
     rows = math.ceil(len(titles) / most_columns)
     columns = math.ceil(len(titles) / rows)
     width = WIDTH if columns > 1 else 0.7 * WIDTH
@@ -173,7 +172,7 @@ def render(figure: Figure, footnotes: Sequence[str], form: str) -> bytes:
 
 
 def wrapped(text: str, width: int, most_lines: int = 3) -> str:
-    """On a few lines. Text too long for them loses its middle, since names tend to differ at the end."""
+    """Wraps text on a few lines. Longer text loses its middle, since names tend to differ at the end."""
     if any(east_asian_width(char) in ("W", "F") for char in text):
         width = width * 3 // 5
     lines = textwrap.wrap(printable(text), width)
@@ -188,9 +187,9 @@ def line_count(labels: Iterable[str]) -> int:
 
 def draw_points(panel: Axes, measures: Mapping[float, Measure], look: Look, *, joined: bool) -> None:
     """An incomplete measure gets its range and no point."""
-    shares = [math.nan if found.estimate is None else found.estimate for found in measures.values()]
-    lows, highs = zip(*((found.low, found.high) for found in measures.values()))
-    widths = [0.7 if found.state == "measured" else 3 for found in measures.values()]
+    shares = [math.nan if measure.estimate is None else measure.estimate for measure in measures.values()]
+    lows, highs = zip(*((measure.low, measure.high) for measure in measures.values()))
+    widths = [0.7 if measure.state == "measured" else 3 for measure in measures.values()]
     panel.vlines(list(measures), lows, highs, color=look["color"], linewidth=widths, alpha=0.45)
     panel.plot(list(measures), np.array(shares), linestyle="-" if joined else "none", **look)
 
@@ -207,17 +206,17 @@ def accuracy_axis(panel: Axes, chance: float | None, *, balanced: bool = False) 
 
 
 def level_axis(panel: Axes, name: str, levels: Sequence[float], *, log_scale: bool = False) -> None:
-    """Ticks at the levels tried, as many as have room."""
+    """Puts ticks at the levels that were tried, as many as have room."""
     if log_scale:
         panel.set_xscale("log")
         panel.set_xticks([], minor=True)
     places = [math.log(level) for level in levels] if log_scale else levels
     room = (places[-1] - places[0]) / 28 * max(len(f"{level:.6g}") + 2 for level in levels)
-    kept = [0]
-    for at, place in enumerate(places):
-        if place - places[kept[-1]] >= room > 0:
-            kept.append(at)
-    panel.set_xticks([levels[at] for at in kept], [f"{levels[at]:.6g}" for at in kept])
+    ticks = [0]
+    for index, place in enumerate(places):
+        if place - places[ticks[-1]] >= room > 0:
+            ticks.append(index)
+    panel.set_xticks([levels[index] for index in ticks], [f"{levels[index]:.6g}" for index in ticks])
     panel.set_xlabel(wrapped(name, 26))
 
 
@@ -233,5 +232,5 @@ def category_axis(panel: Axes, names: Sequence[str], room: int) -> None:
 
 
 def nudge(place: int, series: int) -> float:
-    """From -0.5 to 0.5: how far to move a series aside, so that its bars do not hide another's."""
+    """Returns how far to move a series aside, from -0.5 to 0.5, so that its bars do not hide another's."""
     return (place - (series - 1) / 2) / series

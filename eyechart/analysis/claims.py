@@ -48,7 +48,7 @@ class Claim(NamedTuple):
 
 
 def habit_claims(calls: Calls, factors: Mapping[str, Factor], difficulty: str | None) -> Iterator[Claim]:
-    """How one group answers: one-sidedly, alike to both halves of a pair, or by taking a lure."""
+    """Yields claims that a group answers one-sidedly, alike to both halves of a pair, or by a lure."""
     yield from against_chance(calls)
     yield from _same_answer(calls, factors)
     for kind, part in calls.kinds.items():
@@ -72,11 +72,11 @@ def blind_claim(control: Calls) -> Claim:
 
 
 def _lead_over_guessing(calls: Calls) -> tuple[str, str, float]:
-    """The words for its score, the figure in them, and how far that is above guessing."""
-    found = weighted(calls, calls.table.score.dominated) if calls.weights else pooled(calls)
-    figure = percent(found.estimate) if calls.weights else out_of(calls.correct, calls.planned)
+    """Returns the words for the score, the figure in them, and how far that is above guessing."""
+    measure = weighted(calls, calls.table.score.dominated) if calls.weights else pooled(calls)
+    figure = percent(measure.estimate) if calls.weights else out_of(calls.correct, calls.planned)
     verb = "has a balanced accuracy of" if calls.weights else "is right in"
-    return f"{verb} {figure}", figure, (found.estimate or 0) - (calls.guessing or 0)
+    return f"{verb} {figure}", figure, (measure.estimate or 0) - (calls.guessing or 0)
 
 
 def above_guessing(calls: Calls) -> float:
@@ -93,8 +93,8 @@ def against_chance(calls: Calls) -> Iterator[Claim]:
         calls = on_ladder[True]
     if calls.guessing:
         right, figure, size = _lead_over_guessing(calls)
-        where = " at the levels that it was asked" * calls.adaptive
-        says = f"{right}{where}, where guessing gives {percent(calls.guessing)}"
+        at_levels = " at the levels that it was asked" * calls.adaptive
+        says = f"{right}{at_levels}, where guessing gives {percent(calls.guessing)}"
         p = above_guessing(calls)
         yield Claim("above chance", p, says, figure, size, "chance", explored=False, higher=True)
     if calls.chance and not calls.adaptive:
@@ -112,30 +112,30 @@ def _one_sided(calls: Calls, reads: Counter[Any]) -> Claim:
     # A right answer need not equal the expected one: it can be in another case, or within a tolerance.
     answers = Counter(np.where(calls["outcome"] == "correct", read, calls["expected"])[readable])
     answer = max(reads, key=lambda read: reads[read] - answers[read])
-    given = calls.hits(_equal(read, answer), readable)
+    giving = calls.hits(_equal(read, answer), readable)
     fitting = calls.per_row({case.id: matches(calls.rules, case.targets[0], answer) for case in calls.cases})
-    due = sum(fitting[readable]) / given.calls
+    due_share = sum(fitting[readable]) / giving.calls
     uniform = max(chance(case) or OPEN_SHARE for case in calls.cases)
     candidates = max(len(reads) if calls.chance else 0, round(1 / (calls.chance or OPEN_SHARE)))
     return Claim(
         "one-sided",
-        min(1.0, candidates * above(given.counts, max(due, uniform))),
-        f"gives one-sided answers: {quoted(answer)} in {out_of(given.hits, given.calls)} of its readable "
-        f"replies, though that is the answer to {percent(due)}",
-        f"{quoted(answer)} in {percent(given.share)}",
-        (given.share - due) / (1 - due) if due < 1 else 0,
+        min(1.0, candidates * above(giving.counts, max(due_share, uniform))),
+        f"gives one-sided answers: {quoted(answer)} in {out_of(giving.hits, giving.calls)} of its readable "
+        f"replies, though that is the answer to {percent(due_share)}",
+        f"{quoted(answer)} in {percent(giving.share)}",
+        (giving.share - due_share) / (1 - due_share) if due_share < 1 else 0,
         main=True,
         where={"read": spelled(answer)},
     )
 
 
 def _equal(values: Any, value: object) -> Any:
-    """Compared as Python objects. numpy would turn a text into its own type, which drops a trailing NUL."""
+    """Compares as Python objects. numpy would turn a text into its own type, which drops a trailing NUL."""
     return values == np.array(value, dtype=object)
 
 
 def _confused(calls: Calls, reads: Counter[Any]) -> Claim:
-    """One answer that is mostly taken for one other, which is not merely the model's favourite."""
+    """Claims that one answer is mostly taken for one other, which is not merely the model's favourite."""
     wrong = calls.misread
     mistakes = Counter(zip(calls["expected"][wrong], calls["read"][wrong]))
     if not mistakes:
@@ -165,22 +165,22 @@ def _same_answer(calls: Calls, factors: Mapping[str, Factor]) -> Iterator[Claim]
     for case in calls.cases:
         if case.pair is not None and kind_of(case) in _VALUED:
             halves.setdefault(case.pair, []).append(case)
-    other = {
+    other_half = {
         pair[0].id: pair[1].id
         for pair in halves.values()
         if len(pair) == 2 and pair[0].answer != pair[1].answer
     }
-    if not other:
+    if not other_half:
         return
     read = calls["read"]
     reads = dict(zip(zip(calls["case"], calls["rep"]), read))
-    other_read = np.fromiter(map(reads.get, zip(calls.per_row(other), calls["rep"])), object)
+    other_read = np.fromiter(map(reads.get, zip(calls.per_row(other_half), calls["rep"])), object)
     both = calls["readable"] & ~_equal(other_read, None)
     same = calls.hits(read == other_read, both)
     flipped = (
         name
         for name, factor in factors.items()
-        if all(factor.place.get(first) != factor.place.get(second) for first, second in other.items())
+        if all(factor.place.get(first) != factor.place.get(second) for first, second in other_half.items())
     )
     topic = next(flipped, None)
     share = out_of(same.hits, same.calls)
@@ -215,20 +215,20 @@ def _lure(calls: Calls, name: str, factors: Mapping[str, Factor], difficulty: st
     if not counted.any():
         return Claim("lure", 1.0, main=True)
     took = [
-        wrong and name in lures_taken(calls.rules, each.call.case.targets[0], read)
-        for each, read, wrong in zip(calls, calls["read"], calls.misread)
+        wrong and name in lures_taken(calls.rules, scored.call.case.targets[0], read)
+        for scored, read, wrong in zip(calls, calls["read"], calls.misread)
     ]
     reads = Counter(calls["read"][calls["readable"]])
-    own: defaultdict[str, Counter[Any]] = defaultdict(Counter)
+    case_reads: defaultdict[str, Counter[Any]] = defaultdict(Counter)
     for case_id, read in compress(zip(calls["case"], calls["read"]), calls["readable"]):
-        own[case_id][read] += 1
+        case_reads[case_id][read] += 1
     total = reads.total()
     chances = calls.per_row(
-        {case.id: _lure_chances(case, lures[case.id], reads, own[case.id], total, binary) for case in cases}
+        {c.id: _lure_chances(c, lures[c.id], reads, case_reads[c.id], total, binary) for c in cases}
     )
 
     def tested(among: Any) -> tuple[float, float]:
-        """The p, and the chance of the lure. That differs by case, so it is a mean over these calls."""
+        """Returns the p and the lure's chance. That differs by case, so it is a mean over these calls."""
         null = max(map(fmean, zip(*chances[among])), default=1.0)
         return above(calls.hits(took, among).counts, null) if among.any() else 1.0, null
 
@@ -241,9 +241,9 @@ def _lure(calls: Calls, name: str, factors: Mapping[str, Factor], difficulty: st
             p = max(p, *(tested(counted & (places != level))[0] for level in levels))
     if "count" in calls.kinds:
         p = max(p, _against_mirror(calls, lures))
-    among = "replies" if binary else "wrong answers"
+    noun = "replies" if binary else "wrong answers"
     says = (
-        f"takes the lure {quoted(name)} in {out_of(taken.hits, taken.calls)} of its {among} where it is "
+        f"takes the lure {quoted(name)} in {out_of(taken.hits, taken.calls)} of its {noun} where it is "
         f"offered; guessing would give at most {percent(null)}"
     )
     shared = (factor.name for factor in factors.values() if len(set(map(factor.place.get, lures))) == 1)
@@ -262,14 +262,14 @@ def _lure(calls: Calls, name: str, factors: Mapping[str, Factor], difficulty: st
 
 
 def _lure_chances(
-    case: Case, lure: list[Any], reads: Counter[Any], own: Counter[Any], total: int, binary: bool
+    case: Case, lure: list[Any], reads: Counter[Any], case_reads: Counter[Any], total: int, binary: bool
 ) -> tuple[float, float]:
-    """How often a uniform guess would take it, and how often the model's replies to the other cases would."""
+    """Returns how often a uniform guess would take the lure, and how often replies to other cases would."""
 
     def elsewhere(answers: Sequence[Any]) -> int:
-        return sum(reads[answer] - own[answer] for answer in answers)
+        return sum(reads[answer] - case_reads[answer] for answer in answers)
 
-    possible = elsewhere(case.targets[0].options) if kind_of(case) == "choice" else total - own.total()
+    possible = elsewhere(case.targets[0].options) if kind_of(case) == "choice" else total - case_reads.total()
     if binary:
         return 0.5, elsewhere(lure) / max(1, possible)
     share = chance(case)
@@ -310,20 +310,20 @@ def miscount_claim(calls: Calls) -> Claim:
 
 @lru_cache(maxsize=1)  # each of a group's claims asks in turn
 def follows_truth(calls: Calls) -> float:
-    """The p that numeric replies have nothing to do with the truth.
+    """Returns the p that numeric replies have nothing to do with the truth.
 
     One who guesses small numbers also seems to fail at large ones, and to under-count. Replies follow the
     truth if they are more often above their median as the answer rises, or are right more than guessing.
     """
-    read = list(zip(*(calls[name][calls["readable"]].tolist() for name in ("cluster", "expected", "read"))))
-    sizes = Counter(value for _, _, value in read)
+    rows = list(zip(*(calls[name][calls["readable"]].tolist() for name in ("cluster", "expected", "read"))))
+    sizes = Counter(value for _, _, value in rows)
     if len(sizes) < 2:
         return 1.0
     values = sorted(sizes)
     middle = values[halving([sizes[value] for value in values])]
-    ranks = {answer: rank for rank, answer in enumerate(sorted({answer for _, answer, _ in read}))}
+    ranks = {answer: rank for rank, answer in enumerate(sorted({answer for _, answer, _ in rows}))}
     counts: dict[tuple[int, None, int], list[int]] = {}
-    for cluster, answer, value in read:
+    for cluster, answer, value in rows:
         count = counts.setdefault((cluster, None, ranks[answer]), [0, 0])
         count[0] += value > middle
         count[1] += 1
@@ -333,6 +333,6 @@ def follows_truth(calls: Calls) -> float:
 
 
 def halving(sizes: Sequence[int]) -> int:
-    """The place after which a cut divides their sum most evenly."""
+    """Returns the place after which a cut divides the sum of the sizes most evenly."""
     running = list(accumulate(sizes))
     return min(range(len(sizes) - 1), key=lambda end: abs(2 * running[end] - running[-1]))

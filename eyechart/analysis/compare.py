@@ -1,4 +1,4 @@
-"""Two models, prompts or runs on the same cases. Adaptive sources are compared by their thresholds."""
+"""Compares two models, prompts or runs on the same cases, and adaptive sources by their thresholds."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ _CallPair = tuple[Scored, Scored]
 
 
 class Side(NamedTuple):
-    """A study, or its calls to one model or with one prompt."""
+    """Stands for a study, or for its calls to one model or with one prompt."""
 
     score: Score
     model: str | None = None
@@ -78,7 +78,7 @@ class Side(NamedTuple):
 
 
 class Paired(NamedTuple):
-    """The paired calls of one probe, or of all."""
+    """Holds the paired calls of one probe, or of all."""
 
     probe: str | None
     a: Tally
@@ -88,7 +88,7 @@ class Paired(NamedTuple):
 
 
 class PairedThresholds(NamedTuple):
-    """Of an adaptive source or a degradation."""
+    """Holds the two sides' thresholds on an adaptive source or a degradation."""
 
     a: Curve
     b: Curve
@@ -123,20 +123,20 @@ class Comparison(WithCaveats):
 
     @cached_property
     def gate(self) -> Gate:
-        """It is true if B has held up against A, and shows the calls that broke."""
+        """Returns the gate, which is true if B has held up against A, and shows the calls that broke."""
         if self.margin is None:
             raise InputError("a comparison has a gate only if it is given fail_if_worse")
-        return Gate([Check(each.model, each.result, each.text, self._listed(each)) for each in self.checks])
+        return Gate([Check(held.model, held.result, held.text, self._listing(held)) for held in self.checks])
 
     @cached_property
     def passed(self) -> bool | None:
-        """Whether the gate passes. None if no margin was given."""
+        """Returns whether the gate passes, or None if no margin was given."""
         return None if self.margin is None else self.gate.logged()
 
     @property
     def caveats(self) -> list[str]:
-        """With the ladders that are left out of the comparison."""
-        paired = {side.fit.source for each in self.thresholds for side in each[:2]}
+        """Returns the studies' caveats, and one for the ladders that are left out of the comparison."""
+        paired = {side.fit.source for pair in self.thresholds for side in pair[:2]}
         left_out = sorted({name for score in self.scores for name in score.adaptive} - paired)
         listed = ", ".join(map(source_text, left_out))
         unlike = f"not compared, since only one side has them in that version, with those options: {listed}"
@@ -144,14 +144,12 @@ class Comparison(WithCaveats):
 
     @property
     def broke(self) -> list[_CallPair]:
-        """The calls that are correct on side A and not on side B."""
-        pairs = (pair for each in self.checks for pair in each.broke) if self.checks else self.disagreements
+        """Returns the calls that are correct on side A and not on side B."""
+        pairs = (pair for held in self.checks for pair in held.broke) if self.checks else self.disagreements
         return [(a, b) for a, b in pairs if a.outcome == "correct" != b.outcome]
 
-    def _listed(self, check: Held) -> str:
-        return (
-            str(_differing_calls("", check.broke, self)) if check.broke and check.result != "passed" else ""
-        )
+    def _listing(self, held: Held) -> str:
+        return str(_differing_calls("", held.broke, self)) if held.broke and held.result != "passed" else ""
 
     @property
     def difference(self) -> float | None:
@@ -166,40 +164,40 @@ class Comparison(WithCaveats):
         return gap.p if (gap := self.overall and self.overall.difference) else None
 
     def by_probe(self) -> DataFrame:
-        """A row for each probe, with the keys of `probes` in `compare --json`."""
+        """Returns a row for each probe, with the keys of `probes` in `compare --json`."""
         types = {"probe": TEXT} | dict.fromkeys((*_FIGURES, *_RANGES, "adjusted_p"), "float64")
         types |= dict.fromkeys(("cases", "a_better", "b_better"), "Int64")
         types |= dict.fromkeys(("interval", *_RANGES), "object") | dict.fromkeys(
             ("reversible", "balanced"), "boolean"
         )
-        return data_frame(types, [list(_probe_json(each).values()) for each in self.probes], self.scores)
+        return data_frame(types, [list(_probe_json(part).values()) for part in self.probes], self.scores)
 
     @property
     def sides(self) -> tuple[str, str]:
-        """What A and B are, in words."""
+        """Returns what A and B are, in words."""
         a, b = (self.overall.a, self.overall.b) if self.overall else (_calls(self.a), _calls(self.b))
         return _side_text(self.a, a, self.unpaired[0]), _side_text(self.b, b, self.unpaired[1])
 
     @property
     def verdict(self) -> str:
-        said = [_verdict_text(self.overall)] if self.overall else []
-        if said and len(self.a.entries) + len(self.b.entries) > 2:
-            said.insert(0, "On average over the models and prompts of each side:")
+        sentences = [_verdict_text(self.overall)] if self.overall else []
+        if sentences and len(self.a.entries) + len(self.b.entries) > 2:
+            sentences.insert(0, "On average over the models and prompts of each side:")
         if self.thresholds:
-            a, b = (sum(each.better == side for each in self.thresholds) for side in "AB")
-            said.append(
+            a, b = (sum(pair.better == side for pair in self.thresholds) for side in "AB")
+            sentences.append(
                 f"Of {counted(len(self.thresholds), 'threshold')}, A is shown better in {a} and B in {b}."
             )
-        return " ".join(said)
+        return " ".join(sentences)
 
     @property
     def gate_texts(self) -> list[str]:
-        """The result, and a paragraph for each check. A single check follows the result at once."""
+        """Returns the result, and a paragraph for each check. A single check joins the result's."""
         texts = ["PASSED." if self.gate else "FAILED.", *(check.text for check in self.checks)]
         return [" ".join(texts)] if len(self.checks) == 1 else texts
 
     def sections(self) -> Iterator[TextTable | str]:
-        """The tables. A sentence stands for one that would be empty."""
+        """Yields the tables. A sentence stands for one that would be empty."""
         if len(self.probes) > 1:
             yield _probe_table(self.probes)
         if self.thresholds:
@@ -231,8 +229,8 @@ class Comparison(WithCaveats):
     def _repr_html_(self) -> str:
         sides = html_list("Comparison", [f"{letter}: {side}" for letter, side in zip("AB", self.sides)])
         parts = (
-            html_table(each) if isinstance(each, TextTable) else html_text("p", each)
-            for each in self.sections()
+            html_table(part) if isinstance(part, TextTable) else html_text("p", part)
+            for part in self.sections()
         )
         return sides + html_text("p", self.verdict) + html_list("Caveats", self.caveats) + "".join(parts)
 
@@ -243,7 +241,7 @@ def compare(
     prompts: Sequence[str] = (),
     fail_if_worse: float | bool | None = None,
 ) -> Comparison:
-    """Of one or two studies. Two models or two prompts go to a side each, and a single one goes to both."""
+    """Compares one or two studies. Two models or two prompts go to a side each, and a single one to both."""
     margin = _margin_of(fail_if_worse)
     for score in scores:
         score.refuse_judgment()
@@ -255,7 +253,7 @@ def compare(
     adaptive = a.score.adaptive | b.score.adaptive
     offered = [_calls(side).only(lambda call: call.case.source not in adaptive) for side in (a, b)]
     key = pairing((a.score, offered[0]), (b.score, offered[1]))
-    shared = {key(each.call) for each in offered[0]} & {key(each.call) for each in offered[1]}
+    shared = {key(call) for call, _, _ in offered[0]} & {key(call) for call, _, _ in offered[1]}
     thresholds = _paired_thresholds(a, b, adaptive)
     if not shared and not thresholds and adaptive:
         raise InputError(
@@ -266,11 +264,11 @@ def compare(
         raise InputError("the two sides have no case in common: none has the same image, question and answer")
     first, second = (tally.only(lambda call: key(call) in shared) for tally in offered)
     probe_of = {key(call): call.case.source for call, _, _ in first}
-    ours, others = (tally.by(lambda call: probe_of[key(call)]) for tally in (first, second))
-    probes = [_paired(probe, a.score, tally, others[probe], key) for probe, tally in ours.items()]
+    by_probe_a, by_probe_b = (tally.by(lambda call: probe_of[key(call)]) for tally in (first, second))
+    probes = [_paired(probe, a.score, tally, by_probe_b[probe], key) for probe, tally in by_probe_a.items()]
     adjusted = holm([part.difference.p if part.difference else 1.0 for part in probes])
-    old, new = (tally.by(lambda call: call.model) for tally in (first, second))
-    differing = (pair for parts in product(old.values(), new.values()) for pair in disagreements(*parts, key))
+    by_model = (tally.by(lambda call: call.model).values() for tally in (first, second))
+    differing = (pair for parts in product(*by_model) for pair in disagreements(*parts, key))
     checks: Iterable[Held] = ()
     if margin is not None:
         checks = hold(a.entries, b.entries, lambda call: key(call)[0], margin)
@@ -291,7 +289,7 @@ def compare(
 
 
 def comparison_json(result: Comparison) -> Json:
-    """What `compare --json` prints."""
+    """Returns the object that `compare --json` prints."""
     sides = {
         letter: {**study_row(side.score), "model": side.model, "prompt": side.prompt, "unpaired": unpaired}
         for letter, side, unpaired in zip("ab", (result.a, result.b), result.unpaired)
@@ -356,15 +354,15 @@ def _probe_json(paired: Paired) -> Json:
     return {"probe": paired.probe, **_paired_json(paired), "adjusted_p": paired.adjusted_p}
 
 
-def _margin_of(given: object) -> float | None:
-    """From `fail_if_worse`, where True stands for the default."""
-    if given is None or isinstance(given, bool):
-        return DEFAULT_MARGIN if given else None
-    if not isinstance(given, (int, float)) or not 0 <= given < 1:
+def _margin_of(fail_if_worse: object) -> float | None:
+    """Returns the margin, where True stands for the default."""
+    if fail_if_worse is None or isinstance(fail_if_worse, bool):
+        return DEFAULT_MARGIN if fail_if_worse else None
+    if not isinstance(fail_if_worse, (int, float)) or not 0 <= fail_if_worse < 1:
         raise InputError(
             "the margin of --fail-if-worse is a share from 0 to under 1, such as 0.05 for 5 points"
         )
-    return float(given)
+    return float(fail_if_worse)
 
 
 def sides_of(scores: Sequence[Score], models: Sequence[str], prompts: Sequence[str]) -> tuple[Side, Side]:
@@ -386,7 +384,7 @@ def sides_of(scores: Sequence[Score], models: Sequence[str], prompts: Sequence[s
 
 
 def _resolved(side: Side) -> Side:
-    """With the model's whole name, which may have been given without its provider or owner."""
+    """Returns the side with the model's whole name, which may have been given without provider or owner."""
     models = list(dict.fromkeys(model for model, _, _ in side.score.groups))
     model = side.model
     try:
@@ -414,9 +412,9 @@ def _paired_thresholds(a: Side, b: Side, adaptive: Set[str]) -> tuple[PairedThre
 
     condition = condition_key(_calls(a), _calls(b))
     pairs = [
-        (ours, other)
-        for (key, ours), (other_key, other) in product(ladders(a), ladders(b))
-        if key == other_key
+        (curve_a, curve_b)
+        for (key_a, curve_a), (key_b, curve_b) in product(ladders(a), ladders(b))
+        if key_a == key_b
     ]
     gaps = [threshold_difference(*pair) for pair in pairs]
     adjusted = holm([gap.p if gap else 1.0 for gap in gaps])
@@ -456,18 +454,18 @@ def _verdict_text(part: Paired) -> str:
         f"{better}{' in balanced accuracy' * gap.balanced}. On {counted(gap.cases, 'paired case')}, "
         f"A is right in {percent(gap.accuracy_a)} and B in {percent(gap.accuracy_b)}: A less B is "
         f"{points(gap.difference)} points (95% interval {low} to {high}; paired {p_equals(gap.p)})"
-        f"{_unread(gap)}. A does better on {gap.a_better:,} and B on {gap.b_better:,}."
+        f"{_unread_warning(gap)}. A does better on {gap.a_better:,} and B on {gap.b_better:,}."
     )
 
 
-def _unread(gap: Difference) -> str:
+def _unread_warning(gap: Difference) -> str:
     return could_reverse(abs(gap.difference), gap.unread, "B's" if gap.difference > 0 else "A's")
 
 
 def _probe_table(probes: Sequence[Paired]) -> TextTable:
     header = ("Probe", "A", "B", "A less B", "95% interval", "A better", "B better", "p", "Holm p")
     notes = (
-        f"{source_text(str(part.probe))}:{_unread(gap)[1:]}."
+        f"{source_text(str(part.probe))}:{_unread_warning(gap)[1:]}."
         for part in probes
         if (gap := part.difference) and gap.reversible
     )
@@ -475,20 +473,20 @@ def _probe_table(probes: Sequence[Paired]) -> TextTable:
 
 
 def _threshold_table(pairs: Sequence[PairedThresholds]) -> TextTable:
-    fits = [each.b.fit for each in pairs]
+    fits = [pair.b.fit for pair in pairs]
     columns = {
         "Ladder": [source_text(fit.source) for fit in fits],
         **label_columns([(fit.model, fit.source, fit.prompt) for fit in fits]),
-        "Difficulty": [each.a.fit.axis for each in pairs],
-        "A": [threshold_text(each.a.fit) for each in pairs],
+        "Difficulty": [pair.a.fit.axis for pair in pairs],
+        "A": [threshold_text(pair.a.fit) for pair in pairs],
         "B": [threshold_text(fit) for fit in fits],
-        "B is": [_STANDINGS[each.better] for each in pairs],
-        "Holm p": [p_text(each.adjusted_p) if each.difference else "-" for each in pairs],
+        "B is": [_STANDINGS[pair.better] for pair in pairs],
+        "Holm p": [p_text(pair.adjusted_p) if pair.difference else "-" for pair in pairs],
     }
     notes = (
-        f"{source_text(each.a.fit.source)}:{gap.warning[1:]}."
-        for each in pairs
-        if (gap := each.difference) and gap.warning
+        f"{source_text(pair.a.fit.source)}:{gap.warning[1:]}."
+        for pair in pairs
+        if (gap := pair.difference) and gap.warning
     )
     return TextTable.of_columns("Thresholds, with 95% intervals", columns, len(columns) - 1, " ".join(notes))
 
@@ -516,14 +514,12 @@ def _probe_row(part: Paired) -> tuple[str, ...]:
 
 
 def _differing_calls(title: str, pairs: Sequence[_CallPair], result: Comparison) -> TextTable:
-    def said(each: Scored) -> str:
-        case = each.call.case
-        read = (
-            reply_text(each.call, 28) if each.read is None else value_text(each.read, case.targets[0], case)
-        )
-        if case.targets[0].field:
-            read = ", ".join(missed_fields(each)) if each.outcome == "wrong" else ""
-        return f"{each.outcome}: {printable(read, 28)}" if read else each.outcome
+    def outcome_text(scored: Scored) -> str:
+        case, target = scored.call.case, scored.call.case.targets[0]
+        read = reply_text(scored.call, 28) if scored.read is None else value_text(scored.read, target, case)
+        if target.field:
+            read = ", ".join(missed_fields(scored)) if scored.outcome == "wrong" else ""
+        return f"{scored.outcome}: {printable(read, 28)}" if read else scored.outcome
 
     listed = pairs[:MOST_LISTED]
     calls, paired = [b.call for _, b in listed], [call for part in result.probes for call, _, _ in part.b]
@@ -533,6 +529,6 @@ def _differing_calls(title: str, pairs: Sequence[_CallPair], result: Comparison)
         columns["File"] = files
     columns |= label_columns(list(map(group_key, calls)), map(group_key, paired))
     columns["Expected"] = [printable(expected(call.case, pixels=True), 28) for call in calls]
-    columns["A"], columns["B"] = ([said(pair[side]) for pair in listed] for side in (0, 1))
+    columns["A"], columns["B"] = ([outcome_text(pair[side]) for pair in listed] for side in (0, 1))
     note = f"These are the first {MOST_LISTED}; compare --json lists all." if len(listed) < len(pairs) else ""
     return TextTable.of_columns(title, columns, len(columns), note)

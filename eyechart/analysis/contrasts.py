@@ -1,4 +1,4 @@
-"""Claims that accuracy differs: between a factor's levels, between answers, or between models or prompts.
+"""Makes claims that accuracy differs between a factor's levels, or between answers, models or prompts.
 
 A factor is tested among cases with the same expected answer and chance level. Otherwise a model that always
 says "yes" would seem to be affected by every factor that goes with "yes", and a guess by the number of
@@ -89,7 +89,7 @@ def factor_claim(
 
 
 def answer_claims(calls: Calls) -> Iterator[Claim]:
-    """Whether a model sees some answers and not others, such as left and right but not above and below.
+    """Tests whether a model sees some answers and not others, such as left and right but not up and down.
 
     A model that only favours some answers is also right more often on them. So it must tell those apart, too.
     """
@@ -116,17 +116,17 @@ def answer_claims(calls: Calls) -> Iterator[Claim]:
 
 
 def _told_apart(calls: Calls) -> float:
-    """The p that they are right no more often than a guess, or the best constant for each set of options."""
+    """Returns the p that the calls beat neither a guess nor the best constant for each set of options."""
     answers: defaultdict[Hashable, Counter[Hashable]] = defaultdict(Counter)
     for case in calls.cases:
         options = case.targets[0].options
         answers[len(options) if kind_of(case) == "letter" else frozenset(options)][case.answer] += 1
-    constant = sum(max(own.values()) for own in answers.values()) / len(calls.cases)
+    constant = sum(max(counts.values()) for counts in answers.values()) / len(calls.cases)
     return above(calls.correct_hits.counts, max(constant, calls.chance or 0))
 
 
 def paired_claims(role: str, parts: Mapping[str, Calls]) -> Iterator[Claim]:
-    """The clearest difference between two models or two prompts, corrected for how many pairs there are."""
+    """Yields the clearest difference between two models or two prompts, corrected for the number of pairs."""
 
     def key(call: Call) -> Hashable:
         return call.case.id, call.prompt if role == "model" else None
@@ -151,7 +151,7 @@ def paired_claims(role: str, parts: Mapping[str, Calls]) -> Iterator[Claim]:
     same += ", in balanced accuracy" * gap.balanced
     says = (
         f"{better} scores {percent(gap.accuracy_a)} and {b} {percent(gap.accuracy_b)} on {same}: "
-        f"{brief} ({low} to {high}){_clearest(len(gaps))}"
+        f"{brief} ({low} to {high}){_clearest_note(len(gaps))}"
     )
     # A gap that comes from the form of the replies is no gap in what is seen.
     if warning := could_reverse(gap.difference, gap.unread, "the weaker one's"):
@@ -164,7 +164,7 @@ def paired_claims(role: str, parts: Mapping[str, Calls]) -> Iterator[Claim]:
 
 
 def threshold_claims(role: str, parts: Mapping[str, Curve]) -> Iterator[Claim]:
-    """As `paired_claims`, for a source whose raw accuracy means nothing."""
+    """Does what `paired_claims` does, for a source whose raw accuracy means nothing."""
     pairs = list(combinations(parts, 2))
     gaps = {(a, b): gap for a, b in pairs if (gap := threshold_difference(parts[a], parts[b]))}
     if not gaps:
@@ -176,26 +176,25 @@ def threshold_claims(role: str, parts: Mapping[str, Curve]) -> Iterator[Claim]:
     better = f"prompt {a}" if role == "prompt" else a
     brief = f"by {abs(gap.share):.0%} of the ladder" + (gap.warning and f" ({gap.warning[2:]})")
     says = f"{better} reaches harder levels than {b} ({a}: {first}; {b}: {second})"
-    says += _clearest(len(pairs)) + gap.warning
+    says += _clearest_note(len(pairs)) + gap.warning
     p, where = min(1.0, gap.p * len(pairs)), _misses_of(role, parts[b].calls)
     yield Claim(role, p, says, brief, abs(gap.share), factor=role, detail=(a, b), main=True, where=where)
 
 
 def _misses_of(role: str, weaker: Tally) -> dict[str, Any]:
-    names = {getattr(each.call, role) for each in weaker}
+    names = {getattr(scored.call, role) for scored in weaker}
     return {**MISSES, role: names.pop()} if len(names) == 1 else dict(MISSES)
 
 
-def _clearest(pairs: int) -> str:
+def _clearest_note(pairs: int) -> str:
     return f", the clearest of {pairs} comparisons" if pairs > 1 else ""
 
 
 def _cells(calls: Calls, place: Mapping[str, int], strata: Mapping[str, Hashable]) -> StratifiedCounts:
     cell = {case: (calls.cluster[case], strata.get(case), level) for case, level in place.items()}
     counts = calls.counts(lambda call: cell.get(call.case.id))
-    return StratifiedCounts(
-        {key: count for key, count in counts.items() if key}
-    )  # a case can lack the factor
+    # A case can lack the factor.
+    return StratifiedCounts({key: count for key, count in counts.items() if key})
 
 
 @lru_cache(maxsize=1)  # each of a group's factors asks in turn
@@ -209,7 +208,7 @@ def _strata(calls: Calls) -> dict[str, Hashable]:
 def _strongest(
     cells: StratifiedCounts, places: list[int], ordered: bool, *, trend_only: bool
 ) -> tuple[Trend, list[int]]:
-    """The test of a trend or of one level against the rest, and the levels that best show it."""
+    """Returns the test of a trend or of one level against the rest, and the levels that best show it."""
     if len(places) == 2:
         return cells.trend(cells.level == places[1]), places[:1]
     tests = []
@@ -224,7 +223,7 @@ def _strongest(
 
 
 def _contrast(calls: Calls, factor: Factor, chosen: list[int], gap: float | None) -> tuple[Claim, bool]:
-    """The sentence on the `chosen` levels against the rest, and whether accuracy is higher at the chosen.
+    """Returns the claim on the `chosen` levels against the rest, and whether accuracy is higher at them.
 
     `gap` is their difference within levels of difficulty, where the accuracies themselves mean nothing.
     """
@@ -232,8 +231,8 @@ def _contrast(calls: Calls, factor: Factor, chosen: list[int], gap: float | None
     sides = calls.split(calls.per_row(inside))
     first, second = sides[True], sides[False]
     rest = sorted({factor.place[case.id] for case in second.cases})
-    when = f"when {factor.name} is {_levels(factor, chosen, rest)}"
-    otherwise = f"when it is {_levels(factor, rest, chosen)}"
+    when = f"when {factor.name} is {_levels_text(factor, chosen, rest)}"
+    otherwise = f"when it is {_levels_text(factor, rest, chosen)}"
     if gap is None:
         shares = first.correct / first.planned, second.correct / second.planned
         gap, brief = shares[0] - shares[1], " and ".join(map(percent, shares))
@@ -254,7 +253,7 @@ def _contrast(calls: Calls, factor: Factor, chosen: list[int], gap: float | None
 
 
 def _where(calls: Calls, factor: Factor) -> dict[str, Any]:
-    """The filters that select the levels of these calls."""
+    """Returns the filters that select the levels of these calls."""
     if factor.name not in calls.cases[0].factors:  # the levels are the expected answers
         return {"expected": sorted({spelled(case.answer) for case in calls.cases})}
     levels = sorted({case.factors[factor.name] for case in calls.cases}, key=None if factor.ordered else str)
@@ -264,7 +263,7 @@ def _where(calls: Calls, factor: Factor) -> dict[str, Any]:
     return {"factor": factor.name, "level": list(map(spelled, levels))}
 
 
-def _levels(factor: Factor, places: list[int], others: list[int]) -> str:
+def _levels_text(factor: Factor, places: list[int], others: list[int]) -> str:
     first, last = (factor.levels[place] for place in (places[0], places[-1]))
     if len(places) == 1:
         return level_text(first) if factor.ordered else quoted(first)

@@ -1,4 +1,4 @@
-"""One study's analysis: which figures are worked out, and which claims are tested, for each probe."""
+"""Analyses one study: decides which figures are worked out, and which claims are tested, for each probe."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from eyechart.summary.tally import GroupKey
 from eyechart.summary.wording import level_text, quoted
 from eyechart.text import short_names
 
-# Biases with an established name, by a design's `effect` and the level at which the model does better.
+# These biases have an established name. A key is a design's `effect` and the level where a model does better.
 _NAMED_BIASES: dict[tuple[str, object], str] = {
     ("crisp_on_top", True): "has a depth-order bias, and tends to put the crisp circle in front",
 }
@@ -36,13 +36,13 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(score: Score) -> Diagnosis:
-    parts = Calls.of_study(score).split("role")
-    blind, fitted = parts["control"].groups() if "control" in parts else {}, curves(score)
+    by_role = Calls.of_study(score).split("role")
+    blind, fitted = by_role["control"].groups() if "control" in by_role else {}, curves(score)
     planned = list(score.models)
     # A model's other answers have figures, and are in no finding.
     ranked = [name for name, model in score.planned.items() if model.answer == score.answer]
     groups, factorials, claims, directed = [], [], [], {}
-    for probe, asked in parts["asked"].split("probe").items():
+    for probe, asked in by_role["asked"].split("probe").items():
         factors, sighted = factors_of(asked.cases), {}
         for key, calls in sorted(asked.groups().items(), key=lambda item: planned.index(item[0][0])):
             groups.append(group := _group(score, key, calls, blind.get(key), factors, fitted.get(key)))
@@ -53,14 +53,14 @@ def diagnose(score: Score) -> Diagnosis:
             continue
         whole = asked.split(asked["model"].isin(ranked))[True]
         ladders = fitted if by_level(score, probe) else None
-        claims += _between(probe, whole, sighted, ladders)
+        claims += _comparison_claims(probe, whole, sighted, ladders)
         if whole.source.design and whole.complete and ladders is None:
             from eyechart.analysis.factorial import factorial  # scipy.stats is slow to import
 
             factorials.append(factorial(score.name, whole.source, whole, factors))
-            only = next(iter(factorials[-1].models)) if len(factorials[-1].models) == 1 else None
-            overall = _overall(factorials[-1], whole, factors, several=len(sighted) > 1)
-            claims += [ScopedClaim(claim, only, probe, None) for claim in overall]
+            sole_model = next(iter(factorials[-1].models)) if len(factorials[-1].models) == 1 else None
+            overall = _factorial_claims(factorials[-1], whole, factors, several=len(sighted) > 1)
+            claims += [ScopedClaim(claim, sole_model, probe, None) for claim in overall]
         for place, hypothesis in hypotheses_of(score).items():
             if hypothesis.get("probe") == probe and hypothesis.get("direction"):
                 directed[place] = list(_directed_claims(hypothesis, whole, factors, ladders))
@@ -118,10 +118,10 @@ def _rare_cliff(calls: Calls, difficulty: Factor, curve: Curve) -> Iterator[Clai
         yield claim._replace(says=says, factor=None)
 
 
-def _between(
+def _comparison_claims(
     probe: str, whole: Calls, groups: Mapping[GroupKey, Calls], fitted: Mapping[GroupKey, Curve] | None
 ) -> Iterator[ScopedClaim]:
-    """The differences between models and between prompts: in thresholds if `fitted`, and else in accuracy."""
+    """Yields the differences between models and prompts: in thresholds if `fitted`, and else in accuracy."""
     models = {model: calls for model, calls in whole.split("model").items() if calls.complete}
     names = short_names(model.name for model in whole.table.score.study.plan.models)
     if fitted is None:
@@ -129,8 +129,8 @@ def _between(
         yield from (ScopedClaim(claim, None, probe, None) for claim in claims)
     else:
         for prompt in whole.split("prompt"):
-            own = {names[m]: fitted[m, probe, prompt] for m in models if (m, probe, prompt) in fitted}
-            yield from (ScopedClaim(claim, None, probe, prompt) for claim in threshold_claims("model", own))
+            by_model = {names[m]: fitted[m, probe, prompt] for m in models if (m, probe, prompt) in fitted}
+            yield from (ScopedClaim(c, None, probe, prompt) for c in threshold_claims("model", by_model))
     for model in models:
         keys = [key for key in groups if key[0] == model]
         if fitted is None:
@@ -140,10 +140,10 @@ def _between(
         yield from (ScopedClaim(claim, model, probe, None) for claim in claims)
 
 
-def _overall(
+def _factorial_claims(
     design: Factorial, calls: Calls, factors: Mapping[str, Factor], *, several: bool
 ) -> Iterator[Claim]:
-    """What a factorial probe was designed to show, over all models and prompts."""
+    """Yields what a factorial probe was designed to show, over all models and prompts."""
     if not design.effect:
         return
     effect = factors[design.effect]
@@ -160,22 +160,22 @@ def _overall(
 
 def _as_bias(claim: Claim, effect: Factor) -> Claim:
     better_at_first = claim.detail == (effect.name, (0,), True)
-    named = better_at_first and _NAMED_BIASES.get((effect.name, effect.levels[0]))
-    return claim._replace(kind="bias", says=f"{named}: it {claim.says}" if named else claim.says, main=True)
+    name = better_at_first and _NAMED_BIASES.get((effect.name, effect.levels[0]))
+    return claim._replace(kind="bias", says=f"{name}: it {claim.says}" if name else claim.says, main=True)
 
 
 def _taxonomy(calls: Calls) -> dict[str, int]:
     names: dict[tuple[str, str, str], str | None] = {}
     counts: Counter[str] = Counter()
-    for each in calls:
-        key = each.call.case.id, each.outcome, repr(each.read)
-        if each.outcome != "correct":
-            counts[str(names.get(key) or names.setdefault(key, kind_of_miss(calls.rules, each)))] += 1
+    for scored in calls:
+        key = scored.call.case.id, scored.outcome, repr(scored.read)
+        if scored.outcome != "correct":
+            counts[str(names.get(key) or names.setdefault(key, kind_of_miss(calls.rules, scored)))] += 1
     return dict(counts.most_common())
 
 
 def kind_of_miss(rules: Json, scored: Scored) -> str | None:
-    """Each miss has one name: its outcome, else the lure that it took, else how it differs."""
+    """Returns the one name of a miss: its outcome, else the lure that it took, else how it differs."""
     if scored.outcome != "wrong":
         return {"correct": None, "error": "no reply"}.get(scored.outcome, scored.outcome)
     if fields := missed_fields(scored):
@@ -184,7 +184,7 @@ def kind_of_miss(rules: Json, scored: Scored) -> str | None:
 
 
 def _confusion(calls: Calls) -> dict[Any, dict[Any, int]]:
-    """Empty unless the cases are of one kind, with few enough expected answers to tabulate."""
+    """Returns an empty table unless the cases are of one kind, with few enough answers to tabulate."""
     kind, *others = calls.kinds
     if others or kind not in (*CLOSED, "count") or len(answers := set(calls["expected"])) > MOST_LEVELS:
         return {}
@@ -221,7 +221,7 @@ def _name_of_miss(rules: Json, case: Case, read: Any) -> str:
 def _directed_claims(
     hypothesis: Json, whole: Calls, factors: Mapping[str, Factor], ladders: Mapping[GroupKey, Curve] | None
 ) -> Iterator[ScopedClaim]:
-    """The tests of a hypothesis that states a direction, on one probe's calls.
+    """Yields the tests of a hypothesis that states a direction, on one probe's calls.
 
     It says that accuracy is `higher` or `lower` at its `level` than at the factor's other levels. Without a
     level, it says so of a flag that is true, of a number as it rises, or of accuracy against `chance`. Each
@@ -253,29 +253,29 @@ def _directed_claims(
 def _against_other_thresholds(
     ladders: Mapping[GroupKey, Curve], role: str, level: object
 ) -> Iterator[ScopedClaim]:
-    """One model against each other one with the same prompt, or one prompt likewise."""
-    own, same = (0, 2) if role == "model" else (2, 0)
-    names = list(dict.fromkeys(key[own] for key in ladders))
-    place, short = _named(names, role, level)
+    """Tests one model against each other one with the same prompt, or one prompt likewise."""
+    varied, fixed = (0, 2) if role == "model" else (2, 0)
+    names = list(dict.fromkeys(key[varied] for key in ladders))
+    place, short = _place_of_name(names, role, level)
     for first, second in permutations(ladders, 2):
-        if place is not None and first[own] == names[place] and first[same] == second[same]:
-            parts = {short[names.index(key[own])]: ladders[key] for key in (first, second)}
+        if place is not None and first[varied] == names[place] and first[fixed] == second[fixed]:
+            parts = {short[names.index(key[varied])]: ladders[key] for key in (first, second)}
             scope = (None, *first[1:]) if role == "model" else (*first[:2], None)
             for claim in threshold_claims(role, parts):
                 yield ScopedClaim(claim._replace(higher=claim.detail == tuple(parts)), *scope)
 
 
-def _named(names: list[str], role: str, level: object) -> tuple[int | None, list[str]]:
-    """The place of the model or prompt that `level` names, and the short names of all."""
+def _place_of_name(names: list[str], role: str, level: object) -> tuple[int | None, list[str]]:
+    """Returns the place of the model or prompt that `level` names, and the short names of all."""
     short = list(short_names(names).values()) if role == "model" else names
     place = _place([*names, *short, *(name.split(":", 1)[-1] for name in names)], level)
     return None if place is None else place % len(names), short
 
 
 def _against_others(calls: Calls, role: str, level: object) -> Iterator[Claim]:
-    """One model or prompt against the mean of the others."""
+    """Tests one model or prompt against the mean of the others."""
     names = list(calls.split(role))
-    place, short = _named(names, role, level)
+    place, short = _place_of_name(names, role, level)
     if place is None or len(names) < 2:
         return
     rest = short[1 - place] if len(names) == 2 else f"the other {role}s"
@@ -294,4 +294,4 @@ def _place(levels: Iterable[object], level: object) -> int | None:
         except ValueError:
             return level_text(value).casefold()
 
-    return next((place for place, each in enumerate(levels) if folded(each) == folded(level)), None)
+    return next((place for place, known in enumerate(levels) if folded(known) == folded(level)), None)

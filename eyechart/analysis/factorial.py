@@ -1,4 +1,4 @@
-"""The classical analysis of a factorial probe. Its tests are pooled: each call counts as independent."""
+"""Makes a factorial probe's classical analysis. Its tests are pooled: each call counts as independent."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def factorial(study: str, source: Source, calls: Calls, factors: Mapping[str, Fa
 
 
 def odds_ratio(table: list[list[int]]) -> tuple[float | None, tuple[float, float]]:
-    """The conditional estimate and its exact 95% interval; for large cells, the sample ratio and Woolf's.
+    """Returns the conditional ratio and its exact 95% interval; for large cells, the sample's and Woolf's.
 
     scipy's exact sums take time in proportion to the first cell times the calls, half a minute at 90,000
     calls. So the smallest cell is turned to the front, which at most inverts the ratio.
@@ -75,8 +75,8 @@ def odds_ratio(table: list[list[int]]) -> tuple[float | None, tuple[float, float
     cells = np.array(table)
     row, column = divmod(int(cells.argmin()), 2)
     kind = "sample" if cells.min() > LARGE_CELL else "conditional"
-    found = stats.contingency.odds_ratio(np.roll(cells, (row, column), axis=(0, 1)), kind=kind)
-    ratio, low, high = map(float, (found.statistic, *found.confidence_interval()))
+    result = stats.contingency.odds_ratio(np.roll(cells, (row, column), axis=(0, 1)), kind=kind)
+    ratio, low, high = map(float, (result.statistic, *result.confidence_interval()))
     if row != column:
         ratio, high, low = (1 / value if value else math.inf for value in (ratio, low, high))
     return (None if math.isnan(ratio) else ratio), (low, high)

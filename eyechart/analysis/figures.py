@@ -1,4 +1,4 @@
-"""Figures fit for a paper. They draw what the analysis found, and work out no statistic of their own."""
+"""Draws figures for a paper. They show what the analysis found, and work out no statistic of their own."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class RenderedFigure(NamedTuple):
 
 
 def draw_figures(analysis: Analysis, form: str, *, for_page: bool = False) -> list[RenderedFigure]:
-    """Every figure that the analysis has the data for. `form` is pdf, png or svg.
+    """Draws every figure that the analysis has the data for. `form` is pdf, png or svg.
 
     The page has a card and curves of its own, whose parts are links, so `for_page` leaves those out.
     """
@@ -106,7 +106,7 @@ def draw_figures(analysis: Analysis, form: str, *, for_page: bool = False) -> li
 
 
 def _footnotes(drawing: Drawing, analysis: Analysis) -> Iterator[str]:
-    """Its key, and each study that it shows with every caveat."""
+    """Yields the drawing's key, and each study that it shows with every caveat."""
     studies = [study for study in analysis.results.studies if study["study"] in drawing.studies]
     has_ranges = KEY in drawing.key and not all(study["complete"] for study in studies)
     yield drawing.key + INCOMPLETE_KEY if has_ranges else drawing.key
@@ -154,15 +154,15 @@ def _heat_map_axes(models: Sequence[str], rows: Sequence[tuple[str, list[Json]]]
     return figure, panel
 
 
-def _heat_map_cell(panel: Axes, column: int, row: int, found: Measure) -> None:
+def _heat_map_cell(panel: Axes, column: int, row: int, measure: Measure) -> None:
     box = Rectangle((column - 0.5, row - 0.5), 1, 1, edgecolor="white", linewidth=1)
     panel.add_patch(box)
-    accuracy, (low, high), guessing = found.estimate, found.ends or (0, 1), found.baseline or 0
+    accuracy, (low, high), guessing = measure.estimate, measure.ends or (0, 1), measure.baseline or 0
     if accuracy is None:
         box.set(facecolor="#dddddd", hatch="////")
         panel.text(column, row, f"{100 * low:.0f}–{high:.0%}", ha="center", va="center")
         return
-    lead = (accuracy - guessing) / (1 - guessing) if found.beats_baseline else None
+    lead = (accuracy - guessing) / (1 - guessing) if measure.beats_baseline else None
     box.set_facecolor("#ececec" if lead is None else _SHADES(lead))
     ink = "white" if (lead or 0) > 0.65 else "black"
     # Rounding must not make a score with a miss look perfect, nor one with a hit look empty.
@@ -190,9 +190,9 @@ def effects(analysis: Analysis) -> Iterator[Drawing]:
     for factorial in analysis.factorials:
         rows: _Rows = {}
         for effect in factorial.effects:
-            for level, found in effect.levels.items():
+            for level, measure in effect.levels.items():
                 if (factorial.study, model := _model(factorial, effect.model) or "") in names:
-                    rows.setdefault(_condition(factorial, level), {})[names[factorial.study, model]] = found
+                    rows.setdefault(_condition(factorial, level), {})[names[factorial.study, model]] = measure
         if rows:
             figure, (panel,) = grid([factorial.probe], 1, [1.3])
             _categories(panel, rows, looks(list(rows)), factorial.chance, room=66)
@@ -208,10 +208,9 @@ def dose_responses(analysis: Analysis) -> Iterator[Drawing]:
     for factorial in analysis.factorials:
         by_model: dict[str, list[Dose]] = {}
         for dose in factorial.doses:
-            if (factorial.study, model := _model(factorial, dose.model) or "") in names and len(
-                dose.doses
-            ) > 1:
-                by_model.setdefault(names[factorial.study, model], []).append(dose)
+            key = factorial.study, _model(factorial, dose.model) or ""
+            if key in names and len(dose.doses) > 1:
+                by_model.setdefault(names[key], []).append(dose)
         series = looks(list(dict.fromkeys(_condition(factorial, dose.level) for dose in factorial.doses)))
         for page in pages(list(by_model), 12):
             figure, panels = grid(page, 2 if len(page) == 4 else 3, [1.2] * len(page))
@@ -231,26 +230,27 @@ def dose_responses(analysis: Analysis) -> Iterator[Drawing]:
 def prompt_invariance(analysis: Analysis) -> Iterator[Drawing]:
     series, groups = model_looks(analysis), fixed(analysis.rows)
     prompts = Counter(probe for probe, _ in {(group["probe"], group["prompt"]) for group in groups})
-    found: dict[str, list[Json]] = {}
+    by_title: dict[str, list[Json]] = {}
     for group in (group for group in groups if prompts[group["probe"]] > 1):
         for condition, half in _halves(group, analysis).items():
             title = group["source_name"] + f", {condition}" * bool(condition)
-            found.setdefault(title, []).append({**group, "half": half})
-    for page in pages(list(found), 8):
+            by_title.setdefault(title, []).append({**group, "half": half})
+    for page in pages(list(by_title), 8):
         figure, panels = grid(page, 2, [1.4] * len(page))
         for panel, title in zip(panels, page):
             rows: _Rows = {}
-            for group in found[title]:
+            for group in by_title[title]:
                 rows.setdefault(group["name"], {})[group["prompt"]] = group["half"]
-            _categories(panel, rows, series, shared_baseline(found[title]), room=48 if len(page) > 1 else 66)
-        shown = [group for title in page for group in found[title]]
+            chance = shared_baseline(by_title[title])
+            _categories(panel, rows, series, chance, room=48 if len(page) > 1 else 66)
+        shown = [group for title in page for group in by_title[title]]
         add_legend(figure, {group["name"]: series[group["name"]] for group in shown})
         key = KEY + basis_note(group["half"] for group in shown)
         yield drawing_of("prompts", "Prompt invariance: accuracy with each prompt.", figure, key, shown)
 
 
 def _model(factorial: Factorial, model: str | None) -> str | None:
-    """A result for all models is that of the only one, or else is not drawn."""
+    """Returns the only model for a result about all models. With several it is None, and is not drawn."""
     return next(iter(factorial.models)) if len(factorial.models) == 1 else model
 
 
@@ -259,11 +259,11 @@ def _condition(factorial: Factorial, level: object) -> str:
 
 
 def _halves(group: Json, analysis: Analysis) -> dict[str, Measure]:
-    """Apart for each level of an effect: pooled, a bias that no prompt mends would look like guessing."""
+    """Splits by an effect's levels: if pooled, a bias that no prompt mends would look like guessing."""
     for factorial in analysis.factorials:
         if (factorial.study, factorial.probe) == (group["study"], group["probe"]) and factorial.effect:
-            own = (row for row in analysis.levels if all(row[key] == group[key] for key in ("name", "task")))
-            halves = (row for row in own if row["factor"] == factorial.effect)
+            rows = (row for row in analysis.levels if all(row[key] == group[key] for key in ("name", "task")))
+            halves = (row for row in rows if row["factor"] == factorial.effect)
             return {_condition(factorial, row["level"]): row["weighted"] for row in halves}
     return {"": group["measure"]}
 
@@ -272,9 +272,9 @@ def _categories(
     panel: Axes, rows: _Rows, series: Mapping[str, Look], chance: float | None, room: int
 ) -> None:
     places = list(dict.fromkeys(place for measures in rows.values() for place in measures))
-    for at, (name, measures) in enumerate(rows.items()):
-        aside = nudge(at, len(rows)) * min(0.75, 0.13 * len(rows))
-        points = {places.index(place) + aside: found for place, found in measures.items()}
+    for index, (name, measures) in enumerate(rows.items()):
+        aside = nudge(index, len(rows)) * min(0.75, 0.13 * len(rows))
+        points = {places.index(place) + aside: measure for place, measure in measures.items()}
         draw_points(panel, points, series[name], joined=False)
     for place in range(1, len(places), 2):
         panel.axvspan(place - 0.5, place + 0.5, color="#f3f3f3", linewidth=0, zorder=-1)
@@ -283,44 +283,44 @@ def _categories(
 
 
 def trade_offs(analysis: Analysis) -> Iterator[Drawing]:
-    """Accuracy against cost and against latency, where those are known of several choices."""
+    """Draws accuracy against cost and against latency, where those are known of several choices."""
     results = analysis.results
     for ranking, choices, cheapest in zip(results.rankings, results.choices, analysis.cheapest):
         rows = [row for row in ranking.rows if row["measure"].state == "measured"]
-        costed = [each.row for each in choices if each.row["expense"] is not None]
+        costed = [choice.row for choice in choices if choice.row["expense"] is not None]
         timed = [
             {**row, "ranked_as": row["label"], "size": None, "unit": "latency", "expense": ms / 1000}
             for row in rows
             if (ms := row["latency_ms"]["median"]) is not None
         ]
-        drawn = [own for own in (costed, timed) if len(own) > 1 and any(row["expense"] for row in own)]
+        drawn = [part for part in (costed, timed) if len(part) > 1 and any(row["expense"] for row in part)]
         if not drawn:
             continue
         series = looks(list(dict.fromkeys([*model_looks(analysis), *(row["label"] for row in rows)])))
-        used = {row["ranked_as"]: series[row["ranked_as"]] for own in drawn for row in own}
+        used = {row["ranked_as"]: series[row["ranked_as"]] for part in drawn for row in part}
         figure, panels = grid([""] * len(drawn), 2, [1.7] * len(drawn))
         key = "Bars are 95% intervals. Up and to the left is better. Unknown costs are left out."
-        for panel, own in zip(panels, drawn):
-            _against_expense(panel, own, used)
-            if own is costed:
+        for panel, part in zip(panels, drawn):
+            _against_expense(panel, part, used)
+            if part is costed:
                 key += _mark_choices(panel, costed, cheapest["choice"] if cheapest else None)
         add_legend(figure, used)
         key += basis_note(row["measure"] for row in rows)
-        caption = f"Accuracy against {' and '.join('cost' if own is costed else 'latency' for own in drawn)}."
-        yield drawing_of("cost", caption, figure, key, rows)
+        expenses = " and ".join("cost" if part is costed else "latency" for part in drawn)
+        yield drawing_of("cost", f"Accuracy against {expenses}.", figure, key, rows)
 
 
 def _against_expense(panel: Axes, rows: Sequence[Json], series: Mapping[str, Look]) -> None:
     for row in rows:
         look = {**series[row["ranked_as"]], "markersize": 3.5 if row["size"] else 5.5, "clip_on": False}
         draw_points(panel, {row["expense"]: row["measure"]}, look, joined=False)
-    known = [row["expense"] for row in rows]
-    if 0 < 10 * min(known) < max(known):
+    expenses = [row["expense"] for row in rows]
+    if 0 < 10 * min(expenses) < max(expenses):
         panel.set_xscale("log")
         panel.xaxis.set_major_formatter("{x:g}")
         panel.xaxis.set_minor_formatter("")
     else:
-        panel.set_xlim(0, 1.1 * max(known))
+        panel.set_xlim(0, 1.1 * max(expenses))
     panel.set_xlabel(_EXPENSES[rows[0]["unit"]])
     accuracy_axis(panel, shared_baseline(rows), balanced=rows[0]["measure"].basis == "balanced")
 
@@ -354,11 +354,11 @@ def error_bars(analysis: Analysis) -> Iterator[Drawing]:
     names = {row["probe"]: row["source_name"] for row in analysis.misses}
     for page in pages(list(names), 18):
         shares = [_miss_shares(probe, groups, analysis.misses) for probe in page]
-        heights = [max(map(len, found.values())) * max(0.21, 0.075 * len(found)) for found in shares]
+        heights = [max(map(len, table.values())) * max(0.21, 0.075 * len(table)) for table in shares]
         figure, panels = grid([names[probe] for probe in page], 3 if len(page) > 4 else 2, heights)
-        longest = max(share for found in shares for kinds in found.values() for share in kinds.values())
-        for panel, found in zip(panels, shares):
-            _miss_bars(panel, found, series)
+        longest = max(share for table in shares for kinds in table.values() for share in kinds.values())
+        for panel, table in zip(panels, shares):
+            _miss_bars(panel, table, series)
             panel.set_xlim(0, max(5, 1.08 * longest))
         shown = [group for group in groups if group["probe"] in page]
         add_legend(figure, {group["name"]: series[group["name"]] for group in shown})
@@ -366,31 +366,31 @@ def error_bars(analysis: Analysis) -> Iterator[Drawing]:
         yield drawing_of("errors", "The kinds of miss.", figure, key, shown)
 
 
-def _miss_shares(probe: str, groups: Sequence[Json], found: Sequence[Json]) -> dict[str, dict[str, float]]:
-    """By model, then by kind of miss, commonest first. The rarest kinds are put together."""
+def _miss_shares(probe: str, groups: Sequence[Json], misses: Sequence[Json]) -> dict[str, dict[str, float]]:
+    """Returns shares by model, then by kind of miss, commonest first. The rarest kinds are put together."""
     calls: Counter[str] = Counter()
     for group in (group for group in groups if group["probe"] == probe):
         calls[group["name"]] += group["planned"]
-    misses = {name: Counter[str]() for name in calls}
-    for row in (row for row in found if row["probe"] == probe):
-        misses[row["name"]][row["miss"]] += row["calls"]
-    kinds = [kind for kind, _ in sum(misses.values(), Counter[str]()).most_common()]
+    by_model = {name: Counter[str]() for name in calls}
+    for row in (row for row in misses if row["probe"] == probe):
+        by_model[row["name"]][row["miss"]] += row["calls"]
+    kinds = [kind for kind, _ in sum(by_model.values(), Counter[str]()).most_common()]
     rows = {kind: [kind] for kind in kinds}
     if len(kinds) > MOST_KINDS:
         rows = {**{kind: [kind] for kind in kinds[: MOST_KINDS - 1]}, "all others": kinds[MOST_KINDS - 1 :]}
     return {
         model: {row: 100 * sum(counts[kind] for kind in rows[row]) / calls[model] for row in rows}
-        for model, counts in misses.items()
+        for model, counts in by_model.items()
     }
 
 
 def _miss_bars(panel: Axes, shares: dict[str, dict[str, float]], series: Mapping[str, Look]) -> None:
     """Each bar ends in its model's marker, so that colour is not all that tells them apart."""
     kinds = list(next(iter(shares.values())))
-    for place, (model, found) in enumerate(shares.items()):
+    for place, (model, by_kind) in enumerate(shares.items()):
         heights = [row + 0.8 * nudge(place, len(shares)) for row in range(len(kinds))]
-        panel.hlines(heights, 0, list(found.values()), color=series[model]["color"], linewidth=1.6)
-        panel.plot(list(found.values()), heights, linestyle="none", clip_on=False, **series[model])
+        panel.hlines(heights, 0, list(by_kind.values()), color=series[model]["color"], linewidth=1.6)
+        panel.plot(list(by_kind.values()), heights, linestyle="none", clip_on=False, **series[model])
     panel.set_yticks(range(len(kinds)), [wrapped(kind, 19) for kind in kinds], size=6.5, linespacing=0.95)
     panel.set_ylim(len(kinds) - 0.45, -0.55)
     panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))

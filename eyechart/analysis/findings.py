@@ -1,4 +1,4 @@
-"""From claims to findings: correct across the study, drop restatements, fold repeats, and put in order.
+"""Turns claims into findings: it corrects across the study, drops restatements, folds repeats, and sorts.
 
 Registered hypotheses and everything else are two families. If there are both, each gets half of the 5%.
 Observations are plain descriptions beside them. They rest on counts or uncorrected intervals.
@@ -31,7 +31,7 @@ from eyechart.summary.score import Score
 from eyechart.text import counted, short_names, source_text
 
 MOST_NAMED = 8  # of one probe's groups, when they are summed up under one finding
-# Added to an effect's size to rank it: a named way of failing tells more than a bare difference.
+# This is added to an effect's size to rank it: a named way of failing tells more than a bare difference.
 _RANK = {"bias": 1.5, "same answer": 0.6, "confusion": 0.55, "one-sided": 0.3}
 _RANK |= dict.fromkeys(("some answers", "cliff", "lure", "blind"), 0.5)
 # What the probes were built to test gets this many times the share of the 5% that an incidental test gets.
@@ -46,7 +46,7 @@ _NOT_OF_A_FACTOR = ("model", "prompt", "above chance", "below chance")
 
 
 class ScopedClaim(NamedTuple):
-    """A claim, and whom it is about."""
+    """Holds a claim, and whom it is about."""
 
     claim: Claim
     model: str | None
@@ -77,9 +77,9 @@ def findings_of(
     """`directed` holds the tests of each hypothesis that has a direction, by its registered place."""
     writer = _Writer(score)
     hypotheses = hypotheses_of(score)
-    own = {place: list(directed.get(place, ())) for place in hypotheses}
+    tests_of = {place: list(directed.get(place, ())) for place in hypotheses}
     open_ended = {place: _target(entry) for place, entry in hypotheses.items() if not entry.get("direction")}
-    made = {(_target(hypotheses[at]), *each[1:], each.claim.p) for at in own for each in own[at]}
+    registered = {(_target(hypotheses[n]), *test[1:], test.claim.p) for n in tests_of for test in tests_of[n]}
     others = []
     for scoped in claims:
         target = scoped.probe, scoped.claim.factor or ""
@@ -87,15 +87,15 @@ def findings_of(
         shadowed = scoped.claim.kind in _NOT_OF_A_FACTOR and target in writer.columns
         places = [place for place in open_ended if open_ended[place] == target and not shadowed]
         for place in places:
-            own[place].append(scoped)
-        if not places and scoped.claim.explored and (target, *scoped[1:], scoped.claim.p) not in made:
+            tests_of[place].append(scoped)
+        if not places and scoped.claim.explored and (target, *scoped[1:], scoped.claim.p) not in registered:
             others.append(scoped)
     families = 2 if hypotheses else 1
-    confirmed = _corrected([(scoped, 1 / len(tests)) for tests in own.values() for scoped in tests], families)
+    confirmed = _corrected([(t, 1 / len(tests)) for tests in tests_of.values() for t in tests], families)
     explored = _corrected([(scoped, MAIN_WEIGHT if scoped.claim.main else 1) for scoped in others], families)
     in_order = iter(confirmed)
     ranked = [
-        (float("inf"), writer.hypothesis(entry, list(islice(in_order, len(own[place])))))
+        (float("inf"), writer.hypothesis(entry, list(islice(in_order, len(tests_of[place])))))
         for place, entry in hypotheses.items()
     ]
     for alike in _folded([test for test in explored if test.adjusted <= ALPHA]):
@@ -136,7 +136,7 @@ def _corrected(weighted: Sequence[tuple[ScopedClaim, float]], families: int) -> 
 
 
 def _folded(holding: Sequence[_Corrected]) -> Iterator[list[_Corrected]]:
-    """Lists of like findings, the most important of each first."""
+    """Yields lists of like findings, the most important of each first."""
     told: set[Hashable] = set()
     folds: dict[Hashable, list[_Corrected]] = {}
     for test in sorted(holding, key=lambda test: (-_RANK.get(test.scoped.claim.kind, 0), -test.importance)):
@@ -214,22 +214,22 @@ class _Writer:
             return replace(untested, verdict="not tested")
         shown = sorted((test for test in tests if test.adjusted <= ALPHA), key=lambda test: -test.importance)
         if not shown:
-            found = self.finding([min(tests, key=lambda test: test.scoped.claim.p)], confirmatory=True)
-            text = f"{stated} No effect was shown. The nearest test: {found.text}"
-            return replace(found, text=text, verdict="not shown")
+            finding = self.finding([min(tests, key=lambda test: test.scoped.claim.p)], confirmatory=True)
+            text = f"{stated} No effect was shown. The nearest test: {finding.text}"
+            return replace(finding, text=text, verdict="not shown")
         if direction:
             agreeing = {test.scoped.claim.higher == (direction == "higher") for test in shown}
             verdict = "mixed" if len(agreeing) > 1 else "confirmed" if True in agreeing else "contradicted"
         else:  # a claim is free text, which may mean either way
             verdict = "no direction" if claim else "confirmed"
         sentences = (self.finding(alike, confirmatory=True).text for alike in _folded(shown))
-        said = _VERDICTS[verdict] if direction or claim else "There is an effect."
-        text = f"{stated} {said} {' '.join(sentences)}"
-        found = self.finding(shown, confirmatory=True)
-        return replace(found, text=text, holds=verdict == "confirmed", verdict=verdict)
+        conclusion = _VERDICTS[verdict] if direction or claim else "There is an effect."
+        text = f"{stated} {conclusion} {' '.join(sentences)}"
+        finding = self.finding(shown, confirmatory=True)
+        return replace(finding, text=text, holds=verdict == "confirmed", verdict=verdict)
 
     def _subject(self, scoped: ScopedClaim, beside: ScopedClaim | None = None) -> str:
-        """Whom a claim is about, less what it shares with the claim that it stands beside."""
+        """Returns whom a claim is about, less what it shares with the claim that it stands beside."""
         claim, model, probe, prompt = scoped
         words = [self.names[model]] if model and not (beside and beside.model == model) else []
         if not model and len(self.names) > 1 and claim.kind != "model":
@@ -243,7 +243,7 @@ class _Writer:
 
 FEW = 3  # probes; more are counted, or summed up if they are all
 
-# Each statement, in the order shown, and the word for all of a model's probes.
+# The statements are in the order shown, each with its word for all of a model's probes.
 _INCOMPLETE = "has calls with no reply or no score, so nothing is tested, on", "every"
 _RELIABLE = f"is right in {RELIABLE:.0%} or more on", "every"
 _ABOVE = f"scores above guessing, but under {RELIABLE:.0%}, on", "every"
@@ -255,25 +255,25 @@ _Statement = tuple[str, str]
 
 
 def observations(score: Score, groups: Sequence[Group], rows: Sequence[Json]) -> Iterator[str]:
-    """Of one study's groups, each with its row of the results."""
-    prompts = len({group.key[1:] for group in groups}) > len({group.probe for group in groups})
+    """Yields the observations on one study's groups. `rows` has each group's row of the results."""
+    several_prompts = len({group.key[1:] for group in groups}) > len({group.probe for group in groups})
     noun = "set of cases" if any(row["brought"] for row in rows) else "probe"
     for model, name in short_names(group.model for group in groups).items():
-        own = [(group, row) for group, row in zip(groups, rows) if group.model == model]
-        lists: dict[_Statement, list[str]] = {
+        of_model = [(group, row) for group, row in zip(groups, rows) if group.model == model]
+        by_statement: dict[_Statement, list[str]] = {
             statement: [] for statement in (_INCOMPLETE, _RELIABLE, _ABOVE, _GUESSING, _BLIND, _SAME, _UNREAD)
         }
-        for group, row in own:
-            label = row["source_name"] + f" with {group.prompt}" * prompts
+        for group, row in of_model:
+            label = row["source_name"] + f" with {group.prompt}" * several_prompts
             for statement, figures in _statements(score, group, row):
-                lists[statement].append(f"{label} ({figures})")
-        for (says, every), listed in lists.items():
-            if len(listed) == len(own) > FEW:
-                yield f"{name} {says} {every} {noun}{f', with {every} prompt' if prompts else ''}."
-            elif len(listed) > FEW:
-                yield f"{name} {says} {len(listed)} of {len(own)}: {', '.join(listed)}."
-            elif listed:
-                yield f"{name} {says} {', '.join(listed)}."
+                by_statement[statement].append(f"{label} ({figures})")
+        for (says, every), labels in by_statement.items():
+            if len(labels) == len(of_model) > FEW:
+                yield f"{name} {says} {every} {noun}{f', with {every} prompt' if several_prompts else ''}."
+            elif len(labels) > FEW:
+                yield f"{name} {says} {len(labels)} of {len(of_model)}: {', '.join(labels)}."
+            elif labels:
+                yield f"{name} {says} {', '.join(labels)}."
 
 
 def _statements(score: Score, group: Group, row: Json) -> Iterator[tuple[_Statement, str]]:
@@ -286,16 +286,16 @@ def _statements(score: Score, group: Group, row: Json) -> Iterator[tuple[_Statem
         yield _UNREAD, ", ".join(f"{share:.0%} {outcome}" for outcome, share in shares.items() if share)
     if row["by_level"]:
         return
-    found, level = row["measure"], row["measure"].baseline
+    measure, baseline = row["measure"], row["measure"].baseline
     bases = {"equal_weights": " with equal weights", "balanced": " in balanced accuracy"}
-    accuracy = f"{found.estimate:.0%}{bases.get(found.basis, '')}"
-    if standing(found) == "guessing":
-        yield _GUESSING, f"{accuracy} against {level:.0%}"
+    accuracy = f"{measure.estimate:.0%}{bases.get(measure.basis, '')}"
+    if standing(measure) == "guessing":
+        yield _GUESSING, f"{accuracy} against {baseline:.0%}"
     else:
-        if standing(found) == "reliable":
+        if standing(measure) == "reliable":
             yield _RELIABLE, accuracy
-        elif level is not None:
-            yield _ABOVE, f"{accuracy} against {level:.0%}"
+        elif baseline is not None:
+            yield _ABOVE, f"{accuracy} against {baseline:.0%}"
         yield from _against_blind(score, group)
     # Where a pair's halves have one right answer, that is no fault, and both are then often right.
     unchanged = tally.pair_unchanged or 0

@@ -1,4 +1,4 @@
-"""The flat table of calls, and the other results as DataFrames.
+"""Makes the flat table of calls, and the other results, into DataFrames.
 
 A column is defined here once, for the analysis, the CSV export and Python users. Only `data_frame` imports
 pandas, so the export can stream its rows without it.
@@ -42,7 +42,7 @@ def kind_of(case: Case) -> str:
 
 
 def reason_of(scored: Scored, record: Json) -> str | None:
-    """Why nothing was read, given the call's stored record. Fields that fail for one reason give it once."""
+    """Returns why nothing was read, given the call's record. Fields that fail for one reason give it once."""
     if scored.outcome == "refused":
         return "the provider marked the reply as a refusal"
     if scored.outcome == "error":
@@ -57,7 +57,7 @@ def reason_of(scored: Scored, record: Json) -> str | None:
 
 
 def _why_unread(target: Target, mark: Mark) -> str | None:
-    """The reader's last resort is untrue of "Gray.", which is an answer that the case does not offer."""
+    """Lists the options in place of "no answer was found", which is untrue of an answer not on offer."""
     options = {"choice": target.options, "yes_no": ("yes", "no")}.get(target.kind)
     if options and mark.reason == "no answer was found in it":
         return f"it is not one of the options: {printable(', '.join(options), 200)}"
@@ -74,9 +74,9 @@ def _tolerance(case: Case) -> str | None:
 
 
 def _of_copy(name: str) -> Column:
-    """Of a degraded or rotated copy. A blind control has the column `control`."""
+    """Returns a column about a degraded or rotated copy. A blind control has the column `control`."""
     return Column(
-        TEXT, lambda each: None if each.call.case.control else getattr(each.call.case.derived, name, None)
+        TEXT, lambda row: None if row.call.case.control else getattr(row.call.case.derived, name, None)
     )
 
 
@@ -93,13 +93,13 @@ COLUMNS = {
     "prompt": _column(TEXT, "call.arm.prompt.id"),
     "rep": _column("int64", "call.rep"),
     "outcome": _column(TEXT, "outcome"),
-    "correct": Column("bool", lambda each: each.outcome == "correct"),
-    "kind": Column(TEXT, lambda each: kind_of(each.call.case)),
+    "correct": Column("bool", lambda scored: scored.outcome == "correct"),
+    "kind": Column(TEXT, lambda scored: kind_of(scored.call.case)),
     "read": _column("object", "read"),
     "expected": _column("object", "call.case.answer"),
-    "tolerance": Column(TEXT, lambda each: _tolerance(each.call.case)),
+    "tolerance": Column(TEXT, lambda scored: _tolerance(scored.call.case)),
     "system": _column(TEXT, "call.conversation.system"),
-    "examples": Column("int64", lambda each: len(each.call.arm.prompt.examples)),
+    "examples": Column("int64", lambda scored: len(scored.call.arm.prompt.examples)),
     "asked": _column(TEXT, "call.conversation.text"),
     "reply": _column(TEXT, "call.response.reply"),
     "input_tokens": _column("int64", "call.response.input_tokens"),
@@ -108,8 +108,8 @@ COLUMNS = {
 }
 # Only studies of files, of JSON replies, with copies or with the answer `likeliest` have these.
 OPTIONAL_COLUMNS = {
-    "file": Column(TEXT, lambda each: files_of(each.call.case)),
-    "missed_fields": Column(TEXT, lambda each: "|".join(missed_fields(each)) or None),
+    "file": Column(TEXT, lambda scored: files_of(scored.call.case)),
+    "missed_fields": Column(TEXT, lambda scored: "|".join(missed_fields(scored)) or None),
     "copy_of": _of_copy("of"),
     "transform": _of_copy("transform"),
     "probability": Column("float64", probability_of),
@@ -119,7 +119,7 @@ _EVERY_COLUMN = COLUMNS | OPTIONAL_COLUMNS
 _STUDY_COLUMNS = ("study", "study_id", "reasoning", "image", "reason")
 _GROUP = dict.fromkeys(("model", "probe", "prompt"), TEXT)
 _OF_A_MEASURE = ("estimate", "low", "high", "baseline")
-# Of the keys of the results' rows. Any other holds Python objects.
+# These are the types of the keys of the results' rows. Any other key holds Python objects.
 _TYPES = {
     TEXT: (*_GROUP, "difficulty", "verdict", "reason", "answer", "text"),
     "int64": ("planned", "correct", "calls", "from_prose", "input_tokens", "output_tokens"),
@@ -135,26 +135,26 @@ _TYPES = {
 
 
 def with_records(score: Score) -> Iterator[tuple[Scored, Json]]:
-    """Each call with its reasoning, and its stored record. It reads from disk."""
+    """Yields each call with its reasoning, and its stored record. It reads from disk."""
     # `strict` runs `stored_calls` to its end, where it checks that the file is still the verified one.
     both = zip(score.scored, stored_calls(score.study), strict=True)
-    return ((each._replace(call=call), record) for each, (call, record) in both)
+    return ((scored._replace(call=call), record) for scored, (call, record) in both)
 
 
 def call_rows(score: Score, columns: Sequence[str], factors: Sequence[str]) -> Iterator[list[Any]]:
-    """For each call, its values in these columns and then its levels of these factors."""
+    """Yields for each call its values in these columns, and then its levels of these factors."""
     study = score.study
-    for each, record in with_records(score):
-        case, reasoning = each.call.case, each.call.response.reasoning
+    for scored, record in with_records(score):
+        case, reasoning = scored.call.case, scored.call.response.reasoning
         image = "|".join(map(study.registration.image_file, case.images))
-        own = dict(zip(_STUDY_COLUMNS, (score.name, study.id, reasoning or None, image or None)))
-        own["reason"] = reason_of(each, record)
-        row = [own[name] if name in own else _EVERY_COLUMN[name].of(each) for name in columns]
+        values = dict(zip(_STUDY_COLUMNS, (score.name, study.id, reasoning or None, image or None)))
+        values["reason"] = reason_of(scored, record)
+        row = [values[name] if name in values else _EVERY_COLUMN[name].of(scored) for name in columns]
         yield [*row, *map(case.factors.get, factors)]
 
 
 def optional_columns(scores: Sequence[Score]) -> list[str]:
-    """Those that the studies' cases call for."""
+    """Returns the optional columns that the studies' cases call for."""
 
     def some(test: Callable[[Case], object]) -> bool:
         return any(test(call.case) for score in scores for call in score.study.calls)
@@ -166,7 +166,7 @@ def optional_columns(scores: Sequence[Score]) -> list[str]:
 
 
 def factor_columns(scores: Sequence[Score], columns: Sequence[str]) -> dict[str, str]:
-    """By factor, the name of its column: its own, or with `factor_` in front if that is among `columns`."""
+    """Returns each factor's column: its name, with `factor_` in front if that is among `columns`."""
     names = {name: name for score in scores for call in score.study.calls for name in call.case.factors}
     for factor in names:
         if factor in columns:
@@ -178,7 +178,7 @@ def factor_columns(scores: Sequence[Score], columns: Sequence[str]) -> dict[str,
 
 
 def calls_frame(scores: Sequence[Score]) -> DataFrame:
-    """A row for each planned call, controls included. A reply that could not be scored is `unscored`."""
+    """Returns a row for each planned call, with controls. A reply that could not be scored is `unscored`."""
     types = {"study": TEXT, **{name: column.dtype for name, column in COLUMNS.items()}}
     types.update(dict.fromkeys(_STUDY_COLUMNS, TEXT))
     types.update({name: OPTIONAL_COLUMNS[name].dtype for name in optional_columns(scores)})
@@ -190,36 +190,37 @@ def calls_frame(scores: Sequence[Score]) -> DataFrame:
 
 
 def summary_frame(scores: Sequence[Score]) -> DataFrame:
-    """A row for each model, probe and prompt, with the keys of the groups of `score --json`."""
+    """Returns a row for each model, probe and prompt, with the keys of the groups of `score --json`."""
     for score in scores:
         score.refuse_judgment()
     return _of_rows(Results(scores).groups, GROUP_KEYS, scores)
 
 
 def ranking_frame(scores: Sequence[Score]) -> DataFrame:
-    """A row for each model and prompt, the best first, with the keys of `ranking` in `score --json`."""
+    """Returns a row for each model and prompt, best first, with the keys of `ranking` in `score --json`."""
     rows = [row for ranking in Results(scores).rankings for row in ranking.rows]
     return _of_rows(rows, RANKING_KEYS, scores)
 
 
 def choices_frame(scores: Sequence[Score]) -> DataFrame:
-    """A row for each model, prompt and size of image, with the keys of `choices` in `score --json`."""
-    return _of_rows([each.row for own in Results(scores).choices for each in own], CHOICE_KEYS, scores)
+    """Returns a row for each model, prompt and image size, with the keys of `choices` in `score --json`."""
+    rows = [choice.row for choices in Results(scores).choices for choice in choices]
+    return _of_rows(rows, CHOICE_KEYS, scores)
 
 
 def thresholds_frame(scores: Sequence[Score]) -> DataFrame:
-    """A row for each model, prompt and probe that has a difficulty."""
+    """Returns a row for each model, prompt and probe that has a difficulty."""
     keys = (*_GROUP, "difficulty", "threshold", "interval", "calls", "beyond", "verdict", "reason", "answer")
     return _of_rows([{**row, **row["fit"]._asdict()} for row in Results(scores).thresholds], keys, scores)
 
 
 def why_frame(scores: Sequence[Score]) -> DataFrame:
-    """A row for each ladder of a model with several answers, with the keys of `why` in `score --json`."""
+    """Returns a row for each ladder of a model with several answers, as `why` in `score --json` has it."""
     return _of_rows(Results(scores).why, WHY_KEYS, scores)
 
 
 def findings_frame(analysis: Analysis) -> DataFrame:
-    """A row for each finding, the most important first."""
+    """Returns a row for each finding, the most important first."""
     types = {
         "text": TEXT,
         "kind": TEXT,
@@ -234,13 +235,13 @@ def findings_frame(analysis: Analysis) -> DataFrame:
 
 
 def data_frame(types: Mapping[str, str], rows: Sequence[Sequence[Any]], scores: Sequence[Score]) -> DataFrame:
-    """With the studies' caveats in `attrs`."""
+    """Returns a DataFrame that has the studies' caveats in `attrs`."""
     require_extra("report", "pandas")
     import pandas as pd
 
-    columns = enumerate(types.items())
+    dtypes = enumerate(types.values())
     frame = pd.DataFrame(
-        {at: pd.Series([row[at] for row in rows], dtype=dtype) for at, (_, dtype) in columns}
+        {place: pd.Series([row[place] for row in rows], dtype=dtype) for place, dtype in dtypes}
     )
     frame.columns = pd.Index(list(types), dtype=object)
     frame.attrs["caveats"] = all_notes(scores)
@@ -253,7 +254,7 @@ def _of_rows(rows: Sequence[Json], keys: Sequence[str], scores: Sequence[Score])
     records = [row_json(row, ("study", *keys)) for row in rows]
     for record in records:
         record.update({name: record["measure"][name] for name in figures})
-    dtypes = {key: dtype for dtype, own in _TYPES.items() for key in own}
+    dtypes = {key: dtype for dtype, names in _TYPES.items() for key in names}
     return _of_records({key: dtypes.get(key, "object") for key in (*keys, *figures)}, records, scores)
 
 

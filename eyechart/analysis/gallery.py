@@ -1,4 +1,4 @@
-"""The calls that the page holds, with their pictures.
+"""Selects the calls that the page holds, with their pictures.
 
 Past its limits it keeps the calls that stand beside thresholds and an example of everything, then every call
 that gave no answer, and then a fair selection of the rest. A pair stays whole.
@@ -70,39 +70,41 @@ class _Card(NamedTuple):
 
 def build_gallery(scores: Sequence[Score]) -> Gallery:
     cards = _select(scores)
-    stored = [_stored(score, [c for c in cards if c.study == at]) for at, score in enumerate(scores)]
+    stored = [_stored(score, [c for c in cards if c.study == study]) for study, score in enumerate(scores)]
     fits = [{fit.source: fit for fit in score.thresholds} for score in scores]
     models = short_names(model for score in scores for model in score.models)
     table_file = Results(scores).table_file
     probes = {name: source_text(name, table_file) for s in scores for name in s.study.registration.sources}
     names = {"model": models, "probe": probes}
-    shown = {key: [(text(name), text(short)) for name, short in own.items()] for key, own in names.items()}
+    shown = {key: [(text(name), text(short)) for name, short in names[key].items()] for key in names}
     gallery = Gallery([], [], {}, shown, sum(score.everything.planned for score in scores))
     pictures: dict[str, tuple[int, Path]] = {}  # by name, in the order in which they are first needed
     of_ladders: set[int] = set()
     places: dict[Hashable, int] = {}
     identities: dict[Hashable, int] = {}
     size = 0
-    for at, slots, beside_threshold in cards:
+    for study, slots, beside_threshold in cards:
         if size > MOST_BYTES:
             break
-        score, registration = scores[at], scores[at].study.registration
+        score, registration = scores[study], scores[study].study.registration
+        folder = registration.folder
         gallery.cards.append([])
         for slot in slots:
-            call, case = score.scored[slot].call, score.scored[slot].call.case
-            place = places.setdefault((at, case.id, call.prompt), len(places))
+            scored = score.scored[slot]
+            call, case = scored.call, scored.call.case
+            place = places.setdefault((study, case.id, call.prompt), len(places))
             if place == len(gallery.cases):
                 degraded = case.derived and case.derived.transform in DEGRADATIONS and case.derived
                 clean = registration.cases[degraded.of].images if degraded else ()
-                files = ((i.name, registration.image_file(i)) for i in (*clean, *case.images))
-                own = [pictures.setdefault(n, (len(pictures), registration.folder / f))[0] for n, f in files]
+                files = ((i.name, folder / registration.image_file(i)) for i in (*clean, *case.images))
+                images = [pictures.setdefault(name, (len(pictures), path))[0] for name, path in files]
                 drawn = registration.sources[case.source].ladder and not brought(registration, case)
-                of_ladders.update(own if beside_threshold or drawn else ())
+                of_ladders.update(images if beside_threshold or drawn else ())
                 same = identities.setdefault((case.id, case_identity(case)), len(identities))
-                about = _case(score, call, fits[at].get(case.source))
-                gallery.cases.append({**about, "images": own, "clean": len(clean), "same": same})
+                about = _case(score, call, fits[study].get(case.source))
+                gallery.cases.append({**about, "images": images, "clean": len(clean), "same": same})
                 size += len(str(gallery.cases[-1]))
-            gallery.cards[-1].append({**_call(score, score.scored[slot]), **stored[at][slot], "case": place})
+            gallery.cards[-1].append({**_call(score, scored), **stored[study][slot], "case": place})
             size += len(str(gallery.cards[-1][-1]))
     gallery.images.update(_pictures(dict(pictures.values()), of_ladders))
     return gallery
@@ -113,12 +115,12 @@ def text(value: object) -> str:
 
 
 def level_words(fit: Threshold, level: float) -> str:
-    """Such as "height 4.5 px"."""
+    """Returns words such as "height 4.5 px"."""
     return f"{fit.quantity} {amount(level, fit.unit)}".strip()
 
 
 def pictured_levels(fit: Threshold) -> list[float]:
-    """The easiest level that was asked, and the one nearest to the threshold, or else the hardest."""
+    """Returns the easiest level that was asked, and the nearest to the threshold, or else the hardest."""
     asked = [rung for rung, (_, _, planned) in enumerate(fit.levels) if planned]
     _, place, _ = fit.rungs(fit.ladder) or (0, len(fit.levels), 0)
     nearest = sorted(asked, key=lambda rung: abs(rung - place))
@@ -126,11 +128,11 @@ def pictured_levels(fit: Threshold) -> list[float]:
 
 
 def _select(scores: Sequence[Score]) -> list[_Card]:
-    """In the order in which they are kept."""
-    grouped = [item for at, score in enumerate(scores) for item in _grouped_cards(at, score)]
+    """Returns the cards that fit, in the order in which they are kept."""
+    grouped = [item for study, score in enumerate(scores) for item in _grouped_cards(study, score)]
     to_picture = {
-        (at, fit.model, fit.source, fit.prompt, level)
-        for at, score in enumerate(scores)
+        (study, fit.model, fit.source, fit.prompt, level)
+        for study, score in enumerate(scores)
         for fit in score.thresholds
         for level in pictured_levels(fit)
     }
@@ -149,7 +151,7 @@ def _select(scores: Sequence[Score]) -> list[_Card]:
             ranked.append((0, card._replace(beside_threshold=True)))
         elif seen[group] == 1 and not control:
             ranked.append((1, card))
-        elif any(each.outcome not in ("correct", "wrong") for each in calls):
+        elif any(scored.outcome not in ("correct", "wrong") for scored in calls):
             ranked.append((2, card))
         else:
             ranked.append((4 if control else 3, card))
@@ -164,34 +166,34 @@ def _select(scores: Sequence[Score]) -> list[_Card]:
 
 
 def _level(score: Score, case: Case) -> Any:
-    """None for a case that is on no level of its source, such as a practice case or a control."""
+    """Returns None for a case that is on no level of its source, such as a practice case or a control."""
     level = score.study.registration.sources[case.source].level(case)
     return level if is_number(level) else None
 
 
-def _grouped_cards(at: int, score: Score) -> Iterator[tuple[tuple[Hashable, ...], _Card]]:
-    together: dict[tuple[int, Hashable, str, str, str, str], list[int]] = {}
+def _grouped_cards(study: int, score: Score) -> Iterator[tuple[tuple[Hashable, ...], _Card]]:
+    slots_of: dict[tuple[int, Hashable, str, str, str, str], list[int]] = {}
     for slot, (call, _, _) in enumerate(score.scored):
         case = call.case
         key = call.rep, pair_of(case) or case.id, case.source, call.model, call.prompt, role_of(score, case)
-        together.setdefault(key, []).append(slot)
+        slots_of.setdefault(key, []).append(slot)
     place = cache(shuffled_place)
-    for card in sorted(together, key=lambda key: (key[0], place(key[1]))):
-        _, _, probe, model, prompt, role = card
-        outcomes = frozenset(score.scored[slot].outcome for slot in together[card])
-        yield ((at, probe), (model, prompt), (role, outcomes)), _Card(at, together[card])
+    for key in sorted(slots_of, key=lambda key: (key[0], place(key[1]))):
+        _, _, probe, model, prompt, role = key
+        outcomes = frozenset(score.scored[slot].outcome for slot in slots_of[key])
+        yield ((study, probe), (model, prompt), (role, outcomes)), _Card(study, slots_of[key])
 
 
 def _stored(score: Score, cards: Sequence[_Card]) -> dict[int, Json]:
-    """By slot, what only the stored record has, and the outcome before any grade."""
+    """Returns by slot what only the stored record has, and the outcome before any grade."""
     slots = {slot for card in cards for slot in card.slots}
     return {
         slot: {
-            "reasoning": text(each.call.response.reasoning),
-            "reason": text(reason_of(each, record)),
+            "reasoning": text(scored.call.response.reasoning),
+            "reason": text(reason_of(scored, record)),
             "by_rules": score.by_rules[slot].outcome,
         }
-        for slot, (each, record) in enumerate(with_records(score))
+        for slot, (scored, record) in enumerate(with_records(score))
         if slot in slots
     }
 
@@ -242,30 +244,30 @@ def _call(score: Score, scored: Scored) -> Json:
 
 
 def _places(case: Case, values: Iterable[Iterable[Any]]) -> list[Sequence[float]]:
-    """The boxes and points among some values for each target, in fractions of the first image."""
-    found: list[Sequence[float]] = []
-    for target, own in zip(case.targets, values):
-        for value in own if target.kind in PLACE_KINDS else ():
+    """Returns the boxes and points among some values for each target, in fractions of the first image."""
+    places: list[Sequence[float]] = []
+    for target, candidates in zip(case.targets, values):
+        for value in candidates if target.kind in PLACE_KINDS else ():
             if isinstance(value, (list, tuple)):  # what an import's source read can be anything
-                found += value if target.kind == "boxes" else [value]
-    return found
+                places += value if target.kind == "boxes" else [value]
+    return places
 
 
 def _read(scored: Scored) -> str | None:
-    """A line for each field, with its outcome unless it is correct."""
+    """Returns what was read. Each field has a line, with its outcome unless it is correct."""
     case = scored.call.case
     if not case.targets[0].field:
         return None if scored.read is None else text(value_text(scored.read, case.targets[0], case))
     reads = (value_text(mark.read, target, case) for target, mark in zip(case.targets, scored.marks))
-    said = (
+    lines = (
         (read or "null") if mark.outcome == "correct" else f"{read} ({mark.outcome})".lstrip()
         for read, mark in zip(reads, scored.marks)
     )
-    return text(for_each_target(case, said, "\n"))
+    return text(for_each_target(case, lines, "\n"))
 
 
 def _pictures(paths: dict[int, Path], of_ladders: Container[int]) -> Iterator[tuple[int, Json | None]]:
-    """Each with its place, for as many as there is room."""
+    """Yields each picture with its place, for as many as there is room."""
     others, room = [], LADDER_BYTES
     for place, path in paths.items():
         if place in of_ladders and (size := path.stat().st_size) <= room:
@@ -275,8 +277,8 @@ def _pictures(paths: dict[int, Path], of_ladders: Container[int]) -> Iterator[tu
             others.append(place)
     for side, largest, room in PICTURES:
         # They are made only as far as they are used.
-        made = on_all_cores(partial(_picture, side, largest), [paths[place] for place in others])
-        for done, picture in enumerate(made, 1):
+        pictures = on_all_cores(partial(_picture, side, largest), [paths[place] for place in others])
+        for done, picture in enumerate(pictures, 1):
             yield others[done - 1], picture
             room -= len(picture["src"] if picture else "")
             if room <= 0 or done == len(others):
@@ -285,22 +287,22 @@ def _pictures(paths: dict[int, Path], of_ladders: Container[int]) -> Iterator[tu
 
 
 def _picture(side: int, largest: int, path: Path) -> Json | None:
-    """A file of at most `largest` bytes as it is, less its metadata, or else a JPEG that fits in `side`."""
+    """Returns a file of up to `largest` bytes as it is, less metadata, or else a JPEG that fits in `side`."""
     data = path.read_bytes()
     try:
         with Image.open(io.BytesIO(data), formats=("PNG", "JPEG")) as image:
             (width, height), form, copy = image.size, "png" if image.format == "PNG" else "jpeg", "exact"
-            held = len(data) <= largest and (stripped_png if form == "png" else stripped_jpeg)(data)
-            if not held:
+            encoded = len(data) <= largest and (stripped_png if form == "png" else stripped_jpeg)(data)
+            if not encoded:
                 image.thumbnail((side, side) if side else image.size, reducing_gap=1.5)
                 pixels, file = image.convert("RGB"), io.BytesIO()
                 pixels.info.clear()
                 # Halving the colour's resolution suits a photograph, and smears a drawing's edges.
                 subsampling = "4:4:4" if form == "png" else "4:2:0"
                 pixels.save(file, "jpeg", quality=80, subsampling=subsampling, optimize=True)
-                held, form, copy = file.getvalue(), "jpeg", "reduced" if pixels.width < width else "JPEG"
+                encoded, form, copy = file.getvalue(), "jpeg", "reduced" if pixels.width < width else "JPEG"
                 width, height = pixels.size
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None
-    source = f"data:image/{form};base64,{base64.b64encode(held).decode()}"
+    source = f"data:image/{form};base64,{base64.b64encode(encoded).decode()}"
     return {"src": source, "width": width, "height": height, "copy": copy}

@@ -1,4 +1,4 @@
-"""Tests that allow for clustering, and the correction for making many of them.
+"""Holds the tests that allow for clustering, and the correction for making many of them.
 
 A correction over hundreds of tests needs p-values that are right at 0.0001 with forty cases, where a normal
 approximation is not. So each test is exact, or a saddlepoint approximation, on effective counts; with a call
@@ -31,13 +31,13 @@ from eyechart.summary.thresholds import joint_ladder, ladder_identity
 from eyechart.summary.wording import could_reverse
 
 Counts = Collection[Sequence[Any]]  # (hits, calls) of each cluster
-_Unread = Mapping[str | None, float]  # the share of calls with each unreadable reply, and under None, cut off
+_Unread = Mapping[str | None, float]  # the share of calls with each unreadable reply; None stands for cut off
 Cases = dict[Hashable, tuple[str, float, _Unread]]  # by what pairs them, each case's cluster and accuracy
 _QUANTILES = (np.arange(250) + 0.5) / 250
 
 
 def above(counts: Counts, null: float) -> float:
-    """One-sided binomial test that the share of hits is above `null`, on the effective size."""
+    """Returns the one-sided binomial p that the share of hits is above `null`, on the effective size."""
     hits, calls = (sum(count[side] for count in counts) for side in (0, 1))
     if not hits or null >= 1:
         return 1.0
@@ -46,13 +46,13 @@ def above(counts: Counts, null: float) -> float:
 
 
 def sign_test(differences: Collection[float]) -> float:
-    """Two-sided test that the clusters' differences average 0. On 0 and ±1 it is McNemar's exact test."""
+    """Returns the two-sided p that clusters' differences average 0. On 0 and ±1 it is McNemar's exact p."""
     wins, losses = _wins_and_losses(differences)
     return min(1.0, 2 * _upper_tail(max(wins, losses), wins + losses, 0.5)) if wins + losses else 1.0
 
 
 def mean_interval(clusters: Collection[Sequence[float]]) -> tuple[float, float]:
-    """95% interval of a mean difference in accuracy, from each cluster's (sum of differences, cases).
+    """Returns the 95% interval of a mean difference, from each cluster's (sum of differences, cases).
 
     The difference is the share that differs times (2 × the share of that which is won - 1). Their exact
     intervals are melded as by Fay and Lumbard (2021), here on effective counts. So it leaves out 0 exactly
@@ -79,17 +79,17 @@ def mean_interval(clusters: Collection[Sequence[float]]) -> tuple[float, float]:
 
 
 def _wins_and_losses(differences: Collection[float]) -> tuple[float, float]:
-    """How many independent, whole wins and losses these differences are worth."""
-    won, lost = (math.fsum(max(0.0, side * each) for each in differences) for side in (1, -1))
+    """Returns how many independent, whole wins and losses these differences are worth."""
+    won, lost = (math.fsum(max(0.0, side * gap) for gap in differences) for side in (1, -1))
     if won + lost < 1e-9:
         return 0.0, 0.0
-    worth = (won + lost) / math.fsum(each**2 for each in differences)
+    worth = (won + lost) / math.fsum(gap**2 for gap in differences)
     return round(won * worth, 9), round(lost * worth, 9)
 
 
 @dataclass(frozen=True)
 class Difference:
-    """In accuracy, between two sets of calls on the same cases. Each case counts equally."""
+    """Holds the difference in accuracy between two sets of calls on the same cases, which count equally."""
 
     cases: int
     accuracy_a: float
@@ -102,7 +102,7 @@ class Difference:
 
     @property
     def difference(self) -> float:
-        """A less B."""
+        """Returns A's accuracy less B's."""
         return self.accuracy_a - self.accuracy_b
 
     @cached_property
@@ -115,37 +115,38 @@ class Difference:
 
     @property
     def reversible(self) -> bool:
-        """Whether the weaker side would have caught up, had all of its unread replies been right."""
+        """Returns whether the weaker side would have caught up, had its unread replies all been right."""
         return bool(could_reverse(abs(self.difference), self.unread, ""))
 
 
 def by_case(tally: Tally, key: Callable[[Call], Hashable]) -> Cases:
     cases: dict[Hashable, list[Scored]] = {}
-    for each in tally:
-        cases.setdefault(key(each.call), []).append(each)
+    for scored in tally:
+        cases.setdefault(key(scored.call), []).append(scored)
 
-    def facts(own: Sequence[Scored]) -> tuple[str, float, _Unread]:
+    def facts(calls: Sequence[Scored]) -> tuple[str, float, _Unread]:
         unread: dict[str | None, float] = defaultdict(float)
-        for call, outcome, _ in own:
+        for call, outcome, _ in calls:
             if outcome in UNKNOWN:
-                unread[call.reply if outcome == "unreadable" else None] += 1 / len(own)
-        correct = sum(each.outcome == "correct" for each in own)
-        return tally.cluster[own[0].call.case.id], correct / len(own), unread
+                unread[call.reply if outcome == "unreadable" else None] += 1 / len(calls)
+        correct = sum(scored.outcome == "correct" for scored in calls)
+        return tally.cluster[calls[0].call.case.id], correct / len(calls), unread
 
-    return {case: facts(own) for case, own in cases.items()}
+    return {case: facts(calls) for case, calls in cases.items()}
 
 
-def _unread(own: _Unread, other: _Unread) -> float:
-    """Less the unreadable replies that the other side gave too, since reading those would help both."""
+def _unread(weaker: _Unread, stronger: _Unread) -> float:
+    """Returns the share unread, less the unreadable replies that both gave: reading those helps both."""
     return sum(
-        share if reply is None else max(0.0, share - other.get(reply, 0.0)) for reply, share in own.items()
+        share if reply is None else max(0.0, share - stronger.get(reply, 0.0))
+        for reply, share in weaker.items()
     )
 
 
 def balanced_difference(
     score: Score, a: Tally, b: Tally, key: Callable[[Call], Hashable]
 ) -> Difference | None:
-    """In the accuracy that `score`, the study of `a`, is measured by."""
+    """Returns the difference in the accuracy that `score`, the study of `a`, is measured by."""
     first, second = by_case(a, key), by_case(b, key)
     if not score.dominated:
         return difference(first, second)
@@ -155,7 +156,7 @@ def balanced_difference(
 
 
 def difference(a: Cases, b: Cases, weights: Mapping[Hashable, float] | None = None) -> Difference | None:
-    """None if they have no case in common. Cases that either side puts in one cluster are one cluster."""
+    """Returns None if they share no case. Cases that either side puts in one cluster are one cluster."""
     shared = [(*a[case], *b[case]) for case in a if case in b]
     if not shared:
         return None
@@ -186,18 +187,18 @@ class ThresholdDifference(NamedTuple):
 
 
 def threshold_difference(a: Curve, b: Curve) -> ThresholdDifference | None:
-    """None if either has no threshold, or if their ladders are not alike."""
+    """Returns None if either has no threshold, or if their ladders are not alike."""
     gap = threshold_lead(a.fit, b.fit) if ladder_identity(a.source) == ladder_identity(b.source) else None
     if not (gap and gap.share):
         return gap and ThresholdDifference(0.0, 1.0, "")
     ladder, (stronger, weaker) = joint_ladder([a.fit, b.fit]), (a, b) if gap.share > 0 else (b, a)
     strong, weak = ((curve.fit.rungs(ladder) or (0, 0, 0))[1] for curve in (stronger, weaker))
     between = ladder[math.ceil(weak) : max(math.ceil(weak), math.floor(strong)) + 1]
-    calls = Counter(each.outcome for level in between for each in weaker.levels.get(level, ()))
-    unread, warning = sum(calls[outcome] for outcome in UNKNOWN), ""
-    if calls:
-        short = weaker.fit.criterion - calls["correct"] / calls.total()
-        warning = could_reverse(short, unread / calls.total(), "the weaker one's at the levels in between")
+    outcomes = Counter(scored.outcome for level in between for scored in weaker.levels.get(level, ()))
+    unread, warning = sum(outcomes[outcome] for outcome in UNKNOWN), ""
+    if outcomes:
+        short = weaker.fit.criterion - outcomes["correct"] / outcomes.total()
+        warning = could_reverse(short, unread / outcomes.total(), "the weaker one's at the levels in between")
     return ThresholdDifference(gap.share, gap.p, warning)
 
 
@@ -207,7 +208,7 @@ class Trend(NamedTuple):
 
 
 class StratifiedCounts:
-    """(hits, calls) for each (cluster, stratum, level), where a level is a whole number."""
+    """Holds (hits, calls) for each (cluster, stratum, level), where a level is a whole number."""
 
     def __init__(self, counts: Mapping[Any, Sequence[int]]) -> None:
         clusters, strata, levels = zip(*counts)
@@ -221,7 +222,7 @@ class StratifiedCounts:
         self.inflation = (spread / np.maximum(spread - 1, 0.5))[self.stratum]
 
     def trend(self, scores: Any) -> Trend:
-        """The score test of hits against each cell's score, within strata (Mantel, 1963)."""
+        """Makes the score test of hits against each cell's score, within strata (Mantel, 1963)."""
         centred = scores - self._stratum_mean(scores * self.calls)
         share, hits, calls = self.share, self.hits, self.calls
         variances = centred**2 * calls * share * (1 - share)
@@ -241,7 +242,7 @@ class StratifiedCounts:
         return Trend(min(1.0, sum(tails)), bool(parts.sum() > 0))
 
     def gap(self, chosen: Any) -> float:
-        """The share of hits in the `chosen` cells less that in the others, within strata."""
+        """Returns the share of hits in the `chosen` cells less that in the others, within strata."""
         weight = (chosen - self._stratum_mean(chosen * self.calls)) @ (chosen * self.calls)
         return float(chosen @ (self.hits - self.calls * self.share) / weight) if weight > 1e-9 else 0.0
 
@@ -250,7 +251,7 @@ class StratifiedCounts:
 
 
 def holm(ps: Sequence[float], weights: Sequence[float] | None = None) -> list[float]:
-    """Holm's adjusted p-values, in the weighted form of his 1979 paper, which statsmodels lacks."""
+    """Returns Holm's adjusted p-values, in the weighted form of his 1979 paper, which statsmodels lacks."""
     weights = weights or [1.0] * len(ps)
     adjusted = [1.0] * len(ps)
     left, highest = math.fsum(weights), 0.0
@@ -265,7 +266,7 @@ def _upper_tail(hits: float, size: float, null: float) -> float:
 
 
 def _saddlepoint(scores: Any, share: Any, calls: Any, excess: float) -> float:
-    """The chance that the sum of score × (hit - share) reaches `excess`, by Barndorff-Nielsen's formula."""
+    """Returns the chance that the sum of score × (hit - share) reaches `excess`, by Barndorff-Nielsen."""
     odds, weights = logit(share), calls * scores
 
     def gap(tilt: float) -> float:

@@ -1,4 +1,4 @@
-"""Having a model or a person grade replies or label reasoning traces, and counting the labels.
+"""Asks a model or a person to grade replies or label reasoning traces, and counts the labels.
 
 A judgment is a study of its own, with one case a reply, that names the judged study as its parent. The
 parent is only read.
@@ -38,7 +38,7 @@ DEFAULT_JUDGE = "anthropic:claude-sonnet-4-6"
 DEFAULT_RUBRIC = "occlusion"
 SOURCE = "judgment"
 
-# By the model's name, since a provider such as `openai:` also stands for any compatible server.
+# The model's name tells the maker, since a provider such as `openai:` also stands for any compatible server.
 _MAKERS = {
     "anthropic": r"claude|anthropic",
     "openai": r"gpt|chatgpt|o[1-9]\b|openai",
@@ -61,10 +61,10 @@ def judgment_jobs(
     limit: int | None = None,
     **flags: Any,
 ) -> list[Job]:
-    """A job for each study. Several each get a folder under `output`, and an equal share of the budget."""
+    """Returns a job for each study. Several get a folder each under `output`, and equal budget shares."""
     check_values({"limit": limit, **flags})
-    if others := sorted(in_group(flags, "ask").keys() | flags.keys() & {"reuse"}):
-        raise InputError(f"{others[0]} does not apply to a judge")
+    if refused := sorted(in_group(flags, "ask").keys() | flags.keys() & {"reuse"}):
+        raise InputError(f"{refused[0]} does not apply to a judge")
     if flags.get("budget") is not None:
         flags["budget"] /= len(scores)
     folders = [_folder(score, output, several=len(scores) > 1) for score in scores]
@@ -85,28 +85,27 @@ def judgment_jobs(
             continue
         intent = replace(read_intent(flags, {"models": [DEFAULT_JUDGE]}), asked={**asked, "rubric": loaded})
         if isinstance(loaded, Rubric):
-            made = register_traces(
-                score, loaded._replace(where={}) if include_bias_congruent else loaded, limit
-            )
+            applied = loaded._replace(where={}) if include_bias_congruent else loaded
+            registration = register_traces(score, applied, limit)
         else:
-            made = register_grading(score, limit)
-        jobs.append(Job(folder, intent, partial(_write, made, score.study.registration)))
+            registration = register_grading(score, limit)
+        jobs.append(Job(folder, intent, partial(_write, registration, score.study.registration)))
     return jobs
 
 
-def _write(made: Registration, parent: Registration, folder: Path) -> Registration:
-    for image in made.images():
+def _write(registration: Registration, parent: Registration, folder: Path) -> Registration:
+    for image in registration.images():
         (folder / IMAGES).mkdir(parents=True, exist_ok=True)
         shutil.copyfile(parent.folder / parent.image_file(image), folder / IMAGES / image.name)
-    return write_registration(folder, made)
+    return write_registration(folder, registration)
 
 
 def _folder(parent: Score, output: Path | None, *, several: bool) -> Path | None:
-    """Where the judgment goes. A folder that holds any other study is refused."""
+    """Returns where the judgment goes. A folder that holds any other study is refused."""
     if output is None:
         return None
-    own = f"{parent.study.registration.folder.resolve().name}-{str(parent.study.id)[:8]}"
-    keep_out_of_evidence(folder := output / own if several else output)
+    name = f"{parent.study.registration.folder.resolve().name}-{str(parent.study.id)[:8]}"
+    keep_out_of_evidence(folder := output / name if several else output)
     if (folder / INPUTS).parent.exists() and (
         not (folder / INPUTS).exists() or stored_registration(folder).parent != parent.study.id
     ):
@@ -117,7 +116,7 @@ def _folder(parent: Score, output: Path | None, *, several: bool) -> Path | None
 
 
 def register_traces(parent: Score, rubric: Rubric, limit: int | None = None) -> Registration:
-    """The registration of a judgment, not yet stored. It depends on the study, rubric and limit alone."""
+    """Returns a judgment's registration, not yet stored. It depends on the study, rubric and limit alone."""
     _require_sealed(parent)
     traces = {
         slot: call
@@ -135,14 +134,13 @@ def register_traces(parent: Score, rubric: Rubric, limit: int | None = None) -> 
 
 
 def register_grading(parent: Score, limit: int | None = None) -> Registration:
-    """The same for grades, of the calls that the rules leave undecided."""
+    """Returns the registration of grades for the calls that the rules leave undecided."""
     _require_sealed(parent)
-    calls = {place: each.call for place, each in enumerate(parent.by_rules) if is_undecided(each)}
+    calls = {slot: scored.call for slot, scored in enumerate(parent.by_rules) if is_undecided(scored)}
     if not calls:
         raise InputError(f"{parent.name} has nothing to grade: no reply is of the kind graded, or unreadable")
-    return _registration(
-        parent, "grades", GRADING, [grading_case(at, calls[at]) for at in _sample(calls, limit)]
-    )
+    cases = [grading_case(slot, calls[slot]) for slot in _sample(calls, limit)]
+    return _registration(parent, "grades", GRADING, cases)
 
 
 def _require_sealed(parent: Score) -> None:
@@ -174,11 +172,11 @@ def _sample(traces: Mapping[int, Call], limit: int | None) -> list[int]:
 
 
 def _case(rubric: Rubric, slot: int, call: Call) -> Case:
-    own = {"model": call.model, "prompt": call.prompt}
-    factors = {f"factor_{name}" if name in own else name: level for name, level in call.case.factors.items()}
+    ours = {"model": call.model, "prompt": call.prompt}
+    factors = {f"factor_{name}" if name in ours else name: level for name, level in call.case.factors.items()}
     question = rubric.question(call.case, call.response.reasoning, call.reply or "")
     target = Target("labels", options=tuple(rubric.labels))
-    return Case(f"{call.case.id}#{slot}", SOURCE, (question,), (target,), {**factors, **own})
+    return Case(f"{call.case.id}#{slot}", SOURCE, (question,), (target,), {**factors, **ours})
 
 
 class Frequencies(NamedTuple):
@@ -188,7 +186,7 @@ class Frequencies(NamedTuple):
 
 
 class PromptLabels(NamedTuple):
-    """One judge's labels of the traces of one prompt."""
+    """Holds one judge's labels of the traces of one prompt."""
 
     judge: str
     prompt: str
@@ -198,16 +196,16 @@ class PromptLabels(NamedTuple):
 
 
 def count_labels(score: Score) -> list[PromptLabels]:
-    """How often each judge gave each label. Prompts are never pooled."""
+    """Counts how often each judge gave each label. Prompts are never pooled."""
     targets = [target for case in score.headline.cases for target in case.targets]
     if any(target.kind != "labels" for target in targets):
         raise InputError(f"{score.name} is not a judgment; make one with: eyechart judge STUDY -o DIR")
     labels = list(dict.fromkeys(label for target in targets for label in target.options))
 
     def frequencies(tally: Tally) -> Frequencies:
-        whole = [each.read for each in tally if each.outcome == "correct"]
-        counts = {label: sum(read.get(label, False) for read in whole) for label in labels}
-        return Frequencies(tally.planned, len(whole), counts)
+        reads = [scored.read for scored in tally if scored.outcome == "correct"]
+        counts = {label: sum(read.get(label, False) for read in reads) for label in labels}
+        return Frequencies(tally.planned, len(reads), counts)
 
     tables = []
     parts = score.headline.by(lambda call: (call.model, _factor(call, "prompt")))
@@ -224,7 +222,7 @@ def _factor(call: Call, name: str) -> str:
 
 
 def same_maker(first: str, second: str) -> bool:
-    """Whether two models come from one maker, going by their names."""
+    """Returns whether two models come from one maker, going by their names."""
     return _maker(first) == _maker(second)
 
 

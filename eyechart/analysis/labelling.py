@@ -1,4 +1,4 @@
-"""Having a person give the expected answers of some cases, and writing them as a case table."""
+"""Asks a person for the expected answers of some cases, and writes them as a case table."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,14 +45,14 @@ _Targets = tuple[Target, ...]
 
 
 class Material(NamedTuple):
-    """The cases to label, and what is known of them."""
+    """Holds the cases to label, and what is known of them."""
 
     cases: Sequence[Case]
     read_image: Callable[[Image], bytes]
     path_of: Callable[[Image], str]
     size_of: Callable[[Image], tuple[int, int] | None]  # as its file has it
-    given: Mapping[str, list[list[Scored]]] = EMPTY  # by case id, the replies in groups that agree
-    kind: str | None = None  # that was stated for every case
+    replies: Mapping[str, list[list[Scored]]] = EMPTY  # by case id, in groups that agree
+    kind: str | None = None  # the one that was stated for every case
 
 
 class Labelled(NamedTuple):
@@ -62,29 +63,29 @@ class Labelled(NamedTuple):
 
 
 def from_table(spec: StudySpec, scratch: Path) -> Material:
-    """Of the spec's one table or folder. Its images are made ready to show in `scratch`."""
-    store, (given,) = ImageStore(scratch), spec.sources
-    assert isinstance(given, TableSource)
-    opened = open_table(replace(given, to_label=True), spec, store)
+    """Returns the cases of the spec's one table or folder. Its images are made ready to show in `scratch`."""
+    store, (source,) = ImageStore(scratch), spec.sources
+    assert isinstance(source, TableSource)
+    opened = open_table(replace(source, to_label=True), spec, store)
     _require_few(opened.size)
 
     def path_of(image: Image) -> str:
         if (image.name, image.file) not in store.paths:
-            raise InputError(f"{given.path} holds its images itself; register it, and label that folder")
+            raise InputError(f"{source.path} holds its images itself; register it, and label that folder")
         return store.paths[image.name, image.file]
 
-    return Material(opened.cases(TABLE_NAME), store.read, path_of, store.brought_size, kind=given.kind)
+    return Material(opened.cases(TABLE_NAME), store.read, path_of, store.brought_size, kind=source.kind)
 
 
 def from_study(study: Study, scored: Sequence[Scored]) -> Material:
     """The table will name the study's own images, so that its replies can be reused."""
-    registration, held = study.registration, {image.name for image in study.images()}
+    registration, image_names = study.registration, {image.name for image in study.images()}
     cases = [
         case
         for case in registration.cases.values()
         if not (case.derived or case.practice or case.targets[0].kind in ("code", "labels"))
         and "name" not in registration.sources[case.source].probe
-        and held.issuperset(image.name for image in case.images)
+        and image_names.issuperset(image.name for image in case.images)
     ]
     if registration.imported or not cases:
         raise InputError(
@@ -96,9 +97,9 @@ def from_study(study: Study, scored: Sequence[Scored]) -> Material:
     def path_of(image: Image) -> Path:
         return registration.folder / registration.image_file(image)
 
-    given = given_answers(registration.rules, scored)
+    replies = given_answers(registration.rules, scored)
     return Material(
-        cases, lambda i: path_of(i).read_bytes(), lambda i: str(path_of(i)), lambda i: i.size, given
+        cases, lambda i: path_of(i).read_bytes(), lambda i: str(path_of(i)), lambda i: i.size, replies
     )
 
 
@@ -108,38 +109,38 @@ def _require_few(cases: int) -> None:
 
 
 def label(material: Material, output: Path) -> Labelled:
-    """Ask for the cases that the table does not mark as labelled, until Finish or Ctrl-C."""
+    """Asks for the cases that the table does not mark as labelled, until Finish or Ctrl-C."""
     table = _Table(material, output)
     open_cases = (case for case in material.cases if not (table.is_labelled(case) or case.targets[0].checks))
-    cases = sorted(open_cases, key=lambda case: _doubt(case, material.given.get(case.id, []))[0])
-    done: list[Cells | None] = []  # for each case so far, the row that it had before
+    cases = sorted(open_cases, key=lambda case: _doubt(case, material.replies.get(case.id, []))[0])
+    rows_before: list[Cells | None] = []  # for each case so far, the row that it had before
     problem = ""
     with Page("Label in your browser", material.read_image) as page, suppress(KeyboardInterrupt):
         while cases and not page.finished:
-            case, following = next(iter(cases[len(done) :]), None), cases[len(done) + 1 :][:1]
+            case, following = next(iter(cases[len(rows_before) :]), None), cases[len(rows_before) + 1 :][:1]
             labelled, total = table.result.labelled, len(material.cases)
             screen = (_screen(case, material) if case else _last_screen(table.result))._replace(
-                actions=[*[UNDO] * bool(done), *[SKIP] * bool(case), FINISH],
+                actions=[*[UNDO] * bool(rows_before), *[SKIP] * bool(case), FINISH],
                 progress=(labelled, total, f"{labelled:,} of {total:,}"),
                 problem=problem,
-                upcoming=[image for each in following for image in each.images],
+                upcoming=[image for next_case in following for image in next_case.images],
             )
             answer, problem = page.ask(screen), ""
             page.finished = answer.action == FINISH
             if answer.action == UNDO:
-                table.put(cases[len(done) - 1], done.pop())
+                table.put(cases[len(rows_before) - 1], rows_before.pop())
             elif case and not page.finished:
                 before = table.rows.get(case.id)
                 try:
                     table.put(case, before if answer.action else table.labelled_row(case, answer.value))
-                    done.append(before)
+                    rows_before.append(before)
                 except ValueError as error:
                     problem = f"That was not saved: {error}."
     return table.result
 
 
 class _Table:
-    """The rows by case id. A case without an answer has none, so that the file can be run at any time."""
+    """Holds the rows by case id. A case without an answer has none, so that the file can always be run."""
 
     def __init__(self, material: Material, path: Path) -> None:
         if path.suffix.lower() != ".csv" or not path.parent.is_dir():
@@ -154,15 +155,15 @@ class _Table:
             raise InputError(f"{path} exists, and `label` did not write it; give -o another name")
         cases = {case.id: case for case in material.cases}
         csv.field_size_limit(max(csv.field_size_limit(), len(self._written)))
-        for found in csv.DictReader(io.StringIO(self._written.decode("utf-8-sig", "replace"), newline="")):
-            row = {column: cell.strip() for column, cell in found.items() if column and cell}
+        for stored in csv.DictReader(io.StringIO(self._written.decode("utf-8-sig", "replace"), newline="")):
+            row = {column: cell.strip() for column, cell in stored.items() if column and cell}
             asked = self._asked.get(row.get("id", ""))
             case = cases.get(row.get("id", ""))
             if not (asked and case and _is_row_of(row, asked, case)):
                 raise InputError(
                     f"{path} holds the labels of other images or questions; give -o another name"
                 )
-            if row.get(LABELLED) == _seen(case):
+            if row.get(LABELLED) == _stamp(case):
                 self.rows[case.id] = row
             elif LABELLED in row:
                 log.warning(
@@ -179,12 +180,12 @@ class _Table:
         return LABELLED in self.rows.get(case.id, ())
 
     def labelled_row(self, case: Case, answer: Any) -> Cells:
-        """From a button's targets, or from what was typed or drawn. Raises ValueError if it is no answer."""
+        """Returns the row for a button's targets, or for what was typed or drawn, or raises ValueError."""
         target, size = case.targets[0], self._size(case)
         if isinstance(answer, list):
             assert size
             boxes = [
-                [round(round(x * size[at % 2]) / size[at % 2], 6) for at, x in enumerate(b)] for b in answer
+                [round(round(x * side) / side, 6) for x, side in zip(box, cycle(size))] for box in answer
             ]
             answer = (target._replace(answer=boxes if target.kind == "boxes" else boxes[0], unscored=False),)
         cells = answer_cells(case.targets if isinstance(answer, str) else answer, size)
@@ -197,15 +198,15 @@ class _Table:
             cells["kind"] = self._material.kind or ""
         read = {role: cell for role, cell in {**self._asked[case.id], **cells}.items() if cell}
         targets = AnswerReader([read], False).targets(read, lambda: size or (1, 1))
-        return {**self._row(case, checked(case._replace(targets=targets)).targets), LABELLED: _seen(case)}
+        return {**self._row(case, checked(case._replace(targets=targets)).targets), LABELLED: _stamp(case)}
 
     def put(self, case: Case, row: Cells | None) -> None:
-        """Set a case's row, or remove it, and save the table."""
+        """Sets a case's row, or removes it, and saves the table."""
         if row == self.rows.get(case.id):
             return
         if _bytes_of(self._path) != self._written:
             raise InputError(f"{self._path} was changed by something else, so the last answer was not saved")
-        self.rows = {id_: each for id_, each in {**self.rows, case.id: row}.items() if each}
+        self.rows = {id_: cells for id_, cells in {**self.rows, case.id: row}.items() if cells}
         pairs = {id_: self._asked[id_].get("pair") for id_ in self.rows}
         halves = Counter(pairs.values())  # half a pair would be refused
         rows = [
@@ -230,17 +231,17 @@ class _Table:
         return Path(path).as_posix()
 
 
-def _seen(case: Case) -> str:
-    """Its cell under `labelled`, which tells whether a picture was replaced under the same name."""
+def _stamp(case: Case) -> str:
+    """Returns the case's cell under `labelled`, which tells if a picture was replaced under the same name."""
     return f"yes-{digest([(image.original or image.name).partition('.')[0] for image in case.images])[:8]}"
 
 
 def _is_row_of(row: Cells, asked: Cells, case: Case) -> bool:
-    """Whether a stored row has the case's image files, question and options."""
+    """Returns whether a stored row has the case's image files, question and options."""
     alike = all(row.get(role) == asked[role].strip() for role in ("image", "question"))
     if case.choices or row.get("kind") in ("choice", "letter"):
-        own = answer_cells([case.targets[0]._replace(answer=None)], None)
-        return alike and all(row.get(role) == own.get(role) for role in ("kind", "options"))
+        cells = answer_cells([case.targets[0]._replace(answer=None)], None)
+        return alike and all(row.get(role) == cells.get(role) for role in ("kind", "options"))
     return alike
 
 
@@ -249,29 +250,29 @@ def _bytes_of(path: Path) -> bytes:
 
 
 def _doubt(case: Case, groups: Sequence[Sequence[Scored]]) -> tuple[int, str]:
-    """How early a case is asked, and why."""
+    """Returns how early a case is asked, and why."""
     if len(groups) > 1:
         return 1, "The models disagree."
     if groups and groups[0][0].outcome == "wrong":
-        said = "Every reply gives the same answer, and it" if groups[0][1:] else "The reply"
-        return 0, f"{said} is not the table's answer."
+        subject = "Every reply gives the same answer, and it" if groups[0][1:] else "The reply"
+        return 0, f"{subject} is not the table's answer."
     return 2 if case.unscored else 3, ""
 
 
 def _screen(case: Case, material: Material) -> Screen:
-    groups, target = material.given.get(case.id, []), case.targets[0]
+    groups, target = material.replies.get(case.id, []), case.targets[0]
     offers = list(_offers(case, groups))
     entry = "box" if entry_for(case) == "point" else entry_for(case)  # the answer is the region to hit
     if case.choices:
-        whose = {own[0].answer: who for own, who in offers}
-        kept = {} if case.unscored else {target.answer: case.targets}
+        whose = {targets[0].answer: who for targets, who in offers}
+        expected = {} if case.unscored else {target.answer: case.targets}
         buttons = [
-            each._replace(value=kept.get(each.text, each.value), note=whose.get(each.text, ""))
-            for each in choice_buttons(case.choices)
+            button._replace(value=expected.get(button.text, button.value), note=whose.get(button.text, ""))
+            for button in choice_buttons(case.choices)
         ]
     else:
         keys = [*("123456789" if entry in PLACE_KINDS else _ARROWS), *[""] * len(offers)]
-        buttons = [_button(key, case, own, who, material) for key, (own, who) in zip(keys, offers)]
+        buttons = [_button(key, case, targets, who, material) for key, (targets, who) in zip(keys, offers)]
     hints = {
         "graded": "Say what a right reply must hold.",
         "point": "Mark the region that a point must lie in.",
@@ -292,7 +293,7 @@ def _screen(case: Case, material: Material) -> Screen:
 
 
 def _not_offered(case: Case, groups: Sequence[Sequence[Scored]]) -> Iterator[tuple[str, str]]:
-    """The replies that cannot be an expected answer, such as a point, each under its model's name."""
+    """Yields the replies that cannot be an expected answer, such as a point, each with its model's name."""
     for first, *_ in groups:
         if first.outcome != "correct" and not all(_as_targets(case, first)):
             yield short_name(first.call.model), printable(first.call.reply or "", 300)
@@ -313,18 +314,18 @@ def _button(key: str, case: Case, targets: _Targets, who: str, material: Materia
 
 
 def _offers(case: Case, groups: Sequence[Sequence[Scored]]) -> Iterator[tuple[_Targets, str]]:
-    """The table's answer and then the models' others, each with who gave it."""
-    names = short_names(each.call.model for group in groups for each in group)
+    """Yields the table's answer and then the models' others, each with who gave it."""
+    names = short_names(scored.call.model for group in groups for scored in group)
 
     def who(group: Sequence[Scored]) -> list[str]:
-        return list(dict.fromkeys(names[each.call.model] for each in group))
+        return list(dict.fromkeys(names[scored.call.model] for scored in group))
 
     if not case.unscored:
         agreeing = (name for group in groups if group[0].outcome == "correct" for name in who(group))
         yield case.targets, ", ".join(["the table", *agreeing])
     for group in (group for group in groups if group[0].outcome != "correct"):
-        if all(own := _as_targets(case, group[0])):
-            yield tuple(filter(None, own)), ", ".join(who(group))
+        if all(targets := _as_targets(case, group[0])):
+            yield tuple(filter(None, targets)), ", ".join(who(group))
 
 
 def _last_screen(result: Labelled) -> Screen:

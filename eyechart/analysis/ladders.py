@@ -1,4 +1,4 @@
-"""The ladders as the page draws them: each model's curve, whose points lead to their calls.
+"""Lays out the ladders as the page draws them: each model's curve, whose points lead to their calls.
 
 A place on a curve is in percent, from the easiest level at the left and from an accuracy of 100% at the top.
 """
@@ -28,7 +28,7 @@ class Point(NamedTuple):
 
 
 class Lane(NamedTuple):
-    """One group on one ladder."""
+    """Holds one group on one ladder."""
 
     id: str
     group: Json
@@ -46,23 +46,23 @@ class Ladder(NamedTuple):
     task: str
     ticks: list[tuple[float, str]]
     lanes: list[Lane]
-    first: Lane  # which is shown until a reader chooses another
+    first: Lane  # the one that is shown until a reader chooses another
 
 
 def calls_address(group: Json, **filters: Any) -> str:
-    """Of the page's view of a group's calls. A filter that is None is dropped, and a list allows several."""
+    """Returns the address of a group's calls. A filter that is None is dropped, and a list allows several."""
     chosen = {key: group.get(key) for key in ("study", "role", "probe", "model", "prompt")} | filters
     lists = {key: value if isinstance(value, list) else [value] for key, value in chosen.items()}
-    return "#calls?" + urlencode([(k, text(v)) for k, own in lists.items() for v in own if v is not None])
+    return "#calls?" + urlencode([(key, text(v)) for key in lists for v in lists[key] if v is not None])
 
 
 def ladders(card: Card) -> Iterator[Ladder]:
-    """In the order of the card's rows, with the lanes in that of its columns."""
+    """Yields the ladders in the order of the card's rows, with their lanes in that of its columns."""
     count = 0
     for task, lines in card.abilities.items():
         if groups := [line.group for line in lines if line and line.group["curve"]]:
             levels = joint_ladder([group["fit"] for group in groups])
-            lanes = [_lane(f"threshold-{at}", group, levels) for at, group in enumerate(groups, count + 1)]
+            lanes = [_lane(f"threshold-{n}", group, levels) for n, group in enumerate(groups, count + 1)]
             count += len(lanes)
             rungs = range(0, len(levels), math.ceil(len(levels) / MOST_TICKS))
             ticks = [(_across(rung, levels), fitted_text(levels[rung])) for rung in rungs]
@@ -81,22 +81,22 @@ def _down(share: float) -> float:
 def _lane(name: str, group: Json, levels: Sequence[float]) -> Lane:
     fit, curve = group["fit"], group["curve"]
 
-    def calls(low: float, high: float) -> str:
+    def address(low: float, high: float) -> str:
         return calls_address(group, factor=fit.difficulty, **{"from": low, "to": high})
 
     def place(level: float, share: float) -> tuple[float, float]:
         return _across(levels.index(level), levels), _down(share)
 
-    most = max((found.planned for found in curve["levels"].values()), default=1)
+    most = max((measure.planned for measure in curve["levels"].values()), default=1)
     points = [
         Point(
-            *place(level, found.estimate),
-            round(max(8 * math.sqrt(found.planned / most), 3), 1),
-            f"{level_words(fit, level)}: {counts_text(found)}",
-            calls(*curve["spans"][level]),
+            *place(level, measure.estimate),
+            round(max(8 * math.sqrt(measure.planned / most), 3), 1),
+            f"{level_words(fit, level)}: {counts_text(measure)}",
+            address(*curve["spans"][level]),
         )
         for level in levels
-        if (found := curve["levels"].get(level)) and found.estimate is not None
+        if (measure := curve["levels"].get(level)) and measure.estimate is not None
     ]
     rungs = (fit.threshold is not None and fit.rungs(levels)) or ()
     threshold = tuple(_across(rung, levels) for rung in rungs)
@@ -105,14 +105,16 @@ def _lane(name: str, group: Json, levels: Sequence[float]) -> Lane:
     titles = ["The easiest level", "Nearest to the threshold" if threshold else "The hardest level asked"]
     if threshold and len(shown) == 1:
         titles = ["The easiest level, and the nearest to the threshold"]
-    pictured = [(f"{title}: {level_words(fit, at)}", calls(at, at)) for title, at in zip(titles, shown)]
+    pictured = [
+        (f"{title}: {level_words(fit, level)}", address(level, level)) for title, level in zip(titles, shown)
+    ]
     counts, replies = [], None
     if fit.verdict in ("not_followed", "fails_easiest"):
         pictured, counts = [], sorted(map(_practice_text, fit.practice))
         replies = calls_address(group, practice="true")
         if shown:
             counts.append(f"At {level_words(fit, shown[0])}: {counts_text(curve['levels'][shown[0]])}")
-            replies = calls(*curve["spans"][shown[0]])
+            replies = address(*curve["spans"][shown[0]])
     return Lane(
         name,
         group,

@@ -1,4 +1,4 @@
-"""Writing files to pass on: the report, the figures, tables, and every call as CSV, which needs no extra.
+"""Writes files to pass on: the report, the figures, tables, and every call as CSV, which needs no extra.
 
 No cell and no header of the CSV file can become a formula when a spreadsheet opens it.
 """
@@ -37,7 +37,7 @@ _NEGATIVE = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
 
 
 def write_report(scores: Sequence[Score], path: Path) -> int:
-    """A page, a CSV file or a paper's tables, by the path's ending. Returns how many calls it shows."""
+    """Writes a page, a CSV file or tables, by the path's ending. Returns how many calls it shows."""
     if path.suffix.lower() not in (".html", ".htm", ".csv", ".md", ".tex") or path.is_dir():
         raise InputError(f"{path}: give -o a file whose name ends in .html, .csv, .md or .tex")
     keep_out_of_evidence(path)
@@ -59,7 +59,7 @@ def write_report(scores: Sequence[Score], path: Path) -> int:
 
 
 def write_figures(scores: Sequence[Score], folder: Path, formats: Sequence[str] = ()) -> list[Path]:
-    """In PDF unless `formats` are given. Returns the files."""
+    """Writes the figures, in PDF unless `formats` are given, and returns the files."""
     forms = dict.fromkeys(map(str.lower, formats or ["pdf"]))
     for form in forms:
         if form not in FORMATS:
@@ -90,7 +90,7 @@ def _analysed(scores: Sequence[Score]) -> Analysis:
 
 
 def _without_paths(scores: Sequence[Score]) -> list[Score]:
-    """The same scores, each named by its folder alone, and numbered where two folders have one name."""
+    """Returns the scores, each named by its folder alone, and numbered where two folders have one name."""
     names = [
         score.name if score.name.startswith("hf://") else score.study.registration.folder.resolve().name
         for score in scores
@@ -110,10 +110,10 @@ def _csv_lines(scores: Sequence[Score]) -> Iterator[bytes]:
     factors = factor_columns(scores, columns)
     yield codecs.BOM_UTF8  # without it, Excel misreads UTF-8
     yield _line([*columns, *factors.values()])
-    answer = columns.index("expected")
+    expected_column = columns.index("expected")
     for score in scores:
         for row, call in zip(call_rows(score, columns, list(factors)), score.study.calls, strict=True):
-            row[answer] = expected(call.case)  # a case without an answer shows its checks
+            row[expected_column] = expected(call.case)  # a case without an answer shows its checks
             yield _line(row)
 
 

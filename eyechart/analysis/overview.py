@@ -1,4 +1,4 @@
-"""What a reader asks first: which model is best, and what each can and cannot see.
+"""Answers what a reader asks first: which model is best, and what each can and cannot see.
 
 The terminal, the page and a paper's tables all take their answers from here.
 """
@@ -16,9 +16,9 @@ from eyechart.summary.views import by_task, ranking_table
 from eyechart.summary.wording import estimate_text
 from eyechart.text import TextTable, counted
 
-FIRST_FINDINGS = 8  # are shown, unless a reader asks for the others
+FIRST_FINDINGS = 8  # so many are shown, unless a reader asks for the others
 MOST_WEAKEST = 3  # abilities that are named, beside those that a model fails
-# The parts of a model's card, in order: by a group's standing, or by where its threshold lies.
+# A model's card has these parts, in order. A group goes by its standing, or by where its threshold lies.
 VERDICTS = {
     "reliable": f"Right {RELIABLE:.0%} of the time or more",
     "hardest": "Passes the hardest level",
@@ -34,7 +34,7 @@ _FAILURES = {
     "easiest": "fails the easiest level of",
     "not_followed": "did not follow the question in",
 }
-# A verdict whose lines can be put in order, the verdict above it, and what is said of its lowest lines.
+# Each is a verdict whose lines can be sorted, the verdict above it, and what is said of its lowest lines.
 _WEAKNESSES = (
     ("threshold", "hardest", "gives out soonest in"),
     ("partial", "reliable", "is least accurate at"),
@@ -42,7 +42,7 @@ _WEAKNESSES = (
 
 
 class CardLine(NamedTuple):
-    """What the card says of one group."""
+    """Holds what the card says of one group."""
 
     group: Json
     verdict: str  # a key of VERDICTS
@@ -52,12 +52,12 @@ class CardLine(NamedTuple):
 
     @property
     def brief(self) -> str:
-        """The figure without its interval."""
+        """Returns the figure without its interval."""
         return self.figure.partition(" (")[0]
 
 
 class Overview(NamedTuple):
-    """One ranking, of one study or of several that are alike."""
+    """Holds one ranking, of one study or of several that are alike."""
 
     studies: list[Json]
     answer: str
@@ -69,26 +69,26 @@ class Overview(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """Of its models, the best first."""
+        """Returns the names of its models, the best first."""
         return list(dict.fromkeys(row["name"] for row in self.ranking))
 
 
 class Card(NamedTuple):
-    """What some models can and cannot see."""
+    """Holds what some models can and cannot see."""
 
     names: list[str]  # of the ranked models, the best first
     groups: list[Json]
 
     def by_verdict(self, name: str) -> dict[str, list[CardLine]]:
-        """Of one model: by verdict, the best first."""
+        """Returns one model's lines by verdict, the best first."""
         lines = [card_line(group) for group in self.groups if group["name"] == name]
         lines.sort(key=lambda line: -(line.share or 0))
         parts = {verdict: [line for line in lines if line.verdict == verdict] for verdict in VERDICTS}
-        return {verdict: own for verdict, own in parts.items() if own}
+        return {verdict: part for verdict, part in parts.items() if part}
 
     @property
     def columns(self) -> list[str]:
-        """The names across the card: the best model first, each followed by its other answers."""
+        """Returns the names across the card: the best model first, each followed by its other answers."""
 
         def place(group: Json) -> tuple[int, int]:
             model = group["name"] if group["ranked"] else group["name"].replace(f" ({group['answer']})", "")
@@ -98,26 +98,26 @@ class Card(NamedTuple):
 
     @property
     def abilities(self) -> dict[str, list[CardLine | None]]:
-        """The card as one table: by task, the line of each column, or None where that was not asked."""
+        """Returns the card as one table: by task, each column's line, or None where that was not asked."""
         lines = {(group["task"], group["name"]): card_line(group) for group in self.groups}
         columns = self.columns
         return {task: [lines.get((task, name)) for name in columns] for task in by_task(self.groups)}
 
     def weakest(self, name: str) -> str:
-        """The sentences that name what a model fails, and the weakest of its other abilities."""
+        """Returns the sentences that name what a model fails, and the weakest of its other abilities."""
         card = self.by_verdict(name)
-        said = [
+        sentences = [
             f"It {says} {_listed([line.group['task'] for line in card[verdict]])}."
             for verdict, says in _FAILURES.items()
             if verdict in card
         ]
         for verdict, better, says in _WEAKNESSES:
-            own = card.get(verdict, [])[::-1]
-            # The weaker half at most, so that a model's only ability is not called its weakest.
-            if lowest := own[: min(MOST_WEAKEST, (len(own) + len(card.get(better, []))) // 2)]:
-                named = _listed([f"{line.group['task']} ({line.brief})" for line in lowest])
-                said.append(f"{'Otherwise it' if said else 'It'} {says} {named}.")
-        return " ".join(said).replace("It", name, 1)
+            rising = card.get(verdict, [])[::-1]
+            # At most the weaker half is named, so that a model's only ability is not called its weakest.
+            if lowest := rising[: min(MOST_WEAKEST, (len(rising) + len(card.get(better, []))) // 2)]:
+                tasks = _listed([f"{line.group['task']} ({line.brief})" for line in lowest])
+                sentences.append(f"{'Otherwise it' if sentences else 'It'} {says} {tasks}.")
+        return " ".join(sentences).replace("It", name, 1)
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -125,31 +125,31 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, (between.join(names[:-1]), names[-1])))
 
 
-def joint_card(found: Sequence[Overview]) -> Card:
+def joint_card(parts: Sequence[Overview]) -> Card:
     """Studies that are ranked apart still share a card, so that a person stands beside the models."""
-    names = dict.fromkeys(name for overview in found for name in overview.names)
-    return Card(list(names), [group for overview in found for group in overview.groups])
+    names = dict.fromkeys(name for overview in parts for name in overview.names)
+    return Card(list(names), [group for overview in parts for group in overview.groups])
 
 
 def overviews(analysis: Analysis) -> Iterator[Overview]:
     for ranking, answer, cheapest in zip(analysis.results.rankings, analysis.answers, analysis.cheapest):
         names = analysis.results.studies_of(ranking)
         studies = [study for study in analysis.results.studies if study["study"] in names]
-        groups = [row for own in by_task(analysis.rows).values() for row in own if row["study"] in names]
+        groups = [row for rows in by_task(analysis.rows).values() for row in rows if row["study"] in names]
         why = [row for row in analysis.results.why if row["study"] in names]
         advice = cheapest["text"] if cheapest else ""
         yield Overview(studies, answer, ranking.rows, groups, ranking_table(ranking.rows), why, advice)
 
 
 def card_line(group: Json) -> CardLine:
-    fit, found = group["fit"], group["measure"]
+    fit, measure = group["fit"], group["measure"]
     if not group["complete"]:
-        lacking = {"a reply": found.outcomes["error"], "a score": found.outcomes.get(UNSCORED)}
+        lacking = {"a reply": measure.outcomes["error"], "a score": measure.outcomes.get(UNSCORED)}
         missing = ", ".join(f"{counted(n, 'call')} without {what}" for what, n in lacking.items() if n)
-        return CardLine(group, "unknown", "" if group["by_level"] else estimate_text(found), missing, None)
+        return CardLine(group, "unknown", "" if group["by_level"] else estimate_text(measure), missing, None)
     if not group["by_level"]:
-        balanced = "balanced accuracy" * (found.basis == "balanced")
-        return CardLine(group, standing(found), estimate_text(found), balanced, found.estimate)
+        balanced = "balanced accuracy" * (measure.basis == "balanced")
+        return CardLine(group, standing(measure), estimate_text(measure), balanced, measure.estimate)
     if fit is None:
         return CardLine(group, "unknown", "", "it has fewer than three levels", None)
     if fit.verdict == "not_followed":

@@ -1,4 +1,4 @@
-"""Where output may go: never among a study's files, and over no file that eyechart did not write."""
+"""Keeps output from going among a study's files, or over a file that eyechart did not write."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from eyechart.errors import InputError
 from eyechart.store.journal import JOURNAL
 
 CREATOR = "eyechart"  # in the metadata of each figure
-MOST_BYTES = 4_000_000  # are read of a file; a figure is smaller, and a page or table is known by its start
+MOST_BYTES = 4_000_000  # no more is read; a figure is smaller, and a page or table is known by its start
 # An export that was saved again by a spreadsheet loses these quotes, and counts as the user's own.
 _CSV_START = '\ufeff"study","study_id","case","probe","pair","control","model","prompt","rep",'.encode()
 FIRST_LINES = {
@@ -21,18 +21,18 @@ FIRST_LINES = {
 
 
 def keep_out_of_evidence(path: Path) -> None:
-    """Beside a study's files is fine. Among them, or in the place of one still to be written, is not."""
+    """Refuses a path among a study's files, even one still to be written. A path beside them is fine."""
     resolved = path.resolve()
-    own = (Path(INPUTS).parent.name, CALLS, JOURNAL, MANIFEST)
+    reserved = (Path(INPUTS).parent.name, CALLS, JOURNAL, MANIFEST)
     for part in (resolved, *resolved.parents):
-        if part.name.lower() in own and (part.parent / INPUTS).is_file():
+        if part.name.lower() in reserved and (part.parent / INPUTS).is_file():
             raise InputError(
                 f"{path} is among a study's own files, which never change; give -o another place"
             )
 
 
 def require_replaceable(path: Path) -> None:
-    """Refuse unless nothing is there, or an empty file, or eyechart's own output of this kind."""
+    """Refuses unless nothing is there, or an empty file, or eyechart's own output of this kind."""
     if not path.exists():
         return
     if path.is_file():

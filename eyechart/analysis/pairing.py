@@ -1,4 +1,4 @@
-"""Which calls of two sides ask the same thing, and how the conditions that they were made under differ."""
+"""Finds which calls of two sides ask the same thing, and how the conditions of those calls differ."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from eyechart.threads import on_all_cores
 
 Key = Callable[[Call], Hashable]
 Offered = tuple[Score, Tally]  # a side's study, and its calls
-# What can differ between two cases that are paired.
+# These can differ between two cases that are paired.
 _CASE_FACTS: dict[str, Callable[[Case], object]] = {
     "kind": kind_of,
     "options": lambda case: case.targets[0].options or None,
@@ -34,7 +34,7 @@ class Change(NamedTuple):
 
 
 def pairing(a: Offered, b: Offered) -> Callable[[Call], tuple[int, Hashable]]:
-    """A function that gives calls of the two sides one value if they are to be held against each other.
+    """Returns a function that gives calls of the two sides one value if they are to be compared.
 
     The first part of the value is the same for calls that ask the same case.
     """
@@ -46,39 +46,39 @@ def condition_key(a: Tally, b: Tally) -> Key:
     """A model on both sides is held against itself, and the others against each other. So are prompts."""
     models = set.intersection(*({call.model for call, _, _ in tally} for tally in (a, b)))
     asked = [{(call.case.source, call.prompt) for call, _, _ in tally} for tally in (a, b)]
-    several = any(len(own) > len({source for source, _ in own}) for own in asked)
-    prompts = set.intersection(*({prompt for _, prompt in own} for own in asked)) if several else set()
+    several = any(len(side) > len({source for source, _ in side}) for side in asked)
+    prompts = set.intersection(*({prompt for _, prompt in side} for side in asked)) if several else set()
     return lambda call: (call.model in models and call.model, call.prompt in prompts and call.prompt)
 
 
 def disagreements(a: Tally, b: Tally, key: Key) -> Iterator[tuple[Scored, Scored]]:
-    """Calls that were read differently. The nth call on a case is held against the other side's nth."""
+    """Yields the calls that were read differently. The nth call on a case is paired with the other's nth."""
     waiting: dict[Hashable, list[Scored]] = {}
-    for each in reversed(b.scored):
-        waiting.setdefault(key(each.call), []).append(each)
-    for each in a:
-        if others := waiting.get(key(each.call)):
+    for scored in reversed(b.scored):
+        waiting.setdefault(key(scored.call), []).append(scored)
+    for scored in a:
+        if others := waiting.get(key(scored.call)):
             other = others.pop()
-            if (each.outcome, each.read) != (other.outcome, other.read):
-                yield each, other
+            if (scored.outcome, scored.read) != (other.outcome, other.read):
+                yield scored, other
 
 
 def _case_numbers(a: Offered, b: Offered) -> dict[int, int]:
-    """By each paired case's identity, since one id can name different cases in the two studies."""
+    """Numbers the paired cases by their `id()`, since one case id can name different cases in two studies."""
     numbers: dict[int, int] = {}
 
-    def left() -> list[list[Case]]:
+    def unpaired() -> list[list[Case]]:
         return [[case for case in tally.cases if id(case) not in numbers] for _, tally in (a, b)]
 
     def pair(key: Callable[[Case], Hashable], *, unique: bool = False, pictured: bool = True) -> None:
-        """Of the cases still left. Without `pictured`, two that both have images are never paired."""
-        found: dict[Hashable, tuple[list[Case], list[Case]]] = {}
-        for side, cases in enumerate(left() if pictured else (a[1].cases, b[1].cases)):
+        """Pairs the cases that are left. Without `pictured`, two that both have images are never paired."""
+        by_key: dict[Hashable, tuple[list[Case], list[Case]]] = {}
+        for side, cases in enumerate(unpaired() if pictured else (a[1].cases, b[1].cases)):
             for case in cases:
-                found.setdefault(key(case), ([], []))[side].append(case)
-        for ours, others in found.values():
-            both = ours + others
-            if not (ours and others) or (unique and len(both) > 2) or any(id(c) in numbers for c in both):
+                by_key.setdefault(key(case), ([], []))[side].append(case)
+        for in_a, in_b in by_key.values():
+            both = in_a + in_b
+            if not (in_a and in_b) or (unique and len(both) > 2) or any(id(c) in numbers for c in both):
                 continue
             if pictured or not all(case.images for case in both):
                 numbers.update(dict.fromkeys(map(id, both), len(numbers)))
@@ -86,10 +86,10 @@ def _case_numbers(a: Offered, b: Offered) -> dict[int, int]:
     pair(lambda case: _content(case, lambda image: image.name))
     # Releases differ in how they store one picture: with or without its metadata, and in a PNG's compression.
     pair(lambda case: _content(case, lambda image: image.original or image.digest), unique=True)
-    asked = set.intersection(*({_question(case) for case in cases if case.images} for cases in left()))
+    asked = set.intersection(*({_question(case) for case in cases if case.images} for cases in unpaired()))
     paths = {
         image.name: score.study.registration.folder / score.study.registration.image_file(image)
-        for (score, _), cases in zip((a, b), left())
+        for (score, _), cases in zip((a, b), unpaired())
         for case in cases
         if _question(case) in asked
         for image in case.images
@@ -106,15 +106,15 @@ def _case_numbers(a: Offered, b: Offered) -> dict[int, int]:
 def _content(case: Case, name: Callable[[Image], str]) -> str:
     factors = None if case.images else dict(case.factors)  # without an image, they say what was shown
     answers = [(target.field, target.checks or target.answer) for target in case.targets]
-    return json.dumps([_named(case.parts, name), factors, answers], sort_keys=True)
+    return json.dumps([_plain(case.parts, name), factors, answers], sort_keys=True)
 
 
 def _question(case: Case) -> tuple[str, str]:
-    """With its answer, both as any tool might write them."""
+    """Returns the question and its answer, in a form that does not depend on the tool that wrote them."""
     return " ".join(case.question.split()), expected(case).casefold()
 
 
-def _named(parts: Sequence[Part], name: Callable[[Image], str] = lambda image: image.name) -> list[object]:
+def _plain(parts: Sequence[Part], name: Callable[[Image], str] = lambda image: image.name) -> list[object]:
     return [part if isinstance(part, str) else {"image": name(part)} for part in parts]
 
 
@@ -129,7 +129,7 @@ def _pixel_digest(path: Path) -> str | None:
 
 
 def changes(a: Offered, b: Offered, key: Key) -> Iterator[Change]:
-    """What differed between the sides, other than the replies and what an import does not record."""
+    """Yields what differed between the sides, other than the replies and what an import does not record."""
 
     def differ(*facts: object) -> bool:
         known = (
@@ -141,21 +141,21 @@ def changes(a: Offered, b: Offered, key: Key) -> Iterator[Change]:
     for what in {**first, **second}:
         if differ(first.get(what), second.get(what)):
             yield Change(what, first.get(what), second.get(what))
-    others = {key(call): call.case for call, _, _ in b[1]}
+    cases_b = {key(call): call.case for call, _, _ in b[1]}
     pairs = {
-        call.case.id: (call.case, others[key(call)]) for call, _, _ in a[1] if key(call) in others
+        call.case.id: (call.case, cases_b[key(call)]) for call, _, _ in a[1] if key(call) in cases_b
     }.values()
     for name, fact in _CASE_FACTS.items():
-        if unlike := [(fact(ours), fact(other)) for ours, other in pairs if differ(fact(ours), fact(other))]:
-            examples = (None if each is None else _text(each) for each in unlike[0])
+        if unlike := [(fact(x), fact(y)) for x, y in pairs if differ(fact(x), fact(y))]:
+            examples = (None if value is None else _text(value) for value in unlike[0])
             yield Change(f"{name} of {len(unlike):,} of the cases, such as", *examples)
 
 
 def _conditions(score: Score, tally: Tally) -> dict[str, str]:
     facts: list[tuple[str, Any]] = [("run", score.study.contents.run.get("starts"))]
     for kind in sorted({target.kind for case in tally.cases for target in case.targets}):
-        own = {**tally.rules, "kinds": tally.rules["kinds"].get(kind)}  # without those of the other kinds
-        facts.append((f"reading rules for {kind}", digest(own)[:12]))
+        rules = {**tally.rules, "kinds": tally.rules["kinds"].get(kind)}  # without those of the other kinds
+        facts.append((f"reading rules for {kind}", digest(rules)[:12]))
     for arm in {(call.model, call.case.source, call.prompt): call.arm for call, _, _ in tally}.values():
         model, code = arm.model, score.study.registration.sources[arm.source].code
         facts += [("model", model.name), ("protocol", model.protocol.name)]
@@ -172,7 +172,7 @@ def _conditions(score: Score, tally: Tally) -> dict[str, str]:
 
 
 def _prompt_facts(prompt: Prompt) -> Json:
-    examples = digest([[_named(example.parts), example.answer] for example in prompt.examples])
+    examples = digest([[_plain(example.parts), example.answer] for example in prompt.examples])
     return {
         "template": prompt.template,
         "reasoning": prompt.reasoning,

@@ -1,4 +1,4 @@
-"""Tables for a paper, in LaTeX or Markdown. Each caption has the study's id and every caveat."""
+"""Makes tables for a paper, in LaTeX or Markdown. Each caption has the study's id and every caveat."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _tables(overview: Overview) -> Iterator[TextTable]:
 
 
 def _summed_up(overview: Overview, what: str, cell: views.Cell) -> Sequence[Sequence[str]]:
-    """The ranking's figures, as a line for each prompt."""
+    """Returns the ranking's figures, as a line for each prompt."""
 
     def label(row: Json) -> str:
         return f"{what}{row['label'].removeprefix(row['name'])}"
@@ -102,10 +102,10 @@ def _share(share: float | None) -> str:
 
 
 def _estimate(row: Json) -> str:
-    found = row["measure"]
-    if found.state == "measured":
-        return f"{_share(found.estimate)} ({_share(found.low)} to {_share(found.high)})"
-    return f"incomplete: {estimate_text(found)}" if found.state == "incomplete" else "-"
+    measure = row["measure"]
+    if measure.state == "measured":
+        return f"{_share(measure.estimate)} ({_share(measure.low)} to {_share(measure.high)})"
+    return f"incomplete: {estimate_text(measure)}" if measure.state == "incomplete" else "-"
 
 
 def _reach(row: Json) -> str:
@@ -123,4 +123,4 @@ def _latex_table(table: TextTable) -> str:
 
 def _latex_text(text: str) -> str:
     escaped = _LIGATURE.sub(r"\1{}", printable(text).translate(_LATEX))
-    return _NOT_LATIN.sub(lambda found: rf"\eyechartchar{{{found[0]}}}{{{ord(found[0]):04X}}}", escaped)
+    return _NOT_LATIN.sub(lambda match: rf"\eyechartchar{{{match[0]}}}{{{ord(match[0]):04X}}}", escaped)

@@ -1,4 +1,4 @@
-"""An analysis and a comparison as they are printed in a terminal."""
+"""Words an analysis and a comparison for a terminal."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ FIRST_CARDS = 4
 
 
 def short_analysis_text(analysis: Analysis) -> str:
-    """The ranking, the hypotheses, the first other findings, and the best models' cards."""
-    found = list(overviews(analysis))
-    first = analysis.findings[: sum(each.confirmatory for each in analysis.findings) + FIRST_FINDINGS]
-    parts = [*_rankings(found), _findings(analysis, list(map(_without_long_list, first)))]
-    for overview in found:
-        study = f" in {overview.studies[0]['study']}" if len(found) > 1 == len(overview.studies) else ""
+    """Returns the ranking, the hypotheses, the first other findings, and the best models' cards."""
+    rankings = list(overviews(analysis))
+    first = analysis.findings[: sum(finding.confirmatory for finding in analysis.findings) + FIRST_FINDINGS]
+    parts = [*_ranking_texts(rankings), _findings(analysis, list(map(_without_long_list, first)))]
+    for overview in rankings:
+        study = f" in {overview.studies[0]['study']}" if len(rankings) > 1 == len(overview.studies) else ""
         parts += (_card(overview, name, study) for name in overview.names[:FIRST_CARDS])
     more = len(analysis.findings) - len(first)
     rest = f"{counted(more, 'more finding')} and " if more else ""
@@ -30,8 +30,8 @@ def short_analysis_text(analysis: Analysis) -> str:
 
 
 def analysis_text(analysis: Analysis, *, tables: bool) -> str:
-    """The ranking, and every finding and observation."""
-    parts = [*_rankings(list(overviews(analysis))), _findings(analysis, analysis.findings)]
+    """Returns the ranking, and every finding and observation."""
+    parts = [*_ranking_texts(list(overviews(analysis))), _findings(analysis, analysis.findings)]
     if analysis.observations:
         listed = (paragraph(text, "  - ") for text in analysis.observations)
         parts.append("\n".join([f"Observations ({OBSERVATIONS_NOTE})", *listed]))
@@ -42,14 +42,14 @@ def analysis_text(analysis: Analysis, *, tables: bool) -> str:
 
 def comparison_text(result: Comparison) -> str:
     sides = "\n".join(map(paragraph, result.sides, ("A: ", "B: ")))
-    parts = (paragraph(each) if isinstance(each, str) else str(each) for each in result.sections())
+    parts = (paragraph(part) if isinstance(part, str) else str(part) for part in result.sections())
     return "\n\n".join([headings(result.studies), sides, paragraph(result.verdict), *parts])
 
 
-def _rankings(found: Sequence[Overview]) -> Iterator[str]:
-    for overview in found:
+def _ranking_texts(rankings: Sequence[Overview]) -> Iterator[str]:
+    for overview in rankings:
         studies = ", ".join(study["study"] for study in overview.studies)
-        yield paragraph(f"{studies}: {overview.answer}" if len(found) > 1 else overview.answer)
+        yield paragraph(f"{studies}: {overview.answer}" if len(rankings) > 1 else overview.answer)
         yield str(overview.table)
         if overview.cheapest:
             yield paragraph(overview.cheapest)
@@ -59,7 +59,8 @@ def _rankings(found: Sequence[Overview]) -> Iterator[str]:
 
 
 def _findings(analysis: Analysis, findings: Sequence[Finding]) -> str:
-    listed = [paragraph(f"{each.text} [{each.standing}]", f"{at:3}. ") for at, each in enumerate(findings, 1)]
+    texts = (f"{finding.text} [{finding.standing}]" for finding in findings)
+    listed = [paragraph(text, f"{number:3}. ") for number, text in enumerate(texts, 1)]
     return "\n".join([f"Findings ({analysis.findings_note})", *(listed or [paragraph(NO_FINDINGS, "  ")])])
 
 

@@ -1,4 +1,4 @@
-"""The gate of `compare --fail-if-worse`: whether each model of a new run has held up against the old one.
+"""Checks, for `compare --fail-if-worse`, whether each model of a new run has held up against the old one.
 
 Each model and prompt is held against one of the old run at a time, so that no gain can hide a loss.
 """
@@ -25,11 +25,11 @@ from eyechart.text import counted, percent, short_names, source_text
 
 RESULTS = ("incomplete", "worse", "not checked", "too small to tell", "passed")  # the gravest first
 FEWEST_FOUND = 3  # cases of a class, for finding none of them any more to count as its loss
-_Found = tuple[str, str]  # one of RESULTS, and a sentence whose subject is "it"
+_Check = tuple[str, str]  # one of RESULTS, and a sentence whose subject is "it"
 
 
 class Held(NamedTuple):
-    """One model and prompt of the new run, against one of the old."""
+    """Holds how one model and prompt of the new run did against one of the old."""
 
     model: str
     result: str
@@ -55,39 +55,34 @@ def hold(olds: Sequence[Entry], news: Sequence[Entry], case_of: Key, margin: flo
 
 
 def _counterparts(new: Entry, olds: Sequence[Entry], news: Sequence[Entry]) -> Sequence[Entry]:
-    """Itself, or else each model that the new run no longer has, or else each model. Prompts go likewise."""
+    """Returns the same model, or else each that the new run lacks, or else all. Prompts go likewise."""
     for role in ("model", "prompt"):
-        kept = {getattr(entry, role) for entry in news}
+        in_new_run = {getattr(entry, role) for entry in news}
         same = [old for old in olds if getattr(old, role) == getattr(new, role)]
-        olds = same or [old for old in olds if getattr(old, role) not in kept] or olds
+        olds = same or [old for old in olds if getattr(old, role) not in in_new_run] or olds
     return olds
 
 
 def _held(label: str, old: Entry, new: Entry, case_of: Key, margin: float) -> Held:
-    if not all(each.reply is not None or each.given_up for entry in (old, new) for each in _calls(entry)):
-        return Held(
-            label,
-            "incomplete",
-            f"{label}: some calls have no reply or no score, so nothing is shown.",
-            None,
-            [],
-        )
-    asked = {case_of(each.call) for each in new.tally if new.fixed}
+    if not all(call.reply is not None or call.given_up for entry in (old, new) for call in _calls(entry)):
+        text = f"{label}: some calls have no reply or no score, so nothing is shown."
+        return Held(label, "incomplete", text, None, [])
+    asked = {case_of(call) for call, _, _ in new.tally if new.fixed}
     before = old.tally.only(lambda call: old.fixed and case_of(call) in asked)
     gap = difference(by_case(before, case_of), by_case(new.tally, case_of))
-    found = [*_same_replies(old, new), *_missing_cases(old, before), *_ladders(old, new, margin)]
-    reps = min(each.call.arm.reps for each in (*before, *new.tally))
+    checks = [*_same_replies(old, new), *_missing_cases(old, before), *_ladders(old, new, margin)]
+    reps = min(call.arm.reps for call, _, _ in (*before, *new.tally))
     if gap:
         estimate = balanced_difference(old.score, before, new.tally, case_of)
         # False alarms may be the price of finding the rare answers.
         traded = bool(estimate and estimate.balanced and estimate.interval[1] < 0)
-        found += [] if traded else [_within("accuracy", gap, margin, reps)]
+        checks += [] if traded else [_within("accuracy", gap, margin, reps)]
         classed = before.only(lambda call: not (traded and _is_commonest(old, call)))
-        found += [*_balanced(estimate, margin), *_lost_classes(old, classed, new, case_of, margin)]
-        found += _rotations(in_every_rotation(old.score, before), new, case_of, margin, reps)
-    found = found or [("not checked", "It has no case and no threshold in common with side A.")]
-    found.sort(key=lambda each: RESULTS.index(each[0]))
-    result = found[0][0]
+        checks += [*_balanced(estimate, margin), *_lost_classes(old, classed, new, case_of, margin)]
+        checks += _rotations(in_every_rotation(old.score, before), new, case_of, margin, reps)
+    checks = checks or [("not checked", "It has no case and no threshold in common with side A.")]
+    checks.sort(key=lambda check: RESULTS.index(check[0]))
+    result = checks[0][0]
     verdict = {
         "passed": "passes",
         "too small to tell": "does not pass",
@@ -96,19 +91,19 @@ def _held(label: str, old: Entry, new: Entry, case_of: Key, margin: float) -> He
     # What passed beside a check that could not be made would read as if the model had held up.
     # And a model that is shown to be worse needs no more cases.
     unsaid = {"passed": (), "worse": ("passed", "too small to tell")}.get(result, ("passed",))
-    said = (text for each, text in found if each not in unsaid)
+    sentences = (sentence for outcome, sentence in checks if outcome not in unsaid)
     differing = disagreements(before, new.tally, case_of)
     broke = [(a, b) for a, b in differing if a.outcome == "correct" != b.outcome]
     too_small = result == "too small to tell" and gap and gap.interval[0] <= 0 < margin < gap.interval[1]
     needs = dict(zip(("cases", "reps"), needed(gap, margin, reps))) if gap and too_small else None
-    text = f"{label} {verdict.get(result, 'is worse')}. {' '.join(said)}"
+    text = f"{label} {verdict.get(result, 'is worse')}. {' '.join(sentences)}"
     return Held(label, result, text, gap, broke, needs)
 
 
 def _calls(entry: Entry) -> Iterator[Call]:
-    """With its copies, and without its controls."""
-    own = (each.call for each in entry.score.models[entry.model])
-    return (call for call in own if not call.case.control and group_key(call) in entry.groups)
+    """Yields the entry's calls, with those on copies and without those on controls."""
+    calls = (scored.call for scored in entry.score.models[entry.model])
+    return (call for call in calls if not call.case.control and group_key(call) in entry.groups)
 
 
 def _is_commonest(entry: Entry, call: Call) -> bool:
@@ -116,7 +111,7 @@ def _is_commonest(entry: Entry, call: Call) -> bool:
     return classes is not None and classes.is_commonest(call.case)
 
 
-def _same_replies(old: Entry, new: Entry) -> Iterator[_Found]:
+def _same_replies(old: Entry, new: Entry) -> Iterator[_Check]:
     """A reply that a model gave earlier cannot show whether that model has changed since."""
     if old.score.study.id == new.score.study.id or (old.model, old.prompt) != (new.model, new.prompt):
         return
@@ -127,12 +122,12 @@ def _same_replies(old: Entry, new: Entry) -> Iterator[_Found]:
         yield "not checked", f"{text} Run it again with --no-reuse, or in Python with reuse=[]."
 
 
-def _missing_cases(old: Entry, paired: Tally) -> Iterator[_Found]:
+def _missing_cases(old: Entry, paired: Tally) -> Iterator[_Check]:
     asked = {case.id for case in paired.cases}
     if old.fixed and (missing := [case.id for case in old.tally.cases if case.id not in asked]):
-        named = ", ".join(missing[:5]) + ", ..." * (len(missing) > 5)
+        examples = ", ".join(missing[:5]) + ", ..." * (len(missing) > 5)
         text = f"It was not asked {len(missing):,} of side A's {len(old.tally.cases):,} cases with the same "
-        yield "not checked", f"{text}image, question and answer ({named}). Ask both sides the same cases."
+        yield "not checked", f"{text}image, question and answer ({examples}). Ask both sides the same cases."
 
 
 def _changed(loss: float, interval: tuple[float, float]) -> str:
@@ -140,7 +135,7 @@ def _changed(loss: float, interval: tuple[float, float]) -> str:
     return f"changed by {points(-loss)} points (95% interval {points(-high)} to {points(-low)})"
 
 
-def _within(what: str, gap: Difference, margin: float, reps: int) -> _Found:
+def _within(what: str, gap: Difference, margin: float, reps: int) -> _Check:
     low, high = gap.interval
     change = f"Its {what} {_changed(gap.difference, gap.interval)}"
     allowed = f"{100 * margin:g} points"
@@ -159,7 +154,7 @@ def _within(what: str, gap: Difference, margin: float, reps: int) -> _Found:
     return "too small to tell", text
 
 
-def _balanced(gap: Difference | None, margin: float) -> Iterator[_Found]:
+def _balanced(gap: Difference | None, margin: float) -> Iterator[_Check]:
     """A rare class has too few cases to hold its whole interval to the margin, so the estimate is held."""
     if gap and gap.balanced:
         change = f"Its balanced accuracy {_changed(gap.difference, gap.interval)}"
@@ -172,7 +167,7 @@ def _balanced(gap: Difference | None, margin: float) -> Iterator[_Found]:
 
 
 def needed(gap: Difference, margin: float, reps: int) -> tuple[int, int | None]:
-    """The clusters at which an unchanged model passes four times in five; or the reps, where those can do it.
+    """Returns how many clusters, or reps if those can, let an unchanged model pass four times in five.
 
     It takes all the differences between the two runs for noise, which more reps average away.
     """
@@ -187,7 +182,7 @@ def needed(gap: Difference, margin: float, reps: int) -> tuple[int, int | None]:
     return enough, max(math.ceil(reps * for_noise / (clusters - 2 * least / 3)), reps + 1)
 
 
-def _rotations(before: Tally, new: Entry, case_of: Key, margin: float, reps: int) -> Iterator[_Found]:
+def _rotations(before: Tally, new: Entry, case_of: Key, margin: float, reps: int) -> Iterator[_Check]:
     after = by_case(in_every_rotation(new.score, new.tally), case_of)
     if gap := difference(by_case(before, case_of), after):
         yield _within("share right in every rotation", gap, margin, reps)
@@ -195,7 +190,7 @@ def _rotations(before: Tally, new: Entry, case_of: Key, margin: float, reps: int
         yield "not checked", "It was not asked the rotations of the options that side A was."
 
 
-def _lost_classes(old: Entry, before: Tally, new: Entry, case_of: Key, margin: float) -> Iterator[_Found]:
+def _lost_classes(old: Entry, before: Tally, new: Entry, case_of: Key, margin: float) -> Iterator[_Check]:
     """A rare class can be lost while the accuracy hardly moves."""
 
     def class_of(call: Call) -> tuple[str, Hashable] | None:
@@ -214,13 +209,11 @@ def _lost_classes(old: Entry, before: Tally, new: Entry, case_of: Key, margin: f
         if gap.difference > margin and (p <= ALPHA or gone):
             answer = quoted(old.score.classes[source].names[str(key)])
             fell = f"fell from {percent(gap.accuracy_a)} to {percent(gap.accuracy_b)}"
-            yield (
-                "worse",
-                f"In {source_text(source)}, its recall of {answer} {fell} on {counted(gap.cases, 'case')}.",
-            )
+            cases = counted(gap.cases, "case")
+            yield "worse", f"In {source_text(source)}, its recall of {answer} {fell} on {cases}."
 
 
-def _ladders(old: Entry, new: Entry, margin: float) -> Iterator[_Found]:
+def _ladders(old: Entry, new: Entry, margin: float) -> Iterator[_Check]:
     """A ladder's interval is wider than any useful margin, so a loss on ladders must be shown."""
     measured = {key: fit for key, fit in old.ladders.items() if fit.reach is not None}
     both = {key: (fit, new.ladders[key]) for key, fit in measured.items() if key in new.ladders}
@@ -244,7 +237,7 @@ def _ladders(old: Entry, new: Entry, margin: float) -> Iterator[_Found]:
     if first and second:
         gap = lead(first, second)
         text = f"On {counted(shared, 'ladder')}, its reach {_changed(gap.share, gap.interval)}"
-        worse = gap.p <= ALPHA and gap.share > margin
-        yield (
-            ("worse", f"{text}.") if worse else ("passed", f"{text}, and no loss beyond the margin is shown.")
-        )
+        if gap.p <= ALPHA and gap.share > margin:
+            yield "worse", f"{text}."
+        else:
+            yield "passed", f"{text}, and no loss beyond the margin is shown."

@@ -1,4 +1,4 @@
-"""The report: one HTML file that makes no request. Its policy allows its own style, script and inline images.
+"""Makes the report, one HTML file that makes no request. Its policy allows its own style, script and images.
 
 A view of the calls has an address, `#calls?model=M&outcome=wrong`, whose keys are the page's filters.
 """
@@ -20,7 +20,7 @@ from eyechart.analysis.figures import RenderedFigure, draw_figures
 from eyechart.analysis.gallery import Gallery
 from eyechart.analysis.ladders import Lane, calls_address, ladders
 from eyechart.analysis.overview import FIRST_FINDINGS, VERDICTS, card_line, joint_card, overviews
-from eyechart.analysis.results import Analysis, Finding
+from eyechart.analysis.results import Analysis, Finding, row_key
 from eyechart.analysis.sections import sections
 from eyechart.core.files import Json
 from eyechart.probes.registry import BUILT_IN, load_probe
@@ -41,7 +41,7 @@ from eyechart.version import VERSION
 MOST_ROWS = 500  # of one table
 MOST_TABLES = 300
 MOST_BARS = 20  # beside one finding
-# For each kind of finding, the figure that shows it, and the tables that do, the best first.
+# By the kind of finding, these name the figure that shows it and the tables that do, the best first.
 _FIGURES = {"bias": "effect", "dose": "dose-response"}
 _TABLES = {
     "bias": ["effect", "factors"],
@@ -55,14 +55,14 @@ _ANY_TABLE = ["accuracy", "levels", "thresholds"]
 
 
 class Bars(NamedTuple):
-    """A small figure of the rows that a finding is about."""
+    """Holds a small figure of the rows that a finding is about."""
 
     title: str
     bars: list[tuple[str, float | None, str]]  # each a label, a length from 0 to 1, and its figure
 
 
 class Linked(NamedTuple):
-    """A finding, with what shows it."""
+    """Holds a finding, with what shows it."""
 
     finding: Finding
     calls: str
@@ -81,25 +81,24 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
     environment.filters.update(counted=counted, percent=percent, grouped="{:,}".format, base64=_base64)
     environment.filters["interval"] = interval_text
     figures, tables = draw_figures(analysis, "svg", for_page=True), sections(analysis)
-    found = list(overviews(analysis))
-    card = joint_card(found)
-    drawn = list(ladders(card))
-    lanes = {_key(lane.group): lane for ladder in drawn for lane in ladder.lanes}
+    rankings = list(overviews(analysis))
+    card = joint_card(rankings)
+    card_ladders = list(ladders(card))
+    lanes = {row_key(lane.group): lane for ladder in card_ladders for lane in ladder.lanes}
     calls = json.dumps(gallery._asdict(), ensure_ascii=False, separators=(",", ":"))
 
     def calls_of_ranked(row: Json, outcome: str) -> str:
-        own = (g for g in analysis.rows if (g["study"], g["model"]) == (row["study"], row["model"]))
+        groups = (g for g in analysis.rows if (g["study"], g["model"]) == (row["study"], row["model"]))
         prompt = row["prompt"] if row["label"] != row["name"] else None
-        return calls_address(
-            min(own, key=lambda group: group["by_level"]), probe=None, prompt=prompt, outcome=outcome
-        )
+        group = min(groups, key=lambda group: group["by_level"])
+        return calls_address(group, probe=None, prompt=prompt, outcome=outcome)
 
     page = environment.from_string(_template("page.html")).render(
         analysis=analysis,
-        overviews=found,
+        overviews=rankings,
         card=card,
-        ladders=drawn,
-        lane_of=lambda group: lanes.get(_key(group)),
+        ladders=card_ladders,
+        lane_of=lambda group: lanes.get(row_key(group)),
         findings=[_linked(f, analysis, lanes, figures, tables[:MOST_TABLES]) for f in analysis.findings],
         figures=figures,
         tables=tables,
@@ -114,7 +113,7 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
         style=Markup(style),
         script=Markup(script),
         policy=Markup(
-            f"default-src 'none'; img-src data:; style-src {_allowed(style)}; script-src {_allowed(script)}; "
+            f"default-src 'none'; img-src data:; style-src {_hashed(style)}; script-src {_hashed(script)}; "
             "base-uri 'none'; form-action 'none'"
         ),
         verdicts=VERDICTS,
@@ -132,14 +131,10 @@ def render_page(analysis: Analysis, gallery: Gallery) -> bytes:
     return page.encode()
 
 
-def _key(row: Json) -> tuple[str, ...]:
-    return row["study"], row["model"], row["probe"], row["prompt"]
-
-
 def _about(finding: Finding, rows: Sequence[Json]) -> Iterator[Json]:
-    """The rows of the groups that a finding is about."""
-    scope = _key(vars(finding))
-    return (row for row in rows if all(wanted in (None, own) for wanted, own in zip(scope, _key(row))))
+    """Yields the rows of the groups that a finding is about."""
+    scope = row_key(vars(finding))
+    return (row for row in rows if all(want in (None, value) for want, value in zip(scope, row_key(row))))
 
 
 def _linked(
@@ -149,21 +144,18 @@ def _linked(
     figures: Sequence[RenderedFigure],
     tables: Sequence[TextTable],
 ) -> Linked:
-    def calls(each: Finding) -> str:
-        role = next((row["role"] for row in _about(each, analysis.rows)), None)
-        return calls_address({**vars(each), "role": role}, **each.where)
+    def calls(part: Finding) -> str:
+        role = next((row["role"] for row in _about(part, analysis.rows)), None)
+        return calls_address({**vars(part), "role": role}, **part.where)
 
-    def name(each: Finding) -> str:
-        model, probe, prompt = (
-            analysis.results.names.get((each.study, each.model or "")),
-            source_text(each.probe, analysis.results.table_file),
-            each.prompt,
-        )
-        prompt = prompt if each.probe == finding.probe else None
-        own = zip((model, probe, prompt), ("model", "probe", "prompt"))
-        return ", ".join(n for n, key in own if n and getattr(each, key) != getattr(finding, key)) or probe
+    def name(part: Finding) -> str:
+        model = analysis.results.names.get((part.study, part.model or ""))
+        probe = source_text(part.probe, analysis.results.table_file)
+        prompt = part.prompt if part.probe == finding.probe else None
+        names = zip((model, probe, prompt), ("model", "probe", "prompt"))
+        return ", ".join(n for n, key in names if n and getattr(part, key) != getattr(finding, key)) or probe
 
-    drawn = (
+    figure_links = (
         f"#figure-{figure.name}"
         for figure in figures
         if figure.kind == _FIGURES.get(finding.kind)
@@ -173,27 +165,27 @@ def _linked(
     in_order = sorted(
         enumerate(tables, 1), key=lambda item: not item[1].title.endswith(f", {finding.prompt}")
     )
-    places = (
+    table_links = (
         f"#table-{place}"
         for kind in (*_TABLES.get(finding.kind, ()), *_ANY_TABLE)
         for place, table in in_order
         if table.name == kind and finding.study in table.studies and table.probe in (None, finding.probe)
     )
-    lane = lanes.get(_key(vars(finding))) if finding.kind == "cliff" else None
+    lane = lanes.get(row_key(vars(finding))) if finding.kind == "cliff" else None
     bars = None if lane else _bars(finding, analysis)
     return Linked(
         finding,
         calls(finding),
         bars if bars and 1 < len(bars.bars) <= MOST_BARS else None,
-        f"#{lane.id}" if lane else next(drawn, None),
-        next(places, None),
+        f"#{lane.id}" if lane else next(figure_links, None),
+        next(table_links, None),
         lane.group["fit"].threshold if lane else None,
-        [(name(each), calls(each)) for each in finding.also],
+        [(name(part), calls(part)) for part in finding.also],
     )
 
 
 def _bars(finding: Finding, analysis: Analysis) -> Bars | None:
-    """The bars of one group's parts, or of the groups that a finding compares."""
+    """Returns the bars of one group's parts, or of the groups that a finding compares."""
     groups, kind = [row for row in _about(finding, analysis.rows) if row["ranked"]], finding.kind
     if kind in ("model", "prompt") and groups:
         names = [key for key in ("name", "prompt") if len({group[key] for group in groups}) > 1]
@@ -204,8 +196,8 @@ def _bars(finding: Finding, analysis: Analysis) -> Bars | None:
         return None
     measures, shares, counts = {}, {}, {}
     if factor := finding.where.get("factor"):
-        own = (row for row in _about(finding, analysis.levels) if row["factor"] == factor)
-        title, measures = f"Accuracy by {factor}", {level_text(row["level"]): row["measure"] for row in own}
+        rows = (row for row in _about(finding, analysis.levels) if row["factor"] == factor)
+        title, measures = f"Accuracy by {factor}", {level_text(row["level"]): row["measure"] for row in rows}
     elif kind == "blind":
         title, measures = "Accuracy", {"with the images": group["measure"], "blind": group["blind"]}
     elif kind == "some answers":
@@ -225,16 +217,16 @@ def _bars(finding: Finding, analysis: Analysis) -> Bars | None:
                 counts[read] = counts.get(read, 0) + row["calls"]
     else:
         return None
-    bars = [(name, found.estimate, counts_text(found)) for name, found in measures.items()]
+    bars = [(name, measure.estimate, counts_text(measure)) for name, measure in measures.items()]
     bars += [(name, share, percent(share)) for name, share in shares.items()]
     bars += [(name, calls / max(counts.values()), f"{calls:,}") for name, calls in counts.items()]
     return Bars(title, bars)
 
 
 def _summaries(analysis: Analysis) -> dict[str, str]:
-    """What each built-in probe among them asks."""
-    own = (g for g, row in zip(analysis.groups, analysis.rows) if not (row["brought"] or g.source.code))
-    names = dict.fromkeys(group.probe for group in own if group.probe in BUILT_IN)
+    """Returns what each built-in probe of the analysis asks."""
+    groups = (g for g, row in zip(analysis.groups, analysis.rows) if not (row["brought"] or g.source.code))
+    names = dict.fromkeys(group.probe for group in groups if group.probe in BUILT_IN)
     return {name: load_probe(name).summary for name in names}
 
 
@@ -250,5 +242,5 @@ def _base64(data: bytes) -> Markup:
     return Markup(base64.b64encode(data).decode())
 
 
-def _allowed(source: str) -> str:
+def _hashed(source: str) -> str:
     return f"'sha256-{_base64(hashlib.sha256(source.encode()).digest())}'"

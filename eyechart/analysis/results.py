@@ -1,4 +1,4 @@
-"""What `analyse` gives: the rows that it adds to the results, and the values that they are made from.
+"""Defines what `analyse` gives: the rows that it adds to the results, and the values behind them.
 
 Shares are from 0 to 1. An incomplete group has a tally, and no figure that its errors could move.
 """
@@ -34,7 +34,7 @@ MOST_POINTS, BANDS = 8, 5  # a fixed ladder with more levels than the first is d
 
 @dataclass(frozen=True)
 class Finding:
-    """A tested statement. An exploratory one is listed only if it holds, a confirmatory one always."""
+    """Holds a tested statement. An exploratory one is listed only if it holds, a confirmatory one always."""
 
     text: str  # stands alone: it names the model and the probe, and has its numbers
     kind: str
@@ -47,15 +47,15 @@ class Finding:
     confirmatory: bool
     holds: bool
     also: tuple[Finding, ...] = ()  # the same thing, found in other groups and summed up in `text`
-    # Of a hypothesis: confirmed, contradicted, mixed, no direction, not shown or not tested.
+    # A hypothesis has the verdict confirmed, contradicted, mixed, no direction, not shown or not tested.
     verdict: str | None = None
     lead: str = ""  # the first sentence of `text`, which is about its own group alone
-    # Which of its group's calls show it, as the report's filters. A list holds alternatives.
+    # These filters of the report select the calls of its group that show it. A list holds alternatives.
     where: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def standing(self) -> str:
-        """Such as "exploratory, adjusted p = 0.003"."""
+        """Returns words such as "exploratory, adjusted p = 0.003"."""
         if self.adjusted_p is None:
             return "registered, not tested"
         adjusted = f"adjusted {p_equals(self.adjusted_p)}"
@@ -65,7 +65,7 @@ class Finding:
 
 
 class Tested(NamedTuple):
-    """One of the tests that a study's findings were corrected for, whatever came of it."""
+    """Records one of the tests that a study's findings were corrected for, whatever came of it."""
 
     study: str
     kind: str
@@ -81,7 +81,7 @@ class Tested(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
-    """Accuracy against difficulty: a fitted threshold, with the calls behind it."""
+    """Holds accuracy against difficulty: a fitted threshold, with the calls behind it."""
 
     fit: Threshold
     source: Source
@@ -90,14 +90,14 @@ class Curve:
 
     @cached_property
     def levels(self) -> dict[float, Tally]:
-        """Those that were asked, in rising order. Where the fit puts levels into bins, these are its bins."""
+        """Returns the calls at each level asked, rising. Where the fit bins levels, these are its bins."""
         calls, falling = with_a_level(self.source, self.calls), self.source.harder == "lower"
-        in_order = iter(sorted(calls, key=lambda each: self.source.level(each.call.case), reverse=falling))
+        in_order = iter(sorted(calls, key=lambda row: self.source.level(row.call.case), reverse=falling))
         parts = {level: list(islice(in_order, planned)) for level, _, planned in self.fit.levels if planned}
         return {level: calls.of(parts[level]) for level in sorted(parts)}
 
     def row(self) -> Json:
-        """The measures of its `levels`, of the `points` to draw, and of a degradation's `clean` cases.
+        """Returns the measures of its `levels`, the `points` to draw, and a degradation's `clean` cases.
 
         `spans` has, for each level, the lowest and the highest that it stands for.
         """
@@ -105,14 +105,14 @@ class Curve:
         points = measures = {level: self._measure(tally) for level, tally in self.levels.items()}
         # Many levels of a call or two each would fill a figure with bars.
         if not self.source.adaptive and len(levels) > MOST_POINTS:
-            bands = (
-                levels[len(levels) * at // BANDS : len(levels) * (at + 1) // BANDS] for at in range(BANDS)
-            )
-            merged = {median(band): [each for level in band for each in self.levels[level]] for band in bands}
+            bands = (levels[len(levels) * n // BANDS : len(levels) * (n + 1) // BANDS] for n in range(BANDS))
+            merged = {
+                median(band): [scored for level in band for scored in self.levels[level]] for band in bands
+            }
             points = {level: self._measure(self.calls.of(calls)) for level, calls in merged.items()}
         clean = self.score.groups.get((fit.model, fit.probe, fit.prompt)) if fit.probe != fit.source else None
         asked = {level: list(map(self.source.level, tally.cases)) for level, tally in self.levels.items()}
-        spans = {level: (min(own), max(own)) for level, own in asked.items()}
+        spans = {level: (min(values), max(values)) for level, values in asked.items()}
         return {"levels": measures, "spans": spans, "points": points, "clean": clean and self._measure(clean)}
 
     def _measure(self, tally: Tally) -> Measure:
@@ -120,17 +120,17 @@ class Curve:
 
 
 def curves(score: Score) -> dict[GroupKey, Curve]:
-    """By model, source and prompt."""
-    tallies, found = {**score.copies, **score.groups}, {}
+    """Returns the study's curves by model, source and prompt."""
+    tallies, by_group = {**score.copies, **score.groups}, {}
     for fit in (fit for fit in score.thresholds if fit.verdict != "incomplete"):
         source, key = score.study.registration.sources[fit.source], (fit.model, fit.source, fit.prompt)
-        found[key] = Curve(fit, source, tallies[key], score)
-    return found
+        by_group[key] = Curve(fit, source, tallies[key], score)
+    return by_group
 
 
 @dataclass(frozen=True)
 class Group:
-    """One model, asked one probe with one prompt."""
+    """Holds the calls of one model on one probe with one prompt."""
 
     study: str
     model: str
@@ -149,16 +149,16 @@ class Group:
         return self.model, self.probe, self.prompt
 
 
-def standing(found: Measure) -> str:
-    """Of an estimate: `reliable`, `partial`, or `guessing` if it is not shown to be better than that."""
-    if not found.beats_baseline:
+def standing(measure: Measure) -> str:
+    """Returns `reliable`, `partial`, or `guessing` if the estimate is not shown to be better than that."""
+    if not measure.beats_baseline:
         return "guessing"
-    return "reliable" if (found.estimate or 0) >= RELIABLE else "partial"
+    return "reliable" if (measure.estimate or 0) >= RELIABLE else "partial"
 
 
 @dataclass(frozen=True)
 class PooledTest:
-    """A classical test, which takes every call to be independent."""
+    """Holds a classical test, which takes every call to be independent."""
 
     name: str
     subject: str
@@ -170,7 +170,7 @@ class PooledTest:
 
 @dataclass(frozen=True)
 class Effect:
-    """Of the two-level factor. The odds ratio is the conditional one, of the first level over the second."""
+    """Holds a two-level factor's effect. The odds ratio is conditional, of the first level to the second."""
 
     model: str | None  # None for all of them
     levels: Mapping[Level, Measure]
@@ -189,7 +189,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Dose:
-    """Accuracy against the dose, at one level of the two-level factor."""
+    """Holds accuracy against the dose, at one level of the two-level factor."""
 
     model: str | None  # None for all of them
     level: Level | None  # None if the design has no such factor
@@ -206,7 +206,7 @@ class Figures(NamedTuple):
 
 @dataclass(frozen=True)
 class Factorial:
-    """The classical analysis of a probe with a `design`, once all of its calls have replies."""
+    """Holds the classical analysis of a probe with a `design`, once all of its calls have replies."""
 
     study: str
     probe: str
@@ -223,7 +223,7 @@ class Factorial:
 
 
 class WithCaveats:
-    """Of one or more studies, whose caveats go with it."""
+    """Gives a result the caveats of the studies that it was made from."""
 
     scores: tuple[Score, ...]
 
@@ -259,17 +259,17 @@ class Analysis(WithCaveats):
 
     @property
     def tests(self) -> int:
-        """The most that any finding was corrected for."""
+        """Returns the most tests that any finding was corrected for."""
         return max(self.tests_by_study)
 
     @cached_property
     def rows(self) -> list[Json]:
-        """For each of `groups`, its row of the results, with its `fit` and its `curve` or None."""
+        """Returns for each of `groups` its row of the results, with its `fit` and its `curve` or None."""
         return rows_of(self.results, self.groups)
 
     @cached_property
     def levels(self) -> list[Json]:
-        """A row for each group, factor and level. Its `measure` counts each call equally."""
+        """Returns a row for each group, factor and level. Its `measure` counts each call equally."""
         return self._split(
             lambda group: (
                 {"factor": name, "level": level, "measure": pooled(tally), "weighted": weighted(tally)}
@@ -280,13 +280,13 @@ class Analysis(WithCaveats):
 
     @cached_property
     def misses(self) -> list[Json]:
-        """A row for each group with an accuracy and each kind of miss."""
+        """Returns a row for each group with an accuracy and each kind of miss."""
         rows = self._split(lambda group: ({"miss": miss, "calls": n} for miss, n in group.taxonomy.items()))
         return [row for row in rows if not row["by_level"]]
 
     @cached_property
     def confusions(self) -> list[Json]:
-        """A row for each group, expected answer and answer that was read."""
+        """Returns a row for each group, expected answer and answer that was read."""
         return self._split(
             lambda group: (
                 {"expected": expected, "read": read, "calls": calls}
@@ -302,8 +302,8 @@ class Analysis(WithCaveats):
     def findings_note(self) -> str:
         tests = counted(self.tests, "test")
         if len(set(self.tests_by_study)) > 1:
-            each = zip(self.scores, self.tests_by_study)
-            tests = ", ".join(f"{counted(tests, 'test')} in {score.name}" for score, tests in each)
+            counts = zip(self.scores, self.tests_by_study)
+            tests = ", ".join(f"{counted(count, 'test')} in {score.name}" for score, count in counts)
         elif len(self.scores) > 1:
             tests += " in each study"
         return printable(f"corrected for {tests}, repeats and pairs; intervals are 95%")
@@ -329,12 +329,13 @@ def unread_share(tally: Tally) -> float:
     return sum(tally.outcomes[outcome] for outcome in UNREAD) / tally.planned
 
 
-def rows_of(results: Results, groups: Sequence[Group]) -> list[Json]:
-    def key(row: Json) -> tuple[str, ...]:
-        return row["study"], row["model"], row["probe"], row["prompt"]
+def row_key(row: Json) -> tuple[str, ...]:
+    return row["study"], row["model"], row["probe"], row["prompt"]
 
-    rows = {key(row): row for row in (*results.copies, *results.groups)}
-    fits = {key(row): row for row in results.thresholds}
+
+def rows_of(results: Results, groups: Sequence[Group]) -> list[Json]:
+    rows = {row_key(row): row for row in (*results.copies, *results.groups)}
+    fits = {row_key(row): row for row in results.thresholds}
     return [
         {
             **rows[(group.study, *group.key)],

@@ -1,4 +1,4 @@
-"""A rubric: yes/no labels for reasoning traces, which calls they apply to, and what the judge is told."""
+"""Defines a rubric: yes/no labels for reasoning traces, the calls that it takes, and what a judge is told."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Rubric(NamedTuple):
         )
 
     def scope(self) -> str:
-        """Which calls it takes, in words."""
+        """Returns which calls it takes, in words."""
         wanted = [("probe", self.probes), ("prompt", self.prompts), *self.where.items()]
         parts = [f"{name} {' or '.join(map(_spelled, levels))}" for name, levels in wanted if levels]
         return f"calls with {' and '.join(parts)}" if parts else "every call"
@@ -51,7 +51,7 @@ class Rubric(NamedTuple):
         )
 
     def question(self, case: Case, reasoning: str, reply: str) -> str:
-        """The truth about one case, then the trace, which cannot close its own tag."""
+        """Returns the truth about one case, and then the trace, which cannot close its own tag."""
         trace = f"Reasoning:\n{reasoning}\n\nReply:\n{reply}" if reasoning.strip() else reply
         trace = re.sub(r"(?i)<(?=/?\s*trace)", "&lt;", trace)
         answer = "not stated" if case.answer is None else case.answer
@@ -66,13 +66,13 @@ class Rubric(NamedTuple):
 
 
 def load_rubric(name: str | Path) -> Rubric:
-    """One of the files in `rubrics/` by its name, or any YAML file by its path."""
+    """Loads one of the files in `rubrics/` by its name, or any YAML file by its path."""
     built_in = {path.stem: path for path in sorted((_HERE / "rubrics").glob("*.yaml"))}
     path = built_in.get(name, Path(name)) if isinstance(name, str) else name
     if not path.exists():
         raise InputError(f"no such file, and {unknown('built-in rubric', str(name), [CORRECT, *built_in])}")
-    found = load_yaml(path, json.loads((_HERE / "rubric.schema.json").read_bytes()))
-    for key, meaning in found["labels"].items():
+    fields = load_yaml(path, json.loads((_HERE / "rubric.schema.json").read_bytes()))
+    for key, meaning in fields["labels"].items():
         if not _KEY.fullmatch(key) or len(key) > 80:
             raise InputError(
                 f"{path}: labels: write '{key}' in up to 80 lower-case letters and digits, with a letter "
@@ -80,18 +80,18 @@ def load_rubric(name: str | Path) -> Rubric:
             )
         if not isinstance(meaning, str) or not meaning.strip():
             raise InputError(f"{path}: labels.{key}: must be a sentence that says when it is true")
-    if any("{question}" in text for text in (found["instructions"], *found["labels"].values())):
+    if any("{question}" in text for text in (fields["instructions"], *fields["labels"].values())):
         raise InputError(f"{path}: {{question}} belongs under truth; the trace is added for you")
     return Rubric(
-        name=found.get("name", path.stem),
-        instructions=found["instructions"],
-        labels=found["labels"],
-        truth=found.get("truth", ""),
-        probes=found.get("probes", []),
-        prompts=found.get("prompts", []),
+        name=fields.get("name", path.stem),
+        instructions=fields["instructions"],
+        labels=fields["labels"],
+        truth=fields.get("truth", ""),
+        probes=fields.get("probes", []),
+        prompts=fields.get("prompts", []),
         where={
             name: levels if isinstance(levels, list) else [levels]
-            for name, levels in found.get("where", {}).items()
+            for name, levels in fields.get("where", {}).items()
         },
     )
 

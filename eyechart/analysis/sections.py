@@ -1,4 +1,4 @@
-"""An analysis as titled tables, which the terminal and the report both render."""
+"""Makes an analysis into titled tables, which the terminal and the report both render."""
 
 from __future__ import annotations
 
@@ -27,38 +27,38 @@ def sections(analysis: Analysis) -> list[TextTable]:
     for ranking in analysis.results.rankings:
         studies = analysis.results.studies_of(ranking)
         label = f"{', '.join(studies)}: " if len(analysis.scores) > 1 else ""
-        own = (table for table in _tables(analysis, studies) if table.rows)
-        tables += [table._replace(title=label + table.title, studies=studies) for table in own]
+        filled = (table for table in _tables(analysis, studies) if table.rows)
+        tables += [table._replace(title=label + table.title, studies=studies) for table in filled]
     return tables
 
 
 def _tables(analysis: Analysis, studies: Sequence[str]) -> Iterator[TextTable]:
-    def own(rows: Iterable[Json]) -> list[Json]:
+    def of_studies(rows: Iterable[Json]) -> list[Json]:
         return [row for row in rows if row["study"] in studies]
 
-    groups = own(analysis.rows)
+    groups = of_studies(analysis.rows)
     fixed, graded = views.fixed(groups), [row for row in groups if row["curve"]]
     yield views.group_table(fixed)._replace(name="accuracy")
-    yield views.class_table(own(analysis.results.classes))._replace(name="classes")
-    choices = own(each.row for listed in analysis.results.choices for each in listed)
+    yield views.class_table(of_studies(analysis.results.classes))._replace(name="classes")
+    choices = of_studies(choice.row for listed in analysis.results.choices for choice in listed)
     yield views.size_table(choices)._replace(name="sizes")
     yield _scores(fixed)._replace(name="pairs")
     yield views.rotation_table(fixed)._replace(name="rotations")
     yield _thresholds(graded)._replace(name="thresholds")
-    yield views.why_table(own(analysis.results.why))._replace(name="why")
-    yield _standings(own(analysis.pairs))._replace(name="standings")
+    yield views.why_table(of_studies(analysis.results.why))._replace(name="why")
+    yield _standings(of_studies(analysis.pairs))._replace(name="standings")
     for factorial in analysis.factorials:
         if factorial.study in studies:
             yield from (table._replace(probe=factorial.probe) for table in _factorial(factorial))
     for table, name, rows in (
         (_by_field, "fields", fixed),
-        (_by_factor, "factors", views.fixed(own(analysis.levels))),
+        (_by_factor, "factors", views.fixed(of_studies(analysis.levels))),
         (_by_level, "levels", [row for row in graded if row["by_level"]]),
     ):
         for task, part in by_task(rows).items():
             yield table(task, part)._replace(name=name, probe=part[0]["probe"])
-    yield _misses(own(analysis.misses), fixed)._replace(name="errors")
-    for task, part in by_task(views.fixed(own(analysis.confusions))).items():
+    yield _misses(of_studies(analysis.misses), fixed)._replace(name="errors")
+    for task, part in by_task(views.fixed(of_studies(analysis.confusions))).items():
         yield _confusion(task, part)._replace(name="confusion", probe=part[0]["probe"])
 
 
@@ -103,7 +103,7 @@ def _thresholds(graded: Sequence[Json]) -> TextTable:
 
 
 def _standings(pairs: Sequence[Json]) -> TextTable:
-    """A line for each ladder and model, and a column for each model that it is held against."""
+    """Returns a line for each ladder and model, and a column for each model that it is held against."""
     view = View(
         "Each model against each other one",
         {SOURCES: lambda row: row["task"], "Model": lambda row: row["own_name"]},
@@ -128,7 +128,7 @@ def _by_field(task: str, groups: Sequence[Json]) -> TextTable:
 
 
 def _by_level(task: str, graded: Sequence[Json]) -> TextTable:
-    """All that is shown of an adaptive source or a degradation."""
+    """Returns the only table of an adaptive source or a degradation."""
     rows = [{**row, "level": "clean", "measure": row["curve"]["clean"]} for row in graded]
     for level in joint_ladder([row["fit"] for row in graded]):
         rows += [{**row, "level": level, "measure": row["curve"]["levels"].get(level)} for row in graded]
@@ -157,11 +157,11 @@ def _by_factor(task: str, levels: Sequence[Json]) -> TextTable:
 
 
 def _misses(misses: Sequence[Json], groups: Sequence[Json]) -> TextTable:
-    """The commonest of each task first."""
+    """Returns the table of misses, with the commonest of each task first."""
     calls = {(row["task"], row["name"], row["miss"]): row["calls"] for row in misses}
     rows = []
-    for task, own in by_task(misses).items():
-        totals = sum((Counter({row["miss"]: row["calls"]}) for row in own), Counter[str]())
+    for task, of_task in by_task(misses).items():
+        totals = sum((Counter({row["miss"]: row["calls"]}) for row in of_task), Counter[str]())
         asked = [row for row in groups if row["task"] == task]
         rows += [{**row, "miss": miss} for miss, _ in totals.most_common() for row in asked]
     view = View(
@@ -206,18 +206,18 @@ def _factorial(design: Factorial) -> Iterator[TextTable]:
 def _factorial_summary(design: Factorial, names: _Names) -> TextTable:
     parts = [("all", "", design.overall)]
     if len(design.models) > 1:
-        parts += [("model", names[model], both) for model, both in design.models.items()]
+        parts += [("model", names[model], figures) for model, figures in design.models.items()]
     if len(design.prompts) > 1:
-        parts += [("prompt", prompt, both) for prompt, both in design.prompts.items()]
+        parts += [("prompt", prompt, figures) for prompt, figures in design.prompts.items()]
     rows = (
         [
             by,
             name,
             counts_text(pooled),
             span(pooled.ends),
-            f"{percent(each.estimate)} ({span(each.ends)})" if each.basis != "pooled" else "-",
+            f"{percent(weighted.estimate)} ({span(weighted.ends)})" if weighted.basis != "pooled" else "-",
         ]
-        for by, name, (pooled, each) in parts
+        for by, name, (pooled, weighted) in parts
     )
     cells = ", ".join(f"{cells:,} with {trials}" for trials, cells in design.cells.items())
     note = f"Cells (model, prompt, case) have unequal trials: {cells}." if len(design.cells) > 1 else ""

@@ -1,4 +1,4 @@
-"""Selections of a study's calls, and the factors by which they are grouped."""
+"""Selects among a study's calls, and finds the factors by which they are grouped."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Hits(NamedTuple):
 
 
 class CallColumns:
-    """The columns that the tests need, for a study's calls. Many selections of rows share one."""
+    """Holds the columns that the tests need, for a study's calls. Many selections of rows share one."""
 
     def __init__(self, score: Score) -> None:
         whole = score.everything
@@ -55,13 +55,13 @@ class CallColumns:
         columns["read"] = np.fromiter(map(value_read, whole), object, whole.planned)
         columns["cluster"] = _categories([whole.cluster[case] for case in columns["case"]]).codes
         columns["readable"] = pd.notna(columns["read"])
-        columns["role"] = np.array([_role(each.call.case) for each in whole], dtype=object)
-        columns["reps"] = np.array([each.call.arm.reps for each in whole])
+        columns["role"] = np.array([_role(scored.call.case) for scored in whole], dtype=object)
+        columns["reps"] = np.array([scored.call.arm.reps for scored in whole])
         self.score, self.whole, self.columns = score, whole, columns
 
 
 def _role(case: Case) -> str | None:
-    """A rotation of the options has none, since it is no new case."""
+    """Returns None for a rotation of the options, since it is no new case."""
     if case.derived is None or case.derived.transform in DEGRADATIONS:
         return "asked"
     return "control" if case.control else None
@@ -76,7 +76,7 @@ def value_read(scored: Scored) -> Any:
 
 
 class Calls(Tally):
-    """Some rows of a study's table. As a Tally, it gets its figures from the same code as `score`."""
+    """Selects some rows of a study's table. As a Tally, it gets its figures from the same code as `score`."""
 
     def __init__(self, table: CallColumns, rows: Any) -> None:
         whole = table.whole
@@ -89,7 +89,7 @@ class Calls(Tally):
 
     @property
     def source(self) -> Source:
-        """Of calls that all have one."""
+        """Returns the source of the calls, which must all have the same one."""
         return self.table.score.study.registration.sources[self.scored[0].call.case.source]
 
     @property
@@ -100,27 +100,27 @@ class Calls(Tally):
         return self.table.columns[column][self.rows]
 
     def per_row(self, values: Mapping[str, Any]) -> Any:
-        """For each row, the value that its case has in `values`, or None."""
+        """Returns for each row the value that its case has in `values`, or None."""
         return np.fromiter(map(values.get, self["case"]), object, self.planned)
 
     def split(self, keys: Any) -> dict[Any, Calls]:
-        """By a column, or by a number for each row, in order of appearance. Rows with None are left out."""
+        """Splits by a column or by a number for each row, in order of appearance, less rows with None."""
         codes, values = pd.factorize(self[keys] if isinstance(keys, str) else keys)
         if len(values) == 1 and codes.min() == 0:
             return {values[0]: self}
-        return {value: Calls(self.table, self.rows[codes == at]) for at, value in enumerate(values)}
+        return {value: Calls(self.table, self.rows[codes == code]) for code, value in enumerate(values)}
 
     def groups(self) -> dict[tuple[str, str, str], Calls]:
-        """By model, probe and prompt, in order of appearance."""
+        """Splits by model, probe and prompt, in order of appearance."""
         keys = [self[name] for name in ("model", "probe", "prompt")]
         places = pd.Series(self.rows).groupby([key.codes for key in keys]).indices.values()
         return {
-            tuple(key[own[0]] for key in keys): Calls(self.table, self.rows[own])
-            for own in sorted(places, key=min)
+            tuple(key[members[0]] for key in keys): Calls(self.table, self.rows[members])
+            for members in sorted(places, key=min)
         }
 
     def hits(self, hit: Any, among: Any = slice(None)) -> Hits:
-        """Both are masks over the rows. Rows outside `among` are not counted."""
+        """Counts hits. Both arguments are masks over the rows, and rows outside `among` are not counted."""
         reps, hit = self["reps"], np.asarray(hit, dtype=bool)[among]
         weights, clusters = (reps.min() / reps)[among], pd.factorize(self["cluster"][among])[0]
         counts = np.column_stack([np.bincount(clusters, hit * weights), np.bincount(clusters, weights)])
@@ -132,7 +132,7 @@ class Calls(Tally):
 
     @cached_property
     def misread(self) -> Any:
-        """A mask of the wrong answers whose value is known."""
+        """Returns a mask of the wrong answers whose value is known."""
         return (self["outcome"] == "wrong") & self["readable"]
 
     @cached_property
@@ -149,19 +149,19 @@ class Calls(Tally):
 
     @cached_property
     def weights(self) -> dict[str, float]:
-        """By case id, if the calls are measured by balanced accuracy."""
+        """Returns each case's weight by its id, or no weights unless the calls have a balanced accuracy."""
         return class_weights(self.table.score.dominated, self.cases)
 
 
 def _categories(texts: Sequence[str]) -> pd.Categorical:
-    """Numbered here, since pandas' own hash of a string ends at a NUL and fails on a lone surrogate."""
+    """Numbers the texts itself, since pandas' hash of a string ends at a NUL and fails on a surrogate."""
     codes = {text: code for code, text in enumerate(dict.fromkeys(texts))}
     return pd.Categorical.from_codes([codes[text] for text in texts], pd.Index(list(codes), dtype=object))
 
 
 @dataclass(frozen=True)
 class Factor:
-    """With levels few enough to tabulate and test. Replies play no part in choosing them."""
+    """Holds a factor with levels few enough to tabulate and test. Replies play no part in choosing them."""
 
     name: str
     levels: tuple[Level, ...]
@@ -175,7 +175,7 @@ class Factor:
 
 
 def factors_of(cases: Sequence[Case]) -> dict[str, Factor]:
-    """Those that divide the cases. A constant does not, nor does text that differs in every case."""
+    """Returns the factors that divide the cases. A constant does not, nor text that differs in every case."""
     values: dict[str, dict[str, Level]] = {}
     for case in cases:
         for name, value in case.factors.items():
@@ -184,51 +184,51 @@ def factors_of(cases: Sequence[Case]) -> dict[str, Factor]:
     factors = {}
     for name, by_case in values.items():
         ordered = all(map(is_number, by_case.values()))
-        levels, place = _numeric(by_case) if ordered else _named(by_case)
+        levels, place = _numeric_levels(by_case) if ordered else _named_levels(by_case)
         if len(levels) > 1:
             factors[name] = Factor(name, levels, ordered, place, _restates(by_case, answers))
     return factors
 
 
 def answer_of(case: Case) -> Hashable:
-    """The expected answer, if it is one value."""
+    """Returns the expected answer, if it is one value."""
     answer = case.answer
     return None if isinstance(answer, (list, dict)) else answer
 
 
-def band_starts(values: Sequence[float], bands: int) -> list[float]:
-    """The lowest value of each of at most so many bands, which hold about equal shares of the values."""
+def _band_starts(values: Sequence[float]) -> list[float]:
+    """Returns the lowest value of each of up to BANDS bands, which hold about equal shares of the values."""
     rising = sorted(values)
-    starts = {rising[len(rising) * band // bands] for band in range(bands)}
+    starts = {rising[len(rising) * band // BANDS] for band in range(BANDS)}
     # One value can fill every band, as 0 does in a column that is mostly 0.
     return sorted(starts if len(starts) > 1 else {*starts, *rising[bisect_right(rising, rising[0]) :][:1]})
 
 
-def _numeric(by_case: dict[str, Level]) -> tuple[tuple[Level, ...], dict[str, int]]:
+def _numeric_levels(by_case: dict[str, Level]) -> tuple[tuple[Level, ...], dict[str, int]]:
     numbers = {case_id: value for case_id, value in by_case.items() if not isinstance(value, str)}
     starts = distinct = sorted(set(numbers.values()))
     levels: Sequence[Level] = distinct
     if len(distinct) > MOST_LEVELS:
-        starts = band_starts(list(numbers.values()), BANDS)
+        starts = _band_starts(list(numbers.values()))
         ends = {bisect_right(starts, value): value for value in distinct}.values()
         levels = [" to ".join(dict.fromkeys(map(level_text, band))) for band in zip(starts, ends)]
     return tuple(levels), {case_id: bisect_right(starts, value) - 1 for case_id, value in numbers.items()}
 
 
-def _named(by_case: dict[str, Level]) -> tuple[tuple[Level, ...], dict[str, int]]:
+def _named_levels(by_case: dict[str, Level]) -> tuple[tuple[Level, ...], dict[str, int]]:
     flags = all(isinstance(value, bool) for value in by_case.values())
-    named = by_case if flags else {case_id: level_text(value) for case_id, value in by_case.items()}
-    sizes = Counter(named.values())
-    kept = list(sizes)
-    if len(sizes) > MOST_LEVELS or len(sizes) == len(named) > BANDS:
-        kept = [level for level, size in sizes.most_common(MOST_LEVELS - 1) if size > 1]
-    places = {level: place for place, level in enumerate(sorted(kept, reverse=flags))}
+    level_of = by_case if flags else {case_id: level_text(value) for case_id, value in by_case.items()}
+    sizes = Counter(level_of.values())
+    common = list(sizes)
+    if len(sizes) > MOST_LEVELS or len(sizes) == len(level_of) > BANDS:
+        common = [level for level, size in sizes.most_common(MOST_LEVELS - 1) if size > 1]
+    places = {level: place for place, level in enumerate(sorted(common, reverse=flags))}
     levels = (*places, RARE) if len(places) < len(sizes) else tuple(places)
-    return levels, {case_id: places.get(level, len(places)) for case_id, level in named.items()}
+    return levels, {case_id: places.get(level, len(places)) for case_id, level in level_of.items()}
 
 
 def _restates(by_case: dict[str, Level], answers: dict[str, Hashable]) -> bool:
-    """Whether the expected answer tells the level, other than by each answer being used only once."""
+    """Returns whether the expected answer tells the level, other than by each answer being used only once."""
     if all(value == answers[case_id] for case_id, value in by_case.items()):
         return True
     distinct = len({answers[case_id] for case_id in by_case})

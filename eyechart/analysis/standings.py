@@ -1,4 +1,4 @@
-"""Who is ahead, and which choice is the cheapest that will do.
+"""Says who is ahead, and which choice is the cheapest that will do.
 
 A winner is named, and two models are told apart on a ladder, only after a test.
 """
@@ -25,7 +25,7 @@ _REVERSED = {"ahead": "behind", "behind": "ahead", "not told apart": "not told a
 
 
 def answer(ranking: Ranking) -> str:
-    """What a reader asks first. To be named the best, the first row must be shown to beat the second."""
+    """Says who is best. To be named the best, the first row must be shown to beat the second."""
     rows = ranking.rows
     lacking = (entry.tally for entry in ranking.entries if not entry.tally.complete)
     if missing := sum(tally.undecided for tally in lacking):
@@ -47,15 +47,15 @@ def _gap(first: Entry | Choice, second: Entry | Choice) -> Difference | None:
 
 
 def cheapest(choices: Sequence[Choice]) -> Json | None:
-    """The cheapest choice that beats guessing, and that the paired test does not show to be behind the best.
+    """Returns the cheapest choice that beats guessing, and that the paired test does not put behind the best.
 
     It has the labels of that `choice` and the `best`, the most that it could be `worse_by`, and a `text`.
     It is None unless two choices have a known expense, and all have answered the same cases.
     """
-    costed = [each for each in choices if each.row["expense"] is not None]
-    if len(costed) < 2 or not all(each.tally.complete for each in choices):
+    costed = [choice for choice in choices if choice.row["expense"] is not None]
+    if len(costed) < 2 or not all(choice.tally.complete for choice in choices):
         return None
-    if len({frozenset(map(case_identity, each.tally.cases)) for each in choices}) > 1:
+    if len({frozenset(map(case_identity, choice.tally.cases)) for choice in choices}) > 1:
         return None
 
     def ahead(first: Choice, second: Choice) -> tuple[float, float]:
@@ -63,10 +63,10 @@ def cheapest(choices: Sequence[Choice]) -> Json | None:
         assert gap
         return gap.interval
 
-    costed.sort(key=lambda each: (each.row["expense"], -each.row["measure"].estimate))
-    best = max([*costed, *choices], key=lambda each: each.row["measure"].estimate)
+    costed.sort(key=lambda choice: (choice.row["expense"], -choice.row["measure"].estimate))
+    best = max([*costed, *choices], key=lambda choice: choice.row["measure"].estimate)
     seeing = list(filter(_sees, costed))
-    chosen = next((each for each in seeing if each is best or ahead(best, each)[0] <= 0), None)
+    chosen = next((choice for choice in seeing if choice is best or ahead(best, choice)[0] <= 0), None)
     if chosen is None:
         why = (
             f"is shown to be worse than {best.row['label']}"
@@ -84,22 +84,21 @@ def cheapest(choices: Sequence[Choice]) -> Json | None:
         other = "another" if chosen is best else "the best"
         text += f" By the 95% intervals, it could be up to {100 * worse_by:.1f} points worse than {other}"
         text += "; more cases would narrow that." if worse_by > WIDE else "."
-    if uncosted := [
-        each.row["label"] for each in choices if each.row["expense"] is None and not each.row["size"]
-    ]:
+    rows = (choice.row for choice in choices)
+    if uncosted := [row["label"] for row in rows if row["expense"] is None and not row["size"]]:
         text += f" The cost of {', '.join(uncosted)} is not known."
     return {"choice": chosen.row["label"], "best": best.row["label"], "worse_by": worse_by, "text": text}
 
 
 def _sees(choice: Choice) -> bool:
-    """Whether its whole interval is above guessing, and above its own blind control if it has one."""
+    """Returns whether its whole interval is above guessing, and above its blind control if it has one."""
     row, score = choice.row, choice.score
-    own = (
-        tally
+    controls = [
+        scored
         for (model, _, prompt), tally in score.controls.items()
         if model == row["model"] and prompt == row["prompt"]
-    )
-    controls = [each for tally in own for each in tally]
+        for scored in tally
+    ]
     blind = measure(score, choice.tally.of(controls)).estimate if controls else 0
     return bool(row["measure"].beats_baseline and (row["measure"].low or 0) > (blind or 0))
 
@@ -124,12 +123,12 @@ def _by_accuracy(ranking: Ranking) -> str:
     (first, second), other = ranking.entries[:2], ranking.rows[1]["label"]
     if (gap := _gap(first, second)) is None:
         return f"{name} scores {scores}, and {other} was asked other cases, so neither is shown to be ahead."
-    by = f"{points(gap.difference)} points, 95% interval {' to '.join(map(points, gap.interval))}"
+    lead_by = f"{points(gap.difference)} points, 95% interval {' to '.join(map(points, gap.interval))}"
     if gap.interval[0] <= 0:
         theirs = percent(ranking.rows[1]["measure"].estimate)
-        return f"{name} scores {scores} and {other} {theirs}. They are not told apart ({by})."
+        return f"{name} scores {scores} and {other} {theirs}. They are not told apart ({lead_by})."
     warning = could_reverse(gap.difference, gap.unread, "the weaker one's")
-    return f"{name} scores highest, at {scores}. It is ahead of {other} ({by}){warning}."
+    return f"{name} scores highest, at {scores}. It is ahead of {other} ({lead_by}){warning}."
 
 
 def _by_reach(ranking: Ranking) -> str:
@@ -142,27 +141,27 @@ def _by_reach(ranking: Ranking) -> str:
     if len(ranking.rows) == 1 or (second := ranking.reaches[1]) is None:
         return f"{best['label']} {gets}."
     other, gap = ranking.rows[1], lead(first, second)
-    by = f"{points(gap.share)} points, 95% interval {' to '.join(map(points, gap.interval))}"
+    lead_by = f"{points(gap.share)} points, 95% interval {' to '.join(map(points, gap.interval))}"
     if gap.p > ALPHA:
         both = f"{best['label']} {gets}, and {other['label']} {reach_text(other)}"
-        return f"{both}. They are not told apart ({by})."
-    return f"{best['label']} sees furthest: it {gets}. It is ahead of {other['label']} ({by})."
+        return f"{both}. They are not told apart ({lead_by})."
+    return f"{best['label']} sees furthest: it {gets}. It is ahead of {other['label']} ({lead_by})."
 
 
 def pairs(thresholds: Sequence[Json]) -> Iterator[Json]:
-    """A row for each model and each other one on each ladder, corrected for the pairs of that ladder.
+    """Yields a row for each model and each other one on each ladder, corrected for that ladder's pairs.
 
     Its `standing` is ahead, behind or not told apart. Its `p` is None if either has no threshold.
     """
     for rows in by_task(row for row in thresholds if row["by_level"] and row["ranked"]).values():
-        both = [(a, b) for a, b in combinations(rows, 2) if a["answer"] == b["answer"]]
-        leads = [threshold_lead(a["fit"], b["fit"]) for a, b in both]
+        couples = [(a, b) for a, b in combinations(rows, 2) if a["answer"] == b["answer"]]
+        leads = [threshold_lead(a["fit"], b["fit"]) for a, b in couples]
         adjusted = iter(holm([gap.p for gap in leads if gap]))
-        for (a, b), gap in zip(both, leads):
+        for (a, b), gap in zip(couples, leads):
             p = next(adjusted) if gap else None
             standing = "not told apart"
             if gap and p is not None and p <= ALPHA:
                 standing = "ahead" if gap.share > 0 else "behind"
-            for own, other, said in (a, b, standing), (b, a, _REVERSED[standing]):
+            for row, other, verdict in (a, b, standing), (b, a, _REVERSED[standing]):
                 against = {f"other_{key}": other[key] for key in ("study", "model", "name")}
-                yield {**own, **against, "standing": said, "p": gap and gap.p, "adjusted_p": p}
+                yield {**row, **against, "standing": verdict, "p": gap and gap.p, "adjusted_p": p}

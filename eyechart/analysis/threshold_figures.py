@@ -1,4 +1,4 @@
-"""The figures of thresholds: the card, their trend over models, and accuracy against difficulty."""
+"""Draws the figures of thresholds: the card, their trend over models, and accuracy against difficulty."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def _ranked_names(analysis: Analysis, graded: Sequence[Json]) -> list[str]:
 
 
 def cards(analysis: Analysis) -> Iterator[Drawing]:
-    """A panel for each ladder, with evenly spaced rungs and a lane for each model, in the ranking's order."""
+    """Draws a panel for each ladder, with evenly spaced rungs and a lane for each model, the best first."""
     graded, series = _graded(analysis), model_looks(analysis)
     names = _ranked_names(analysis, graded)
     if len(names) == 1 and any(row["name"] == names[0] for row in analysis.results.why):
@@ -94,7 +94,7 @@ def cards(analysis: Analysis) -> Iterator[Drawing]:
 
 
 def why_cards(analysis: Analysis) -> Iterator[Drawing]:
-    """For each model with several answers, a card with a lane for each."""
+    """Draws a card for each model with several answers, with a lane for each answer."""
     for name in dict.fromkeys(row["name"] for row in analysis.results.why):
         yield from _why_card(name, [row for row in analysis.results.why if row["name"] == name])
 
@@ -145,17 +145,16 @@ def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Threshold | None], serie
             continue
         panel.barh(row, last, 0.72, color=_TRACK)
         if reach := fit.rungs(ladder):
-            low, at, high = reach
-            beyond = fit.beyond
-            panel.barh(row, at, 0.72, color=colour, alpha=0.38, linewidth=0)
+            low, rung, high = reach
+            panel.barh(row, rung, 0.72, color=colour, alpha=0.38, linewidth=0)
             panel.plot([low, high], [row, row], color=colour, linewidth=1.1, solid_capstyle="butt")
-            marker = {"easiest": "<", "hardest": ">"}.get(beyond or "", "o")
-            panel.plot(at, row, marker, color=colour, markersize=4.6, mec="white", mew=0.5, clip_on=False)
-        elif words := _instead(fit):
+            marker = {"easiest": "<", "hardest": ">"}.get(fit.beyond or "", "o")
+            panel.plot(rung, row, marker, color=colour, markersize=4.6, mec="white", mew=0.5, clip_on=False)
+        elif words := _lane_words(fit):
             panel.text(last / 2, row, words, ha="center", va="center", size=5.5, c=GREY)
         ink = GREY if fit.threshold is None else "black"
-        place: Look = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
-        panel.annotate(_brief(fit), (1, row), (5, 0), va="center", size=6.5, color=ink, **place)
+        anchor: Look = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+        panel.annotate(_brief(fit), (1, row), (5, 0), va="center", size=6.5, color=ink, **anchor)
     panel.set_xticks(*_rung_ticks(ladder))
     panel.set_xlim(0, last)
     panel.set_title(wrapped(task + " (custom)" * first.custom, 22, 2), pad=10.5)
@@ -163,8 +162,8 @@ def _draw_lanes(panel: Axes, task: str, lanes: Sequence[Threshold | None], serie
     panel.annotate(axis, (0, 1), (0, 2.5), "axes fraction", "offset points", size=6, color=GREY)
 
 
-def _instead(fit: Threshold) -> str:
-    """What stands in a lane in place of a bar."""
+def _lane_words(fit: Threshold) -> str:
+    """Returns the words that stand in a lane in place of a bar."""
     if fit.reason == NO_READOUT:
         return "nothing found; proves nothing"
     return "did not follow the question" * (fit.verdict == "not_followed")
@@ -173,7 +172,7 @@ def _instead(fit: Threshold) -> str:
 def _brief(fit: Threshold) -> str:
     if fit.threshold is not None:
         return fitted_text(fit.threshold)
-    if _instead(fit):
+    if _lane_words(fit):
         return ""
     if fit.beyond is None:
         return "none"
@@ -189,7 +188,7 @@ def _rung_ticks(ladder: Sequence[float]) -> tuple[list[int], list[str]]:
 
 
 def factor_trends(analysis: Analysis) -> Iterator[Drawing]:
-    """For each number that describes the models, a panel for each ladder with its threshold against that."""
+    """Draws, for each number that describes the models, each ladder's thresholds against that number."""
     graded = _graded(analysis)
     for factor in dict.fromkeys(name for row in graded for name in row["factors"]):
         rows = [row for row in graded if is_number(row["factors"].get(factor))]
@@ -202,26 +201,24 @@ def factor_trends(analysis: Analysis) -> Iterator[Drawing]:
         }
         for page in pages(tasks, 15):
             figure, panels = grid([task for task, _ in page], 2 if len(page) == 4 else 3, [1.1] * len(page))
-            for panel, (_, own) in zip(panels, page):
-                ladder = joint_ladder([row["fit"] for row in own])
+            for panel, (_, of_task) in zip(panels, page):
+                ladder = joint_ladder([row["fit"] for row in of_task])
                 for line, look in series.items():
-                    _draw_trend(
-                        panel, [row for row in own if line_of[row["name"]] == line], factor, ladder, look
-                    )
-                _number_axis(panel, factor, sorted({row["factors"][factor] for row in own}))
+                    on_line = [row for row in of_task if line_of[row["name"]] == line]
+                    _draw_trend(panel, on_line, factor, ladder, look)
+                _number_axis(panel, factor, sorted({row["factors"][factor] for row in of_task}))
                 panel.set_yticks(*_rung_ticks(ladder))
                 panel.set_ylim(-0.16 * len(ladder), 1.05 * (len(ladder) - 1))
-                panel.set_ylabel(wrapped(own[0]["fit"].axis, 22, 2), size=6.5)
+                panel.set_ylabel(wrapped(of_task[0]["fit"].axis, 22, 2), size=6.5)
             if len(series) > 1:
                 add_legend(figure, series)
-            shown = [row for _, own in page for row in own]
-            yield drawing_of(
-                "trend", f"Each threshold against the models' {factor}.", figure, TREND_KEY, shown
-            )
+            shown = [row for _, of_task in page for row in of_task]
+            caption = f"Each threshold against the models' {factor}."
+            yield drawing_of("trend", caption, figure, TREND_KEY, shown)
 
 
 def _lines(rows: Sequence[Json], factor: str) -> dict[str, str]:
-    """By a model's name, the line that it is on: those with the same words among their factors share one."""
+    """Returns each model's line by its name. Models with the same words among their factors share one."""
     return {
         row["name"]: ", ".join(
             f"{name} {level_text(value)}"
@@ -250,10 +247,10 @@ def _draw_trend(panel: Axes, rows: Sequence[Json], factor: str, ladder: Sequence
 def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
     series = model_looks(analysis)
     cliffs = {
-        (each.study, each.model, each.probe, each.prompt)
+        (part.study, part.model, part.probe, part.prompt)
         for finding in analysis.findings
-        for each in (finding, *finding.also)
-        if each.kind == "cliff"
+        for part in (finding, *finding.also)
+        if part.kind == "cliff"
     }
     for name, degraded in ("difficulty", False), ("degradation", True):
         # Some models got no further than the practice.
@@ -261,18 +258,14 @@ def difficulty_curves(analysis: Analysis) -> Iterator[Drawing]:
         graded = [row for row in asked if (row["fit"].probe != row["fit"].source) == degraded]
         for models in pages(list(dict.fromkeys(row["name"] for row in graded)), MOST_CURVES):
             for page in pages(list(by_task(row for row in graded if row["name"] in models).items()), 15):
-                figure, panels = grid(
-                    [task for task, _ in page], 2 if len(page) == 4 else 3, [1.2] * len(page)
-                )
+                titles = [task for task, _ in page]
+                figure, panels = grid(titles, 2 if len(page) == 4 else 3, [1.2] * len(page))
                 for panel, (_, rows) in zip(panels, page):
                     _draw_curves(panel, rows, series, cliffs)
                 shown = [row for _, rows in page for row in rows]
                 add_legend(figure, {row["name"]: series[row["name"]] for row in shown})
-                key = (
-                    DIFFICULTY_KEY
-                    + CLEAN_KEY * degraded
-                    + ADAPTIVE_KEY * any(row["adaptive"] for row in shown)
-                )
+                key = DIFFICULTY_KEY + CLEAN_KEY * degraded
+                key += ADAPTIVE_KEY * any(row["adaptive"] for row in shown)
                 key += BANDS_KEY * any(row["curve"]["points"] is not row["curve"]["levels"] for row in shown)
                 key += basis_note(row["fit"] for row in shown)
                 yield drawing_of(name, f"Accuracy against {name}.", figure, key, shown)
@@ -284,12 +277,8 @@ def _draw_curves(
     levels = sorted(joint_ladder([row["fit"] for row in rows]))
     log_scale = _suits_log_scale(levels)
     for place, row in enumerate(rows):
-        fit, look, measures, clean = (
-            row["fit"],
-            series[row["name"]],
-            row["curve"]["points"],
-            row["curve"]["clean"],
-        )
+        fit, look = row["fit"], series[row["name"]]
+        measures, clean = row["curve"]["points"], row["curve"]["clean"]
         room = min(0.08, 0.4 / len(levels if row["adaptive"] else measures))  # as a share of the axis
         aside = nudge(place, len(rows)) * room
         if log_scale:
@@ -297,7 +286,7 @@ def _draw_curves(
         else:
             moved = [level + aside * (levels[-1] - levels[0]) for level in measures]
         if row["adaptive"] and measures:  # most levels have a call or two, whose bars would fill the panel
-            shares, sizes = zip(*((found.estimate, 1.5 * found.planned) for found in measures.values()))
+            shares, sizes = zip(*((point.estimate, 1.5 * point.planned) for point in measures.values()))
             panel.scatter(moved, shares, sizes, alpha=0.6, linewidths=0, **look)
         elif measures:
             points, thin = dict(zip(moved, measures.values())), {**look, "markersize": 3, "linewidth": 0.5}

@@ -1,4 +1,4 @@
-"""What a reader does on the report's page. Each function gives the line that counts the calls."""
+"""Does what a reader does on the report's page. Each function returns the line that counts the calls."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Small, seeded versions of the simulations in benchmarks/calibration.py."""
+"""Runs small, seeded versions of the simulations in benchmarks/calibration.py."""
 
 import pytest
 
@@ -18,8 +18,8 @@ def test_difference_intervals_cover_and_the_test_keeps_its_level(clustering):
 
 
 def test_threshold_intervals_cover():
-    given, covered = calibration.threshold_coverage("counting, gentle, 5% lapses", 120, 3, 100)
-    assert given == 1
+    with_interval, covered = calibration.threshold_coverage("counting, gentle, 5% lapses", 120, 3, 100)
+    assert with_interval == 1
     assert covered >= 0.93
 
 

@@ -1,4 +1,4 @@
-"""The cheapest choice that is not shown to be worse, on stand-ins whose sight and cost are known."""
+"""Tests the cheapest choice that is not shown to be worse, on stand-ins whose sight and cost are known."""
 
 import json
 
@@ -25,19 +25,19 @@ def seeing(name, cost, misses=(), **usage):
 
 def advice(folder, *models, n=100):
     (choices,) = Results([Score(record(counting(folder, n, images=n), models))]).choices
-    return cheapest(choices), {each.row["name"] for each in choices if each.row["frontier"]}
+    return cheapest(choices), {choice.row["name"] for choice in choices if choice.row["frontier"]}
 
 
 def test_it_names_the_cheapest_that_is_not_shown_to_be_worse_and_how_much_worse(tmp_path):
     models = seeing("large", 0.9), seeing("middle", 0.2, range(3)), seeing("small", 0.1, range(30))
-    found, frontier = advice(tmp_path, *models, seeing("wasteful", 0.5, range(4)))
-    assert (found["choice"], found["best"]) == ("middle", "large") and 0.03 < found["worse_by"] < 0.1
+    named, frontier = advice(tmp_path, *models, seeing("wasteful", 0.5, range(4)))
+    assert (named["choice"], named["best"]) == ("middle", "large") and 0.03 < named["worse_by"] < 0.1
     assert frontier == {"large", "middle", "small"}
 
 
 def test_the_best_is_named_if_all_the_cheaper_are_worse_or_if_it_ties_at_a_lower_cost(tmp_path):
-    found, _ = advice(tmp_path, seeing("dear", 0.9), seeing("same", 0.5), seeing("small", 0.1, range(30)))
-    assert found["choice"] == found["best"] == "same" and 0 < found["worse_by"] < 0.05
+    named, _ = advice(tmp_path, seeing("dear", 0.9), seeing("same", 0.5), seeing("small", 0.1, range(30)))
+    assert named["choice"] == named["best"] == "same" and 0 < named["worse_by"] < 0.05
 
 
 def test_a_blind_model_is_never_named_though_few_cases_cannot_show_it_to_be_worse(tmp_path):
@@ -76,7 +76,7 @@ def test_an_unknown_cost_is_not_a_low_one(tmp_path):
 def test_tokens_stand_for_cost_only_within_one_model(tmp_path):
     def listed(*names):
         models = [seeing(name, None, input_tokens=tokens) for name, tokens in zip(names, (900, 60))]
-        return [load_model(model, revision=str(at)) for at, model in enumerate(models)]
+        return [load_model(model, revision=str(number)) for number, model in enumerate(models)]
 
     assert advice(tmp_path / "a", *listed("m", "m"))[0]["choice"] == "m (revision=1)"
     assert advice(tmp_path / "b", *listed("m", "other"))[0] is None
@@ -122,8 +122,8 @@ def test_each_size_has_its_accuracy_and_cost_in_every_output(eyechart, tmp_path)
         [290, (19 * 256 + 100) / 20, (19 * 128 + 100) / 20]
     )
     assert list(table["frontier"]) == [False, False, True, False, False, True]
-    found = study.cheapest()
-    assert found["choice"] == "m at 128 px"
-    assert json.loads(eyechart("analyse", "s", "--json").out)["rankings"][0]["cheapest"] == found
+    named = study.cheapest()
+    assert named["choice"] == "m at 128 px"
+    assert json.loads(eyechart("analyse", "s", "--json").out)["rankings"][0]["cheapest"] == named
     for shown in eyechart("score", "s").out, eyechart("analyse", "s").out, study.report("s.html").read_text():
-        assert found["text"] in " ".join(shown.split())
+        assert named["text"] in " ".join(shown.split())

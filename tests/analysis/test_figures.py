@@ -28,7 +28,7 @@ def biased(case, arm, rep):
 
 
 def drawn(monkeypatch, *scores):
-    """By name, each figure as laid out."""
+    """Returns each figure by its name, as it was laid out."""
     figures, render = [], draw.render
     monkeypatch.setattr(draw, "render", lambda figure, *rest: figures.append(figure) or render(figure, *rest))
     plates = draw.draw_figures(analyse(scores), "svg")

@@ -1,4 +1,4 @@
-"""What Python users get: DataFrames, and results that show themselves."""
+"""Tests what Python users get: DataFrames, and results that show themselves."""
 
 import pytest
 
@@ -39,7 +39,7 @@ def test_the_calls_group_into_the_tallies(swept):
 
 def test_factors_keep_their_types_and_text_stays_as_it_was_sent(tmp_path):
     factors = [{"model": "GX", "n": 1, "lit": True, "mixed": 1, "huge": 10**30}, {"mixed": "a"}]
-    cases = [{"kind": "text", "answer": "a", "factors": each} for each in factors]
+    cases = [{"kind": "text", "answer": "a", "factors": levels} for levels in factors]
     calls = calls_frame([make_score(tmp_path, cases, lambda *_: MARKUP)])
     assert list(map(str, calls.dtypes[-5:].sort_index())) == [
         "string",

@@ -79,7 +79,7 @@ def test_a_judgment_is_a_sealed_study_that_names_its_parent(judge, parent, serve
 
 def test_it_takes_reasoning_prompts_with_the_blurred_circle_in_front(judge, parent):
     prompts = json.loads(judge(parent, "-o", "labels", "--json").out)["prompts"]
-    counts = [(each["prompt"], each["traces"], each["counts"]["self_corrects"]) for each in prompts]
+    counts = [(row["prompt"], row["traces"], row["counts"]["self_corrects"]) for row in prompts]
     assert counts == [("cot", 4, 4), ("thinking", 4, 4)]
 
 
@@ -151,8 +151,8 @@ def test_each_of_several_studies_gets_its_own_judgment(judge, parent, tmp_path):
 
 def test_a_judgment_that_was_not_reached_is_resumed_as_the_one_before_it(judge, parent, server, tmp_path):
     both = [parent, make_study(tmp_path / "other", CASES, prompts=PROMPTS), "-o", "labels"]
-    own = ["--model", "anthropic:judge", "--price", 0, 1e5, "--max-tokens", 10, "--limit", 3]
-    assert judge(*both, *own, "--budget", 5).status == 3  # a call costs 1, and each study has half
+    flags = ["--model", "anthropic:judge", "--price", 0, 1e5, "--max-tokens", 10, "--limit", 3]
+    assert judge(*both, *flags, "--budget", 5).status == 3  # a call costs 1, and each study has half
     assert (judge(*both, "--resume").status, len(server.calls)) == (3, 2)
     assert judge(*both, "--resume", "--budget", 7).status == 0
     assert [call.model for call in server.calls] == ["judge"] * 6
@@ -216,7 +216,7 @@ def test_a_judgment_that_stops_is_the_last_to_be_asked_and_names_the_folder_of_a
     with pytest.raises(IncompleteError, match=re.escape(f"output={str(tmp_path / 'labels')!r}")):
         api.judge(*studies, output=tmp_path / "labels", base_url=server.url)
     judgments = list(map(verify_folder, sorted((tmp_path / "labels").iterdir())))
-    assert [each.contents.stage for each in judgments] == ["sealed", "journal", "journal"]
+    assert [study.contents.stage for study in judgments] == ["sealed", "journal", "journal"]
     assert len(server.calls) == 8 + 4
 
 
@@ -251,9 +251,9 @@ def test_a_judgment_of_format_1_is_counted():
     tables = count_labels(Score(verify_folder(FORMAT_1 / "judgment/study")))
     frozen = [json.loads(line) for line in (FORMAT_1 / "judgment/calls.jsonl").read_bytes().splitlines()]
     labelled = [call["read"] for call in frozen if call["outcome"] == "correct"]
-    assert sum(each.total.labelled for each in tables) == len(labelled) > 0
+    assert sum(table.total.labelled for table in tables) == len(labelled) > 0
     for label in labelled[0]:
-        assert sum(each.total.counts[label] for each in tables) == sum(read[label] for read in labelled)
+        assert sum(table.total.counts[label] for table in tables) == sum(read[label] for read in labelled)
 
 
 @pytest.mark.parametrize("flags", [(), ("--rubric", UNFINISHED / "rubric.yaml", "--limit", 4)])
@@ -268,8 +268,8 @@ def test_an_unfinished_judgment_of_format_1_resumes(eyechart, server, tmp_path, 
     done = eyechart("judge", FORMAT_1 / "study", "-o", "old", "--resume", "--json", *flags)
     assert done.status == 0, done.err
     prompts = json.loads(done.out)["prompts"]
-    assert sum(each["labelled"] for each in prompts) == 4
-    assert sum(each["counts"]["hedges"] for each in prompts) == len(server.calls) == 2
+    assert sum(row["labelled"] for row in prompts) == 4
+    assert sum(row["counts"]["hedges"] for row in prompts) == len(server.calls) == 2
 
 
 def test_a_rubric_of_ones_own(judge, server, tmp_path):
@@ -302,7 +302,7 @@ def test_a_mistake_in_a_rubric_gets_one_line(judge, parent, tmp_path, text, comp
 
 
 def judgment(folder, replies):
-    """Two traces of each of two models."""
+    """Makes a judgment of two traces of each of two models."""
     labels = {"kind": "labels", "image": None, "options": ["sure", "terse"]}
     cases = [
         {**labels, "factors": {"model": model, "prompt": "cot"}}
@@ -357,6 +357,6 @@ def test_the_published_labels_are_reproduced(eyechart, shared_data):
     )
     assert len(rows) == 7
     for label, *published in rows:
-        assert [f"{each['counts'][label]:,}" for each in (cot, thinking)] == published
+        assert [f"{row['counts'][label]:,}" for row in (cot, thinking)] == published
     assert (cot["labelled"], thinking["labelled"]) == (1943, 850)
-    assert all(each["same_maker"] == ("claude" in each["model"]) for each in cot["models"])
+    assert all(row["same_maker"] == ("claude" in row["model"]) for row in cot["models"])

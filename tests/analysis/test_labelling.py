@@ -1,4 +1,4 @@
-"""Runs without answers, and the table that labelling writes. A script answers, without a server."""
+"""Tests runs without answers, and the table that labelling writes. A script answers, without a server."""
 
 import csv
 import json
@@ -21,7 +21,7 @@ CRACKED = "Is it cracked?"
 
 @pytest.fixture(autouse=True)
 def photos(eyechart):
-    """Four JPEGs that lie on their sides. Each is known by its shade."""
+    """Makes four JPEGs that lie on their sides. Each is known by its shade."""
     Path("photos/more").mkdir(parents=True)
     turned = Image.Exif()
     turned[0x0112] = 6
@@ -39,11 +39,11 @@ def label(monkeypatch):
 
         def ask(page, screen):
             screens.append(screen)
-            given = next(left, FINISH)
-            given = given() if callable(given) else given
-            if given in (UNDO, SKIP, FINISH):
-                return Answer(None, given, 1, 1)
-            return Answer(screen.buttons[given].value if type(given) is int else given, None, 1, 1)
+            answer = next(left, FINISH)
+            answer = answer() if callable(answer) else answer
+            if answer in (UNDO, SKIP, FINISH):
+                return Answer(None, answer, 1, 1)
+            return Answer(screen.buttons[answer].value if type(answer) is int else answer, None, 1, 1)
 
         monkeypatch.setattr(Page, "ask", ask)
         api.label(source, output=output, **settings)
@@ -76,10 +76,10 @@ def test_a_folder_is_run_unscored_then_labelled_and_scored_with_no_new_call(eyec
         saying("b", "yes", "No", "yes", "Eh", asked=asked),
     ]
     first = api.run(cases="photos", question=CRACKED, models=models, output="first")
-    assert {each.outcome for each in first.score.scored} == {"unscored"} and not first.gate(0)
-    found = json.loads(eyechart("score", "first", "--json").out)
-    assert found["accuracy"] is None
-    assert [row["case"] for row in found["disagreements"]] == ["2.jpg", "more/3.jpg"]
+    assert {scored.outcome for scored in first.score.scored} == {"unscored"} and not first.gate(0)
+    printed = json.loads(eyechart("score", "first", "--json").out)
+    assert printed["accuracy"] is None
+    assert [row["case"] for row in printed["disagreements"]] == ["2.jpg", "more/3.jpg"]
     assert "disagree on 2 of the 4 cases" in eyechart("score", "first").out
 
     screens = label("first", "yes", "yes", "yes", "no")
@@ -110,12 +110,12 @@ def test_replies_agree_as_a_reply_and_an_answer_would_and_one_key_accepts_one(
 ):
     models = [saying("a", *[one] * 4), saying("b", same, other, same, same)]
     api.run(cases="photos", question="What?", kind=kind, models=models, output="first")
-    found = json.loads(eyechart("score", "first", "--json").out)
-    assert [row["case"] for row in found["disagreements"]] == ["1.JPG"]
+    printed = json.loads(eyechart("score", "first", "--json").out)
+    assert [row["case"] for row in printed["disagreements"]] == ["1.JPG"]
     assert eyechart("score", "first").status == eyechart("report", "first", "-o", "table.md").status == 0
     assert label("first", 0)[0].buttons[0].key
     second = api.run(cases="labels.csv", models=models, reuse=["first"], output="second")
-    assert [each.outcome for each in second.score.scored] == (
+    assert [scored.outcome for scored in second.score.scored] == (
         ["correct", "wrong"] if kind != "graded" else ["unscored"] * 2
     )
 

@@ -1,4 +1,4 @@
-"""Adaptive sources and degradations, through every output."""
+"""Tests adaptive sources and degradations through every output."""
 
 from random import Random
 
@@ -43,8 +43,8 @@ def test_an_adaptive_source_has_thresholds_and_no_accuracy(exam):
     ]
     assert {finding.kind for finding in analysis.findings} == {"cliff", "model"}
     assert not any(
-        " is right in " in each or " scores " in each
-        for each in (*analysis.observations, *(f.text for f in analysis.findings))
+        " is right in " in text or " scores " in text
+        for text in (*analysis.observations, *(f.text for f in analysis.findings))
     )
     assert [
         drawing
@@ -68,8 +68,8 @@ def test_the_card_gives_each_threshold_or_says_that_the_question_was_not_followe
 def test_adaptive_runs_are_compared_by_their_thresholds(exam):
     result = comparison_json(compare([exam], ["model-1", "model-0"]))
     assert (result["accuracy_a"], result["difference"], result["calls"]) == (None, None, [])
-    assert [each["better"] for each in result["thresholds"]] == ["B"]
-    assert [each.better for each in compare([exam, exam]).thresholds] == [None] * 3
+    assert [pair["better"] for pair in result["thresholds"]] == ["B"]
+    assert [pair.better for pair in compare([exam, exam]).thresholds] == [None] * 3
 
 
 def test_of_two_models_that_follow_no_question_neither_sees_furthest():

@@ -29,20 +29,20 @@ def equal_weights(eyechart, folder):
     return 29 / 40, 1 / 40
 
 
-@pytest.mark.parametrize("made", [pooled, equal_weights, balanced])
-def test_every_output_shows_one_estimate_and_one_baseline(eyechart, tmp_path, monkeypatch, made):
-    estimate, baseline = made(eyechart, tmp_path)
+@pytest.mark.parametrize("make", [pooled, equal_weights, balanced])
+def test_every_output_shows_one_estimate_and_one_baseline(eyechart, tmp_path, monkeypatch, make):
+    estimate, baseline = make(eyechart, tmp_path)
     study, shown = package.open("s"), json.loads(eyechart("score", "s", "--json").out)
     analysed = json.loads(eyechart("analyse", "s", "--json").out)
-    found, *others = (
+    measure, *others = (
         *(rows[0]["measure"] for rows in (shown["ranking"], shown["groups"], analysed["groups"])),
         analysed["rankings"][0]["ranking"][0]["measure"],
         study.ranking().measure[0],
         study.summary().measure[0],
     )
-    assert others == [found] * 5
-    assert (found["basis"], found["estimate"], found["baseline"]) == (
-        made.__name__,
+    assert others == [measure] * 5
+    assert (measure["basis"], measure["estimate"], measure["baseline"]) == (
+        make.__name__,
         pytest.approx(estimate),
         pytest.approx(baseline),
     )
@@ -51,7 +51,7 @@ def test_every_output_shows_one_estimate_and_one_baseline(eyechart, tmp_path, mo
         eyechart("report", "s", "-o", name)
     texts = [eyechart("score", "s").out, eyechart("analyse", "s", "--all").out, study._repr_html_()]
     texts += [(tmp_path / name).read_text("utf-8") for name in ("page.html", "t.md", "t.tex")]
-    share, low, high, guess = (f"{100 * found[key]:.1f}" for key in ("estimate", "low", "high", "baseline"))
+    share, low, high, guess = (f"{100 * measure[key]:.1f}" for key in ("estimate", "low", "high", "baseline"))
     for text in texts:
         words = " ".join(re.sub(r"<[^<>]{1,200}>|[%|&()]", " ", text).split())
         assert f"{share} {low} to {high}" in words

@@ -128,10 +128,10 @@ def test_calls_that_change_after_they_were_verified_are_not_exported(tmp_path):
 @pytest.mark.parametrize("name", ["cases.csv", "page.html"])
 def test_a_report_replaces_only_its_own_file(eyechart, tmp_path, name):
     study, path = make_study(tmp_path / "s"), tmp_path / name
-    for own in "image,question,answer\n", "study,study_id,case\n", "<!doctype html><title>Mine</title>":
-        path.write_text(own)
+    for theirs in "image,question,answer\n", "study,study_id,case\n", "<!doctype html><title>Mine</title>":
+        path.write_text(theirs)
         status, _, err = eyechart("report", study, "-o", name)
-        assert (status, "did not write it" in err, path.read_text()) == (2, True, own)
+        assert (status, "did not write it" in err, path.read_text()) == (2, True, theirs)
     path.write_text("")
     assert [eyechart("report", study, "-o", name).status for _ in range(2)] == [0, 0]
 
@@ -142,10 +142,10 @@ def test_a_figure_replaces_only_its_own_file(tmp_path, form):
     figure = Figure((3.7, 2))
     figure.supxlabel("Study one", x=0.008, ha="left")
     figure.savefig(path)
-    own = path.read_bytes()
+    theirs = path.read_bytes()
     with pytest.raises(InputError, match="did not write it"):
         write_figures([score], tmp_path, [form])
-    assert path.read_bytes() == own
+    assert path.read_bytes() == theirs
     path.unlink()
     write_figures([score], tmp_path, [form])
     assert write_figures([score], tmp_path, [form]) == [path]

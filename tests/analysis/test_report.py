@@ -200,18 +200,18 @@ def one_miss(case, arm, rep):
 @pytest.mark.parametrize(("limit", "value"), [("MOST_CALLS", 13), ("MOST_BYTES", 6000)])
 def test_a_selection_keeps_pairs_whole_and_every_model_and_outcome(tmp_path, monkeypatch, limit, value):
     monkeypatch.setattr(gallery, limit, value)
-    found = build_gallery([make_score(tmp_path, PAIRS, one_miss, models=["python:a", "python:b"])])
-    assert found.shown < found.planned == 80
-    assert {len(card) for card in found.cards} == {2}
-    seen = Counter((call["model"], call["outcome"]) for card in found.cards for call in card)
+    built = build_gallery([make_score(tmp_path, PAIRS, one_miss, models=["python:a", "python:b"])])
+    assert built.shown < built.planned == 80
+    assert {len(card) for card in built.cards} == {2}
+    seen = Counter((call["model"], call["outcome"]) for card in built.cards for call in card)
     assert len(seen) == 4
     assert abs(seen["python:a", "correct"] - seen["python:b", "correct"]) <= 2
 
 
 def test_controls_come_last_and_apart_from_the_pair_that_they_repeat(tmp_path):
-    controls = [{**PAIRS[at], "of": f"case-{at}"} for at in range(2)]
-    found = build_gallery([make_score(tmp_path, [*PAIRS[:4], *controls])])
-    kinds = [[found.cases[call["case"]]["role"] for call in card] for card in found.cards]
+    controls = [{**PAIRS[n], "of": f"case-{n}"} for n in range(2)]
+    built = build_gallery([make_score(tmp_path, [*PAIRS[:4], *controls])])
+    kinds = [[built.cases[call["case"]]["role"] for call in card] for card in built.cards]
     assert kinds == [["original"] * 2, ["original"] * 2, ["control"] * 2]
 
 
@@ -256,7 +256,7 @@ def test_a_call_shows_its_whole_conversation(eyechart, browser, tmp_path):
 
 @pytest.fixture(scope="module")
 def counts(tmp_path_factory):
-    """Ten models that count up to four, with blind controls. The first also fails and mumbles."""
+    """Reports on ten models that count up to four, with blind controls. The first also fails and mumbles."""
     folder = tmp_path_factory.mktemp("counts")
     cases = [{"kind": "count", "answer": n % 10, "factors": {"count": n % 10}} for n in range(40)]
     cases += [{**case, "of": f"case-{n}", "image": 0} for n, case in enumerate(cases[:10])]
@@ -316,14 +316,14 @@ def test_in_print_every_table_is_open_and_whole(browser, counts):
 def test_calls_without_an_answer_are_kept_before_ordinary_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(gallery, "MOST_CALLS", 25)
     cases = [{"kind": "count", "answer": 1, "image": None, "probe": f"p{n // 20}"} for n in range(60)]
-    found = build_gallery([make_score(tmp_path, cases, lambda case, *_: "" if case.source == "p0" else "1")])
-    assert Counter(card[0]["outcome"] for card in found.cards) == {"unreadable": 20, "correct": 5}
+    built = build_gallery([make_score(tmp_path, cases, lambda case, *_: "" if case.source == "p0" else "1")])
+    assert Counter(card[0]["outcome"] for card in built.cards) == {"unreadable": 20, "correct": 5}
 
 
 def test_calls_stay_when_there_is_no_room_for_their_pictures(tmp_path, monkeypatch):
     monkeypatch.setattr(gallery, "PICTURES", ((4, 999, 1), (2, 0, 1)))
-    found = build_gallery([make_score(tmp_path)])
-    assert (found.shown, [picture["copy"] for picture in found.images.values()]) == (3, ["exact", "reduced"])
+    built = build_gallery([make_score(tmp_path)])
+    assert (built.shown, [picture["copy"] for picture in built.images.values()]) == (3, ["exact", "reduced"])
 
 
 def test_a_failure_is_given_without_the_servers_address():
@@ -454,7 +454,7 @@ def test_a_range_may_be_given_from_either_end_and_other_roles_are_pointed_to(bro
 
 @pytest.fixture(scope="module")
 def receipts(tmp_path_factory):
-    """Two models, prompts and reps on a box, a blurred copy of it, and a JSON answer."""
+    """Reports on two models, prompts and reps on a box, a blurred copy of it, and a JSON answer."""
     folder = tmp_path_factory.mktemp("receipts")
     box = {"kind": "box", "answer": [0.25, 0.25, 0.5, 0.75], "coordinates": "xy-100"}
     fields = (
@@ -547,6 +547,6 @@ def test_cases_without_an_answer_are_listed_where_the_models_disagree(eyechart, 
 def test_studies_that_are_ranked_apart_share_the_card(tmp_path):
     few, many = THREE_CASES[:1], [*THREE_CASES, {**THREE_CASES[0], "probe": "more"}]
     scores = [make_score(tmp_path / "a", few, models=["a"]), make_score(tmp_path / "b", many, models=["b"])]
-    found = list(overviews(analyse(scores)))
-    cells = {task: list(map(bool, lines)) for task, lines in joint_card(found).abilities.items()}
-    assert (len(found), cells) == (2, {"toy": [True, True], "more": [False, True]})
+    rankings = list(overviews(analyse(scores)))
+    cells = {task: list(map(bool, lines)) for task, lines in joint_card(rankings).abilities.items()}
+    assert (len(rankings), cells) == (2, {"toy": [True, True], "more": [False, True]})

@@ -1,4 +1,4 @@
-"""Rankings: who is ahead, of one study or of several."""
+"""Tests who is ahead in the ranking of one study or of several."""
 
 from copy import copy
 from random import Random
@@ -34,18 +34,18 @@ def three():
 
 def test_a_model_gains_nothing_by_timing_out_on_its_weak_ladder():
     score = exam(sight(touching=1, acuity=24), sight(touching=1, acuity=24))
-    twin = [each for each in score.scored if each.call.model == "model-1"]
+    twin = [row for row in score.scored if row.call.model == "model-1"]
     cut = [
-        each._replace(call=each.call._replace(response=Response()), outcome="error", marks=(Mark("error"),))
-        if each.call.case.source == "acuity"
-        else each
-        for each in twin
+        row._replace(call=row.call._replace(response=Response()), outcome="error", marks=(Mark("error"),))
+        if row.call.case.source == "acuity"
+        else row
+        for row in twin
     ]
     whole = [
-        each._replace(
-            call=each.call._replace(arm=score.scored[0].call.arm._replace(source=each.call.case.source))
+        row._replace(
+            call=row.call._replace(arm=score.scored[0].call.arm._replace(source=row.call.case.source))
         )
-        for each in twin
+        for row in twin
     ]
     score.scored = cut + whole
     (ranking,) = Results([score]).rankings
@@ -69,9 +69,9 @@ def test_a_winner_is_named_only_after_a_test(three):
 
 def test_any_two_models_have_a_standing_on_any_ladder(three):
     pairs = analysis_json(analyse([three]))["pairs"]
-    found = {(row["probe"], row["model"][-1], row["other_model"][-1]): row["standing"] for row in pairs}
-    assert len(found) == 2 * 3 * 2
-    told = {key: standing for key, standing in found.items() if standing != "not told apart"}
+    standings = {(row["probe"], row["model"][-1], row["other_model"][-1]): row["standing"] for row in pairs}
+    assert len(standings) == 2 * 3 * 2
+    told = {key: standing for key, standing in standings.items() if standing != "not told apart"}
     assert told == {
         **{("touching", keen, "2"): "ahead" for keen in "01"},
         **{("touching", "2", keen): "behind" for keen in "01"},
@@ -120,8 +120,8 @@ def test_time_and_tokens_leave_out_the_blind_controls(tmp_path):
         tmp_path, [*COUNTS, *({**case, "of": f"case-{n}"} for n, case in enumerate(COUNTS))], reply
     )
     score.scored = [
-        each._replace(call=each.call._replace(duration_ms=900 if each.call.case.control else 10))
-        for each in score.scored
+        row._replace(call=row.call._replace(duration_ms=900 if row.call.case.control else 10))
+        for row in score.scored
     ]
     shown = score_json(score)
     assert shown["models"][0]["latency_ms"] == {"median": 10, "p95": 10}
