@@ -1,4 +1,4 @@
-"""Where a study is and what it must hash to: the pins file, and the addresses of published studies."""
+"""Finds where a study is and what it must hash to, from the pins file or a published study's address."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _ADDRESS = r"hf://datasets/([^@]+)@([^/]+)(?:/(.*))?"
 
 
 class Address(NamedTuple):
-    """Where a study is published: one folder of one commit of a dataset."""
+    """The place where a study is published, which is one folder of one commit of a dataset."""
 
     dataset: str
     revision: str
@@ -37,16 +37,16 @@ class Address(NamedTuple):
 
     @property
     def key(self) -> str:
-        """A short name for it that any file system takes."""
+        """Returns a short name for the address that any file system accepts."""
         return sha256(self.url.encode())[:16]
 
     def path_of(self, name: str) -> str:
-        """Where in the dataset one of the study's files is."""
+        """Returns the path in the dataset of one of the study's files."""
         return f"{self.path}/{name}" if self.path else name
 
 
 class Location(NamedTuple):
-    """Where a study is, or will be once fetched, and what it must come to."""
+    """The folder that holds a study, or will once it is fetched, with its pins and expected tally."""
 
     name: str
     folder: Path
@@ -58,13 +58,13 @@ class Location(NamedTuple):
 
 class PinsFile:
     def __init__(self, path: Path | None = None, *, create: bool = False) -> None:
-        """By default the one in the working folder, if there is one. With `create`, it need not exist."""
+        """Reads `path`, or else any pins file in the working folder. With `create`, it need not exist."""
         self.path = path or Path(MANIFEST)
         self.entries: dict[str, Json] = {}
         if path and not create and not path.exists():
             raise InputError(f"{path}: no such pins file")
         data = self.path.read_bytes().removeprefix(b"\xef\xbb\xbf") if self.path.exists() else None
-        # The working folder may hold a manifest.json of another kind: a study's own, for one.
+        # The working folder may hold a manifest.json of another kind, such as a study's own.
         if data is not None and (path or create or b'"studies"' in data):
             try:
                 self.entries = get(stored := decode(data), "studies", dict)
@@ -98,7 +98,7 @@ class PinsFile:
         write_atomically(self.path, [encode({"format": FORMAT, "studies": self.entries}, indented=True)])
 
     def locate(self, study: str, study_id: str | None = None) -> Location:
-        """`study` is a folder, a pinned name, an address or an id. It must have any `study_id` too."""
+        """Finds a study by its folder, pinned name, address or id. A `study_id` becomes a further pin."""
         pinned, folder = self.locations(), Path(study)
         by_name = [location for location in pinned if location.name == study]
         if study.startswith(SCHEME):
@@ -121,24 +121,24 @@ class PinsFile:
         return location._replace(pins=(*location.pins, (MANIFEST, pin)))
 
     def _by_id(self, digits: str) -> Location:
-        """A pinned study, or else one in a folder that is here or under runs/, whose id starts so."""
+        """Finds the one study whose id starts with `digits`: pinned, in a folder here, or under runs/."""
         wanted = f"sha256:{digits}"
-        found = {dict(each.pins).get(MANIFEST, ""): each for each in self.locations()}
+        by_pin = {dict(location.pins).get(MANIFEST, ""): location for location in self.locations()}
         for manifest in sorted([*Path().glob(f"*/{MANIFEST}"), *Path().glob(f"runs/*/{MANIFEST}")]):
             # Twelve digits find a study, and only a whole id is too long to forge.
             pins = ((MANIFEST, wanted),) if len(digits) == 64 else ()
             if manifest.is_file():
-                found.setdefault(
+                by_pin.setdefault(
                     file_pin(manifest), Location(str(manifest.parent), manifest.parent, pins=pins)
                 )
-        matches = [location for pin, location in found.items() if pin.startswith(wanted)]
+        matches = [location for pin, location in by_pin.items() if pin.startswith(wanted)]
         if len(matches) != 1:
             cause = "several studies have" if matches else "no study that is pinned, here or under runs/ has"
             raise InputError(f"{cause} an id that starts with {digits}; name its folder")
         return matches[0]
 
     def _pinned_original(self, study: str) -> Location | None:
-        """A folder that was pinned has that pin, though the pinned copy lies elsewhere.
+        """Returns the pins of a folder that was pinned, although the pinned copy lies elsewhere.
 
         A registration that has been published keeps its source too, so that a run on the folder records it.
         """
@@ -148,10 +148,10 @@ class PinsFile:
         begun = not sealed and any((folder / name).exists() for name in (CALLS, JOURNAL))
         if begun or not (self.entries and (folder / root).is_file()):
             return None
-        own = file_pin(folder / root)
-        pinned = (each for each in self.locations() if (MANIFEST in dict(each.pins)) == sealed)
-        for location in sorted(pinned, key=lambda each: not each.source):
-            if dict(location.pins)[root] == own:
+        folder_pin = file_pin(folder / root)
+        pinned = (location for location in self.locations() if (MANIFEST in dict(location.pins)) == sealed)
+        for location in sorted(pinned, key=lambda location: not location.source):
+            if dict(location.pins)[root] == folder_pin:
                 return location._replace(
                     name=study, folder=folder, source=None if sealed else location.source
                 )
@@ -165,12 +165,12 @@ class PinsFile:
             for file, pin in pins.items():
                 require(re.fullmatch(_PIN, str(pin)), f"the pin of {file} is not sha256:HEX or git-sha1:HEX")
             get(entry, "on_request", bool, False)
-            for key, needed, kind in (
+            for key, fields, kind in (
                 ("source", ("dataset", "revision"), str),
                 ("tally", ("correct", "planned"), int),
             ):
-                for inner in needed if key in entry else ():
-                    get(entry[key], inner, kind)
+                for field in fields if key in entry else ():
+                    get(entry[key], field, kind)
         except ValueError as error:
             raise InputError(f"{self.path}: study {name}: {error}") from None
 
@@ -181,7 +181,7 @@ def check_dataset(dataset: str) -> None:
 
 
 def address_of(entry: Json) -> Address:
-    """From the `source` of a pins file, or a study's `preregistration`."""
+    """Returns the address in the `source` of a pins file, or in a study's `preregistration`."""
     dataset, revision, path = (str(entry.get(key, "")) for key in Address._fields)
     check_dataset(dataset)
     revision, path = revision.lower(), path.strip("/")
@@ -196,7 +196,7 @@ def address_of(entry: Json) -> Address:
 
 
 def address_location(address: str) -> Location:
-    """The study at `hf://datasets/org/name@COMMIT/folder`, which is kept in the user's cache."""
+    """Locates the study at `hf://datasets/org/name@COMMIT/folder`, which is kept in the user's cache."""
     parts = re.fullmatch(_ADDRESS, address)
     if not parts:
         raise InputError(f"'{address}' is not an address of the form hf://datasets/org/name@COMMIT/folder")

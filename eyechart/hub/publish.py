@@ -1,6 +1,6 @@
-"""Upload a verified study to a Hugging Face dataset, in one commit.
+"""Uploads a verified study to a Hugging Face dataset, in one commit.
 
-What goes up is the study's documents, its registered images and a card. Nothing else in its folder is read.
+The upload holds the study's documents, its registered images and a card. Nothing else in its folder is read.
 """
 
 from __future__ import annotations
@@ -49,9 +49,9 @@ class Published(NamedTuple):
 def publish(
     item: Pinnable, dataset: str, name: str, *, public: bool, locations: bool, table: bool
 ) -> Published:
-    """`public` applies to a new dataset.
+    """Uploads the study as the dataset's folder `name`. `public` applies only to a new dataset.
 
-    `table` lets a user's own cases go public, and `locations` photos that say where they were taken.
+    `table` lets a user's own cases go public, and `locations` does so for photos that hold a GPS location.
     """
     check_dataset(dataset)
     if item.study.registration.image_files:
@@ -61,12 +61,12 @@ def publish(
     with _hub_errors(dataset):
         visible = _is_public(api, dataset)
     if public and visible is False:
-        # Opening it would also open all that it has ever held, which nothing here has looked at.
+        # Making it public would also publish all that it has ever held, which nothing here has checked.
         _log.info("%s", f"{dataset} exists and stays private: make it public in its settings on the Hub")
     public = public if visible is None else visible
     if not locations:
         _check_locations(item, dataset, public)
-    if public and not table and (listing := list(_own_cases(item.study))):
+    if public and not table and (listing := list(_user_data(item.study))):
         raise InputError(
             f"{dataset} would be public, and with it all of this; to agree, add --with-table", listing
         )
@@ -84,7 +84,7 @@ def publish(
 
 
 def _is_public(api: HfApi, dataset: str) -> bool | None:
-    """None if it does not exist yet."""
+    """Returns whether the dataset is public, or None if it does not exist yet."""
     try:
         return not api.repo_info(dataset, repo_type="dataset").private
     except OSError as error:
@@ -98,21 +98,21 @@ def _check_locations(item: Pinnable, dataset: str, public: bool) -> None:
     located = {image.name for image in images_with_location(registration)}
     if not located:
         return
-    found = f"a GPS location is stored in {counted(len(located), 'photo')}"
+    warning = f"a GPS location is stored in {counted(len(located), 'photo')}"
     if public:
         raise InputError(
-            f"{found}, and {dataset} would be public: register copies without it, or add --with-locations",
+            f"{warning}, and {dataset} would be public: register copies without it, or add --with-locations",
             [
                 f"case {case.id}"
                 for case in registration.cases.values()
-                if located & {i.name for i in case.images}
+                if located & {image.name for image in case.images}
             ],
         )
-    _log.info("%s", f"{found}: keep {dataset} private, or anyone can read it")
+    _log.info("%s", f"{warning}: keep {dataset} private, or anyone can read it")
 
 
-def _own_cases(study: Study) -> Iterator[str]:
-    """The columns and images of each source that is not a probe."""
+def _user_data(study: Study) -> Iterator[str]:
+    """Yields lines that list the columns and images of each source that is not a probe."""
     registration, sent = study.registration, {image.name for image in study.images()}
     by_source: dict[str, list[Case]] = {}
     for case in registration.cases.values():
@@ -138,7 +138,7 @@ def _columns(case: Case) -> Iterator[str]:
 
 
 def _cards(hub: Hub, item: Pinnable, dataset: str, name: str, present: list[str]) -> dict[str, bytes]:
-    """The study's own card, and the dataset's. A card that a person wrote is left alone."""
+    """Returns the study's card and the dataset's, by path. A card that a person wrote is left alone."""
     others = {path.removesuffix(f"/{INPUTS}") for path in present if path.endswith(f"/{INPUTS}")} - {name}
     cards = {f"{name}/{CARD}": card(item, dataset, name), CARD: card(item, dataset, name, sorted(others))}
     for path in cards.keys() & set(present):
@@ -152,10 +152,10 @@ def _cards(hub: Hub, item: Pinnable, dataset: str, name: str, present: list[str]
 def _commit(api: HfApi, dataset: str, name: str, uploads: dict[str, Path | bytes], present: list[str]) -> str:
     # What an earlier study left in this folder would be taken for part of this one. Its commit still has it.
     in_folder = (path.removeprefix(f"{name}/") for path in present if path.startswith(f"{name}/"))
-    ours = {
+    study_files = {
         f"{name}/{file}" for file in in_folder if file in (MANIFEST, CALLS) or ARCHIVE_NAME.fullmatch(file)
     }
-    operations = [CommitOperationDelete(path) for path in sorted(ours - uploads.keys())]
+    operations = [CommitOperationDelete(path) for path in sorted(study_files - uploads.keys())]
     operations += [CommitOperationAdd(path, content) for path, content in uploads.items()]
     commit: str = api.create_commit(
         dataset, operations, commit_message=f"Add {name}", repo_type="dataset"
@@ -188,7 +188,7 @@ def _status(error: Exception) -> int | None:
 
 
 def card(item: Pinnable, dataset: str, name: str, others: Sequence[str] = ()) -> bytes:
-    """`others` are the folders of the dataset's other studies."""
+    """Returns the text of a card. `others` are the folders of the dataset's other studies."""
     study = item.study
     address = Address(dataset, "COMMIT", name).url
     parts = [_METADATA, MARK, f"# {markdown_text(name, 1000)}"]
@@ -221,7 +221,7 @@ def _results(score: Score) -> Iterator[str]:
     *_, last = verdict(score)
     yield f"**{last[0].upper()}{last[1:]}**"
     yield from (f"Note: {markdown_text(caveat, 1000)}." for caveat in score.caveats)
-    yield from (_table(each, "`eyechart score --json` prints") for each in page_tables(score))
+    yield from (_table(table, "`eyechart score --json` prints") for table in page_tables(score))
 
 
 def _credits(study: Study) -> Iterator[str]:
@@ -237,7 +237,7 @@ def _credits(study: Study) -> Iterator[str]:
 
 
 def _table(table: TextTable, whole: str) -> str:
-    """`whole` says where all the rows of a long one are."""
+    """Returns a table in Markdown. A long one is cut, and `whole` says where all its rows are."""
     text = markdown_table(table._replace(rows=table.rows[:MOST_ROWS]))
     if len(table.rows) > MOST_ROWS:
         text += f"\n\nThese are the first {MOST_ROWS}; {whole} all {len(table.rows):,}."
