@@ -1,4 +1,4 @@
-"""From another tool's log, or a table of replies, to a sealed study that is marked as imported.
+"""Makes a sealed study, marked as imported, from another tool's log or a table of replies.
 
 The plan is the calls that the file holds, and no request or image is made up. Neither the time nor the
 machine goes in, so the same file gives the same id.
@@ -50,10 +50,7 @@ def import_study(
     harder: str | None = None,
     coordinates: str | None = None,
 ) -> None:
-    """Write the study in `folder`, unless it is there already.
-
-    `model` is for replies that name none.
-    """
+    """Writes the study in `folder`, unless it is there already. `model` is for replies that name none."""
     stated = {column_name(role): column_name(header) for role, header in columns.items()}
     check_values({"kind": kind, "box_format": box_format, "harder": harder, "coordinates": coordinates})
     if coordinates == "pixels":
@@ -61,10 +58,10 @@ def import_study(
             "an import has no image to measure pixels by; leave out --coordinates, "
             "and replies are taken to be in the units of the answers"
         )
-    kept = frozenset(map(column_name, keep_columns))
-    log = Log(path, path, stated, encoding, model, kept, kind, box_format, harder)
+    kept_columns = frozenset(map(column_name, keep_columns))
+    log = Log(path, path, stated, encoding, model, kept_columns, kind, box_format, harder)
     with tempfile.TemporaryDirectory(prefix="eyechart-") as temporary:
-        scratch, made = Path(temporary), Path(temporary, "study")
+        scratch, staged = Path(temporary), Path(temporary, "study")
         calls = ImportedCalls(coordinates)
         try:
             registration, ids, settings = _read(log, scratch, calls)
@@ -77,14 +74,14 @@ def import_study(
             imported["marks"] = log.marks
         if log.left_out or (log.notes and log.tool != vlm_perception.NAME):
             imported["notes"] = log.notes
-        calls.write(made, registration._replace(imported=imported), ids, settings)
-        _put_in_place(made, folder)
+        calls.write(staged, registration._replace(imported=imported), ids, settings)
+        _put_in_place(staged, folder)
     for note in () if "notes" in imported else log.notes:  # stored ones are shown as caveats
         logging.getLogger(__name__).warning("note: %s", printable(note, 1000))
 
 
 def disagreements(score: Score) -> int:
-    """In vlm-perception's results, how many calls their rule scores otherwise than their `correct` says.
+    """Counts the calls in vlm-perception's results that their rule scores otherwise than `correct` says.
 
     A judge's row is left out, since its column is about the judged reply.
     """
@@ -99,7 +96,7 @@ def disagreements(score: Score) -> int:
 
 
 def _read(log: Log, scratch: Path, calls: ImportedCalls) -> tuple[Registration, list[str], Json]:
-    """A file is known by its contents, whatever its name."""
+    """Reads the file with the reader that its contents call for, whatever its name."""
     if log.path.is_dir():
         raise ValueError("is a folder; give one log or table in it")
     if (start := _start(log.path)).startswith(b"\x1f\x8b"):
@@ -147,12 +144,12 @@ def _rows(log: Log) -> Iterator[Row]:
     return read_rows(log.unpacked, encoding=log.encoding, header=header, trimmed=False)
 
 
-def _put_in_place(made: Path, folder: Path) -> None:
-    if (folder / MANIFEST).is_file() and file_pin(folder / MANIFEST) == file_pin(made / MANIFEST):
+def _put_in_place(staged: Path, folder: Path) -> None:
+    if (folder / MANIFEST).is_file() and file_pin(folder / MANIFEST) == file_pin(staged / MANIFEST):
         return
     for name in (*_ENTRIES, JOURNAL):
         if os.path.lexists(folder / name):
             raise InputError(f"{folder} already has {name}; give -o another folder")
     folder.mkdir(parents=True, exist_ok=True)
     for name in _ENTRIES:
-        shutil.move(made / name, folder / name)
+        shutil.move(staged / name, folder / name)

@@ -1,4 +1,4 @@
-"""How other tools score some benchmarks, so that an import can say why its tally is not their figure."""
+"""Says how other tools score some benchmarks, so that an import can say why its tally is not their figure."""
 
 from __future__ import annotations
 
@@ -20,21 +20,22 @@ _LENIENT = {
 
 
 def rotated_question(index: object) -> int | None:
-    """The rotations of a question have its index plus millions."""
+    """Returns the index of the question that a row rotates. A rotation's index is that plus millions."""
     number = number_of(index)
     return None if number is None else int(number) % 1_000_000
 
 
 def differences(log: Log, source: str, cases: Iterable[Case]) -> Iterator[str]:
-    """Why the tool's own figure for this benchmark is not the share of its calls that are correct."""
-    own = [case for case in cases if case.source == source]
+    """Yields why the tool's own figure for this benchmark is not the share of its calls that are correct."""
+    cases = [case for case in cases if case.source == source]
     for pattern, leniency in _LENIENT.items() if not log.marks else ():
         if re.search(pattern, source, re.IGNORECASE):
             yield f"{source}'s own scoring {leniency}; eyechart's does not, so the two figures differ"
-    if ROTATED.search(source) and (questions := len({case.cluster or case.id for case in own})) < len(own):
+    questions = len({case.cluster or case.id for case in cases})
+    if ROTATED.search(source) and questions < len(cases):
         yield (
             f"{source}'s own figure counts a question as right only in every rotation of its options; "
-            f"here each of the {len(own):,} rotations of {questions:,} questions counts by itself"
+            f"here each of the {len(cases):,} rotations of {questions:,} questions counts by itself"
         )
     if log.tool == "VLMEvalKit" and re.search("(?i)pope", source):
         yield (

@@ -1,4 +1,4 @@
-"""What every reader of a log gives: an entry for each call, with nothing of the machine that made it."""
+"""Holds what readers of logs share. Each gives an entry a call, with nothing of the machine that made it."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Log:
     left_out: int = 0  # rows that could not be read
 
     def choose_marks(self, offered: Iterable[str]) -> None:
-        """The one that `--column correct=` names, or else the first."""
+        """Takes the marks that `--column correct=` names, or else the first that are offered."""
         names, stated = list(dict.fromkeys(offered)), self.columns.get("correct")
         if others := sorted(self.columns.keys() - {"correct"}):
             raise ValueError(f"is a log of {self.tool}, so --column can name only correct, not {others[0]}")
@@ -71,33 +71,33 @@ class Log:
 
 
 def each_row(log: Log, rows: Iterable[Row], read: Callable[[Row], T]) -> Iterator[T]:
-    """What `read` makes of each row. A row for which it raises ValueError holds no call, and is noted.
+    """Yields what `read` makes of each row. A row for which it raises ValueError holds no call, and is noted.
 
     If most rows are so, the file is not what it was taken for, and it is refused at the end.
     """
-    problems, count, good = [], 0, 0
+    problems, bad_rows, good_rows = [], 0, 0
     for row in rows:
         try:
             if row.problem:
                 raise ValueError(row.problem)
-            made = read(row)
+            result = read(row)
         except ValueError as error:
-            if (count := count + 1) <= MAX_LISTED:
+            if (bad_rows := bad_rows + 1) <= MAX_LISTED:
                 problems.append(f"{row.place}: {error}")
         else:
-            good += 1
-            yield made
-    if 0 < count <= good:
-        log.left_out = count
-        log.notes.append(f"{counted(count, 'row')} left out as unreadable; {problems[0][:300]}")
-    elif count:
-        listed = f" (the first {MAX_LISTED} follow)" if count > MAX_LISTED else ""
-        bad = counted(count, "bad row")
+            good_rows += 1
+            yield result
+    if 0 < bad_rows <= good_rows:
+        log.left_out = bad_rows
+        log.notes.append(f"{counted(bad_rows, 'row')} left out as unreadable; {problems[0][:300]}")
+    elif bad_rows:
+        listed = f" (the first {MAX_LISTED} follow)" if bad_rows > MAX_LISTED else ""
+        bad = counted(bad_rows, "bad row")
         raise InputError(f"{log.path} has {bad}{listed}, so nothing was imported", problems)
 
 
 def dig(value: Any, *steps: str | int) -> Any:
-    """What lies down these keys and places, or None."""
+    """Returns the value at this path of keys and indices, or None."""
     for step in steps:
         if isinstance(value, dict):
             value = value.get(step)
@@ -107,7 +107,7 @@ def dig(value: Any, *steps: str | int) -> Any:
 
 
 def number_of(value: object) -> float | None:
-    """A finite number, however it is typed. A flag is 1 or 0."""
+    """Returns a finite number, however it is typed, or else None. A flag is 1 or 0."""
     text = str(value).strip().lower()
     if text in FLAG_WORDS:
         return int(FLAG_WORDS[text] == "yes")
@@ -119,13 +119,13 @@ def number_of(value: object) -> float | None:
 
 
 def failure(message: object) -> str:
-    """Only the names of exceptions and a status, since an error's text can quote a key or a path."""
+    """Returns only an error's exception names and status, since its text can quote a key or a path."""
     named = re.findall(r"\b[A-Z][A-Za-z]{1,40}(?:Error|Exception)\b|(?<=code: )[45][0-9]{2}\b", str(message))
     return " ".join(dict.fromkeys(named[:10])) or "failed"
 
 
 def failed_reply(text: str, score: float | None) -> Json:
-    """For a reply that is a tool's own message of failure. If the tool gave it marks, those stand."""
+    """Returns the row of a reply that is a tool's own message of failure. Any marks that it got stand."""
     return {"reply": "", "score": score} if score else {"reply": None, "error": failure(text)}
 
 
@@ -139,14 +139,14 @@ def without_folders(name: str) -> str:
 
 @lru_cache(maxsize=256)
 def model_name(name: str) -> str:
-    """`provider:name` where the name tells the provider."""
+    """Returns `provider:name` where the name tells the provider."""
     name = without_folders(name)
     provider = provider_of(name)
     return f"{provider}:{name.removeprefix(f'{provider}:')}" if provider else name
 
 
 def case_row(place: str, facts: Any, **roles: Any) -> Row:
-    """A row of a case table from a tool's sample. Its plain `facts` may become factors."""
+    """Returns the row of a case table for a tool's sample. Its plain `facts` may become factors."""
     factors = {
         _factor_name(key): value
         for key, value in (facts.items() if isinstance(facts, dict) else ())

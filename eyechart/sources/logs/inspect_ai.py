@@ -1,4 +1,4 @@
-"""Inspect AI's logs: a zip of JSON files (`.eval`), or one JSON document. Raises ValueError."""
+"""Reads Inspect AI's logs: a zip of JSON files (`.eval`), or one JSON document. It raises ValueError."""
 
 from __future__ import annotations
 
@@ -53,9 +53,10 @@ def entries(log: Log, start: bytes) -> Iterator[Entry]:
     rows = _archive(log) if start.startswith(b"PK") else _document(log)
     header = next(rows).cells
     results = dig(header, "results", "scores") or []
-    reported = {_score_name(dig(each, "scorer"), dig(each, "name")): each for each in reversed(results)}
+    reported = {_score_name(dig(score, "scorer"), dig(score, "name")): score for score in reversed(results)}
     headline = _score_name(*(dig(header, "results", "headline", key) for key in ("scorer", "score")))
-    names = list(reversed(reported)) or [dig(each, "name") for each in dig(header, "eval", "scorers") or ()]
+    scorers = dig(header, "eval", "scorers") or ()
+    names = list(reversed(reported)) or [dig(scorer, "name") for scorer in scorers]
     log.choose_marks(sorted(map(str, names), key=headline.__ne__))
     counts = Counter[str]()
     for entry in each_row(log, rows, partial(_entry, log, header)):
@@ -68,11 +69,11 @@ def entries(log: Log, start: bytes) -> Iterator[Entry]:
 
 
 def _archive(log: Log) -> Iterator[Row]:
-    """The header, and then each sample."""
+    """Yields the header, and then each sample."""
     try:
         with zipfile.ZipFile(log.unpacked) as archive:
-            members = {each.filename: each for each in archive.infolist()}  # a sample's last entry counts
-            sizes = [each.file_size for each in members.values()]
+            members = {info.filename: info for info in archive.infolist()}  # a sample's last entry counts
+            sizes = [info.file_size for info in members.values()]
             if sum(sizes) > MOST_UNPACKED_GIGABYTES << 30 or max(sizes) > MOST_JSON_MEGABYTES << 20:
                 raise ValueError(
                     f"unpacks to more than the limit of {MOST_UNPACKED_GIGABYTES} GB in all, "
@@ -105,8 +106,8 @@ def _document(log: Log) -> Iterator[Row]:
 
 
 def _parsed(data: bytes, place: str) -> Any:
-    def lighter(found: Json) -> Json:
-        return {key: found[key] for key in found if key not in _BULKY} if "epoch" in found else found
+    def lighter(fields: Json) -> Json:
+        return {key: fields[key] for key in fields if key not in _BULKY} if "epoch" in fields else fields
 
     try:
         return json.loads(as_utf8(data), object_hook=lighter, parse_constant=lambda _: None)
@@ -119,12 +120,12 @@ def _row(place: str, value: Any) -> Row:
 
 
 def _score_name(scorer: object, name: object) -> str:
-    """A scorer that gives several values is reported under each value's name."""
+    """Returns a score's name. A scorer that gives several values is reported under each value's name."""
     return str(name) if scorer in (None, name) else f"{scorer}.{name}"
 
 
-def _entry(log: Log, header: Json, found: Row) -> Entry:
-    sample, text = found.cells, partial(_text, found.cells.get("attachments"))
+def _entry(log: Log, header: Json, sample_row: Row) -> Entry:
+    sample, text = sample_row.cells, partial(_text, sample_row.cells.get("attachments"))
     choice, usage = dig(sample, "output", "choices", 0), dig(sample, "output", "usage")
     question = sample.get("input")
     if isinstance(question, list):
@@ -149,7 +150,7 @@ def _entry(log: Log, header: Json, found: Row) -> Entry:
         **({"error": failure(dig(sample, "error", "message")), "reply": None} if failed else {}),
     }
     case = case_row(
-        found.place,
+        sample_row.place,
         sample.get("metadata"),
         id=sample.get("id"),
         question=question,
@@ -167,15 +168,15 @@ def _said(messages: Any, role: str) -> list[Any]:
 
 
 def _text(attachments: Any, contents: list[Any], kind: str = "text") -> str:
-    """The parts of one kind. A long text may be kept apart, as an attachment."""
-    parts = (part for each in contents for part in (each if isinstance(each, list) else [{"text": each}]))
+    """Joins the parts of one kind. A long text may be kept apart, as an attachment."""
+    parts = (part for item in contents for part in (item if isinstance(item, list) else [{"text": item}]))
     texts = [text for part in parts if not dig(part, "redacted") and isinstance(text := dig(part, kind), str)]
     whole = (dig(attachments, text[13:]) if text.startswith("attachment://") else text for text in texts)
     return "\n".join(text or "" for text in whole)
 
 
 def _score(scores: Any, name: str | None) -> tuple[float | None, Any]:
-    """Its value as Inspect AI's metrics count it, and the answer that the scorer took from the reply."""
+    """Returns a score as Inspect AI's metrics count it, and the answer that its scorer read in the reply."""
     scorer, _, key = (name or "").partition(".")
     score = dig(scores, name or "") or dig(scores, scorer)
     value = dig(score, "value", key) if key and isinstance(dig(score, "value"), dict) else dig(score, "value")
@@ -191,7 +192,7 @@ def _expected(target: Any, choices: Any, scorer: str | None) -> Json:
 
 
 def _model(name: Any) -> str | None:
-    """From `provider/name`, or from `openai-api/provider/name`."""
+    """Returns `provider:name` for `provider/name` or `openai-api/provider/name`."""
     provider, _, model = str(name or "").removeprefix("openai-api/").partition("/")
     return f"{_PROVIDERS.get(provider, provider)}:{without_folders(model)}" if model else None
 

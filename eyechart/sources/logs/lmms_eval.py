@@ -1,4 +1,4 @@
-"""The sample logs of lmms-eval: `DATE_samples_TASK.jsonl`, beside `DATE_results.json`. Raises ValueError."""
+"""Reads lmms-eval's `DATE_samples_TASK.jsonl` and any `DATE_results.json` beside it. Raises ValueError."""
 
 from __future__ import annotations
 
@@ -45,23 +45,23 @@ def is_log(first: Json) -> bool:
 
 def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
     log.tool = "lmms-eval"
-    named = re.search(r"([0-9]{8}_[0-9]{4,6})_samples_([\w.-]+?)(?: ?\([0-9]+\))?\.jsonl", log.path.name)
-    results, task = None, named and named[2]
+    match = re.search(r"([0-9]{8}_[0-9]{4,6})_samples_([\w.-]+?)(?: ?\([0-9]+\))?\.jsonl", log.path.name)
+    results, task = None, match and match[2]
     with suppress(ValueError, RecursionError):  # without that file, only the model's name and a note are lost
-        results = named and json.loads(read_bytes(log.path.with_name(f"{named[1]}_results.json"), 64))
-    first = list(islice(rows, 1000))
+        results = match and json.loads(read_bytes(log.path.with_name(f"{match[1]}_results.json"), 64))
+    head = list(islice(rows, 1000))
     metrics = Counter(
-        key for row in first for key, value in _metrics(row.cells).items() if _mark(value) is not None
+        key for row in head for key, value in _metrics(row.cells).items() if _mark(value) is not None
     )
     declared = dig(results, "higher_is_better", task or "") or {}
     falling = {column_name(key) for key, higher in declared.items() if higher is False}  # an error is no mark
     rows = (
         row._replace(cells={key: cell for key, cell in row.cells.items() if key not in falling})
-        for row in chain(first, rows)
+        for row in chain(head, rows)
     )
     # MME marks each sample under one of two metrics, so one that only some samples have is not the mark.
     names = [key for key in (*map(column_name, declared), *metrics) if metrics[key] and key not in falling]
-    log.choose_marks(key for key in names if metrics[key] >= 0.9 * len(first) or "correct" in log.columns)
+    log.choose_marks(key for key in names if metrics[key] >= 0.9 * len(head) or "correct" in log.columns)
     for key, value in (dig(results, "results", task or "") or {}).items():
         metric = key.partition(",")[0]
         shown = column_name(metric) == log.marks or not (log.marks or "stderr" in metric)
@@ -103,8 +103,8 @@ def _reply(responses: Any) -> str | None:
     return responses if isinstance(responses, str) else None
 
 
-def _entry(log: Log, task: str | None, model: str | None, found: Row) -> Entry:
-    sample = found.cells
+def _entry(log: Log, task: str | None, model: str | None, sample_row: Row) -> Entry:
+    sample = sample_row.cells
     if not is_log(sample):
         raise ValueError("it has no doc_id and filtered_resps")
     metrics = _metrics(sample)
@@ -112,9 +112,9 @@ def _entry(log: Log, task: str | None, model: str | None, found: Row) -> Entry:
     metric = metrics.get(log.marks) if log.marks else next(marked, None)
     details = {
         key: value
-        for each in (sample.get("doc"), *metrics.values())
-        if isinstance(each, dict)
-        for key, value in each.items()
+        for group in (sample.get("doc"), *metrics.values())
+        if isinstance(group, dict)
+        for key, value in group.items()
     }
     filtered, score = _reply(sample["filtered_resps"]), _mark(metric)
     reply = _reply(sample["resps"]) if "resps" in sample else filtered
@@ -134,7 +134,7 @@ def _entry(log: Log, task: str | None, model: str | None, found: Row) -> Entry:
         row = failed_reply(reply, score)
     target, id_ = sample.get("target"), _first(details, _IDS)
     case = case_row(
-        found.place,
+        sample_row.place,
         {key: details.get(key) for key in (*_FACTORS, *log.keep_columns)},
         id=sample["doc_id"] if id_ is None else id_,
         question=sample.get("input") or dig(sample, "arguments", 0),

@@ -1,6 +1,6 @@
-"""From a log's entries to a registration: which entries ask the same case, and what each case expects.
+"""Makes a registration from a log's entries: finds which ask the same case, and what each case expects.
 
-Kinds, options and factors are read as in a case table. Raises ValueError.
+Kinds, options and factors are read as in a case table. It raises ValueError.
 """
 
 from __future__ import annotations
@@ -56,12 +56,12 @@ class Replies:
         self._first_cells: dict[str, array[int]] = {}  # by column, the hash of each case's first cell
         self._varying: set[str] = set()  # the columns that differ between the calls of a case
         self._counts = Counter[str]()
-        self._first: dict[str, str] = {}  # by what is counted, the place of the first such call
+        self._first_places: dict[str, str] = {}  # by what is counted, the place of the first such call
         self._total = 0.0  # of the scores
         self._odd: list[str] = []  # for each case whose answer fits no kind, its place and the cause
 
     def read(self, entries: Iterable[Entry]) -> tuple[Registration, list[str], Json]:
-        """The registration, the id of each case by its number, and the settings of the protocol."""
+        """Returns the registration, the id of each case by its number, and the settings of the protocol."""
         log = self._log
         stated = {role: name for role, name in log.columns.items() if role not in CALL_HEADERS}
         spec = RowsSpec(
@@ -114,29 +114,33 @@ class Replies:
         stated = {*self._log.columns.values()}
         for entry in entries:
             source, cells = _source_name(entry.source), entry.case.cells
-            own = {name for name in cells if name in stated or _defines_case(name)}
-            identity = [(name, _typed(cells[name])) for name in sorted(own) if cells[name] not in (None, "")]
+            defining = {name for name in cells if name in stated or _defines_case(name)}
+            identity = [
+                (name, _typed(cells[name])) for name in sorted(defining) if cells[name] not in (None, "")
+            ]
             key = hashlib.blake2s(ascii((source, identity)).encode(), digest_size=16).digest()
             number = numbers.setdefault(key, len(numbers))
             if is_new := number == len(self._sources):
                 self._sources.append(source)
                 self._as_asked.append(entry.as_asked)
                 self._all_marked.append(True)
-            for name in cells.keys() - own:
+            for name in cells.keys() - defining:
                 self._note_cell(name, number, cells[name])
             self._add_call(entry, source, number)
             if is_new:
-                kept = {
-                    name: _typed(cell) for name, cell in cells.items() if name in own or not is_path(cell)
+                stored_cells = {
+                    name: _typed(cell)
+                    for name, cell in cells.items()
+                    if name in defining or not is_path(cell)
                 }
-                yield entry.case._replace(cells=kept)
+                yield entry.case._replace(cells=stored_cells)
 
     def _note_cell(self, name: str, number: int, cell: Any) -> None:
         if name not in self._varying and cell not in (None, ""):
-            hashes, own = self._first_cells.setdefault(name, array("q")), hash(str(cell))
+            hashes, cell_hash = self._first_cells.setdefault(name, array("q")), hash(str(cell))
             hashes.extend([0] * (number + 1 - len(hashes)))
-            hashes[number] = hashes[number] or own
-            if hashes[number] != own:
+            hashes[number] = hashes[number] or cell_hash
+            if hashes[number] != cell_hash:
                 self._varying.add(name)
 
     def _add_call(self, entry: Entry, source: str, number: int) -> None:
@@ -149,10 +153,10 @@ class Replies:
                 del row["score"]
             else:
                 self._counts[what := "partial" if 0 < score < 1 else "off scale"] += 1
-                self._first.setdefault(what, entry.case.place)
+                self._first_places.setdefault(what, entry.case.place)
         elif row["reply"] is not None and "error" not in row:
             self._counts["unmarked"] += 1
-            self._first.setdefault("unmarked", entry.case.place)
+            self._first_places.setdefault("unmarked", entry.case.place)
             self._all_marked[number] = False
         if not (entry.model or self._log.model):
             self._counts["no model"] += 1
@@ -167,20 +171,20 @@ class Replies:
     def _case(self, table: CaseTable, answers: AnswerReader, number: int, letters: list[str]) -> Case:
         cells, source = table.cells(number), self._sources[number]
         question = IMAGE_MARK.sub("", str(cells.get("question", ""))).strip() or NOT_GIVEN
-        listed = _options_in(question, cells)
+        options = _options_in(question, cells)
         if not any(role.startswith("option") for role in cells):
             if cells.get("answer") in letters and "kind" not in cells and not _OF_A_LETTER.search(question):
-                listed = listed or letters
-            if listed:
-                cells.update(options=listed, kind="letter")
+                options = options or letters
+            if options:
+                cells.update(options=options, kind="letter")
         elif "options" not in cells:  # pandas blanks an option such as None
-            last = max((at for at, role in enumerate(OPTIONS) if role in cells), default=0)
+            last = max((index for index, role in enumerate(OPTIONS) if role in cells), default=0)
             cells = {**dict.fromkeys(OPTIONS[:last], NOT_GIVEN), **cells}
         id_ = printable(without_folders(str(cells.get("id", case_id(source, number)))), 180)
         case, causes = Case(id_, source, (), ()), list[str]()
         try:
             if stated_kind(cells) in PLACE_KINDS and "coordinates" not in cells:
-                cells.update(_own_units(cells.get("answer")))
+                cells.update(_answer_units(cells.get("answer")))
             case = checked(case._replace(targets=answers.targets(cells, _no_size, causes)))
         except ValueError as error:  # the calls have been made, so an odd answer does not stop the import
             if "answer" in cells:
@@ -190,7 +194,7 @@ class Replies:
                 self._counts["no answer" if marked else "no check"] += 1
             case = case._replace(targets=(Target("text", str(cells.get("answer", NOT_GIVEN))[:MAX_ANSWER]),))
         self._odd += (f"{table.places[number]}: {cause}" for cause in causes[:1])
-        question = full_question(question, cells, case.targets[0], bool(listed or self._as_asked[number]))
+        question = full_question(question, cells, case.targets[0], bool(options or self._as_asked[number]))
         factors = {name: level for name, level in table.factors(number).items() if name not in self._varying}
         texts: Json = {key: table.shared(str(cells[key])) for key in ("cluster", "system") if key in cells}
         return Case(id_, source, (question,), table.shared(case.targets), table.shared(factors), **texts)
@@ -198,12 +202,12 @@ class Replies:
     def _notes(self) -> Iterator[str]:
         counts, log = self._counts, self._log
         if counts["off scale"]:
-            place = printable(self._first["off scale"], 100)
+            place = printable(self._first_places["off scale"], 100)
             yield f"the source's scores are not from 0 to 1, so eyechart read the replies; see {place}"
         elif not counts["marked"]:
             yield "the file has no marks, so eyechart read the replies"
         elif counts["unmarked"]:
-            calls, place = counted(counts["unmarked"], "call"), printable(self._first["unmarked"], 100)
+            calls, place = counted(counts["unmarked"], "call"), printable(self._first_places["unmarked"], 100)
             yield f"eyechart read the replies of {calls} without a mark; see {place}"
         if counts["partial"] and log.marks:
             mean = self._total / counts["marked"]
@@ -231,7 +235,7 @@ def _source_name(name: str | None) -> str:
 
 
 def _typed(cell: Any, depth: int = 0) -> Any:
-    """With its numbers as a case table has them."""
+    """Returns a cell with its numbers as a case table has them."""
     if type(cell) in (int, float):
         return Numeral(cell)
     if type(cell) in (list, tuple) and depth < 50:
@@ -241,20 +245,20 @@ def _typed(cell: Any, depth: int = 0) -> Any:
     return cell
 
 
-def _prompt(given: str | None, question: object) -> Prompt:
-    """A table's cell is a prompt's name, or its whole text."""
-    if given and isinstance(question, str) and question.strip() and question.strip() in given:
-        template = given.replace(question.strip(), "{question}")
+def _prompt(cell: str | None, question: object) -> Prompt:
+    """Returns the prompt for a table's cell, which is a prompt's name or its whole text."""
+    if cell and isinstance(question, str) and question.strip() and question.strip() in cell:
+        template = cell.replace(question.strip(), "{question}")
         return Prompt(
             template, id="default" if template == "{question}" else f"prompt-{digest(template)[:8]}"
         )
-    if given and (len(given) > 60 or not given.isprintable() or "{question}" in given):
-        return Prompt(given if "{question}" in given else "{question}", id=f"prompt-{digest(given)[:8]}")
-    return Prompt("{question}", id=given or "default")
+    if cell and (len(cell) > 60 or not cell.isprintable() or "{question}" in cell):
+        return Prompt(cell if "{question}" in cell else "{question}", id=f"prompt-{digest(cell)[:8]}")
+    return Prompt("{question}", id=cell or "default")
 
 
 def _options_in(question: str, cells: Json) -> list[str]:
-    """The last list of lettered options in a question whose answer is one of its letters."""
+    """Returns the last list of lettered options in a question, if the answer is one of its letters."""
     answer = re.fullmatch(r"\(?([A-Z])\)?", str(cells.get("answer")))
     options: list[str] = []
     for letter, option in _OPTION.findall(question) if answer else ():
@@ -264,15 +268,15 @@ def _options_in(question: str, cells: Json) -> list[str]:
 
 
 def _letters_offered(answers: Iterable[Any]) -> list[str]:
-    """Where several answers are capitals from A to H and none is a later one, they are options' letters."""
-    given = {answer for answer in answers if isinstance(answer, str) and re.fullmatch("[A-Z]", answer)}
-    return (
-        list(LETTERS[: LETTERS.index(max(*given, "E")) + 1]) if len(given) > 1 and max(given) <= "H" else []
-    )
+    """Returns the options' letters, if several answers are capitals from A to H and none is a later one."""
+    capitals = {answer for answer in answers if isinstance(answer, str) and re.fullmatch("[A-Z]", answer)}
+    if len(capitals) < 2 or max(capitals) > "H":
+        return []
+    return list(LETTERS[: LETTERS.index(max(*capitals, "E")) + 1])
 
 
-def _own_units(answer: Any) -> Json:
-    """With no image, places are compared in the answer's own units. Any scale that holds them will do."""
+def _answer_units(answer: Any) -> Json:
+    """Returns coordinates that hold the answer. With no image, places are compared in the answer's units."""
     largest = max((number for box in boxes_in(answer) for number in box), default=0)
     return next(({"coordinates": f"xy-{side}"} for side in (1, 1000, 10_000) if largest <= side), {})
 

@@ -1,4 +1,4 @@
-"""Any table with a column of replies, and VLMEvalKit's sheets, which are such tables. Raises ValueError."""
+"""Reads any table with a column of replies, such as VLMEvalKit's sheets. It raises ValueError."""
 
 from __future__ import annotations
 
@@ -62,11 +62,11 @@ _KIT_ENDING = r"(?:_(?:(?:exact_matching|openai|gpt[\w.-]*|chatgpt[\w.-]*)_)?res
 
 
 def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
-    first = list(islice(rows, 1000))  # JSON may leave out a key where it has no value
-    names = list(dict.fromkeys(name for row in first for name in row.cells))
+    head = list(islice(rows, 1000))  # JSON may leave out a key where it has no value
+    names = list(dict.fromkeys(name for row in head for name in row.cells))
     roles = _roles(names, log.columns)
     log.marks = roles.get("correct")
-    if roles.get("prompt") == "prompt" and _is_each_case_as_asked(first):
+    if roles.get("prompt") == "prompt" and _is_each_case_as_asked(head):
         roles["asked"] = roles.pop("prompt")
     has_image = any(image_number(name) or name in USUAL_HEADERS["image"] for name in (*names, *log.columns))
     blanks: Json = {} if has_image else {"image": NO_IMAGE}
@@ -84,15 +84,15 @@ def entries(log: Log, rows: Iterator[Row]) -> Iterator[Entry]:
         read = _Sheet(log, roles, blanks, names).entry
     else:
         log.roles.update(roles)
-    worded = _check_marks(log, first)
-    for entry in each_row(log, chain(first, rows), read):
+    worded = _check_marks(log, head)
+    for entry in each_row(log, chain(head, rows), read):
         if worded and not 0 <= (entry.row["score"] or 0) <= 1:  # among true and false, 2 is no mark
             entry.row["score"] = None
         yield entry
 
 
 def _roles(names: Collection[str], stated: Mapping[str, str]) -> dict[str, str]:
-    """By each role of a call, its column."""
+    """Returns the column of each role of a call."""
     for role, header in stated.items():
         require_column(header, role, names)
     free = {*names} - {*stated.values()}
@@ -100,30 +100,30 @@ def _roles(names: Collection[str], stated: Mapping[str, str]) -> dict[str, str]:
         free.discard("prompt")  # it is the question
     roles = {}
     for role, headers in CALL_HEADERS.items():
-        found = [stated[role]] if role in stated else [header for header in headers if header in free]
-        if role == "reply" and len(found) != 1 and "reply" not in found:
-            several = f"the columns {' and '.join(found)} could each be the reply"
-            cause = several if found else "has no column 'reply'"
+        candidates = [stated[role]] if role in stated else [header for header in headers if header in free]
+        if role == "reply" and len(candidates) != 1 and "reply" not in candidates:
+            several = f"the columns {' and '.join(candidates)} could each be the reply"
+            cause = several if candidates else "has no column 'reply'"
             raise ValueError(f"{cause}; name it with --column reply=HEADER. {column_listing(names)}")
-        if found:
-            roles[role] = found[0]
+        if candidates:
+            roles[role] = candidates[0]
     return roles
 
 
 def _is_each_case_as_asked(rows: Sequence[Row]) -> bool:
-    """Whether the column `prompt` holds each case's own text. A true prompt is shared by several cases."""
+    """Returns whether the column `prompt` holds each case's own text. A true prompt is shared by several."""
     questions: dict[str, set[str]] = {}
     for row in rows:
         question, prompt = (str(row.cells.get(name) or "").strip() for name in ("question", "prompt"))
         if question and (question in prompt or len(prompt) > 60):
             questions.setdefault(prompt.replace(question, ""), set()).add(question)
-    uses = Counter(question for own in questions.values() for question in own)
-    alone = sum(len(own) == 1 for own in questions.values())
+    uses = Counter(question for group in questions.values() for question in group)
+    alone = sum(len(group) == 1 for group in questions.values())
     return len(uses) > 1 and 2 * alone > len(questions)
 
 
 def _check_marks(log: Log, rows: Sequence[Row]) -> bool:
-    """Whether most marks are words, such as true. Raises ValueError if most of their column holds no mark."""
+    """Returns whether most marks are words, such as true. Raises ValueError if most cells hold no mark."""
     marks = [mark for row in rows if (mark := _text(row.cells.get(log.marks or "")))]
     others = [mark for mark in marks if _score(mark) is None] if log.marks != "eval_match" else []
     if 2 * len(others) > len(marks):
@@ -139,15 +139,15 @@ def _score(mark: str | None) -> float | None:
 
 
 def _text(cell: Any) -> str | None:
-    """Of a cell that R, pandas or a person may have filled with a word for nothing."""
+    """Returns a cell's text, or None if it is empty or is R's, pandas' or a person's word for nothing."""
     text = "" if cell is None else tidy(str(cell))
     return text if text and text.lower() not in NOTHING else None
 
 
-def _entry(log: Log, roles: Mapping[str, str], blanks: Json, found: Row) -> Entry:
-    call = {role: found.cells.get(name) for role, name in roles.items()}
+def _entry(log: Log, roles: Mapping[str, str], blanks: Json, table_row: Row) -> Entry:
+    call = {role: table_row.cells.get(name) for role, name in roles.items()}
     taken = {*roles.values()}
-    cells = {name: cell for name, cell in found.cells.items() if name not in taken}
+    cells = {name: cell for name, cell in table_row.cells.items() if name not in taken}
     text = {role: _text(cell) for role, cell in call.items() if role != "reply"}.get
     score, reply, source, model = _score(text("correct")), call["reply"], text("source"), text("model")
     failed = not score and (text("error") or "no").lower() not in ("no", "false", "0", "none")
@@ -165,7 +165,7 @@ def _entry(log: Log, roles: Mapping[str, str], blanks: Json, found: Row) -> Entr
         if isinstance(cell := cells.get(name), (str, int, float)):
             row.setdefault("columns", {})[name] = without_folders(cell) if type(cell) is str else cell
     return Entry(
-        found._replace(cells={**blanks, **cells, **({"id": call["id"]} if text("id") else {})}),
+        table_row._replace(cells={**blanks, **cells, **({"id": call["id"]} if text("id") else {})}),
         row,
         None if is_path(source) else source,
         model and model_name(model),
@@ -175,7 +175,7 @@ def _entry(log: Log, roles: Mapping[str, str], blanks: Json, found: Row) -> Entr
 
 
 class _Sheet:
-    """VLMEvalKit writes `MODEL_DATASET.xlsx` in a folder `MODEL`, and its marks to a copy of it."""
+    """A sheet of VLMEvalKit, which writes `MODEL/MODEL_DATASET.xlsx`, and its marks to a copy of that."""
 
     def __init__(self, log: Log, roles: dict[str, str], blanks: Json, names: Collection[str]) -> None:
         self._log, self._blanks, self._noted = log, blanks, False
@@ -186,36 +186,36 @@ class _Sheet:
         self._dataset = stem.removeprefix(f"{model}_")
         self._roles = {"id": "index", "reply": "prediction"}
         for role, headers in _KIT_HEADERS.items():
-            if found := [name for name in headers if name in names]:
-                self._roles[role] = found[0]
+            if present := [name for name in headers if name in names]:
+                self._roles[role] = present[0]
         for role, name in roles.items():
             if role in log.columns or role not in (*self._roles, "source"):
                 self._roles[role] = name
         log.tool, log.marks = "VLMEvalKit", self._roles.get("correct")
 
-    def entry(self, found: Row) -> Entry:
-        cells = {**found.cells, "factor_source": found.cells.get("source")}
+    def entry(self, row: Row) -> Entry:
+        cells = {**row.cells, "factor_source": row.cells.get("source")}
         for name in {"source", "log", "eval_gt", "eval_score"} - {*self._roles.values()}:
             cells.pop(name, None)
         if self._log.marks == "eval_match":
             cells["eval_match"] = self._matched(cells.get("eval_match"))
-        if re.search(r"Rolling|Pre-fetching", str(found.cells.get("log"))) and not self._noted:
+        if re.search(r"Rolling|Pre-fetching", str(row.cells.get("log"))) and not self._noted:
             self._noted = True
             self._log.notes.append(
                 "each mark is for all rotations of the options, and the sheet has one reply"
             )
         if ROTATED.search(self._dataset) or "g_index" in cells:
             cells["cluster"] = rotated_question(cells.pop("g_index", None) or cells.get("index"))
-        entry = _entry(self._log, self._roles, self._blanks, found._replace(cells=cells))
+        entry = _entry(self._log, self._roles, self._blanks, row._replace(cells=cells))
         if (reply := entry.row["reply"] or "").startswith(_KIT_FAILED):
             entry.row.update(failed_reply(reply, entry.row["score"]))
         return entry._replace(source=self._dataset, model=self._model)
 
     def _matched(self, cell: Any) -> float | None:
-        """From one figure for each accepted answer. For DocVQA and InfoVQA those are distances."""
+        """Returns the mark from a figure for each accepted answer. DocVQA's and InfoVQA's are distances."""
         try:
             plain = re.sub(r"np\.\w+", "", str(cell))
-            matches = [float(each) for each in ast.literal_eval(plain)]
+            matches = [float(figure) for figure in ast.literal_eval(plain)]
             if re.search("DocVQA|InfoVQA", self._dataset):
                 return 1 - min(matches) if min(matches) <= 0.5 else 0
             return max(matches) if re.search("ChartQA|OCRVQA", self._dataset) else fmean(matches)

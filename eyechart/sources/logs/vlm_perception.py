@@ -1,4 +1,4 @@
-"""The results and judgments of the vlm-perception experiments, as a registration and its calls.
+"""Reads the results and judgments of the vlm-perception experiments as a registration and its calls.
 
 Each function raises ValueError for a cell or a file that makes no sense.
 """
@@ -38,7 +38,7 @@ _OTHER_SIDE = {"left": "right", "right": "left"}
 
 
 class Trial(NamedTuple):
-    """What one row says: which model was asked, with which prompt, under which condition."""
+    """One row, with the model that was asked, its prompt and the factors of its condition."""
 
     model: str
     prompt: str
@@ -53,20 +53,20 @@ def is_log(columns: Collection[str]) -> bool:
 def read(
     log: Log, rows: Iterable[Row], judged: bool, calls: ImportedCalls
 ) -> tuple[Registration, list[str], Json]:
-    """The registration, the id of each case by its number, and the settings of the protocol."""
+    """Returns the registration, the id of each case by its number, and the settings of the protocol."""
     log.tool = NAME
-    timed: list[int] = []
+    row_digests: list[int] = []
 
     def trial(row: Row) -> Trial:
         if row.cells.get("timestamp"):
-            timed.append(int(digest(row.cells)[:16], 16))
+            row_digests.append(int(digest(row.cells)[:16], 16))
         return _read_judgment(row.cells) if judged else _read_result(row.cells)
 
     trials = each_row(log, rows, trial)
-    made = _judgments(list(trials), calls) if judged else _results(trials, calls)
-    if repeats := len(timed) - len(set(timed)):
+    registration, ids = _judgments(list(trials), calls) if judged else _results(trials, calls)
+    if repeats := len(row_digests) - len(set(row_digests)):
         log.notes.append(f"counted although identical to an earlier row: {counted(repeats, 'row')}")
-    return *made, _JUDGMENT_COLUMNS if judged else _RESULT_COLUMNS
+    return registration, ids, _JUDGMENT_COLUMNS if judged else _RESULT_COLUMNS
 
 
 def _read_result(row: Json) -> Trial:
@@ -82,15 +82,15 @@ def _read_result(row: Json) -> Trial:
 
 
 def _results(trials: Iterable[Trial], calls: ImportedCalls) -> tuple[Registration, list[str]]:
-    """The cases are the conditions."""
+    """Registers a case for each condition, and returns the registration and the ids by number."""
     cases: dict[str, Case] = {}
     wordings: dict[str, dict[str, Prompt]] = {}  # by their id, then by text
     numbers: dict[str, int] = {}
     for model, prompt_id, factors, row in trials:
         known, template = wordings.setdefault(prompt_id, {}), _text(row, "prompt")
         if template not in known:  # an id whose text changed during the experiment is two prompts
-            own_id = f"{prompt_id}#{len(known) + 1}" if known else prompt_id
-            known[template] = Prompt(template, reasoning=prompt_id == "thinking", id=own_id)
+            unique_id = f"{prompt_id}#{len(known) + 1}" if known else prompt_id
+            known[template] = Prompt(template, reasoning=prompt_id == "thinking", id=unique_id)
         case = _condition(factors, _side(row, "correct_answer"))
         cases.setdefault(case.id, case)
         calls.add(numbers.setdefault(case.id, len(numbers)), (model, _PROBE, known[template].id), row)
@@ -119,7 +119,7 @@ def _read_judgment(row: Json) -> Trial:
 
 
 def _judgments(trials: Sequence[Trial], calls: ImportedCalls) -> tuple[Registration, list[str]]:
-    """One case a trace. The judge's instructions are not in the file, so the prompt is the trace alone."""
+    """Registers a case a trace. The judge's instructions are not in the file, so the prompt is the trace."""
     labels = tuple(dict.fromkeys(label for trial in trials for label in trial.row["judgment"] or ()))
     if not labels:
         raise ValueError("has no labels: every judgment failed")
@@ -185,6 +185,6 @@ def _blur(row: Json) -> float:
 
 @lru_cache(maxsize=256)
 def _model(name: str) -> str:
-    """`provider:name`. Where the name does not tell the provider, none is made up."""
+    """Returns `provider:name`. Where the name does not tell the provider, that is `unknown`."""
     provider = provider_of(name) or "unknown"
     return f"{provider}:{name.removeprefix(f'{provider}:')}"
