@@ -1,4 +1,4 @@
-"""A row's expected answer: its kind, stated or inferred, and its target, or one for each JSON field."""
+"""Reads a row's expected answer: its kind, stated or inferred, and its target, or one for each JSON field."""
 
 from __future__ import annotations
 
@@ -82,19 +82,22 @@ class AnswerReader:
                     texts.setdefault(field, set()).add(leaf)
                     if _CODE.fullmatch(leaf) and not amount_in(leaf):
                         self._about_codes.add(field or str(cells.get("question")))
-        self._numbers = Numbers((text for own in texts.values() for text in own), semicolons)
-        self._orders = {field: date_order(own) for field, own in texts.items()}
+        self._numbers = Numbers((text for group in texts.values() for text in group), semicolons)
+        self._orders = {field: date_order(group) for field, group in texts.items()}
 
     def stray_column(self, roles: Iterable[str]) -> str | None:
-        """One such as `tolerance.totl`, which would silently leave the total without its tolerance."""
+        """Returns any column such as `tolerance.totl`, which would leave the total without a tolerance."""
         for column in filter(None, map(FIELD_COLUMN.fullmatch, roles)):
             field = any_item(column[2]).lower()
-            if column[1] != "answer" and not any(f"{own}.".startswith(f"{field}.") for own in self._fields):
+            if column[1] != "answer" and not any(f"{path}.".startswith(f"{field}.") for path in self._fields):
                 return column[0]
         return None
 
     def targets(self, cells: Json, size: Size, odd: list[str] | None = None) -> tuple[Target, ...]:
-        """Raises ValueError. With `odd`, a field that no kind fits becomes text, and its cause is added."""
+        """Returns a row's targets, or raises ValueError.
+
+        With `odd`, a field that no kind fits becomes text, and its cause is added to `odd`.
+        """
         answer = json_answer(cells)
         if answer is None:
             if "answer" not in cells and stated_kind(cells) == "json":
@@ -103,14 +106,14 @@ class AnswerReader:
         if stray := sorted(cells.keys() & {"tolerance", "options", "accepted", "pattern", "checks"}):
             raise ValueError(f"its answer is JSON, so '{stray[0]}' needs a field, as in tolerance.total")
         shared: Json = {key: cells[key] for key in (*CONVENTIONS, "question") if key in cells}
-        places: list[Target] = []
+        unsplit: dict[str, Target] = {}
 
         def target(field: str, leaf: Any) -> Target:
             try:
-                own: Json = {**shared, **field_settings(cells, field), "answer": leaf}
-                if _is_written_out(own, field.rpartition(".")[2].lower(), quoted="answer" in cells):
-                    own["kind"] = "text"
-                return self._target(own, field, size)._replace(field=field)
+                field_cells: Json = {**shared, **field_settings(cells, field), "answer": leaf}
+                if _is_written_out(field_cells, field.rpartition(".")[2].lower(), quoted="answer" in cells):
+                    field_cells["kind"] = "text"
+                return self._target(field_cells, field, size)._replace(field=field)
             except ValueError as error:
                 cause = f"the field {field[:80]}: {error}"
                 if odd is None:
@@ -119,23 +122,22 @@ class AnswerReader:
                 return Target("text", str(leaf), field=field)
 
         def whole(value: Any, field: str, depth: int) -> Any:
-            """A box is one field, not four, so it is taken out of the tree as a placeholder."""
+            """Replaces each box or list of votes in the tree with a placeholder, since it is one field."""
             if not isinstance(value, (dict, list)) or depth > 50:
                 return value
             if field and stated_kind(field_settings(cells, field)) in (*PLACE_KINDS, "vqa"):
-                places.append(target(field, value))
+                unsplit[field] = target(field, value)
                 return field
             if isinstance(value, list):
-                return [whole(item, inner_field(field, at), depth + 1) for at, item in enumerate(value)]
+                return [whole(item, inner_field(field, index), depth + 1) for index, item in enumerate(value)]
             return {key: whole(item, inner_field(field, key), depth + 1) for key, item in value.items()}
 
         tree = whole(answer, "", 0)
-        made = {each.field: each for each in places}
         order = stated_word(cells, "order", ORDERS)
-        return targets_of(tree, lambda field, leaf: made.get(field) or target(field, leaf), order)
+        return targets_of(tree, lambda field, leaf: unsplit.get(field) or target(field, leaf), order)
 
     def unscored(self, cells: Json) -> Target:
-        """Of a row without an answer. Its kind is the stated one, or else follows from its question."""
+        """Returns the target of a row without an answer. Its kind is stated, or follows from its question."""
         options, question = _options(cells), str(cells.get("question")).lower()
         kind = stated_kind(cells)
         if options and not kind:
@@ -162,8 +164,8 @@ class AnswerReader:
             raise ValueError("it has only one option; put | between the options")
         about, stated = (field or str(cells.get("question"))).lower(), stated_kind(cells)
         kind = stated or ("regex" if checks else self._infer(cells, field, options, order))
-        if kind == "vqa" and not stated and not _are_votes(listed := _answers(kind, answer, options)):
-            return self._accepted(listed, cells, field, size)
+        if kind == "vqa" and not stated and not _are_votes(several := _answers(kind, answer, options)):
+            return self._accepted(several, cells, field, size)
         kind = _kind_of_time(cells, field) if kind == "time" else kind
         if kind == "number" and type(answer) is str and _is_amount(answer):
             kind = "amount"
@@ -179,22 +181,22 @@ class AnswerReader:
             _filled_items(cells["accepted"]) if "accepted" in cells else []
         )
         if kind == "vqa":
-            votes = [as_text(each) for each in typed]
-            each_counts = 4 <= len(votes) < 10 and not _are_votes(votes)  # as fewer than four always do
-            votes, further = (votes[:1], [[each] for each in votes[1:]]) if each_counts else (votes, [])
+            votes = list(map(as_text, typed))
+            all_accepted = 4 <= len(votes) < 10 and not _are_votes(votes)  # as fewer than four always do
+            votes, further = (votes[:1], [[vote] for vote in votes[1:]]) if all_accepted else (votes, [])
             return Target(kind, votes, tuple(options), tolerance, checks, accepted=further or ())
         first, *others = (
-            None if each is None else self._value(kind, each, options, order, about) for each in typed
+            None if value is None else self._value(kind, value, options, order, about) for value in typed
         )
         options = [order] if kind == "date" and order else options
         if kind == "amount":  # beside 12.5 $, a bare 12.5 would let any currency pass
-            priced = {str(each).split()[0] for each in (first, *others) if " " in str(each)}
-            first, *others = (each for each in (first, *others) if each not in priced)
-        accepted = [each for each in dict.fromkeys(others) if each != first] or ()
+            priced = {str(value).split()[0] for value in (first, *others) if " " in str(value)}
+            first, *others = (value for value in (first, *others) if value not in priced)
+        accepted = [value for value in dict.fromkeys(others) if value != first] or ()
         return Target(kind, first, tuple(options), tolerance, checks, accepted=accepted)
 
     def _accepted(self, answers: list[Any], cells: Json, field: str, size: Size) -> Target:
-        """Several right answers have the kind that each would have alone, or else are texts."""
+        """Returns the target of several right answers. Its kind is the one that each has alone, or text."""
         texts = list(map(as_text, answers))
         with suppress(ValueError):
             kinds = {self._infer({**cells, "answer": text}, field, [], None) for text in texts}
@@ -240,7 +242,7 @@ class AnswerReader:
         return "count" if isinstance(number, int) and number >= 0 else "number"
 
     def _value(self, kind: str, answer: Any, options: list[str], order: str | None, about: str) -> object:
-        """What cannot be made to fit is left as it is, for the check of the case to name."""
+        """Returns the answer as a value of its kind. One that does not fit is left for `checked` to name."""
         text = as_text(answer)
         if kind == "amount" and (amount := amount_in(text)):
             return amount
@@ -268,12 +270,13 @@ class AnswerReader:
             letters = dict(zip(LETTERS, options))
             if _letter(text) in letters:
                 return _letter(text)
-            return next((letter for letter, own in letters.items() if own == _option(text, options)), text)
+            meant = _option(text, options)
+            return next((letter for letter, option in letters.items() if option == meant), text)
         return text
 
 
 def full_question(question: str, cells: Json, target: Target, has_options: bool = False) -> str:
-    """The row's hint goes before it, and lettered options after it unless it `has_options` already."""
+    """Returns the question after any hint, and before its lettered options unless it `has_options`."""
     lines = [as_text(cells["hint"]), question] if "hint" in cells else [question]
     if target.kind == "letter" and not target.field and not has_options:
         lines += [f"{letter}. {option}" for letter, option in zip(LETTERS, target.options)]
@@ -281,11 +284,11 @@ def full_question(question: str, cells: Json, target: Target, has_options: bool 
 
 
 def from_assertion(cell: Any) -> Json:
-    """The cells that stand for one of promptfoo's `__expected`, such as `equals: 3`."""
-    found = _ASSERTION.fullmatch(cell) if isinstance(cell, str) else None
-    if not found:
+    """Returns the cells that stand for one of promptfoo's `__expected`, such as `equals: 3`."""
+    match = _ASSERTION.fullmatch(cell) if isinstance(cell, str) else None
+    if not match:
         return {"answer": cell}
-    check, value = found.groups()
+    check, value = match.groups()
     if check in ("contains", "icontains"):
         return {"answer": [value], "kind": "contains"}
     if check in ("contains-any", "icontains-any"):
@@ -296,7 +299,7 @@ def from_assertion(cell: Any) -> Json:
 
 
 def _expected_values(cells: Json) -> Iterator[tuple[str, Any]]:
-    """Every expected value and tolerance, with the field that it belongs to, or "" for the whole reply."""
+    """Yields every expected value and tolerance with its field, which is "" for the whole reply."""
     yield from (("±", cell) for role, cell in cells.items() if role.startswith("tolerance"))
     with suppress(ValueError):  # it is reported when the row is read
         structure = json_answer(cells)
@@ -307,9 +310,9 @@ def _expected_values(cells: Json) -> Iterator[tuple[str, Any]]:
 
 
 def _answers(kind: str, answer: Any, options: list[str]) -> list[Any]:
-    """The answer, or each of several."""
+    """Returns the answer as a list, which has several where the cell does."""
     if isinstance(answer, list):
-        return [each.strip() if type(each) is str else each for each in answer if each != ""] or [""]
+        return [item.strip() if type(item) is str else item for item in answer if item != ""] or [""]
     if type(answer) is not str or answer in options or (kind in _LITERAL and not written_list(answer)):
         return [answer]
     return _filled_items(answer) or [answer]
@@ -325,13 +328,13 @@ def _options(cells: Json) -> list[str]:
 
 
 def _letter(text: str) -> str | None:
-    """`B` for `b`, `(B)` or `B.`"""
-    found = re.fullmatch(r"\(?([A-Za-z])[.)]?", text)
-    return found[1].upper() if found else None
+    """Returns `B` for `b`, `(B)` or `B.`, and None for what is no letter."""
+    match = re.fullmatch(r"\(?([A-Za-z])[.)]?", text)
+    return match[1].upper() if match else None
 
 
 def _is_written_out(cells: Json, name: str, quoted: bool) -> bool:
-    """Whether a field's digits are a text, such as a version, which must match as it is written."""
+    """Returns whether a field's digits are a text, such as a version, which must match as it is written."""
     answer = cells["answer"]
     if type(answer) is not str or cells.keys() & {"kind", "tolerance", "options"} or not is_number(answer):
         return False
@@ -339,7 +342,7 @@ def _is_written_out(cells: Json, name: str, quoted: bool) -> bool:
 
 
 def _is_date(cells: Json, about: str, order: str | None, is_field: bool) -> bool:
-    """Where a date is plainly asked for, an answer that could be several is refused."""
+    """Returns whether the answer is a date. Where one is plainly asked for, an ambiguous one is refused."""
     answer, plainly = cells["answer"], "date_order" in cells or "options" in cells or _A_DATE.search(about)
     if plainly and re.fullmatch(r"[34][0-9]{4}", answer):
         raise ValueError(
@@ -357,13 +360,16 @@ def _is_date(cells: Json, about: str, order: str | None, is_field: bool) -> bool
 
 
 def _time_in(text: str) -> str | None:
-    """Of a time such as `09:30` or `9:30 PM`, its `H:MM` in a day of 24 hours."""
-    found = _TIME.fullmatch(text)
-    return found and KINDS["time_of_day"].value(f"{found[1]}:{found[2]}{(found[3] or '').lower()}", ())
+    """Returns a time such as `09:30` or `9:30 PM` as `H:MM` in a day of 24 hours, or else None."""
+    match = _TIME.fullmatch(text)
+    return match and KINDS["time_of_day"].value(f"{match[1]}:{match[2]}{(match[3] or '').lower()}", ())
 
 
 def _kind_of_time(cells: Json, field: str) -> str:
-    """Only a dial has twelve hours. The kind `time` means one, unless the row shows that it is written."""
+    """Returns `time` for a dial, which has twelve hours, and `time_of_day` for a time that is written.
+
+    The stated kind `time` means a dial, unless the row shows that the time is written.
+    """
     about, answer = f"{field} {cells.get('question')}".lower(), str(cells.get("answer"))
     of_a_day = re.search(r"(?i)^(?:00?|1[3-9]|2.):|[ap]\.?m", answer)
     if _A_DIAL.search(about) and not re.search("digital|print", about) and ("kind" in cells or not of_a_day):
@@ -378,7 +384,7 @@ def _is_amount(text: str) -> bool:
 
 
 def _are_votes(answers: list[Any]) -> bool:
-    """People's votes are four or more, and repeat."""
+    """Returns whether the answers are people's votes, which are four or more and repeat."""
     return len(answers) > max(3, len(set(map(str, answers))))
 
 
@@ -412,11 +418,11 @@ def _checks(cells: Json) -> list[Json]:
     if not isinstance(entries, list):
         raise ValueError('checks must be a JSON list, such as [{"pattern": "cat", "must": false}]')
     checks = []
-    for check in ([cells["pattern"]] if "pattern" in cells else []) + entries:
-        given = check if isinstance(check, dict) else {"pattern": check}
-        if stray := given.keys() - _CHECK_KEYS:
+    for entry in ([cells["pattern"]] if "pattern" in cells else []) + entries:
+        check = entry if isinstance(entry, dict) else {"pattern": entry}
+        if stray := check.keys() - _CHECK_KEYS:
             raise ValueError(f"checks: {unknown('key', min(stray), _CHECK_KEYS)}")
-        pattern = as_text(given.get("pattern", ""))
-        label = as_text(given.get("label", pattern))
-        checks.append({"label": label, "pattern": pattern, "must": given.get("must", True)})
+        pattern = as_text(check.get("pattern", ""))
+        label = as_text(check.get("label", pattern))
+        checks.append({"label": label, "pattern": pattern, "must": check.get("must", True)})
     return checks

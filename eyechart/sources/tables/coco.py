@@ -1,4 +1,4 @@
-"""A COCO file of object annotations, as the rows of a case table."""
+"""Reads a COCO file of object annotations as the rows of a case table."""
 
 from __future__ import annotations
 
@@ -27,22 +27,22 @@ def is_coco(document: Any) -> bool:
 
 
 def coco_records(document: Json) -> Iterator[tuple[str, Json]]:
-    """A place and a row for each image and category that has an annotation. Raises ValueError."""
+    """Yields a place and a row for each image and category that has an annotation. Raises ValueError."""
     place = "its images or categories"
     try:
         images = {image["id"]: image for image in document["images"]}
         names = {category["id"]: str(category["name"]) for category in document["categories"]}
         groups: dict[tuple[str, str], CocoBoxes] = {}
-        for number, each in enumerate(document["annotations"], 1):
+        for number, annotation in enumerate(document["annotations"], 1):
             place = f"annotation {number}"
             for field, known in (("image_id", images), ("category_id", names)):
-                if each[field] not in known:
-                    raise LookupError(f"the {field} {each[field]} is not in the file")
-            image = images[each["image_id"]]
-            key = str(image["file_name"]), names[each["category_id"]]
-            crowd = str(each.get("iscrowd")) in ("1", "True")
+                if annotation[field] not in known:
+                    raise LookupError(f"the {field} {annotation[field]} is not in the file")
+            image = images[annotation["image_id"]]
+            key = str(image["file_name"]), names[annotation["category_id"]]
+            crowd = str(annotation.get("iscrowd")) in ("1", "True")
             group = groups.setdefault(key, CocoBoxes())
-            group.append(None if crowd else _corners(each["bbox"], image))
+            group.append(None if crowd else _corners(annotation["bbox"], image))
             if image.get("width") and image.get("height"):
                 group.size = round(float(image["width"])), round(float(image["height"]))
     except (LookupError, TypeError, ValueError, OverflowError) as error:
@@ -63,11 +63,9 @@ def coco_records(document: Json) -> Iterator[tuple[str, Json]]:
 
 
 def _corners(bbox: Any, image: Json) -> list[Numeral] | None:
-    """Cut to the image, which an annotation may overrun. None if nothing is left."""
+    """Returns a box cut to the image, which an annotation may overrun, or None if nothing is left."""
     x, y, width, height = map(float, bbox)
     right = min(x + width, float(image.get("width") or "inf"))
     bottom = min(y + height, float(image.get("height") or "inf"))
-    corners = [round(each, 2) for each in (max(x, 0), max(y, 0), right, bottom)]
-    return (
-        [Numeral(each) for each in corners] if corners[0] < corners[2] and corners[1] < corners[3] else None
-    )
+    corners = [round(edge, 2) for edge in (max(x, 0), max(y, 0), right, bottom)]
+    return list(map(Numeral, corners)) if corners[0] < corners[2] and corners[1] < corners[3] else None

@@ -1,4 +1,4 @@
-"""The columns of a case table: the role that each one has, and which headers are mistakes."""
+"""Finds the role of each column of a case table, and refuses the headers that are mistakes."""
 
 from __future__ import annotations
 
@@ -57,9 +57,9 @@ _IMAGE_WORD = re.compile(r"(?<![a-z])(?:image|img|photo|picture|pic|file|filenam
 
 @lru_cache(maxsize=4096)
 def image_number(column: str) -> int | None:
-    """1 for `image`, 2 for `image_2` or `image2`, and None for a column that holds no image."""
-    found = re.fullmatch(r"image(?:[_-]?([0-9]{1,3}))?", column)
-    return int(found[1] or 1) if found else None
+    """Returns 1 for `image`, 2 for `image_2` or `image2`, and None for a column that holds no image."""
+    match = re.fullmatch(r"image(?:[_-]?([0-9]{1,3}))?", column)
+    return int(match[1] or 1) if match else None
 
 
 def is_role(name: str) -> bool:
@@ -71,14 +71,14 @@ def is_answer(role: str) -> bool:
 
 
 def header_with(stated: Mapping[str, str], has_question: bool = False) -> HeaderRule:
-    """A header has two of the three main roles, by their own names, their usual ones or the `stated` ones."""
+    """Returns the rule that a header has two of the three main roles, by own, usual or `stated` names."""
     roles = {header: role for role, headers in USUAL_HEADERS.items() for header in headers}
     roles.update({column_name(header): column_name(role) for role, header in stated.items()})
 
     def fits(names: set[str]) -> bool:
-        found = {roles.get(name, name) for name in names}
-        has_image = any(image_number(role) is not None for role in found)
-        return sum((has_image, has_question or "question" in found, any(map(is_answer, found)))) > 1
+        present = {roles.get(name, name) for name in names}
+        has_image = any(image_number(role) is not None for role in present)
+        return sum((has_image, has_question or "question" in present, any(map(is_answer, present)))) > 1
 
     return HeaderRule("image, question and answer (--column ROLE=HEADER names others)", fits)
 
@@ -87,39 +87,40 @@ HEADER = header_with({})
 
 
 def roles_of(columns: Columns, stated: Mapping[str, str], optional: Collection[str] = ()) -> dict[str, str]:
-    """By role, its column. `difficulty` is there only if stated. Raises ValueError."""
+    """Returns the column of each role. `difficulty` is there only if stated. Raises ValueError."""
     roles = _stated_roles(columns, stated)
     displaced = {*roles, *(("image", "image_1") if 1 in map(image_number, roles) else ())}
     free = [name for name in columns if name not in displaced and name not in roles.values()]
-    own = [name for name in free if is_role(name) and name not in OPTIONS]
-    if "accepted" in own and {str(c).lower() in FLAG_WORDS for c in columns["accepted"] if c} == {True}:
-        own.remove("accepted")  # it says whether the thing was accepted, and is a factor
-    if "order" in own and not any(str(cell).lower() in ORDERS for cell in columns["order"]):
-        own.remove("order")  # such as the number of an order, which is a factor
-    roles.update({name: name for name in own})
+    role_named = [name for name in free if is_role(name) and name not in OPTIONS]
+    accepted = {str(cell).lower() for cell in columns.get("accepted", ()) if cell}
+    if "accepted" in role_named and accepted and accepted <= FLAG_WORDS.keys():
+        role_named.remove("accepted")  # it says whether the thing was accepted, and is a factor
+    if "order" in role_named and not any(str(cell).lower() in ORDERS for cell in columns["order"]):
+        role_named.remove("order")  # such as the number of an order, which is a factor
+    roles.update({name: name for name in role_named})
     present = {
         "image": any(image_number(role) is not None for role in roles),
         "question": "question" in roles,
         "answer": any(map(is_answer, roles)),
     }
     for role, headers in USUAL_HEADERS.items():
-        found = [] if present[role] else [name for name in free if name in headers]
-        if len(found) > 1:
+        candidates = [] if present[role] else [name for name in free if name in headers]
+        if len(candidates) > 1:
             raise ValueError(
-                f"the columns {' and '.join(found)} could each be the {role}; choose one, as in "
-                f"--column {role}={found[0]}. {column_listing(columns)}"
+                f"the columns {' and '.join(candidates)} could each be the {role}; choose one, as in "
+                f"--column {role}={candidates[0]}. {column_listing(columns)}"
             )
-        if not (found or present[role] or role in ("image", *optional)):
+        if not (candidates or present[role] or role in ("image", *optional)):
             raise ValueError(
                 f"has no column '{role}'; name it with --column {role}=HEADER. {column_listing(columns)}"
             )
-        roles.update(zip([role], found))
+        roles.update(zip([role], candidates))
     ids = (name for name in ID_HEADERS if name in free and "id" not in roles and are_ids(columns[name]))
     roles.update(zip(["id"], ids))
     if roles.keys().isdisjoint(("options", *OPTIONS)):
         roles.update(_spread_options(free))
     others = [name for name in free if name not in roles.values()]
-    _check_checking(roles, others)
+    _refuse_misspelt(roles, others)
     _check_images(roles, {name: columns[name] for name in others})
     return roles
 
@@ -151,7 +152,7 @@ def are_ids(cells: Sequence[Any]) -> bool:
 
 
 def _spread_options(names: Collection[str]) -> dict[str, str]:
-    """The columns `A`, `B` and so on, or `option_a`, or `choice_1`, for as long as they follow each other."""
+    """Finds the columns `A`, `B` and so on, or `option_a`, or `choice_1`, for as long as none is missing."""
     for prefix in ("", "option_", "option", "choice_", "choice"):
         for marks in (LETTERS.lower(), range(26), range(1, 27)) if prefix else (LETTERS.lower(),):
             run = list(takewhile(names.__contains__, (f"{prefix}{mark}" for mark in marks)))
@@ -160,8 +161,8 @@ def _spread_options(names: Collection[str]) -> dict[str, str]:
     return {}
 
 
-def _check_checking(roles: Mapping[str, str], others: Sequence[str]) -> None:
-    """As a factor, a misspelt `tolerance` would silently change what counts as correct."""
+def _refuse_misspelt(roles: Mapping[str, str], others: Sequence[str]) -> None:
+    """Refuses a misspelt column such as `tolerance`, which as a factor would change what is correct."""
     absent = [known for known in CHECKING if known not in roles]
     for name in others:
         stem, dot, field = name.partition(".")
@@ -233,7 +234,7 @@ def stated_kind(cells: Json) -> str | None:
 
 
 def stated_word(cells: Json, role: str, words: Sequence[str]) -> str | None:
-    """The cell of a role that holds one of a few words. Raises ValueError for any other."""
+    """Returns the cell of a role that holds one of a few words. Raises ValueError for any other."""
     word = re.sub(r"[ _]", "-", as_text(cells[role]).lower()) if role in cells else None
     if word is not None and word not in words:
         raise ValueError(unknown(role, word, words))
@@ -241,7 +242,7 @@ def stated_word(cells: Json, role: str, words: Sequence[str]) -> str | None:
 
 
 def items_in(cell: Any) -> list[str]:
-    """The items of a list, or of text with | between them. An empty item stays."""
+    """Returns the items of a list, or of text with | between them. An empty item stays."""
     items = written_list(cell)
     if items is None:
         items = cell if isinstance(cell, list) else as_text(cell).split("|")
@@ -249,7 +250,7 @@ def items_in(cell: Any) -> list[str]:
 
 
 def written_list(cell: Any) -> list[Any] | None:
-    """The list of texts that a cell spells out as JSON or Python does; None if it does not."""
+    """Returns the list of texts that a cell spells out as JSON or Python does, or else None."""
     if not (isinstance(cell, str) and re.fullmatch(r"""\[\s*['"].*['"]\s*\]""", cell, re.DOTALL)):
         return None
     # NumPy writes no commas, and Python would join its items into one.

@@ -1,4 +1,4 @@
-"""The rows of a table, one at a time: CSV, TSV, Excel, JSON, JSON Lines and Parquet, or a folder with one."""
+"""Reads the rows of a table in turn: CSV, TSV, Excel, JSON, JSON Lines or Parquet, or a folder with one."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def read_rows(
     header: HeaderRule = HEADER,
     trimmed: bool = True,
 ) -> Iterator[Row]:
-    """Cells are as typed, by `column_name`. Raises InputError, naming the file, if it cannot be read.
+    """Yields rows whose cells are as typed, by `column_name`. Raises InputError, which names the file.
 
     A number in JSON or Parquet comes as a `Numeral`, and an image in Parquet as an `Embedded`. With `trimmed`
     off, numbers stay numbers, a space after a delimiter stays in its cell, and no nested object is spread.
@@ -57,24 +57,24 @@ def read_rows(
 
 
 def table_files(path: Path) -> list[Path]:
-    """The file itself; or a folder's `metadata` table, as in a Hub image folder, or its Parquet files."""
+    """Returns the file itself, or a folder's `metadata` table as on the Hub, or else its Parquet files."""
     if not path.is_dir():
         return [path]
-    found = [file for file in path.rglob("metadata.*") if file.suffix in (".csv", ".jsonl", ".parquet")]
-    if len(found) > 1:
-        names = ", ".join(sorted(str(file.relative_to(path)) for file in found))
+    tables = [file for file in path.rglob("metadata.*") if file.suffix in (".csv", ".jsonl", ".parquet")]
+    if len(tables) > 1:
+        names = ", ".join(sorted(str(file.relative_to(path)) for file in tables))
         raise InputError(f"{path} has the tables {names[:300]}; give one of them")
-    found = found or [file for file in path.rglob("*.parquet") if file.is_file() and file.name[0] != "."]
-    if not found:
+    tables = tables or [file for file in path.rglob("*.parquet") if file.is_file() and file.name[0] != "."]
+    if not tables:
         raise InputError(
             f"{path} is a folder with no Parquet files and no metadata.csv or metadata.jsonl; give the table "
             "itself, or --question to ask each of its images"
         )
-    return sorted(found)
+    return sorted(tables)
 
 
 def image_rows(folder: Path) -> list[Row]:
-    """A row for each image in a folder that has no table, and in its folders. A study's own are left out."""
+    """Returns a row for each image under a folder that has no table. A study's own images are left out."""
     paths = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     names = [path.as_posix() for path in paths if not any(part[0] == "." for part in path.parts)]
     if any(_HAS_A_TABLE.search(name) for name in names):
@@ -95,7 +95,7 @@ def _check_length(rows: int) -> None:
 def _file_rows(
     path: Path, sheet: str | None, encoding: str | None, header: HeaderRule, trimmed: bool
 ) -> Iterator[Row]:
-    """A file is known by its first bytes, so that a wrong ending is not blamed."""
+    """Yields a file's rows. Its format is known by its first bytes, so that a wrong ending is not blamed."""
     with open_file(path) as file:
         start = file.read(64)
     if start.startswith(b"PAR1") or (path.suffix.lower() == ".parquet" and b"git-lfs" not in start):

@@ -1,4 +1,4 @@
-"""From CSV or a sheet to cells by column: finding the header, and passing over what is not a row.
+"""Turns CSV or a sheet into cells by column. It finds the header, and passes over what is not a row.
 
 Case tables and imports share this. It changes no cell. It raises ValueError, for the caller to name the file.
 """
@@ -51,7 +51,7 @@ class Uncalculated(str):
 
 
 class HeaderRule(NamedTuple):
-    """How a kind of file's header is known."""
+    """Says how to know the header of a kind of file."""
 
     wanted: str  # the columns, in words
     fits: Callable[[set[str]], bool]  # takes a row's cells, as column names
@@ -69,7 +69,7 @@ def column_name(header: str) -> str:
 
 
 def tidy(cell: str) -> str:
-    """Less what spreadsheets and exports add around a value."""
+    """Returns a cell without what spreadsheets and exports add around a value."""
     if not cell.isascii():
         cell = _BLANKS.sub("", cell).rstrip("\ufeff\u200b")
     cell = cell.strip()
@@ -79,7 +79,7 @@ def tidy(cell: str) -> str:
 
 
 def csv_grid(text: Iterable[str], header: HeaderRule, *, hand_typed: bool) -> tuple[Grid, str]:
-    """The grid and its delimiter: the one that gives a header. `csv.Sniffer` is misled by commas in cells.
+    """Returns the grid, and the delimiter that gives a header. `csv.Sniffer` is misled by commas in cells.
 
     A space after a delimiter is part of the cell, unless the file is `hand_typed` or its header has one too.
     """
@@ -92,12 +92,12 @@ def csv_grid(text: Iterable[str], header: HeaderRule, *, hand_typed: bool) -> tu
             if header.is_in(next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))):
                 padded = hand_typed or f"{delimiter} " in line
                 return _csv_lines(chain([line], lines), number, delimiter, padded), delimiter
-    found = f"it starts '{start}'" if start else "it is empty"
-    raise ValueError(f"has no header with the columns {header.wanted}; {found}")
+    hint = f"it starts '{start}'" if start else "it is empty"
+    raise ValueError(f"has no header with the columns {header.wanted}; {hint}")
 
 
 def _csv_lines(lines: Iterable[str], first: int, delimiter: str, padded: bool) -> Grid:
-    # Strict, or one unclosed quote would swallow the rows after it.
+    # The reader is strict, or one unclosed quote would swallow the rows after it.
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
     place = f"line {first}"
     try:
@@ -112,7 +112,7 @@ def _csv_lines(lines: Iterable[str], first: int, delimiter: str, padded: bool) -
 
 
 def named_rows(grid: Grid, semicolons: bool = False) -> Iterator[Row]:
-    """Less empty rows, comments and the header's repeats. A short row has no cells past its end."""
+    """Yields all but empty rows, comments and the header's repeats. A short row has no cells past its end."""
     lines = iter(grid)
     _, header = next(lines)
     names = [column_name(cell) for cell in header]
@@ -124,11 +124,11 @@ def named_rows(grid: Grid, semicolons: bool = False) -> Iterator[Row]:
     header = [tidy(cell) for cell in header]
     for place, cells in lines:
         tidied = [tidy(cell) for cell in cells]
-        filled = [at for at, cell in enumerate(tidied) if cell]
+        filled = [index for index, cell in enumerate(tidied) if cell]
         is_comment = filled == [0] and tidied[0].startswith("#")
         if not filled or is_comment or tidied == header:
             continue
-        stray = [tidied[at] for at in filled if at >= len(names) or (at > 0 and not names[at])]
+        stray = [tidied[index] for index in filled if index >= len(names) or (index > 0 and not names[index])]
         problem = f"'{stray[0][:40]}' is under no header; does a cell need quotes?" if stray else None
         named = {name: cell for name, cell in zip(names, cells) if name}
         yield Row(place, named, problem, semicolons)

@@ -1,4 +1,4 @@
-"""An expected answer that is a JSON object or list: finding it in a row, and naming its fields."""
+"""Finds an expected answer that is a JSON object or list in a row, and names its fields."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _DECODER = json_decoder()
 
 
 def json_answer(cells: Json) -> Any:
-    """The object or list that a JSON reply is to match, or None if the answer is of another kind."""
+    """Returns the object or list that a JSON reply is to match, or None if the answer is of another kind."""
     kind, answer = stated_kind(cells), cells.get("answer")
     fields = {role[7:]: cell for role, cell in cells.items() if role.startswith("answer.")}
     if any(cell is not None for cell in fields.values()):
@@ -54,7 +54,7 @@ def json_answer(cells: Json) -> Any:
 
 
 def parsed(cell: Any, needed: bool) -> Any:
-    """What a cell spells out as JSON, or as Python does when pandas writes it."""
+    """Returns what a cell spells out as JSON, or as Python does when pandas writes it."""
     if not isinstance(cell, str) or not (needed or cell[0] + cell[-1] in ("{}", "[]")):
         return cell
     try:
@@ -68,7 +68,7 @@ def parsed(cell: Any, needed: bool) -> Any:
 
 
 def _nested(fields: Json) -> Any:
-    """From dotted paths. An empty cell must be null in the reply, but an empty item ends its list."""
+    """Builds an answer from dotted paths. An empty cell must be null in the reply, but is no list item."""
     tree: Json = {}
     for field, cell in fields.items():
         *steps, last = field.split(".")[:50]
@@ -96,19 +96,19 @@ def inner_field(field: str, key: object) -> str:
 
 
 def any_item(field: str) -> str:
-    """`items.price` for `items.0.price`."""
+    """Returns a field without its indices, such as `items.price` for `items.0.price`."""
     named = ".".join(step for step in field.split(".") if not step.isdigit() and step != "*")
     return "*" if field and not named else named
 
 
 def field_settings(cells: Json, field: str) -> Json:
-    """What columns such as `kind.total` say of a field. `kind.items.price` holds for every item."""
+    """Returns what columns such as `kind.total` say of a field. `kind.items.price` holds for every item."""
     columns = [(FIELD_COLUMN.fullmatch(role), cell) for role, cell in cells.items() if "." in role]
-    found = [
+    stated = [
         (column[1], column[2].lower(), cell) for column, cell in columns if column and column[1] != "answer"
     ]
     names = (any_item(field).lower(), re.sub(r"(?<![^.])[0-9]+(?![^.])", "*", field).lower(), field.lower())
-    return {setting: cell for name in names for setting, own, cell in found if own == name}
+    return {setting: cell for name in names for setting, subject, cell in stated if subject == name}
 
 
 def leaves(field: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -1,4 +1,4 @@
-"""The rows of a JSON or JSON Lines file. It raises ValueError, for the caller to name the file."""
+"""Reads the rows of a JSON or JSON Lines file. It raises ValueError, for the caller to name the file."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ def json_decoder(trimmed: bool = True) -> json.JSONDecoder:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
         twice = next(key for key, count in Counter(key for key, _ in pairs).items() if count > 1)
         raise ValueError(f"an object has the key '{twice[:80]}' twice")
-    return found
+    return mapping
 
 
 def json_rows(lines: Iterator[str], trimmed: bool) -> Iterator[Row]:
@@ -45,7 +45,7 @@ def json_rows(lines: Iterator[str], trimmed: bool) -> Iterator[Row]:
 
 
 def _texts(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
-    """Each with the number of its first line: every line of JSON Lines, or else the whole file."""
+    """Yields every line of JSON Lines, or else the whole file, each with the number of its first line."""
     numbered = enumerate(lines, 1)
     number, first = next(((number, line) for number, line in numbered if line.strip()), (1, ""))
     if first.lstrip().startswith("{") and first.rstrip().endswith("}"):
@@ -61,12 +61,12 @@ def _texts(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
 
 
 def _records(text: str, line: int, decoder: json.JSONDecoder) -> Iterator[tuple[str, Any]]:
-    """From a list, a COCO file, the list under `cases`, an object keyed by id, or one after another."""
+    """Yields the records of a list, a COCO file, the list under `cases`, an object by id, or a sequence."""
     start, end, entry = 0, 0, 0
-    while found := _NOT_SPACE.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
-        if found[0] == "[":  # an entry at a time, so that a long list is never in memory
+    while opening := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, opening.start())
+        start = opening.start()
+        if opening[0] == "[":  # an entry at a time, so that a long list is never in memory
             end = start + 1
             while (mark := _NOT_SPACE.search(text, end)) is None or mark[0] != "]":
                 if mark is None or (end > start + 1 and mark[0] != ","):
@@ -81,7 +81,7 @@ def _records(text: str, line: int, decoder: json.JSONDecoder) -> Iterator[tuple[
             yield from coco_records(value)
         elif isinstance(value, dict) and isinstance(value.get("cases"), list):
             yield from ((f"entry {number}", record) for number, record in enumerate(value["cases"], 1))
-        elif isinstance(value, dict) and value and all(isinstance(each, dict) for each in value.values()):
+        elif isinstance(value, dict) and value and all(isinstance(item, dict) for item in value.values()):
             if "data" in value:  # a task of Label Studio
                 yield f"line {line}", value
                 continue

@@ -1,4 +1,4 @@
-"""An expected box, point or list of boxes, from the numbers in a table to fractions of the image."""
+"""Turns the numbers of an expected box, point or list of boxes into fractions of the image."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Size = Callable[[], tuple[int, int]]  # of the row's first image, as it was brou
 
 
 def place_target(kind: str, cells: Json, tolerance: str | None, size: Size) -> Target:
-    """The answer is in the row's `coordinates`, or else in pixels of the image as it was brought."""
+    """Reads the answer in the row's `coordinates`, or else in pixels of the image as it was brought."""
     coordinates = stated_word(cells, "coordinates", COORDINATES)
     sized = stated_word(cells, "box_format", ("xyxy", "xywh")) == "xywh"
     boxes = [_fractions(numbers, coordinates, sized, size) for numbers in boxes_in(cells["answer"])]
@@ -35,19 +35,19 @@ def place_target(kind: str, cells: Json, tolerance: str | None, size: Size) -> T
 
 
 def boxes_in(cell: Any) -> list[Sequence[float]]:
-    """The numbers of a cell's one box, or of each in its list. Named ones are a tuple of corners."""
+    """Returns the numbers of a cell's one box, or of each in its list. Named ones are a tuple of corners."""
     value = parsed(cell, False)
-    listed = isinstance(value, list) and all(isinstance(each, (list, dict)) for each in value)
+    is_list = isinstance(value, list) and all(isinstance(box, (list, dict)) for box in value)
     return [
-        as_a_field("box", json.dumps(each).replace('"', "")) or []
-        if isinstance(each, dict)
-        else corners_in(each)
-        for each in (value if listed else [value])
+        as_a_field("box", json.dumps(box).replace('"', "")) or []
+        if isinstance(box, dict)
+        else corners_in(box)
+        for box in (value if is_list else [value])
     ]
 
 
 def _fractions(numbers: Sequence[float], coordinates: str | None, sized: bool, size: Size) -> list[float]:
-    """Empty unless there are four numbers."""
+    """Returns a box as fractions of the image, or an empty list unless it has four numbers."""
     if len(numbers) != 4:
         return []
     if not coordinates and max(numbers) <= 1:

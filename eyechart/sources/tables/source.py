@@ -1,4 +1,4 @@
-"""Cases from the rows of any table. Every bad row and image is found before any is reported."""
+"""Makes cases from the rows of any table. Every bad row and image is found before any is reported."""
 
 from __future__ import annotations
 
@@ -45,31 +45,31 @@ _ABOUT_AN_IMAGE = re.compile(
 _UNREAD = Image("")  # stands for an image that is not opened
 
 
-def open_table(given: TableSource, spec: StudySpec, store: ImageStore) -> OpenSource:
-    header = header_with(given.columns, bool(given.question))
-    images = image_rows(given.path) if given.question and given.path.is_dir() else []
-    rows = images or read_rows(given.path, sheet=given.sheet, encoding=given.encoding, header=header)
-    table = read_table(rows, given, spec, str(given.path))
-    rows_wanted = None if spec.adapts(table.difficulty) else given.n  # of a pool, `n` counts the calls
+def open_table(entry: TableSource, spec: StudySpec, store: ImageStore) -> OpenSource:
+    header = header_with(entry.columns, bool(entry.question))
+    images = image_rows(entry.path) if entry.question and entry.path.is_dir() else []
+    rows = images or read_rows(entry.path, sheet=entry.sheet, encoding=entry.encoding, header=header)
+    table = read_table(rows, entry, spec, str(entry.path))
+    rows_wanted = None if spec.adapts(table.difficulty) else entry.n  # for a pool, `n` counts the calls
     limit = min(filter(None, (rows_wanted, spec.limit)), default=None)
-    files = ImageFiles(given.path if images else table_files(given.path)[0].parent, given.image_root)
-    origin = {"file": os.fsencode(given.path.name).decode(errors="replace")}  # the same in every locale
-    source = Source(TABLE_NAME, Probe.prompts, table.difficulty, given.harder or "higher", dataset=origin)
-    cases = partial(table_cases, table, str(given.path), files, given.max_side, limit, store)
+    files = ImageFiles(entry.path if images else table_files(entry.path)[0].parent, entry.image_root)
+    origin = {"file": os.fsencode(entry.path.name).decode(errors="replace")}  # the same in every locale
+    source = Source(TABLE_NAME, Probe.prompts, table.difficulty, entry.harder or "higher", dataset=origin)
+    cases = partial(table_cases, table, str(entry.path), files, entry.max_side, limit, store)
     return OpenSource(source, cases, min(len(table), limit or len(table)))
 
 
-def read_table(rows: Iterable[Row], given: RowsSpec, spec: StudySpec, where: str) -> CaseTable:
-    """A column that a hypothesis is about is kept, as if it had been asked for."""
+def read_table(rows: Iterable[Row], entry: RowsSpec, spec: StudySpec, where: str) -> CaseTable:
+    """Reads the rows into a table. A column that a hypothesis is about is kept, as if it were asked for."""
     tested = [hypothesis.get("factor", "") for hypothesis in spec.hypotheses]
     try:
-        return CaseTable(rows, replace(given, keep_columns=[*given.keep_columns, *tested]))
+        return CaseTable(rows, replace(entry, keep_columns=[*entry.keep_columns, *tested]))
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None
 
 
 class ImageFiles:
-    """Where a table's image paths lead. Under a `root`, the end of a path from another computer is enough."""
+    """Finds a table's images. Under a `root`, the end of a path from another computer is enough."""
 
     def __init__(self, folder: Path, root: Path | None = None) -> None:
         if root and not root.is_dir():
@@ -77,14 +77,14 @@ class ImageFiles:
         self._finder, self._moved = Finder(root or folder), root is not None
         self._taken_for: dict[Path, str] = {}
         self._page_counts: dict[str, int] = {}
-        self.found: dict[_Picture, str] = {}  # where each image that was read lies, with its page
+        self.read_from: dict[_Picture, str] = {}  # where each image that was read lies, with its page
 
     def find(self, typed: str) -> Path:
-        """Raises ValueError."""
+        """Returns the file that a typed path leads to. Raises ValueError."""
         if not (self._moved and is_absolute(typed)):
             return self._finder.find(typed)
-        path, own = self._finder.find_moved(typed), plain_path(typed).casefold()
-        if (other := self._taken_for.setdefault(path, own)) != own:
+        path, folded = self._finder.find_moved(typed), plain_path(typed).casefold()
+        if (other := self._taken_for.setdefault(path, folded)) != folded:
             raise ValueError(f"both it and {other[:300]} would be {path}; give --image-root a folder above")
         return path
 
@@ -95,9 +95,9 @@ class ImageFiles:
             return False
 
     def pages(self, typed: str) -> list[str]:
-        """A path for each page that a PDF's path stands for. Any other path is given back."""
-        if found := re.fullmatch(r"(?is)(.+)#page=([0-9]{1,9}) ?[-–] ?([0-9]{1,9})", typed):
-            file, numbers = found[1], range(int(found[2]), int(found[3]) + 1)
+        """Returns a path for each page that a PDF's path stands for, and any other path as it is."""
+        if match := re.fullmatch(r"(?is)(.+)#page=([0-9]{1,9}) ?[-–] ?([0-9]{1,9})", typed):
+            file, numbers = match[1], range(int(match[2]), int(match[3]) + 1)
         elif typed.lower().rstrip('"').endswith(".pdf") and (count := self._page_count(typed)) > 1:
             file, numbers = plain_path(typed), range(1, count + 1)
         elif re.search(r"(?i)\.pdf#page(?!=[0-9]{1,9}$)", typed):
@@ -126,7 +126,7 @@ class ImageFiles:
         if not os.path.lexists(path):
             mend = "" if self._moved else "; if the images lie elsewhere, give --image-root"
             raise ValueError(f"no such file; looked for {path.absolute()}{mend}")
-        self.found[typed] = f"{path}#page={page}" if page else str(path)
+        self.read_from[typed] = f"{path}#page={page}" if page else str(path)
         return read_image_file(path, page)
 
 
@@ -141,25 +141,25 @@ def table_cases(
     *,
     skips: bool = False,
 ) -> list[Case]:
-    """Every row is checked, but only the first `limit` become cases and have their images read.
+    """Returns the cases of the first `limit` rows. Every row is checked, but only their images are read.
 
     With `skips`, bad rows are left out and named, as long as they are fewer than half.
     """
     table.report(name)
     reader = _RowReader(table, name, files, store)
     pairs = [pair and str(pair) for pair in table.column("pair")]
-    kept = set(first(limit, range(len(table)), pairs.__getitem__)) if limit else range(len(table))
-    refused = reader.keep_images(sorted(kept) if limit else kept, max_side)
+    chosen = set(first(limit, range(len(table)), pairs.__getitem__)) if limit else range(len(table))
+    refused = reader.keep_images(sorted(chosen) if limit else chosen, max_side)
     cases: dict[int, Case] = {}
     problems: list[_Problem] = []
     for number in range(len(table)):
         try:
             pictures = reader.pictures(number)
-            if refused and number in kept:
-                unusable = dict.fromkeys(each for each in reader.pages(pictures) if each in refused)
-                problems += [(number, refused[each]) for each in unusable]
+            if refused and number in chosen:
+                unusable = dict.fromkeys(page for page in reader.pages(pictures) if page in refused)
+                problems += [(number, refused[page]) for page in unusable]
             case = reader.case(number, pictures)
-            if number in kept:
+            if number in chosen:
                 cases[number] = case
         except ValueError as error:
             problems.append((number, str(error)))
@@ -169,7 +169,7 @@ def table_cases(
     listed = [f"{table.places[number]}: {problem}" for number, problem in sorted(problems)[:_MOST_LISTED]]
     if problems:
         bad, halved = {number for number, _ in problems}, {pairs[number] for number, _ in problems} - {None}
-        cases = {at: case for at, case in cases.items() if at not in bad and pairs[at] not in halved}
+        cases = {row: case for row, case in cases.items() if row not in bad and pairs[row] not in halved}
         if not skips or 2 * len(cases) <= len(table):
             raise InputError(
                 f"{where} has {counted(len(problems), 'problem')}, so nothing was registered",
@@ -185,7 +185,7 @@ def table_cases(
         )
     if table.other_columns and not any(map(is_answer, table.roles)):
         log.warning("%s: it has no answers; if a column holds them, give --column answer=HEADER", name)
-    if places := [table.places[number] for number in reader.without_image if number in kept]:
+    if places := [table.places[number] for number in reader.without_image if number in chosen]:
         listing = ", ".join(places[:5]) + ", ..." * (len(places) > 5)
         log.warning("%s: %s will be asked without an image: %s", name, counted(len(places), "row"), listing)
     return list(cases.values())
@@ -207,30 +207,31 @@ class _RowReader:
         self.without_image: list[int] = []  # the rows whose image cells are empty
 
     def pictures(self, number: int) -> list[_Picture] | None:
-        """A row's images in order; None if its image cells are empty."""
+        """Returns a row's images in order, or None if its image cells are empty."""
         if number in self._table.problems:
             raise ValueError(self._table.problems[number])
-        cells = {place: own[number] for place, own in self._image_columns.items() if own[number] is not None}
-        given = {place: cell for place, cell in cells.items() if not _is_none(cell)}
+        row = ((place, column[number]) for place, column in self._image_columns.items())
+        cells = {place: cell for place, cell in row if cell is not None}
+        filled = {place: cell for place, cell in cells.items() if not _is_none(cell)}
         pictures: list[_Picture] = []
-        for expected, (place, cell) in enumerate(given.items(), 1):
+        for expected, (place, cell) in enumerate(filled.items(), 1):
             if place != expected:
                 raise ValueError(f"it has image {place}, and no image {expected}")
-            own = self._in_cell(cell)
-            if not all(own):
+            in_cell = self._in_cell(cell)
+            if not all(in_cell):
                 raise ValueError("its list of images has an empty path")
-            if len(own) > 1 and len(given) > 1:
+            if len(in_cell) > 1 and len(filled) > 1:
                 raise ValueError("it has several image columns, so each must hold one path")
-            pictures += own
+            pictures += in_cell
         return pictures if cells else None
 
     def pages(self, pictures: Sequence[_Picture] | None) -> list[_Picture]:
-        """With the pages of each PDF in its place."""
-        listed = (self._files.pages(each) if isinstance(each, str) else [each] for each in pictures or ())
-        return [page for pages in listed for page in pages]
+        """Returns the pictures, with the pages of each PDF in its place."""
+        groups = (self._files.pages(item) if isinstance(item, str) else [item] for item in pictures or ())
+        return [page for pages in groups for page in pages]
 
     def keep_images(self, numbers: Iterable[int], max_side: int | None) -> dict[_Picture, str]:
-        """Store the images of these rows. Gives the problem of each one that cannot be used."""
+        """Stores the images of these rows, and returns the problem of each one that cannot be used."""
         wanted: dict[_Picture, None] = {}
         for number in numbers:
             try:
@@ -238,24 +239,29 @@ class _RowReader:
             except ValueError:
                 continue  # it is reported with the row's other problems
         try:
-            kept, refused = self._store.keep_files(
+            stored, refused = self._store.keep_files(
                 self._name, self._readers(wanted), len(wanted), max_side=max_side
             )
         except ValueError as error:
             raise InputError(f"{self._name}: {error}") from None
-        self._images = {each: image._replace(file=_file_name(each)) for each, image in kept.items()}
-        found = ((image, self._files.found.get(each)) for each, image in self._images.items())
-        self._store.paths.update(((image.name, image.file), path) for image, path in found if path)
-        names = {
-            each: each if isinstance(each, str) else _file_name(each) or "in the table" for each in refused
+        self._images = {
+            picture: image._replace(file=_file_name(picture)) for picture, image in stored.items()
         }
-        return {each: f"image {names[each][:300]}: {reason}" for each, reason in refused.items()}
+        paths = ((image, self._files.read_from.get(picture)) for picture, image in self._images.items())
+        self._store.paths.update(((image.name, image.file), path) for image, path in paths if path)
+        names = {
+            picture: picture if isinstance(picture, str) else _file_name(picture) or "in the table"
+            for picture in refused
+        }
+        return {picture: f"image {names[picture][:300]}: {reason}" for picture, reason in refused.items()}
 
     def case(self, number: int, pictures: list[_Picture] | None) -> Case:
         cells = self._cells(number)
         question = as_text(cells.get("question", ""))
         id_ = self._id(number, cells, pictures or [], question)
-        images = [[self._images.get(page, _UNREAD) for page in self.pages([each])] for each in pictures or ()]
+        images = [
+            [self._images.get(page, _UNREAD) for page in self.pages([picture])] for picture in pictures or ()
+        ]
         if self._table.may_lack_answers and all(cells[role] is None for role in filter(is_answer, cells)):
             targets: tuple[Target, ...] = (self.answers.unscored(cells),)
         else:
@@ -273,19 +279,19 @@ class _RowReader:
         return case
 
     def forgotten_images(self) -> Iterator[_Problem]:
-        """An empty image cell is refused where the table suggests that its question needs an image."""
+        """Yields a problem for each empty image cell whose question seems to need an image."""
         if not self.without_image:
             return
         questions, empty = self._table.column("question"), set(self.without_image)
         rows = enumerate(zip(questions, self._image_columns.get(1, ())))
-        with_image = {str(question): at for at, (question, cell) in rows if cell and not _is_none(cell)}
+        with_image = {str(question): row for row, (question, cell) in rows if cell and not _is_none(cell)}
         mend = f"give its path, or write {NO_IMAGE} under 'image' to ask it without one"
         for number in empty:
             if (question := str(questions[number])) in with_image:
                 other = self._table.places[with_image[question]]
                 yield number, f"it has no image path, and {other} asks the same about an image; {mend}"
-            elif found := _ABOUT_AN_IMAGE.search(question):
-                yield number, f"it has no image path, and its question says '{found[0]}'; {mend}"
+            elif match := _ABOUT_AN_IMAGE.search(question):
+                yield number, f"it has no image path, and its question says '{match[0]}'; {mend}"
 
     def _cells(self, number: int) -> Json:
         cells = self._table.cells(number)
@@ -309,16 +315,16 @@ class _RowReader:
         return items_in(cell)
 
     def _readers(self, pictures: Collection[_Picture]) -> Iterator[tuple[_Picture, Callable[[], bytes]]]:
-        for each in pictures:
-            if isinstance(each, str):
-                yield each, partial(self._files.read, each)
-            elif isinstance(each, FromBase64):
-                yield each, each.path.read_bytes
-        for each, data in embedded_bytes(each for each in pictures if isinstance(each, Embedded)):
-            if data is None and each.name:
-                yield each, partial(self._files.read, each.name)
+        for picture in pictures:
+            if isinstance(picture, str):
+                yield picture, partial(self._files.read, picture)
+            elif isinstance(picture, FromBase64):
+                yield picture, picture.path.read_bytes
+        for picture, data in embedded_bytes(picture for picture in pictures if isinstance(picture, Embedded)):
+            if data is None and picture.name:
+                yield picture, partial(self._files.read, picture.name)
             else:
-                yield each, partial(bytes, data or b"")
+                yield picture, partial(bytes, data or b"")
 
     def _size(self, images: Sequence[list[Image]], answer: object) -> tuple[int, int]:
         if not images:
@@ -334,7 +340,7 @@ class _RowReader:
         return width, height
 
     def _id(self, number: int, cells: Json, pictures: Sequence[_Picture], question: str) -> str:
-        """An id that the user did not choose begins with the source's name, if that has one of its own."""
+        """Returns a row's id. One that the user did not choose begins with any name that the source has."""
         prefix = "" if self._name == TABLE_NAME else f"{self._name}-"
         if "id" in cells:
             id_ = ("" if self._table.own_ids else prefix) + as_text(cells["id"])
@@ -367,7 +373,7 @@ def _are_embedded(cell: Any) -> bool:
 
 
 def _file_name(picture: _Picture) -> str | None:
-    """As typed, less anything that tells of the folders on the user's computer."""
+    """Returns the path as typed, less anything that tells of the folders on the user's computer."""
     typed = picture if isinstance(picture, str) else getattr(picture, "name", None)
     if not typed:
         return None

@@ -1,4 +1,4 @@
-"""A table in memory, by column, with a role for each column or a place among the factors.
+"""Holds a table in memory, by column, with a role for each column or a place among the factors.
 
 Repeated cells are held once and base64 images go to a temporary folder, so that a million rows fit.
 """
@@ -58,7 +58,7 @@ class FromBase64(NamedTuple):
 class CaseTable:
     """Raises ValueError if its columns cannot make cases. Without `images`, base64 is not decoded."""
 
-    def __init__(self, rows: Iterable[Row], given: RowsSpec, images: bool = True) -> None:
+    def __init__(self, rows: Iterable[Row], spec: RowsSpec, images: bool = True) -> None:
         self.places: list[str] = []
         self.problems: dict[int, str] = {}  # by the number of the row, from 0
         self.semicolons = False
@@ -67,11 +67,11 @@ class CaseTable:
         self._shared: dict[str, Any] = {}
         self._read(rows)
         # A dataset or a log without answers has them under another name, or keeps them back.
-        optional = ["answer"] * isinstance(given, TableSource) + ["question"] * bool(given.question)
-        self.roles = roles_of(self._columns, given.columns, optional)
+        optional = ["answer"] * isinstance(spec, TableSource) + ["question"] * bool(spec.question)
+        self.roles = roles_of(self._columns, spec.columns, optional)
         self.difficulty = self.roles.pop("difficulty", None)
-        # False for the ids of a column such as `index`.
-        self.own_ids = self.roles.get("id") == "id" or "id" in given.columns
+        # The ids in a column such as `index` were not chosen by the user.
+        self.own_ids = self.roles.get("id") == "id" or "id" in spec.columns
         unused = [self.roles.pop(role) for role in REPLY_ROLES if role in self.roles]
         self.image_roles = sorted(filter(image_number, self.roles), key=lambda role: image_number(role) or 0)
         for role, name in self.roles.items():
@@ -81,23 +81,25 @@ class CaseTable:
             (role, self._columns[name], role.startswith("answer.")) for role, name in self.roles.items()
         ]
         roles = ("kind", "box_format", "question", "options")
-        self._defaults = {role: cell for role in roles if (cell := getattr(given, role))}
+        self._defaults = {role: cell for role in roles if (cell := getattr(spec, role))}
         answers = (cell for role in self.roles if is_answer(role) for cell in self.column(role))
         # One empty answer is more likely forgotten than meant.
-        self.may_lack_answers = isinstance(given, TableSource) and (
-            given.to_label or all(cell is None for cell in answers)
+        self.may_lack_answers = isinstance(spec, TableSource) and (
+            spec.to_label or all(cell is None for cell in answers)
         )
         stated_kind(self._defaults)
         self.other_columns = sorted(self._columns.keys() - {*self.roles.values(), *unused})
-        self._choose_factors(self.other_columns, {*map(column_name, given.keep_columns), self.difficulty})
+        self._choose_factors(self.other_columns, {*map(column_name, spec.keep_columns), self.difficulty})
 
     def __len__(self) -> int:
         return len(self.places)
 
     def cells(self, number: int) -> Json:
-        """By role, less the empty ones. An empty field of the answer stays, as None."""
-        cells = {role: own[number] for role, own, stays in self._by_role if stays or own[number] is not None}
-        return {**self._defaults, **cells}
+        """Returns a row's cells by role, less the empty ones. An empty field of the answer stays, as None."""
+        row = {
+            role: cells[number] for role, cells, stays in self._by_role if stays or cells[number] is not None
+        }
+        return {**self._defaults, **row}
 
     def column(self, role: str) -> list[Any]:
         return self._columns[self.roles[role]] if role in self.roles else [None] * len(self)
@@ -108,11 +110,11 @@ class CaseTable:
         self.own_ids = True
 
     def factors(self, number: int) -> dict[str, Level]:
-        cells = ((name, levels, own[number]) for name, (own, levels) in self._factors.items())
+        cells = ((name, levels, column[number]) for name, (column, levels) in self._factors.items())
         return {name: levels[cell] for name, levels, cell in cells if cell in levels}
 
     def shared(self, value: T) -> T:
-        """One object for all the rows in which it is the same, since a million copies would not fit."""
+        """Returns one object for all rows that have this value, since a million copies would not fit."""
         if len(self._shared) > 10_000:
             self._shared.clear()
         held: T = self._shared.setdefault(repr(value), value)
@@ -120,7 +122,9 @@ class CaseTable:
 
     def report(self, name: str) -> None:
         roles = {**self.roles, "difficulty": self.difficulty}
-        taken = [role if role == own else f"{role} from {own}" for role, own in roles.items() if own]
+        taken = [
+            role if role == header else f"{role} from {header}" for role, header in roles.items() if header
+        ]
         factors = f"; factors: {', '.join(self._factors)}" if self._factors else ""
         log.info("%s", printable(f"{name}: columns: {', '.join(taken)}{factors}", 2000))
         if self._left_out:
@@ -191,7 +195,7 @@ class CaseTable:
     def _choose_factors(self, names: Iterable[str], wanted: Collection[str | None]) -> None:
         self._factors: dict[str, tuple[list[Any], dict[Level, Level]]] = {}
         self._left_out: list[str] = []
-        every_cell = (cell for own in self._columns.values() for cell in own if type(cell) is str)
+        every_cell = (cell for column in self._columns.values() for cell in column if type(cell) is str)
         numbers = Numbers((cell for cell in every_cell if cell[-1] in "0123456789% "), self.semicolons)
         for name in names:
             column = self._columns.pop(name)
@@ -216,7 +220,7 @@ class CaseTable:
             self._factors[stored] = column, levels
 
     def _is_free_text(self, name: str, column: list[Any], cells: list[Any], numbers: Numbers) -> bool:
-        """Not numbers, and nearly every row has its own value, or every image where rows share one."""
+        """Returns whether a column is words, and nearly every row (or shared image) has its own value."""
         words = [cell for cell in islice(cells, 1000) if isinstance(cell, str) and not numbers.is_value(cell)]
         if 2 * len(words) <= min(len(cells), 1000):
             return False
@@ -235,7 +239,7 @@ class CaseTable:
 
 
 def _unless_nothing(cell: Any, role: str) -> Any:
-    """An answer or an option of `NA` is meant as it stands, but a tolerance of `NA` is no tolerance."""
+    """Empties a cell such as a tolerance of `NA`. An answer or an option of `NA` is meant as it stands."""
     if cell == [] or cell == "[]":
         return NO_IMAGE if image_number(role) else None
     return None if isinstance(cell, str) and len(cell) < 5 and cell.lower() in NOTHING else cell

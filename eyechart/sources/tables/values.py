@@ -1,4 +1,4 @@
-"""What a table's cells stand for: numbers and dates as people write them, and factors' levels.
+"""Reads what a table's cells stand for: numbers and dates as people write them, and factors' levels.
 
 `1,234`, `1.234` and `01/02/2026` are read by the table's other values, or refused. A factor is numbers or
 flags only if its whole column is.
@@ -52,7 +52,7 @@ class AmbiguousError(ValueError):
 
 @lru_cache(maxsize=65_536)
 def _readings(text: str) -> dict[str, float]:
-    """The value that the text has with each decimal mark that it can be read with."""
+    """Returns the value that the text has with each decimal mark that it can be read with."""
     text = text.translate(_LOOK_ALIKES)
     return {
         mark: _int_if_whole(float(re.sub(rf"[^-0-9eE{mark}]", "", text).replace(",", ".")))
@@ -66,7 +66,7 @@ def _int_if_whole(number: float) -> float:
 
 
 def is_number(text: str) -> bool:
-    """Not for codes that are only made of digits, such as 007 or a card number."""
+    """Returns whether a text is a number. A code of digits, such as 007 or a card number, is not one."""
     text = text if isinstance(text, Numeral) else text.translate(_LOOK_ALIKES)
     if not isinstance(text, Numeral) and (not _readings(text) or re.match(r"[-+]?0[0-9]", text)):
         return False
@@ -83,11 +83,11 @@ class Numbers:
         self._points_unless_shown = not marks and not semicolons
 
     def is_value(self, text: str) -> bool:
-        """Whether it is a number or a flag, or what stands for a missing one."""
+        """Returns whether a text is a number or a flag, or stands for a missing one."""
         return is_number(text) or text.lower() in _NO_NUMBER or text.lower() in _FLAGS
 
     def read(self, text: str, whole: bool = False, unsure: bool = False) -> float | None:
-        """None if it is no number. `whole` says that only a whole number makes sense.
+        """Returns the number, or None if it is none. `whole` says that only a whole number makes sense.
 
         With `unsure`, a point is a decimal point only if the other values show it.
         """
@@ -109,12 +109,12 @@ class Numbers:
 
 @lru_cache(maxsize=65_536)
 def as_a_field(kind: str, text: str) -> Any:
-    """What the text would be read as in a field of a reply, so that an answer is read as its replies are."""
+    """Reads a text as a field of a reply would be read, so that an answer is read as its replies are."""
     return read_reply(_rules(), kind, "", (), text, False, True).value
 
 
 def amount_in(text: str) -> str | None:
-    """Of a text that is one amount with its currency, such as `-$8,340.00`, the amount."""
+    """Returns the amount if a text is one amount with its currency, such as `-$8,340.00`, and else None."""
     if not _PRICE.fullmatch(text):
         return None
     like = as_a_field("amount", re.sub("[0-9]", "1", text)) or ""  # read once for all texts of one form
@@ -122,14 +122,14 @@ def amount_in(text: str) -> str | None:
 
 
 def corners_in(answer: object) -> list[float]:
-    """The numbers of a list, or of text such as `(10, 20, 30, 40)`. Empty if it holds anything else."""
+    """Returns the numbers of a list, or of text such as `(10, 20, 30, 40)`, if it holds nothing else."""
     text = " ".join(map(str, answer)) if isinstance(answer, list) else str(answer)
     pieces = re.findall(r"[^\s,;|()\[\]]+", text[:1000])
     return list(map(float, pieces)) if all(re.fullmatch(r"-?[0-9]*\.?[0-9]+", p) for p in pieces) else []
 
 
 def read_date(text: str, order: str | None, of_birth: bool = False) -> str | None:
-    """As `YYYY-MM-DD`; None if it is no date. Raises AmbiguousError if it needs an order and has none.
+    """Returns `YYYY-MM-DD`, or None for no date. Raises AmbiguousError if it needs an order and has none.
 
     A year of two digits is from 1950 to 2049, or for a birth from 1930 to 2029.
     """
@@ -145,28 +145,28 @@ def read_date(text: str, order: str | None, of_birth: bool = False) -> str | Non
     if len(pieces[0]) == 4:
         return date.value("-".join(pieces), ())  # type: ignore[no-any-return]
     written = "/".join(pieces)
-    found: str | None = date.value(written, (order,) if order else ())
-    if found is None and date.value(written, DATE_ORDERS[:1]):
+    iso_date: str | None = date.value(written, (order,) if order else ())
+    if iso_date is None and date.value(written, DATE_ORDERS[:1]):
         raise AmbiguousError(
             f"the date '{text}' could be read in more than one order; write it as YYYY-MM-DD, "
             "or put day-first or month-first in a column 'date_order'"
         )
-    earlier = found and len(pieces[2]) == 2 and int(pieces[2]) >= (30 if of_birth else 50)
-    return f"19{found[2:]}" if found and earlier else found
+    last_century = iso_date and len(pieces[2]) == 2 and int(pieces[2]) >= (30 if of_birth else 50)
+    return f"19{iso_date[2:]}" if iso_date and last_century else iso_date
 
 
 def date_order(cells: Iterable[object]) -> str | None:
-    """The order that dates such as 25/03/2026 show, if they all show the same."""
+    """Returns the order that dates such as 25/03/2026 show, if they all show the same."""
     shown = set()
     for cell in cells:
-        found = isinstance(cell, str) and re.match(r"([0-9]{1,2})[-/. ]+([0-9]{1,2})[-/. ]+[0-9]{4}\b", cell)
-        if found and min(parts := [int(found[1]), int(found[2])]) <= 12 < max(parts) <= 31:
+        match = isinstance(cell, str) and re.match(r"([0-9]{1,2})[-/. ]+([0-9]{1,2})[-/. ]+[0-9]{4}\b", cell)
+        if match and min(parts := [int(match[1]), int(match[2])]) <= 12 < max(parts) <= 31:
             shown.add(DATE_ORDERS[parts.index(max(parts))])
     return shown.pop() if len(shown) == 1 else None
 
 
 def levels_of(name: str, cells: list[Level], numbers: Numbers) -> dict[Level, Level]:
-    """The level that each distinct cell stands for. Among numbers, `n/a` and its kin stand for none."""
+    """Returns the level that each distinct cell stands for. Among numbers, `n/a` and the like have none."""
     if all(str(cell).lower() in _FLAGS for cell in cells):
         return {cell: _FLAGS[str(cell).lower()] for cell in cells}
     read = {cell: _number(cell, numbers) for cell in cells if str(cell).lower() not in _NO_NUMBER}
@@ -181,7 +181,7 @@ def levels_of(name: str, cells: list[Level], numbers: Numbers) -> dict[Level, Le
 
 
 def _text_levels(name: str, cells: list[Level]) -> dict[Level, Level]:
-    """Cells that look the same are one level, however their accents and spaces are stored."""
+    """Returns one level for cells that look the same, however their accents and spaces are stored."""
     texts: dict[Level, str] = {
         cell: " ".join(unicodedata.normalize("NFC", str(cell)).split()) for cell in cells
     }

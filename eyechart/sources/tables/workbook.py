@@ -1,4 +1,4 @@
-"""A sheet of an Excel workbook, each cell as the person who typed it sees it."""
+"""Reads a sheet of an Excel workbook, each cell as the person who typed it sees it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _NEVER_CALCULATED = re.compile(
 
 
 def workbook_grid(file: BinaryIO, sheet: str | None, header: HeaderRule) -> Grid:
-    """Raises ValueError if it cannot be read."""
+    """Yields the header and the rows below it. Raises ValueError if the workbook cannot be read."""
     require_extra("datasets", "openpyxl")
     import openpyxl
 
@@ -44,7 +44,7 @@ def workbook_grid(file: BinaryIO, sheet: str | None, header: HeaderRule) -> Grid
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # on styles and extensions that it drops
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        chosen = _choose_sheet({each.title: each for each in book.worksheets}, sheet, header)
+        chosen = _choose_sheet({tab.title: tab for tab in book.worksheets}, sheet, header)
         with archive.open(_sheet_file(archive, chosen.title)) as xml:
             merged, formulas = _not_streamed(xml)
         rows = dropwhile(lambda row: not header.is_in(row[1]), _sheet_rows(chosen, formulas))
@@ -86,13 +86,18 @@ def _sheet_rows(sheet: Any, formulas: dict[_Cell, str]) -> Iterator[tuple[int, l
     for number, row in enumerate(_quietly(sheet.iter_rows()), 1):
         if number > 2 * MOST_CASES:
             raise ValueError(f"past the limit of {MOST_CASES:,} rows")
-        cells = [formulas.get((number, at)) or _shown(cell) for at, cell in enumerate(row[:MOST_COLUMNS])]
+        cells = [
+            formulas.get((number, index)) or _shown(cell) for index, cell in enumerate(row[:MOST_COLUMNS])
+        ]
         if any(cells):
             yield number, cells
 
 
 def _quietly(rows: Iterator[Any]) -> Iterator[Any]:
-    """openpyxl warns of each extension that it drops. The filter is global, so it is off between batches."""
+    """Yields rows without openpyxl's warnings of dropped extensions.
+
+    The filter is global, so it is off between batches.
+    """
     while True:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")
@@ -103,7 +108,7 @@ def _quietly(rows: Iterator[Any]) -> Iterator[Any]:
 
 
 def _not_streamed(xml: IO[bytes]) -> tuple[dict[_Cell, int], dict[_Cell, str]]:
-    """The last row that each merged cell covers, and the text of each formula that has no value."""
+    """Returns the last row that each merged cell covers, and the text of each formula that has no value."""
     from openpyxl.utils import column_index_from_string
 
     merged, text = {}, b""
@@ -119,7 +124,7 @@ def _not_streamed(xml: IO[bytes]) -> tuple[dict[_Cell, int], dict[_Cell, str]]:
 
 
 def _filled_down(rows: Iterable[tuple[int, list[str]]], merged: dict[_Cell, int]) -> Grid:
-    """A merged cell is shown beside each of its rows, and stored in the first alone."""
+    """Repeats a merged cell in each of its rows, since it is shown in all and stored in the first alone."""
     carried: dict[int, tuple[int, str]] = {}
     for number, cells in rows:
         for column, (last, value) in carried.items():

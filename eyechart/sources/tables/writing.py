@@ -1,4 +1,4 @@
-"""From a case back to a table's row, and from rows to a CSV file that is read as they were written."""
+"""Turns a case back into a table's row, and rows into a CSV file that is read as they were written."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Cells = dict[str, str]
 def table_bytes(
     columns: Iterable[str], rows: Sequence[Mapping[str, object]], *, quoted: bool = False
 ) -> bytes:
-    """These columns come first, and then any others that the rows have."""
+    """Returns a CSV file with these columns first, and then any others that the rows have."""
     header, text = [*dict.fromkeys([*columns, *(column for row in rows for column in row)])], io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL)
     writer.writerows([header, *([_no_formula(row.get(column)) for column in header] for row in rows)])
@@ -30,7 +30,7 @@ def table_bytes(
 
 
 def _no_formula(cell: object) -> object:
-    """A leading space stops a spreadsheet from seeing a formula, and a case table's reader drops it."""
+    """Puts a space before what a spreadsheet would take for a formula. A case table's reader drops it."""
     return f" {cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
 
 
@@ -41,7 +41,7 @@ def factor_column(name: str) -> str:
 
 
 def case_cells(case: Case, paths: Sequence[str]) -> Cells:
-    """All but its expected answer. `paths` are those of its images."""
+    """Returns a case's cells but for its expected answer. `paths` are those of its images."""
     target, question = case.targets[0], case.question
     if case.parts != (*case.images, question):
         question = "".join(
@@ -63,7 +63,7 @@ def case_cells(case: Case, paths: Sequence[str]) -> Cells:
 
 
 def answer_cells(targets: Sequence[Target], size: tuple[int, int] | None) -> Cells:
-    """`size` is that of the first image's file, for an answer in pixels."""
+    """Returns the cells of an expected answer. `size` is that of the first image's file, for pixels."""
     first = targets[0]
     cells: Json = {"coordinates": next(filter(None, (target.coordinates for target in targets)), None)}
     if first.field:
@@ -85,10 +85,8 @@ def answer_cells(targets: Sequence[Target], size: tuple[int, int] | None) -> Cel
 
 
 def _settings(target: Target) -> Json:
-    options, accepted = (
-        () if target.kind == "boxes" else target.options,
-        () if target.kind == "vqa" else target.accepted,
-    )
+    options = () if target.kind == "boxes" else target.options
+    accepted = () if target.kind == "vqa" else target.accepted
     return {
         "kind": target.kind,
         "options": _listed(options) or None,
@@ -99,25 +97,25 @@ def _settings(target: Target) -> Json:
 
 def _answer(target: Target, size: tuple[int, int] | None) -> Any:
     if target.kind == "vqa":
-        return [each for answer in (target.answer, *target.accepted) for each in answer]
+        return [vote for votes in (target.answer, *target.accepted) for vote in votes]
     if target.kind not in PLACE_KINDS:
         return target.answer
     swapped, scale = axes_of(target.coordinates or "pixels")
     sides = scale or size
     assert sides
     boxes = target.answer if target.kind == "boxes" else [target.answer]
-    scaled = [[_scaled(box[at ^ swapped], sides[(at ^ swapped) % 2]) for at in range(4)] for box in boxes]
+    scaled = [[_scaled(box[i ^ swapped], sides[(i ^ swapped) % 2]) for i in range(4)] for box in boxes]
     return scaled if target.kind == "boxes" else scaled[0]
 
 
 def _scaled(share: float, side: int) -> float:
-    """With the fewest decimals that give the same share again."""
+    """Returns a share of a side, with the fewest decimals that give the same share again."""
     numbers = (round(share * side, decimals or None) for decimals in range(7))
     return next((number for number in numbers if round(number / side, 6) == share), share * side)
 
 
 def _tree(targets: Sequence[Target], size: tuple[int, int] | None) -> Any:
-    """The JSON answer that has these fields."""
+    """Returns the JSON answer that has these fields."""
     root: Json = {}
     for target in targets:
         *steps, last = (target.field or "").split(".")
