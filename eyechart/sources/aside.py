@@ -1,4 +1,4 @@
-"""The cases that are set aside and never scored: those of a model's habit, and those that train a readout.
+"""Sets cases aside, never to be scored: some measure a model's habit, and the others train a readout.
 
 A probe draws them from another seed. A table or a dataset gives up at most a third of its rows.
 """
@@ -18,21 +18,21 @@ from eyechart.summary.intervals import clusters
 
 HABIT_CASES = 10  # of each wording, or the next number that has each answer equally often
 _OTHER_SEED = 0x7EAC4ED  # flips bits of the study's seed
-_CHOICE = 6  # samples that are made for each one that is kept
+_OVERSAMPLING = 6  # samples that are made for each one that is kept
 
-Make = Callable[[Callable[[], Iterable[Sample]]], list[Case]]  # draws the samples that a function gives
+Make = Callable[[Callable[[], Iterable[Sample]]], list[Case]]  # makes cases of a function's samples
 
 
 class Parts(NamedTuple):
-    """A source's cases, divided."""
+    """A source's cases, divided into those that are scored and those that are set aside."""
 
     scored: list[Case]
     habit: list[Case]
     training: list[Case]
-    seed: int | None = None  # that drew the last two
+    seed: int | None = None  # the seed that drew `habit` and `training`
 
     def aside(self, source: str) -> dict[str, list[Case]]:
-        """By the names of the sources that they become."""
+        """Returns the cases that are set aside, by the name of the source that they become."""
         return {
             f"{source}+{purpose}": [
                 case._replace(
@@ -50,13 +50,14 @@ class Parts(NamedTuple):
 
 
 def drawn_aside(probe: Probe, seed: int, make: Make, cases: list[Case], training: int) -> Parts:
-    """The habit's cases are of the easiest level, so that no answer is seen more clearly than another."""
+    """Draws cases to set aside. The habit's are of the easiest level, so that all answers are as clear."""
     seed, difficulty = seed ^ _OTHER_SEED, probe.difficulty or ""
-    levels: list[Any] = [x for case in cases if type(x := case.factors.get(difficulty)) in (int, float)]
+    levels: list[Any] = [case.factors.get(difficulty) for case in cases]
+    levels = [level for level in levels if type(level) in (int, float)]
     easiest = (min if probe.harder == "higher" else max)(levels, default=None)
     wordings, scored = {case.wording for case in cases}, {case.shown for case in cases}
-    each = _of_each_answer(max((case.choices for case in cases), key=len))
-    n = _CHOICE * each * len(wordings) * len({case.answer for case in cases})
+    per_answer = _of_each_answer(max((case.choices for case in cases), key=len))
+    n = _OVERSAMPLING * per_answer * len(wordings) * len({case.answer for case in cases})
     queues: dict[Hashable, list[Sample]] = {}
 
     def candidates() -> Iterable[Sample]:
@@ -70,25 +71,25 @@ def drawn_aside(probe: Probe, seed: int, make: Make, cases: list[Case], training
     make(candidates)
     habit: list[Case] = []
     for queue in map(iter, queues.values()):
-        own: list[Case] = []
-        while samples := list(islice(queue, each - len(own))):
-            own += (case for case in make(samples.copy) if case.shown not in scored)
-        habit += own
-    others = make(lambda: islice(probe.generate(training, seed + 1), training)) if training else []
-    return Parts(cases, _balanced(habit), [case for case in others if case.shown not in scored], seed)
+        unseen: list[Case] = []
+        while samples := list(islice(queue, per_answer - len(unseen))):
+            unseen += (case for case in make(samples.copy) if case.shown not in scored)
+        habit += unseen
+    to_train = make(lambda: islice(probe.generate(training, seed + 1), training)) if training else []
+    return Parts(cases, _balanced(habit), [case for case in to_train if case.shown not in scored], seed)
 
 
 def held_out(seed: int, cases: list[Case], training: int) -> Parts:
-    """Rows that share an image, a pair or a cluster stay together. No answer gives up over a third."""
+    """Sets aside at most a third of each answer's rows. Those of one image, pair or cluster stay together."""
     cluster_of, together = clusters(cases), dict[Hashable, list[Case]]()
     for case in cases:
         together.setdefault(cluster_of[case.id], []).append(case)
-    # Rows without an image are in no cluster for having the same question.
-    askers = Counter(case.shown for case in cases if not case.images)
-    groups = [group for group in together.values() if all(askers[case.shown] < 2 for case in group)]
+    # Rows without an image that ask the same question share no cluster, so none of them is set aside.
+    times_asked = Counter(case.shown for case in cases if not case.images)
+    groups = [group for group in together.values() if all(times_asked[case.shown] < 2 for case in group)]
     random.Random(f"aside/{seed}").shuffle(groups)
-    rows = Counter(map(_cell, cases))
-    room = Counter({cell: count // 3 for cell, count in rows.items()})
+    rows_by_cell = Counter(map(_cell, cases))
+    room = Counter({cell: count // 3 for cell, count in rows_by_cell.items()})
     lacking = Counter(
         {
             _cell(case): min(_of_each_answer(case.choices), *(room[habit_key(case), o] for o in case.choices))
@@ -108,9 +109,9 @@ def held_out(seed: int, cases: list[Case], training: int) -> Parts:
     take(lambda cells: any(lacking[cell] > 0 for cell in cells))
     habit = _balanced(list(taken.values()))
     take(lambda cells: len(taken) - len(habit) < training)
-    ids = {case.id for case in habit}
-    others = [case for case in taken.values() if case.id not in ids]
-    return Parts([case for case in cases if case.id not in taken], habit, others)
+    habit_ids = {case.id for case in habit}
+    to_train = [case for case in taken.values() if case.id not in habit_ids]
+    return Parts([case for case in cases if case.id not in taken], habit, to_train)
 
 
 def _cell(case: Case) -> Hashable:
@@ -122,10 +123,10 @@ def _of_each_answer(choices: Sequence[str]) -> int:
 
 
 def _balanced(cases: Sequence[Case]) -> list[Case]:
-    """The most of them that have, for each wording, each of its answers equally often."""
-    counts, used, kept = Counter(map(_cell, cases)), Counter[Hashable](), []
+    """Returns the most cases that have, for each wording, each of its answers equally often."""
+    counts, used, balanced = Counter(map(_cell, cases)), Counter[Hashable](), []
     for case in cases:
         used[_cell(case)] += 1
         if all(used[_cell(case)] <= counts[habit_key(case), option] for option in case.choices):
-            kept.append(case)
-    return kept
+            balanced.append(case)
+    return balanced

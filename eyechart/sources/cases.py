@@ -1,4 +1,4 @@
-"""What all sources share: placing images in a question, cutting at a limit, and checking a case."""
+"""Holds what all sources share: placing images in a question, cutting at a limit, and checking a case."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def case_id(source: str, number: int) -> str:
 
 
 def parts_of(images: Sequence[Image | list[Image]], question: object) -> tuple[Part, ...]:
-    """Each image goes where the question says `<image N>`, or else in front. Raises ValueError.
+    """Returns a question's parts, with each image at its `<image N>` or else in front. Raises ValueError.
 
     A list of a document's pages counts as one image.
     """
@@ -52,14 +52,14 @@ def parts_of(images: Sequence[Image | list[Image]], question: object) -> tuple[P
             has = f"it has {counted(len(images), 'image')}" if number else "images are numbered from 1"
             raise ValueError(f"its question says <image {number}>, and {has}")
     front = [image for number, image in enumerate(images, 1) if number not in placed]
-    rest = [images[int(piece) - 1] if at % 2 else piece for at, piece in enumerate(pieces) if piece]
-    return tuple(part for each in (*front, *rest) for part in (each if isinstance(each, list) else [each]))
+    rest = [images[int(piece) - 1] if index % 2 else piece for index, piece in enumerate(pieces) if piece]
+    return tuple(part for item in (*front, *rest) for part in (item if isinstance(item, list) else [item]))
 
 
 def targets_of(
     answer: object, kind_of: Callable[[str, Any], Target], order: str | None = None
 ) -> tuple[Target, ...]:
-    """A target for each field of an object or a list, and for each list's length. Raises ValueError.
+    """Returns a target for each field of an object or list, and for each list's length. Raises ValueError.
 
     `kind_of` is given a field's path and its value, unless that is null, empty, true or false. Without an
     `order`, a list of objects or boxes matches in any order, and any other list in its own.
@@ -101,7 +101,7 @@ def with_images(case: Case, replacement: Callable[[Image], Image]) -> Case:
 
 
 def first(limit: int | None, items: Iterable[T], pair_of: Callable[[T], object]) -> Iterator[T]:
-    """The first `limit` items, where a pair counts as one and stays whole wherever its halves lie."""
+    """Yields the first `limit` items. A pair counts as one, and stays whole wherever its halves lie."""
     taken = 0
     waiting: set[object] = set()
     for item in items:
@@ -119,7 +119,7 @@ def first(limit: int | None, items: Iterable[T], pair_of: Callable[[T], object])
 
 
 def checked(case: Case) -> Case:
-    """Raises ValueError, with the reason, unless the case can be sent and a reply to it checked."""
+    """Returns the case if it can be sent and a reply to it checked, and otherwise raises ValueError."""
     if len(case.system or "") > LONGEST_QUESTION:
         raise ValueError(f"its system prompt is past the limit of {LONGEST_QUESTION:,} characters")
     for target in case.targets:
@@ -133,5 +133,5 @@ def checked(case: Case) -> Case:
 
 
 def broken_pairs(pairs: Iterable[str | None]) -> dict[str, int]:
-    """Given each case's pair, those that do not have two halves, with how many they have."""
+    """Takes each case's pair, and returns the number of halves of each pair that does not have two."""
     return {pair: halves for pair, halves in Counter(pairs).items() if pair is not None and halves != 2}

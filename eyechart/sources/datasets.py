@@ -1,4 +1,4 @@
-"""Cases from a dataset on the Hub: a seeded sample at a recorded commit, read as any other table is.
+"""Makes cases from a seeded sample of a Hub dataset at a recorded commit, which is read as any table is.
 
 `datasets` says which files a split is made of. Parquet files are then read in place, a row group at a time,
 because `load_dataset` would first download and unpack every image of every split.
@@ -45,53 +45,53 @@ class _Candidate(NamedTuple):
     row: Row
 
 
-def open_dataset(given: DatasetSource, spec: StudySpec, store: ImageStore) -> OpenSource:
-    name = re.sub(r"\W", "_", given.dataset.rpartition("/")[2].lower())[:80]
-    preset = None if "/" in given.dataset else PRESETS.get(name)
-    if not preset and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", given.dataset):
-        raise InputError(f"{unknown('dataset', given.dataset, PRESETS)} (any other on the Hub is ORG/NAME)")
+def open_dataset(entry: DatasetSource, spec: StudySpec, store: ImageStore) -> OpenSource:
+    name = re.sub(r"\W", "_", entry.dataset.rpartition("/")[2].lower())[:80]
+    preset = None if "/" in entry.dataset else PRESETS.get(name)
+    if not preset and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", entry.dataset):
+        raise InputError(f"{unknown('dataset', entry.dataset, PRESETS)} (any other on the Hub is ORG/NAME)")
     require_extra("datasets", "datasets")
-    if given.path and not given.path.is_dir():
-        raise InputError(f"{given.path}: no such folder")
-    n = min(given.n or DEFAULT_N, spec.limit or given.n or DEFAULT_N)
-    with _explained(str(given.path or given.dataset)):
-        repository = _Repository(preset.repository if preset else given.dataset, given)
+    if entry.path and not entry.path.is_dir():
+        raise InputError(f"{entry.path}: no such folder")
+    n = min(entry.n or DEFAULT_N, spec.limit or entry.n or DEFAULT_N)
+    with _explained(str(entry.path or entry.dataset)):
+        repository = _Repository(preset.repository if preset else entry.dataset, entry)
         if preset:
-            rows, origin = _preset_rows(repository, preset, given, n, spec.seed)
+            rows, origin = _preset_rows(repository, preset, entry, n, spec.seed)
             roles = {"difficulty": preset.difficulty} if preset.difficulty else {}
             every_column = list({key for row in rows for key in row.cells})
-            given = replace(given, columns=roles, keep_columns=every_column, kind=None)
+            entry = replace(entry, columns=roles, keep_columns=every_column, kind=None)
         else:
-            rows, origin = _any_rows(repository, given, n, spec.seed)
+            rows, origin = _any_rows(repository, entry, n, spec.seed)
     if not rows:
         raise InputError(f"the dataset {repository.where} has no cases")
-    table = read_table(rows, given, spec, repository.where)
+    table = read_table(rows, entry, spec, repository.where)
 
     def cases(registered_name: str) -> list[Case]:
         table.prefix_ids(f"{registered_name}-")
-        files = ImageFiles(given.image_root, given.image_root) if given.image_root else repository
+        files = ImageFiles(entry.image_root, entry.image_root) if entry.image_root else repository
         with _explained(repository.where):
             # A user cannot edit a dataset, so its bad rows are skipped.
-            made = table_cases(
-                table, repository.where, files, given.max_side, None, store, registered_name, skips=True
+            sampled = table_cases(
+                table, repository.where, files, entry.max_side, None, store, registered_name, skips=True
             )
-        return [case._replace(credit={**case.credit, "source": repository.name}) for case in made]
+        return [case._replace(credit={**case.credit, "source": repository.name}) for case in sampled]
 
     # Nothing shows which commit a copy on disk is, so the study says that it rests on the user's word.
-    local = {"revision": given.revision, "local_copy": True} if given.path else {}
-    dataset = {"repository": repository.name, **origin, "revision": repository.commit, **local}
+    local = {"revision": entry.revision, "local_copy": True} if entry.path else {}
+    record = {"repository": repository.name, **origin, "revision": repository.commit, **local}
     prompts = preset.prompts if preset else Probe.prompts
-    source = Source(name, prompts, table.difficulty, given.harder or "higher", dataset=dataset)
+    source = Source(name, prompts, table.difficulty, entry.harder or "higher", dataset=record)
     return OpenSource(source, cases, len(table))
 
 
 class _Repository(ImageFiles):
     """A dataset's files, on the Hub at one commit or in a copy on disk. Its paths never lead out of it."""
 
-    def __init__(self, name: str, given: DatasetSource) -> None:
-        self.name, self._given = name, given
-        self.where = str(given.path.resolve()) if given.path else name
-        self.commit = None if given.path else resolve_commit(name, given.revision)
+    def __init__(self, name: str, entry: DatasetSource) -> None:
+        self.name, self._entry = name, entry
+        self.where = str(entry.path.resolve()) if entry.path else name
+        self.commit = None if entry.path else resolve_commit(name, entry.revision)
         self._images_in = PurePosixPath()
         super().__init__(Path(self.where))
 
@@ -105,9 +105,9 @@ class _Repository(ImageFiles):
         return False
 
     def split(self, config: str | None, split: str | None) -> tuple[str, str, list[str]]:
-        """The config and the split that were read, and their tables."""
+        """Returns the config and the split that were chosen, and the split's tables."""
         config, splits = data_files(self.where, config, self.commit)
-        split = split or next(each for each in (*_USUAL_SPLITS, *splits) if each in splits)
+        split = split or next(name for name in (*_USUAL_SPLITS, *splits) if name in splits)
         if split not in splits:
             raise InputError(f"the dataset {self.where}: {unknown('split', split, splits)}")
         files = sorted(file for file in splits[split] if file.lower().endswith(_TABLES))
@@ -118,7 +118,7 @@ class _Repository(ImageFiles):
     def rows(
         self, files: Sequence[str], header: HeaderRule, columns: Sequence[str] | None = None
     ) -> Iterator[Row]:
-        """Parquet files are read where they are, and only their `columns`. Others are downloaded."""
+        """Yields the files' rows. Parquet is read in place, `columns` only; other files are downloaded."""
         inside = [re.sub(rf"^.*@{self.commit}/", "", file).removeprefix(f"{self.where}/") for file in files]
         folders = {path.parent for path in map(PurePosixPath, inside) if path.stem == "metadata"}
         if len(folders) > 1:
@@ -130,7 +130,7 @@ class _Repository(ImageFiles):
                 rows = parquet_rows(files[number], columns=columns)
             else:
                 table = self._fetched(inside[number])
-                rows = read_rows(table, encoding=self._given.encoding, header=header)
+                rows = read_rows(table, encoding=self._entry.encoding, header=header)
             return (row._replace(place=f"{inside[number]} {row.place}") for row in rows)
 
         if len(files) == 1:
@@ -138,7 +138,7 @@ class _Repository(ImageFiles):
         return chain.from_iterable(on_all_cores(lambda number: list(read(number)), range(len(files))))
 
     def _fetched(self, path: str) -> Path:
-        if self._given.path:
+        if self._entry.path:
             return super().find(path)
         from huggingface_hub import hf_hub_download
         from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
@@ -152,27 +152,27 @@ class _Repository(ImageFiles):
 
 
 def _any_rows(
-    repository: _Repository, given: DatasetSource, n: int, seed: int
+    repository: _Repository, entry: DatasetSource, n: int, seed: int
 ) -> tuple[list[Row], dict[str, str]]:
-    config, split, files = repository.split(given.config, given.split)
-    stated = {column_name(role): column_name(header) for role, header in given.columns.items()}
-    rows = enumerate(repository.rows(files, header_with(given.columns, bool(given.question))))
+    config, split, files = repository.split(entry.config, entry.split)
+    stated = {column_name(role): column_name(header) for role, header in entry.columns.items()}
+    rows = enumerate(repository.rows(files, header_with(entry.columns, bool(entry.question))))
     pair = stated.get("pair", "pair")
-    candidates = (("", _candidate(seed, row.cells.get(pair) or at, at, row)) for at, row in rows)
+    candidates = (("", _candidate(seed, row.cells.get(pair) or number, number, row)) for number, row in rows)
     sample = _sample(candidates, n, pair)
     if "id" not in stated:
-        cells = [each.row.cells for each in sample]
-        usable = (name for name in ("id", *ID_HEADERS) if are_ids([own.get(name) for own in cells]))
+        sampled = [candidate.row.cells for candidate in sample]
+        usable = (name for name in ("id", *ID_HEADERS) if are_ids([cells.get(name) for cells in sampled]))
         header = next(usable, None)
-        for each in sample:
-            each.row.cells["id"] = each.row.cells.pop(header) if header else str(each.number)
-    return [each.row for each in sample], {"config": config, "split": split}
+        for candidate in sample:
+            candidate.row.cells["id"] = candidate.row.cells.pop(header) if header else str(candidate.number)
+    return [candidate.row for candidate in sample], {"config": config, "split": split}
 
 
 def _preset_rows(
-    repository: _Repository, preset: Preset, given: DatasetSource, n: int, seed: int
+    repository: _Repository, preset: Preset, entry: DatasetSource, n: int, seed: int
 ) -> tuple[list[Row], dict[str, str]]:
-    configs, split = (given.config,) if given.config else preset.configs, given.split or preset.split
+    configs, split = (entry.config,) if entry.config else preset.configs, entry.split or preset.split
     header = HeaderRule(", ".join(preset.columns), set(preset.columns).issubset)
 
     unusable: list[str] = []
@@ -192,32 +192,32 @@ def _preset_rows(
                 case_row = Row(f"question {cells['id']}", cells, row.problem)
                 yield stratum, _candidate(seed, unit, number, case_row)
 
-    rows = [each.row for each in _sample(chain.from_iterable(map(candidates, configs)), n, "pair")]
+    rows = [candidate.row for candidate in _sample(chain.from_iterable(map(candidates, configs)), n, "pair")]
     if unusable:
         count, listing = counted(len(unusable), "row"), printable(", ".join(unusable[:5]), 500)
-        log.warning("%s: %s left out, for a cell that cannot be read: %s", given.dataset, count, listing)
+        log.warning("%s: %s left out, for a cell that cannot be read: %s", entry.dataset, count, listing)
     for row in rows:
         if mended := row.cells.pop(MENDED, None):
-            log.warning("%s: %s: %s", given.dataset, printable(row.place, 200), mended)
+            log.warning("%s: %s: %s", entry.dataset, printable(row.place, 200), mended)
     if preset.image_config:
-        image_config = re.sub("instructions$", "images", given.config or preset.image_config)
-        listed = repository.rows(repository.split(image_config, split)[2], header, ("id", "image"))
-        images = {row.cells["id"]: row.cells["image"] for row in listed}
+        image_config = re.sub("instructions$", "images", entry.config or preset.image_config)
+        image_rows = repository.rows(repository.split(image_config, split)[2], header, ("id", "image"))
+        images = {row.cells["id"]: row.cells["image"] for row in image_rows}
         for row in rows:
             row.cells["image"] = images.get(row.cells["image"], row.cells["image"])
     return rows, {"config": ", ".join(configs), "split": split}
 
 
 def _candidate(seed: int, unit: object, number: int, row: Row) -> _Candidate:
-    """Ranked by a digest, which no version of Python changes. A pair's halves rank alike."""
+    """Ranks a row by a digest, which no version of Python changes. A pair's halves rank alike."""
     return _Candidate(hashlib.sha256(f"{seed}/{unit}".encode()).digest(), number, row)
 
 
 def _sample(candidates: Iterable[tuple[str, _Candidate]], n: int, pair: str) -> list[_Candidate]:
-    """One from each stratum in turn, so that a smaller sample is the start of a larger one."""
+    """Takes one from each stratum in turn, so that a smaller sample is the start of a larger one."""
 
     def lowest(stratum: list[_Candidate]) -> list[_Candidate]:
-        return nsmallest(2 * n, stratum, key=lambda each: each.rank)  # enough for n pairs
+        return nsmallest(2 * n, stratum, key=lambda candidate: candidate.rank)  # enough for n pairs
 
     strata: dict[str, list[_Candidate]] = {}
     for name, candidate in candidates:
@@ -226,7 +226,7 @@ def _sample(candidates: Iterable[tuple[str, _Candidate]], n: int, pair: str) -> 
         if len(stratum) > 4 * n:
             stratum[:] = lowest(stratum)
     turns = chain.from_iterable(zip_longest(*(lowest(strata[name]) for name in sorted(strata))))
-    return list(first(n, filter(None, turns), lambda each: str(each.row.cells.get(pair) or "") or None))
+    return list(first(n, filter(None, turns), lambda drawn: str(drawn.row.cells.get(pair) or "") or None))
 
 
 @contextmanager
@@ -249,8 +249,8 @@ def resolve_commit(repository: str, revision: str | None) -> str:
 
 
 def data_files(where: str, config: str | None, commit: str | None) -> tuple[str, dict[str, list[str]]]:
-    """The config's name, and the files of each of its splits."""
+    """Returns the config's name, and the files of each of its splits."""
     from datasets import load_dataset_builder
 
-    found = load_dataset_builder(where, config, revision=commit).config
-    return found.name, {str(split): list(files) for split, files in found.data_files.items()}
+    chosen = load_dataset_builder(where, config, revision=commit).config
+    return chosen.name, {str(split): list(files) for split, files in chosen.data_files.items()}

@@ -1,4 +1,4 @@
-"""Copies of cases down a ladder of one degradation.
+"""Copies cases at each level of one degradation.
 
 A copy differs from the registered image by the degradation alone. So only `size` and `rotation` change its
 width and height, or the clean image would be no baseline for it.
@@ -70,7 +70,7 @@ def _resolution(image: Image.Image, side: float, seed: str) -> Image.Image:
 
 
 def _noise(image: Image.Image, percent: float, seed: str) -> Image.Image:
-    """Grains do not get finer with the resolution, or a model that shrinks the image would not see them."""
+    """Adds grains that get no finer with resolution, so a model that shrinks the image still sees them."""
     width, height = shrunk(image.size, _GRAINS)
     grains = Image.frombytes("L", (width, height), random.Random(seed).randbytes(width * height))
     for sign, combine in ((1, ImageChops.add), (-1, ImageChops.subtract)):  # 8 bits hold one sign at a time
@@ -88,7 +88,7 @@ def _darkness(image: Image.Image, halvings: float, seed: str) -> Image.Image:
 
 
 def _rotation(image: Image.Image, degrees: float, seed: str) -> Image.Image:
-    """Clockwise, with nothing cut off, and scaled so that the longer side does not grow."""
+    """Turns the image clockwise with nothing cut off, and scales it so that the longer side does not grow."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     width, height = image.size
     across, down = abs(width * cos) + abs(height * sin), abs(width * sin) + abs(height * cos)
@@ -102,7 +102,7 @@ def _rotation(image: Image.Image, degrees: float, seed: str) -> Image.Image:
 
 
 def _occlusion(image: Image.Image, percent: float, seed: str) -> Image.Image:
-    """Each level covers the tiles of the level before it, and more."""
+    """Covers tiles in grey. Each level covers the tiles of the level before it, and more."""
     columns, rows = shrunk(image.size, _TILES)
     draw = random.Random(seed)
     tiles = sorted(range(columns * rows), key=lambda _: draw.random())
@@ -142,37 +142,39 @@ def degraded(
     seed: int,
     per_level: int | None = None,
 ) -> tuple[Source, list[Case]]:
-    """The source of the copies, and the copies. With `per_level`, each level has its own sample of cases."""
+    """Returns the copies' source and the copies. With `per_level`, each level has its own sample of cases."""
     cases = [case for case in cases if case.images]
     check = {"rotation": _untrue_when_turned, "size": _untrue_when_smaller}.get(name)
     if check and (problems := list(check(cases))):
         untrue = f"{name} would make the expected answer untrue in {counted(len(problems), 'case')}"
         raise InputError(f"{source.name}: {untrue}; leave those out, or use another degradation", problems)
-    levels, copies = _levels(name, cases), f"{source.name}+{name}"
+    levels, new_name = _levels(name, cases), f"{source.name}+{name}"
     if per_level is None:
         wanted = [(case, level) for case in cases for level in levels]
     else:
-        wanted = [(case, at) for at in levels for case in _sample(cases, per_level, f"{seed}/{name}/{at}")]
+        wanted = [
+            (case, level) for level in levels for case in _sample(cases, per_level, f"{seed}/{name}/{level}")
+        ]
 
     needed: dict[str, tuple[records.Image, set[float]]] = {}
     for case, level in wanted:
         for image in case.images:
             needed.setdefault(image.name, (image, set()))[1].add(level)
 
-    def make(each: tuple[records.Image, set[float]]) -> dict[float, records.Image]:
-        return in_bounded_memory(each[0].size or (0, 0), lambda: _copies(*each, name, store, seed))
+    def make(job: tuple[records.Image, set[float]]) -> dict[float, records.Image]:
+        return in_bounded_memory(job[0].size or (0, 0), lambda: _copies(*job, name, store, seed))
 
     with quiet_pillow():
-        made = dict(zip(needed, list(progress(on_all_cores(make, needed.values()), copies, len(needed)))))
+        copies = dict(zip(needed, list(progress(on_all_cores(make, needed.values()), new_name, len(needed)))))
 
     def copy(case: Case, level: float) -> Case:
         def copy_of(image: records.Image) -> records.Image:
             changes, original = [*image.changes, f"{name}: {level}"], image.original or image.digest
-            return made[image.name][level]._replace(changes=changes, original=original, file=image.file)
+            return copies[image.name][level]._replace(changes=changes, original=original, file=image.file)
 
         return with_images(case, copy_of)._replace(
             id=f"{case.id}+{name}-{level}",
-            source=copies,
+            source=new_name,
             factors={**case.factors, name: level},
             derived=Derived(case.id, name, level),
             pair=None,
@@ -180,16 +182,16 @@ def degraded(
 
     ladder = Ladder(levels, LADDERS[name].unit, of=source.name)
     harder = "higher" if levels[0] < levels[-1] else "lower"
-    new = Source(copies, source.prompts, name, harder, code=source.code, ladder=ladder)
-    return new, [copy(case, level) for case, level in wanted]
+    new_source = Source(new_name, source.prompts, name, harder, code=source.code, ladder=ladder)
+    return new_source, [copy(case, level) for case, level in wanted]
 
 
 def _untrue_when_turned(cases: Sequence[Case]) -> Iterator[str]:
     for case in cases:
         if kinds := [target.kind for target in case.targets if target.kind in PLACE_KINDS]:
             yield f"{case.id}: its answer is a {kinds[0]}, which would move"
-        elif found := _DIRECTION_ASKED.search(case.question):
-            yield f"{case.id}: its question says '{found[0]}', which would change"
+        elif match := _DIRECTION_ASKED.search(case.question):
+            yield f"{case.id}: its question says '{match[0]}', which would change"
         elif case.targets[0].kind == "time" and re.search(r"(?i)\b(?:clock|watch)", case.question):
             yield f"{case.id}: it asks for the time on a dial, which would change where there are no numerals"
         elif words := [t.answer for t in case.targets if _DIRECTION_ANSWERED.fullmatch(str(t.answer))]:
@@ -197,7 +199,7 @@ def _untrue_when_turned(cases: Sequence[Case]) -> Iterator[str]:
 
 
 def _untrue_when_smaller(cases: Sequence[Case]) -> Iterator[str]:
-    """A box or a point is stored as shares of the image, so it stays true unless the question has a size."""
+    """Finds questions that state a size or ask in pixels. Boxes and points are shares, and stay true."""
     for case in cases:
         numbers = set(re.findall(r"\d+", re.sub(r"(?<=\d),(?=\d{3})", "", case.question)))
         states_size = any(set(map(str, image.size or (0,))) <= numbers for image in case.images)
@@ -209,7 +211,7 @@ def _untrue_when_smaller(cases: Sequence[Case]) -> Iterator[str]:
 
 
 def _levels(name: str, cases: Sequence[Case]) -> tuple[float, ...]:
-    """Without the resolutions and sizes that would change none of the images."""
+    """Returns the levels, without the resolutions and sizes that would change none of the images."""
     levels = LADDERS[name].levels
     if name not in ("resolution", "size"):
         return levels
@@ -218,8 +220,8 @@ def _levels(name: str, cases: Sequence[Case]) -> tuple[float, ...]:
 
 
 def _sample(cases: Sequence[Case], size: int, seed: str) -> list[Case]:
-    """Where one answer dominates, it and the others take turns, or a level would show nothing of those."""
-    # By digest, so that it depends on neither the order of the cases nor Python's version.
+    """Samples cases. An answer that dominates takes turns with the others, or a level could lack those."""
+    # Sorting by digest depends on neither the order of the cases nor Python's version.
     shuffled = sorted(cases, key=lambda case: sha256(f"{seed}/{case.id}".encode()))
     if cases and (classes := classes_of(cases)) and classes.dominated:
         pairs = zip(filterfalse(classes.is_commonest, shuffled), filter(classes.is_commonest, shuffled))

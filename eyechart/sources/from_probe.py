@@ -1,4 +1,4 @@
-"""Cases from a probe: its samples drawn and checked, and any Python scorer of its own pinned and tried."""
+"""Makes cases from a probe: draws and checks its samples, and pins and tries its Python scorer, if any."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _TRIAL_REPLIES = ("", "I am not sure what the picture shows.", "3")
 
 
 class Draw(NamedTuple):
-    """Which of a probe's cases to draw."""
+    """Says which of a probe's cases to draw."""
 
     n: int
     seed: int
@@ -45,20 +45,20 @@ class Draw(NamedTuple):
     practice: bool = False
 
 
-def open_probe(given: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSource:
-    made = make_probe(given.probe, given.options, given.base)
-    adaptive = spec.adapts(made.difficulty)
-    probe = made.on_ladder() if adaptive else made
-    source = source_of(probe)._replace(probe=_built_in_record(made))
-    n = given.n or probe.default_n
+def open_probe(entry: ProbeSource, spec: StudySpec, store: ImageStore) -> OpenSource:
+    original = make_probe(entry.probe, entry.options, entry.base)
+    adaptive = spec.adapts(original.difficulty)
+    probe = original.on_ladder() if adaptive else original
+    source = source_of(probe)._replace(probe=_built_in_record(original))
+    n = entry.n or probe.default_n
     if adaptive:
         if source.code:
             raise InputError(
                 f"probe {probe.name} scores in Python, so an adaptive run of it could not be verified"
             )
-        n = pool_size(given.n) * (len(probe.levels) or 16)
+        n = pool_size(entry.n) * (len(probe.levels) or 16)
     cases = partial(_tried_cases, probe, source, Draw(n, spec.seed, spec.limit, adaptive), store)
-    size = min(given.n, spec.limit or given.n) if given.n else 1
+    size = min(entry.n, spec.limit or entry.n) if entry.n else 1
     return OpenSource(
         source, cases, size, probe.unit, probe.guess, partial(probe_aside, probe, spec.seed, store)
     )
@@ -89,13 +89,13 @@ def source_of(probe: Probe) -> Source:
 
 
 def draw_samples(probe: Probe, n: int, seed: int, limit: int | None = None) -> Iterator[Drawn]:
-    """No more than `n` samples or pairs, even from a probe that gives more: each one may be paid for."""
+    """Draws at most `n` samples or pairs, even from a probe that gives more, since each may be paid for."""
     most = min(n, limit or n)
     return draw_probe(probe, lambda: first(most, islice(probe.generate(n, seed), 2 * n), _pair))
 
 
 def probe_cases(probe: Probe, draw: Draw, store: ImageStore, name: str) -> list[Case]:
-    """The probe's cases, after those of its practice if it is to have one."""
+    """Returns the probe's cases, after those of its practice if it is to have one."""
     total = min(draw.n, draw.limit or draw.n) * (2 if probe.paired else 1)
     drawn = progress(draw_samples(probe, draw.n, draw.seed, draw.limit), name, total)
     cases = _cases(probe, drawn, store, name, name)
@@ -118,7 +118,7 @@ def _tried_cases(probe: Probe, source: Source, draw: Draw, store: ImageStore, na
 
 
 def _cases(probe: Probe, drawn: Iterable[Drawn], store: ImageStore, name: str, stem: str) -> list[Case]:
-    """`name` is that of their source, and `stem` begins their ids."""
+    """Returns a case for each sample. `name` is that of their source, and `stem` begins their ids."""
     keep = lru_cache(maxsize=16)(store.keep_drawing)  # neighbours often share a picture
     cases, problems, pairs = [], [], []
     for number, (sample, pngs) in enumerate(drawn):
@@ -145,21 +145,24 @@ def _cases(probe: Probe, drawn: Iterable[Drawn], store: ImageStore, name: str, s
 
 
 def _built_in_record(probe: Probe) -> Json:
-    """All that draws the same cases again. It is empty unless the probe is built in and unchanged."""
+    """Returns all that draws the same cases again, or nothing unless the probe is built in and unchanged."""
     if not is_built_in(probe):
         return {}
     try:
         options = _options(probe)
     except InputError:  # an option that JSON cannot hold
         return {}
-    own, fresh = ({**vars(each), "made_with": None} for each in (probe, make_probe(type(probe), options)))
-    if {name: _as_json(value) for name, value in own.items()} != {n: _as_json(v) for n, v in fresh.items()}:
+    if _attributes(probe) != _attributes(make_probe(type(probe), options)):
         return {}
     return {"name": probe.name, "version": probe.version, **({"options": options} if options else {})}
 
 
+def _attributes(probe: Probe) -> dict[str, bytes | None]:
+    return {name: _as_json(value) for name, value in vars(probe).items() if name != "made_with"}
+
+
 def _require_factors(probe: Probe, factors: set[str]) -> None:
-    """What the analysis will look for must be there, since a registration cannot be mended afterwards."""
+    """Refuses a probe that lacks a factor for the analysis, since a registration cannot be mended later."""
     design = probe.design
     for name in (probe.difficulty, design.get("effect"), design.get("dose"), *design.get("nuisance", ())):
         if name and name not in factors:
@@ -180,7 +183,7 @@ def _leaf(field: str, value: Any) -> Target:
 
 
 def sample_targets(sample: Sample, *, scores: bool = False) -> tuple[Target, ...]:
-    """Raises ValueError. `scores` says whether the sample's probe scores replies in Python."""
+    """Returns a sample's targets, or raises ValueError. `scores` says whether its probe scores in Python."""
     kind = sample.kind
     if not kind or not isinstance(kind, str):
         raise ValueError('it has no kind; give the probe one, such as kind = "count"')
@@ -212,39 +215,39 @@ def _scalar(value: Any) -> Any:
 
 
 def _registered_code(probe: Probe) -> Json:
-    """Enough for a reader to make the same scorer: {class, file, sha256}, and `options` if it has any.
+    """Returns what a reader needs to make the same scorer: {class, file, sha256}, and any `options`.
 
     Every tally comes from a new object made of the class and its options, so whatever else `score` could
     depend on is refused before any call is paid for.
     """
-    made_by = type(probe)
+    probe_class = type(probe)
     try:
-        path = Path(inspect.getfile(made_by))
+        path = Path(inspect.getfile(probe_class))
         source = path.read_bytes()
     except (OSError, TypeError):
         raise _code_refusal(probe, "its class must be in a .py file") from None
-    if made_by.__qualname__ != made_by.__name__:
+    if probe_class.__qualname__ != probe_class.__name__:
         raise _code_refusal(probe, "its class must be at the top level of its file")
     if any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(ast.parse(source))):
         raise _code_refusal(probe, "its file must run by itself, with no relative import")
-    code: Json = {"class": made_by.__name__, "file": path.name, "sha256": sha256(source)}
+    code: Json = {"class": probe_class.__name__, "file": path.name, "sha256": sha256(source)}
     if options := _options(probe):
         code["options"] = options
     return code
 
 
 def _changed_attribute(probe: Probe) -> str | None:
-    """The name of any data in the probe that a reader's copy would lack. Call it after `generate` has run."""
+    """Returns the name of any attribute that a reader's copy would lack. Call it after `generate` has run."""
     copy = make_probe(type(probe), _options(probe))
     for name, value in vars(probe).items():
-        # Those of every probe, such as `prompts`, are registered in their own right.
+        # The attributes of every probe, such as `prompts`, are registered in their own right.
         if not hasattr(Probe, name) and _as_json(value) != _as_json(getattr(copy, name, None)):
             return name
     return None
 
 
 def _try_scorer(scorer: Scorer, cases: list[Case]) -> None:
-    """The scorer raises InputError for a mistake in `score`, which would otherwise be met after the run."""
+    """Tries the scorer, so that a mistake in `score` raises InputError now and not after the run."""
     verdicts = [scorer(case, str(case.answer)) for case in cases]
     for case in cases[:: len(cases) // _TRIAL_CASES + 1]:
         for reply in _TRIAL_REPLIES:
@@ -259,7 +262,7 @@ def _try_scorer(scorer: Scorer, cases: list[Case]) -> None:
 def _options(probe: Probe) -> Json:
     positional, named = probe.made_with
     parameters = list(inspect.signature(type(probe).__init__).parameters.values())[1:]
-    names = [each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD]
+    names = [parameter.name for parameter in parameters if parameter.kind == parameter.POSITIONAL_OR_KEYWORD]
     if len(positional) > len(names):
         raise _code_refusal(probe, "each argument of its __init__ must have a name")
     options = {}

@@ -1,4 +1,4 @@
-"""Writing probes out to be looked at: their images, a contact sheet each, and one case table for all."""
+"""Writes probes out to be looked at: their images, a contact sheet each, and one case table for all."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ _Cells = dict[str, object]
 
 
 def generate(probes: Sequence[Probe], n: int | None, seed: int, folder: Path) -> dict[str, int]:
-    """Write `STEM/*.png` and the sheet `STEM.png` for each probe, and the table. Gives the cases by stem."""
+    """Writes `STEM/*.png` and a sheet `STEM.png` a probe, and the table. Returns each stem's case count."""
     if n is not None and (type(n) is not int or not 1 <= n <= MOST_CASES):
         raise InputError(f"n must be a whole number from 1 to {MOST_CASES:,}, not {n!r}")
     if not probes:
@@ -43,12 +44,12 @@ def generate(probes: Sequence[Probe], n: int | None, seed: int, folder: Path) ->
         stem: list(_write_images(probe, n or probe.default_n, seed, folder, stem))
         for stem, probe in by_stem.items()
     }
-    (folder / TABLE).write_bytes(table_bytes(_COLUMNS, [row for own in rows.values() for row in own]))
-    return {stem: len(own) for stem, own in rows.items()}
+    (folder / TABLE).write_bytes(table_bytes(_COLUMNS, list(chain.from_iterable(rows.values()))))
+    return {stem: len(probe_rows) for stem, probe_rows in rows.items()}
 
 
 def _write_images(probe: Probe, n: int, seed: int, folder: Path, stem: str) -> Iterator[_Cells]:
-    """Gives each case's row of the table."""
+    """Writes a probe's images and its contact sheet, and yields each case's row of the table."""
     tiles = []
     for number, (sample, pngs) in enumerate(draw_samples(probe, n, seed)):
         if not number:  # only now, so that a probe that fails at once leaves nothing to clear away
@@ -92,7 +93,7 @@ def _cells(probe: Probe, sample: Sample, pngs: Sequence[bytes]) -> _Cells:
         swapped, scale = axes_of(coordinates or "pixels")
         sides = scale or Image.open(io.BytesIO(pngs[0])).size
         boxes = answer if kind == "boxes" else [answer]
-        boxes = [[round(box[at ^ swapped] * sides[at % 2], 6) for at in range(4)] for box in boxes]
+        boxes = [[round(box[edge ^ swapped] * sides[edge % 2], 6) for edge in range(4)] for box in boxes]
         answer = boxes if kind == "boxes" else boxes[0]
     return {
         "question": sample.question,

@@ -1,4 +1,4 @@
-"""A source's ladder: the levels of its difficulty, and the cases and calls of an adaptive run."""
+"""Makes a source's ladder: the levels of its difficulty, and the cases and calls of an adaptive run."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PRACTICE_OF_TWO_OPTIONS = (10, 3)
 
 
 def pool_size(n: int | None) -> int:
-    """The cases to register for each rung. Most calls go to the three or four rungs nearest the threshold."""
+    """Returns how many cases to register a rung. Most calls go to the three or four nearest the threshold."""
     if (n or 0) > MAX_ADAPTIVE_CALLS:
         raise InputError(
             f"an adaptive run takes at most {MAX_ADAPTIVE_CALLS:,} calls a probe, and n is {n:,}"
@@ -26,24 +26,27 @@ def pool_size(n: int | None) -> int:
 
 
 def guess_of(cases: Sequence[Case], stated: Fraction | None) -> Fraction:
-    """The accuracy of guessing: as the probe states it, or else as the options show it."""
+    """Returns the accuracy of guessing, as the probe states it or else as the options show it."""
     return Fraction((mean_chance(cases) or 0) if stated is None else stated).limit_denominator(1000)
 
 
 def practice_rule(guess: Fraction) -> tuple[int, int]:
-    """The right answers that a wording needs, before so many misses. Guessing passes 1 time in 50 at most."""
+    """Returns the right answers that a wording needs, and the misses that end its practice.
+
+    Guessing passes 1 time in 50 at most.
+    """
     return next((rule for most, rule in _PRACTICE_RULES if guess <= most), _PRACTICE_OF_TWO_OPTIONS)
 
 
 def with_ladder(
     source: Source, cases: Sequence[Case], unit: str, guess: Fraction | None, adaptive: bool, n: int | None
 ) -> Source:
-    """The source with the ladder of these cases, if its difficulty has a number of values that makes one."""
+    """Returns the source with the ladder of these cases, if its difficulty has the levels to make one."""
     practises = any(case.practice for case in cases)
     cases = [case for case in cases if not case.practice]
     values = {source.level(case) for case in cases}
-    usable = FEWEST_LEVELS <= len(values) <= MAX_RUNGS and all(type(each) in (int, float) for each in values)
-    if not (source.difficulty and usable):
+    numeric = all(type(level) in (int, float) for level in values)
+    if not (source.difficulty and numeric and FEWEST_LEVELS <= len(values) <= MAX_RUNGS):
         if adaptive:
             needs = (
                 f"every case to have one of {FEWEST_LEVELS} to {MAX_RUNGS} numbers as its {source.difficulty}"
@@ -52,9 +55,9 @@ def with_ladder(
                 f"{source.name}: an adaptive run needs {needs}, and there are {len(values):,} values"
             )
         return source
-    share = guess_of(cases, guess)
-    calls = (n or (CALLS_OF_TWO_OPTIONS if 2 * share >= 1 else CALLS)) if adaptive else None
+    guess_rate = guess_of(cases, guess)
+    calls = (n or (CALLS_OF_TWO_OPTIONS if 2 * guess_rate >= 1 else CALLS)) if adaptive else None
     levels = sorted(values, reverse=source.harder == "lower")
     of = source.ladder and source.ladder.of
-    ladder = Ladder(levels, unit, (share.numerator, share.denominator), of, calls)
-    return source._replace(ladder=ladder._replace(practice=practice_rule(share) if practises else None))
+    ladder = Ladder(levels, unit, (guess_rate.numerator, guess_rate.denominator), of, calls)
+    return source._replace(ladder=ladder._replace(practice=practice_rule(guess_rate) if practises else None))

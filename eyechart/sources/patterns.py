@@ -1,7 +1,7 @@
-"""Refuse, before any call is paid for, a check's pattern that the scorer could not use on every Python.
+"""Refuses, before any call is paid for, a check's pattern that the scorer could not use on every Python.
 
-Running away is found by a trial with the `regex` package, whose search has a timeout. That catches some
-mistakes and proves nothing, so the scorer keeps a guard of its own.
+A pattern that runs away is found by a trial with the `regex` package, whose search has a timeout. That
+catches some mistakes and proves nothing, so the scorer keeps a guard of its own.
 """
 
 from __future__ import annotations
@@ -26,19 +26,18 @@ TOKEN = re.compile(
     r"|(?P<atom>\[\^?\]?(?:\\.|[^]\\])*\]|\\(?:x..|u.{4}|U.{8}|0[0-7]{0,2}|.)|.)",
     re.DOTALL,
 )
-Token = re.Match[str]
 
 
 @lru_cache(maxsize=4096)
 def pattern_problem(pattern: str) -> str | None:
-    """Why the pattern cannot be registered, if it cannot."""
+    """Returns why the pattern cannot be registered, or None if it can."""
     if not 0 < len(pattern) <= LONGEST_PATTERN:
         return f"a pattern has 1 to {LONGEST_PATTERN:,} characters"
     problem = next(filter(None, map(_version_problem, TOKEN.finditer(pattern))), None)
     return problem or _syntax_problem(pattern) or (RUNS_AWAY if _runs_away(pattern) else None)
 
 
-def _version_problem(token: Token) -> str | None:
+def _version_problem(token: re.Match[str]) -> str | None:
     text = token[0]
     if token.lastgroup == "repeat" and len(text) > 1 and text.endswith("+"):
         return f"the possessive repeat {printable(text, 20)} needs Python 3.11, and the scorer runs on 3.9"
@@ -68,7 +67,7 @@ def _syntax_problem(pattern: str) -> str | None:
 
 
 def _runs_away(pattern: str) -> bool:
-    """Whether a search times out on a line that repeats one character, and then cannot match."""
+    """Returns whether a search times out on a line that repeats one character and then cannot match."""
     # `regex` unrolls a counted repeat as it compiles, which no timeout covers.
     if not re.search("[*+{]", pattern) or re.search(r"\{[0-9]{2}", pattern):
         return False
@@ -81,6 +80,6 @@ def _runs_away(pattern: str) -> bool:
             compiled.search(f"{character * TRIAL_REPEATS}\0{letters}", timeout=TRIAL_SECONDS)
     except TimeoutError:
         return True
-    except regex.error:  # the scorer's engine has taken it, and has the last word
+    except regex.error:  # the scorer uses `re`, which has accepted it
         pass
     return False

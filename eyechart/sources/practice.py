@@ -1,4 +1,4 @@
-"""Choosing the practice that an adaptive ladder begins with."""
+"""Chooses the practice that an adaptive ladder begins with."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from eyechart.probes.base import Probe, Sample
 from eyechart.sources.ladders import guess_of, practice_rule
 
 _OTHER_SEED = 0x5EED5EED  # flips bits of the study's seed, so that no case of the ladder is practised
-_CHOICE = 4  # samples that are made for each one that is kept, so that their answers can differ
+_OVERSAMPLING = 4  # samples that are made for each one that is kept, so that answers can differ
 
 
 def practice_samples(probe: Probe, pool: Sequence[Case], seed: int) -> list[Sample]:
-    """For each wording of the pool, as many as a practice can ask. They are on no level and in no pair."""
+    """Returns as many samples of each wording as a practice can ask. They are on no level and in no pair."""
     difficulty = probe.difficulty or ""
     levels: list[Any] = [
         level for case in pool if type(level := case.factors.get(difficulty)) in (int, float)
@@ -26,22 +26,22 @@ def practice_samples(probe: Probe, pool: Sequence[Case], seed: int) -> list[Samp
         return []
     wordings = list(dict.fromkeys(case.wording for case in pool))
     needed = sum(practice_rule(guess_of(pool, probe.guess))) - 1
-    n, seed = _CHOICE * needed * len(wordings), seed ^ _OTHER_SEED
-    made = list(islice(probe.practice(n, seed), 2 * n))
-    if not made:
+    n, seed = _OVERSAMPLING * needed * len(wordings), seed ^ _OTHER_SEED
+    drawn = list(islice(probe.practice(n, seed), 2 * n))
+    if not drawn:
         easiest = min(levels) if probe.harder == "higher" else max(levels)
         n = n if probe.levels else n * len(set(levels))
         samples = islice((probe.at_levels([easiest]) if probe.levels else probe).generate(n, seed), 2 * n)
-        made = [sample for sample in samples if sample.factors.get(difficulty) == easiest]
+        drawn = [sample for sample in samples if sample.factors.get(difficulty) == easiest]
     chosen: list[Sample] = []
     for wording in wordings:
-        own = _answers_in_turn(sample for sample in made if sample.factors.get("wording") == wording)
-        if not own:
+        in_turn = _answers_in_turn(sample for sample in drawn if sample.factors.get("wording") == wording)
+        if not in_turn:
             which = "" if wording is None else f" in the wording {wording}"
             raise InputError(
                 f"probe {probe.name} gives no sample to practise on{which}; give it a practice()"
             )
-        chosen += islice(cycle(own), needed)
+        chosen += islice(cycle(in_turn), needed)
     return [
         replace(sample, pair=None, factors={k: v for k, v in sample.factors.items() if k != difficulty})
         for sample in chosen
@@ -49,7 +49,7 @@ def practice_samples(probe: Probe, pool: Sequence[Case], seed: int) -> list[Samp
 
 
 def _answers_in_turn(samples: Iterable[Sample]) -> list[Sample]:
-    """In an order in which an answer comes again only after all the others, so that no one answer passes."""
+    """Orders samples so that an answer recurs only after all the others, and no fixed answer can pass."""
     by_answer: dict[Any, list[Sample]] = {}
     for sample in samples:
         by_answer.setdefault(repr(sample.answer), []).append(sample)

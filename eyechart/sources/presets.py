@@ -1,4 +1,4 @@
-"""Public datasets by name: where each lies, and how one of its rows becomes a row of a case table."""
+"""Declares public datasets by name: where each lies, and how its rows become rows of a case table."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ _MMVP_ANSWERS = {99: "(b)", 100: "(a)", 279: "(b)", 280: "(a)"}
 
 
 def _after_options(answer_format: str) -> dict[str, Prompt]:
-    """The instruction goes on a line of its own, or it would read as part of the last option."""
+    """Returns prompts with the instruction on its own line, or it would read as part of the last option."""
     prompts = asking(answer_format).items()
-    return {id_: each._replace(template=each.template.replace("} ", "}\n", 1)) for id_, each in prompts}
+    return {id_: prompt._replace(template=prompt.template.replace("} ", "}\n", 1)) for id_, prompt in prompts}
 
 
 _LETTER = _after_options("with the letter of the right option")
@@ -31,8 +31,8 @@ _LETTER = _after_options("with the letter of the right option")
 class Preset(NamedTuple):
     repository: str
     split: str
-    columns: tuple[str, ...]  # that it must have
-    # Takes a row, with its `number` from 0 and its `config`. Gives None for a row outside the slice.
+    columns: tuple[str, ...]  # those that the dataset must have
+    # Takes a row, with its `number` from 0 and its `config`. Returns None for a row outside the slice.
     cells: Callable[[Json], Json | None]
     optional: tuple[str, ...] = ("question_id",)
     configs: tuple[str, ...] = ("default",)
@@ -66,7 +66,7 @@ def _textvqa(row: Json) -> Json:
 
 
 def _textvqa_ocr(row: Json) -> Json | None:
-    """Where the answer is a word that is written in the picture, and people agree on it."""
+    """Keeps a row whose answer is a word that is written in the picture, if people agree on it."""
     word, votes = _commonest(row["answers"])
     if votes < 0.8 * len(row["answers"]) or word not in {token.lower() for token in row["ocr_tokens"]}:
         return None
@@ -79,14 +79,14 @@ def _textvqa_ocr(row: Json) -> Json | None:
 def _vqav2(row: Json) -> Json:
     stratum = row["multiple_choice_answer"] if row["answer_type"] == "yes/no" else row["answer_type"]
     stratum = stratum if stratum in ("yes", "no", "number") else "other"
-    return _vqa(row, [each["answer"] for each in row["answers"]], stratum, answer_type=row["answer_type"])
+    return _vqa(row, [vote["answer"] for vote in row["answers"]], stratum, answer_type=row["answer_type"])
 
 
 def _vqav2_counting(row: Json) -> Json | None:
     count = row["multiple_choice_answer"]
     if not row["question"].lower().startswith("how many") or count not in map(str, range(11)):
         return None
-    return _vqa(row, [each["answer"] for each in row["answers"]], count, count=Numeral(count))
+    return _vqa(row, [vote["answer"] for vote in row["answers"]], count, count=Numeral(count))
 
 
 def _gqa(row: Json) -> Json:
@@ -105,7 +105,7 @@ def _numbered(images: int) -> tuple[str, ...]:
 
 
 def _mmbench(row: Json) -> Json | None:
-    """The split holds each question's rotations too, a million apart in `index`. `--circular` makes them."""
+    """Skips a question's rotations, which lie a million apart in `index`, since `--circular` makes them."""
     if int(row["index"]) >= 10**6:
         return None
     options = [row[letter] for letter in "abcd" if row[letter] and row[letter] != "nan"]
@@ -121,11 +121,11 @@ def _mmmu_pro(row: Json) -> Json:
 
 
 def _blink(row: Json) -> Json:
-    """Its `prompt` explains the task, which its `question` does not, and ends with the options."""
+    """Asks the row's `prompt`, less its options, since it explains the task and its `question` does not."""
     return {
         **_taken(row, "options", "answer", *_numbered(4)),
         "id": row["idx"],
-        "question": _less_options(row["prompt"], len(row["options"]))[0],
+        "question": _split_options(row["prompt"], len(row["options"]))[0],
         "kind": "letter",
         "task": row["config"],
         STRATUM: row["config"],
@@ -139,7 +139,7 @@ def _pope(row: Json) -> Json:
 
 
 def _mmvp(row: Json) -> Json:
-    """Rows 1 and 2 are a pair, and so on. A row's photograph has its number."""
+    """Pairs rows 1 and 2, and so on. A row's photograph is named by its number."""
     number = int(row["number"]) + 1
     answer = _MMVP_ANSWERS.get(number, row["correct_answer"])
     corrected = f"its answer is taken to be {answer}, as lmms-eval corrects it"
@@ -156,21 +156,21 @@ def _mmvp(row: Json) -> Json:
 
 
 def _realworldqa(row: Json) -> Json:
-    """A question holds its options, if it has any, and ends by saying how to answer."""
+    """Takes any options out of the question, and drops its last sentence, which says how to answer."""
     question = re.sub(r"\s*Please answer directly with [^.]*\.\s*$", "", row["question"])
     cells = {"id": row["number"], "image": row["image"], "question": question, "answer": row["answer"]}
     for count in range(6, 1, -1) if row["answer"].strip() in list(LETTERS) else ():
-        stem, options = _less_options(question, count)
+        stem, options = _split_options(question, count)
         if options:
             return {**cells, "question": stem, "options": options, "kind": "letter"}
     return cells
 
 
-def _less_options(text: str, count: int) -> tuple[str, list[str]]:
-    """The text before the `count` lettered options that end it, and those; or all of it, and none."""
+def _split_options(text: str, count: int) -> tuple[str, list[str]]:
+    """Splits off the `count` lettered options that end a text. Without them, it returns the whole text."""
     options = "".join(rf"\s\(?{letter}[.):]\s*(.+?)" for letter in LETTERS[:count])
-    found = re.fullmatch(rf"((?s:.*)){options}", re.sub(r"\s*\n\s*(?=\(?[A-Z][.):])", "\n", text.strip()))
-    return (found[1], list(found.groups()[1:])) if found else (text, [])
+    match = re.fullmatch(rf"((?s:.*)){options}", re.sub(r"\s*\n\s*(?=\(?[A-Z][.):])", "\n", text.strip()))
+    return (match[1], list(match.groups()[1:])) if match else (text, [])
 
 
 _IMAGE = ("image", "question")

@@ -1,4 +1,4 @@
-"""Drawing the built-in probes' cases again: to check a study's truth, and to restore the images of a pool."""
+"""Draws the built-in probes' cases again, to check a study's truth and to restore the images of a pool."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _PIXELS = "its pixels differ"
 
 
 class Redrawn(NamedTuple):
-    """What was drawn again and found the same."""
+    """Counts what was drawn again and found the same."""
 
     cases: int
     images: int  # those that the study holds; a published pool lacks the ones that were never asked
@@ -36,15 +36,19 @@ class Redrawn(NamedTuple):
 def check_redrawn(registration: Registration) -> Redrawn:
     """Raises EvidenceError if a case is not what its probe draws, and InputError if none can be drawn."""
     aside = {case.source for case in registration.cases.values() if case.aside}
-    own = {name: s for name, s in registration.sources.items() if not (_is_copy(s) or name in aside)}
-    unchecked = {name: why for name, source in own.items() if (why := _why_not(source))}
-    if len(unchecked) == len(own):
-        listed = [f"{name}: {why}" for name, why in unchecked.items()]
-        raise InputError("none of the study's cases can be drawn again", listed)
-    problems, cases, images, own_prompts = [], 0, set[str](), {}
-    for source in (source for name, source in own.items() if name not in unchecked):
+    originals = {
+        name: source
+        for name, source in registration.sources.items()
+        if not (_is_copy(source) or name in aside)
+    }
+    unchecked = {name: why for name, source in originals.items() if (why := _why_not_drawable(source))}
+    if len(unchecked) == len(originals):
+        reasons = [f"{name}: {why}" for name, why in unchecked.items()]
+        raise InputError("none of the study's cases can be drawn again", reasons)
+    problems, cases, images, custom_prompts = [], 0, set[str](), {}
+    for source in (source for name, source in originals.items() if name not in unchecked):
         with tempfile.TemporaryDirectory() as scratch:
-            store, stored = ImageStore(Path(scratch)), _own_cases(registration, source)
+            store, stored = ImageStore(Path(scratch)), _stored_cases(registration, source)
             drawn_source, drawn = _draw_again(registration, source, store)
             if _scale(drawn_source) != _scale(source):
                 problems.append(
@@ -52,7 +56,7 @@ def check_redrawn(registration: Registration) -> Redrawn:
                 )
             for id_, prompt in source.prompts.items():
                 if prompt._replace(id="") != drawn_source.prompts.get(id_, Prompt(""))._replace(id=""):
-                    own_prompts[f"the prompt {id_} of {source.name}"] = "it is not the probe's own"
+                    custom_prompts[f"the prompt {id_} of {source.name}"] = "it is not the probe's own"
             if [case.id for case in stored] != [case.id for case in drawn]:
                 problems.append(f"{source.name}: its cases are not the first that the probe draws")
                 continue
@@ -66,18 +70,18 @@ def check_redrawn(registration: Registration) -> Redrawn:
         only_pixels = all(problem.endswith(_PIXELS) for problem in problems)
         cause = ". Only pixels differ, so try the version of Pillow that its author had" * only_pixels
         raise EvidenceError(f"the study's cases are not what its probes draw{cause}", problems)
-    return Redrawn(cases, len(images), unchecked | own_prompts)
+    return Redrawn(cases, len(images), unchecked | custom_prompts)
 
 
 def restore_images(registration: Registration, folder: Path) -> None:
-    """Draw into the study `folder` the images that the registration's own folder lacks. Raises InputError."""
+    """Draws into the study `folder` the images that the registration's folder lacks. Raises InputError."""
     (folder / IMAGES).mkdir(parents=True, exist_ok=True)
     for source in registration.sources.values():
         cases = (case for case in registration.cases.values() if _drawn_by(case) == source.name)
         missing = {i.name for case in cases for i in case.images if not _file(registration, i).exists()}
         if not missing:
             continue
-        why = _why_not(source)
+        why = _why_not_drawable(source)
         with tempfile.TemporaryDirectory() as scratch:
             if not why:
                 _draw_again(registration, source, ImageStore(Path(scratch)))
@@ -92,8 +96,8 @@ def restore_images(registration: Registration, folder: Path) -> None:
                 shutil.move(Path(scratch, IMAGES, name), folder / IMAGES / name)
 
 
-def _why_not(source: Source) -> str | None:
-    """Why a source cannot be drawn again. Only built-in code is ever run, whatever a study names."""
+def _why_not_drawable(source: Source) -> str | None:
+    """Returns why a source cannot be drawn again, if so. Only built-in code runs, whatever a study names."""
     name, version = source.probe.get("name"), source.probe.get("version")
     if not isinstance(name, str) or name not in BUILT_IN:
         return "it is not a built-in probe of a recorded version"
@@ -108,22 +112,22 @@ def _draw_again(registration: Registration, source: Source, store: ImageStore) -
     options = source.probe.get("options")
     probe = make_probe(source.probe["name"], options if isinstance(options, dict) else {})
     probe = probe.on_ladder() if source.adaptive else probe
-    stored = _own_cases(registration, source)
+    stored = _stored_cases(registration, source)
     n = sum(not (case.practice or case.aside) for case in stored) // (2 if probe.paired else 1)
     cases = probe_cases(probe, Draw(max(n, 1), registration.seed, None, source.adaptive), store, source.name)
     calls = source.ladder.calls if source.ladder else None
-    drawn = with_ladder(source_of(probe), cases, probe.unit, probe.guess, source.adaptive, calls)
+    drawn_source = with_ladder(source_of(probe), cases, probe.unit, probe.guess, source.adaptive, calls)
     if stored and stored[-1].aside:
         training = registration.sources[stored[-1].source].drawn.get("training")
         count = min(training, MOST_CASES) if type(training) is int and training > 0 else 0
         aside = probe_aside(probe, registration.seed, store, cases, count).aside(source.name)
-        cases = [*cases, *(case for own in aside.values() for case in own)]
-    return drawn, cases
+        cases = [*cases, *(case for group in aside.values() for case in group)]
+    return drawn_source, cases
 
 
 def _differences(registration: Registration, case: Case, fresh: Case, store: ImageStore) -> Iterator[str]:
-    def asked(each: Case) -> object:
-        return [part if isinstance(part, str) else part.size for part in each.parts], each.system
+    def asked(version: Case) -> object:
+        return [part if isinstance(part, str) else part.size for part in version.parts], version.system
 
     def pixels(png: bytes) -> bytes:
         return PIL.Image.open(io.BytesIO(png), formats=["PNG"]).convert("RGB").tobytes()
@@ -136,10 +140,10 @@ def _differences(registration: Registration, case: Case, fresh: Case, store: Ima
     if asked(case) != asked(fresh):
         yield "its question or the size of its picture differs"
         return
-    for image, again in zip(case.images, fresh.images):
-        if image.name != again.name and (file := _file(registration, image)).exists():
+    for image, fresh_image in zip(case.images, fresh.images):
+        if image.name != fresh_image.name and (file := _file(registration, image)).exists():
             try:
-                same = pixels(file.read_bytes()) == pixels(store.read(again))
+                same = pixels(file.read_bytes()) == pixels(store.read(fresh_image))
             except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError):
                 same = False
             if not same:
@@ -147,7 +151,7 @@ def _differences(registration: Registration, case: Case, fresh: Case, store: Ima
 
 
 def _scale(source: Source) -> object:
-    """All that says what a level means."""
+    """Returns all that says what a level of the source means."""
     return source.difficulty, source.harder, as_json(source.ladder)
 
 
@@ -155,13 +159,13 @@ def _is_copy(source: Source) -> bool:
     return bool(source.ladder and source.ladder.of)
 
 
-def _own_cases(registration: Registration, source: Source) -> list[Case]:
-    own = (case for case in registration.cases.values() if _drawn_by(case) == source.name)
-    return [case for case in own if case.aside or not case.derived]
+def _stored_cases(registration: Registration, source: Source) -> list[Case]:
+    cases = (case for case in registration.cases.values() if _drawn_by(case) == source.name)
+    return [case for case in cases if case.aside or not case.derived]
 
 
 def _drawn_by(case: Case) -> str:
-    """The source whose probe draws it."""
+    """Returns the name of the source whose probe draws the case."""
     return case.derived.of if case.derived and case.aside else case.source
 
 

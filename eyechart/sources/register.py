@@ -1,4 +1,4 @@
-"""From a study's spec to its `inputs/` folder, and finding the same registration in a folder that has one.
+"""Writes a study's `inputs/` folder from its spec, or finds the same registration in a folder that has one.
 
 The folder is made under a hidden name and renamed when whole, so a failure or a kill leaves no half of one.
 Nothing that was there is ever replaced. The bytes depend on the inputs and the seed alone.
@@ -53,7 +53,7 @@ _NOT_FACTORS = ("model", "prompt", "chance")  # what else a hypothesis can be ab
 
 
 def register(spec: StudySpec, folder: Path, models: int = 1) -> Registration:
-    """Write `inputs/` in `folder`. If it holds this very registration already, write nothing.
+    """Writes `inputs/` in `folder`, unless it holds this very registration already.
 
     `models` is how many will be asked, so that too large a plan is refused before any image is made.
     """
@@ -74,17 +74,17 @@ def register(spec: StudySpec, folder: Path, models: int = 1) -> Registration:
 
 
 def place_copy(registration: Registration, folder: Path) -> Registration:
-    """The registration in `folder`: copied there, unless the folder holds the same one already."""
+    """Copies the registration to `folder`, unless that holds it already, and returns the one there."""
     if not (folder / INPUTS).exists():
         restore_images(registration, folder)
         return copy_registration(registration, folder)
     if folder.resolve() == registration.folder.resolve():
         return registration
-    there = stored_registration(folder)
+    stored = stored_registration(folder)
     # The copy of another project's layout has other bytes, so the records are compared.
-    if there.pin != registration.pin and _records(there) != _records(registration):
+    if stored.pin != registration.pin and _records(stored) != _records(registration):
         raise InputError(f"{folder} holds a different registration; give -o a new folder")
-    return there
+    return stored
 
 
 def _records(registration: Registration) -> object:
@@ -106,53 +106,54 @@ def _register_again(spec: StudySpec, folder: Path, models: int) -> Registration:
 
 @contextmanager
 def _staging(folder: Path) -> Iterator[Path]:
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as staging:
             yield Path(staging)
     except BaseException:
         with suppress(OSError):
-            for path in made:
+            for path in new_folders:
                 path.rmdir()
         raise
 
 
 def _open_sources(spec: StudySpec, store: ImageStore, models: int) -> dict[str, OpenSource]:
-    """By name, each with the prompts to register. What can be refused before any case is made is refused."""
-    opened: dict[str, OpenSource] = {}
+    """Opens the sources by name, with the prompts to register. It refuses all that it can without cases."""
+    by_name: dict[str, OpenSource] = {}
     prompt_ids = ["default", *spec.wordings]
-    for given in spec.sources:
-        # Of a dataset that is a pool, `n` counts the calls and not the rows.
-        pool = spec.adaptive and not spec.degrade and "difficulty" in getattr(given, "columns", ())
-        given = replace(given, n=None if pool else given.n or spec.n)
-        if isinstance(given, ProbeSource):
-            each = open_probe(given, spec, store)
-        elif isinstance(given, TableSource):
-            each = open_table(given, spec, store)
+    for entry in spec.sources:
+        # For a dataset that is a pool, `n` counts the calls and not the rows.
+        pool = spec.adaptive and not spec.degrade and "difficulty" in getattr(entry, "columns", ())
+        entry = replace(entry, n=None if pool else entry.n or spec.n)
+        if isinstance(entry, ProbeSource):
+            opened = open_probe(entry, spec, store)
+        elif isinstance(entry, TableSource):
+            opened = open_table(entry, spec, store)
         else:
-            each = open_dataset(given, spec, store)
-        name = given.name or each.source.name
+            opened = open_dataset(entry, spec, store)
+        name = entry.name or opened.source.name
         if not re.fullmatch(r"\w[\w .+-]{0,79}", name):
             raise InputError(
                 f"'{name}' cannot name a probe: use up to 80 letters, digits, spaces and _ . + -"
             )
-        if name in opened:
+        if name in by_name:
             raise InputError(
                 f"two sources are called {name}; in a study file, give one another name with 'as'"
             )
-        prompt_ids += [*each.source.prompts, *given.wordings]
-        prompts = registered_prompts(name, each.source.prompts, given, spec, store)
-        origin = each.source.probe or ({"custom": True} if each.source.difficulty else {})
-        opened[name] = each._replace(source=each.source._replace(name=name, prompts=prompts, probe=origin))
+        prompt_ids += [*opened.source.prompts, *entry.wordings]
+        prompts = registered_prompts(name, opened.source.prompts, entry, spec, store)
+        origin = opened.source.probe or ({"custom": True} if opened.source.difficulty else {})
+        source = opened.source._replace(name=name, prompts=prompts, probe=origin)
+        by_name[name] = opened._replace(source=source)
     for id_ in spec.prompts:
         if id_ not in prompt_ids:
             raise InputError(unknown("prompt", id_, dict.fromkeys(prompt_ids)))
-    calls = models * spec.reps * sum(each.size * len(each.source.prompts) for each in opened.values())
+    calls = models * spec.reps * sum(opened.size * len(opened.source.prompts) for opened in by_name.values())
     if calls > MAX_CALLS:
         raise InputError(f"{calls:,} calls are past the limit of {MAX_CALLS:,}")
-    _require_adaptable(spec, [each.source for each in opened.values()])
-    return opened
+    _require_adaptable(spec, [opened.source for opened in by_name.values()])
+    return by_name
 
 
 def _require_adaptable(spec: StudySpec, sources: Sequence[Source]) -> None:
@@ -172,29 +173,29 @@ def _require_adaptable(spec: StudySpec, sources: Sequence[Source]) -> None:
 
 
 def _make(spec: StudySpec, opened: Mapping[str, OpenSource], store: ImageStore) -> Registration:
-    """The sources' own cases come first, then controls, rotations, degraded copies and those set aside."""
+    """Lists the sources' own cases first, then controls, rotations, degraded copies and those set aside."""
     by_source = _make_cases(opened)
     needs_answers = spec.degrade or spec.circular or spec.training is not None
-    if needs_answers and any(case.unscored for own in by_source.values() for case in own):
+    if needs_answers and any(case.unscored for group in by_source.values() for case in group):
         raise InputError(
             "--degrade, --circular, --why and --answer need answers; give them with eyechart label"
         )
     if spec.first_line:
-        by_source = {name: list(map(_on_first_line, own)) for name, own in by_source.items()}
-    parts = {name: _divided(spec, opened[name], own) for name, own in by_source.items()}
-    by_source = {name: own.scored for name, own in parts.items()}
-    originals = [case for own in by_source.values() for case in own]
+        by_source = {name: list(map(_on_first_line, group)) for name, group in by_source.items()}
+    divided = {name: _divided(spec, opened[name], group) for name, group in by_source.items()}
+    by_source = {name: parts.scored for name, parts in divided.items()}
+    originals = [case for group in by_source.values() for case in group]
     controls = _blind_controls(originals, store) if spec.control else []
     rotated = rotations(originals) if spec.circular else []
     sources, further = _ladders(spec, opened, by_source, store)
-    for name, own in parts.items():
-        for aside_name, aside in own.aside(name).items():
+    for name, parts in divided.items():
+        for aside_name, aside in parts.aside(name).items():
             if aside_name in sources:
                 raise InputError(f"two sources are called {aside_name}; give one another name with 'as'")
-            drawn = {} if own.seed is None else {"seed": own.seed, "training": spec.training}
+            drawn = {} if parts.seed is None else {"seed": parts.seed, "training": spec.training}
             sources[aside_name] = Source(aside_name, sources[name].prompts, drawn=drawn)
             further[aside_name] = aside
-    cases = [*originals, *controls, *rotated, *(case for own in further.values() for case in own)]
+    cases = [*originals, *controls, *rotated, *(case for group in further.values() for case in group)]
     by_source.update(further)
     problems = [
         *_prompt_problems(sources, by_source),
@@ -207,11 +208,11 @@ def _make(spec: StudySpec, opened: Mapping[str, OpenSource], store: ImageStore) 
     return Registration(name, sources, by_id, released_rules(), spec.seed, spec.reps, spec.hypotheses)
 
 
-def _write(made: Registration, folder: Path) -> Registration:
-    """Returns the registration as a reader will find it."""
+def _write(draft: Registration, folder: Path) -> Registration:
+    """Writes the registration, and returns it as a reader will find it."""
     files = Files(folder)
     try:
-        write_registration(folder, made)
+        write_registration(folder, draft)
         registration = read_registration(files)
     except (TypeError, ValueError) as error:  # a name or a design, given in Python, that JSON cannot hold
         raise _refusal([str(error)]) from None
@@ -221,11 +222,11 @@ def _write(made: Registration, folder: Path) -> Registration:
 
 
 def _make_cases(opened: Mapping[str, OpenSource]) -> dict[str, list[Case]]:
-    """Every source is tried, so that one attempt shows all that needs mending."""
+    """Returns the cases by source. Every source is tried, so one attempt shows all that needs mending."""
     cases, errors = {}, []
-    for name, each in opened.items():
+    for name, source in opened.items():
         try:
-            cases[name] = each.cases(name)
+            cases[name] = source.cases(name)
             if not cases[name]:
                 raise InputError(f"{name} has no cases")
         except InputError as error:
@@ -250,34 +251,36 @@ def _divided(spec: StudySpec, opened: OpenSource, cases: list[Case]) -> Parts:
 
 
 def _on_first_line(case: Case) -> Case:
-    targets = (each._replace(kind="first_line") if each.kind == "regex" else each for each in case.targets)
+    targets = (
+        target._replace(kind="first_line") if target.kind == "regex" else target for target in case.targets
+    )
     return case._replace(targets=tuple(targets))
 
 
 def _ladders(
     spec: StudySpec, opened: Mapping[str, OpenSource], cases: Mapping[str, list[Case]], store: ImageStore
 ) -> tuple[dict[str, Source], dict[str, list[Case]]]:
-    """Each source with its ladder, followed by a source for each degradation of it; and those ones' cases."""
-    sources, copies = {}, {}
-    for given, (name, each) in zip(spec.sources, opened.items()):
-        n, own = given.n or spec.n, cases[name]
-        adaptive = spec.adapts(each.source.difficulty)
-        sources[name] = with_ladder(each.source, own, each.unit, each.guess, adaptive, n)
-        if not any(case.images for case in own):
+    """Returns each source with its ladder, then one for each degradation of it; and the degraded cases."""
+    sources, degraded_cases = {}, {}
+    for entry, (name, original) in zip(spec.sources, opened.items()):
+        n, originals = entry.n or spec.n, cases[name]
+        adaptive = spec.adapts(original.source.difficulty)
+        sources[name] = with_ladder(original.source, originals, original.unit, original.guess, adaptive, n)
+        if not any(case.images for case in originals):
             continue
         for degradation in spec.degrade:
             per_level = pool_size(n) if spec.adaptive else None
-            source, made = degraded(each.source, own, degradation, store, spec.seed, per_level)
+            source, copies = degraded(original.source, originals, degradation, store, spec.seed, per_level)
             unit = LADDERS[degradation].unit
-            sources[source.name] = with_ladder(source, made, unit, each.guess, spec.adaptive, n)
-            copies[source.name] = made
-    if spec.degrade and not copies:
+            sources[source.name] = with_ladder(source, copies, unit, original.guess, spec.adaptive, n)
+            degraded_cases[source.name] = copies
+    if spec.degrade and not degraded_cases:
         raise InputError("no case has an image, so there is nothing to degrade")
-    return sources, copies
+    return sources, degraded_cases
 
 
 def _blind_controls(cases: Sequence[Case], store: ImageStore) -> list[Case]:
-    """Each case that has images again, with all of them grey, to show what the question alone gives away."""
+    """Copies each case that has images with all of them grey, to show what the question alone gives away."""
 
     def keep_grey(size: tuple[int, int] | None) -> Image:
         assert size
@@ -308,7 +311,7 @@ def _case_problems(cases: Sequence[Case], sources: Mapping[str, Source], reps: i
 
 
 def _prompt_problems(sources: Mapping[str, Source], cases: Mapping[str, Sequence[Case]]) -> Iterator[str]:
-    """A prompt may leave out `{question}` only where every case asks the same."""
+    """Yields a problem for each prompt that leaves out `{question}` where the cases' questions differ."""
     for name, source in sources.items():
         for id_, prompt in source.prompts.items():
             if "{question}" not in prompt.template and len({case.question for case in cases[name]}) > 1:

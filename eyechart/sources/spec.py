@@ -1,6 +1,6 @@
-"""What a study asks for, before anything is drawn or read. Flags, study files and Python all make these.
+"""Says what a study asks for, before anything is drawn or read. Flags, study files and Python all make these.
 
-StudySpec((ProbeSource(Counting(), n=200),), seed=1)
+An example is `StudySpec((ProbeSource(Counting(), n=200),), seed=1)`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ MOST_CASES = 1_000_000  # of one source
 
 @dataclass(frozen=True, kw_only=True)
 class SourceSpec:
-    """Where cases come from. Each source becomes one key of the registration's `sources`."""
+    """Says where cases come from. Each source becomes one key of the registration's `sources`."""
 
     name: str | None = None  # that key, if not the source's own name
     prompts: tuple[str, ...] = ()  # in place of the study's
@@ -35,7 +35,7 @@ class ProbeSource(SourceSpec):
 
 @dataclass(frozen=True, kw_only=True)
 class RowsSpec(SourceSpec):
-    """How the rows of a table or a dataset become cases."""
+    """Says how the rows of a table or a dataset become cases."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # by role, its header
     keep_columns: Sequence[str] = ()  # of free text, which would otherwise be left out
@@ -87,5 +87,5 @@ class StudySpec:
     training: int | None = None  # cases to set aside beside those of a habit; None sets none aside at all
 
     def adapts(self, difficulty: str | None) -> bool:
-        """Whether a source's own levels are chosen adaptively. Under `degrade`, those of its copies are."""
+        """Returns whether a source's own levels are chosen adaptively. Under `degrade`, its copies' are."""
         return self.adaptive and not self.degrade and bool(difficulty)

@@ -1,4 +1,4 @@
-"""From settings to a study's spec. They come from a study file, and from flags or Python, which override it.
+"""Makes a study's spec from the settings of a study file, and from flags or Python, which override them.
 
 Paths in a study file are relative to that file.
 """
@@ -48,33 +48,37 @@ _NOT_FOR_PROBES = {
 
 
 def load_study_file(path: Path) -> Json:
-    """Its settings. The keys `model` and `models` both give `models`."""
+    """Returns a study file's settings. The keys `model` and `models` both give `models`."""
     study: Json = load_yaml(path, STUDY_SCHEMA)
     if "model" in study and "models" in study:
         raise InputError(f"{path}: has both model and models; list them all under models")
     return {"models" if key == "model" else key: value for key, value in study.items()}
 
 
-def study_spec(given: Json, path: Path | None = None, in_file: Json | None = None) -> StudySpec:
-    """`given` are the settings of the group "ask", and `in_file` those of the study file at `path`."""
-    given, in_file = _checked(given), in_file or {}
-    merged, own, sources = {**in_file, **given}, _sources(in_file, path), _sources(given, None)
+def study_spec(flags: Json, path: Path | None = None, in_file: Json | None = None) -> StudySpec:
+    """Makes the spec from `flags`, the settings of the group "ask", and those of the study file at `path`."""
+    flags, in_file = _checked(flags), in_file or {}
+    merged, file_sources, sources = {**in_file, **flags}, _sources(in_file, path), _sources(flags, None)
     if sources:  # the file's other sources go, and so do its hypotheses about them
-        kept = {source.name or source.probe: source for source in own if isinstance(source, ProbeSource)}
-        sources = [kept.get(each.probe, each) if _is_bare_name(each) else each for each in sources]
+        file_probes = {
+            source.name or source.probe: source for source in file_sources if isinstance(source, ProbeSource)
+        }
+        sources = [
+            file_probes.get(source.probe, source) if _is_bare_name(source) else source for source in sources
+        ]
         names = [_name(source) for source in sources]
-        stated = [each for each in in_file.get("hypotheses", ()) if each["probe"] in names]
-        merged["hypotheses"] = given.get("hypotheses", stated)
+        stated = [claim for claim in in_file.get("hypotheses", ()) if claim["probe"] in names]
+        merged["hypotheses"] = flags.get("hypotheses", stated)
     else:
-        sources = own
-    if "n" in given:
-        sources = [replace(source, n=None) if source in own else source for source in sources]
+        sources = file_sources
+    if "n" in flags:
+        sources = [replace(source, n=None) if source in file_sources else source for source in sources]
     prompts, wordings = _prompts(in_file, path)
-    if "prompts" in given:
-        prompts, more = _prompts(given, None)
-        wordings.update(more)
-        sources = [replace(source, prompts=()) if source in own else source for source in sources]
-    sources = [_with_rows(source, _rows(in_file, path), _rows(given, None)) for source in sources]
+    if "prompts" in flags:
+        prompts, flag_wordings = _prompts(flags, None)
+        wordings.update(flag_wordings)
+        sources = [replace(source, prompts=()) if source in file_sources else source for source in sources]
+    sources = [_with_rows(source, _rows(in_file, path), _rows(flags, None)) for source in sources]
     for option in PROBE_OPTIONS.keys() & merged.keys():
         sources = _with_option(sources, option, merged[option])
     if not sources:
@@ -98,21 +102,21 @@ class _Object(str):
     value: Any
 
 
-def _checked(given: Json) -> Json:
-    conformed: Json = _conformed(given, STUDY_SCHEMA)
+def _checked(flags: Json) -> Json:
+    conformed: Json = _conformed(flags, STUDY_SCHEMA)
     if mistakes := list(schema_mistakes(conformed, STUDY_SCHEMA).values()):
         raise InputError(mistakes[0], mistakes[1:])
     return conformed
 
 
 def _conformed(value: Any, schema: Json) -> Any:
-    """As a study file would have it: one entry as a list of one, and paths and other objects as text."""
+    """Returns a value as a study file has it: one entry as a list of one, and paths and objects as text."""
     if isinstance(value, Prompt):
         value = {key: field for key, field in value._asdict().items() if field}
     if schema.get("type") == "array":
         listed = value if isinstance(value, (list, tuple, range)) else [value]
         entries = [_conformed(entry, schema["items"]) for entry in listed]
-        return [each for at, each in enumerate(entries) if type(each) is not str or each not in entries[:at]]
+        return [item for i, item in enumerate(entries) if type(item) is not str or item not in entries[:i]]
     if isinstance(value, Mapping) and "properties" in schema:
         known = schema["properties"]
         return {key: _conformed(item, known.get(key, {})) for key, item in value.items() if item is not None}
@@ -130,7 +134,7 @@ def _value(entry: str) -> Any:
 
 
 def _entries(listed: list[Any] | None, key: str) -> list[Json]:
-    """A bare entry is short for a mapping with only `key`."""
+    """Returns the entries as mappings. A bare entry is short for a mapping with only `key`."""
     return [{key: entry} if isinstance(entry, str) else entry for entry in listed or ()]
 
 
@@ -170,18 +174,22 @@ def _sources(study: Json, path: Path | None) -> list[Any]:
 
 
 def _rows(entry: Json, path: Path | None) -> Json:
-    """The settings of a table or a dataset that `entry` holds."""
-    found = {each.key: entry[each.key] for each in TABLE if each.key in entry}
-    return {**found, "image_root": path_beside(path, found["image_root"])} if "image_root" in found else found
+    """Returns the settings of a table or a dataset that `entry` holds."""
+    settings = {setting.key: entry[setting.key] for setting in TABLE if setting.key in entry}
+    if "image_root" in settings:
+        settings["image_root"] = path_beside(path, settings["image_root"])
+    return settings
 
 
-def _with_rows(source: Any, in_file: Json, given: Json) -> Any:
-    """A source's own setting counts before the file's, and one that is given before both."""
+def _with_rows(source: Any, in_file: Json, flags: Json) -> Any:
+    """Returns the source with its settings merged: the flags' first, then its own, then the file's."""
     if not isinstance(source, RowsSpec):
         return source
-    own = {key: getattr(source, key) for key in in_file if getattr(source, key) != getattr(RowsSpec(), key)}
-    columns = {**in_file.get("columns", {}), **source.columns, **given.get("columns", {})}
-    return replace(source, **{**in_file, **own, **given, "columns": columns})
+    stated = {
+        key: getattr(source, key) for key in in_file if getattr(source, key) != getattr(RowsSpec(), key)
+    }
+    columns = {**in_file.get("columns", {}), **source.columns, **flags.get("columns", {})}
+    return replace(source, **{**in_file, **stated, **flags, "columns": columns})
 
 
 def _is_bare_name(source: object) -> bool:
@@ -193,8 +201,8 @@ def _is_bare_name(source: object) -> bool:
 
 
 def _name(source: Any) -> Any:
-    own = getattr(source, "probe", None) or getattr(source, "dataset", "cases")
-    return source.name or getattr(own, "name", own)
+    origin = getattr(source, "probe", None) or getattr(source, "dataset", "cases")
+    return source.name or getattr(origin, "name", origin)
 
 
 def path_beside(path: Path | None, typed: str) -> Path:
@@ -207,7 +215,7 @@ def path_beside(path: Path | None, typed: str) -> Path:
 
 
 def _with_option(sources: list[Any], option: str, value: object) -> list[Any]:
-    """Set an option of every probe that takes it. With no source, those built-in probes are the study."""
+    """Sets an option of every probe that takes it. With no source, those built-in probes are the study."""
 
     def takes(source: object) -> bool:
         if not isinstance(source, ProbeSource):
@@ -226,7 +234,7 @@ def _with_option(sources: list[Any], option: str, value: object) -> list[Any]:
 
 
 def _prompts(entry: Json, path: Path | None) -> tuple[tuple[str, ...], dict[str, Prompt]]:
-    """The ids that are listed, and the prompts that are written out."""
+    """Returns the ids that are listed, and the prompts that are written out."""
     listed, where = _entries(entry.get("prompts"), "id"), f"{path}: " if path else ""
     ids = tuple(prompt["id"] for prompt in listed)
     wordings = {}
@@ -243,16 +251,16 @@ def _prompts(entry: Json, path: Path | None) -> tuple[tuple[str, ...], dict[str,
 
 def _example(example: Json, path: Path | None) -> Json:
     images = [
-        each.value if isinstance(each, _Object) else path_beside(path, each)
-        for each in example.get("image", ())
+        image.value if isinstance(image, _Object) else path_beside(path, image)
+        for image in example.get("image", ())
     ]
-    images = [each.absolute() if isinstance(each, Path) else each for each in images]
+    images = [image.absolute() if isinstance(image, Path) else image for image in images]
     return {**example, "image": images, "answer": _value(example["answer"])}
 
 
 def _typo(template: str) -> str | None:
-    """Any other braces are sent as they are, as in a template that asks for JSON."""
+    """Returns what looks like a mistyped `{question}`. Other braces, as in JSON, are sent as they are."""
     if "{{question}}" in template:
         return "{{question}}"
-    found = None if "{question}" in template else re.search(r"\{ *\w* *\}", template)
-    return found[0] if found else None
+    match = None if "{question}" in template else re.search(r"\{ *\w* *\}", template)
+    return match[0] if match else None

@@ -1,4 +1,4 @@
-"""Loading images: any photograph, scan or PDF page in, an upright sRGB or greyscale JPEG or PNG out.
+"""Loads any photograph, scan or PDF page as an upright sRGB or greyscale JPEG or PNG.
 
 Servers differ on rotation, transparency and colour, so those are settled here and the change is recorded.
 A file that needs none of that loses its metadata and nothing else, and is checked without being decoded.
@@ -65,13 +65,13 @@ class _PdfPage(bytes):
 
 
 def split_page(typed: str) -> tuple[str, int | None]:
-    """`scan.pdf#page=2` as its path and its page."""
-    found = re.fullmatch(r"(?is)(.+)#page=([0-9]{1,9})", typed)
-    return (found[1], int(found[2])) if found else (typed, None)
+    """Splits `scan.pdf#page=2` into its path and its page."""
+    match = re.fullmatch(r"(?is)(.+)#page=([0-9]{1,9})", typed)
+    return (match[1], int(match[2])) if match else (typed, None)
 
 
 def read_image_file(path: Path, page: int | None = None) -> bytes:
-    """What `load_image` takes for a file, or for a page of a PDF. Raises ValueError with the reason."""
+    """Returns what `load_image` takes for a file, or for a page of a PDF. Raises ValueError."""
     data = read_bytes(path, MOST_MEGABYTES)
     if page is None:
         return data
@@ -83,7 +83,7 @@ def read_image_file(path: Path, page: int | None = None) -> bytes:
 
 
 def pdf_pages(path: Path) -> int | None:
-    """How many pages the file has, or None if it is no PDF. Raises ValueError with the reason."""
+    """Returns how many pages the file has, or None if it is no PDF. Raises ValueError."""
     if not _is_pdf(data := read_bytes(path, MOST_MEGABYTES)):
         return None
     with _opened_pdf(data) as document:
@@ -92,14 +92,14 @@ def pdf_pages(path: Path) -> int | None:
 
 @contextmanager
 def quiet_pillow() -> Iterator[None]:
-    """Pillow warns of odd metadata and large sizes. Filters are global, so enter this outside the threads."""
+    """Hides Pillow's warnings of odd metadata and size. Filters are global, so enter it outside threads."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")
         yield
 
 
 def load_image(data: bytes, max_side: int | None = None) -> Loaded:
-    """Raises ValueError with the reason that it cannot be used."""
+    """Returns the image as it is to be stored. Raises ValueError with the reason if it cannot be used."""
     if _is_pdf(data):
         return _pdf_page(data, max_side)
     formats: tuple[str, ...] = _FORMATS
@@ -139,7 +139,7 @@ def encoded(image: Image.Image, form: str, **options: Any) -> bytes:
 def jpeg_within(
     image: Image.Image, most_bytes: float, qualities: Sequence[int], subsampling: str = "4:2:0"
 ) -> tuple[bytes, int]:
-    """The file at the first of the qualities that fits, or else at the last; and that quality."""
+    """Returns the file at the first of the qualities that fits, or else at the last, and that quality."""
     for quality in qualities:
         if len(data := encoded(image, "JPEG", quality=quality, subsampling=subsampling)) <= most_bytes:
             break
@@ -167,7 +167,7 @@ def _what_it_is(data: bytes) -> str:
 
 
 def _not_decoded(image: Image.Image, data: bytes) -> Loaded | None:
-    """None if its pixels have to be changed."""
+    """Returns the file less its metadata, or None if its pixels have to be changed."""
     if image.mode not in ("RGB", "L") or "transparency" in image.info or not is_srgb(image):
         return None
     if isinstance(image, JpegImagePlugin.JpegImageFile):  # a phone's MPO too: a JPEG with extras at its end
@@ -201,20 +201,20 @@ def _converted(image: Image.Image, data: bytes, max_side: int | None) -> Loaded:
     changes = [] if jpeg or image.format == "PNG" else [f"converted from {image.format}"]
     if _has_more_frames(image):
         changes.append("first frame taken")
-    before, profile, brought = _orientation(image), image.info.get("icc_profile"), image.size
+    first_orientation, profile, brought_size = _orientation(image), image.info.get("icc_profile"), image.size
     if jpeg:
         # YCbCr avoids converting to RGB and back. An Adobe transform of 0 marks a JPEG stored as RGB.
         as_stored = is_srgb(image) and image.info.get("adobe_transform") != 0
-        image.draft("YCbCr" if as_stored else None, shrunk(brought, max_side))
+        image.draft("YCbCr" if as_stored else None, shrunk(brought_size, max_side))
     plain = flattened(decoded_to_8_bits(image, data, changes), changes)
-    brought = brought if jpeg else plain.size  # loading a TIFF turns it
-    plain = to_srgb(_shrink(plain, brought, max_side, changes), profile, changes)
+    brought_size = brought_size if jpeg else plain.size  # loading a TIFF turns it
+    plain = to_srgb(_shrink(plain, brought_size, max_side, changes), profile, changes)
 
     turn = _TURNS.get(orientation := _orientation(image))
-    if turn is not None or before in _TURNS:
+    if turn is not None or first_orientation in _TURNS:
         changes.append("EXIF rotation applied")
     sideways = turn is not None and orientation >= 5
-    full_size = plain.size == brought
+    full_size = plain.size == brought_size
     plain = plain if turn is None else plain.transpose(turn)
     if _has_metadata(image, data):
         changes.append(_DROPPED)
@@ -223,17 +223,17 @@ def _converted(image: Image.Image, data: bytes, max_side: int | None) -> Loaded:
         saved, extension = _jpeg_like(plain, jpeg, sideways), "jpg"
     else:
         lossy = _is_lossy(image, data)
-        may_be_png = not lossy or (not jpeg and full_size and brought[0] * brought[1] <= 1_000_000)
+        may_be_png = not lossy or (not jpeg and full_size and brought_size[0] * brought_size[1] <= 1_000_000)
         saved, extension = _saved(plain, len(data), changes, lossy, may_be_png)
-    upright = (brought[1], brought[0]) if sideways else brought
+    upright = (brought_size[1], brought_size[0]) if sideways else brought_size
     changes = changes or ["saved again"]
     return Loaded(saved, extension, plain.size, changes, None if upright == plain.size else upright)
 
 
 def _shrink(
-    image: Image.Image, brought: tuple[int, int], max_side: int | None, changes: list[str]
+    image: Image.Image, brought_size: tuple[int, int], max_side: int | None, changes: list[str]
 ) -> Image.Image:
-    if (size := shrunk(brought, max_side)) == brought:
+    if (size := shrunk(brought_size, max_side)) == brought_size:
         return image
     changes.append(f"shrunk to {max_side} pixels")
     return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
@@ -251,18 +251,18 @@ def _is_lossy(image: Image.Image, data: bytes) -> bool:
     return image.format in ("JPEG", "MPO", "HEIF", "AVIF") or "jpeg" in str(image.info.get("compression"))
 
 
-def _jpeg_like(image: Image.Image, brought: JpegImagePlugin.JpegImageFile, sideways: bool) -> bytes:
-    """With its own quantisation, turned as the pixels were, a JPEG keeps its size and loses least."""
-    tables = [brought.quantization[component[3]] for component in brought.layer]
+def _jpeg_like(image: Image.Image, original: JpegImagePlugin.JpegImageFile, sideways: bool) -> bytes:
+    """Encodes with the original's quantisation, turned like the pixels, to keep its size and lose least."""
+    tables = [original.quantization[component[3]] for component in original.layer]
     if sideways:
-        tables = [[table[at % 8 * 8 + at // 8] for at in range(64)] for table in tables]
-    return encoded(image, "JPEG", qtables=tables, subsampling=JpegImagePlugin.get_sampling(brought))
+        tables = [[table[index % 8 * 8 + index // 8] for index in range(64)] for table in tables]
+    return encoded(image, "JPEG", qtables=tables, subsampling=JpegImagePlugin.get_sampling(original))
 
 
 def _saved(
     image: Image.Image, brought_bytes: float, changes: list[str], lossy: bool, may_be_png: bool = True
 ) -> tuple[bytes, str]:
-    """The file and its extension: a PNG, unless that would multiply the size and a JPEG is smaller."""
+    """Returns the file and its extension: a PNG, unless that multiplies the size and a JPEG is smaller."""
     most = min(max(_GROWTH * brought_bytes, _SMALL_LOSSY if lossy else _SMALL_LOSSLESS), MAX_FILE_BYTES)
     png = encoded(image, "PNG") if may_be_png else None
     if png and len(png) <= most:

@@ -1,4 +1,4 @@
-"""Keeping a registration's images under their digests, while it is made."""
+"""Keeps a registration's images under their digests, while it is made."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class ImageStore:
-    """Where a registration's images go while it is made. `held` gives, by name, files not to write again."""
+    """Writes a registration's images to a folder. `held` gives, by name, the files not to write again."""
 
     def __init__(self, folder: Path, held: Mapping[str, Path] = EMPTY) -> None:
         self._folder = folder
@@ -44,12 +44,12 @@ class ImageStore:
         return self._held.get(image.name, self._folder / IMAGES / image.name).read_bytes()
 
     def brought_size(self, image: Image) -> tuple[int, int]:
-        """Its upright width and height before any shrinking."""
+        """Returns an image's upright width and height before any shrinking."""
         assert image.size
         return self._brought_sizes.get((image.name, image.original), image.size)
 
     def keep_drawing(self, png: bytes) -> Image:
-        """A palette is kept, since it makes a drawing small. Raises ValueError if it cannot be used."""
+        """Stores a probe's PNG with any palette, which makes it small. Raises ValueError if unusable."""
         with PIL.Image.open(io.BytesIO(png), formats=["PNG"]) as image:
             plain = not image.has_transparency_data and image.mode in ("RGB", "L", "P", "1")
             return self.keep(Loaded(png, "png", image.size, []) if plain else load_image(png))
@@ -62,7 +62,7 @@ class ImageStore:
         *,
         max_side: int | None = None,
     ) -> tuple[dict[K, Image], dict[K, str]]:
-        """By key: each usable image, and why each other one cannot be used. What was done is logged once."""
+        """Returns by key each usable image, and why each other is refused. Each change is logged once."""
 
         def keep(file: tuple[K, Callable[[], bytes]]) -> tuple[K, Image | str]:
             key, read = file
@@ -75,18 +75,18 @@ class ImageStore:
                 self._brought_sizes[image.name, image.original] = loaded.brought_size
             return key, image
 
-        kept: dict[K, Image] = {}
+        images: dict[K, Image] = {}
         refused: dict[K, str] = {}
         with quiet_pillow():
             for key, result in progress(on_all_cores(keep, files), name, total):
                 if isinstance(result, str):
                     refused[key] = result
                 else:
-                    kept[key] = result
-        notes = Counter(change.partition(": ")[0] for image in kept.values() for change in image.changes)
+                    images[key] = result
+        notes = Counter(change.partition(": ")[0] for image in images.values() for change in image.changes)
         for note, count in notes.items():
             log.warning("%s: %s: %s", name, counted(count, "image"), note)
-        return kept, refused
+        return images, refused
 
 
 def progress(items: Iterable[T], name: str, total: int | None) -> Iterable[T]:
