@@ -18,7 +18,7 @@ _WITHOUT_AN_ANSWER = ("regex", "first_line", "labels", "graded", "code", "json",
 
 
 def chance(case: Case) -> float | None:
-    """The accuracy of a uniform guess, if each target lists its possible answers."""
+    """Returns the accuracy of a uniform guess, if each target lists its possible answers."""
     shares = [KINDS[target.kind].chance(target) for target in case.targets]
     return None if None in shares else math.prod(filter(None, shares))
 
@@ -29,7 +29,7 @@ def mean_chance(cases: Sequence[Case]) -> float | None:
 
 
 def matches(rules: Json, target: Target, value: Any) -> bool:
-    """Whether a reply that read as `value` would be correct. Never for a kind without a plain answer."""
+    """Returns whether a reply read as `value` would be correct, which needs a kind with a plain answer."""
     kind = KINDS[target.kind]
     if target.kind in _WITHOUT_AN_ANSWER:
         return False
@@ -40,11 +40,11 @@ def matches(rules: Json, target: Target, value: Any) -> bool:
 def best_constant(
     rules: Json, cases: Sequence[Case], tried: dict[Hashable, bool] | None = None
 ) -> tuple[Any, float] | None:
-    """Of the commonest expected answers, the one that scores best when given every time, and its accuracy.
+    """Returns the common expected answer that scores best when it is given every time, and its accuracy.
 
     Searches under the same rules may share `tried`, which keeps whether each answer passed each check.
     """
-    known = {} if tried is None else tried
+    passed = {} if tried is None else tried
     weights: Counter[tuple[str, Any, str | None]] = Counter()
     examples = {}
     answers: Counter[Any] = Counter()
@@ -55,31 +55,31 @@ def best_constant(
         weights[check] += 1
         examples[check] = target
     for (kind, answer, _), weight in weights.items():
-        for each in answer if kind == "vqa" else [answer]:
-            answers[each] += weight
+        for candidate in answer if kind == "vqa" else [answer]:
+            answers[candidate] += weight
     # Under a tolerance a rare answer can cover more cases than the commonest, so more are tried.
     tolerant = any(tolerance for _, _, tolerance in weights)
     tries = max(1, min(_MOST_TRIALS // len(weights), len(answers) if tolerant else 3))
     hits = dict.fromkeys((answer for answer, _ in answers.most_common(tries)), 0)
     for answer, (check, weight) in product(hits, weights.items()):
         trial = answer, check, examples[check].options
-        if trial not in known:
-            known[trial] = matches(rules, examples[check], answer)
-        hits[answer] += weight * known[trial]
+        if trial not in passed:
+            passed[trial] = matches(rules, examples[check], answer)
+        hits[answer] += weight * passed[trial]
     best = max(hits, key=hits.__getitem__)
     return best, hits[best] / len(cases)
 
 
 def blind_accuracy(rules: Json, cases: Sequence[Case], tried: dict[Hashable, bool]) -> float:
-    """The best to be had without looking: by chance, or by one constant answer.
+    """Returns the best accuracy to be had without looking: by chance, or by one constant answer.
 
     Each kind of case has its own constant answer, and so has each question that is asked often. Those
     in which no answer is right twice share one, or a table of unlike questions would seem easy to guess.
     """
-    asked = Counter(case.question for case in cases)
+    question_counts = Counter(case.question for case in cases)
     parts: dict[Hashable, list[Case]] = {}
     for case in cases:
-        target, often = case.targets[0], asked[case.question] >= _OFTEN
+        target, often = case.targets[0], question_counts[case.question] >= _OFTEN
         parts.setdefault((target.field or target.kind, often and case.question), []).append(case)
     total = lone_chance = lone_hits = 0.0
     for part in parts.values():
@@ -88,7 +88,7 @@ def blind_accuracy(rules: Json, cases: Sequence[Case], tried: dict[Hashable, boo
         else:  # its answers cannot be tried against each other, so only equal ones count
             sizes = Counter(repr(case.answer) for case in part if case.targets[0].answer is not None)
             share = max((size for size in sizes.values() if size > 1), default=0) / len(part)
-        by_chance, hits = (len(part) * each for each in (mean_chance(part) or 0, share))
+        by_chance, hits = (len(part) * rate for rate in (mean_chance(part) or 0, share))
         if round(hits) > 1:
             total += max(by_chance, hits)
         else:
@@ -97,7 +97,7 @@ def blind_accuracy(rules: Json, cases: Sequence[Case], tried: dict[Hashable, boo
 
 
 def lures_taken(rules: Json, target: Target, read: Any) -> list[str]:
-    """The names of the target's lures under which `read` would have been correct."""
+    """Returns the names of the target's lures under which `read` would have been correct."""
     is_answer = KINDS[target.kind].is_answer
     return [
         name
@@ -111,7 +111,7 @@ def lures_taken(rules: Json, target: Target, read: Any) -> list[str]:
 
 
 def error_rate(rules: Json, target: Target, read: str | None) -> float | None:
-    """For a text: the edits that turn what was read into the nearest answer, per character; at most 1."""
+    """Returns the edits per character, at most 1, that turn a text that was read into the nearest answer."""
     kind = KINDS[target.kind]
     if type(kind) is not Text or target.unscored:
         return None
@@ -130,17 +130,17 @@ def _edits_per_character(said: str, answer: str) -> float:
 
 
 def edit_distance(text: str, target: str) -> int:
-    """Levenshtein distance by Myers' bit vectors, a column of the usual table at a time."""
+    """Returns the Levenshtein distance by Myers' bit vectors, a column of the usual table at a time."""
     places: dict[str, int] = {}
     for place, char in enumerate(target):
         places[char] = places.get(char, 0) | 1 << place
-    every = (1 << len(target)) - 1
+    mask = (1 << len(target)) - 1
     # Bit i says that row i + 1 of the column is one more (`up`) or one less (`down`) than row i.
-    up, down = every, 0
+    up, down = mask, 0
     for char in text:
         same = places.get(char, 0) | down
         diagonal = ((same & up) + up) ^ up | same
         gained = (down | ~(diagonal | up)) << 1 | 1
         lost = (up & diagonal) << 1
-        up, down = (lost | ~(diagonal | gained)) & every, gained & diagonal & every
+        up, down = (lost | ~(diagonal | gained)) & mask, gained & diagonal & mask
     return len(text) + bin(up).count("1") - bin(down).count("1")

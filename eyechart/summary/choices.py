@@ -18,7 +18,7 @@ SIZE = "size"
 
 
 class Choice(NamedTuple):
-    """Its row has an `expense` in the `unit` that the choices share, and says if it is on the `frontier`."""
+    """A choice's row has an `expense`, in the `unit` that all share, and says if it is on the `frontier`."""
 
     row: Json
     score: Score
@@ -26,24 +26,25 @@ class Choice(NamedTuple):
 
 
 def choices(ranking: Ranking) -> list[Choice]:
-    """They are compared by cost. If that is not known, but they are all one model, then by tokens."""
-    found = [
+    """Returns the choices, compared by cost, or by tokens if cost is not known and all are one model."""
+    options = [
         _choice(row, entry.score, tally, size)
         for row, entry in zip(ranking.rows, ranking.entries)
         if entry.fixed
         for size, tally in [(None, entry.tally), *_at_each_size(entry)]
     ]
-    rows, models = [each.row for each in found], {c.score.planned[c.row["model"]].wire_name for c in found}
+    rows = [option.row for option in options]
+    models = {option.score.planned[option.row["model"]].wire_name for option in options}
     priced = sum(row["cost_per_thousand"] is not None for row in rows) > 1
     unit = "cost_per_thousand" if priced or len(models) > 1 else "tokens_per_call"
     for row in rows:
         row.update(unit=unit, expense=row[unit] if row["measure"].state == "measured" else None)
     points = [(row["expense"], row["measure"].estimate) for row in rows if row["expense"] is not None]
     for row in rows:
-        own = row["expense"], row["measure"].estimate
-        beaten = (other != own and other[0] <= own[0] and other[1] >= own[1] for other in points)
+        point = row["expense"], row["measure"].estimate
+        beaten = (other != point and other[0] <= point[0] and other[1] >= point[1] for other in points)
         row["frontier"] = row["expense"] is not None and not any(beaten)
-    return found
+    return options
 
 
 def _choice(ranked: Json, score: Score, tally: Tally, size: float | None) -> Choice:
@@ -54,14 +55,14 @@ def _choice(ranked: Json, score: Score, tally: Tally, size: float | None) -> Cho
         "label": ranked["label"] + (f" at {size:g} px" if size else ""),
         "size": size,
         "measure": measure(score, tally) if size else ranked["measure"],
-        "cost_per_thousand": per_thousand(price, [each.call for each in tally]),
+        "cost_per_thousand": per_thousand(price, [scored.call for scored in tally]),
         "tokens_per_call": (tally.usage.input_tokens + tally.usage.output_tokens) / tally.planned or None,
     }
     return Choice(row, score, tally)
 
 
 def _at_each_size(entry: Entry) -> Iterator[tuple[float, Tally]]:
-    """The largest first. A copy stands for its case, and a case too small to have a copy for itself."""
+    """Yields the largest size first. A copy stands for its case, and a case too small for one for itself."""
     score = entry.score
     copies = {
         (call.case.derived.level, call.case.derived.of, call.prompt, call.rep): (call, outcome, marks)
@@ -72,9 +73,8 @@ def _at_each_size(entry: Entry) -> Iterator[tuple[float, Tally]]:
     }
     for size in sorted({level for level, *_ in copies if level}, reverse=True):
         scored = []
-        for each in entry.tally:
-            call, outcome, marks = copies.get(
-                (size, each.call.case.id, each.call.prompt, each.call.rep), each
-            )
-            scored.append(Scored(call._replace(case=each.call.case), outcome, marks))
+        for original in entry.tally:
+            asked = original.call
+            call, outcome, marks = copies.get((size, asked.case.id, asked.prompt, asked.rep), original)
+            scored.append(Scored(call._replace(case=asked.case), outcome, marks))
         yield size, entry.tally.of(scored)

@@ -1,4 +1,4 @@
-"""Cases that were asked in every rotation of their options: how many hold up, and which place is liked."""
+"""Cases that were asked in every rotation of their options: how many are always right, and any bias."""
 
 from __future__ import annotations
 
@@ -22,49 +22,50 @@ class Circular(NamedTuple):
 
 
 def in_every_rotation(score: Score, originals: Tally) -> Tally:
-    """The calls on the cases that have rotations. Each is a miss unless every rotation is right."""
+    """Returns the calls on the cases that have rotations. Each is a miss unless every rotation is right."""
     turns: dict[tuple[str, str, str, int], list[Scored]] = {}
     for key in originals.by(group_key):
-        for each in score.copies.get(key, ()):
-            call = each.call
+        for copy in score.copies.get(key, ()):
+            call = copy.call
             if call.case.derived:
-                turns.setdefault((call.case.derived.of, call.model, call.prompt, call.rep), []).append(each)
-    kept = []
-    for each in originals:
-        if own := turns.get((each.call.case.id, each.call.model, each.call.prompt, each.call.rep)):
-            worst = next((turn for turn in (each, *own) if turn.outcome != "correct"), each)
-            kept.append(each._replace(outcome=worst.outcome))
-    return originals.of(kept)
+                turns.setdefault((call.case.derived.of, call.model, call.prompt, call.rep), []).append(copy)
+    scored = []
+    for original in originals:
+        call = original.call
+        if rotations := turns.get((call.case.id, call.model, call.prompt, call.rep)):
+            worst = next((turn for turn in (original, *rotations) if turn.outcome != "correct"), original)
+            scored.append(original._replace(outcome=worst.outcome))
+    return originals.of(scored)
 
 
 def circular(score: Score, group: tuple[str, str, str]) -> Circular | None:
-    """Of one model, source and prompt. None unless it has rotations, and every reply."""
+    """Returns the figures of one model, source and prompt, or None without rotations and every reply."""
     copies, originals = score.copies.get(group), score.groups.get(group)
     if not (copies and originals and copies.complete and originals.complete):
         return None
     turns: dict[tuple[str, int], list[Scored]] = {}
-    for each in (*originals, *copies):
-        case = each.call.case
-        turns.setdefault((case.derived.of if case.derived else case.id, each.call.rep), []).append(each)
+    for scored in (*originals, *copies):
+        case = scored.call.case
+        turns.setdefault((case.derived.of if case.derived else case.id, scored.call.rep), []).append(scored)
     counts: dict[str, list[int]] = {}
-    given: Counter[str] = Counter()
-    # By letter, for each case, how much more it was given than its share.
+    letter_counts: Counter[str] = Counter()
+    # By letter, this holds for each case how much more often it was given than its share.
     surplus: dict[str, list[float]] = {}
-    for (case_id, _), own in turns.items():
-        if len(own) > 1:
+    for (case_id, _), rotations in turns.items():
+        if len(rotations) > 1:
             count = counts.setdefault(originals.cluster.get(case_id, case_id), [0, 0])
-            count[0] += all(each.outcome == "correct" for each in own)
+            count[0] += all(scored.outcome == "correct" for scored in rotations)
             count[1] += 1
-            letters = list(LETTERS[: len(own)])
-            read = [each.read for each in own if each.read in letters]
-            given.update(read)
+            letters = list(LETTERS[: len(rotations)])
+            read = [scored.read for scored in rotations if scored.read in letters]
+            letter_counts.update(read)
             for letter in letters:
-                surplus.setdefault(letter, []).append(read.count(letter) - len(read) / len(own))
+                surplus.setdefault(letter, []).append(read.count(letter) - len(read) / len(rotations))
     if not counts:
         return None
-    scores = {letter: sum(own) / (math.hypot(*own) or 1) for letter, own in surplus.items()}
-    best = max(scores, key=scores.__getitem__)
-    liked = best if scores[best] > NormalDist().inv_cdf(1 - 0.05 / len(scores)) else None
+    z_scores = {letter: sum(excess) / (math.hypot(*excess) or 1) for letter, excess in surplus.items()}
+    best = max(z_scores, key=z_scores.__getitem__)
+    liked = best if z_scores[best] > NormalDist().inv_cdf(1 - 0.05 / len(z_scores)) else None
     correct, planned = map(sum, zip(*counts.values()))
-    positions = {letter: given[letter] / (sum(given.values()) or 1) for letter in surplus}
+    positions = {letter: letter_counts[letter] / (sum(letter_counts.values()) or 1) for letter in surplus}
     return Circular(correct / planned, interval(counts.values()), positions, liked)

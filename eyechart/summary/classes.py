@@ -25,7 +25,7 @@ def _whole(case: Case, answer: Any) -> Any:
 
 
 def _option(case: Case, letter: Any) -> Any:
-    """Where the same options are shuffled from case to case, a letter stands for its option."""
+    """Returns the option that a letter stands for, where the same options are shuffled from case to case."""
     return dict(zip(LETTERS, case.targets[0].options)).get(letter)
 
 
@@ -40,11 +40,11 @@ class Classes(NamedTuple):
     answer: _Answer = _whole
 
     def key(self, case: Case, answer: Any) -> str:
-        """Of the case's expected answer, or of what was read for it."""
+        """Returns the `answer_key` of the case's expected answer, or of what was read for it."""
         return answer_key(self.answer(case, answer))
 
     def of(self, case: Case, answer: Any) -> str | None:
-        """The key of the class that such an answer belongs to."""
+        """Returns the key of the class that such an answer belongs to."""
         key = self.key(case, answer)
         return key if key in self.names else OTHERS if OTHERS in self.names and key else None
 
@@ -52,12 +52,12 @@ class Classes(NamedTuple):
         return self.key(case, case.answer) == next(iter(self.names))
 
     def stratum(self, case: Case) -> Hashable:
-        """A balanced accuracy counts each value of this equally."""
+        """Returns the part that the case falls in. A balanced accuracy counts each part equally."""
         return self.is_commonest(case) if self.merged else self.of(case, case.answer)
 
 
 def answer_key(answer: Any) -> str:
-    """The same text for answers that differ only in letter case, or as 3 and 3.0 do. Empty for no answer."""
+    """Returns one text for answers that differ only in letter case or as 3 and 3.0 do, and "" for None."""
     if isinstance(answer, dict):
         fields = {name: answer_key(value) for name, value in answer.items()}
         listed = ", ".join(f'"{name}": {value}' for name, value in fields.items())
@@ -69,20 +69,21 @@ def answer_key(answer: Any) -> str:
 
 
 def classes_of(cases: Sequence[Case]) -> Classes | None:
-    """None unless every case has an answer, and the answers fall into a few classes.
+    """Returns the classes, or None unless every case has an answer and the answers are few.
 
     Of JSON answers, the first true-or-false field in which one value dominates gives the classes.
     """
     if any(case.targets[0].kind == "graded" for case in cases):  # no reply is read as one of those answers
         return None
-    first = cases[0].targets
-    flags = [target.field for target in first if target.field and type(target.answer) is bool]
+    targets = cases[0].targets
+    flags = [target.field for target in targets if target.field and type(target.answer) is bool]
     for flag in flags if all(case.targets[0].field for case in cases) else ():
-        if (found := _classes(cases, partial(_field, flag))) and found.dominated:
-            return found
-    options = sorted(first[0].options)
-    shuffled = all(c.targets[0].kind == "letter" and sorted(c.targets[0].options) == options for c in cases)
-    return _classes(cases, _option if shuffled and not first[0].field else _whole)
+        if (classes := _classes(cases, partial(_field, flag))) and classes.dominated:
+            return classes
+    options = sorted(targets[0].options)
+    first_targets = (case.targets[0] for case in cases)
+    shuffled = all(target.kind == "letter" and sorted(target.options) == options for target in first_targets)
+    return _classes(cases, _option if shuffled and not targets[0].field else _whole)
 
 
 def _classes(cases: Sequence[Case], answer: _Answer) -> Classes | None:
@@ -100,7 +101,7 @@ def _classes(cases: Sequence[Case], answer: _Answer) -> Classes | None:
 
 
 def classes_by_source(cases: Iterable[Case]) -> dict[str, Classes]:
-    """Of a study's registered cases. A degradation has the classes of its clean cases."""
+    """Returns the classes of a study's sources. A degradation has the classes of its clean cases."""
     originals: dict[str, list[Case]] = {}
     source_of, copied = {}, {}
     for case in cases:
@@ -109,28 +110,28 @@ def classes_by_source(cases: Iterable[Case]) -> dict[str, Classes]:
             copied[case.source] = case.derived.of
         elif not case.practice:
             originals.setdefault(case.source, []).append(case)
-    found = {source: classes for source, own in originals.items() if (classes := classes_of(own))}
-    of_copies = {source: found[source_of[of]] for source, of in copied.items() if source_of.get(of) in found}
-    return {**of_copies, **found}
+    clean = {source: classes for source, members in originals.items() if (classes := classes_of(members))}
+    degraded = {source: clean[source_of[of]] for source, of in copied.items() if source_of.get(of) in clean}
+    return {**degraded, **clean}
 
 
 def class_rows(classes: Classes, tally: Tally) -> list[Json]:
-    """For each class of one model's calls: {answer, cases, recall, precision}.
+    """Returns {answer, cases, recall, precision} for each class of one model's calls.
 
     Recall is the share of the class's calls that are right. Precision is the share that are right of the
     calls that gave the class's answer, and is None if none gave it.
     """
     expected = {case.id: classes.of(case, case.answer) for case in tally.cases}
     sizes, counts = Counter(expected.values()), tally.counts(lambda call: expected[call.case.id])
-    given: dict[str | None, tuple[int, int]] = {}  # by class, the calls that gave it: rightly, and in all
-    for each in (each for each in tally if each.outcome in ("correct", "wrong")):
-        own = expected[each.call.case.id]
-        said = own if each.outcome == "correct" else classes.of(each.call.case, each.read)
-        hits, gave = given.get(said, (0, 0))
-        given[said] = hits + (each.outcome == "correct" or own == said != OTHERS), gave + 1
+    answered: dict[str | None, tuple[int, int]] = {}  # by class, the calls that gave it: rightly, and in all
+    for scored in (scored for scored in tally if scored.outcome in ("correct", "wrong")):
+        truth = expected[scored.call.case.id]
+        said = truth if scored.outcome == "correct" else classes.of(scored.call.case, scored.read)
+        hits, gave = answered.get(said, (0, 0))
+        answered[said] = hits + (scored.outcome == "correct" or truth == said != OTHERS), gave + 1
     rows = []
     for key in filter(counts.__contains__, classes.names):
-        (correct, planned), (hits, gave) = counts[key], given.get(key, (0, 0))
+        (correct, planned), (hits, gave) = counts[key], answered.get(key, (0, 0))
         recall = correct / planned if tally.complete else None
         precision = hits / gave if tally.complete and gave else None
         rows.append(

@@ -13,31 +13,29 @@ _MOST_TRIED = 200  # calls of one model, spread evenly over them
 
 
 def convention_caveats(tally: Tally, imported: bool) -> Iterator[str]:
-    """One for each model that misses most of its places, and would get most of them right in another."""
-    for model, own in tally.by(_model_asked_for_a_place).items():
-        if 2 * own.correct >= own.planned:
+    """Yields a caveat for each model that misses most places, and would get most in another convention."""
+    for model, placed in tally.by(_model_asked_for_a_place).items():
+        if 2 * placed.correct >= placed.planned:
             continue
-        tried = own.scored[:: -(-own.planned // _MOST_TRIED)]
-        calls = [each.call for each in tried]
-        right = {
-            name: sum(each.outcome == "correct" for each in score((_as(name, c) for c in calls), own.rules))
-            for name in COORDINATES
-        }
-        best = max(right, key=right.__getitem__)
-        if 2 * right[best] > len(calls):
+        sample = placed.scored[:: -(-placed.planned // _MOST_TRIED)]
+        calls = [scored.call for scored in sample]
+        reread = {name: score((_as(name, call) for call in calls), placed.rules) for name in COORDINATES}
+        correct = {name: placed.of(scored).correct for name, scored in reread.items()}
+        best = max(correct, key=correct.__getitem__)
+        if 2 * correct[best] > len(calls):
             again = "import it again" if imported else "run it again with --reuse and"
             yield (
                 f"{model} seems to write boxes and points in another convention: as {best}, "
-                f"{right[best]} of {len(calls)} replies would be correct; {again} with --coordinates {best}"
+                f"{correct[best]} of {len(calls)} replies would be correct; {again} with --coordinates {best}"
             )
-        elif 2 * sum(_fits_as_sizes(each, answer=False) for each in tried) > len(tried):
+        elif 2 * sum(_fits_as_sizes(scored, answer=False) for scored in sample) > len(sample):
             yield f"{model} seems to give a box's width and height; ask it for two corners, or for named keys"
-        elif 2 * sum(_fits_as_sizes(each, answer=True) for each in tried) > len(tried):
+        elif 2 * sum(_fits_as_sizes(scored, answer=True) for scored in sample) > len(sample):
             yield f"{model}'s boxes fit if the answers hold a width and a height; give --box-format xywh"
 
 
 def _fits_as_sizes(scored: Scored, answer: bool) -> bool:
-    """Whether a wrong box would be right if the answer, or else the reply, ended in a width and a height."""
+    """Returns whether a wrong box is right if the answer, or else the reply, ends in a width and height."""
 
     def corners(box: Sequence[float]) -> list[float]:
         return [box[0], box[1], box[0] + box[2], box[1] + box[3]]
@@ -52,7 +50,7 @@ def _fits_as_sizes(scored: Scored, answer: bool) -> bool:
 
 def _model_asked_for_a_place(call: Call) -> str | None:
     is_read = call.reply is not None and not (call.response.marked or call.case.unscored)
-    return call.model if is_read and any(each.kind in PLACE_KINDS for each in call.case.targets) else None
+    return call.model if is_read and any(target.kind in PLACE_KINDS for target in call.case.targets) else None
 
 
 def _as(coordinates: str, call: Call) -> Call:

@@ -44,6 +44,7 @@ def score_json(score: Score) -> Json:
     study, headline, results = score.study, score.headline, Results([score])
     fixed = all(group["ranked"] and not group["adaptive"] for group in results.groups)
     planned = {call.case.id for call in study.calls if not call.case.aside}
+    has_unscored = any(case.unscored for case in headline.cases)
     return {
         **study_row(score),
         "planned": headline.planned,
@@ -53,17 +54,17 @@ def score_json(score: Score) -> Json:
         "equal_weight_accuracy": headline.equal_weight_accuracy,
         "cases": {
             "planned": len(planned),
-            "registered": sum(not c.aside for c in study.registration.cases.values()),
+            "registered": sum(not case.aside for case in study.registration.cases.values()),
         },
         "imported": bool(study.registration.imported),
         "preregistration": study.contents.preregistration,
         "rules": {"name": name_of(score.rules), "sha256": digest(score.rules)},
         "reread": score.reread,
-        **({"disagreements": disagreement_rows(score)} if any(c.unscored for c in headline.cases) else {}),
+        **({"disagreements": disagreement_rows(score)} if has_unscored else {}),
         **({"grades": grading_row(score)} if score.gradings else {}),
         "models": [row_json(row, MODEL_KEYS) for row in results.models],
         "ranking": [row_json(row, RANKING_KEYS) for ranking in results.rankings for row in ranking.rows],
-        "choices": [row_json(each.row, CHOICE_KEYS) for own in results.choices for each in own],
+        "choices": [row_json(choice.row, CHOICE_KEYS) for choices in results.choices for choice in choices],
         "thresholds": [row["fit"]._asdict() for row in results.thresholds],
         "why": [row_json(row, WHY_KEYS) for row in results.why],
         "groups": [row_json(row, GROUP_KEYS) for row in results.groups],

@@ -23,7 +23,7 @@ _WITHOUT_ANSWER = {
 
 
 def practice_of(source: Source, tally: Tally) -> list[Json]:
-    """For each wording of the source's practice: {wording, correct, calls, followed}."""
+    """Returns {wording, correct, calls, followed} for each wording of the source's practice."""
     if not (source.ladder and source.ladder.practice):
         return []
     counts = tally.counts(lambda call: (call.case.practice, call.case.wording))
@@ -35,13 +35,16 @@ def practice_of(source: Source, tally: Tally) -> list[Json]:
 
 
 def surely_followed(practice: Sequence[Json]) -> bool:
-    """Of three wordings, guessing passes one in 5% of runs. It seldom passes two, or one without a miss."""
+    """Returns whether two wordings were followed, or one without a miss, as guessing seldom manages.
+
+    Of three wordings, guessing passes one in 5% of runs.
+    """
     followed = [wording for wording in practice if wording["followed"]]
     return len(followed) > 1 or any(wording["correct"] == wording["calls"] for wording in followed)
 
 
 def more_than(share: float, count: float, calls: float) -> bool:
-    """Whether `count` of `calls` is more than that share of them, by a one-sided binomial test."""
+    """Returns whether `count` of `calls` is more than that share of them, by a one-sided binomial test."""
     n, share = round(calls), min(max(share, _LEAST_GUESS), 1 - _LEAST_GUESS)
 
     def chance_of(right: int) -> float:
@@ -52,19 +55,19 @@ def more_than(share: float, count: float, calls: float) -> bool:
 
 
 def mostly_unanswered(tally: Tally) -> bool:
-    """Whether over half of the misses are no attempt at an answer, and so say nothing of sight."""
-    unread = (each for each in tally if each.outcome not in ("correct", "wrong"))
-    silent = sum(each.outcome != "unreadable" or not (each.call.reply or "").strip() for each in unread)
+    """Returns whether over half of the misses are no attempt at an answer, and so say nothing of sight."""
+    unread = (miss for miss in tally if miss.outcome not in ("correct", "wrong"))
+    silent = sum(miss.outcome != "unreadable" or not (miss.call.reply or "").strip() for miss in unread)
     return silent >= _FEWEST_SILENT and 2 * silent > tally.planned - tally.correct
 
 
 def why_not_followed(tally: Tally, where: str) -> str:
-    """The plainest thing that these replies show. `where` says which calls they are."""
-    n, replied = tally.planned, [each for each in tally if each.outcome not in ("error", "refused")]
+    """Returns the plainest thing that these replies show. `where` says which calls they are."""
+    n, replied = tally.planned, [scored for scored in tally if scored.outcome not in ("error", "refused")]
     answer, times = next(iter(Counter(map(_said, replied)).most_common(1)), ("", 0))
     outcome = max(_WITHOUT_ANSWER, key=tally.outcomes.__getitem__)
-    wordings = {each.call.case.wording for each in replied}
-    habits = {(each.call.case.wording, _said(each)) for each in replied}
+    wordings = {scored.call.case.wording for scored in replied}
+    habits = {(scored.call.case.wording, _said(scored)) for scored in replied}
     if answer and n > 1 and times == n:
         return f'it gave one answer throughout, "{answer}", in {n:,} calls {where}'
     if 2 * tally.outcomes[outcome] > n:
@@ -77,6 +80,6 @@ def why_not_followed(tally: Tally, where: str) -> str:
 
 
 def _said(scored: Scored) -> str:
-    """What was read, or else the reply itself."""
+    """Returns what was read, or else the reply itself."""
     read = scored.marks[0].read if len(scored.marks) == 1 else None
     return printable(str((scored.call.reply or "").strip().rstrip(".") if read is None else read), 40)

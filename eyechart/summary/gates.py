@@ -45,16 +45,17 @@ class Gate:
         return self.passed
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, (part for c in self.checks for part in (printable(c.text), c.cases))))
+        parts = (part for check in self.checks for part in (printable(check.text), check.cases))
+        return "\n".join(filter(None, parts))
 
     @property
     def row(self) -> Json:
-        """As `score --json` prints it."""
-        checks = [{"model": each.model, "result": each.result, "text": each.text} for each in self.checks]
+        """Returns the gate as `score --json` prints it."""
+        checks = [{"model": model, "result": result, "text": text} for model, result, text, _ in self.checks]
         return {"passed": self.passed, "checks": checks}
 
     def logged(self) -> bool:
-        """Whether it passed. If it did not, the logger `eyechart` is told why, since False cannot say."""
+        """Returns whether it passed, and logs why not to the logger `eyechart`, since False cannot say."""
         for line in () if self.passed else repr(self).splitlines():
             _log.warning("%s", line)
         return self.passed
@@ -74,13 +75,14 @@ def gate(
     checks = []
     for row, entry in zip(ranking.rows, ranking.entries):
         name = row["model"] + row["label"].removeprefix(row["name"])
-        found = [] if min_accuracy is None else list(_accuracy(row, entry, min_accuracy))
-        found += (each for answer, least in min_recall.items() for each in _recall(entry, answer, least))
-        found += [] if min_reach is None else [_reach(entry, min_reach)]
+        verdicts = [] if min_accuracy is None else list(_accuracy(row, entry, min_accuracy))
+        for answer, least in min_recall.items():
+            verdicts += _recall(entry, answer, least)
+        verdicts += [] if min_reach is None else [_reach(entry, min_reach)]
         listed: set[int] = set()  # a miss is shown under the first check that it fails
-        for passes, text, calls in found:
-            unlisted = (each for each in calls if not passes and id(each) not in listed)
-            missed = [each for each in unlisted if each.outcome != "correct"]
+        for passes, text, calls in verdicts:
+            unlisted = (scored for scored in calls if not passes and id(scored) not in listed)
+            missed = [scored for scored in unlisted if scored.outcome != "correct"]
             listed.update(map(id, missed))
             cases = call_table(score, missed[:MOST_MISSES]) if missed else ""
             if len(missed) > MOST_MISSES:
@@ -89,7 +91,7 @@ def gate(
     return Gate(checks)
 
 
-_Found = tuple[bool, str, Sequence[Scored]]  # whether it passes, why, and the calls that it is of
+_Verdict = tuple[bool, str, Sequence[Scored]]  # whether it passes, why, and the calls that it is of
 
 
 def _require_usable(
@@ -117,68 +119,63 @@ def _require_usable(
 
 
 def _answer_keys(score: Score, case: Case) -> tuple[str, ...]:
-    """What a user may call the case's expected answer: by its class, or as the table has it."""
+    """Returns what a user may call the case's expected answer: by its class, or as the table has it."""
     classes = score.classes.get(case.source)
     return (*([classes.key(case, case.answer)] if classes else []), answer_key(case.answer))
 
 
-def _held(what: str, found: Measure, least: float) -> tuple[bool, str]:
-    passes = (found.estimate or 0) >= least
+def _against_minimum(what: str, figure: Measure, least: float) -> tuple[bool, str]:
+    passes = (figure.estimate or 0) >= least
     verb = "reaches" if passes else "is under"
-    text = f"{what}{percent(found.estimate)} {verb} the minimum of {percent(least)}"
-    if found.ends and found.ends[0] < least < found.ends[1]:
-        text += f"; the study is too small to tell: the 95% interval is {span(found.ends)}"
+    text = f"{what}{percent(figure.estimate)} {verb} the minimum of {percent(least)}"
+    if figure.ends and figure.ends[0] < least < figure.ends[1]:
+        text += f"; the study is too small to tell: the 95% interval is {span(figure.ends)}"
     return passes, text
 
 
-def _accuracy(row: Json, entry: Entry, least: float) -> Iterator[_Found]:
+def _accuracy(row: Json, entry: Entry, least: float) -> Iterator[_Verdict]:
     """Each accuracy that is shown for the entry must reach the minimum, and it must beat guessing."""
-    found: Measure = row["measure"]
-    if found.estimate is None:
+    figure: Measure = row["measure"]
+    if figure.estimate is None:
         yield False, "it was asked no source with a fixed design, so it has no accuracy", ()
         return
     calls = entry.tally.scored
-    passes, text = _held("its balanced accuracy of " * (found.basis == "balanced"), found, least)
+    passes, text = _against_minimum("its balanced accuracy of " * (figure.basis == "balanced"), figure, least)
     # No replies can beat a baseline of 100%, and none can do more to beat a lower one than all be right.
-    follows = found.beats_baseline or found.estimate == 1 or found.baseline == 1
-    if passes and not follows:
+    beats_guessing = figure.beats_baseline or figure.estimate == 1 or figure.baseline == 1
+    if passes and not beats_guessing:
         text = (
-            f"it is not shown to do better than guessing: it scores {percent(found.estimate)} "
-            f"({span(found.ends)}), and a model that sees nothing can score {percent(found.baseline)}"
+            f"it is not shown to do better than guessing: it scores {percent(figure.estimate)} "
+            f"({span(figure.ends)}), and a model that sees nothing can score {percent(figure.baseline)}"
         )
-    if reused := sum(each.call.origin is not None for each in calls):
+    if reused := sum(scored.call.origin is not None for scored in calls):
         text += f"; {reused:,} of its {len(calls):,} replies were taken from earlier studies"
-    yield passes and follows, text, calls
-    if passes and follows and found.basis == "balanced":
-        yield (
-            *_held("with each case counted equally, its accuracy of ", weighted(entry.tally), least),
-            calls,
-        )
-    if (turned := in_every_rotation(entry.score, entry.tally)).planned:
-        rotations = [
-            each
-            for key in entry.groups
-            if key in entry.score.groups
-            for each in entry.score.copies.get(key, ())
-        ]
-        yield (*_held("its share right in every rotation of ", weighted(turned), least), rotations)
+    yield passes and beats_guessing, text, calls
+    if passes and beats_guessing and figure.basis == "balanced":
+        what = "with each case counted equally, its accuracy of "
+        yield (*_against_minimum(what, weighted(entry.tally), least), calls)
+    if (rotated := in_every_rotation(entry.score, entry.tally)).planned:
+        keys = (key for key in entry.groups if key in entry.score.groups)
+        rotations = [scored for key in keys for scored in entry.score.copies.get(key, ())]
+        what = "its share right in every rotation of "
+        yield (*_against_minimum(what, weighted(rotated), least), rotations)
 
 
-def _recall(entry: Entry, answer: str, least: float) -> Iterator[_Found]:
+def _recall(entry: Entry, answer: str, least: float) -> Iterator[_Verdict]:
     key = answer_key(answer)
     expecting = entry.tally.only(lambda call: entry.fixed and key in _answer_keys(entry.score, call.case))
     if not expecting.planned:
         yield False, f"it was asked no case whose answer is {quoted(answer)}", ()
     for source, tally in expecting.by(lambda call: call.case.source).items():
         what = f"in {source_text(source)}, its recall of {quoted(answer)} of "
-        yield (*_held(what, weighted(tally), least), tally.scored)
+        yield (*_against_minimum(what, weighted(tally), least), tally.scored)
 
 
-def _reach(entry: Entry, least: float) -> _Found:
+def _reach(entry: Entry, least: float) -> _Verdict:
     (reach,), shared = shared_reaches([entry.ladders])
     if reach is None:
         return False, "it has no threshold, and so no reach", ()
     # A ladder without a result counts as 0, or a model could pass by giving none where it is weak.
     scale, (low, high) = shared / len(entry.ladders), reach.interval
-    found = Measure("measured", 0, 0, {}, scale * reach.share, scale * low, scale * high)
-    return (*_held("over all its ladders, its reach of ", found, least), ())
+    figure = Measure("measured", 0, 0, {}, scale * reach.share, scale * low, scale * high)
+    return (*_against_minimum("over all its ladders, its reach of ", figure, least), ())

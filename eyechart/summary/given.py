@@ -13,43 +13,45 @@ from eyechart.text import TextTable, counted, printable, short_names
 
 
 def given_answers(rules: Json, scored: Iterable[Scored]) -> dict[str, list[list[Scored]]]:
-    """By case id, its replies in groups that agree, the largest first."""
+    """Returns, by case id, the case's replies in groups that agree, the largest first."""
     answers: dict[str, list[list[Scored]]] = {}
-    for each in (each for each in scored if each.call.reply is not None):
-        groups = answers.setdefault(each.call.case.id, [])
-        if own := next((group for group in groups if _agree(rules, group[0], each)), None):
-            own.append(each)
+    for reply in (reply for reply in scored if reply.call.reply is not None):
+        groups = answers.setdefault(reply.call.case.id, [])
+        if agreeing := next((group for group in groups if _agree(rules, group[0], reply)), None):
+            agreeing.append(reply)
         else:
-            groups.append([each])
+            groups.append([reply])
     return {id_: sorted(groups, key=len, reverse=True) for id_, groups in answers.items()}
 
 
 def as_answer(target: Target, read: object) -> Target | None:
-    """The target with what was read as its only answer, if that can be one."""
+    """Returns the target with what was read as its only answer, if that can be one."""
     answer = [read] if target.kind == "vqa" else read
     usable = read is not None and KINDS[target.kind].is_answer(answer, target.options)
     return target._replace(answer=answer, accepted=(), unscored=False) if usable else None
 
 
 def _agree(rules: Json, first: Scored, second: Scored) -> bool:
-    """Whether both are correct, or the second would be if the first were the expected answer."""
+    """Returns whether both are correct, or the second would be if the first were the expected answer."""
     if "correct" in (first.outcome, second.outcome):
         return first.outcome == second.outcome
-    for target, ours, other in zip(first.call.case.targets, first.marks, second.marks):
-        wanted, settings = as_answer(target, ours.read), rules["kinds"].get(target.kind, {})
+    for target, mark, other in zip(first.call.case.targets, first.marks, second.marks):
+        wanted, settings = as_answer(target, mark.read), rules["kinds"].get(target.kind, {})
         alike = wanted and other.read is not None and KINDS[target.kind].check(wanted, other.read, settings)
-        if not (alike or ours.read == other.read):
+        if not (alike or mark.read == other.read):
             return False
     return True
 
 
 def disagreement_rows(score: Score) -> list[Json]:
-    """A row for each case that has no expected answer, and whose replies differ."""
-    unscored = (each for each in score.headline if each.call.case.unscored)
+    """Returns a row for each case that has no expected answer, and whose replies differ."""
+    unscored = score.headline.only(lambda call: call.case.unscored)
     return [
         {
             "case": id_,
-            "answers": [{"read": own[0].read, "models": [each.call.model for each in own]} for own in groups],
+            "answers": [
+                {"read": group[0].read, "models": [reply.call.model for reply in group]} for group in groups
+            ],
         }
         for id_, groups in given_answers(score.rules, unscored).items()
         if len(groups) > 1
@@ -57,7 +59,7 @@ def disagreement_rows(score: Score) -> list[Json]:
 
 
 def disagreement_table(score: Score, most: int) -> TextTable:
-    """A line for each of the first such cases, and a column for each model."""
+    """Returns a line for each of the first `most` cases whose replies differ, and a column for each model."""
     rows, names = disagreement_rows(score), short_names(score.models)
 
     def said(row: Json, model: str) -> str:

@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 
 
 def grading_row(score: Score) -> Json:
-    """As `score --json` prints it. The tallies by the rules are of each model's original cases."""
+    """Returns the grades as `score --json` prints them. The tallies by the rules are of original cases."""
     grades = Counter(now.outcome for now, before in zip(score.scored, score.by_rules) if is_undecided(before))
     by_rules: dict[str, Counter[str]] = {}
     for call, outcome, _ in score.by_rules:
         if not call.case.derived:
             by_rules.setdefault(call.model, Counter()).update([outcome, "planned"])
-    graders = [{"id": each.id, "models": [*{m.name: 0 for m in each.plan.models}]} for each in score.gradings]
+    graders = [
+        {"id": grading.id, "models": list(dict.fromkeys(model.name for model in grading.plan.models))}
+        for grading in score.gradings
+    ]
     counts = {"correct": grades["correct"], "wrong": grades["wrong"], "missing": grades[UNSCORED]}
     return {"by": graders, **counts, "rules_alone": by_rules}
 
@@ -34,14 +37,16 @@ def grading_caveats(score: Score) -> Iterator[str]:
         return
     row = grading_row(score)
     graders = (
-        ", ".join(each["models"]) + f" (id {str(each['id'])[:12]})" * bool(each["id"]) for each in row["by"]
+        ", ".join(grader["models"]) + f" (id {str(grader['id'])[:12]})" * bool(grader["id"])
+        for grader in row["by"]
     )
     missing = f", and {row['missing']:,} lack a grade or have two that differ" if row["missing"] else ""
     yield (
         f"graded by {' and '.join(graders)}: of the replies that the rules leave undecided, "
         f"{row['correct']:,} are graded correct and {row['wrong']:,} wrong{missing}"
     )
-    for model, own in row["rules_alone"].items():
-        left = f"{own['unreadable']:,} unreadable and {own[UNSCORED]:,} unscored"
-        yield f"by the rules alone, {model} has {own['correct']:,} of {own['planned']:,} correct, {left}"
-    yield from dict.fromkeys(f"the grades: {note}" for each in score.gradings for note in study_caveats(each))
+    for model, tally in row["rules_alone"].items():
+        left = f"{tally['unreadable']:,} unreadable and {tally[UNSCORED]:,} unscored"
+        yield f"by the rules alone, {model} has {tally['correct']:,} of {tally['planned']:,} correct, {left}"
+    notes = (note for grading in score.gradings for note in study_caveats(grading))
+    yield from dict.fromkeys(f"the grades: {note}" for note in notes)

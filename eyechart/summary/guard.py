@@ -22,17 +22,17 @@ def try_patterns_apart(study: Study) -> None:
     folders = Path(__file__).parents[2], study.registration.folder
     command = [sys.executable, "-I", "-S", "-c", _START, *map(str, folders)]
     try:
-        done = subprocess.run(command, capture_output=True, timeout=12 * MAX_SECONDS + len(study.calls) / 10)
+        child = subprocess.run(command, capture_output=True, timeout=12 * MAX_SECONDS + len(study.calls) / 10)
     except subprocess.TimeoutExpired:
         raise EvidenceError(
             "a pattern of this study cannot be used: it ran for minutes and was stopped"
         ) from None
-    if done.stdout:
-        raise EvidenceError(done.stdout.decode("utf-8"))
+    if child.stdout:
+        raise EvidenceError(child.stdout.decode("utf-8"))
 
 
 def print_refusal() -> None:
-    """Runs in the other process."""
+    """Scores the study in the other process, and prints the reason if it is refused."""
     try:
         study = verify_folder(Path(sys.argv[2]))
         without_python = dict.fromkeys(study.registration.sources, lambda *_: None)

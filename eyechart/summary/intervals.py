@@ -13,7 +13,7 @@ Z_POWER = 0.841621  # of 80% power
 
 
 def clusters(cases: Iterable[Case]) -> dict[str, str]:
-    """For each case id, one id that stands for all the cases tied to it by their images, pair or cluster.
+    """Returns, for each case id, one id for all the cases tied to it by their images, pair or cluster.
 
     A derived case follows its source alone, since one grey image would otherwise tie all the controls.
     """
@@ -43,7 +43,7 @@ def pair_of(case: Case) -> tuple[str, str] | None:
 
 
 def effective_size(counts: Collection[Sequence[float]]) -> float:
-    """How many independent calls these clusters, each (correct, planned), are worth.
+    """Returns how many independent calls these clusters, each (correct, planned), are worth.
 
     It is the calls over Kish's design effect, as in Korn and Graubard (1998). Unlike there, the effect is
     estimated with one wholly right and one wholly wrong cluster added: near 0% or 100% the data cannot show
@@ -60,7 +60,7 @@ def effective_size(counts: Collection[Sequence[float]]) -> float:
 
 
 def interval(counts: Collection[Sequence[float]]) -> tuple[float, float]:
-    """Wilson's interval with continuity correction (Newcombe 1998, method 4), on the effective size.
+    """Returns Wilson's interval with continuity correction (Newcombe 1998, method 4), on the effective size.
 
     Without the correction it covers only 86% near 0% at n = 30.
     """
@@ -78,7 +78,7 @@ def _lower_limit(share: float, size: float) -> float:
 
 
 def smallest_differences(plan: Plan) -> Iterator[tuple[str, int, float]]:
-    """For each source with a fixed design: its name, its original cases in the plan, and that difference."""
+    """Yields each source with a fixed design, its number of original cases, and its `smallest_difference`."""
     registration, by_source = plan.schedule.registration, dict[str, list[Case]]()
     for case in map(registration.cases.__getitem__, plan.schedule.cases):
         if not (case.derived or registration.sources[case.source].adaptive):
@@ -87,7 +87,7 @@ def smallest_differences(plan: Plan) -> Iterator[tuple[str, int, float]]:
 
 
 def smallest_difference(cases: Iterable[Case]) -> float:
-    """The difference in accuracy between two arms on these cases that is found four times in five.
+    """Returns the difference in accuracy between two arms on these cases that is found four times in five.
 
     This is the worst case: accuracy near 50%, repeats that add nothing, and arms that err independently.
     """

@@ -11,27 +11,27 @@ from eyechart.core.records import Scored
 
 
 def field_name(path: str) -> str:
-    """A list's entries share a name, such as `items.*.price`."""
+    """Returns the name that a list's entries share, such as `items.*.price`."""
     return ".".join("*" if step.isdigit() else step for step in path.split("."))
 
 
 def field_in_words(path: str) -> str:
-    """What `items.#` and `items.*.price` stand for. Any other path is a field's name."""
+    """Returns what `items.#` and `items.*.price` stand for. Any other path is a field's name."""
     if path.rpartition(".")[2] == "#":
         return f"length of {path[:-2].replace('.*', '') or 'the list'}"
     steps = path.split(".")
     if "*" not in steps:
         return f"field {path}"
-    at = steps.index("*")
-    inner = ".".join(step for step in steps[at:] if step != "*")
-    return f"{inner} of " * bool(inner) + f"each item in {'.'.join(steps[:at]) or 'the list'}"
+    star = steps.index("*")
+    inner = ".".join(step for step in steps[star:] if step != "*")
+    return f"{inner} of " * bool(inner) + f"each item in {'.'.join(steps[:star]) or 'the list'}"
 
 
 def item_figures(scored: Iterable[Scored]) -> dict[str, Json]:
-    """By the name of each list, its items that were `right`, `given` and `expected`, and the two shares."""
+    """Returns, by list, how many items were `right`, `given` and `expected`, and the precision and recall."""
     totals: dict[str, list[int]] = {}
-    for each in scored:
-        for name, *counts in () if each.call.response.marked or each.call.case.unscored else _counts(each):
+    for reply in scored:
+        for name, *counts in () if reply.call.response.marked or reply.call.case.unscored else _counts(reply):
             totals[name] = [sum(pair) for pair in zip(totals.get(name, (0, 0, 0)), counts)]
     return {
         name: {
@@ -54,8 +54,9 @@ def _counts(scored: Scored) -> Iterator[tuple[str, int, int, int]]:
             read = mark.read or []
             yield field_name(field) or "boxes", Boxes().paired(target, read), len(read), len(target.answer)
         elif field.rpartition(".")[2] == "#" and target.kind in ("items", "count"):
-            missed = {each.field for each, own in zip(targets, scored.marks) if own.outcome != "correct"}
+            outcomes = (mark.outcome for mark in scored.marks)
+            missed = {part.field for part, outcome in zip(targets, outcomes) if outcome != "correct"}
             items = items_of(target, targets).values()
-            right = sum(missed.isdisjoint(each.field for each in item) for item in items)
+            right = sum(missed.isdisjoint(part.field for part in item) for item in items)
             given = mark.read or 0
             yield field_name(field[:-2]) or "the list", min(right, given), given, target.answer

@@ -39,12 +39,12 @@ class Measure(NamedTuple):
 
     @property
     def beats_baseline(self) -> bool:
-        """Whether the whole interval is above the baseline."""
+        """Returns whether the whole interval is above the baseline."""
         return self.estimate is not None and (self.baseline is None or (self.low or 0) > self.baseline)
 
 
 def measure(score: Score, tally: Tally) -> Measure:
-    """The figure of some of a study's calls.
+    """Returns the figure of some of a study's calls.
 
     Levels that were chosen adaptively give no accuracy. Where one answer dominates a source, its classes
     count equally. Otherwise its cases do, since unequal trials can lift a pooled accuracy by themselves.
@@ -55,22 +55,20 @@ def measure(score: Score, tally: Tally) -> Measure:
 
 
 def pooled(tally: Tally) -> Measure:
-    """With each call counting equally, for a figure that stands beside its counts."""
+    """Returns the measure with each call counting equally, for a figure that stands beside its counts."""
     low, high = tally.interval or tally.accuracy_range
     state: State = "measured" if tally.complete else "incomplete"
     return Measure(state, tally.planned, tally.correct, tally.outcomes, tally.accuracy, low, high)
 
 
 def weighted(tally: Tally, classes: Mapping[str, Classes] = EMPTY) -> Measure:
-    """With each case counting equally, or in the sources that are among `classes`, each class."""
-    weights, counted = class_weights(classes, tally.cases), pooled(tally)
+    """Returns the measure with each case counting equally, or each class in the sources among `classes`."""
+    weights, plain = class_weights(classes, tally.cases), pooled(tally)
     if not tally.complete or not (weights or tally.equal_weight_accuracy is not None):
-        return counted
+        return plain
     if not weights:
         low, high = interval(cluster_counts(tally))
-        return counted._replace(
-            estimate=tally.equal_weight_accuracy, low=low, high=high, basis="equal_weights"
-        )
+        return plain._replace(estimate=tally.equal_weight_accuracy, low=low, high=high, basis="equal_weights")
     # The classes' intervals are combined by recovering the variance on each side (Zou and Donner, 2008).
     strata = _strata(classes, tally.cases)
     shares, below, above = [], [], []
@@ -84,11 +82,11 @@ def weighted(tally: Tally, classes: Mapping[str, Classes] = EMPTY) -> Measure:
         above.append(weight * (high - share))
     estimate = round(math.fsum(shares), 12)
     low, high = round(estimate - math.hypot(*below), 6), round(estimate + math.hypot(*above), 6)
-    return counted._replace(estimate=estimate, low=low, high=high, basis="balanced")
+    return plain._replace(estimate=estimate, low=low, high=high, basis="balanced")
 
 
 def class_weights(classes: Mapping[str, Classes], cases: Sequence[Case]) -> dict[str, float]:
-    """By case id, weights that average 1 and make the classes of each source count equally.
+    """Returns, by case id, weights that average 1 and make the classes of each source count equally.
 
     It is empty if no source among `classes` has two classes in these cases.
     """
@@ -103,8 +101,8 @@ def class_weights(classes: Mapping[str, Classes], cases: Sequence[Case]) -> dict
 
 
 def cluster_counts(tally: Tally, weights: Mapping[str, float] = EMPTY) -> list[list[float]]:
-    """Each cluster's (correct, planned), with each case counting equally, or by its weight."""
-    fewest, heaviest = min(each.call.arm.reps for each in tally), max(weights.values(), default=1)
+    """Returns each cluster's (correct, planned), with each case counting equally, or by its weight."""
+    fewest, heaviest = min(scored.call.arm.reps for scored in tally), max(weights.values(), default=1)
     counts: dict[str, list[float]] = {}
     for call, outcome, _ in tally:
         weight = fewest / call.arm.reps * weights.get(call.case.id, 1) / heaviest
@@ -122,7 +120,7 @@ def _strata(classes: Mapping[str, Classes], cases: Iterable[Case]) -> dict[str, 
 
 
 def baseline(score: Score, cases: Sequence[Case]) -> float | None:
-    """What a model that sees nothing can score on these cases. None if no such model is known to score.
+    """Returns what a model that sees nothing can score on these cases, or None if none is known to score.
 
     Replies that have nothing to do with the truth have a balanced accuracy of one in so many classes, or less
     if they must get other fields right too.
@@ -131,7 +129,7 @@ def baseline(score: Score, cases: Sequence[Case]) -> float | None:
     for case in cases:
         by_source.setdefault(case.source, []).append(case)
     total = 0.0
-    for own in by_source.values():
-        classes = len(set(_strata(score.dominated, own).values()))
-        total += len(own) * min(score.blind_accuracy(own), 1 / classes)
+    for source_cases in by_source.values():
+        classes = len(set(_strata(score.dominated, source_cases).values()))
+        total += len(source_cases) * min(score.blind_accuracy(source_cases), 1 / classes)
     return round(total / len(cases), 12) or None

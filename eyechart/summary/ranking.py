@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """The best first. The three lists are in one order."""
+    """The three lists are in one order, the best first."""
 
     rows: list[Json]
     entries: list[Entry]
@@ -42,7 +42,7 @@ class Ranking(NamedTuple):
 
 
 def by_level(score: Score, source: str) -> bool:
-    """Whether a source is shown only level by level, as an adaptive one and a degradation are."""
+    """Returns whether a source is shown only level by level, as an adaptive one and a degradation are."""
     ladder = score.study.registration.sources[source].ladder
     return source in score.adaptive or bool(ladder and ladder.of)
 
@@ -50,11 +50,11 @@ def by_level(score: Score, source: str) -> bool:
 def entries(
     score: Score, shown: Callable[[GroupKey], bool] = lambda key: True, *, by_prompt: bool = True
 ) -> Iterator[Entry]:
-    """In the order of the plan. A source with one prompt counts in each of a model's entries.
+    """Yields the entries in the plan's order. A source with one prompt counts in each of a model's entries.
 
     They have one kind of answer: what models say, if any that is shown was asked that.
     """
-    tallies = {**score.groups, **{key: own for key, own in score.copies.items() if by_level(score, key[1])}}
+    tallies = score.groups | {key: copies for key, copies in score.copies.items() if by_level(score, key[1])}
     fits = {(fit.model, fit.source, fit.prompt): fit for fit in score.thresholds}
     answers = {key[0]: score.planned[key[0]].answer for key in tallies if shown(key)}
     ranked = min(answers.values(), key=ANSWERS.index, default=None)
@@ -67,7 +67,7 @@ def entries(
             fixed = [key for key in keys if not by_level(score, key[1])]
             tally, *others = (tallies[key] for key in fixed or keys)
             if others:  # a tally that stands alone keeps the figures that were worked out for it
-                tally = tally.of(each for part in (tally, *others) for each in part)
+                tally = tally.of(scored for part in (tally, *others) for scored in part)
             ladders: Ladders = {
                 (identity, prompt is None and prompts[key[1]] > 1 and key[2]): fits[key]
                 for key in keys
@@ -80,36 +80,36 @@ def entries(
 
 
 def alike(studies: Sequence[list[Entry]]) -> list[list[Entry]]:
-    """The entries of some studies, put together where they can be ranked together.
+    """Returns the entries of some studies, put together where they can be ranked together.
 
     Studies with a fixed design must have the same cases. Those with none must all share half of each
     one's ladders, or one short study would decide which ladders rank the others.
     """
     together: list[tuple[frozenset[Hashable], frozenset[Hashable], list[Entry]]] = []
-    for own in filter(None, studies):
-        fixed = (entry for entry in own if entry.fixed and len(studies) > 1)
+    for study_entries in filter(None, studies):
+        fixed = (entry for entry in study_entries if entry.fixed and len(studies) > 1)
         cases = frozenset(case_identity(case) for entry in fixed for case in entry.tally.cases)
-        ladders = frozenset(key for entry in own for key in entry.ladders)
+        ladders = frozenset(key for entry in study_entries for key in entry.ladders)
         for place, (their_cases, their_ladders, members) in enumerate(together):
-            most = max(len(entry.ladders) for entry in (*members, *own))
-            same = cases == their_cases and own[0].answer == members[0].answer
+            most = max(len(entry.ladders) for entry in (*members, *study_entries))
+            same = cases == their_cases and study_entries[0].answer == members[0].answer
             if same and (cases or 2 * len(ladders & their_ladders) >= max(most, 1)):
-                together[place] = cases, ladders & their_ladders, [*members, *own]
+                together[place] = cases, ladders & their_ladders, [*members, *study_entries]
                 break
         else:
-            together.append((cases, ladders, own))
+            together.append((cases, ladders, study_entries))
     return [members for _, _, members in together]
 
 
 def case_identity(case: Case) -> Hashable:
-    """Equal for cases of two studies that show the same, ask the same and expect the same."""
+    """Returns a value that is equal for cases of two studies that show, ask and expect the same."""
     parts = tuple(part if isinstance(part, str) else part.digest for part in case.parts)
     checks = [(target.answer, target.tolerance, target.accepted, target.checks) for target in case.targets]
     return case.source, parts, case.system, repr(checks), None if case.images else case.id
 
 
 def rank(members: Sequence[Entry]) -> Ranking:
-    """By the estimate, or by reach if no source has a fixed design. Ties keep their order.
+    """Ranks by the estimate, or by reach if no source has a fixed design. Ties keep their order.
 
     An entry that lacks a reply comes after those that have them all.
     """
@@ -122,14 +122,14 @@ def rank(members: Sequence[Entry]) -> Ranking:
         return members[place].tally.complete, -1 if share is None else share
 
     order = sorted(range(len(rows)), key=merit, reverse=True)
-    return Ranking([rows[at] for at in order], [members[at] for at in order], [reaches[at] for at in order])
+    return Ranking([rows[i] for i in order], [members[i] for i in order], [reaches[i] for i in order])
 
 
 def _row(entry: Entry, reach: Reach | None, shared: int) -> Json:
-    score, tally, found = entry.score, entry.tally, measure(entry.score, entry.tally)
-    price, calls = at(score.study.contents.run, "prices", entry.model), [each.call for each in tally]
-    billed = [each.call for each in score.models[entry.model] if group_key(each.call) in entry.groups]
-    balanced = found if found.basis == "balanced" or not entry.fixed else weighted(tally, score.classes)
+    score, tally, figure = entry.score, entry.tally, measure(entry.score, entry.tally)
+    price, calls = at(score.study.contents.run, "prices", entry.model), [scored.call for scored in tally]
+    billed = [call for call, _, _ in score.models[entry.model] if group_key(call) in entry.groups]
+    balanced = figure if figure.basis == "balanced" or not entry.fixed else weighted(tally, score.classes)
     return {
         "study": score.name,
         "model": entry.model,
@@ -153,12 +153,7 @@ def _row(entry: Entry, reach: Reach | None, shared: int) -> Json:
             "measured": sum(fit.reach is not None for fit in entry.ladders.values()),
             "shared": shared,
         },
-        "factors": model_factors(score, entry.model),
-        "measure": found,
+        "factors": dict(score.planned[entry.model].factors),
+        "measure": figure,
         "groups": entry.groups,
     }
-
-
-def model_factors(score: Score, model: str) -> Json:
-    """The words and numbers that the plan describes a model by."""
-    return dict(score.planned[model].factors)

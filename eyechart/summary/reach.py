@@ -14,7 +14,7 @@ Ladders = Mapping[Hashable, Threshold]  # one model's thresholds, by what makes 
 
 
 class Reach(NamedTuple):
-    """In shares of a ladder, from 0 at its easiest level to 1 at its hardest."""
+    """A reach is in shares of a ladder, from 0 at its easiest level to 1 at its hardest."""
 
     share: float
     below: float  # how far the 95% interval goes each way
@@ -34,7 +34,7 @@ class Lead(NamedTuple):
 
 
 def reach_on(fit: Threshold, ladder: Sequence[float]) -> Reach | None:
-    """None if it was not measured. Its error is at least half a rung."""
+    """Returns the reach, or None if it was not measured. Its error is at least half a rung."""
     rungs, last = fit.rungs(ladder), max(len(ladder) - 1, 1)
     if rungs is None:
         return None
@@ -43,12 +43,12 @@ def reach_on(fit: Threshold, ladder: Sequence[float]) -> Reach | None:
 
 
 def never_began(fit: Threshold) -> bool:
-    """Whether the model could not do the task at all, so that it got nowhere on the ladder."""
+    """Returns whether the model could not do the task at all, so that it got nowhere on the ladder."""
     return fit.verdict == "not_followed" or fit.reason == FAILS_CLEAN
 
 
 def shared_reaches(models: Sequence[Ladders]) -> tuple[list[Reach | None], int]:
-    """Each model's mean reach on the ladders that have a result for all of them, and how many those are.
+    """Returns each model's mean reach on the ladders that have a result for all, and how many those are.
 
     A ladder that a model never began counts as 0 for it, since leaving it out could lift that model. A
     model with no threshold anywhere has no reach, and takes no ladder from the others.
@@ -66,13 +66,12 @@ def shared_reaches(models: Sequence[Ladders]) -> tuple[list[Reach | None], int]:
         shares, below, above = zip(*(reach_on(fits[key], ladders[key]) or (0, 0, 0) for key in shared))
         return Reach(fmean(shares), math.hypot(*below) / len(shared), math.hypot(*above) / len(shared))
 
-    return [mean(fits) if has_one and shared else None for fits, has_one in zip(models, measured)], len(
-        shared
-    )
+    reaches = [mean(fits) if has_one and shared else None for fits, has_one in zip(models, measured)]
+    return reaches, len(shared)
 
 
 def lead(a: Reach, b: Reach) -> Lead:
-    """Each one's error is taken on the side that faces the other."""
+    """Returns how far `a` is ahead of `b`. The error of each is taken on the side that faces the other."""
     share, down, up = a.share - b.share, math.hypot(a.below, b.above), math.hypot(a.above, b.below)
     error = (down if share > 0 else up) / Z
     p = 2 * NormalDist().cdf(-abs(share) / error) if error else 1.0
@@ -80,7 +79,7 @@ def lead(a: Reach, b: Reach) -> Lead:
 
 
 def threshold_lead(a: Threshold, b: Threshold) -> Lead | None:
-    """Of two alike ladders. None if either was not measured.
+    """Returns how far `a` is ahead of `b` on alike ladders, or None if either was not measured.
 
     A threshold that is off the ladder is put at that end, which can only make the difference smaller.
     """
@@ -88,8 +87,8 @@ def threshold_lead(a: Threshold, b: Threshold) -> Lead | None:
     first, second = reach_on(a, ladder), reach_on(b, ladder)
     if first is None or second is None or len(ladder) < 2:
         return None
-    found = lead(first, second)
-    strong, weak = (a, b) if found.share > 0 else (b, a)
+    gap = lead(first, second)
+    strong, weak = (a, b) if gap.share > 0 else (b, a)
     # Where one ladder stops short of the other, its end says nothing of what lies past it.
     unknown = weak.beyond == "hardest" or strong.beyond == "easiest"
-    return found._replace(share=0.0, p=1.0) if unknown else found
+    return gap._replace(share=0.0, p=1.0) if unknown else gap

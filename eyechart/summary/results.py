@@ -17,11 +17,11 @@ from eyechart.summary.choices import Choice, choices
 from eyechart.summary.circular import circular
 from eyechart.summary.classes import class_rows
 from eyechart.summary.measure import measure
-from eyechart.summary.ranking import Entry, Ranking, alike, by_level, entries, model_factors, rank
+from eyechart.summary.ranking import Entry, Ranking, alike, by_level, entries, rank
 from eyechart.summary.score import Score
 from eyechart.summary.tally import GroupKey, Tally
 from eyechart.summary.thresholds import brought, ladder_identity
-from eyechart.summary.views import by_task
+from eyechart.summary.views import in_task_order
 from eyechart.summary.why import why_rows
 from eyechart.summary.wording import notes, task_names
 from eyechart.text import short_names, source_text
@@ -35,7 +35,7 @@ class Results:
 
     @cached_property
     def studies(self) -> list[Json]:
-        """A row for each study, with its tally and all that must be said beside its figures."""
+        """Returns a row for each study, with its tally and all that must be said beside its figures."""
         return [
             {
                 **study_row(score),
@@ -53,32 +53,33 @@ class Results:
 
     @cached_property
     def rankings(self) -> list[Ranking]:
-        """One for each set of studies that are alike. Each has a row for each model and prompt."""
-        found = list(map(rank, alike([list(entries(score, self._shown)) for score in self.scores])))
-        for ranking in found:
+        """Returns a ranking for each set of studies that are alike, with a row for each model and prompt."""
+        rankings = list(map(rank, alike([list(entries(score, self._shown)) for score in self.scores])))
+        for ranking in rankings:
             prompts = Counter((row["study"], row["model"]) for row in ranking.rows)
             for row in ranking.rows:
                 row["name"] = row["label"] = self.names[row["study"], row["model"]]
                 row["label"] += f", prompt {row['prompt']}" * (prompts[row["study"], row["model"]] > 1)
-        return found
+        return rankings
 
     @cached_property
     def choices(self) -> list[list[Choice]]:
-        """For each ranking, its rows and each size of their images, with accuracy and cost."""
+        """Returns, for each ranking, its rows and each size of their images, with accuracy and cost."""
         return list(map(choices, self.rankings))
 
     def studies_of(self, ranking: Ranking) -> list[str]:
-        """The names of its studies, in the order in which they were given."""
+        """Returns the names of the ranking's studies, in the order in which they were given."""
         ranked = {row["study"] for row in ranking.rows}
         return list(dict.fromkeys(score.name for score in self.scores if score.name in ranked))
 
     @cached_property
     def models(self) -> list[Json]:
-        """A row for each model of each study, in the order of its plan. It tallies all its prompts."""
+        """Returns a row for each model of each study, in the order of its plan, over all its prompts."""
         rows = [row for ranking in self.rankings for row in ranking.rows]
-        if len(self.scores) > 1 or len(rows) != len(self.names) or any(r["label"] != r["name"] for r in rows):
+        several_prompts = any(row["label"] != row["name"] for row in rows)
+        if len(self.scores) > 1 or len(rows) != len(self.names) or several_prompts:
             whole = (self._entries_of(score, answer) for score in self.scores for answer in ANSWERS)
-            rows = [row for own in whole if own for row in rank(own).rows]
+            rows = [row for members in whole if members for row in rank(members).rows]
         order = [(score.name, model) for score in self.scores for model in score.models]
         return sorted(rows, key=lambda row: order.index((row["study"], row["model"])))
 
@@ -90,29 +91,29 @@ class Results:
 
     @cached_property
     def groups(self) -> list[Json]:
-        """A row for each model, source and prompt, of its original cases."""
+        """Returns a row for each model, source and prompt, of its original cases."""
         return self._tallied(lambda score: score.groups)
 
     @cached_property
     def controls(self) -> list[Json]:
-        """The same, of its blind controls."""
+        """Returns a row for each model, source and prompt, of its blind controls."""
         return self._tallied(lambda score: score.controls)
 
     @cached_property
     def copies(self) -> list[Json]:
-        """The same, of the degraded cases and those with rotated options."""
+        """Returns a row for each model, source and prompt, of its degraded cases or rotated options."""
         return self._tallied(lambda score: score.copies)
 
     @property
     def classes(self) -> list[Json]:
-        """A row for each class of each group."""
+        """Returns a row for each class of each group."""
         return [{**group, **row} for group in self.groups for row in group["classes"]]
 
     @cached_property
     def thresholds(self) -> list[Json]:
-        """A row for each group or degradation that has a difficulty. Its `fit` is a Threshold."""
+        """Returns a row for each group or degradation that has a difficulty. Its `fit` is a Threshold."""
         return [
-            {**self._named(score, key), "fit": fit, "factors": model_factors(score, fit.model)}
+            {**self._named(score, key), "fit": fit, "factors": dict(score.planned[fit.model].factors)}
             for score in self.scores
             for fit in score.thresholds
             if self._shown(key := (fit.model, fit.source, fit.prompt))
@@ -120,16 +121,16 @@ class Results:
 
     @cached_property
     def why(self) -> list[Json]:
-        """A row for each ladder of a model with several answers: their `fits`, and where it is `lost`."""
-        return [row for own in by_task(why_rows(self.thresholds)).values() for row in own]
+        """Returns a row for each ladder of a model with several answers, with `fits` and what is `lost`."""
+        return in_task_order(why_rows(self.thresholds))
 
     def calls(self) -> Iterator[Json]:
-        """A row for each planned call, made when it is asked for."""
-        return (call_row(each, score.rules) for score in self.scores for each in score.scored)
+        """Returns a row for each planned call, made when it is asked for."""
+        return (call_row(scored, score.rules) for score in self.scores for scored in score.scored)
 
     @cached_property
     def names(self) -> dict[tuple[str, str], str]:
-        """By study and model, its short name. That has the study if two asked the model the same source."""
+        """Returns short names by study and model, with the study where two asked a model the same source."""
         asked = dict.fromkeys((score.name, *key[:2]) for score, key in self._keys)
         short, runs = short_names(model for _, model, _ in asked), Counter(key[1:] for key in asked)
         repeated = {model for (model, _), studies in runs.items() if studies > 1}
@@ -139,26 +140,27 @@ class Results:
 
     @cached_property
     def table_file(self) -> str | None:
-        """What a user's table goes by. Those of several studies share their rows, so they need one name."""
+        """Returns the name of a user's table. The studies' tables share their rows, so they need one name."""
         files = {score.table_file for score in self.scores} - {None}
         return files.pop() if len(files) == 1 else None
 
     @cached_property
     def _keys(self) -> list[tuple[Score, GroupKey]]:
-        every = ((score, key) for score in self.scores for key in {**score.groups, **score.copies})
-        return [(score, key) for score, key in every if self._shown(key)]
+        keys = ((score, key) for score in self.scores for key in {**score.groups, **score.copies})
+        return [(score, key) for score, key in keys if self._shown(key)]
 
     @cached_property
     def _tasks(self) -> dict[tuple[str, str, str], str]:
-        """By study, source and prompt, what to call it. Unlike ladders of one name go by their studies."""
-        names, kinds = task_names((key for _, key in self._keys), self.table_file), {}
-        first: dict[tuple[str, str], dict[Hashable, str]] = {}
+        """Returns names by study, source and prompt. Unlike ladders of one name go by their studies."""
+        names, owners = task_names((key for _, key in self._keys), self.table_file), {}
+        by_kind: dict[tuple[str, str], dict[Hashable, str]] = {}
         for score, (_, source, prompt) in self._keys:
             kind = by_level(score, source) and ladder_identity(score.study.registration.sources[source])
-            owner = first.setdefault((source, prompt), {}).setdefault(kind, score.name)
-            kinds[score.name, source, prompt] = owner
+            owner = by_kind.setdefault((source, prompt), {}).setdefault(kind, score.name)
+            owners[score.name, source, prompt] = owner
         return {
-            key: names[key[1:]] + f" of {owner}" * (len(first[key[1:]]) > 1) for key, owner in kinds.items()
+            key: names[key[1:]] + f" of {owner}" * (len(by_kind[key[1:]]) > 1)
+            for key, owner in owners.items()
         }
 
     def _named(self, score: Score, key: GroupKey) -> Json:
@@ -190,7 +192,7 @@ class Results:
 
 
 def role_of(score: Score, case: Case) -> str:
-    """Calls of different roles are never counted together."""
+    """Returns the case's role. Calls of different roles are never counted together."""
     if case.derived:
         return case.aside or ("control" if case.control else "copy")
     return "adaptive" if case.source in score.adaptive else "original"
@@ -201,7 +203,7 @@ def identity(study: Study) -> str:
 
 
 def study_row(score: Score) -> Json:
-    """What is known of a study even if its replies cannot be scored."""
+    """Returns what is known of a study even if its replies cannot be scored."""
     return {
         "study": score.name,
         "id": score.study.id,
@@ -212,9 +214,9 @@ def study_row(score: Score) -> Json:
 
 
 def call_row(scored: Scored, rules: Json | None = None) -> Json:
-    """With its `rules`, it says why nothing was read. Those of `reader/1` do not, so their lines stay."""
+    """Returns a call's row. Given `rules` other than those of `reader/1`, it says why nothing was read."""
     call, reason = scored.call, next(filter(None, (mark.reason for mark in scored.marks)), None)
-    line = {
+    row = {
         "case": call.case.id,
         "model": call.model,
         "prompt": call.prompt,
@@ -228,36 +230,33 @@ def call_row(scored: Scored, rules: Json | None = None) -> Json:
         "control": call.case.control,
     }
     if call.case.practice:
-        line["practice"] = True
+        row["practice"] = True
     if call.case.aside:
-        line["aside"] = call.case.aside
+        row["aside"] = call.case.aside
     elif call.case.derived and not call.case.control:
-        line["derived"] = call.case.derived._asdict()
+        row["derived"] = call.case.derived._asdict()
     if likelihood := call.response.likelihood:
-        line["probability"] = probability_of(scored)
-        line["probabilities"] = dict(zip(call.case.choices, likelihood.probabilities))
+        row["probability"] = probability_of(scored)
+        row["probabilities"] = dict(zip(call.case.choices, likelihood.probabilities))
     if reason and rules and rules["interpreter"] != "reader/1":
-        line["reason"] = reason
+        row["reason"] = reason
     if call.case.targets[0].field:
-        line["fields"] = call.case.by_field([mark.outcome for mark in scored.marks])
-    return line
+        row["fields"] = call.case.by_field([mark.outcome for mark in scored.marks])
+    return row
 
 
 def probability_of(scored: Scored) -> float | None:
-    """Under `likeliest`, that of the expected answer among the options, with the habit taken off."""
+    """Returns, under `likeliest`, the expected answer's probability among the options, less the habit."""
     case, likelihood = scored.call.case, scored.call.response.likelihood
     right = (case.answer, *case.targets[0].accepted)
-    return likelihood and sum(p for o, p in zip(case.choices, likelihood.probabilities) if o in right)
+    return likelihood and sum(p for name, p in zip(case.choices, likelihood.probabilities) if name in right)
 
 
 def _figures(score: Score, key: GroupKey, tally: Tally) -> Json:
-    adaptive, original, constant = (
-        key[1] in score.adaptive,
-        tally is score.groups.get(key),
-        tally.best_constant,
-    )
-    classes, turned = score.classes.get(key[1]), circular(score, key) if original else None
-    control, targets = score.controls.get(key), tally.cases[0].targets
+    adaptive, original = key[1] in score.adaptive, tally is score.groups.get(key)
+    constant = tally.best_constant
+    classes, rotated = score.classes.get(key[1]), circular(score, key) if original else None
+    control, lures = score.controls.get(key), tally.cases[0].targets[0].lures
     with_fields = tally.only(lambda call: call.case.targets[0].field) if tally.fields else None
     of_a_fixed_design = {
         "accuracy": tally.accuracy,
@@ -282,14 +281,11 @@ def _figures(score: Score, key: GroupKey, tally: Tally) -> Json:
         "unreadable_reasons": tally.reasons,
         "adaptive": adaptive,
         "complete": tally.complete,
-        "circular": turned and turned._asdict(),
+        "circular": rotated and rotated._asdict(),
         "classes": class_rows(classes, tally) if classes and original and not adaptive else [],
         "measure": measure(score, tally),
         "blind": measure(score, control) if control and original else None,
         "all_fields": with_fields and with_fields.accuracy,
         "soft_scores": tally.soft_scores,
-        "pairs": len(tally.pairs),
-        "familiar": tally.lure_rates.get("familiar answer")
-        if "familiar answer" in targets[0].lures
-        else None,
+        "familiar": tally.lure_rates.get("familiar answer") if "familiar answer" in lures else None,
     }

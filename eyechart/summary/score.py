@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property, lru_cache, partial
 
 from eyechart.core.grades import with_grades
@@ -25,7 +25,7 @@ from eyechart.text import NOT_GIVEN, TABLE_NAME, printable
 
 
 class Score:
-    """Scored by the registered rules, or with `reread` by the current ones. Controls are tallied apart.
+    """A study is scored by its registered rules, or with `reread` by the current ones. Controls count apart.
 
     If a probe's Python is absent or fails, its calls are `unscored` and `failure` says why. Their replies can
     still be exported, and every figure raises that error. `gradings` decide what the rules leave undecided.
@@ -56,12 +56,12 @@ class Score:
 
     @cached_property
     def planned(self) -> dict[str, Model]:
-        """Each model as the plan has it, by the name that it is reported under."""
+        """Returns each model as the plan has it, by the name that it is reported under."""
         return {model.name: model for model in self.study.plan.models}
 
     @cached_property
     def answer(self) -> str:
-        """The answer that the study ranks and tests: what its models say, if any was asked that."""
+        """Returns the answer that the study ranks and tests: what its models say, if any was asked that."""
         return min((model.answer for model in self.planned.values()), key=ANSWERS.index)
 
     @cached_property
@@ -72,12 +72,12 @@ class Score:
 
     @cached_property
     def headline(self) -> Tally:
-        """The original cases, without the controls and other copies that were made of them."""
+        """Returns the original cases, without the controls and other copies that were made of them."""
         return self._by_role["original"]
 
     @cached_property
     def groups(self) -> dict[GroupKey, Tally]:
-        """By model, source and prompt, as `controls` and `copies` are."""
+        """Returns the original cases by model, source and prompt, which also key `controls` and `copies`."""
         return self.headline.by(group_key)
 
     @cached_property
@@ -86,26 +86,26 @@ class Score:
 
     @cached_property
     def copies(self) -> dict[GroupKey, Tally]:
-        """The degraded cases, and those with rotated options."""
+        """Returns the degraded cases, and those with rotated options."""
         return self._by_role["copy"].by(group_key) if "copy" in self._by_role else {}
 
     @cached_property
     def fixed(self) -> dict[str, Tally]:
-        """By model, the original cases of the sources that are not adaptive: where accuracy has a meaning."""
+        """Returns, by model, the original cases of the sources that have an accuracy, not being adaptive."""
         return self.headline.by(lambda call: None if call.case.source in self.adaptive else call.model)
 
     @cached_property
     def classes(self) -> dict[str, Classes]:
-        """Of each source whose answers are a few classes."""
+        """Returns the classes of each source whose answers fall into a few."""
         return classes_by_source(self.study.registration.cases.values())
 
     @cached_property
     def dominated(self) -> dict[str, Classes]:
-        """Of each source in which one class dominates, so that it is measured by balanced accuracy."""
+        """Returns the classes of each source in which one dominates, so that its accuracy is balanced."""
         return {source: classes for source, classes in self.classes.items() if classes.dominated}
 
     def blind_accuracy(self, cases: Sequence[Case]) -> float:
-        """It is kept, since every model and prompt has the same cases."""
+        """Caches `blind_accuracy`, since every model and prompt has the same cases."""
         ids = frozenset(case.id for case in cases)
         if ids not in self._blind:
             self._blind[ids] = blind_accuracy(self.rules, cases, self._constants_tried)
@@ -117,13 +117,13 @@ class Score:
 
     @cached_property
     def models(self) -> dict[str, Tally]:
-        """All of each model's calls, controls included, in the order of the plan."""
+        """Returns all of each model's calls, controls included, in the order of the plan."""
         tallies = self.everything.by(lambda call: call.model)
         return {model.name: tallies[model.name] for model in self.study.plan.models if model.name in tallies}
 
     @property
     def table_file(self) -> str | None:
-        """The name of the file that its only case table was read from, if that is recorded."""
+        """Returns the name of the file that its only case table was read from, if that is recorded."""
         table = self.study.registration.sources.get(TABLE_NAME)
         file = table.dataset.get("file") if table else None
         return printable(file, 80) if isinstance(file, str) else None
@@ -134,7 +134,7 @@ class Score:
 
     @property
     def finished(self) -> bool:
-        """Whether no reply is awaited, and no grade if it was given any."""
+        """Returns whether no reply is awaited, and no grade if it was given any."""
         return self.complete if self.gradings else self.everything.answered
 
     @property
@@ -142,14 +142,14 @@ class Score:
         return all(case.targets[0].kind == "labels" for case in self.study.registration.cases.values())
 
     def refuse_judgment(self) -> None:
-        """In a judgment, `correct` means only that the judge gave every label."""
+        """Raises InputError for a judgment, in which `correct` means only that every label was given."""
         if self.is_judgment:
             raise InputError(f"{self.name} is a judgment, which has no accuracy; use analyse-judgments")
 
     @cached_property
     def caveats(self) -> list[str]:
-        """What must be said wherever one of these figures is shown."""
-        notes = study_caveats(self.study) if self.reread or self.failure else self._with_released_tally()
+        """Returns what must be said wherever one of these figures is shown."""
+        notes = study_caveats(self.study) if self.reread or self.failure else self._caveats_with_tally()
         notes += grading_caveats(self)
         if self.reread:
             notes.append("re-read with this release's rules: not the registered reading")
@@ -159,7 +159,10 @@ class Score:
                 f"cells have unequal trials ({reps[0]} to {reps[-1]}): accuracy is "
                 f"{self.headline.accuracy:.1%} pooled and {weighted:.1%} with cells weighted equally"
             )
-        return notes if self.failure else [*notes, *ladder_caveats(self), *self._of_conventions()]
+        if not self.failure:
+            notes += ladder_caveats(self)
+            notes += convention_caveats(self.headline, imported=bool(self.study.registration.imported))
+        return notes
 
     @cached_property
     def _by_role(self) -> dict[str, Tally]:
@@ -168,10 +171,7 @@ class Score:
 
         return self.everything.by(lambda call: role(call.case))
 
-    def _of_conventions(self) -> Iterator[str]:
-        return convention_caveats(self.headline, imported=bool(self.study.registration.imported))
-
-    def _with_released_tally(self) -> list[str]:
+    def _caveats_with_tally(self) -> list[str]:
         if name_of(self.rules):
             return study_caveats(self.study)
         released = Score(self.study, self.name, self.code, reread=True).headline
@@ -196,23 +196,23 @@ class Score:
             for case in self.study.registration.cases.values()
             for target in case.targets
         }
-        own_patterns = any(KINDS[kind].takes_checks for _, kind in kinds)
-        if not can_limit_time() and (own_patterns or not name_of(self.rules)):
+        has_patterns = any(KINDS[kind].takes_checks for _, kind in kinds)
+        if not can_limit_time() and (has_patterns or not name_of(self.rules)):
             from eyechart.summary.guard import try_patterns_apart
 
             try_patterns_apart(self.study)
         failed: set[tuple[str, str]] = set()
         scorers = {name: self._scorer(name, failed) for name in sources if (name, "code") in kinds}
         scored = score(calls, self.rules, scorers, lru_cache(8192)(partial(read_reply, self.rules)))
-        return _without(failed, scored) if failed else scored
+        return _with_failures_unscored(failed, scored) if failed else scored
 
     def _scorer(self, source: str, failed: set[tuple[str, str]]) -> Scorer:
-        """The probe's scorer. Where it cannot score, the case's id and the reply go into `failed`."""
-        found = lru_cache(lambda: find_scorer(self.study.registration.sources[source], self.code))
+        """Returns the probe's scorer. Where it cannot score, the case's id and the reply go into `failed`."""
+        load_scorer = lru_cache(lambda: find_scorer(self.study.registration.sources[source], self.code))
 
         def scorer(case: Case, reply: str) -> bool | None:
             try:
-                return found()(case, reply)
+                return load_scorer()(case, reply)
             except InputError as error:
                 self.failure = self.failure or error
                 failed.add((case.id, reply))
@@ -221,10 +221,10 @@ class Score:
         return scorer
 
 
-def _without(failed: set[tuple[str, str]], scored: Sequence[Scored]) -> list[Scored]:
+def _with_failures_unscored(failed: set[tuple[str, str]], scored: Sequence[Scored]) -> list[Scored]:
     return [
-        Scored(each.call, UNSCORED, (Mark(UNSCORED),))
-        if (each.call.case.id, each.call.reply) in failed
-        else each
-        for each in scored
+        Scored(call, UNSCORED, (Mark(UNSCORED),))
+        if (call.case.id, call.reply) in failed
+        else Scored(call, outcome, marks)
+        for call, outcome, marks in scored
     ]

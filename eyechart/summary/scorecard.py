@@ -27,22 +27,22 @@ def heading(name: str, study: Study, caveats: Sequence[str]) -> Iterator[str]:
 def scorecard(
     score: Score, misses: str = "", cheapest: Callable[[Sequence[Choice]], str] = lambda choices: ""
 ) -> Iterator[str]:
-    """`misses` says where to see them, in a study too large to list. `cheapest` advises on the choices."""
+    """`misses` says where to see the misses of a study too large to list. `cheapest` advises on choices."""
     results = Results([score])
     (ranking,) = results.rankings
     models = [row["name"] for row in ranking.rows]
     yield from heading(score.name, score.study, score.caveats)
     yield f"\n{views.ranking_table(ranking.rows, whole_names=True)._replace(title='')}\n"
     (choices,) = results.choices
-    if sum(each.row["expense"] is not None for each in choices) > 1 and (advice := cheapest(choices)):
+    if sum(choice.row["expense"] is not None for choice in choices) > 1 and (advice := cheapest(choices)):
         yield f"{paragraph(advice)}\n"
     unranked = [name for name in results.names.values() if name not in models]
     # The table of a model's three answers has its own thresholds too.
     alone = {row["name"] for row in results.why} == {*models} and len(models) == 1
-    unscored = [each.call.case.id for each in score.headline if each.call.case.unscored]
+    unscored = [scored.call.case.id for scored in score.headline if scored.call.case.unscored]
     groups = results.groups if len(unscored) < score.headline.planned else []
     tables = (
-        views.size_table([each.row for each in choices]),
+        views.size_table([choice.row for choice in choices]),
         views.accuracy_table(views.fixed(groups), [*models, *unranked]),
         views.class_table(results.classes, [*models, *unranked]),
         views.threshold_table(() if alone else results.thresholds, models),
@@ -64,7 +64,7 @@ def scorecard(
 
 
 def joint_rankings(scores: Sequence[Score]) -> Iterator[TextTable]:
-    """A ranking for each set of several studies that are alike."""
+    """Yields a ranking for each set of several studies that are alike."""
     results = Results(scores)
     for ranking in results.rankings:
         if len(studies := results.studies_of(ranking)) > 1:
@@ -94,9 +94,9 @@ def verdict(score: Score) -> Iterator[str]:
         elif not score.gradings and any(case.targets[0].kind == "graded" for case in headline.cases):
             yield "To grade them: eyechart judge STUDY --rubric correct -o GRADES, and score with --graded-by"
         return
-    if adaptive := [each for each in score.thresholds if each.source in score.adaptive]:
-        practice = sum(wording["calls"] for each in adaptive for wording in each.practice)
-        calls = practice + sum(each.calls for each in adaptive)
+    if adaptive := [fit for fit in score.thresholds if fit.source in score.adaptive]:
+        practice = sum(wording["calls"] for fit in adaptive for wording in fit.practice)
+        calls = practice + sum(fit.calls for fit in adaptive)
         practised = f", of which {practice:,} were practice" * bool(practice)
         yield f"{counted(len(adaptive), 'ladder')} asked in {counted(calls, 'call')}{practised}"
     if fixed:
@@ -104,31 +104,31 @@ def verdict(score: Score) -> Iterator[str]:
 
 
 def page_tables(score: Score) -> list[TextTable]:
-    """For a notebook or a dataset's card, which have room for a row for each model, source and prompt."""
+    """Returns the tables for a notebook or a dataset's card, with a row for each model, source and prompt."""
     results = Results([score])
     (ranking,) = results.rankings
     models = [row["name"] for row in ranking.rows]
     tables = (
         views.ranking_table(ranking.rows, whole_names=True),
-        views.size_table([each.row for each in results.choices[0]]),
+        views.size_table([choice.row for choice in results.choices[0]]),
         views.group_table(views.fixed(results.groups)),
         views.class_table(results.classes, models),
         views.threshold_table(results.thresholds, models),
         views.why_table(results.why),
     )
-    return [each for each in tables if each.rows]
+    return [table for table in tables if table.rows]
 
 
 def as_html(text: str, score: Score | None) -> str:
-    """For a notebook: the text, and the score's tables."""
+    """Returns the text and the score's tables, for a notebook."""
     from eyechart.summary.markup import html_table, html_text
 
     return html_text("pre", text) + "".join(map(html_table, page_tables(score) if score else ()))
 
 
 def call_table(score: Score, scored: Sequence[Scored], before: Sequence[Scored] = ()) -> str:
-    """A line a call, each miss beside its expected answer. `before` adds the outcomes of another reading."""
-    calls = [each.call for each in scored]
+    """Returns a line a call, each miss beside its answer. `before` adds the outcomes of another reading."""
+    calls = [call for call, _, _ in scored]
     columns = {
         "Case": [call.case.id for call in calls],
         **label_columns(list(map(group_key, calls)), score.groups),
@@ -136,15 +136,15 @@ def call_table(score: Score, scored: Sequence[Scored], before: Sequence[Scored] 
     if any(arm.reps > 1 for arm in score.study.plan.schedule.arms):
         columns["Rep"] = [str(call.rep) for call in calls]
     if before:
-        columns["Registered"] = [each.outcome for each in before]
-    columns["Outcome"] = [each.outcome for each in scored]
+        columns["Registered"] = [outcome for _, outcome, _ in before]
+    columns["Outcome"] = [outcome for _, outcome, _ in scored]
     columns["Reply"] = [reply_text(call, 48) for call in calls]
     columns[""] = list(map(_miss, scored))
     return str(TextTable.of_columns("", columns, len(columns)))
 
 
 def _miss(scored: Scored) -> str:
-    """The first target that was missed."""
+    """Describes the first target that was missed."""
     case = scored.call.case
     for target, mark in zip(case.targets, scored.marks):
         if mark.outcome == "correct" or target.unscored:
@@ -158,8 +158,7 @@ def _miss(scored: Scored) -> str:
         if mark.read is not None and target.kind not in ("regex", "first_line", "contains", "code", "graded"):
             text = f"read {printable(value_text(mark.read, target, case).removesuffix(' px'), 30)}, {text}"
         if target.field:
-            text = f"{printable(field_in_words(target.field).removeprefix('field '), 40)}: {text}" + (
-                f" ({mark.reason})" if mark.reason else ""
-            )
+            field = printable(field_in_words(target.field).removeprefix("field "), 40)
+            text = f"{field}: {text}" + (f" ({mark.reason})" if mark.reason else "")
         return text
     return ""

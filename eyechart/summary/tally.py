@@ -1,4 +1,4 @@
-"""From outcomes to figures. Accuracy is correct over planned; an undecided call leaves only a range."""
+"""The figures of some outcomes. Accuracy is correct over planned; an undecided call leaves only a range."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def group_key(call: Call) -> GroupKey:
 
 
 class Usage(NamedTuple):
-    """What some replies say of themselves."""
+    """The tokens that some replies report, and the models that served them."""
 
     input_tokens: int
     output_tokens: int
@@ -38,13 +38,13 @@ class Tally:
         self.rules = rules
         self.cluster = cluster  # by case id
         self.planned = len(scored)
-        counts = Counter(each.outcome for each in scored)
+        counts = Counter(outcome for _, outcome, _ in scored)
         self.outcomes = {outcome: counts[outcome] for outcome in OUTCOMES}
         self.outcomes |= {UNSCORED: counts[UNSCORED]} if counts[UNSCORED] else {}
         self.undecided = counts["error"] + counts[UNSCORED]
         self.correct = counts["correct"]
         # A call that was given up has no reply, and none is awaited.
-        errors = (each.call for each in scored if each.outcome == "error") if counts["error"] else ()
+        errors = (call for call, outcome, _ in scored if outcome == "error") if counts["error"] else ()
         self.answered = all(call.given_up for call in errors)
         self.complete = self.answered and not counts[UNSCORED]
 
@@ -52,22 +52,22 @@ class Tally:
         return iter(self.scored)
 
     def by(self, key: Callable[[Call], Key | None]) -> dict[Key, Tally]:
-        """A tally for each value of `key`, in order of appearance. Calls that give None are left out."""
+        """Returns a tally for each value of `key`, in order of appearance, less the calls that give None."""
         parts: dict[Key, list[Scored]] = {}
-        for each in self.scored:
-            if (value := key(each.call)) is not None:
-                parts.setdefault(value, []).append(each)
+        for scored in self.scored:
+            if (value := key(scored.call)) is not None:
+                parts.setdefault(value, []).append(scored)
         return {value: self if len(part) == self.planned else self.of(part) for value, part in parts.items()}
 
     def of(self, scored: Iterable[Scored]) -> Tally:
-        """A tally of other calls of the same study."""
+        """Returns a tally of other calls of the same study."""
         return Tally(list(scored), self.rules, self.cluster)
 
     def only(self, keep: Callable[[Call], object]) -> Tally:
-        return self.of(each for each in self.scored if keep(each.call))
+        return self.of(scored for scored in self.scored if keep(scored.call))
 
     def counts(self, key: Callable[[Call], Key]) -> dict[Key, list[int]]:
-        """[correct, planned] for each value of `key`."""
+        """Returns [correct, planned] for each value of `key`."""
         counts: dict[Key, list[int]] = {}
         for call, outcome, _ in self.scored:
             count = counts.get(value := key(call)) or counts.setdefault(value, [0, 0])
@@ -77,7 +77,7 @@ class Tally:
 
     @cached_property
     def cases(self) -> list[Case]:
-        return list({each.call.case.id: each.call.case for each in self.scored}.values())
+        return list({call.case.id: call.case for call, _, _ in self.scored}.values())
 
     @property
     def accuracy(self) -> float | None:
@@ -85,7 +85,7 @@ class Tally:
 
     @property
     def accuracy_range(self) -> tuple[float, float]:
-        """The lowest and highest accuracy still possible."""
+        """Returns the lowest and highest accuracy still possible."""
         return self.correct / self.planned, (self.correct + self.undecided) / self.planned
 
     @cached_property
@@ -96,25 +96,25 @@ class Tally:
 
     @cached_property
     def equal_weight_accuracy(self) -> float | None:
-        """With each (model, prompt, case) weighted equally; None if all have as many calls."""
-        if not self.complete or len({each.call.arm.reps for each in self.scored}) < 2:
+        """Returns the mean accuracy of each (model, prompt, case), or None if all have as many calls."""
+        if not self.complete or len({scored.call.arm.reps for scored in self.scored}) < 2:
             return None
         cells = self.counts(lambda call: (call.model, call.prompt, call.case.id))
         return self._mean(correct / planned for correct, planned in cells.values())
 
     @cached_property
     def soft_scores(self) -> dict[str, float]:
-        """By kind, the mean credit of the targets of that kind. Kinds without partial credit are left out."""
+        """Returns the mean credit of the targets of each kind that gives partial credit."""
         credits: dict[str, list[float]] = {}
         for call, _, marks in self.scored:
             for target, mark in zip(call.case.targets, marks):
                 if mark.credit is not None and not (target.field or "").endswith("#"):  # a list's length
                     credits.setdefault(target.kind, []).append(mark.credit)
-        return {kind: math.fsum(own) / len(own) for kind, own in credits.items() if self.complete}
+        return {kind: math.fsum(values) / len(values) for kind, values in credits.items() if self.complete}
 
     @property
     def soft_score(self) -> float | None:
-        """None where kinds differ, since a count's credit and a VQA accuracy are not on one scale."""
+        """Returns None where kinds differ, since a count's credit and a VQA accuracy are not on one scale."""
         return next(iter(self.soft_scores.values())) if len(self.soft_scores) == 1 else None
 
     @cached_property
@@ -128,13 +128,13 @@ class Tally:
 
     @cached_property
     def fields(self) -> dict[str, float]:
-        """The accuracy of each JSON field. A list's entries count as one, such as `items.*.price`."""
-        marks: dict[str, list[bool]] = {}
-        for call, _, own in self.scored:
-            for target, mark in zip(call.case.targets, own):
+        """Returns the accuracy of each JSON field. A list's entries count as one, such as `items.*.price`."""
+        by_field: dict[str, list[bool]] = {}
+        for call, _, marks in self.scored:
+            for target, mark in zip(call.case.targets, marks):
                 if target.field:
-                    marks.setdefault(field_name(target.field), []).append(mark.outcome == "correct")
-        return {name: sum(own) / len(own) for name, own in marks.items() if self.complete}
+                    by_field.setdefault(field_name(target.field), []).append(mark.outcome == "correct")
+        return {name: sum(hits) / len(hits) for name, hits in by_field.items() if self.complete}
 
     @cached_property
     def items(self) -> dict[str, Json]:
@@ -142,36 +142,36 @@ class Tally:
 
     @cached_property
     def reasons(self) -> dict[str, int]:
-        """Why the unreadable replies are so, the commonest first."""
-        found = (
+        """Returns how many replies are unreadable for each reason, the commonest first."""
+        reasons = (
             next((mark.reason for mark in marks if mark.outcome == outcome), None)
             for _, outcome, marks in self.scored
             if outcome == "unreadable"
         )
-        return dict(Counter(filter(None, found)).most_common())
+        return dict(Counter(filter(None, reasons)).most_common())
 
     @property
     def from_prose(self) -> int:
-        """How many answers were read from prose, and not from a stated answer."""
-        return sum(any(mark.prose for mark in each.marks) for each in self.scored)
+        """Returns how many answers were read from prose, and not from a stated answer."""
+        return sum(any(mark.prose for mark in scored.marks) for scored in self.scored)
 
     @cached_property
     def pairs(self) -> list[list[Scored]]:
-        """The halves of each pair, for each model, prompt and rep that was asked both."""
+        """Returns the halves of each pair, for each model, prompt and rep that was asked both."""
         halves: dict[Hashable, list[Scored]] = {}
-        for each in self.scored:
-            if pair := pair_of(each.call.case):
-                halves.setdefault((pair, each.call.model, each.call.prompt, each.call.rep), []).append(each)
+        for half in self.scored:
+            if pair := pair_of(half.call.case):
+                halves.setdefault((pair, half.call.model, half.call.prompt, half.call.rep), []).append(half)
         return [pair for pair in halves.values() if len(pair) > 1]
 
     @property
     def pair_consistency(self) -> float | None:
-        """The share of pairs with both halves right."""
+        """Returns the share of pairs with both halves right."""
         return self._mean(all(half.outcome == "correct" for half in pair) for pair in self.pairs)
 
     @property
     def pair_unchanged(self) -> float | None:
-        """The share of pairs whose halves were read as the same answer."""
+        """Returns the share of pairs whose halves were read as the same answer."""
         return self._mean(
             first.read is not None and all(half.read == first.read for half in rest)
             for first, *rest in self.pairs
@@ -187,7 +187,7 @@ class Tally:
 
     @cached_property
     def lure_rates(self) -> dict[str, float]:
-        """For each lure, the share of the calls that offered it which wrongly took it."""
+        """Returns, for each lure, the share of the calls that offered it which wrongly took it."""
         offered: Counter[str] = Counter()
         taken: Counter[str] = Counter()
         for call, _, marks in self.scored:
@@ -201,7 +201,7 @@ class Tally:
 
     @cached_property
     def usage(self) -> Usage:
-        responses = [each.call.response for each in self.scored if each.call.reply is not None]
+        responses = [call.response for call, _, _ in self.scored if call.reply is not None]
         return Usage(
             sum(response.input_tokens for response in responses),
             sum(response.output_tokens for response in responses),

@@ -73,36 +73,36 @@ class Threshold(NamedTuple):
 
     @property
     def quantity(self) -> str:
-        """The difficulty's name, less whatever its unit says too."""
+        """Returns the difficulty's name, less whatever its unit says too."""
         unit = self.unit
         return "" if self.difficulty in unit.split() else self.difficulty.removesuffix(f"_{unit}")
 
     @property
     def axis(self) -> str:
-        """Such as "gap (px)" or "% contrast"."""
+        """Returns the label of an axis, such as "gap (px)" or "% contrast"."""
         quantity, unit = self.quantity, self.unit
         named = quantity not in ("", "about")  # "about 20 objects" reads well, but not "about (objects)"
         return f"{quantity} ({unit})" if named and unit else unit or quantity
 
     @property
     def range_text(self) -> str:
-        """From the easiest level to the hardest, such as "gap 48 to 0.6 px"."""
+        """Returns the ladder's span from its easiest level to its hardest, such as "gap 48 to 0.6 px"."""
         return f"{self.quantity} {self.ladder[0]:g} to {amount(self.ladder[-1], self.unit)}".strip()
 
     @property
     def ladder(self) -> list[float]:
-        """The levels, easiest first."""
+        """Returns the levels, easiest first."""
         return [level for level, _, _ in self.levels]
 
     @property
     def criterion(self) -> float:
-        """The accuracy that defines the threshold."""
+        """Returns the accuracy that defines the threshold."""
         return (self.floor + self.ceiling) / 2
 
     def rungs(self, ladder: Sequence[float]) -> tuple[float, float, float] | None:
-        """The interval's easier end, the threshold and the harder end, in rungs up `ladder`.
+        """Returns the interval's easier end, the threshold and the harder end, in rungs up `ladder`.
 
-        Whatever is off its own ladder is put at that end. None if it was not measured.
+        Whatever is off its own ladder is put at that end. It returns None if nothing was measured.
         """
         easiest, hardest = self.levels[0][0], self.levels[-1][0]
         level = {"easiest": easiest, "hardest": hardest}.get(self.beyond or "", self.threshold)
@@ -114,31 +114,31 @@ class Threshold(NamedTuple):
             easier = level if self.beyond else easiest
         if harder is None:
             harder = level if self.beyond else hardest
-        rising = [way * each for each in ladder]
+        rising = [way * rung for rung in ladder]
         return _place(rising, way * easier), _place(rising, way * level), _place(rising, way * harder)
 
     @property
     def reach(self) -> float | None:
-        """How far up its ladder the threshold is, from 0 to 1."""
+        """Returns how far up its ladder the threshold is, from 0 to 1."""
         rungs = self.rungs(self.ladder)
         return rungs[1] / max(len(self.levels) - 1, 1) if rungs else None
 
 
 def thresholds(score: Score) -> list[Threshold]:
-    """For each model, source and prompt that has a difficulty, and three levels of it."""
-    found = []
+    """Returns a threshold for each model, source and prompt with three or more levels of a difficulty."""
+    fits = []
     for (model, name, prompt), tally in {**score.groups, **score.copies}.items():
         source = score.study.registration.sources[name]
-        of = source.ladder and source.ladder.of
-        whole = tally if of else score.groups.get((model, name, prompt), tally)
-        clean = score.groups.get((model, of, prompt)) if of else None
+        clean_source = source.ladder and source.ladder.of
+        whole = tally if clean_source else score.groups.get((model, name, prompt), tally)
+        clean = score.groups.get((model, clean_source, prompt)) if clean_source else None
         if source.difficulty and (rungs := _rungs(source, with_a_level(source, whole))):
-            found.append(_threshold(score, source, whole, rungs, clean))
-    return found
+            fits.append(_threshold(score, source, whole, rungs, clean))
+    return fits
 
 
 def brought(registration: Registration, case: Case) -> bool:
-    """Whether the case is of a user's table, a dataset or an import, and not of a probe."""
+    """Returns whether the case is of a user's table, a dataset or an import, and not of a probe."""
     source = registration.sources[case.source]
     named = source.name.partition("+")[0] == TABLE_NAME
     imported = bool(registration.imported) and not source.design
@@ -146,7 +146,7 @@ def brought(registration: Registration, case: Case) -> bool:
 
 
 def ladder_identity(source: Source) -> Hashable:
-    """Equal for two sources only if a level means the same in both, so that thresholds can be compared."""
+    """Returns a value that two sources share only if a level means the same in both."""
     ladder = source.ladder
     # A degradation's accuracy of guessing is that of its cases, and its levels mean the same for any.
     scale = ladder and (ladder.unit, None if ladder.of else ladder.guess)
@@ -155,36 +155,34 @@ def ladder_identity(source: Source) -> Hashable:
 
 
 def ladder_caveats(score: Score) -> Iterator[str]:
-    """Any probe can take the name of a built-in one, so a reader is told of each ladder that is not ours."""
-    found = score.thresholds
-    custom = (f"{source_text(fit.source, score.table_file)} ({fit.floor:.0%})" for fit in found if fit.custom)
+    """Yields a caveat on the ladders that are not eyechart's, since any probe can take a built-in name."""
+    fits = score.thresholds
+    custom = (f"{source_text(fit.source, score.table_file)} ({fit.floor:.0%})" for fit in fits if fit.custom)
     if named := list(dict.fromkeys(custom)):
         listed = ", ".join(named[:20]) + f" and {len(named) - 20:,} more" * (len(named) > 20)
         yield f"custom ladders, which are not eyechart's own, with the accuracy of guessing: {listed}"
-    adaptive = (each for each in found if each.source in score.adaptive and each.source == each.probe)
-    if old := list(
-        dict.fromkeys(each.source for each in adaptive if each.version is None and not each.custom)
-    ):
+    adaptive = (fit for fit in fits if fit.source in score.adaptive and fit.source == fit.probe)
+    if old := list(dict.fromkeys(fit.source for fit in adaptive if fit.version is None and not fit.custom)):
         listed = ", ".join(old) if len(old) <= 3 else f"{len(old):,} ladders"
         yield f"no version of a probe is recorded for {listed}, so none is a ladder of today's exam"
 
 
-def threshold_text(found: Threshold, *, short: bool = False) -> str:
+def threshold_text(fit: Threshold, *, short: bool = False) -> str:
     """`short` is for a table that shows the ladder and its unit beside it."""
-    easiest, hardest = found.levels[0][0], found.levels[-1][0]
-    if found.verdict == "not_followed":
-        return "did not follow the question" + f": {found.reason}" * (not short)
-    if found.reason:
-        return _BRIEFLY.get(found.reason, "incomplete") if short else f"none: {found.reason}"
-    low, high = found.interval or (None, None)
-    if found.threshold is None:
-        verb, level = ("fails", easiest) if found.beyond == "easiest" else ("passes", hardest)
-        end = f"{verb} the {found.beyond}" + f" level, {amount(level, found.unit)}" * (not short)
+    easiest, hardest = fit.levels[0][0], fit.levels[-1][0]
+    if fit.verdict == "not_followed":
+        return "did not follow the question" + f": {fit.reason}" * (not short)
+    if fit.reason:
+        return _BRIEFLY.get(fit.reason, "incomplete") if short else f"none: {fit.reason}"
+    low, high = fit.interval or (None, None)
+    if fit.threshold is None:
+        verb, level = ("fails", easiest) if fit.beyond == "easiest" else ("passes", hardest)
+        end = f"{verb} the {fit.beyond}" + f" level, {amount(level, fit.unit)}" * (not short)
         return end if low is None and high is None else f"probably {end}"
     least, most = sorted((easiest, hardest))
     start = f"under {least:g}" if low is None else f"{low:g}"
     stop = f"over {most:g}" if high is None else f"{high:g}"
-    return f"{amount(found.threshold, '' if short else found.unit)} ({start} to {stop})"
+    return f"{amount(fit.threshold, '' if short else fit.unit)} ({start} to {stop})"
 
 
 def amount(level: float, unit: str) -> str:
@@ -193,18 +191,18 @@ def amount(level: float, unit: str) -> str:
 
 
 def with_a_level(source: Source, tally: Tally) -> Tally:
-    """Without the cases that have no number as their difficulty, such as a practice or a probe's controls."""
+    """Leaves out the cases that have no number as their difficulty, such as a practice or a control."""
     return tally.only(lambda call: type(source.level(call.case)) in (int, float))
 
 
 def joint_ladder(fits: Sequence[Threshold]) -> list[float]:
-    """All the levels of some alike ladders, from the easiest on."""
+    """Returns all the levels of some alike ladders, easiest first."""
     first = fits[0].ladder
     return sorted({level for fit in fits for level in fit.ladder}, reverse=first[0] > first[-1])
 
 
 def _rungs(source: Source, tally: Tally) -> list[list[float]]:
-    """The levels that each rung stands for, from the easiest on. Empty unless there is a curve to fit."""
+    """Returns the levels that each rung stands for, easiest first, or none if there is no curve to fit."""
     levels = [source.level(case) for case in tally.cases]
     if source.adaptive and source.ladder:
         return [[level] for level in source.ladder.levels]
@@ -228,21 +226,20 @@ def _options(source: Source) -> Json:
 def _threshold(
     score: Score, source: Source, whole: Tally, rungs: list[list[float]], clean: Tally | None
 ) -> Threshold:
-    tally, ladder, first = with_a_level(source, whole), source.ladder, whole.scored[0].call
+    tally, ladder, first_call = with_a_level(source, whole), source.ladder, whole.scored[0].call
     places = {level: place for place, rung in enumerate(rungs) for level in rung}
     by_rung = tally.by(lambda call: places[source.level(call.case)])
-    counts = [
-        (part.correct, part.planned) if (part := by_rung.get(at)) else (0, 0) for at in range(len(rungs))
-    ]
+    parts = map(by_rung.get, range(len(rungs)))
+    counts = [(part.correct, part.planned) if part else (0, 0) for part in parts]
     # A table may give a difficulty to one class alone, such as the width of a crack.
     one_class = not (clean or source.adaptive or class_weights(score.dominated, tally.cases))
     balanced = source.name in score.dominated and not one_class
     version = source.probe.get("version") if not _options(source) else None
     unfitted = Threshold(
-        model=first.model,
+        model=first_call.model,
         probe=(ladder and ladder.of) or source.name,
         source=source.name,
-        prompt=first.prompt,
+        prompt=first_call.prompt,
         difficulty=source.difficulty or "",
         unit=ladder.unit if ladder else "",
         threshold=None,
@@ -261,7 +258,7 @@ def _threshold(
         practice=practice_of(source, whole),
         version=version if type(version) is int else None,
         custom=bool(source.probe) and type(version) is not int,
-        answer=first.arm.model.answer,
+        answer=first_call.arm.model.answer,
         basis="balanced" if balanced else "pooled",
     )
     if not whole.complete or (clean and not clean.complete):
@@ -278,23 +275,23 @@ def _threshold(
             count[1] += weight
     if sum(planned for _, planned in by_cluster.values()) < FEWEST_CALLS:
         return unfitted._replace(reason=TOO_FEW)
-    found = _fitted(unfitted, by_cluster, _stated_guess(source, tally))
-    if found.answer == ENCODER and (found.verdict == "fails_easiest" or found.reason == FAILS_CLEAN):
-        return found._replace(verdict="no_fit", reason=NO_READOUT, beyond=None, interval=None, fits=False)
+    fit = _fitted(unfitted, by_cluster, _stated_guess(source, tally))
+    if fit.answer == ENCODER and (fit.verdict == "fails_easiest" or fit.reason == FAILS_CLEAN):
+        return fit._replace(verdict="no_fit", reason=NO_READOUT, beyond=None, interval=None, fits=False)
     # Without a sure practice or clean cases, only the easiest rung can show that the question was followed.
-    if found.verdict == "fails_easiest" and not (surely_followed(found.practice) or clean):
+    if fit.verdict == "fails_easiest" and not (surely_followed(fit.practice) or clean):
         easiest = by_rung.get(0, tally)
-        above = (weighted(easiest, score.dominated).low or 0) > found.floor
-        if not (above if balanced else more_than(found.floor, easiest.correct, easiest.planned)):
+        above = (weighted(easiest, score.dominated).low or 0) > fit.floor
+        if not (above if balanced else more_than(fit.floor, easiest.correct, easiest.planned)):
             reason = why_not_followed(easiest, "at the easiest level")
-            return found._replace(verdict="not_followed", reason=reason)
-    if found.verdict in ("threshold", "fails_easiest") and mostly_unanswered(tally):
+            return fit._replace(verdict="not_followed", reason=reason)
+    if fit.verdict in ("threshold", "fails_easiest") and mostly_unanswered(tally):
         return unfitted._replace(reason=UNANSWERED)
-    return found
+    return fit
 
 
 def _stated_guess(source: Source, tally: Tally) -> float:
-    """The accuracy of a uniform guess."""
+    """Returns the accuracy of a uniform guess."""
     if source.ladder:
         return source.ladder.guess[0] / source.ladder.guess[1]
     return tally.chance or 0.0
@@ -307,7 +304,7 @@ def _balanced_floor(score: Score, source: Source, tally: Tally, rungs: Iterable[
 
 
 def _floor(score: Score, source: Source, tally: Tally, clean: Tally | None) -> float:
-    """What the curve falls towards: the baseline of its cases.
+    """Returns what the curve falls towards: the baseline of its cases.
 
     A probe keeps the guess that it states, unless a constant answer would get halfway from there to 100%.
     Its answers are balanced, or go with the level as a count does, so that no constant answer is a floor.
@@ -317,13 +314,13 @@ def _floor(score: Score, source: Source, tally: Tally, clean: Tally | None) -> f
         return guess
     pool = (case for case in registration.cases.values() if case.source == source.name)
     baseline = score.blind_accuracy(clean.cases if clean else list(pool) if source.adaptive else tally.cases)
-    counts = clean or brought(registration, tally.cases[0]) or baseline >= (guess + 1) / 2
+    baseline_applies = clean or brought(registration, tally.cases[0]) or baseline >= (guess + 1) / 2
     # Where every case has the same answer, the ladder can only ask at what level the model stops giving it.
-    return max(guess, baseline) if counts and baseline < 1 else guess
+    return max(guess, baseline) if baseline_applies and baseline < 1 else guess
 
 
 def _worth_when_balanced(score: Score, rung: Tally) -> dict[str, float]:
-    """By case id, how many independent calls each call is worth once the rung's classes count equally.
+    """Returns, by case id, how many independent calls a call is worth once the rung's classes count equally.
 
     They add up to Kish's effective size. It is empty for a rung of one class, which shows nothing.
     """
@@ -348,20 +345,20 @@ def _fitted(unfitted: Threshold, by_cluster: dict[tuple[str, int], list[float]],
         fit = fit_curve(counts, floor, top, effect, drop or 0.0)
     if drop is not None:  # how far it falls is no part of the curve's test
         counts = [[max(correct, (floor - drop) * planned), planned] for correct, planned in counts]
-    found = unfitted._replace(curve=[round(share, 6) for share in fit.curve])
+    fitted = unfitted._replace(curve=[round(share, 6) for share in fit.curve])
     beyond = "easiest" if fit.middle < 0 else "hardest" if fit.middle > last else None
     if top != unfitted.ceiling:
-        return found._replace(reason=FAILS_CLEAN)
+        return fitted._replace(reason=FAILS_CLEAN)
     steady = is_near(counts, allowed_shares(fit.curve, beyond, (floor + top) / 2), effect)
     if not steady or _far_half_disagrees(counts, beyond, (floor + top) / 2, effect):
-        return found._replace(reason=UNSTEADY)
+        return fitted._replace(reason=UNSTEADY)
     if fit.low < 0 and fit.high > last:
-        return found._replace(fits=True, interval=(None, None), reason=TOO_FEW)
+        return fitted._replace(fits=True, interval=(None, None), reason=TOO_FEW)
     # Rounded outwards to half rungs: of a step, the data say only which two rungs it lies between.
     ends = _level_at(levels, math.floor(2 * fit.low) / 2), _level_at(levels, math.ceil(2 * fit.high) / 2)
     if beyond and ends in ((None, levels[0]), (levels[-1], None)):
         ends = None, None
-    return found._replace(
+    return fitted._replace(
         threshold=_level_at(levels, fit.middle),
         interval=ends if levels[0] < levels[-1] else (ends[1], ends[0]),
         beyond=beyond,
@@ -383,14 +380,14 @@ def _far_half_disagrees(
 
 
 def _drop(counts: Sequence[Sequence[float]], floor: float, top: float) -> float:
-    """How far under the floor the accuracy lies on the rungs well past the threshold, or on the last."""
+    """Returns how far under the floor accuracy lies on the rungs well past the threshold, or on the last."""
     start = min(math.ceil(fit_curve(counts, floor, top).middle) + 1, len(counts) - 1)
     correct, planned = map(sum, zip(*counts[max(start, 0) :]))
     return max(round(floor - correct / planned, 2), 0.0) if planned else 0.0
 
 
 def _level_at(levels: Sequence[float], place: float) -> float | None:
-    """Between two rungs it goes by equal ratios, as ladders do. None off the ladder."""
+    """Returns the level at a place, or None off the ladder. Between rungs it goes by equal ratios."""
     if not 0 <= place <= len(levels) - 1:
         return None
     rung, part = int(place), place % 1
@@ -403,7 +400,7 @@ def _level_at(levels: Sequence[float], place: float) -> float | None:
 
 
 def _place(rising: Sequence[float], level: float) -> float:
-    """In rungs, by linear interpolation. A level past an end is put at that end."""
+    """Returns a level's place in rungs, by linear interpolation. A level past an end is put at that end."""
     above = bisect_right(rising, level)
     if above in (0, len(rising)):
         return float(max(above - 1, 0))

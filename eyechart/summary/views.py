@@ -38,7 +38,7 @@ class View(NamedTuple):
     across: Cell | None = None
     note: str = ""
 
-    def table(self, rows: Sequence[Json], models: Iterable[str] = (), missing: str = "-") -> TextTable:
+    def table(self, rows: Sequence[Json], models: Iterable[str] = ()) -> TextTable:
         """`models` are the names of the columns, in order; by default those of the rows."""
         names = list(dict.fromkeys(models or (row["name"] for row in rows))) if self.across else []
         lines: dict[object, list[Json]] = {}
@@ -46,25 +46,29 @@ class View(NamedTuple):
             labels = tuple(label(row) for label in self.labels.values())
             lines.setdefault((row.get("task"), labels) if self.across else place, []).append(row)
         body = []
-        for own in lines.values():
-            by_name = {row["name"]: self.across(row) for row in own} if self.across else {}
-            first = [cell(own[0]) for cell in (*self.labels.values(), *self.cells.values())]
-            body.append([*first, *(by_name.get(name, missing) for name in names)])
+        for line_rows in lines.values():
+            by_name = {row["name"]: self.across(row) for row in line_rows} if self.across else {}
+            leading = [cell(line_rows[0]) for cell in (*self.labels.values(), *self.cells.values())]
+            body.append([*leading, *(by_name.get(name, "-") for name in names)])
         heading = "Cases" if any(row.get("brought") for row in rows) else SOURCES
         header = [heading if name == SOURCES else name for name in self.labels]
         return TextTable(self.title, [*header, *self.cells, *names], body, len(header), self.note.strip())
 
 
 def by_task(rows: Iterable[Json]) -> dict[str, list[Json]]:
-    """A source at a time, in order of appearance."""
+    """Returns the rows of each task, a source at a time, in order of appearance."""
     sources: dict[str, dict[str, list[Json]]] = {}
     for row in rows:
         sources.setdefault(row["probe"], {}).setdefault(row["task"], []).append(row)
-    return {task: own for tasks in sources.values() for task, own in tasks.items()}
+    return {task: members for tasks in sources.values() for task, members in tasks.items()}
+
+
+def in_task_order(rows: Iterable[Json]) -> list[Json]:
+    return [row for members in by_task(rows).values() for row in members]
 
 
 def group_labels(rows: Sequence[Json]) -> dict[str, Cell]:
-    """The source of each row, and its model and prompt where those tell the rows apart."""
+    """Returns the labels of a row: its source, and its model and prompt where those tell the rows apart."""
     labels: dict[str, Cell] = {SOURCES: lambda row: row["source_name"]}
     if len({row["name"] for row in rows}) > 1:
         labels["Model"] = lambda row: row["name"]
@@ -80,9 +84,9 @@ def heading(name: str, pinned: bool, identity: str, notes: Iterable[str]) -> Ite
 
 
 def headings(studies: Sequence[Json]) -> str:
-    """Each study's name, id and notes."""
-    own = (heading(row["study"], row["pinned"], row["identity"], row["notes"]) for row in studies)
-    return "\n".join(line for lines in own for line in lines)
+    """Returns each study's name, id and notes."""
+    blocks = (heading(row["study"], row["pinned"], row["identity"], row["notes"]) for row in studies)
+    return "\n".join(line for lines in blocks for line in lines)
 
 
 def baseline_text(row: Json) -> str:
@@ -90,7 +94,7 @@ def baseline_text(row: Json) -> str:
 
 
 def by_accuracy(ranking: Sequence[Json]) -> bool:
-    """Whether a ranking is by accuracy, and not by reach."""
+    """Returns whether a ranking is by accuracy, and not by reach."""
     return any(row["measure"].state != "adaptive" for row in ranking)
 
 
@@ -114,7 +118,7 @@ def reach_note(ranking: Sequence[Json]) -> str:
 
 
 def ranking_table(ranking: Sequence[Json], *, whole_names: bool = False) -> TextTable:
-    """Without the columns that would be empty."""
+    """Returns the ranking, without the columns that would be empty."""
     measures = [row["measure"] for row in ranking]
     labels: dict[str, Cell] = {"Model": lambda row: row["model" if whole_names else "name"]}
     if whole_names and len({row["study"] for row in ranking}) > 1:
@@ -122,7 +126,7 @@ def ranking_table(ranking: Sequence[Json], *, whole_names: bool = False) -> Text
     if any(row["label"] != row["name"] for row in ranking):
         labels["Prompt"] = lambda row: row["prompt"] or "-"
     if by_accuracy(ranking):
-        balanced, note = any(found.basis == "balanced" for found in measures), basis_note(measures)
+        balanced, note = any(measure.basis == "balanced" for measure in measures), basis_note(measures)
         cells: dict[str, Cell] = {
             "Balanced accuracy" if balanced else "Accuracy": lambda row: estimate_text(row["measure"]),
             "95% interval": lambda row: interval_text(row["measure"]),
@@ -154,7 +158,7 @@ def ranking_table(ranking: Sequence[Json], *, whole_names: bool = False) -> Text
 
 
 def size_table(choices: Sequence[Json]) -> TextTable:
-    """It has no rows unless some images were sent at other sizes."""
+    """Returns accuracy and cost at each size. It has no rows unless some images were sent at other sizes."""
     labels: dict[str, Cell] = {
         "Model": lambda row: row["ranked_as"],
         "Longer side": lambda row: f"{row['size']:,g} px" if row["size"] else "as registered",
@@ -165,9 +169,8 @@ def size_table(choices: Sequence[Json]) -> TextTable:
         "Tokens a call": lambda row: f"{row['tokens_per_call'] or 0:,.0f}",
         "Per 1,000 calls": lambda row: money(row["cost_per_thousand"]),
     }
-    view = View(
-        "Accuracy and cost at each size", labels, cells, note=basis_note(r["measure"] for r in choices)
-    )
+    note = basis_note(row["measure"] for row in choices)
+    view = View("Accuracy and cost at each size", labels, cells, note=note)
     return view.table(choices if any(row["size"] for row in choices) else ()).trimmed(("-", "0"))
 
 
@@ -180,21 +183,21 @@ def _seconds(ms: float | None) -> str:
 
 
 def fixed(groups: Iterable[Json]) -> list[Json]:
-    """The groups that have an accuracy, a source at a time."""
-    return [row for own in by_task(groups).values() for row in own if not row["by_level"]]
+    """Returns the groups that have an accuracy, a source at a time."""
+    return [row for row in in_task_order(groups) if not row["by_level"]]
 
 
 def part_shares(row: Json) -> dict[str, float]:
-    """By name, the share of each field that is right, and the precision and recall of each list's items."""
+    """Returns, by name, the share of each field that is right, and each list's precision and recall."""
     shares = {printable(field_in_words(name), 80): share for name, share in row["fields"].items()}
-    for name, own in row["items"].items():
-        shares |= {f"{printable(name, 40)}, {key} by item": own[key] for key in ("precision", "recall")}
+    for name, figures in row["items"].items():
+        shares |= {f"{printable(name, 40)}, {key} by item": figures[key] for key in ("precision", "recall")}
     return {label: share for label, share in shares.items() if share is not None}
 
 
 def further_figures(row: Json) -> dict[str, str]:
-    """By name, all that a group has beside its estimate."""
-    turned = row["circular"]
+    """Returns, by name, all the figures that a group has beside its estimate."""
+    rotated = row["circular"]
     shares = {
         **part_shares(row),
         **{PARTIAL_SCORES.get(kind, kind): share for kind, share in row["soft_scores"].items()},
@@ -202,28 +205,27 @@ def further_figures(row: Json) -> dict[str, str]:
         "both halves of a pair right": row["pair_consistency"],
         "same answer to both": row["pair_unchanged"],
         "with each call counted equally": None if row["measure"].basis == "pooled" else row["accuracy"],
-        "right in every rotation": turned and turned["accuracy"],
+        "right in every rotation": rotated and rotated["accuracy"],
         "gave the familiar answer": row["familiar"],
     }
     figures = {name: percent(share) for name, share in shares.items() if share is not None}
-    if turned and turned["liked"]:
-        figures["favours the position"] = (
-            f"{turned['liked']} ({percent(turned['positions'][turned['liked']])})"
-        )
+    if rotated and (liked := rotated["liked"]):
+        figures["favours the position"] = f"{liked} ({percent(rotated['positions'][liked])})"
     if row["blind"]:
         figures["blind, with grey images"] = estimate_text(row["blind"])
     return figures
 
 
 def with_further_lines(groups: Sequence[Json], further: Callable[[Json], dict[str, str]]) -> Iterator[Json]:
-    """Each task's groups, and then a row with a `line` and a `text` for each further figure of theirs."""
-    for own in by_task(groups).values():
-        yield from own
-        yield from ({**row, "line": name, "text": text} for row in own for name, text in further(row).items())
+    """Yields each task's groups, then a row with a `line` and a `text` for each of their further figures."""
+    for rows in by_task(groups).values():
+        yield from rows
+        for row in rows:
+            yield from ({**row, "line": name, "text": text} for name, text in further(row).items())
 
 
 def accuracy_table(groups: Sequence[Json], models: Sequence[str]) -> TextTable:
-    """A line for each source and prompt, and a column for each model."""
+    """Returns a line for each source and prompt, and a column for each model."""
 
     def of_group(cell: Cell) -> Cell:
         return lambda row: "" if "line" in row else cell(row)
@@ -244,7 +246,7 @@ def accuracy_table(groups: Sequence[Json], models: Sequence[str]) -> TextTable:
 
 
 def group_table(groups: Sequence[Json]) -> TextTable:
-    """A line for each model, source and prompt."""
+    """Returns a line for each model, source and prompt."""
     balanced = all(row["measure"].basis == "balanced" for row in groups)
     cells: dict[str, Cell] = {
         "Balanced accuracy" if balanced else "Accuracy": lambda row: estimate_text(row["measure"]),
@@ -253,12 +255,13 @@ def group_table(groups: Sequence[Json]) -> TextTable:
         **{name.capitalize(): _outcome(name) for name in (*OUTCOMES, UNSCORED)},
         "Blind": lambda row: estimate_text(row["blind"]) if row["blind"] else "-",
     }
-    note = f"Intervals allow for repeats and pairs. {GUESSING_NOTE}{basis_note(r['measure'] for r in groups)}"
+    note = f"Intervals allow for repeats and pairs. {GUESSING_NOTE}"
+    note += basis_note(row["measure"] for row in groups)
     return View("Accuracy", group_labels(groups), cells, note=note).table(groups).trimmed(("-", "0"))
 
 
 def class_table(classes: Sequence[Json], models: Sequence[str] = ()) -> TextTable:
-    """Of a user's own cases, and of any probe in which one answer dominates."""
+    """Returns recall and precision for a user's own cases, and for a probe in which one answer dominates."""
     rows = [row for row in classes if row["brought"] or row["measure"].basis == "balanced"]
     view = View(
         "Recall / precision of each answer",
@@ -268,11 +271,11 @@ def class_table(classes: Sequence[Json], models: Sequence[str] = ()) -> TextTabl
         "Recall is how often a model gives an answer where it is right. Precision is how often it is right "
         "where it gives that answer.",
     )
-    return view.table([row for own in by_task(rows).values() for row in own], models)
+    return view.table(in_task_order(rows), models)
 
 
 def threshold_table(thresholds: Sequence[Json], models: Sequence[str]) -> TextTable:
-    """A line for each ladder, and a column for each model."""
+    """Returns a line for each ladder, and a column for each model."""
     view = View(
         "Thresholds: where accuracy has fallen halfway to guessing, with 95% intervals",
         {SOURCES: lambda row: row["task"] + " (custom)" * row["fit"].custom},
@@ -280,13 +283,13 @@ def threshold_table(thresholds: Sequence[Json], models: Sequence[str]) -> TextTa
         lambda row: threshold_text(row["fit"], short=True),
         basis_note(row["fit"] for row in thresholds),
     )
-    shown = by_task(row for row in thresholds if not models or row["name"] in models)
-    table = view.table([row for own in shown.values() for row in own], models)
+    shown = in_task_order(row for row in thresholds if not models or row["name"] in models)
+    table = view.table(shown, models)
     return table._replace(left=len(table.header))
 
 
 def why_table(why: Sequence[Json]) -> TextTable:
-    """A line for each ladder and model, and a column for each answer."""
+    """Returns a line for each ladder and model, and a column for each answer."""
 
     def threshold(answer: str) -> Cell:
         return lambda row: threshold_text(row["fits"][answer], short=True) if answer in row["fits"] else "-"
@@ -302,15 +305,15 @@ def why_table(why: Sequence[Json]) -> TextTable:
 
 
 def why_lines(why: Sequence[Json]) -> list[str]:
-    """The sentences on where each ability is lost. Ladders that have the same ones share a line."""
+    """Returns the sentences on where each ability is lost. Ladders that have the same ones share a line."""
     several, tasks = len({row["name"] for row in why}) > 1, dict[tuple[str, str], list[str]]()
     for row in sorted(why, key=lambda row: not row["lost"]):
         tasks.setdefault((f"{row['name']}, " * several, row["text"]), []).append(row["task"])
-    return [f"{name}{', '.join(own)}: {text}" for (name, text), own in tasks.items()]
+    return [f"{name}{', '.join(ladders)}: {text}" for (name, text), ladders in tasks.items()]
 
 
 def why_text(why: Sequence[Json]) -> str:
-    """For a terminal."""
+    """Returns the table and its sentences, for a terminal."""
     lines = (paragraph(line, "  - ") for line in why_lines(why))
     return "\n".join([str(why_table(why)), "", "Where each ability is lost", *lines])
 

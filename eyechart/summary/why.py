@@ -15,7 +15,7 @@ from eyechart.summary.reach import threshold_lead
 from eyechart.summary.thresholds import Threshold, amount
 
 ALPHA = 0.05  # for the three tests of one ladder together
-# By the answer before it and the answer after it.
+# Each stage is keyed by the answer before it and the answer after it.
 STAGES = {
     (ENCODER, LIKELIEST): "in the language model",
     (LIKELIEST, SAID): "in the reply",
@@ -26,7 +26,7 @@ Fits = Mapping[str, Threshold]  # of one model on one ladder, by answer
 
 
 def why_rows(thresholds: Sequence[Json]) -> Iterator[Json]:
-    """A row for each ladder of each model that has an answer which its study does not rank."""
+    """Yields a row for each ladder of each model that has an answer which its study does not rank."""
 
     def model_of(row: Json) -> tuple[str, str, str]:
         return row["study"], row["wire_name"], row["model"].removesuffix(f" ({row['answer']})")
@@ -37,8 +37,8 @@ def why_rows(thresholds: Sequence[Json]) -> Iterator[Json]:
         ladders.setdefault((*model_of(row), row["probe"], row["prompt"]), []).append(row)
     for first, *others in ladders.values():
         fits = {row["answer"]: row["fit"] for row in (first, *others)}
-        p = {pair: _p_of_lead(*map(fits.get, pair)) for pair in STAGES}
-        lost = _stages({pair for pair, found in p.items() if found is not None and found <= ALPHA}, fits)
+        p_values = {pair: _p_of_lead(*map(fits.get, pair)) for pair in STAGES}
+        lost = _stages({pair for pair, p in p_values.items() if p is not None and p <= ALPHA}, fits)
         yield {
             **first,
             "model": model_of(first)[2],
@@ -46,7 +46,7 @@ def why_rows(thresholds: Sequence[Json]) -> Iterator[Json]:
             "fits": fits,
             **{answer: fits[answer].threshold if answer in fits else None for answer in _SUBJECTS},
             "lost": [STAGES[pair] for pair in lost],
-            "adjusted_p": {f"{before} over {after}": found for (before, after), found in p.items()},
+            "adjusted_p": {f"{before} over {after}": p for (before, after), p in p_values.items()},
             "text": " ".join(_sentences(lost, fits)),
         }
 
@@ -60,7 +60,10 @@ def _stages(apart: set[tuple[str, str]], fits: Fits) -> list[tuple[str, str]]:
 
 
 def _p_of_lead(ahead: Threshold | None, behind: Threshold | None) -> float | None:
-    """Corrected for the three tests, and 1 unless `ahead` gets further. None if they cannot be compared."""
+    """Returns the p that `ahead` gets further, corrected for the three tests, or None if there is no test.
+
+    It is 1 unless `ahead` does get further.
+    """
     if ahead is None or behind is None or not (rungs := ahead.rungs(ahead.ladder)):
         return None
     unfollowed = behind.verdict == "not_followed"
@@ -76,11 +79,11 @@ def _p_of_lead(ahead: Threshold | None, behind: Threshold | None) -> float | Non
 
 
 def _fisher(better: Sequence[tuple[int, int]], worse: Sequence[tuple[int, int]]) -> float:
-    """Fisher's exact test, one-sided. Each side is some counts of (correct, calls)."""
-    (right, calls), (its_right, its_calls) = (map(sum, zip(*side)) for side in (better, worse))
-    both = right + its_right
-    ways = sum(math.comb(its_calls, k) * math.comb(calls, both - k) for k in range(its_right + 1))
-    return float(ways / math.comb(calls + its_calls, both))
+    """Returns the p of Fisher's exact test, one-sided. Each side is some counts of (correct, calls)."""
+    (right, calls), (worse_right, worse_calls) = (map(sum, zip(*side)) for side in (better, worse))
+    both = right + worse_right
+    ways = sum(math.comb(worse_calls, k) * math.comb(calls, both - k) for k in range(worse_right + 1))
+    return float(ways / math.comb(calls + worse_calls, both))
 
 
 def _sentences(lost: Sequence[tuple[str, str]], fits: Fits) -> Iterator[str]:

@@ -29,56 +29,56 @@ MISS_NOTE = "Each miss is counted once, and named for the answer, not the cause:
 
 
 def notes(score: Score) -> list[str]:
-    """The caveats, and first whatever keeps the study from having a single accuracy."""
+    """Returns the caveats, and first whatever keeps the study from having a single accuracy."""
     if score.failure:
         return [f"some replies are unscored: {score.failure.message}", *score.caveats]
     return score.caveats if score.complete else [incomplete_text(score), *score.caveats]
 
 
 def incomplete_text(score: Score) -> str:
-    awaited = [each.call.reply is None for each in score.everything if not each.call.given_up]
+    awaited = [scored.call.reply is None for scored in score.everything if not scored.call.given_up]
     unscored = score.everything.outcomes.get(UNSCORED, 0)
     lacking = {"have no reply": sum(awaited), "are unscored, so neither right nor wrong": unscored}
-    said = (f"{count:,} of {len(awaited):,} calls {text}" for text, count in lacking.items() if count)
-    return f"incomplete: {'; '.join(said)}"
+    clauses = (f"{count:,} of {len(awaited):,} calls {text}" for text, count in lacking.items() if count)
+    return f"incomplete: {'; '.join(clauses)}"
 
 
 def study_notes(studies: Iterable[Json]) -> list[str]:
-    """For a caption: each study's name and id, with every note. Studies with the same notes share a sentence.
+    """Returns, for a caption, each study's name, id and notes. Studies with the same notes share a sentence.
 
     Only a single overlong note is cut.
     """
-    names: dict[tuple[str, ...], list[str]] = {}
+    by_notes: dict[tuple[str, ...], list[str]] = {}
     for study in studies:
         name = printable(study["study"], 400) + (f", id {study['id'][:12]}" if study["id"] else "")
-        names.setdefault(tuple(printable(note, 400) for note in study["notes"]), []).append(name)
+        by_notes.setdefault(tuple(printable(note, 400) for note in study["notes"]), []).append(name)
     return [
-        "; ".join((f"Study {own[0]}" if len(own) == 1 else f"Studies {' / '.join(own)}", *notes)) + "."
-        for notes, own in names.items()
+        "; ".join((f"Study {names[0]}" if len(names) == 1 else f"Studies {' / '.join(names)}", *notes)) + "."
+        for notes, names in by_notes.items()
     ]
 
 
 def all_notes(scores: Sequence[Score]) -> list[str]:
-    """Each note names its study if there are several."""
+    """Returns the notes of all the studies. Each names its study if there are several."""
     return [f"{score.name}: " * (len(scores) > 1) + note for score in scores for note in notes(score)]
 
 
 def task_names(keys: Iterable[GroupKey], table_file: str | None = None) -> dict[tuple[str, str], str]:
-    """By source and prompt, a source at a time. The prompt is named where a source has several."""
+    """Returns names by source and prompt, a source at a time. A source with several prompts names each."""
     prompts: dict[str, dict[str, None]] = {}
     for _, source, prompt in keys:
         prompts.setdefault(source, {})[prompt] = None
     return {
-        (source, prompt): source_text(source, table_file) + f", {prompt}" * (len(own) > 1)
-        for source, own in prompts.items()
-        for prompt in own
+        (source, prompt): source_text(source, table_file) + f", {prompt}" * (len(source_prompts) > 1)
+        for source, source_prompts in prompts.items()
+        for prompt in source_prompts
     }
 
 
 def label_columns(keys: Sequence[GroupKey], among: Iterable[GroupKey] = ()) -> dict[str, list[str]]:
-    """The columns Model and Prompt, each only if it tells these rows apart, or them from those `among`."""
-    every = {*keys, *among}
-    names, tasks = short_names({model for model, _, _ in every}), {key[1:] for key in every}
+    """Returns the columns Model and Prompt, each only if it tells these rows apart, or from those `among`."""
+    all_keys = {*keys, *among}
+    names, tasks = short_names({model for model, _, _ in all_keys}), {key[1:] for key in all_keys}
     columns = {}
     if len(names) > 1:
         columns["Model"] = [names[model] for model, _, _ in keys]
@@ -88,13 +88,14 @@ def label_columns(keys: Sequence[GroupKey], among: Iterable[GroupKey] = ()) -> d
 
 
 def reply_text(call: Call, width: int) -> str:
-    """Its start, on one line."""
+    """Returns the start of the reply, on one line."""
     return printable(" ".join((call.reply or "")[:500].split()), width)
 
 
 def whole_name(model: str, models: Collection[str]) -> str:
-    """Of a model that may be given without its provider or owner."""
-    fitting = [model] if model in models else [m for m in models if m.endswith((f":{model}", f"/{model}"))]
+    """Returns the full name of a model that may be given without its provider or owner."""
+    endings = f":{model}", f"/{model}"
+    fitting = [model] if model in models else [name for name in models if name.endswith(endings)]
     if len(fitting) != 1:
         raise InputError(unknown("model", model, fitting or models))
     return fitting[0]
@@ -118,27 +119,27 @@ def out_of(hits: int, calls: int) -> str:
     return f"{percent(hits / calls)} ({hits:,} of {calls:,})" if calls else "-"
 
 
-def estimate_text(found: Measure) -> str:
-    """The range that is still possible, if some calls have no reply."""
-    return span(found.ends) if found.state == "incomplete" else percent(found.estimate)
+def estimate_text(measure: Measure) -> str:
+    """Returns the estimate, or the range that is still possible if some calls have no reply."""
+    return span(measure.ends) if measure.state == "incomplete" else percent(measure.estimate)
 
 
-def interval_text(found: Measure) -> str:
-    return span(found.ends) if found.state == "measured" else "-"
+def interval_text(measure: Measure) -> str:
+    return span(measure.ends) if measure.state == "measured" else "-"
 
 
-def counts_text(found: Measure | None) -> str:
-    """With the counts that it follows from, or else with the name of its basis."""
-    if found is None or found.state != "measured":
-        return estimate_text(found) if found else "-"
-    if found.basis == "pooled":
-        return out_of(found.correct, found.planned)
-    return f"{percent(found.estimate)} ({'balanced' if found.basis == 'balanced' else 'equal weights'})"
+def counts_text(measure: Measure | None) -> str:
+    """Returns the estimate with the counts that it follows from, or else with the name of its basis."""
+    if measure is None or measure.state != "measured":
+        return estimate_text(measure) if measure else "-"
+    if measure.basis == "pooled":
+        return out_of(measure.correct, measure.planned)
+    return f"{percent(measure.estimate)} ({'balanced' if measure.basis == 'balanced' else 'equal weights'})"
 
 
 def basis_note(measures: Iterable[Measure | Threshold]) -> str:
-    """A sentence, after a space, for each basis among them that is not the plain one."""
-    bases = {found.basis for found in measures}
+    """Returns a sentence, after a space, for each basis among the measures that is not the plain one."""
+    bases = {measure.basis for measure in measures}
     return "".join(note for basis, note in _BASIS_NOTES.items() if basis in bases)
 
 
@@ -148,7 +149,7 @@ def points(difference: float) -> str:
 
 
 def fitted_text(value: float) -> str:
-    """A fitted level, to two or three significant digits, and never fewer than its whole number has."""
+    """Returns a fitted level to two or three significant digits, and never fewer than its whole part has."""
     if abs(value) >= 100:
         return f"{value:,.0f}"
     if abs(value) >= 3:
@@ -165,7 +166,7 @@ def p_equals(p: float) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    """Cut from the middle, since an answer tends to stand at one end."""
+    """Cuts a long text from the middle, since an answer tends to stand at one end."""
     if len(text) <= most:
         return text
     half = most // 2
@@ -175,7 +176,7 @@ def shortened(text: str, most: int) -> str:
 def spelled(value: object) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    if isinstance(value, (list, tuple)) and all(isinstance(each, str) for each in value):
+    if isinstance(value, (list, tuple)) and all(isinstance(item, str) for item in value):
         return " | ".join(dict.fromkeys(map(spelled, value)))
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
@@ -183,7 +184,7 @@ def spelled(value: object) -> str:
 
 
 def expected(case: Case, *, pixels: bool = False) -> str:
-    """The answer, as JSON if it has fields."""
+    """Returns the answer, as JSON if it has fields."""
     if case.targets[0].field:
         return spelled(case.answer)
     return wanted(case.targets[0], case if pixels else None)
@@ -198,7 +199,7 @@ def value_text(value: Any, target: Target, case: Case | None) -> str:
         return "; ".join(value_text(box, target._replace(kind="box"), case) for box in value) or "no box"
     if case and target.kind in PLACE_KINDS and isinstance(value, (list, tuple)):
         if size := next((image.size for image in case.images), None):
-            return f"{[round(share * size[at % 2]) for at, share in enumerate(value)]} px"
+            return f"{[round(share * size[place % 2]) for place, share in enumerate(value)]} px"
         return f"[{', '.join(f'{share:.3g}' for share in value)}]"
     if target.kind == "json" and value is not None:
         return json.dumps(value, ensure_ascii=False)
@@ -206,9 +207,9 @@ def value_text(value: Any, target: Target, case: Case | None) -> str:
 
 
 def wanted(target: Target, case: Case | None = None) -> str:
-    """Each right answer, or what each check asks for."""
+    """Returns each right answer, or what each check asks for."""
     if target.answer is not None:
-        return " | ".join(value_text(each, target, case) for each in (target.answer, *target.accepted))
+        return " | ".join(value_text(answer, target, case) for answer in (target.answer, *target.accepted))
     checks = (
         check.get("label")
         or f"{'matches' if check.get('must', True) else 'does not match'} {check['pattern']}"
@@ -218,18 +219,19 @@ def wanted(target: Target, case: Case | None = None) -> str:
 
 
 def for_each_target(case: Case, texts: Iterable[str | None], between: str = "; ") -> str | None:
-    """Given a text or None for each target: the only one, or each after its field's name."""
-    named = (f"{t.field}: {text}" if t.field else text for t, text in zip(case.targets, texts) if text)
+    """Joins the targets' texts, each after its field's name if it has one, and leaves out those of None."""
+    fields = (target.field for target in case.targets)
+    named = (f"{field}: {text}" if field else text for field, text in zip(fields, texts) if text)
     return between.join(named) or None
 
 
 def files_of(case: Case) -> str | None:
-    """What the user called its images."""
+    """Returns what the user called the case's images."""
     return "|".join(image.file for image in case.images if image.file) or None
 
 
 def could_reverse(gap: float, unread: float, whose: str) -> str:
-    """A clause, if the weaker side's share of `unread` replies is enough to close its `gap` in accuracy."""
+    """Returns a clause if the weaker side's share of `unread` replies could close its `gap` in accuracy."""
     if not 0 < gap <= unread + 1e-9:
         return ""
     effect = "reverse" if unread > gap + 1e-9 else "erase"
