@@ -48,7 +48,7 @@ class Acuity(Probe):
     ) -> None:
         super().__init__(levels, **others)
         self.crowded, self.canvas = (
-            list(given) if isinstance(given, (list, tuple)) else [given] for given in (crowded, canvas)
+            list(option) if isinstance(option, (list, tuple)) else [option] for option in (crowded, canvas)
         )
         if not self.crowded or not all(isinstance(flag, bool) for flag in self.crowded):
             raise InputError("probe acuity: crowded must be true or false, or a list of both")
@@ -74,7 +74,7 @@ class Acuity(Probe):
 
 
 def _side(gap: float) -> int:
-    """Odd, so that the smallest gaps fall on one row of pixels."""
+    """Returns the side of a ring's mask. It is odd, so that the smallest gaps fall on one row of pixels."""
     return math.ceil(SPAN * gap) | 1
 
 
@@ -86,7 +86,7 @@ def _ring(gap: float, crowded: bool) -> Image.Image:
     draw = ImageDraw.Draw(mask)
 
     def box(left: float, top: float, right: float, bottom: float) -> list[int]:
-        """From gaps about the middle. Pillow includes a box's last row and column."""
+        """Returns pixels from gaps about the middle. Pillow includes a box's last row and column."""
         edges = [round(middle + edge * gap * scale) for edge in (left, top, right, bottom)]
         return [edges[0], edges[1], edges[2] - 1, edges[3] - 1]
 

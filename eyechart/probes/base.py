@@ -60,7 +60,7 @@ class Sample:
 
 
 def asking(answer_format: str) -> dict[str, Prompt]:
-    """The usual three prompts, for questions to be answered as in "Answer yes or no"."""
+    """Returns the usual three prompts, for questions to be answered as in "Answer yes or no"."""
     direct = f"{{question}} Answer {answer_format}."
     return {
         "default": Prompt(direct),
@@ -91,10 +91,10 @@ class Probe:
     unit: str = ""  # of the difficulty, such as "px"
     guess: Fraction | None = None  # the accuracy of guessing, where the options do not show it
 
-    # For a factorial analysis: {"effect": a two-level factor, "dose": a numeric one, "nuisance": [others]}.
+    # A factorial analysis reads {"effect": a two-level factor, "dose": a number, "nuisance": [others]}.
     design: dict[str, Any] = {}  # noqa: RUF012
 
-    # What it was made with, by position and by name. A reader's copy of `score` is made with the same.
+    # These are its arguments, by position and by name. A reader's copy of `score` is made with the same.
     made_with: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})
 
     def __new__(cls, *positional: Any, **named: Any) -> Any:
@@ -109,18 +109,18 @@ class Probe:
             self.levels = self._checked_levels(levels)
 
     def generate(self, n: int, seed: int) -> Iterable[Sample]:
-        """`n` samples, or pairs of them; the same for the same seed."""
+        """Returns `n` samples, or pairs of them, which are the same for the same seed."""
         raise InputError(f"probe {type(self).__name__} has no generate(n, seed) method")
 
     def practice(self, n: int, seed: int) -> Iterable[Sample]:
-        """Samples that ask the same question, in every wording, with no demand on sight.
+        """Returns samples that ask the same question, in every wording, with no demand on sight.
 
         An adaptive run begins with a few of them. If there are none, it takes some at the easiest level.
         """
         return ()
 
     def sample(self, level: float | None = None, seed: int = 0) -> Sample:
-        """One case with its picture drawn, which `eyechart.check` can mark. Any level, if none is given."""
+        """Returns one case with its picture drawn, for `eyechart.check`. Without a level, it has any."""
         wanted = () if level is None else self._checked_levels([level])
         for sample in (self.at_levels(wanted) if wanted else self).generate(_SAMPLE_TRIES, seed):
             if not wanted or sample.factors.get(self.difficulty or "") in wanted:
@@ -128,30 +128,30 @@ class Probe:
         raise InputError(f"probe {self.name} gives no sample{f' at the level {level}' * bool(wanted)}")
 
     def completed(self, sample: Sample) -> Sample:
-        """The sample with the kind and the coordinates that it leaves to its probe."""
+        """Returns the sample with the kind and the coordinates that it leaves to its probe."""
         kind = "code" if hasattr(self, "score") else sample.kind or self.kind
         return replace(
             sample, kind=kind, coordinates=sample.coordinates or getattr(self, "coordinates", None)
         )
 
     def on_ladder(self) -> Probe:
-        """The probe that an adaptive run draws its pool from. Its `levels` are the rungs, easiest first."""
+        """Returns the probe that an adaptive run draws from. Its `levels` are the rungs, easiest first."""
         rungs = self.levels if self.has_own_levels else self.ladder or self.levels
         return self.at_levels(sorted(rungs, reverse=self.harder == "lower"))
 
     def at_levels(self: AnyProbe, levels: Iterable[Any]) -> AnyProbe:
-        """A copy that sweeps these levels."""
+        """Returns a copy that sweeps these levels."""
         probe = copy.copy(self)
         vars(probe)["levels"] = tuple(levels)
         return probe
 
     @property
     def has_own_levels(self) -> bool:
-        """Whether it was given levels in place of its class's."""
+        """Returns whether it was given levels in place of its class's."""
         return "levels" in vars(self)
 
     def random(self, seed: int) -> random.Random:
-        """A random generator whose sequence differs from every other probe's."""
+        """Returns a random generator whose sequence differs from every other probe's."""
         return random.Random(f"{self.name}/{seed}")
 
     def _option_names(self) -> list[str]:

@@ -55,7 +55,7 @@ class Chart(Probe):
                 answer=cell["colour"],
                 options=NAMED,
                 factors=cell,
-                lures={"a bar one step off": [colours[at] for at in (rank - 2, rank) if 0 <= at < 4]},
+                lures={"a bar one step off": [colours[bar] for bar in (rank - 2, rank) if 0 <= bar < 4]},
             )
 
 

@@ -66,7 +66,7 @@ class ColorVision(Probe):
 
 
 def _srgb(lightness: float, a: float, b: float) -> list[int]:
-    """From CIELAB under D65. The straight part of each curve, for very dark colours, is not needed."""
+    """Converts from CIELAB under D65. Each curve's straight part, for very dark colours, is not needed."""
     y = (lightness + 16) / 116
     xyz = (0.9505 * (y + a / 500) ** 3, y**3, 1.089 * (y - b / 200) ** 3)
     linear = (sum(weight * value for weight, value in zip(row, xyz)) for row in _XYZ_TO_RGB)
@@ -75,7 +75,7 @@ def _srgb(lightness: float, a: float, b: float) -> list[int]:
 
 @cache
 def _nearness(digit: str) -> bytes:
-    """How near each pixel is to the digit's stroke."""
+    """Returns how near each pixel is to the digit's stroke."""
     image = Image.new("L", (SIZE, SIZE))
     middle = (SIZE / 2, SIZE / 2 + _LOWER.get(digit, 0))
     ImageDraw.Draw(image).text(middle, digit, 255, font(300), anchor="mm", stroke_width=4)

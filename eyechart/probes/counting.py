@@ -102,13 +102,13 @@ class CountingBands(Probe):
 
 
 def _shared_out(rng: Random, count: int, total: float) -> list[float]:
-    """Radii whose squares sum to `total`, the largest first. One may be twice another."""
+    """Returns radii whose squares sum to `total`, the largest first. One may be twice another."""
     shares = sorted((4 ** rng.random() for _ in range(count)), reverse=True)
     return [math.sqrt(total * share / sum(shares)) for share in shares]
 
 
 def _grid(rng: Random, shapes: list[Shape]) -> list[Shape]:
-    """Rows filled from the top left, near the middle of the picture."""
+    """Places the shapes in rows filled from the top left, near the middle of the picture."""
     columns = math.ceil(math.sqrt(len(shapes))) or 1
     rows = math.ceil(len(shapes) / columns)
     pitch = 2 * max((max(shape.half_size) for shape in shapes), default=0) + 5
@@ -121,7 +121,7 @@ def _grid(rng: Random, shapes: list[Shape]) -> list[Shape]:
 
 
 def _draw_strewn(shape: Shape, count: int, seed: int) -> Image.Image:
-    """Copies of a shape at random places, 2 px apart at least. It is quicker than `scatter` for many."""
+    """Draws copies of a shape at random, 2 px apart at least. For many, it is quicker than `scatter`."""
     mask, chance = mask_of(shape._replace(colour="")), Random(seed).random
     stamp = inked(mask.size, [Layer(COLOURS[shape.colour], mask)], shades=3)
     image, taken = Image.new("P", (SIDE, SIDE)), Image.new("L", (SIDE, SIDE))

@@ -152,7 +152,7 @@ def _draw(scale: Scale, ticks: int, share: float, look: Look) -> Image.Image:
 
 @cache
 def _upright(start: int, end: int, base: float, tip: float) -> Image.Image:
-    """A mark at twelve o'clock, from `start` to `end` px out, that tapers from one half-width to another."""
+    """Returns a mark at twelve o'clock, `start` to `end` px out, tapering between two half-widths."""
     mask, middle = Image.new("L", (SIZE, SIZE)), SIZE // 2
     for out in range(start, end):
         half = base + (tip - base) * (out - start) / (end - start)
@@ -163,7 +163,7 @@ def _upright(start: int, end: int, base: float, tip: float) -> Image.Image:
 
 
 def _turned(upright: Image.Image, angle: float, box: tuple[int, int, int, int]) -> Image.Image:
-    """Part of a mask turned about the pivot. Unlike a pen, it places marks to a hundredth of a pixel."""
+    """Returns part of a mask turned about the pivot. Unlike a pen, it is exact to a hundredth of a pixel."""
     cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
     x, y = box[0] - CENTRE[0], box[1] - CENTRE[1]
     inverse = (cos, sin, CENTRE[0] + x * cos + y * sin, -sin, cos, CENTRE[1] - x * sin + y * cos)

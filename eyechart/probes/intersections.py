@@ -55,7 +55,7 @@ class Intersections(Probe):
 
 
 def _lines(rng: Random, crossings: int, stretches: int, columns: int) -> list[list[Point]]:
-    """In units of one stretch. The lines cross wherever they change sides between two bends."""
+    """Returns both lines, in units of one stretch. They cross where they change sides between two bends."""
     crossed, side = set(rng.sample(range(stretches), crossings)), rng.choice((-1, 1))
     lines: list[list[Point]] = [[], []]
     widest = rng.uniform(0.4, 0.8)

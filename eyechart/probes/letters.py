@@ -162,7 +162,7 @@ class LetterCanvas(LetterProbe):
 
 @cache
 def _placed(letter: str) -> list[list[Stroke]]:
-    """The strokes of a large letter at each height and place that it may have, with their weight centred."""
+    """Returns a large letter's strokes at each height and place that it may have, centred by weight."""
     shifts, placed = range(-PLAY, PLAY + 1, PLAY // 2), []
     for height in (200, 220, 240, 260, 280):
         points = [_along(strokes(letter, height), (part + 0.5) / 100) for part in range(100)]
@@ -172,17 +172,17 @@ def _placed(letter: str) -> list[list[Stroke]]:
 
 
 def _along(lines: Sequence[Stroke], share: float) -> Point:
-    """The point at this share of the lines' whole length."""
-    left = share * sum(math.dist(*line) for line in lines)
+    """Returns the point at this share of the lines' whole length."""
+    remaining = share * sum(math.dist(*line) for line in lines)
     for start, end in lines:
-        if (part := left / math.dist(start, end)) <= 1:
+        if (part := remaining / math.dist(start, end)) <= 1:
             break
-        left -= math.dist(start, end)
+        remaining -= math.dist(start, end)
     return start[0] + part * (end[0] - start[0]), start[1] + part * (end[1] - start[1])
 
 
 def _is_on(point: Point, lines: Sequence[Stroke]) -> bool:
-    """Whether it is within 3 pixels of one of them."""
+    """Returns whether the point is within 3 pixels of one of the lines."""
     for start, end in lines:
         place = complex(*point) - complex(*start)
         way = complex(*end) - complex(*start)
@@ -199,6 +199,6 @@ def _in_two_colours(letter: str, ground: tuple[int, ...], ink: tuple[int, ...], 
 
 @cache
 def _greys(darker: float) -> bytes:
-    """For each random byte, one of 16 greys: normal about the tenth with an SD of two, less `darker` SDs."""
+    """Maps a random byte to one of 16 greys: normal about the tenth with an SD of two, less `darker` SDs."""
     noise = NormalDist(9.5 - 2 * darker, 2)
     return bytes(min(max(round(noise.inv_cdf((byte + 0.5) / 256)), 0), 15) for byte in range(256))

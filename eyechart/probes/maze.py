@@ -74,20 +74,20 @@ class _Plan:
         odd = range(1, self.span, 2)
         # The cells along each side, less the corners.
         self.edges = [
-            {self.span + at for at in odd[1:-1]},
-            {(at + 1) * self.span - 2 for at in odd[1:-1]},
-            {(self.span - 2) * self.span + at for at in odd[1:-1]},
-            {at * self.span + 1 for at in odd[1:-1]},
+            {self.span + tile for tile in odd[1:-1]},
+            {(tile + 1) * self.span - 2 for tile in odd[1:-1]},
+            {(self.span - 2) * self.span + tile for tile in odd[1:-1]},
+            {tile * self.span + 1 for tile in odd[1:-1]},
         ]
         self.inner = set[int]().union(
             *(range(row * self.span + 3, (row + 1) * self.span - 3, 2) for row in odd[1:-1])
         )
         self.cells = self.inner.union(
-            *self.edges, (row * self.span + at for row in (1, odd[-1]) for at in (1, odd[-1]))
+            *self.edges, (row * self.span + tile for row in (1, odd[-1]) for tile in (1, odd[-1]))
         )
 
     def routes(self) -> list[list[int]]:
-        """Four random walks that never meet, each drifting from the start to its own side."""
+        """Returns four random walks that never meet, each drifting from the start to its own side."""
         while True:
             routes = [[self.start, self.start + step] for step in self.steps]
             taken = {cell for route in routes for cell in route}
@@ -120,8 +120,8 @@ class _Plan:
         tiles, chance, orders = self.tiles, self.rng.random, list(permutations(self.steps))
         unreached = self.cells - {self.start, *growing}
         while unreached:
-            at = int(chance() * len(growing))
-            growing[at], growing[-1] = growing[-1], growing[at]
+            pick = int(chance() * len(growing))
+            growing[pick], growing[-1] = growing[-1], growing[pick]
             cell = growing[-1]
             for _ in range(_RUN):
                 for step in orders[int(chance() * 24)]:
@@ -156,7 +156,7 @@ def _draw(width: int, pitch: int, colours: Sequence[str], open_side: int, seed: 
     wall = max(2, pitch // 8)
     tile_of_pixel = [2 * (pixel // pitch) + (pixel % pitch >= wall) for pixel in range(width * pitch + wall)]
     stretch, extent = itemgetter(*tile_of_pixel), len(tile_of_pixel)
-    rows = [bytes(stretch(plan.tiles[at : at + plan.span])) for at in range(0, len(plan.tiles), plan.span)]
+    rows = [bytes(stretch(plan.tiles[row * plan.span : (row + 1) * plan.span])) for row in range(plan.span)]
     size = max(SIDE, width * pitch + 2 * MARGIN)
     image, margin = canvas(size, size), (size - extent) // 2
     image.paste(Image.frombytes("P", (extent, extent), b"".join(stretch(rows))), (margin, margin))

@@ -73,7 +73,7 @@ class FourCharacters(Probe):
 
 @lru_cache(maxsize=512)
 def character(text: str, size: float) -> Image.Image:
-    """A mask. It is drawn large and scaled down, since the typeface distorts letters of a few pixels."""
+    """Returns a mask, drawn large and scaled down, since the typeface distorts letters of a few pixels."""
     scale = math.ceil(48 / size)
     mask = Image.new("L", (math.ceil(0.85 * size) * scale, math.ceil(1.2 * size) * scale))
     ImageDraw.Draw(mask).text((mask.width / 2, mask.height / 2), text, 255, font(size * scale), anchor="mm")
@@ -82,7 +82,7 @@ def character(text: str, size: float) -> Image.Image:
 
 def _draw_finely(text: str, shift: tuple[int, int], size: float) -> Image.Image:
     """The characters are evenly spaced, so the width of the text says nothing of them."""
-    masks = [character(each, size) for each in text]
+    masks = [character(char, size) for char in text]
     width, height = masks[0].size
     left, top = (SIZE - width * len(text)) // 2 + shift[0], (SIZE - height) // 2 + shift[1]
     layers = [Layer("black", mask, (left + place * width, top)) for place, mask in enumerate(masks)]

@@ -71,7 +71,7 @@ class PathTracing(Probe):
 
 
 def _shifts(cell: Cell) -> range:
-    """How many lanes further down the line may end, going round from the last to the first."""
+    """Returns how many lanes further down the line may end, going round from the last to the first."""
     return range(LANES if cell["crossings"] else 1)
 
 
@@ -81,12 +81,12 @@ def _starts(cell: Cell) -> list[int]:
 
 
 def _braid(rng: Random, followed: int, end: int, crossings: int) -> list[list[int]]:
-    """For each line, the lane that it is in at each step."""
+    """Returns, for each line, the lane that it is in at each step."""
     steps = max(4, crossings + 1)
     crossed_at = rng.sample(range(steps), crossings)
     routes = [[lane] for lane in range(LANES)]
     swaps: list[int] = []  # a swap is named by the upper of its two lanes
-    left = crossings
+    remaining = crossings
     for step in range(steps):
         lane = routes[followed][-1]
         touching = [upper for upper in (lane - 1, lane) if 0 <= upper < LANES - 1]
@@ -94,12 +94,12 @@ def _braid(rng: Random, followed: int, end: int, crossings: int) -> list[list[in
         fresh = [upper for upper in range(LANES - 1) if upper not in swaps]
         swaps = []
         if step in crossed_at:
-            left -= 1
-            in_reach = [upper for upper in touching if abs(2 * upper + 1 - lane - end) <= left]
+            remaining -= 1
+            in_reach = [upper for upper in touching if abs(2 * upper + 1 - lane - end) <= remaining]
             onward = [upper for upper in in_reach if upper in fresh and rng.random() < 0.7]
             swaps.append(rng.choice(onward or in_reach))
         free = [
-            upper for upper in fresh if upper not in touching and all(abs(upper - own) > 1 for own in swaps)
+            upper for upper in fresh if upper not in touching and all(abs(upper - swap) > 1 for swap in swaps)
         ]
         if free and crossings:
             swaps.append(rng.choice(free))
@@ -109,7 +109,7 @@ def _braid(rng: Random, followed: int, end: int, crossings: int) -> list[list[in
 
 
 def _curve(heights: list[float], pieces: int) -> list[float]:
-    """A Catmull-Rom spline through evenly spaced heights, level at both ends, with `pieces` to a step."""
+    """Returns a Catmull-Rom spline through evenly spaced heights, level at its ends, with `pieces` a step."""
     padded = [heights[1], *heights, heights[-2]]
     weights = [
         (t * t * (3 - 2 * t), t * (1 - t) ** 2 / 2, t * t * (1 - t) / 2)
@@ -124,7 +124,7 @@ def _curve(heights: list[float], pieces: int) -> list[float]:
 
 
 def _tangle(rng: Random, routes: list[list[int]]) -> list[list[Point]]:
-    """Each route as a smooth line. Where steps are short the lanes draw together, to keep angles clear."""
+    """Returns each route as a smooth line. Where steps are short the lanes close up, to keep angles clear."""
     steps = len(routes[0]) - 1
     right = max(WIDTH - LEFT, LEFT + 2 * (DOT + LEAD) + round(STEP * steps))
     lead = min(max(8 * (steps - 7), 0), LEAD)  # the room at each end in which they do so

@@ -79,7 +79,7 @@ class PointingEveryWay(Pointing):
 
 
 def _corners(rng: Random, size: int, side: int) -> list[Corner]:
-    """A place for each colour's square, in a cell of its own. The middle is where four cells meet."""
+    """Returns a place for each colour's square, in a cell of its own. The middle is where four cells meet."""
     pitch = side // CELLS
     return [
         (

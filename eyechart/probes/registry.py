@@ -64,43 +64,43 @@ ALIASES = {"spatial_rel": "spatial"}
 
 
 def probe_names() -> list[str]:
-    """The built-in probes, then the installed ones."""
+    """Returns the built-in probes, then the installed ones."""
     return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names - {*BUILT_IN, *ALIASES})]
 
 
 def load_probe(probe: str | Probe | type[Probe], **options: Any) -> Probe:
-    """A probe by name, as `file.py:Class`, or as a class or instance."""
+    """Returns a probe that is given by name, as `file.py:Class`, or as a class or instance."""
     return make_probe(probe, options)
 
 
 def is_built_in(probe: Probe) -> bool:
-    """Whether it is of a built-in class itself, and not of a subclass or of a class with the same name."""
+    """Returns whether the probe is of a built-in class itself, and not of a subclass or a namesake."""
     return probe.name in BUILT_IN and type(probe) is _find_class(probe.name, Path())
 
 
 def make_probe(probe: object, options: Mapping[str, Any], base: Path | None = None) -> Probe:
-    """As `load_probe`. A file is looked for from `base`."""
+    """Does as `load_probe` does, and looks for a file from `base`."""
     if isinstance(probe, Probe):
         if options:
             raise InputError(f"probe {probe.name} is set up already; give its options to its class")
         return probe
-    found = _find_class(ALIASES.get(probe, probe), base or Path()) if isinstance(probe, str) else probe
-    if isinstance(found, type) and issubclass(found, Probe):
-        return _instance(found, options)
+    probe_class = _find_class(ALIASES.get(probe, probe), base or Path()) if isinstance(probe, str) else probe
+    if isinstance(probe_class, type) and issubclass(probe_class, Probe):
+        return _instance(probe_class, options)
     if isinstance(probe, str):
         raise InputError(f"{printable(probe)} is not a subclass of eyechart.Probe")
     raise InputError("a probe is a name, or a subclass of eyechart.Probe or an instance of one")
 
 
-def _instance(made_by: type[Probe], options: Mapping[str, Any]) -> Probe:
+def _instance(probe_class: type[Probe], options: Mapping[str, Any]) -> Probe:
     try:
-        probe = made_by(**options)
+        probe = probe_class(**options)
     except EyechartError:
         raise
     except Exception as error:  # the user's own code can raise anything
-        raise InputError(f"cannot set up probe {made_by.__name__}: {_reason(error)}") from error
+        raise InputError(f"cannot set up probe {probe_class.__name__}: {_reason(error)}") from error
     if not probe.name:
-        raise InputError(f'probe {made_by.__name__} needs a name, such as name = "my_probe"')
+        raise InputError(f'probe {probe_class.__name__} needs a name, such as name = "my_probe"')
     return probe
 
 
@@ -129,7 +129,7 @@ def _reason(error: Exception) -> str:
 
 def run_file(path: Path) -> ModuleType:
     path = path.resolve()
-    # Named after its path, so that a file called json.py shadows nothing and two probes.py can coexist.
+    # It is named after its path, so that a file json.py shadows nothing and two probes.py can coexist.
     spec = spec_from_file_location(f"eyechart_probe_{hashlib.sha256(bytes(path)).hexdigest()[:12]}", path)
     assert spec and spec.loader
     module = module_from_spec(spec)

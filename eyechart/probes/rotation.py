@@ -23,7 +23,7 @@ SIZE, HUB = 400, 12
 WIDEST = 28  # degrees of an arm; arms that would be wider have spaces between them
 LENGTHS = (76, 54, 32)
 CENTRES = {"top left": (82, 82), "top right": (318, 82), "bottom left": (82, 318), "bottom right": (318, 318)}
-# Of the four shapes, as shares of the largest angle. Opposite turns would give the answer a twin of one size.
+# The shapes turn by these shares of the largest angle. Opposite turns would give the answer a same-size twin.
 TURNS = (-1, -0.45, 0.2, 0.75)
 ANGLE = 90  # the largest turn, in degrees
 WORDINGS = (
@@ -82,7 +82,7 @@ def _mirrored(arms: list[int]) -> list[int]:
 
 
 def _arms(rng: Random, parts: int) -> list[int]:
-    """Lengths, clockwise from a long arm. However their mirror image is turned, a third of them differ."""
+    """Returns lengths clockwise from a long arm. However their mirror image is turned, a third differ."""
     rest = [LENGTHS[place % 3] for place in range(1, parts)]
     while True:
         arms = [LENGTHS[0], *rng.sample(rest, len(rest))]

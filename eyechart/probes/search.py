@@ -57,8 +57,8 @@ def _draw(letter: str, pair: tuple[str, str], tiles: int, side: int, seed: int) 
     pairs = [pair, pair[::-1], *rng.choices([other for other in PAIRS if other != pair], k=tiles)]
     letters = [letter, *rng.choices(LETTERS, k=tiles)]
     margin = (SIDE - COLUMNS * PITCH + PITCH - TILE) // 2
-    for cell, own_pair, own_letter in zip(rng.sample(range(COLUMNS**2), tiles), pairs, letters):
-        tile = _tile(*own_pair, own_letter, side)
+    for cell, tile_pair, tile_letter in zip(rng.sample(range(COLUMNS**2), tiles), pairs, letters):
+        tile = _tile(*tile_pair, tile_letter, side)
         corner = margin + cell % COLUMNS * PITCH, margin + cell // COLUMNS * PITCH
         image.paste(tile, corner if side == TILE else near_middle(tile.size, rng))
     return image

@@ -92,7 +92,7 @@ class LargestOfFour(Probe):
             play = SIZE // 4 - 4 - math.ceil(radius * ratio)
             circles = []
             for corner, quarters in CORNERS.items():
-                x, y = (SIZE * at / 4 + rng.uniform(-play, play) for at in quarters)
+                x, y = (SIZE * quarter / 4 + rng.uniform(-play, play) for quarter in quarters)
                 larger = corner == cell["larger_corner"]
                 circles.append(
                     (cell["larger"], radius * ratio, x, y) if larger else (others.pop(), radius, x, y)

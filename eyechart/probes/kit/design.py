@@ -19,7 +19,7 @@ _TRIES = 5
 
 
 def crossed(n: int, rng: Random, /, **factors: Levels) -> Iterator[Cell]:
-    """`n` cells of the full crossing of `factors`. Give the answer first and the difficulty second.
+    """Yields `n` cells of the full crossing of `factors`. Give the answer first and the difficulty second.
 
     In every prefix, the counts of the first factor's levels differ by at most one; so do those of the
     first two factors' combinations, and so on to whole cells. Ties go to the levels that have been used
@@ -54,7 +54,7 @@ def crossed(n: int, rng: Random, /, **factors: Levels) -> Iterator[Cell]:
 def laddered(
     n: int, rng: Random, wordings: Sequence[str], /, **factors: Levels
 ) -> Iterator[tuple[Cell, str]]:
-    """`crossed` for a ladder: each cell with one of `wordings`, which the factor `wording` calls A, B and C.
+    """Yields `crossed` cells for a ladder, each with one of `wordings`, which `wording` calls A, B and C.
 
     Give the answer first and the difficulty second, both as lists. The rungs take turns, and each rung's own
     cases are balanced over every factor wherever they are cut short, since an adaptive run asks only some.
@@ -84,24 +84,24 @@ def laddered(
 
 
 def without(cell: Cell, *names: str) -> Cell:
-    """The factors worth recording: a cell less those that were crossed only to balance them."""
+    """Returns a cell less the factors that were crossed only to balance them, and are not worth recording."""
     return {name: level for name, level in cell.items() if name not in names}
 
 
 def arranged(rng: Random, options: Sequence[str], answer: str, place: int) -> tuple[str, ...]:
-    """The options in a random order, with `answer` at `place`."""
+    """Returns the options in a random order, with `answer` at `place`."""
     others = rng.sample([option for option in options if option != answer], len(options) - 1)
     return (*others[:place], answer, *others[place:])
 
 
 def listed(options: Iterable[object]) -> str:
-    """For a question, as in "red, green or blue"."""
+    """Returns the options as a question lists them, as in "red, green or blue"."""
     *others, last = map(str, options)
     return f"{', '.join(others)} or {last}"
 
 
 def offered(rng: Random, options: Sequence[object]) -> str:
-    """`listed` in a random order, so that a habit of taking the first or the last gains nothing."""
+    """Lists the options in a random order, so that a habit of taking the first or the last gains nothing."""
     return listed(rng.sample(options, len(options)))
 
 

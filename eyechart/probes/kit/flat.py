@@ -18,7 +18,7 @@ INDEX = {name: index for index, name in enumerate(PALETTE)}
 
 
 def canvas(width: int, height: int) -> Image.Image:
-    """A white picture, to be drawn on with the numbers of `INDEX`."""
+    """Returns a white picture, to be drawn on with the numbers of `INDEX`."""
     image = Image.new("P", (width, height))
     image.putpalette([part for colour in PALETTE.values() for part in colour])
     return image

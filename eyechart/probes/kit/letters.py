@@ -58,7 +58,7 @@ class LetterProbe(Probe):
     )
 
     def draw(self, letter: str, level: Any, rng: Random) -> Image.Image:
-        """The picture of one case at this level."""
+        """Returns the picture of one case at this level."""
         raise NotImplementedError
 
     def generate(self, n: int, seed: int) -> Iterator[Sample]:
@@ -83,7 +83,7 @@ class LetterProbe(Probe):
 
 
 def strokes(letter: str, height: float, corner: Point = (0, 0)) -> list[Stroke]:
-    """The middle line of each stroke, in a box with this top left corner."""
+    """Returns the middle line of each stroke, in a box with this top left corner."""
     left, top = corner
     lines = [
         [(left + int(x) * WIDTH * height / 8, top + int(y) * height / 8) for x, y in map(tuple, line.split())]
@@ -94,7 +94,7 @@ def strokes(letter: str, height: float, corner: Point = (0, 0)) -> list[Stroke]:
 
 @lru_cache(maxsize=1024)
 def glyph(letter: str, height: float, weight: int = 100) -> Image.Image:
-    """A mask of the letter: the share of each pixel that it covers. It is 3 pixels across at least."""
+    """Returns a mask of the share of each pixel that the letter covers. It is 3 pixels across at least."""
     master = _stroked(letter, round(_stroke_width(letter) * weight / 100))
     scale = _MASTER / height
     size = max(math.ceil(WIDTH * height), 3), max(math.ceil(height), 3)
@@ -104,12 +104,12 @@ def glyph(letter: str, height: float, weight: int = 100) -> Image.Image:
 
 
 def solid(letter: str, height: float, weight: int = 100) -> Image.Image:
-    """As `glyph`, with each pixel either covered or not."""
+    """Returns the letter's `glyph`, with each pixel either covered or not."""
     return glyph(letter, height, weight).convert("1", dither=Image.Dither.NONE)
 
 
 def near_middle(size: tuple[int, int], rng: Random, side: int = SIDE, play: int = PLAY) -> Corner:
-    """Where to put something of this size on a square canvas."""
+    """Returns where to put something of this size on a square canvas."""
     left, top = ((side - extent) // 2 + rng.randint(-play, play) for extent in size)
     return left, top
 
@@ -121,7 +121,7 @@ def black_on_white(letter: str, height: float, rng: Random) -> Image.Image:
 
 
 def two_colours(ground: Sequence[int] = (255,) * 3, ink: Sequence[int] = (0,) * 3) -> Image.Image:
-    """An empty canvas, to be drawn on with the number 1."""
+    """Returns an empty canvas, to be drawn on with the number 1."""
     image = Image.new("P", (SIDE, SIDE))
     image.putpalette([*ground, *ink])
     return image
@@ -142,7 +142,7 @@ def rule(image: Image.Image, lines: Sequence[Stroke], width: int, ink: int = 1) 
 
 @cache
 def _stroke_width(letter: str) -> int:
-    """The widest at which the letter stays within its share of ink."""
+    """Returns the widest stroke at which the letter stays within its share of ink."""
     thin, thick = 1, _MASTER // 2
     while thick - thin > 1:
         middle = (thin + thick) // 2
