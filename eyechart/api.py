@@ -91,20 +91,20 @@ def verify(
     code = code or getattr(study, "code", ())
     if not graded_by:
         return ScoredStudy(verified, location, code, getattr(study, "gradings", ()))
-    grades = [open(each, manifest=manifest, offline=offline).verified for each in _each_grading(graded_by)]
-    own = [each for each in grades if each.registration.parent == verified.id]
-    graded = ScoredStudy(verified, location, code, own)
-    # Stops a study from being compared, ungraded, with one that is graded.
-    if any(map(is_undecided, graded.score.scored)) and not own:
+    named = [open(grades, manifest=manifest, offline=offline) for grades in _grade_folders(graded_by)]
+    gradings = [grades.verified for grades in named if grades.verified.registration.parent == verified.id]
+    graded = ScoredStudy(verified, location, code, gradings)
+    # This stops a study from being compared, ungraded, with one that is graded.
+    if any(map(is_undecided, graded.score.scored)) and not gradings:
         raise InputError(f"--graded-by names no grades of {graded.name}; judge --rubric correct makes them")
     return graded
 
 
-def _each_grading(given: Any) -> Iterator[StudyLike]:
-    """`judge` gives the grades of several studies a folder each, within one."""
-    for each in given if type(given) in (list, tuple) else [given]:
-        inner = sorted(as_path(each).glob(f"*/{INPUTS}")) if isinstance(each, (str, Path)) else ()
-        yield from [path.parents[1] for path in inner] or [each]
+def _grade_folders(graded_by: Any) -> Iterator[StudyLike]:
+    """Yields each study of grades. `judge` gives those of several studies a folder each, within one."""
+    for study in graded_by if type(graded_by) in (list, tuple) else [graded_by]:
+        inner = sorted(as_path(study).glob(f"*/{INPUTS}")) if isinstance(study, (str, Path)) else ()
+        yield from [path.parents[1] for path in inner] or [study]
 
 
 def open(study: StudyLike, **options: Any) -> ScoredStudy:
@@ -132,7 +132,7 @@ def fetch(
 
 
 def list_probes() -> dict[str, Probe]:
-    """The probes by name, built in and installed. One that cannot be loaded is logged and left out."""
+    """Returns the built-in and installed probes by name. One that cannot be loaded is logged and left out."""
     from eyechart.probes.registry import load_probe, probe_names
 
     probes = {}
@@ -150,8 +150,8 @@ def generate(output: PathLike, **settings: Any) -> dict[str, int]:
     from eyechart.run.prepare import spec_of
     from eyechart.sources.generate import generate
 
-    named = settings.get("probes") or settings.get("blur_sweep")
-    spec, probes = spec_of(None, settings if named else {**settings, "probes": probe_names()})
+    names_probes = settings.get("probes") or settings.get("blur_sweep")
+    spec, probes = spec_of(None, settings if names_probes else {**settings, "probes": probe_names()})
     return generate(probes, spec.n, spec.seed, as_path(output))
 
 
@@ -184,7 +184,7 @@ def run(
 def start_run(
     config: PathLike | None, *, output: PathLike | None, resume: bool, code: Any, **settings: Any
 ) -> tuple[Ending, Sequence[Any]]:
-    """As `run`, but it returns how the run ended, and the code that scores its calls."""
+    """Does as `run` does, but returns how the run ended, and the code that scores its calls."""
     from eyechart.run.record import record
 
     prepared = _prepare(config, output, resume, settings)
@@ -202,7 +202,7 @@ def cancel(
 
 
 def start_cancel(output: PathLike, config: PathLike | None, **settings: Any) -> Ending:
-    """As `cancel`, but it returns how the run ended."""
+    """Does as `cancel` does, but returns how the run ended."""
     from eyechart.run.intent import read_intent
     from eyechart.run.prepare import settings_in
     from eyechart.run.record import cancel
@@ -219,7 +219,7 @@ def exam(config: PathLike | None = None, **settings: Any) -> ScoredStudy:
 def estimate(
     config: PathLike | None = None, *, output: PathLike | None = None, resume: bool = False, **settings: Any
 ) -> tuple[Plan, list[Estimate]]:
-    """The plan that `run` would follow, and what it would cost. It needs no key, and leaves nothing."""
+    """Returns the plan that `run` would follow, and its cost. It needs no key, and leaves nothing."""
     from eyechart.run.estimate import dry_run
 
     prepared = _prepare(config, output, resume, settings)
@@ -227,17 +227,17 @@ def estimate(
 
 
 def show(case: str, config: PathLike | None = None, **settings: Any) -> dict[str, Json]:
-    """A case's request for each model and prompt: as recorded in `inputs`, or as `models` would get it.
+    """Returns a case's request for each model and prompt: as `inputs` has it, or as `models` would get it.
 
     Without `inputs` or a source of cases, it looks in the pinned studies that are on disk.
     """
     from eyechart.run.prepare import names_cases
     from eyechart.run.show import recorded_requests, unsent_requests, with_case
 
-    new = config or names_cases(settings) or (settings.get("exam") and settings.get("inputs") is None)
-    if settings.get("inputs") is None and not new:
+    new_cases = config or names_cases(settings) or (settings.get("exam") and settings.get("inputs") is None)
+    if settings.get("inputs") is None and not new_cases:
         settings["inputs"] = with_case(case, PinsFile(_optional(settings.get("manifest"))))
-    if new or settings.get("models") or settings.get("model"):
+    if new_cases or settings.get("models") or settings.get("model"):
         return unsent_requests(_prepare(config, None, False, {**settings, "case": [case]}), case)
     study = verify(settings["inputs"], manifest=settings.get("manifest"))
     return recorded_requests(study.verified, study.name, case, _listed(settings.get("prompts") or ()))
@@ -303,7 +303,7 @@ def publish(
 
 
 def analyse(*studies: StudyLike, probes: Sequence[str] = (), models: Sequence[str] = ()) -> Analysis:
-    """What fails, at what difficulty, and whether it is real. `probes` and `models` choose what is shown."""
+    """Say what fails, at what difficulty, and whether it is real. `probes` and `models` choose what shows."""
     from eyechart.analysis.analyse import analyse
 
     return analyse(_scores(studies), _listed(probes), _listed(models))
@@ -315,10 +315,10 @@ def compare(
     prompts: Sequence[str] = (),
     fail_if_worse: float | bool | None = None,
 ) -> Comparison | Agreement:
-    """A paired test of two studies, or of two models or prompts within one.
+    """Make a paired test of two studies, or of two models or prompts within one.
 
     `fail_if_worse` is a margin, or True for 0.05. The result's `passed` says if the second is within it.
-    Of judgments, it gives how often their two judges agree.
+    Given judgments, it says how often their two judges agree.
     """
     from eyechart.analysis.agreement import agreement
     from eyechart.analysis.compare import compare, sides_of
@@ -357,7 +357,8 @@ def label(
     from eyechart.settings import TABLE
     from eyechart.text import unknown
 
-    keys, path = [each.key for each in TABLE], cases.folder if isinstance(cases, Location) else as_path(cases)
+    keys = [setting.key for setting in TABLE]
+    path = cases.folder if isinstance(cases, Location) else as_path(cases)
     for key in settings.keys() - keys:
         raise InputError(unknown("setting", key, keys))
     if (path / INPUTS).exists() or not (path.exists() or path.suffix or settings):
@@ -381,7 +382,7 @@ def judge(*studies: StudyLike, output: PathLike, **settings: Any) -> list[Scored
 
 
 def start_judging(*studies: StudyLike, output: PathLike | None, **settings: Any) -> list[Ending]:
-    """As `judge`, but it returns how each judgment ended, up to the first that stops short."""
+    """Does as `judge` does, but returns how each judgment ended, up to the first that stops short."""
     from eyechart.analysis.judge import judgment_jobs
     from eyechart.run.record import record
 
@@ -393,7 +394,7 @@ def start_judging(*studies: StudyLike, output: PathLike | None, **settings: Any)
 def estimate_judging(
     *studies: StudyLike, output: PathLike | None = None, **settings: Any
 ) -> list[tuple[Plan, list[Estimate]]]:
-    """What `judge` would cost. It sends and writes nothing."""
+    """Returns what `judge` would cost. It sends and writes nothing."""
     from eyechart.analysis.judge import judgment_jobs
     from eyechart.run.estimate import dry_run
 
@@ -402,7 +403,7 @@ def estimate_judging(
 
 
 def analyse_judgments(study: StudyLike) -> Any:
-    """How often a judge gave each label, for each judge and prompt."""
+    """Returns how often a judge gave each label, for each judge and prompt."""
     from eyechart.analysis.judge import count_labels
 
     return count_labels(open(study).score)
@@ -441,7 +442,7 @@ def _download(location: Location, offline: bool) -> None:
 
 
 def own_study(folder: Path, code: Any = ()) -> ScoredStudy:
-    """A study that this process has just made, and so needs no pin to vouch for it."""
+    """Opens a study that this process has just made, and that therefore needs no pin."""
     study = verify_folder(folder)
     caveats = [caveat for caveat in study.caveats if caveat != UNPINNED]
     return ScoredStudy(study._replace(caveats=caveats), Location(str(folder), folder), code)
@@ -469,7 +470,7 @@ def _prepare(config: PathLike | None, output: PathLike | None, resume: bool, set
 
 
 def _finished(ending: Ending, code: Any = (), again: str | None = None) -> ScoredStudy:
-    """The sealed study, or an error that says how to go on. `again` is the `output` to give for that."""
+    """Returns the sealed study, or raises an error that says how to go on with `again` as the `output`."""
     if not ending.message:
         return own_study(ending.folder, code)
     how = f"to go on, call again with output={again or str(ending.folder)!r}, resume=True"

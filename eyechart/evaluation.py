@@ -40,7 +40,7 @@ class Result:
     study: ScoredStudy = field(repr=False)
 
     def by(self, factor: str) -> dict[Any, float | None]:
-        """Accuracy at each level of a factor."""
+        """Returns the accuracy at each level of a factor."""
         headline = self.study.score.headline
         known = {name for case in headline.cases for name in case.factors}
         if factor not in known:
@@ -76,7 +76,7 @@ def evaluate(
 
 
 def check(sample: Sample, reply: str) -> str:
-    """The outcome of a reply by the released rules, as a run would give it: correct, wrong or unreadable."""
+    """Returns a reply's outcome by the released rules, as in a run: correct, wrong or unreadable."""
     if not isinstance(sample, Sample) or not isinstance(reply, str):
         raise InputError("check takes a Sample, as probe.sample gives it, and a reply as text")
     if sample.kind == "code":

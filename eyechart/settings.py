@@ -23,8 +23,6 @@ MAX_CONCURRENCY = 1024
 PROVIDERS = ("openai", "anthropic", "gemini", "sie", "hf")
 PERSON = "person"  # stands as the provider of someone who answers in a browser
 OPENAI_MODELS = re.compile(r"(?:ft:)?(?:gpt-(?!oss)|chatgpt-|o\d)")
-
-
 MODEL_CONTROLS = ("price", "batch", "concurrency", "timeout", "api_key_env")  # never in a request or a key
 # The words for an image's resolution, at the providers that have such a setting.
 DETAILS = {"openai": ("low", "high", "original", "auto"), "gemini": ("low", "medium", "high", "ultra_high")}
@@ -150,7 +148,7 @@ TABLE = (
     ),
     Setting("harder", _one_of("higher", "lower"), "which end of a table's difficulty is harder", "--harder"),
 )
-_TABLE_KEYS = {each.key: each.schema for each in TABLE}
+_TABLE_KEYS = {setting.key: setting.schema for setting in TABLE}
 _HOSTED, _LOCAL = ("openai", "hosted"), ("local",)
 _ANY = (*_HOSTED, *_LOCAL, "function")
 
@@ -277,7 +275,8 @@ MODEL = (
     Setting("batch_size", _COUNT, models=_LOCAL),
     Setting("preprocessing", _OBJECT, models=_LOCAL),
 )
-_MODELS = _list(_mapping("name", short=True, name=_NAME, **{each.key: each.schema for each in MODEL}))
+_MODEL_KEYS = {setting.key: setting.schema for setting in MODEL}
+_MODELS = _list(_mapping("name", short=True, name=_NAME, **_MODEL_KEYS))
 GROUPS = {
     "ask": ASK,
     # Beside `models`, a model's setting applies to every model that takes it and does not have its own.
@@ -289,7 +288,7 @@ GROUPS = {
             "--model",
             "M",
         ),
-        *(each for each in MODEL if each.key != "concurrency"),
+        *(setting for setting in MODEL if setting.key != "concurrency"),
     ),
     "run": (
         Setting(
@@ -309,28 +308,28 @@ GROUPS = {
         Setting("budget", _AMOUNT, "the most that the run may cost", "--budget", "AMOUNT"),
     ),
 }
-SETTINGS = {each.key: each for group in GROUPS.values() for each in group}
-STUDY_SCHEMA = _mapping(short=False, model=_MODELS, **{key: each.schema for key, each in SETTINGS.items()})
+SETTINGS = {setting.key: setting for group in GROUPS.values() for setting in group}
+STUDY_SCHEMA = _mapping(short=False, model=_MODELS, **{key: SETTINGS[key].schema for key in SETTINGS})
 _TITLES = {"ask": "what to ask", "model": "whom to ask", "run": "how to run"}
 
 
 def model_keys(kind: str) -> tuple[str, ...]:
-    """The settings of a model of this kind: "openai", "hosted" (other providers), "local" or "function"."""
-    return tuple(each.key for each in MODEL if kind in each.models)
+    """Returns the settings of a kind of model: "openai", "hosted" (the others), "local" or "function"."""
+    return tuple(setting.key for setting in MODEL if kind in setting.models)
 
 
 def in_group(settings: Mapping[str, Any], group: str) -> Json:
-    return {each.key: settings[each.key] for each in GROUPS[group] if settings.get(each.key) is not None}
+    return {key: settings[key] for key, *_ in GROUPS[group] if settings.get(key) is not None}
 
 
 def spelled(key: str) -> str:
-    """A setting as a message names it: by its flag, if it has one."""
+    """Returns a setting as a message names it: by its flag, if it has one."""
     return SETTINGS[key].flag or key
 
 
-def check_values(given: Mapping[str, Any], whose: str = "") -> None:
+def check_values(settings: Mapping[str, Any], whose: str = "") -> None:
     """Refuse a setting that is unknown or has a bad value. Lists are left to `STUDY_SCHEMA`."""
-    for key, value in given.items():
+    for key, value in settings.items():
         if key not in SETTINGS:
             raise InputError(f"{whose}{': ' * bool(whose)}{unknown('setting', key, SETTINGS)}")
         if value is not None and not _fits(value, schema := SETTINGS[key].schema):
@@ -338,7 +337,7 @@ def check_values(given: Mapping[str, Any], whose: str = "") -> None:
 
 
 def _fits(value: Any, schema: Json) -> bool:
-    """The part of JSON Schema that single settings use, for the commands that need nothing installed."""
+    """Checks the part of JSON Schema that single settings use, for commands that need nothing installed."""
     if schema["type"] in ("integer", "number"):
         numeric = type(value) is int or (schema["type"] == "number" and isinstance(value, float))
         low, high = schema.get("minimum", math.ulp(0)), schema.get("maximum", 1e300)
@@ -384,14 +383,16 @@ def add_flags(parser: argparse.ArgumentParser, group: str, *only: str, hidden: C
 
 
 def from_flags(args: argparse.Namespace, *groups: str) -> Json:
-    """The settings of these groups whose flags were given."""
-    given = {key: value for group in groups for key, value in in_group(vars(args), group).items()}
-    if "columns" in given:
-        if wrong := [pair for pair in given["columns"] if not re.fullmatch("[^=]+=.+", pair)]:
+    """Returns the settings of these groups whose flags were given."""
+    settings = {key: value for group in groups for key, value in in_group(vars(args), group).items()}
+    if "columns" in settings:
+        if wrong := [pair for pair in settings["columns"] if not re.fullmatch("[^=]+=.+", pair)]:
             raise InputError(f"--column {wrong[0]}: write ROLE=HEADER, as in answer=label")
-        given["columns"] = dict(pair.split("=", 1) for pair in given["columns"])
-    mappings = {key: SETTINGS[key].schema.get("properties") for key in given}
-    return {key: dict(zip(keys, given[key])) if (keys := mappings[key]) else given[key] for key in given}
+        settings["columns"] = dict(pair.split("=", 1) for pair in settings["columns"])
+    for key, value in settings.items():
+        if properties := SETTINGS[key].schema.get("properties"):
+            settings[key] = dict(zip(properties, value))
+    return settings
 
 
 def parse_number(schema: Json, text: str) -> float:
@@ -405,7 +406,7 @@ def parse_number(schema: Json, text: str) -> float:
 
 
 def provider_of(name: str) -> str | None:
-    """The provider that a model's name shows: by its prefix, by its family, or `hf` for an id or a path."""
+    """Returns the provider that a model's name shows, by its prefix or family, or `hf` for an id or path."""
     if (prefix := name.partition(":")[0]) in PROVIDERS and ":" in name:
         return prefix
     if "/" in name or "\\" in name:

@@ -45,7 +45,7 @@ class ScoredStudy:
 
     @cached_property
     def score(self) -> Score:
-        """Raises EvidenceError unless it is the pinned tally."""
+        """Returns the score. Raises EvidenceError unless it has the pinned tally."""
         score = Score(self.verified, self.name, self.code, gradings=self.gradings)
         if self.location.tally and not score.failure:
             require_tally(score.by_rules, self.location.tally, self.name)
@@ -53,11 +53,11 @@ class ScoredStudy:
 
     @property
     def caveats(self) -> list[str]:
-        """What must be said wherever one of its figures is shown."""
+        """Returns what must be said wherever one of its figures is shown."""
         return self.score.caveats if self.verified.calls else study_caveats(self.verified)
 
     def reread(self) -> Score:
-        """Its score by this release's rules, in place of the registered ones."""
+        """Returns its score by this release's rules, in place of the registered ones."""
         return Score(self.verified, self.score.name, self.code, reread=True, gradings=self.gradings)
 
     def redraw(self) -> Redrawn:
@@ -67,23 +67,23 @@ class ScoredStudy:
         return check_redrawn(self.verified.registration)
 
     def calls(self) -> DataFrame:
-        """A row for each planned call."""
+        """Returns a row for each planned call."""
         return _tables().calls_frame([self.score])
 
     def summary(self) -> DataFrame:
-        """A row for each model, probe and prompt."""
+        """Returns a row for each model, probe and prompt."""
         return _tables().summary_frame([self.score])
 
     def ranking(self) -> DataFrame:
-        """A row for each model and prompt, the best first, with its cost and latency."""
+        """Returns a row for each model and prompt, the best first, with its cost and latency."""
         return _tables().ranking_frame([self.score])
 
     def choices(self) -> DataFrame:
-        """A row for each model, prompt and size of image, with its accuracy and cost."""
+        """Returns a row for each model, prompt and size of image, with its accuracy and cost."""
         return _tables().choices_frame([self.score])
 
     def cheapest(self) -> dict[str, Any] | None:
-        """The cheapest choice that is not shown to be worse than the best. None if costs are not known."""
+        """Returns the cheapest choice not shown to be worse than the best, or None if costs are unknown."""
         return self._analysis.cheapest[0]
 
     def gate(
@@ -93,23 +93,23 @@ class ScoredStudy:
         min_recall: Mapping[str, float] | None = None,
         min_reach: float | None = None,
     ) -> Gate:
-        """The gates of `score`. The result is true if they pass, and shows the cases that failed them."""
+        """Checks the gates of `score`. The result is true if they pass, and shows the cases that failed."""
         return gate(self.score, min_accuracy, min_recall or {}, min_reach)
 
     def reaches(self, min_accuracy: float) -> bool:
-        """Whether `score --min-accuracy` would pass. If not, the missed cases are logged."""
+        """Returns whether `score --min-accuracy` would pass. If not, the missed cases are logged."""
         return self.gate(min_accuracy).logged()
 
     def thresholds(self) -> DataFrame:
-        """The difficulty at which each model's accuracy gives out on each probe."""
+        """Returns the difficulty at which each model's accuracy gives out on each probe."""
         return _tables().thresholds_frame([self.score])
 
     def why(self) -> DataFrame:
-        """For each ladder, a model's thresholds by its three answers, and where the ability is lost."""
+        """Returns, for each ladder, a model's thresholds by its three answers, and where ability is lost."""
         return _tables().why_frame([self.score])
 
     def findings(self) -> DataFrame:
-        """What fails, corrected for all the tests that were made."""
+        """Returns what fails, corrected for all the tests that were made."""
         return _tables().findings_frame(self._analysis)
 
     def report(self, output: PathLike) -> Path:
@@ -140,9 +140,9 @@ def as_path(path: PathLike) -> Path:
 
 
 def code_copies(code: Any) -> Sequence[Any]:
-    """A probe's code is given as one file or probe, or as a list of them."""
-    listed = code if isinstance(code, (list, tuple)) else [code]
-    return [as_path(each) if isinstance(each, (str, os.PathLike)) else each for each in listed]
+    """Returns a list of the probes' code, which is given as one file or probe, or as a list of them."""
+    copies = code if isinstance(code, (list, tuple)) else [code]
+    return [as_path(copy) if isinstance(copy, (str, os.PathLike)) else copy for copy in copies]
 
 
 def _tables() -> Any:

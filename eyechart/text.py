@@ -13,7 +13,7 @@ WIDTH = 110  # of a paragraph in a terminal
 
 
 def printable(text: str, width: int | None = None) -> str:
-    """One line in which control characters are spelled out, cut to `width` characters."""
+    """Returns one line in which control characters are spelled out, cut to `width` characters."""
     if width is not None and len(text) > width:
         text = text[: width - 3] + "..."
     if text.isprintable():
@@ -36,12 +36,12 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
 
 
 def short_name(model: str) -> str:
-    """Without its provider and owner. A label such as `w/o tiling` or `effort: low` has neither."""
+    """Returns a name without its provider and owner. A label such as `w/o tiling` or `effort: low` stays."""
     return re.sub(r"^\w+:(?! )([^(/]*/)*", "", model.rstrip("/"))
 
 
 def short_names(models: Iterable[str]) -> dict[str, str]:
-    """Each model's name without its provider and owner, unless two would then be alike."""
+    """Returns each model's name without its provider and owner, unless two would then be alike."""
     short = {model: short_name(model) for model in models}
     uses = Counter(short.values())
     return {model: name if name and uses[name] == 1 else model for model, name in short.items()}
@@ -72,7 +72,7 @@ def span(ends: tuple[float, float] | None) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:
-    """Aligned columns: the first `left` of them to the left, the others to the right."""
+    """Returns aligned columns: the first `left` of them to the left, the others to the right."""
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return "\n".join(
@@ -112,18 +112,18 @@ class TextTable(NamedTuple):
         return cls(title, tuple(columns), tuple(zip(*columns.values())), left, note)
 
     def trimmed(self, blank: Collection[str] = ("-",)) -> TextTable:
-        """Less the rows and columns that hold no figure."""
+        """Returns the table without the rows and columns that hold no figure."""
         rows = [row for row in self.rows if any(cell not in blank for cell in row[self.left :])]
-        kept = [
+        columns = [
             place
             for place in range(len(self.header))
             if place < self.left or any(row[place] not in blank for row in rows)
         ]
-        header, *cut = (tuple(row[place] for place in kept) for row in (self.header, *rows))
-        return self._replace(header=header, rows=tuple(cut))
+        header, *body = (tuple(row[place] for place in columns) for row in (self.header, *rows))
+        return self._replace(header=header, rows=tuple(body))
 
     def __str__(self) -> str:
-        """For a terminal."""
+        """Returns the table as a terminal shows it."""
         parts = (
             printable(self.title),
             table(self.header, self.rows, self.left),

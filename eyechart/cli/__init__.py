@@ -81,11 +81,8 @@ def _dispatch(argv: list[str], launcher: str | None) -> int:
     command = argv[0] if argv else "--help"
     if command in ("-h", "--help"):
         print("usage: eyechart COMMAND [--help]\n\nAn eye exam for vision-language models.\n")
-        print(
-            table(
-                ["Command", "What it does"], [(name, about) for name, (_, about) in COMMANDS.items()], left=2
-            )
-        )
+        rows = [(name, about) for name, (_, about) in COMMANDS.items()]
+        print(table(["Command", "What it does"], rows, left=2))
         return 0
     if command == "--version":
         print(f"eyechart {VERSION}")
@@ -97,7 +94,7 @@ def _dispatch(argv: list[str], launcher: str | None) -> int:
         args.command, args.launcher = command, launcher and Path(launcher).resolve()
         return int(args.main(args))
     except ImportError as error:
-        # A launcher or a bare checkout, where not even the core libraries are there.
+        # This is a launcher or a bare checkout, which lacks even the core libraries.
         raise InputError(
             f"{error}; with Python 3.10 or later, in the eyechart folder run: pip install ."
         ) from None

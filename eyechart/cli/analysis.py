@@ -123,13 +123,13 @@ def report_command(args: argparse.Namespace) -> int:
 
 
 def _print_written(scores: Sequence[Score], files: Sequence[Path], facts: Json, *, as_json: bool) -> int:
-    """Text has the paths alone on standard output. Returns the exit status."""
+    """Returns the exit status. Without JSON, only the paths go to standard output."""
     if as_json:
         print(json.dumps({"files": list(map(str, files)), **facts, "studies": list(map(study_row, scores))}))
     else:
         for score in scores:  # a failure to score is reported below
-            said = score.caveats if score.failure else notes(score)
-            print(*heading(score.name, score.study, said), sep="\n", file=sys.stderr)
+            caveats = score.caveats if score.failure else notes(score)
+            print(*heading(score.name, score.study, caveats), sep="\n", file=sys.stderr)
         print("\n".join(printable(str(file)) for file in files))
     failures = [complain(score.failure) for score in scores if score.failure]
     return failures[0] if failures else _status(scores)

@@ -120,7 +120,7 @@ def _verify(args: Namespace, name: api.StudyLike) -> int:
     return 3 if unanswered and study.contents.stage == "journal" else 0
 
 
-def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) -> int:
+def _score(collect: Callable[[Score], None], args: Namespace, name: api.StudyLike) -> int:
     study = api.open(name, **study_options(args))
     if not study.verified.calls and not args.studies:
         progress(f"{study.name} is a registration, with no calls to score")
@@ -128,17 +128,17 @@ def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) 
     score = study.reread() if args.reread else study.score
     both = zip(score.scored, study.score.scored) if args.reread else ()
     moved = [(now, before) for now, before in both if now.outcome != before.outcome]
-    found = None
+    verdict = None
     gated = args.min_recall or (args.min_accuracy, args.min_reach) != (None, None)
     if gated and score.complete:
         # An answer that is given twice must reach both of its minimums.
-        found = gate(score, args.min_accuracy, dict(sorted(args.min_recall or ())), args.min_reach)
+        verdict = gate(score, args.min_accuracy, dict(sorted(args.min_recall or ())), args.min_reach)
     if args.calls:
         for caveat in score.caveats:
             progress(f"note: {caveat}")
         sys.stdout.writelines(json.dumps(row) + "\n" for row in Results([score]).calls())
     elif args.json:
-        listed = [
+        moved_rows = [
             {
                 **call_row(now, score.rules),
                 "registered_read": before.read,
@@ -146,8 +146,8 @@ def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) 
             }
             for now, before in moved
         ]
-        more = {"moved": listed} if args.reread else {}
-        print(json.dumps({**score_json(score), **more, **({} if found is None else {"gate": found.row})}))
+        more = {"moved": moved_rows} if args.reread else {}
+        print(json.dumps({**score_json(score), **more, **({} if verdict is None else {"gate": verdict.row})}))
     else:
         print_score(score)
         if args.reread:
@@ -155,8 +155,8 @@ def _score(keep: Callable[[Score], None], args: Namespace, name: api.StudyLike) 
             print(f"\n{counted(len(moved), 'call')} moved from the registered reading ({registered})")
         if moved:
             print(call_table(score, *zip(*moved)))
-    keep(score)
-    if found is None:
+    collect(score)
+    if verdict is None:
         return 0 if score.finished and not gated else 3
-    print(repr(found), file=sys.stderr if args.json or args.calls else sys.stdout)
-    return 0 if found else 4
+    print(repr(verdict), file=sys.stderr if args.json or args.calls else sys.stdout)
+    return 0 if verdict else 4

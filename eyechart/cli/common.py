@@ -55,7 +55,7 @@ def add_manifest(parser: argparse.ArgumentParser) -> None:
 
 
 def add_studies(parser: argparse.ArgumentParser, nargs: str | int = "+") -> None:
-    """The STUDY arguments, as the list `args.studies`, and the flags that say how to find and trust them."""
+    """Adds the STUDY arguments, as `args.studies`, and the flags that say how to find and trust them."""
     add = parser.add_argument
     add("studies", nargs=nargs, metavar="STUDY", help="a folder, a pinned name, an id or an hf:// address")
     add("--id", metavar="SHA256", help="the id that the study must have")
@@ -69,20 +69,20 @@ def add_code(parser: argparse.ArgumentParser) -> None:
 
 
 def add_scoring(parser: argparse.ArgumentParser) -> None:
-    """The flags of every command that gives a study's figures."""
+    """Adds the flags of every command that gives a study's figures."""
     add_code(parser)
     about = "grades from `judge --rubric correct`, to decide what the rules leave undecided; repeatable"
     parser.add_argument("--graded-by", action="append", default=[], metavar="GRADES", help=about)
 
 
 def pins_path(args: argparse.Namespace) -> Path | None:
-    """That of --manifest, or else the one beside the launcher. None stands for the working folder's."""
+    """Returns --manifest, or else the file beside the launcher. None stands for the working folder's."""
     beside = args.launcher and args.launcher.with_name(MANIFEST)
     return args.manifest or (beside if beside and beside.exists() else None)
 
 
 def study_options(args: argparse.Namespace) -> Json:
-    """The flags of `add_studies` and `add_scoring`, as `api.verify` takes them."""
+    """Returns the flags of `add_studies` and `add_scoring`, as `api.verify` takes them."""
     flags = {
         key: value
         for key, value in vars(args).items()
@@ -92,7 +92,7 @@ def study_options(args: argparse.Namespace) -> Json:
 
 
 def named_studies(args: argparse.Namespace) -> list[str] | list[Location]:
-    """Those named, or else every pinned study that is not on request."""
+    """Returns the studies that are named, or else every pinned study that is not on request."""
     if args.id and len(args.studies) != 1:
         raise InputError("--id goes with exactly one STUDY")
     if args.studies:
@@ -111,7 +111,7 @@ def open_studies(args: argparse.Namespace) -> list[api.ScoredStudy]:
 
 
 def command_line(args: argparse.Namespace, command: str, study: str) -> str:
-    """A command on a study, spelled the way this user starts eyechart."""
+    """Returns a command on a study, spelled the way this user starts eyechart."""
     import shlex
 
     words = ["python3", f"{command}.py"] if args.launcher else ["eyechart", command]
@@ -119,7 +119,7 @@ def command_line(args: argparse.Namespace, command: str, study: str) -> str:
 
 
 def print_score(score: Score) -> int:
-    """Returns the exit status."""
+    """Prints the scorecard, and returns the exit status."""
     import shlex
 
     misses = f"To see each miss with its image: eyechart report {shlex.quote(score.name)} -o report.html"
@@ -129,16 +129,17 @@ def print_score(score: Score) -> int:
             return "To be told the cheapest choice that is not shown to be worse, install the [report] extra."
         from eyechart.analysis.standings import cheapest
 
-        return str(found["text"]) if (found := cheapest(choices)) else ""
+        return str(choice["text"]) if (choice := cheapest(choices)) else ""
 
     print("\n".join(scorecard(score, misses, advice)))
     return 0 if score.finished else 3
 
 
 def estimate_table(estimates: list[Estimate]) -> str:
-    def row(each: Estimate) -> list[str]:
-        counts = (each.calls, each.input_tokens, each.output_tokens)
-        return [each.model, *(f"{count:,}" for count in counts), money(each.cost), money(each.cost_at_cap)]
+    def row(estimate: Estimate) -> list[str]:
+        counts = (estimate.calls, estimate.input_tokens, estimate.output_tokens)
+        costs = money(estimate.cost), money(estimate.cost_at_cap)
+        return [estimate.model, *(f"{count:,}" for count in counts), *costs]
 
     return table(
         ["Model", "Calls", "Input tokens", "Output tokens", "Cost", "Cost at the cap"], map(row, estimates)

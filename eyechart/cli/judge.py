@@ -44,12 +44,12 @@ def judge_flags(parser: ArgumentParser) -> None:
 
 def judge_command(args: Namespace) -> int:
     studies = open_studies(args)
-    own = ("output", "rubric", "include_bias_congruent", "limit", "resume")
-    asked = {**{key: getattr(args, key) for key in own}, **from_flags(args, "model", "run")}
+    keys = ("output", "rubric", "include_bias_congruent", "limit", "resume")
+    settings = {**{key: getattr(args, key) for key in keys}, **from_flags(args, "model", "run")}
     if args.dry_run:
-        return _dry_run(studies, asked, as_json=args.json)
-    endings = api.start_judging(*studies, **asked)
-    judgments = [(api.open if each.message else api.own_study)(each.folder) for each in endings]
+        return _dry_run(studies, settings, as_json=args.json)
+    endings = api.start_judging(*studies, **settings)
+    judgments = [(api.open if ending.message else api.own_study)(ending.folder) for ending in endings]
     status = _print_labels(judgments, as_json=args.json)
     if (last := endings[-1]).message:
         status = complain(IncompleteError(last.message, last.problems))
@@ -58,11 +58,11 @@ def judge_command(args: Namespace) -> int:
     return status
 
 
-def _dry_run(studies: Sequence[api.ScoredStudy], asked: dict[str, Any], *, as_json: bool) -> int:
-    for plan, estimates in api.estimate_judging(*studies, **asked):
+def _dry_run(studies: Sequence[api.ScoredStudy], settings: dict[str, Any], *, as_json: bool) -> int:
+    for plan, estimates in api.estimate_judging(*studies, **settings):
         registration, traces = plan.schedule.registration, len(plan.schedule.cases)
         if as_json:
-            models = [each._asdict() for each in estimates]
+            models = [estimate._asdict() for estimate in estimates]
             print(json.dumps({"parent": registration.parent, "traces": traces, "estimates": models}))
         else:
             work = (
@@ -87,13 +87,13 @@ def analyse_judgments_command(args: Namespace) -> int:
 
 
 def _print_labels(studies: Sequence[api.ScoredStudy], *, as_json: bool) -> int:
-    """Returns the exit status."""
-    found = [(study.score, api.analyse_judgments(study)) for study in studies]
+    """Prints each judgment's labels, and returns the exit status."""
+    judgments = [(study.score, api.analyse_judgments(study)) for study in studies]
     if as_json:
-        print("\n".join(json.dumps(_json(*each)) for each in found))
+        print("\n".join(json.dumps(_json(*judgment)) for judgment in judgments))
     else:
-        print("\n\n".join("\n".join(_text(*each)) for each in found))
-    return 0 if all(score.complete for score, _ in found) else 3
+        print("\n\n".join("\n".join(_text(*judgment)) for judgment in judgments))
+    return 0 if all(score.complete for score, _ in judgments) else 3
 
 
 def _text(score: Score, tables: Sequence[PromptLabels]) -> Iterator[str]:
@@ -120,17 +120,17 @@ def _table(labels: PromptLabels, what: str) -> str:
     names = [short[model] + " *" * (model in labels.same_maker) for model in labels.models]
     columns = [*labels.models.values(), labels.total]
     rows = [
-        [f"{what.capitalize()} labelled", *(f"{each.labelled:,}" for each in columns)],
-        *([label, *(_cell(each, label) for each in columns)] for label in labels.total.counts),
+        [f"{what.capitalize()} labelled", *(f"{column.labelled:,}" for column in columns)],
+        *([label, *(_cell(column, label) for column in columns)] for label in labels.total.counts),
     ]
     if labels.total.labelled < labels.total.traces:
-        rows.append(["Not labelled", *(f"{each.traces - each.labelled:,}" for each in columns)])
+        rows.append(["Not labelled", *(f"{column.traces - column.labelled:,}" for column in columns)])
     return table(["Label", *names, "All"], rows)
 
 
-def _cell(found: Frequencies, label: str) -> str:
-    count = found.counts[label]
-    return f"{count:,} ({percent(count / found.labelled)})" if found.labelled else "-"
+def _cell(frequencies: Frequencies, label: str) -> str:
+    count = frequencies.counts[label]
+    return f"{count:,} ({percent(count / frequencies.labelled)})" if frequencies.labelled else "-"
 
 
 def _json(score: Score, tables: Sequence[PromptLabels]) -> Json:
@@ -140,8 +140,8 @@ def _json(score: Score, tables: Sequence[PromptLabels]) -> Json:
             "prompt": labels.prompt,
             **labels.total._asdict(),
             "models": [
-                {"model": model, "same_maker": model in labels.same_maker, **found._asdict()}
-                for model, found in labels.models.items()
+                {"model": model, "same_maker": model in labels.same_maker, **frequencies._asdict()}
+                for model, frequencies in labels.models.items()
             ],
         }
         for labels in tables

@@ -88,14 +88,14 @@ exam_command = run_command
 
 
 def _stopped_short(args: Namespace, ending: Ending, code: Sequence[Any]) -> int:
-    """Show what was had, why there is no more, and the commands that go on."""
-    run, here = "python3 run.py" if args.launcher else "eyechart run", ["-o", str(ending.folder)]
+    """Shows the results so far, why the run stopped, and the commands that go on with it."""
+    run, arguments = "python3 run.py" if args.launcher else "eyechart run", ["-o", str(ending.folder)]
     files = dict.fromkeys(
-        each if isinstance(each, Path) else sys.modules[type(each).__module__].__file__
-        for each in code
-        if isinstance(each, Path) or hasattr(each, "score")
+        copy if isinstance(copy, Path) else sys.modules[type(copy).__module__].__file__
+        for copy in code
+        if isinstance(copy, Path) or hasattr(copy, "score")
     )
-    here += [word for file in files for word in ("--code", str(file))]
+    arguments += [word for file in files for word in ("--code", str(file))]
     try:
         if ending.scorable:
             print_score(api.open(ending.folder, code=code).score)
@@ -103,13 +103,13 @@ def _stopped_short(args: Namespace, ending: Ending, code: Sequence[Any]) -> int:
         status = complain(IncompleteError(ending.message, ending.problems))
         if ending.to_resume is not None:
             if ending.has_functions:
-                named = [("-c", args.config), *(("--model", name) for name in args.models or ())]
-                named.append(("--revision", args.revision))
-                here += [str(word) for flag in named if flag[1] for word in flag]
-            progress(f"To go on: {run} --resume {shlex.join([*here, *ending.to_resume])}")
+                flags = [("-c", args.config), *(("--model", name) for name in args.models or ())]
+                flags.append(("--revision", args.revision))
+                arguments += [str(word) for flag in flags if flag[1] for word in flag]
+            progress(f"To go on: {run} --resume {shlex.join([*arguments, *ending.to_resume])}")
         if ending.to_cancel is not None:
             progress(
-                f"To cancel its batches instead: {run} --cancel {shlex.join([*here, *ending.to_cancel])}"
+                f"To cancel its batches instead: {run} --cancel {shlex.join([*arguments, *ending.to_cancel])}"
             )
     return status
 
@@ -119,20 +119,22 @@ def _dry_run(args: Namespace, settings: Json) -> int:
 
     plan, estimates = api.estimate(args.config, **settings)
     schedule = plan.schedule
-    sent, at_most = sum(each.calls for each in estimates), "at most " * (schedule.most < schedule.size)
+    sent = sum(estimate.calls for estimate in estimates)
+    at_most = "at most " * (schedule.most < schedule.size)
     size = f"{at_most * bool(sent)}{counted(sent, 'call')} on {counted(len(schedule.cases), 'case')}"
     taken = "the others" if at_most else f"{schedule.most - sent:,} more"
     where = "were asked already, or are reused" if args.resume else "are taken from the reused studies"
     size += f"; {taken} {where}" * (sent < schedule.most)
     print(printable(f"{schedule.registration.name}: {size}"))
     print(f"\n{estimate_table(estimates)}\n\nTokens are estimates.")
-    for each in (each for each in estimates if each.batched):
-        print(printable(f"{each.model} is asked {batch_rounds(plan)}."))
+    for estimate in (estimate for estimate in estimates if estimate.batched):
+        print(printable(f"{estimate.model} is asked {batch_rounds(plan)}."))
     hosted = {model.name for model in plan.models if "url" in model.settings}
-    if unpriced := [each.model for each in estimates if each.cost is None and each.model in hosted]:
+    without_cost = (estimate.model for estimate in estimates if estimate.cost is None)
+    if unpriced := [model for model in without_cost if model in hosted]:
         print(printable(f"No price for {', '.join(unpriced)}: give --price, or price in the study file."))
     elif hosted:
-        print(f"Estimated cost: {money(sum(each.cost or 0 for each in estimates))}")
+        print(f"Estimated cost: {money(sum(estimate.cost or 0 for estimate in estimates))}")
     rows = [
         (name, f"{cases:,}", f"{100 * gap:.0f} points") for name, cases, gap in smallest_differences(plan)
     ]

@@ -60,9 +60,8 @@ def register_flags(parser: ArgumentParser) -> None:
 
 
 def register_command(args: Namespace) -> int:
-    registration = api.register(
-        args.config, output=args.output, **from_flags(args, "ask")
-    ).verified.registration
+    study = api.register(args.config, output=args.output, **from_flags(args, "ask"))
+    registration = study.verified.registration
     print(table(["Probe", "Kinds", "Prompts", "Cases", "Copies"], _rows(registration), left=3))
     cases, images = counted(len(registration.cases), "case"), counted(len(registration.images()), "image")
     print(printable(f"Registered {cases} and {images} in {args.output}"))
@@ -78,26 +77,26 @@ def _rows(registration: Registration) -> Iterator[tuple[str, str, str, int, int]
         if cases[0].aside:
             continue
         kinds = ", ".join(sorted({target.kind for case in cases for target in case.targets}))
-        controls = sum(bool(case.derived) for case in cases)
-        yield name, kinds, ", ".join(source.prompts), len(cases) - controls, controls
+        copies = sum(bool(case.derived) for case in cases)
+        yield name, kinds, ", ".join(source.prompts), len(cases) - copies, copies
 
 
 def label_flags(parser: ArgumentParser) -> None:
     about = "a folder of images, a case table, or a study whose models' answers are to be offered"
     parser.add_argument("source", metavar="IMAGES|TABLE|STUDY", help=about)
-    add_flags(parser, "ask", *(each.key for each in TABLE if each.key != "harder"))
+    add_flags(parser, "ask", *(setting.key for setting in TABLE if setting.key != "harder"))
     add_output(parser, "TABLE", "the .csv file to write; give it again to go on")
     add_manifest(parser)
 
 
 def label_command(args: Namespace) -> int:
-    done = api.label(args.source, output=args.output, manifest=pins_path(args), **from_flags(args, "ask"))
-    if not done.table.exists():
+    result = api.label(args.source, output=args.output, manifest=pins_path(args), **from_flags(args, "ask"))
+    if not result.table.exists():
         print("Nothing was labelled, so no table was written")
         return 0
-    labelled = f"{done.labelled:,} of {counted(done.cases, 'case')} labelled"
-    print(printable(f"{labelled}; {done.table} has the {done.rows:,} with an answer"))
-    if done.labelled < done.cases:
+    labelled = f"{result.labelled:,} of {counted(result.cases, 'case')} labelled"
+    print(printable(f"{labelled}; {result.table} has the {result.rows:,} with an answer"))
+    if result.labelled < result.cases:
         print("To go on, give the same command again")
     return 0
 

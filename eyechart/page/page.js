@@ -89,10 +89,10 @@ async function show(screen) {
 }
 
 function showControls({ buttons, entry, problem, ...screen }) {
-  const longest = Math.max(0, ...buttons.map((each) => each.text.length + each.note.length));
+  const longest = Math.max(0, ...buttons.map(({ text, note }) => text.length + note.length));
   $("buttons").className = entry || longest > 40 ? "long" : longest < 3 ? "short" : "";
   $("buttons").replaceChildren(
-    ...buttons.map((each, place) => button(each.key, each.text, () => send({ button: place }), each.note)),
+    ...buttons.map(({ key, text, note }, place) => button(key, text, () => send({ button: place }), note)),
   );
   $("typed").hidden = !["text", "count"].includes(entry);
   $("typing").hidden = $("typed").hidden && entry !== "boxes";
@@ -109,7 +109,7 @@ function showControls({ buttons, entry, problem, ...screen }) {
     ["Backspace", "Remove box", entry === "boxes" && (() => (places.pop(), drawMarks()))],
     ["", "Zoom", !screen.exact && screen.images.length && (() => resize(!$("stage").className))],
   ].filter(([, , act]) => act);
-  $("actions").replaceChildren(...actions.map((each) => button(...each)));
+  $("actions").replaceChildren(...actions.map((action) => button(...action)));
   places = [];
   corner = cursor = null;
   if (entry in HINTS) listen(marked());
@@ -143,14 +143,14 @@ const within = (share) => Math.min(Math.max(share, 0), 1);
 const between = ([x, y], [u, v]) => [Math.min(x, u), Math.min(y, v), Math.max(x, u), Math.max(y, v)];
 
 function listen(figure) {
-  const at = (event) => {
+  const placeOf = (event) => {
     const { left, top, width, height } = figure.getBoundingClientRect();
     return [within((event.clientX - left) / width), within((event.clientY - top) / height)];
   };
   figure.className = shown.entry;
   drawMarks();
   if (shown.entry === "point") {
-    figure.onpointerup = (event) => event.button || mark(at(event));
+    figure.onpointerup = (event) => event.button || mark(placeOf(event));
     return;
   }
   // A quick drag would otherwise count as a flick, which swallows the next tap.
@@ -158,13 +158,13 @@ function listen(figure) {
   figure.onpointerdown = (event) => {
     if (event.button) return;
     figure.setPointerCapture(event.pointerId);
-    corner = at(event);
+    corner = placeOf(event);
   };
-  figure.onpointermove = (event) => corner && ((cursor = at(event)), drawMarks());
-  figure.onpointerup = (event) => corner && ((cursor = null), mark(at(event)));
+  figure.onpointermove = (event) => corner && ((cursor = placeOf(event)), drawMarks());
+  figure.onpointerup = (event) => corner && ((cursor = null), mark(placeOf(event)));
 }
 
-// A point, or one corner of a box. A box that is under three pixels across is a slip.
+// Marks a point, or one corner of a box. A box under three pixels across is taken for a slip, and dropped.
 function mark(point) {
   if (shown.entry === "point") return send({ places: [point] });
   const box = corner && between(corner, point);
@@ -176,11 +176,11 @@ function mark(point) {
 }
 
 function drawMarks() {
-  const offered = shown.buttons.flatMap((each) => each.boxes.map((box) => [box, each.key]));
-  const own = [...places, ...(corner && cursor ? [between(corner, cursor)] : [])].map((box) => [box, ""]);
+  const offered = shown.buttons.flatMap(({ boxes, key }) => boxes.map((box) => [box, key]));
+  const drawn = [...places, ...(corner && cursor ? [between(corner, cursor)] : [])].map((box) => [box, ""]);
   const pointer = cursor ? [[[...cursor, ...cursor], "", "cursor"]] : [];
-  marked().querySelectorAll(".mark").forEach((each) => each.remove());
-  for (const [[left, top, right, bottom], text, kind = ""] of [...offered, ...own, ...pointer]) {
+  marked().querySelectorAll(".mark").forEach((element) => element.remove());
+  for (const [[left, top, right, bottom], text, kind = ""] of [...offered, ...drawn, ...pointer]) {
     const element = make("span", { className: `mark ${kind}` }, text);
     element.style.inset = [top, 1 - right, 1 - bottom, left].map((share) => `${100 * share}%`).join(" ");
     marked().append(element);
@@ -200,7 +200,7 @@ function submit() {
   else if ($("typed").value.trim()) send({ text: $("typed").value });
 }
 
-// What a key does, if it is one of this screen's.
+// Returns what a key does, if it is one of this screen's.
 function actionOf(event) {
   const plain = event.key.length > 1 ? event.key : event.key.toLowerCase();
   const key = event.ctrlKey || event.metaKey ? `Ctrl+${plain.toUpperCase()}` : plain;
@@ -210,8 +210,8 @@ function actionOf(event) {
   if (shown.entry in HINTS && key === " " && cursor) return () => mark(cursor);
   if (key === "Enter" && !event.shiftKey && !$("typing").hidden) return submit;
   if ($("typed").value && key !== "Escape") return null;
-  const place = shown.buttons.findIndex((each) => each.key === key);
-  return place >= 0 ? () => send({ button: place }) : actions.find(([own]) => own === key)?.[2];
+  const place = shown.buttons.findIndex((choice) => choice.key === key);
+  return place >= 0 ? () => send({ button: place }) : actions.find(([shortcut]) => shortcut === key)?.[2];
 }
 
 addEventListener("keydown", (event) => {

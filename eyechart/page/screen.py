@@ -44,13 +44,13 @@ class Screen(NamedTuple):
     upcoming: Sequence[Image] = ()  # loaded ahead, so that the next screen is quick
 
     def as_json(self) -> Json:
-        """An image goes by its digest alone, since its file's name can tell the answer."""
+        """Returns what the page is sent. An image goes by its digest, as its name can tell the answer."""
         names = {key: [image.name for image in getattr(self, key)] for key in ("images", "upcoming")}
         buttons = [button._replace(value=None)._asdict() for button in self.buttons]
         return {**self._asdict(), **names, "buttons": buttons}
 
     def answer(self, sent: Json) -> Answer:
-        """Raises ValueError unless this screen offers what the page has sent."""
+        """Returns the answer that the page has sent. Raises ValueError unless this screen offers it."""
         seconds, ratio = (get(sent, key, (int, float)) for key in ("seconds", "pixel_ratio"))
         require(0 <= seconds < 1e9 and 0 < ratio < 100, "its time or its pixel ratio is out of range")
         action = get(sent, "action", str, None)
@@ -74,16 +74,16 @@ class Screen(NamedTuple):
 
 
 def entry_for(case: Case) -> str:
-    """How an answer to the case is entered, if not by a button."""
+    """Returns how an answer to the case is entered, if not by a button."""
     target = case.targets[0]
     if case.choices:
         return ""
-    own = target.kind == "count" or (target.kind in PLACE_KINDS and case.images)
-    return target.kind if own and not target.field else "text"
+    has_entry = target.kind == "count" or (target.kind in PLACE_KINDS and case.images)
+    return target.kind if has_entry and not target.field else "text"
 
 
 def choice_buttons(choices: Sequence[str]) -> list[Button]:
-    """Each has its first character as its key if those all differ, and otherwise its number."""
+    """Returns a button a choice. Its key is its first character if those all differ, or else its number."""
     keys = [choice[0].lower() for choice in choices]
     if len(set(keys)) < len(keys) or not all(key.isascii() and key.isalnum() for key in keys):
         keys = ["1234567890"[place : place + 1] for place in range(len(choices))]
@@ -91,6 +91,7 @@ def choice_buttons(choices: Sequence[str]) -> list[Button]:
 
 
 def with_marks(parts: Sequence[Part], images: Sequence[Image]) -> str:
-    """The text, with `<image N>` in the place of each image unless `images` all stand in front of it."""
+    """Returns the text, with `<image N>` for each image unless `images` all stand in front of it."""
     front = len(images) if tuple(parts[: len(images)]) == tuple(images) else 0
-    return "".join(p if isinstance(p, str) else f"<image {images.index(p) + 1}>" for p in parts[front:])
+    texts = (part if isinstance(part, str) else f"<image {images.index(part) + 1}>" for part in parts[front:])
+    return "".join(texts)

@@ -110,7 +110,7 @@ class Page:
                 self._changed.notify_all()
 
     def file(self, name: str) -> tuple[bytes, str] | None:
-        """Its bytes and its media type."""
+        """Returns the bytes and the media type of an image or a file of the page, or None."""
         if image := self._images.get(name):
             return self._read_image(image), image.media_type
         if name in _FILES:
@@ -141,11 +141,11 @@ class _Handler(BaseHTTPRequestHandler):
         if name == "screen":
             return self.server.page.exchange(None, self._send_screen)
         try:
-            found = self.server.page.file(name)
+            file = self.server.page.file(name)
         except (EyechartError, OSError) as error:
             log.warning("%s", error)
-            found = None
-        return self._send(200, *found) if found else self._send(404, b"There is no such file.")
+            file = None
+        return self._send(200, *file) if file else self._send(404, b"There is no such file.")
 
     def do_POST(self) -> None:
         if self._name() != "screen" or "Origin" not in self.headers:
@@ -158,15 +158,15 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(400, f"The answer was not taken: {error}".encode(errors="replace"))
 
     def _name(self) -> str | None:
-        """What follows the secret. None if the request could come from another site or another user."""
+        """Returns the path after the secret, or None if the request could be another site's or user's."""
         host, port = self.headers.get("Host"), self.server.server_address[1]
         secret, slash, name = self.path.removeprefix("/").partition("/")
-        own = (
+        trusted = (
             host in (f"127.0.0.1:{port}", f"localhost:{port}")
             and self.headers.get("Origin") in (None, f"http://{host}")
             and secrets.compare_digest(secret.encode(), self.server.secret.encode())
         )
-        return name if own and slash else None
+        return name if trusted and slash else None
 
     def _send_screen(self, screen: Json) -> None:
         self._send(200, json.dumps(screen).encode(), "application/json")
