@@ -24,7 +24,7 @@ MISFIT_MARGIN, MISFIT_Z = 0.08, 2.9  # a curve may be this far off at a level; p
 
 
 class Fit(NamedTuple):
-    """In rungs, where the easiest is 0."""
+    """A threshold and its interval in rungs, where the easiest is 0, and the accuracy at each rung."""
 
     middle: float
     low: float
@@ -35,8 +35,9 @@ class Fit(NamedTuple):
 def fit_curve(
     counts: Sequence[Sequence[float]], floor: float, ceiling: float, effect: float = 1.0, drop: float = 0.0
 ) -> Fit:
-    """`counts` are (correct, planned) for each rung. `effect` calls are worth one independent call.
+    """Returns the fit to `counts`, which are (correct, planned) for each rung.
 
+    `effect` calls are worth one independent call.
     The threshold is halfway between `floor` and `ceiling`, and the curve ends `drop` under the floor.
     """
     rungs = len(counts)
@@ -45,19 +46,24 @@ def fit_curve(
     steps = range(-STEPS * BEYOND, reach + 1)
 
     def side(step: int, first: int, last: int, table: tuple[list[float], ...]) -> float:
-        """The log likelihood of the rungs from `first` up to `last`, with the threshold at this step."""
-        own = slice(reach + STEPS * first - step, reach + STEPS * last - step, STEPS)
-        of_right = sum(map(mul, right[first:last], table[1][own]))
-        return of_right + sum(map(mul, wrong[first:last], table[2][own]))
+        """Returns the log likelihood of the rungs from `first` up to `last`, given a threshold at `step`."""
+        places = slice(reach + STEPS * first - step, reach + STEPS * last - step, STEPS)
+        of_right = sum(map(mul, right[first:last], table[1][places]))
+        return of_right + sum(map(mul, wrong[first:last], table[2][places]))
 
     shapes = list(product(range(len(LAPSES)), range(len(SLOPES)), range(len(SLOPES))))
     priors = [abs(easy - hard) * math.log(UNEQUAL_SLOPES) for _, easy, hard in shapes]
     logs = []
     for step in steps:
         split = min(max(step // STEPS + 1, 0), rungs)
-        before = [[side(step, 0, split, table) for table in own] for own in tables]
-        after = [[side(step, split, rungs, table) for table in own] for own in tables]
-        logs.append([before[at][a] + after[at][b] + prior for (at, a, b), prior in zip(shapes, priors)])
+        before = [[side(step, 0, split, table) for table in by_slope] for by_slope in tables]
+        after = [[side(step, split, rungs, table) for table in by_slope] for by_slope in tables]
+        logs.append(
+            [
+                before[lapse][easy] + after[lapse][hard] + prior
+                for (lapse, easy, hard), prior in zip(shapes, priors)
+            ]
+        )
     best, step, row = max(zip(map(max, logs), steps, logs))
     sums = list(
         accumulate(sum(math.exp(x - best) for x in row) if max(row) > best - 20 else 0 for row in logs)
@@ -70,22 +76,28 @@ def fit_curve(
 
 @lru_cache(maxsize=32)
 def _tables(rungs: int, floor: float, ceiling: float, drop: float) -> list[list[tuple[list[float], ...]]]:
-    """By lapse and slope: accuracy by distance past the threshold, its log, and the log of its complement."""
+    """Returns a table for each lapse and slope.
+
+    A table has the accuracy at each distance past the threshold, its log, and the log of its complement.
+    """
     reach, bottom = STEPS * (rungs - 1 + BEYOND), floor - drop
     halfway = 0.5 + drop / (ceiling - bottom) / 2  # as a share of the way from the bottom to the ceiling
 
     def table(lapse: float, slope: float) -> tuple[list[float], ...]:
-        odds = (math.exp(-slope * distance / STEPS) for distance in range(-reach, reach + 1))
+        by_distance = (math.exp(-slope * distance / STEPS) for distance in range(-reach, reach + 1))
         shift = max((1 - lapse) / halfway - 1, 0.02)
-        rising = ((1 - lapse) * each / (each + shift) for each in odds)
-        shares = [max(bottom + (ceiling - bottom) * each, 0.01) for each in rising]
+        rising = ((1 - lapse) * odds / (odds + shift) for odds in by_distance)
+        shares = [max(bottom + (ceiling - bottom) * height, 0.01) for height in rising]
         return shares, list(map(math.log, shares)), [math.log(1 - share) for share in shares]
 
     return [[table(lapse, slope) for slope in SLOPES] for lapse in LAPSES]
 
 
 def design_effect(counts: dict[tuple[str, int], list[float]], curve: Sequence[float]) -> float:
-    """How much more the clusters differ from the curve than independent calls would. By cluster and rung."""
+    """Returns how much more the clusters differ from the curve than independent calls would.
+
+    `counts` are (correct, planned) for each cluster and rung.
+    """
     surplus: dict[str, float] = {}
     sizes: dict[str, float] = {}
     for (cluster, rung), (correct, planned) in counts.items():
@@ -94,12 +106,12 @@ def design_effect(counts: dict[tuple[str, int], list[float]], curve: Sequence[fl
     expected = sum(planned * curve[rung] * (1 - curve[rung]) for (_, rung), (_, planned) in counts.items())
     typical = sum(size * size for size in sizes.values()) / sum(sizes.values())
     # Few clusters say little of how alike their calls are, so one that is wholly alike is counted with them.
-    effect = (len(sizes) * sum(each * each for each in surplus.values()) / expected + typical) / len(sizes)
+    effect = (len(sizes) * sum(extra * extra for extra in surplus.values()) / expected + typical) / len(sizes)
     return min(max(effect, 1.0), typical)
 
 
 def allowed_shares(curve: Sequence[float], beyond: str | None, half: float) -> Iterator[tuple[float, float]]:
-    """The accuracies at each rung that agree with what would be reported."""
+    """Yields for each rung the range of accuracies that agree with what would be reported."""
     for share in curve:
         if beyond == "easiest":
             yield 0.0, half
@@ -110,7 +122,7 @@ def allowed_shares(curve: Sequence[float], beyond: str | None, half: float) -> I
 
 
 def is_near(counts: Sequence[Sequence[float]], allowed: Iterator[tuple[float, float]], effect: float) -> bool:
-    """A test of the deviance from the allowed accuracies, by Wilson and Hilferty's form of chi-squared."""
+    """Tests the deviance from the allowed accuracies, by Wilson and Hilferty's form of chi-squared."""
     deviances = []
     for (correct, planned), (low, high) in zip(counts, allowed):
         if planned and (nearest := min(max(correct / planned, low), high)) != correct / planned:
