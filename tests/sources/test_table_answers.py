@@ -154,6 +154,7 @@ def test_the_column_settles_day_and_month_only_if_it_agrees(targets):
         ({"answer.date": "46085"}, "Excel's number for a date"),
         ({"answer": "31/02/2026", "kind": "date"}, "must be a date"),
         ({"__expected": "llm-rubric: is polite"}, "'llm-rubric' is not read"),
+        ({"__expected": "equals:"}, "it has no answer"),
     ],
 )
 def test_an_answer_that_could_be_misread_is_refused(targets, cells, message):

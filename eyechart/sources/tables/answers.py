@@ -289,13 +289,18 @@ def from_assertion(cell: Any) -> Json:
     if not match:
         return {"answer": cell}
     check, value = match.groups()
-    if check in ("contains", "icontains"):
-        return {"answer": [value], "kind": "contains"}
-    if check in ("contains-any", "icontains-any"):
-        return {"answer": value.split(","), "kind": "contains"}
-    if check not in ("equals", "regex"):
+    meanings: dict[str, Json] = {
+        "equals": {"answer": value},
+        "regex": {"pattern": value},
+        "contains": {"answer": [value], "kind": "contains"},
+        "contains-any": {"answer": value.split(","), "kind": "contains"},
+    }
+    cells = meanings.get(check.replace("icontains", "contains"))
+    if cells is None:
         raise ValueError(f"the check '{check[:40]}' is not read; use equals, contains, contains-any or regex")
-    return {"answer" if check == "equals" else "pattern": value}
+    if not value:
+        raise ValueError(f"it has no answer after '{check}:'")
+    return cells
 
 
 def _expected_values(cells: Json) -> Iterator[tuple[str, Any]]:

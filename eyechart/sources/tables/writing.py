@@ -7,6 +7,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from eyechart.core.files import Json
@@ -44,9 +45,8 @@ def case_cells(case: Case, paths: Sequence[str]) -> Cells:
     """Returns a case's cells but for its expected answer. `paths` are those of its images."""
     target, question = case.targets[0], case.question
     if case.parts != (*case.images, question):
-        question = "".join(
-            p if isinstance(p, str) else f"<image {case.images.index(p) + 1}>" for p in case.parts
-        )
+        numbers = count(1)
+        question = "".join(p if isinstance(p, str) else f"<image {next(numbers)}>" for p in case.parts)
     if target.kind == "letter":  # the reader adds these lines again
         question = question.removesuffix("".join(f"\n{a}. {b}" for a, b in zip(LETTERS, target.options)))
     cells = {
