@@ -267,8 +267,8 @@ def compare(
     by_probe_a, by_probe_b = (tally.by(lambda call: probe_of[key(call)]) for tally in (first, second))
     probes = [_paired(probe, a.score, tally, by_probe_b[probe], key) for probe, tally in by_probe_a.items()]
     adjusted = holm([part.difference.p if part.difference else 1.0 for part in probes])
-    by_model = (tally.by(lambda call: call.model).values() for tally in (first, second))
-    differing = (pair for parts in product(*by_model) for pair in disagreements(*parts, key))
+    olds, news = (tally.by(lambda call: call.model).values() for tally in (first, second))
+    differing = (pair for old, new in product(olds, news) for pair in disagreements(old, new, key))
     checks: Iterable[Held] = ()
     if margin is not None:
         checks = hold(a.entries, b.entries, lambda call: key(call)[0], margin)

@@ -178,10 +178,10 @@ def _grouped_cards(study: int, score: Score) -> Iterator[tuple[tuple[Hashable, .
         key = call.rep, pair_of(case) or case.id, case.source, call.model, call.prompt, role_of(score, case)
         slots_of.setdefault(key, []).append(slot)
     place = cache(shuffled_place)
-    for key in sorted(slots_of, key=lambda key: (key[0], place(key[1]))):
-        _, _, probe, model, prompt, role = key
-        outcomes = frozenset(score.scored[slot].outcome for slot in slots_of[key])
-        yield ((study, probe), (model, prompt), (role, outcomes)), _Card(study, slots_of[key])
+    in_order = sorted(slots_of.items(), key=lambda item: (item[0][0], place(item[0][1])))
+    for (_, _, probe, model, prompt, role), slots in in_order:
+        outcomes = frozenset(score.scored[slot].outcome for slot in slots)
+        yield ((study, probe), (model, prompt), (role, outcomes)), _Card(study, slots)
 
 
 def _stored(score: Score, cards: Sequence[_Card]) -> dict[int, Json]:
