@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NoReturn, Optional
 
 from .fields import field_marks, fields_of, text_of_field
@@ -48,11 +48,16 @@ def read_reply(
     return reading.read
 
 
+def reader_of(rules: Json) -> Reader:
+    """Returns `read_reply` with these rules, and with a cache, since models often give the same reply."""
+    return lru_cache(8192)(partial(read_reply, rules))
+
+
 def score(
     calls: Iterable[Call], rules: Json, scorers: Mapping[str, Scorer] = EMPTY, read: Reader | None = None
 ) -> list[Scored]:
-    """`scorers` are by source. `read` lets a caller put a cache in front of `read_reply`."""
-    read = read or (lambda *asked: read_reply(rules, *asked))
+    """`scorers` are by source. A caller that scores in several steps can give one `read` to all."""
+    read = read or reader_of(rules)
     scored, one_of_equals = [], lru_cache(256)(lambda marks: marks)  # marks recur, and are held once
     with _time_limit() as allow, warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # from `re`, about a stored pattern

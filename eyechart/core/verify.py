@@ -21,7 +21,7 @@ from .protocols import IMPORT, at, objects, text_at, tokens
 from .reader import check_keys, check_rules
 from .records import ASIDE, ENCODER, HABIT, LIKELIEST, SAID, Call, Case, Image, Registration, Response
 from .schedules import Adaptive, Fixed, Outcomes, Plan, Practised
-from .score import score
+from .score import reader_of, score
 
 UNPINNED = "unpinned: checked only against itself"
 # The settings whose value is one word from a provider's own list.
@@ -284,10 +284,11 @@ def _replayed(files: Files, schedule: Adaptive, recorded: Iterable[tuple[int, Ca
 def outcomes_of(reply_in: Callable[[int], Call | None], schedule: Fixed) -> Outcomes:
     """Scores a slot when the schedule first asks. `reply_in` gives a call with a reply, or one given up."""
     known, habits = dict[int, bool](), Habits(schedule, reply_in)
+    read = reader_of(rules := schedule.registration.rules)
 
     def outcome_of(slot: int) -> bool | None:
         if slot not in known and (call := reply_in(slot)) and (call := habits.decided(call)):
-            known[slot] = score([call], schedule.registration.rules)[0].outcome == "correct"
+            known[slot] = score([call], rules, read=read)[0].outcome == "correct"
         return known.get(slot)
 
     return outcome_of

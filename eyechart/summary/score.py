@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 
 from eyechart.core.grades import with_grades
 from eyechart.core.kinds import KINDS
 from eyechart.core.records import ANSWERS, UNSCORED, Case, Mark, Model, Scored
-from eyechart.core.score import Scorer, can_limit_time, read_reply, score
+from eyechart.core.score import Scorer, can_limit_time, score
 from eyechart.core.verify import Study
 from eyechart.errors import InputError
 from eyechart.rules import CURRENT, name_of, released_rules
@@ -203,7 +203,7 @@ class Score:
             try_patterns_apart(self.study)
         failed: set[tuple[str, str]] = set()
         scorers = {name: self._scorer(name, failed) for name in sources if (name, "code") in kinds}
-        scored = score(calls, self.rules, scorers, lru_cache(8192)(partial(read_reply, self.rules)))
+        scored = score(calls, self.rules, scorers)
         return _with_failures_unscored(failed, scored) if failed else scored
 
     def _scorer(self, source: str, failed: set[tuple[str, str]]) -> Scorer:
