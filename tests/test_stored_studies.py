@@ -1,8 +1,8 @@
 """A study stored by any release opens whole, and with the same tally, in every later one.
 
-fixtures/format-1 was made by release 0.1.0, and fixtures/format-2 when that format became final. Both hold a
-stand-in's replies, and neither is ever made again: if a test here fails, the change broke stored studies, or
-programs that follow the manual of 0.1.0.
+fixtures/format-1 was made by release 0.1.0, and each of fixtures/format-2 when its names became final. They
+hold stand-ins' replies, and none is ever made again: if a test here fails, the change broke stored studies,
+or programs that follow the manual of 0.1.0.
 """
 
 import hashlib
@@ -33,6 +33,31 @@ IDS_2 = {
     "degraded": "3169f565cc92f214badb531f80aed591013d251945095bc57d2cd66898d5c273",  # on an adaptive ladder
     "import": "10d0169efb005dae63c5c97e53d9137bae9dcf90de5edace860b23b2891f9149",
     "journal-batch": None,
+    # These require the names that were added to format 2 after its first release.
+    "amounts-and-lists": "22dfa73b041cd3b0429a61e9db70015f8ff55a8abb4cb3aec983178f21e19d4e",
+    "grades": "5c327fad9e2ba3850ee2d0a0a245c35b1bd74015db35768a524d4833aab7e3ad",
+    "unscored": "460bfd7975f8d4482c31daac3e70ba04f3826b712cf1012f584ccf6fa5237da1",
+    "sizes": "93db70687c29a42f47db7e088e409f3ca96aacb896653c13690682070fb7e54d",
+    "practised": "05a4ad56eda23bd367555b258a7aadfa1f2804e688137fa8a0435abd22cb4910",
+    "likeliest": "b3120ca549b017beb8a6493561f3a67fd47e7839ea0511087b8409e06afe398e",
+    "why": "0bb01998895c63b2daa28f092f5c7167f2587d0d12cb652400c61ed77e3537ed",
+    "journal-practised": None,
+}
+ADDED_NAMES = {
+    *(
+        "reader/3",
+        "items",
+        "amount",
+        "time_of_day",
+        "boxes",
+        "graded",
+        "grades/1",
+        "unscored",
+        "label",
+        "size",
+    ),
+    *("openai-chat/3", "openai-responses/3", "anthropic-messages/3", "gemini/3"),
+    *("adaptive/2", "habit", "training", "likeliest/1", "encoder/1"),
 }
 # The sha256 of what release 0.1.0 printed for `score NAME --calls`.
 SHIPPED = {
@@ -53,7 +78,20 @@ def test_format_2_keeps_its_id_and_every_line_of_its_calls(eyechart, name):
     flags = ["--id", IDS_2[name]] if IDS_2[name] else []
     scored = eyechart("score", FORMAT_2 / name / "study", "--calls", *flags)
     assert scored.out == (FORMAT_2 / name / "calls.jsonl").read_text(encoding="utf-8")
-    assert "custom" not in scored.err
+    assert "custom" not in scored.err.replace("custom ladders", "")  # its rules are a released set
+
+
+def test_stored_grades_decide_the_same_calls(eyechart):
+    grades = FORMAT_2 / "grades"
+    scored = eyechart(
+        "score", FORMAT_2 / "amounts-and-lists/study", "--graded-by", grades / "study", "--calls"
+    )
+    assert scored.out == (grades / "graded-calls.jsonl").read_text(encoding="utf-8")
+
+
+def test_each_name_that_was_added_to_format_2_is_required_by_a_stored_study():
+    headers = [*FORMAT_2.glob("*/study/manifest.json"), *FORMAT_2.glob("*/study/inputs/inputs.json")]
+    assert {name for path in headers for name in json.loads(path.read_bytes())["requires"]} >= ADDED_NAMES
 
 
 @pytest.mark.parametrize("name", SHIPPED)
