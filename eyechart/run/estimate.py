@@ -72,7 +72,9 @@ def dry_run(job: Job, stored: Registration | None = None) -> tuple[Plan, list[Es
 
 def estimate(state: State, models: Mapping[str, ModelSpec]) -> list[Estimate]:
     """Prices each model. An unfinished ladder counts as the most calls that it has left, at their mean."""
-    schedule, totals = state.plan.schedule, {name: Counter[str]() for name in models}
+    schedule = state.plan.schedule
+    planned = {arm.model.name for arm in schedule.arms}  # `--why` adds answers that a model may not have
+    totals = {name: Counter[str]() for name in models if name in planned}
     most: dict[str, int] = {}  # by adaptive source, the calls of one model and prompt
     for arm in schedule.arms:
         if schedule.registration.sources[arm.source].adaptive and arm.source not in most:

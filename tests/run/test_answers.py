@@ -58,6 +58,11 @@ def test_a_flag_picks_a_study_files_model_by_its_label(server, eyechart, tmp_pat
     assert list(api.open("s").score.models) == ["warm"]
 
 
+def test_an_answer_that_a_model_cannot_give_has_no_row_in_the_estimate():
+    _, estimates = api.estimate(probes=["color"], n=2, model="openai:m", why=True)
+    assert [estimate.model for estimate in estimates] == ["openai:m", "openai:m (likeliest)"]
+
+
 def test_why_finds_what_a_habit_hides_and_ranks_only_what_is_said(server, tmp_path, caplog, eyechart):
     study = exam(server, tmp_path / "s", why=True, label="mine")
     assert "mine cannot give the answer encoder: only a local model" in caplog.text
