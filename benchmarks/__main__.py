@@ -12,7 +12,6 @@ NAMES = (
     "features",
     "jobs",
     "local_models",
-    "decoder",
     "calibration",
     "adaptive",
     "exam",

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# A batch closes at this many prompt tokens, counting the rows of an image once. On a CPU more would gain
-# little, and would keep answers from the journal for minutes.
+# A batch closes at this many prompt tokens. On a CPU more would gain little, and would keep answers from the
+# journal for minutes.
 CPU_TOKENS = 1024
 GPU_TOKENS = 32_768
 ROOMY_BATCHES = 4  # in a row that fit in memory, after which a batch size that was halved is doubled
@@ -54,12 +54,15 @@ class Engine:
         self._options = {**resolved["generation"], "max_new_tokens": resolved["max_tokens"]}
         if "stop_strings" in self._options:
             self._options["tokenizer"] = self._tokenizer
-        quick = decoding.suits_greedy(self._model, resolved["generation"])
-        keeps_features = quick and bool(resolved.get(SHOWN_AGAIN))
-        self._decode = partial(decoding.greedy, apart=keeps_features) if quick else decoding.plain
+        known = decoding.is_known(self._model, resolved["generation"])
+        keeps_features = known and bool(resolved.get(SHOWN_AGAIN))
+        grouping = decoding.alike_when_padded if known else decoding.alike
+        if keeps_features:  # which are kept by call, so a row that is shown again must have a call of its own
+            grouping = decoding.apart
+        self._decode = partial(decoding.written, grouping=grouping)
         # A model in memory may attend in a way that takes only a mask of its padding.
-        takes_masks = quick and (isinstance(model, str) or device == "cpu")
-        quick_following = partial(decoding.quick_following, apart=keeps_features)
+        takes_masks = known and (isinstance(model, str) or device == "cpu")
+        quick_following = partial(decoding.quick_following, grouping=grouping)
         self._follow = quick_following if takes_masks else decoding.plain_following
         self._spellings = Spellings(self._tokenizer)
         self._readouts: dict[str, Readout | str] = {}  # by training; or why that failed
@@ -91,9 +94,8 @@ class Engine:
                 yield _failed(job, error, time.time())
                 continue
             batch.append(prepared.result())
-            tokens = sum({row.job.files: row.length for row in batch}.values())
-            same_images = len(batch) > 1 and batch[-2].job.files == job.files
-            if len(batch) > 1 and not same_images and tokens > (CPU_TOKENS if self._on_cpu else GPU_TOKENS):
+            tokens = sum(row.length for row in batch)
+            if len(batch) > 1 and tokens > (CPU_TOKENS if self._on_cpu else GPU_TOKENS):
                 yield from self._answered(batch[:-1])
                 del batch[:-1]
             if len(batch) >= self._batch_size:

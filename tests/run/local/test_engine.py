@@ -58,18 +58,12 @@ def test_an_encoder_of_flat_patches_sees_each_image_once(tiny, jobs):
     assert len(encoded) == 3
 
 
-def test_a_prefix_is_run_once_and_each_job_is_still_decoded(tiny, jobs):
-    engine = load(tiny("llava"), max_tokens=1)
+@pytest.mark.parametrize("architecture", ["llava", "qwen2_vl"])
+def test_prompts_of_different_lengths_share_a_batch(architecture, tiny, jobs):
+    engine = load(tiny(architecture), max_tokens=1)
     runs = watch(engine._model.get_decoder().norm)
-    list(engine.answer(jobs[:8]))
-    assert [rows for rows, *_ in runs] == [2, 8]
-
-
-def test_a_system_prompt_and_examples_are_run_once_for_a_batch(tiny, taught):
-    engine = load(tiny("llava"), max_tokens=1)
-    runs = watch(engine._model.get_decoder().norm)
-    list(engine.answer(taught))
-    assert [rows for rows, *_ in runs] == [1, 2, 4]
+    assert len({one.body["usage"]["input_tokens"] for one in engine.answer(jobs[:8])}) > 1
+    assert [rows for rows, *_ in runs] == [8]
 
 
 @pytest.mark.parametrize("architecture", ["llava", "qwen2_vl"])
@@ -83,19 +77,13 @@ def test_an_examples_image_is_encoded_once_and_a_jobs_images_are_preprocessed_on
     assert (encode.call_count, preprocess.call_count) == (3, 2)
 
 
-def test_finished_rows_leave_the_batch_and_are_yielded_at_once(tiny, jobs):
+def test_a_row_that_ends_before_its_batch_is_answered_as_it_is_alone(tiny, jobs):
     engine = load(tiny("llava"))
     first_word = texts(engine.answer(jobs[:1]))[0][1].split()[0]
     engine._ends = {engine._tokenizer.convert_tokens_to_ids(first_word)}
-    alone = texts(one for job in jobs for one in engine.answer([job]))
-    steps = watch(engine._model.get_output_embeddings())
-    answers = engine.answer(jobs)
-    first = next(answers)
-    steps_before_first = len(steps)
-    assert texts([first, *answers]) == alone
-    assert first.body["finish_reason"] == "stop"
-    assert steps_before_first < len(steps)
-    assert steps[-1][0] < len(jobs)
+    answers = list(engine.answer(jobs))
+    assert texts(answers) == texts(one for job in jobs for one in engine.answer([job]))
+    assert {one.body["finish_reason"] for one in answers} == {"stop", "length"}
 
 
 def test_batches_shrink_when_memory_runs_out(tiny, jobs):
@@ -105,7 +93,7 @@ def test_batches_shrink_when_memory_runs_out(tiny, jobs):
 
     def cramped(model, rows, *rest):
         tried.append(len(rows))
-        decoded = decoding.greedy(model, rows, *rest)
+        decoded = decoding.written(model, rows, *rest, decoding.alike_when_padded)
         yield next(decoded)
         if len(rows) > 3:
             raise torch.OutOfMemoryError("CUDA out of memory")
@@ -125,7 +113,7 @@ def test_batches_grow_again_after_one_case_that_ran_out_of_memory(tiny, jobs):
         tried.append(len(rows))
         if any(row.job.key == 0 for row in rows):
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return decoding.greedy(model, rows, *rest)
+        return decoding.written(model, rows, *rest, decoding.alike_when_padded)
 
     engine._decode = cramped
     answers = list(engine.answer(jobs, [jobs[1:]] * 2))
@@ -146,7 +134,7 @@ def test_a_job_that_breaks_the_model_fails_alone(tiny, jobs):
     def fragile(model, rows, *rest):
         if any(row.job.key == 5 for row in rows):
             raise RuntimeError("no\ngood")
-        return decoding.greedy(model, rows, *rest)
+        return decoding.written(model, rows, *rest, decoding.alike_when_padded)
 
     engine._decode = fragile
     answers = list(engine.answer(jobs))

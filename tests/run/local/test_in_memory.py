@@ -144,7 +144,7 @@ def test_the_users_own_forward_is_not_skipped(tiny, jobs):
 
     model, processor = loaded(tiny("llava"))
     generation = resolve((model, processor), {})["generation"]
-    assert not decoding.suits_greedy(Agreeable(model.config), generation)
+    assert not decoding.is_known(Agreeable(model.config), generation)
 
     def forward(*args, **kwargs):
         output = type(model).forward(model, *args, **kwargs)
