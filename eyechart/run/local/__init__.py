@@ -125,12 +125,12 @@ def answer(
         release_memory()
 
 
-def environment(*, readout: bool = False) -> Json:
+def environment() -> Json:
     """Returns the library versions and hardware of this machine and any Ray workers, for the manifest."""
     from eyechart.run.local.loading import describe
 
     facts = describe()
-    if readout and find_spec("sklearn"):
+    if find_spec("sklearn"):  # which fits a readout
         facts["libraries"]["scikit-learn"] = version("scikit-learn")
     return {**facts, **({"workers": list(_ray_workers)} if _ray_workers else {})}
 

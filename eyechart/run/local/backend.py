@@ -100,8 +100,7 @@ class Local(InProcess):
                 run.stop(name, refusal.message)
 
     def environment(self) -> Json:
-        readout = any(spec.answer == ENCODER for spec in self.models.values())
-        return {"local": local.environment(readout=readout)}
+        return {"local": local.environment()}
 
 
 def _shown(call: Call) -> Conversation:

@@ -18,11 +18,13 @@ from types import SimpleNamespace
 
 import pytest
 
+import eyechart
 from eyechart.core.files import IMAGES
 from eyechart.core.records import Conversation
 from eyechart.core.verify import verify
 from eyechart.errors import IncompleteError, InputError
 from eyechart.run.local import Answer, Job, answer, resolve
+from tests.support.tints import Tint
 
 ray = pytest.importorskip("ray")
 from eyechart.run.local import cluster  # noqa: E402
@@ -72,6 +74,25 @@ def test_two_nodes_with_no_shared_disk_and_a_worker_killed(isolated, tiny, jobs,
     here = answer(name, resolve(name, {"max_tokens": 6, "dtype": "float32"}), asked_here)
     expected = {(study.calls[one.job.key].case.id, one.body["text"]) for one in here}
     assert {(call.case.id, call.reply) for call in study.calls} == expected
+
+
+@pytest.mark.slow
+def test_the_three_answers_are_the_same_through_ray(isolated, tiny, tmp_path):
+    lines = ["image,question,answer,options"]
+    for number, sample in enumerate(Tint(levels=[120]).generate(120, 0)):
+        sample.image.save(tmp_path / f"{number}.png")
+        lines.append(f"{number}.png,is the square red,{sample.answer},red|blue")
+    (tmp_path / "cases.csv").write_text("\n".join(lines), encoding="utf-8")
+    asked = {"cases": tmp_path / "cases.csv", "model": f"hf:{tiny('llava')}", "dtype": "float32"}
+
+    flags = [word for name, value in asked.items() for word in (f"--{name}", value)]
+    done = isolated("tests.run.local.two_nodes", tmp_path, *flags, "--max-tokens", 2, "--why")
+
+    assert done.returncode == 0, done.stderr
+    here = eyechart.run(**asked, max_tokens=2, why=True, output=tmp_path / "here").calls()
+    there = eyechart.open(tmp_path / "study").calls()
+    assert there["model"].nunique() == 3
+    assert there[["model", "case", "read"]].equals(here[["model", "case", "read"]])
 
 
 @pytest.mark.slow

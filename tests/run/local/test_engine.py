@@ -194,6 +194,7 @@ def test_the_model_is_freed(tiny, jobs):
 
 def test_environment_names_the_libraries():
     assert environment()["libraries"]["transformers"] == transformers.__version__
+    assert "scikit-learn" in environment()["libraries"]
 
 
 @pytest.mark.parametrize("fields", [{}, {"num_beams": 2}])
