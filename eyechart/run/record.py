@@ -228,6 +228,7 @@ def _ask(journal: Journal[State], start: Start) -> Ending:
 
 
 def _environment(backends: Sequence[Backend]) -> Json:
+    import PIL
     import requests
 
     return {
@@ -235,6 +236,7 @@ def _environment(backends: Sequence[Backend]) -> Json:
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
         "requests": requests.__version__,
+        "pillow": PIL.__version__,
         **{key: value for backend in backends for key, value in backend.environment().items()},
     }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import PIL.Image
 
-from eyechart.core.files import IMAGES
+from eyechart.core.files import IMAGES, MANIFEST
 from eyechart.core.records import Case, Image, Prompt, Registration, Source
 from eyechart.errors import EvidenceError, InputError
 from eyechart.probes.registry import BUILT_IN, make_probe
@@ -67,9 +68,12 @@ def check_redrawn(registration: Registration) -> Redrawn:
             cases += len(stored)
             images.update(i.name for case in stored for i in case.images if _file(registration, i).exists())
     if problems:
-        only_pixels = all(problem.endswith(_PIXELS) for problem in problems)
-        cause = ". Only pixels differ, so try the version of Pillow that its author had" * only_pixels
-        raise EvidenceError(f"the study's cases are not what its probes draw{cause}", problems)
+        if all(problem.endswith(_PIXELS) for problem in problems):
+            cause = (
+                f"the study's questions and answers are its probes' own, but {_other_pillow(registration)}"
+            )
+            raise EvidenceError(cause, problems)
+        raise EvidenceError("the study's cases are not what its probes draw", problems)
     return Redrawn(cases, len(images), unchecked | custom_prompts)
 
 
@@ -89,11 +93,23 @@ def restore_images(registration: Registration, folder: Path) -> None:
                 raise InputError(
                     f"{registration.folder} keeps only the images that its adaptive run asked, and "
                     f"{counted(len(lost), 'other')} of {source.name} cannot be drawn again: "
-                    f"{why or 'this version of Pillow writes other bytes'}. To ask another model, give the "
-                    f"command that made it again, with --seed {registration.seed}"
+                    f"{why or _other_pillow(registration)}. To ask another model, you can also give the "
+                    f"command that made the study again, with --seed {registration.seed}"
                 )
             for name in missing:
                 shutil.move(Path(scratch, IMAGES, name), folder / IMAGES / name)
+
+
+def _other_pillow(registration: Registration) -> str:
+    """Says that this Pillow gives other pictures, and which one the study's manifest names."""
+    manifest = registration.folder / MANIFEST
+    recorded = manifest.read_text("utf-8", "replace") if manifest.exists() else ""
+    differs = f"Pillow {PIL.__version__} gives other pictures"
+    if not (named := re.search(r'"pillow": ?"(\d[\d.]{0,10})"', recorded)):
+        return f"{differs}. Try the version that its author had"
+    if named[1] == PIL.__version__:
+        return differs
+    return f"{differs}. Try the author's version: pip install pillow=={named[1]}"
 
 
 def _why_not_drawable(source: Source) -> str | None:

@@ -68,6 +68,16 @@ def test_pixels_count_and_the_bytes_of_the_file_do_not(tmp_path):
         package.verify(folder).redraw()
 
 
+def test_the_version_of_pillow_that_drew_a_study_is_named(tmp_path, monkeypatch):
+    folder = registered(tmp_path / "s")
+    with_picture(folder, lambda picture: picture.rotate(180))
+    with monkeypatch.context() as patch:
+        patch.setattr("PIL.__version__", "9.9.9")
+        study = package.run(inputs=folder, model=lambda *_: "E", output=tmp_path / "run")
+    with pytest.raises(EvidenceError, match=r"pip install pillow==9\.9\.9"):
+        study.redraw()
+
+
 def test_what_cannot_be_drawn_again_is_named_and_never_passes_alone(eyechart):
     package.register(probes=["color", Told()], n=4, output="s")
     found = eyechart("verify", "s", "--redraw")
