@@ -27,6 +27,7 @@ from eyechart.sources.images.store import ImageStore
 from eyechart.sources.spec import StudySpec, TableSource
 from eyechart.sources.tables.answers import AnswerReader
 from eyechart.sources.tables.source import open_table
+from eyechart.sources.tables.table import LABELLED, SEEN
 from eyechart.sources.tables.writing import Cells, answer_cells, case_cells, table_bytes
 from eyechart.store.writing import write_atomically
 from eyechart.summary.given import as_answer, given_answers
@@ -36,7 +37,6 @@ from eyechart.text import TABLE_NAME, counted, printable, short_name, short_name
 log = logging.getLogger(__name__)
 
 MOST_CASES = 10_000  # since the whole table is written after each answer
-LABELLED = "labelled"  # the column that marks the answers which a person has given or confirmed
 _COLUMNS = ("id", "image", "question", "answer", "kind", LABELLED)
 # A table that was saved again by a spreadsheet loses these quotes, and counts as the user's own.
 _START = table_bytes(_COLUMNS, [], quoted=True).rstrip()
@@ -233,7 +233,7 @@ class _Table:
 
 def _stamp(case: Case) -> str:
     """Returns the case's cell under `labelled`, which tells if a picture was replaced under the same name."""
-    return f"yes-{digest([(image.original or image.name).partition('.')[0] for image in case.images])[:8]}"
+    return SEEN + digest([(image.original or image.name).partition(".")[0] for image in case.images])[:8]
 
 
 def _is_row_of(row: Cells, asked: Cells, case: Case) -> bool:

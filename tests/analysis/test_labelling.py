@@ -154,10 +154,10 @@ def test_a_likely_typo_comes_first_and_the_other_rows_stay(label):
         ("33", "the table"),
         ("3", "a, b"),
     ]
-    assert [(row["answer"], row["labelled"][:3]) for row in rows().values()] == [
+    assert [(row["answer"], row["labelled"][:4]) for row in rows().values()] == [
         ("1", ""),
         ("2", ""),
-        ("3", "yes"),
+        ("3", "seen"),
         ("4", ""),
     ]
     second = api.run(cases="labels.csv", models=models, reuse=["first"], output="second")
@@ -277,7 +277,7 @@ def test_a_study_s_table_gives_the_same_cases_again(label, table):
 
     def essence(case):
         parts = [getattr(part, "name", part) for part in case.parts]
-        return case._replace(parts=parts, factors={**case.factors, "labelled": None})
+        return case._replace(parts=parts)
 
     assert list(map(essence, cases_of("labels.csv", "second").values())) == list(
         map(essence, before.values())

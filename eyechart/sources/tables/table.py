@@ -36,6 +36,8 @@ from eyechart.sources.tables.values import Level, Numbers, levels_of
 from eyechart.text import printable
 
 log = logging.getLogger(__name__)
+# The column in which `label` marks the answers that a person gave or confirmed, and how its marks begin.
+LABELLED, SEEN = "labelled", "seen-"
 T = TypeVar("T")
 _FEW_VALUES = 8  # with fewer, that all differ does not show that a column is free text
 _MOST_LEVELS = 10_000
@@ -207,6 +209,8 @@ class CaseTable:
                 self._left_out.append(name)
                 continue
             cells = [cell for cell in dict.fromkeys(column) if cell is not None]
+            if name == LABELLED and all(str(cell).startswith(SEEN) for cell in cells):
+                continue
             if name not in wanted and self._is_free_text(name, column, cells, numbers):
                 self._left_out.append(name)
                 continue
