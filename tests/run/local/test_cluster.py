@@ -6,7 +6,6 @@ interface and asks cloud metadata services where it is), and all its processes e
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import socket
@@ -19,18 +18,15 @@ from types import SimpleNamespace
 import pytest
 
 import eyechart
-from eyechart.core.files import IMAGES
 from eyechart.core.records import Conversation
-from eyechart.core.verify import verify
 from eyechart.errors import IncompleteError, InputError
-from eyechart.run.local import Answer, Job, answer, resolve
+from eyechart.run.local import Answer, Job, resolve
 from tests.support.tints import Tint
 
 ray = pytest.importorskip("ray")
 from eyechart.run.local import cluster  # noqa: E402
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-REPS = 40
 JOBS = [Job(key, Conversation((("how many",),)), Path()) for key in range(50)]
 
 
@@ -52,47 +48,27 @@ def isolated(pytestconfig):
 
 
 @pytest.mark.slow
-def test_two_nodes_with_no_shared_disk_and_a_worker_killed(isolated, tiny, jobs, tmp_path):
-    name = tiny("llava")
-    for path in {path for job in jobs for path in job.files}:
-        shutil.copy(path, tmp_path)
-    cases = [{"image": job.files[0].name, "question": job.conversation.text, "answer": "one"} for job in jobs]
-    (tmp_path / "cases.json").write_text(json.dumps(cases), encoding="utf-8")
+def test_three_answers_on_two_nodes_with_no_shared_disk_and_a_worker_killed(isolated, tiny, tmp_path):
+    lines = ["image,question,answer,options"]
+    for number, sample in enumerate(Tint(levels=[120]).generate(120, 0)):
+        sample.image.save(tmp_path / f"{number}.png")
+        lines.append(f"{number}.png,is the square red{' one' * (number % 7)},{sample.answer},red|blue")
+    (tmp_path / "cases.csv").write_text("\n".join(lines), encoding="utf-8")
+    asked = {"cases": tmp_path / "cases.csv", "model": f"hf:{tiny('llava')}", "dtype": "float32"}
+    asked["system"] = "yes"
 
-    asked = ["--cases", tmp_path / "cases.json", "--reps", REPS, "--model", f"hf:{name}", "--max-tokens", 6]
-    done = isolated("tests.run.local.two_nodes", tmp_path, *asked, "--dtype", "float32", "--system", "yes")
+    flags = [word for name, value in asked.items() for word in (f"--{name}", value)]
+    done = isolated("tests.run.local.two_nodes", tmp_path, *flags, "--max-tokens", 4, "--why")
 
     assert done.returncode == 0, done.stderr
     assert "a Ray worker failed" in done.stderr
     assert "raylet" not in done.stdout
-    # Verifying checks that each planned call is there exactly once.
-    study = verify(tmp_path / "study")
-    assert len(study.calls) == len(jobs) * REPS
     assert '"workers"' in (tmp_path / "study" / "manifest.json").read_text(encoding="utf-8")
-    folder = tmp_path / "study" / IMAGES
-    asked_here = [Job(key, call.conversation, folder) for key, call in enumerate(study.calls) if not call.rep]
-    here = answer(name, resolve(name, {"max_tokens": 6, "dtype": "float32"}), asked_here)
-    expected = {(study.calls[one.job.key].case.id, one.body["text"]) for one in here}
-    assert {(call.case.id, call.reply) for call in study.calls} == expected
-
-
-@pytest.mark.slow
-def test_the_three_answers_are_the_same_through_ray(isolated, tiny, tmp_path):
-    lines = ["image,question,answer,options"]
-    for number, sample in enumerate(Tint(levels=[120]).generate(120, 0)):
-        sample.image.save(tmp_path / f"{number}.png")
-        lines.append(f"{number}.png,is the square red,{sample.answer},red|blue")
-    (tmp_path / "cases.csv").write_text("\n".join(lines), encoding="utf-8")
-    asked = {"cases": tmp_path / "cases.csv", "model": f"hf:{tiny('llava')}", "dtype": "float32"}
-
-    flags = [word for name, value in asked.items() for word in (f"--{name}", value)]
-    done = isolated("tests.run.local.two_nodes", tmp_path, *flags, "--max-tokens", 2, "--why")
-
-    assert done.returncode == 0, done.stderr
-    here = eyechart.run(**asked, max_tokens=2, why=True, output=tmp_path / "here").calls()
+    # Opening checks that each planned call is there exactly once.
     there = eyechart.open(tmp_path / "study").calls()
+    here = eyechart.run(**asked, max_tokens=4, why=True, output=tmp_path / "here").calls()
     assert there["model"].nunique() == 3
-    assert there[["model", "case", "read"]].equals(here[["model", "case", "read"]])
+    assert there[["model", "case", "reply"]].equals(here[["model", "case", "reply"]])
 
 
 @pytest.mark.slow

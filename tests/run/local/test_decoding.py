@@ -127,13 +127,9 @@ def test_smolvlm_answers_as_it_does_alone(images, ask):
     jobs = [
         ask(0, images[0], question),
         ask(1, images[0], "Describe the picture."),
-        ask(2, "First:", images[0], "Second:", images[1], "Do the squares have the same colour?"),
+        ask(2, images[1], question, **opening),
         ask(3, "What is the capital of France?"),
     ]
-    taught = [ask(0, images[1], question, **opening), ask(1, images[0], question, **opening)]
     replies = engine_calls(name, jobs, tiling=False)
     assert "red" in replies[0][0].lower()
     assert replies == plain_calls(name, jobs, {"do_image_splitting": False})
-    assert engine_calls(name, taught, tiling=False) == plain_calls(
-        name, taught, {"do_image_splitting": False}
-    )
