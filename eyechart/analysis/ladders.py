@@ -115,6 +115,8 @@ def _lane(name: str, group: Json, levels: Sequence[float]) -> Lane:
         if shown:
             counts.append(f"At {level_words(fit, shown[0])}: {counts_text(curve['levels'][shown[0]])}")
             replies = address(*curve["spans"][shown[0]])
+        if fit.verdict == "not_followed" and any(wording["followed"] for wording in fit.practice):
+            counts.append("Guessing can pass one wording with a miss, and the easiest level shows no more")
     return Lane(
         name,
         group,
@@ -131,5 +133,5 @@ def _lane(name: str, group: Json, levels: Sequence[float]) -> Lane:
 
 def _practice_text(practice: Json) -> str:
     wording = "" if practice["wording"] is None else f" in wording {level_text(practice['wording'])}"
-    followed = "followed" if practice["followed"] else "not followed"
+    followed = "passed" if practice["followed"] else "not passed"
     return f"Practice{wording}: {practice['correct']:,} of {practice['calls']:,} right, so {followed}"

@@ -49,7 +49,7 @@ WHY_KEY = (
 )
 DIFFICULTY_KEY = (
     f"{KEY} A ring is a threshold, with its 95% interval across. Its fitted curve is solid if the fall is "
-    "among the findings, and dashed if it is not. Harder is to the right."
+    "among the findings, which are of the ranked answer alone, and dashed if not. Harder is to the right."
 )
 CLEAN_KEY = " A thin level line is the model's accuracy on the clean images."
 ADAPTIVE_KEY = " Where levels were chosen adaptively, a point has no bar, and its area shows its calls."

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -109,6 +109,16 @@ def _chosen(response: Response, options: Sequence[str], habit: Sequence[float]) 
 def habit_key(case: Case) -> Hashable:
     """Cases for which this is equal have one habit."""
     return case.wording, case.choices
+
+
+def answers_by_habit(cases: Iterable[Case]) -> dict[Hashable, set[str]]:
+    """Returns the answers that each habit's cases need equally often: those that occur, if several do."""
+    answers: dict[Hashable, set[str]] = {}
+    choices = {}
+    for case in cases:
+        answers.setdefault(habit_key(case), set()).add(case.answer)
+        choices[habit_key(case)] = case.choices
+    return {key: found if len(found) > 1 else set(choices[key]) for key, found in answers.items()}
 
 
 class Habits:

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 from .files import CALLS, INPUTS, MANIFEST, MAX_PROBLEMS, Files, Json, Pins, digest, get, require, sha256
 from .formats import format_of, read_case, read_header, read_plan
 from .kinds import KINDS
-from .likeliest import Habits, habit_key, with_logprobs
+from .likeliest import Habits, answers_by_habit, habit_key, with_logprobs
 from .protocols import IMPORT, at, objects, text_at, tokens
 from .reader import check_keys, check_rules
 from .records import ASIDE, ENCODER, HABIT, LIKELIEST, SAID, Call, Case, Image, Registration, Response
@@ -214,11 +214,14 @@ def _check_aside(schedule: Fixed) -> None:
         )
         require(aside or arm.model.answer != ENCODER, f"{name} has no training for {arm.source}")
         answers: dict[Hashable, Counter[str]] = {}
-        for case in schedule.aside(arm.source, HABIT) if arm.model.answer == LIKELIEST else ():
+        habit = schedule.aside(arm.source, HABIT) if arm.model.answer == LIKELIEST else ()
+        needed = answers_by_habit([*scored, *habit])
+        for case in habit:
             # Stops a habit from being taken from some of its cases, chosen by their replies.
             planned = (name, arm.prompt.id) in schedule.cases.get(case.id, (0, {}))[1]
             require(planned, f"{name} is not asked the case {case.id}, which its habit needs")
-            answers.setdefault(habit_key(case), Counter(dict.fromkeys(case.choices, 0)))[case.answer] += 1
+            key = habit_key(case)
+            answers.setdefault(key, Counter(dict.fromkeys(needed[key], 0)))[case.answer] += 1
         # Stops the habit from telling which answers are common.
         balanced = all(len(set(counts.values())) == 1 for counts in answers.values())
         require(balanced, f"the habit cases of {arm.source} do not have each answer equally often")
@@ -417,7 +420,7 @@ def _labels_and_habits(plan: Plan) -> Iterator[str]:
         if case.source in sources and not case.aside and habit_key(case) not in known[case.source]:
             lacking[case.source] += 1
     for source, count in lacking.items():
-        yield f"no habit is taken off {count:,} of the cases of {source}: none like them is set aside"
+        yield f"`likeliest` takes no habit off {count:,} cases in {source}: too few have their options"
 
 
 def _other_models(calls: list[Call]) -> Iterator[str]:

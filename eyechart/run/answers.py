@@ -9,12 +9,13 @@ import logging
 from collections.abc import Sequence
 
 from eyechart.core.formats import training_of
-from eyechart.core.records import ASIDE, ENCODER, HABIT, SAID, Arm, Case, Registration
+from eyechart.core.likeliest import habit_key
+from eyechart.core.records import ASIDE, ENCODER, HABIT, LIKELIEST, SAID, Arm, Case, Registration
 from eyechart.core.schedules import Aside
 from eyechart.errors import InputError
 from eyechart.run.backends import backends_for
 from eyechart.run.models import ModelSpec
-from eyechart.text import printable, source_text
+from eyechart.text import counted, printable, source_text
 
 log = logging.getLogger(__name__)
 TRAINING_CASES = 70  # of each source, beside those of the habit
@@ -47,6 +48,8 @@ def choosing_arms(
         elif habit := aside(arm.source, HABIT):
             chosen[habit[0].source, arm.prompt.id] = Arm(arm.model, habit[0].source, arm.prompt)
         chosen[arm.source, arm.prompt.id] = arm
+    for source in dict.fromkeys(source for source, _ in chosen) if spec.answer == LIKELIEST else ():
+        _note_missing_habits(by_source[source], aside(source, HABIT))
     causes = [f" for {', '.join(sources)}: {cause}" for cause, sources in left_out.items()]
     name = spec.planned_name.removesuffix(f" ({spec.answer})")
     lines = [f"{name} cannot give the answer {spec.answer}{cause}" for cause in causes or [f": {inability}"]]
@@ -57,9 +60,18 @@ def choosing_arms(
     return list(chosen.values())
 
 
+def _note_missing_habits(cases: Sequence[Case], habit: Sequence[Case]) -> None:
+    known = set(map(habit_key, habit))
+    if lacking := [case for case in cases if not case.aside and habit_key(case) not in known]:
+        count, source = counted(len(lacking), "case"), printable(source_text(lacking[0].source))
+        cause = "That needs rows with the same options: two answers or more, and three rows of each"
+        log.warning("note: `likeliest` takes no habit off %s in %s. %s", count, source, cause)
+
+
 def _obstacle(arm: Arm, cases: Sequence[Case], aside: Sequence[Case]) -> str | None:
-    if not all(case.choices for case in cases):
-        return "it needs cases with options"
+    if without := [case.id for case in cases if not case.choices]:
+        which = f", and the case {without[0]} has none" if len(without) < len(cases) else ""
+        return f"it needs cases with options{which}"
     if arm.model.answer != ENCODER:
         thinks = arm.prompt.reasoning or arm.prompt.schema
         return f"under the prompt {arm.prompt.id}, a reply does not begin with its answer" if thinks else None

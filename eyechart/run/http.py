@@ -217,7 +217,7 @@ class Client:
             fault = self.safe(fault_of(self.server.provider_name, response))
             return Result({**head, **_stored(cleaner[:MAX_FAILURE_BYTES])}, read, fault)
         if model.answer == LIKELIEST and read.ending != "refused" and not openings(response):
-            fault = Fault("stop", "its server returns no log-probabilities, which `likeliest` needs")
+            fault = Fault("stop", "its server returns no log-probabilities, so leave out --why or --answer")
             return Result({**head, **_stored(cleaner[:MAX_FAILURE_BYTES])}, read._replace(reply=None), fault)
         # A placeholder key is taken out too, unless that would change the reply.
         if cleaner != data:

@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import random
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from eyechart.core.likeliest import habit_key
+from eyechart.core.likeliest import answers_by_habit, habit_key
 from eyechart.core.records import HABIT, TRAINING, Case, Derived
 from eyechart.probes.base import Probe, Sample
 from eyechart.summary.intervals import clusters
 
 HABIT_CASES = 10  # of each wording, or the next number that has each answer equally often
+OWN_HABIT_ROWS = 20  # that ask one question, from which it is a wording of its own
 _OTHER_SEED = 0x7EAC4ED  # flips bits of the study's seed
 _OVERSAMPLING = 6  # samples that are made for each one that is kept
 
@@ -76,11 +77,14 @@ def drawn_aside(probe: Probe, seed: int, make: Make, cases: list[Case], training
             unseen += (case for case in make(samples.copy) if case.shown not in scored)
         habit += unseen
     to_train = make(lambda: islice(probe.generate(training, seed + 1), training)) if training else []
-    return Parts(cases, _balanced(habit), [case for case in to_train if case.shown not in scored], seed)
+    habit = _balanced(habit, answers_by_habit([*cases, *habit]))
+    return Parts(cases, habit, [case for case in to_train if case.shown not in scored], seed)
 
 
 def held_out(seed: int, cases: list[Case], training: int) -> Parts:
     """Sets aside at most a third of each answer's rows. Those of one image, pair or cluster stay together."""
+    cases = _worded(cases)
+    answers = answers_by_habit(cases)
     cluster_of, together = clusters(cases), dict[Hashable, list[Case]]()
     for case in cases:
         together.setdefault(cluster_of[case.id], []).append(case)
@@ -90,12 +94,10 @@ def held_out(seed: int, cases: list[Case], training: int) -> Parts:
     random.Random(f"aside/{seed}").shuffle(groups)
     rows_by_cell = Counter(map(_cell, cases))
     room = Counter({cell: count // 3 for cell, count in rows_by_cell.items()})
-    lacking = Counter(
-        {
-            _cell(case): min(_of_each_answer(case.choices), *(room[habit_key(case), o] for o in case.choices))
-            for case in cases
-        }
-    )
+    lacking = Counter[Hashable]()
+    for key, needed in answers.items():
+        each = min(_of_each_answer(needed), *(room[key, answer] for answer in needed))
+        lacking.update({(key, answer): each for answer in needed})
     taken: dict[str, Case] = {}
 
     def take(wanted: Callable[[Counter[Hashable]], object]) -> None:
@@ -107,26 +109,45 @@ def held_out(seed: int, cases: list[Case], training: int) -> Parts:
                 lacking.subtract(cells)
 
     take(lambda cells: any(lacking[cell] > 0 for cell in cells))
-    habit = _balanced(list(taken.values()))
+    habit = _balanced(list(taken.values()), answers)
     take(lambda cells: len(taken) - len(habit) < training)
     habit_ids = {case.id for case in habit}
     to_train = [case for case in taken.values() if case.id not in habit_ids]
     return Parts([case for case in cases if case.id not in taken], habit, to_train)
 
 
+def _worded(cases: list[Case]) -> list[Case]:
+    """Makes each common question a `wording`, if it has the rows for a habit and the table names none."""
+    by_question: dict[str, Counter[str]] = {}
+    for case in cases:
+        by_question.setdefault(case.question, Counter())[case.answer] += 1
+    if len(by_question) == 1 or any(case.wording is not None for case in cases):
+        return cases
+    common = {
+        question
+        for question, rows in by_question.items()
+        if rows.total() >= OWN_HABIT_ROWS and len(rows) > 1 and min(rows.values()) >= 3
+    }
+    return [
+        case._replace(factors={**case.factors, "wording": case.question}) if case.question in common else case
+        for case in cases
+    ]
+
+
 def _cell(case: Case) -> Hashable:
     return habit_key(case), case.answer
 
 
-def _of_each_answer(choices: Sequence[str]) -> int:
-    return -(-HABIT_CASES // len(choices))
+def _of_each_answer(answers: Collection[str]) -> int:
+    return -(-HABIT_CASES // len(answers))
 
 
-def _balanced(cases: Sequence[Case]) -> list[Case]:
+def _balanced(cases: Sequence[Case], answers: Mapping[Hashable, set[str]]) -> list[Case]:
     """Returns the most cases that have, for each wording, each of its answers equally often."""
     counts, used, balanced = Counter(map(_cell, cases)), Counter[Hashable](), []
     for case in cases:
         used[_cell(case)] += 1
-        if all(used[_cell(case)] <= counts[habit_key(case), option] for option in case.choices):
+        key = habit_key(case)
+        if all(used[_cell(case)] <= counts[key, answer] for answer in answers[key]):
             balanced.append(case)
     return balanced

@@ -76,7 +76,7 @@ def verdict(score: Score) -> Iterator[str]:
     headline = score.headline
     ranked = headline.only(lambda call: call.arm.model.answer == score.answer)
     fixed = ranked.by(lambda call: call.case.source not in score.adaptive).get(True)
-    if calls := sum(bool(call.case.aside) for call in score.study.calls):
+    if calls := sum(bool(call.case.aside) and call.reply is not None for call in score.study.calls):
         yield f"{counted(calls, 'call')} measured a habit, and {'is' if calls == 1 else 'are'} not scored"
     if calls := sum(tally.planned for tally in score.controls.values()):
         yield f"{counted(calls, 'blind control call')} tallied apart"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from eyechart.core.files import Json
-from eyechart.core.records import ANSWERS, OUTCOMES, UNSCORED
+from eyechart.core.records import ANSWERS, OUTCOMES, SAID, UNSCORED
 from eyechart.summary.items import field_in_words
 from eyechart.summary.thresholds import threshold_text
 from eyechart.summary.wording import GUESSING_NOTE, basis_note, estimate_text, interval_text, spelled
@@ -17,10 +17,14 @@ from eyechart.text import TextTable, counted, money, paragraph, percent, printab
 
 Cell = Callable[[Json], str]
 SOURCES = "Probe"  # a label of this name is headed "Cases" where the rows are of a user's own
+ANSWERS_NOTE = (
+    "Likeliest is the option with the highest log-probability, less the model's habit. Encoder is a linear "
+    "readout of the image features, so the encoder holds at least that much. A readout is not given the "
+    "question, and one that fails proves nothing."
+)
 WHY_NOTE = (
-    "Said is the model's reply. Likeliest is the option with the highest log-probability, less the model's "
-    "habit. Encoder is a linear readout of the image features, so the encoder holds at least that much. A "
-    "stage is named only where a test tells two answers apart. Brackets hold 95% intervals."
+    f"Said is the model's reply. {ANSWERS_NOTE} A stage is named only where a test tells two answers apart. "
+    "Brackets hold 95% intervals."
 )
 PARTIAL_SCORES = {"count": "closeness of counts", "vqa": "VQA accuracy", "box": "mean overlap of boxes"}
 
@@ -224,6 +228,11 @@ def with_further_lines(groups: Sequence[Json], further: Callable[[Json], dict[st
             yield from ({**row, "line": name, "text": text} for name, text in further(row).items())
 
 
+def _answers_note(groups: Sequence[Json]) -> str:
+    others = any(row["answer"] != SAID for row in groups)
+    return f" {ANSWERS_NOTE} Where an ability is lost is tested only on a ladder of difficulty." * others
+
+
 def accuracy_table(groups: Sequence[Json], models: Sequence[str]) -> TextTable:
     """Returns a line for each source and prompt, and a column for each model."""
 
@@ -238,7 +247,7 @@ def accuracy_table(groups: Sequence[Json], models: Sequence[str]) -> TextTable:
         return f"  {row['line']}" if "line" in row else f"{row['task']}{balanced}"
 
     cells = {"Guessing": of_group(baseline_text)}
-    view = View("Accuracy", {SOURCES: label}, cells, figure, GUESSING_NOTE)
+    view = View("Accuracy", {SOURCES: label}, cells, figure, GUESSING_NOTE + _answers_note(groups))
     if len(set(models)) == 1:
         cells |= {"Accuracy": figure, "95% interval": of_group(lambda row: interval_text(row["measure"]))}
         view = view._replace(across=None)
@@ -256,7 +265,7 @@ def group_table(groups: Sequence[Json]) -> TextTable:
         "Blind": lambda row: estimate_text(row["blind"]) if row["blind"] else "-",
     }
     note = f"Intervals allow for repeats and pairs. {GUESSING_NOTE}"
-    note += basis_note(row["measure"] for row in groups)
+    note += basis_note(row["measure"] for row in groups) + _answers_note(groups)
     return View("Accuracy", group_labels(groups), cells, note=note).table(groups).trimmed(("-", "0"))
 
 
@@ -299,8 +308,9 @@ def why_table(why: Sequence[Json]) -> TextTable:
         **{answer.capitalize(): threshold(answer) for answer in ANSWERS},
         "Lost": lambda row: " and ".join(row["lost"]) or "-",
     }
-    view = View("Thresholds by where the answer is taken from", group_labels(why), cells, note=WHY_NOTE)
-    table = view.table(why)
+    names = {row["name"] for row in why}
+    title = "Thresholds by where the answer is taken from" + (f": {min(names)}" if len(names) == 1 else "")
+    table = View(title, group_labels(why), cells, note=WHY_NOTE).table(why)
     return table._replace(left=len(table.header))
 
 

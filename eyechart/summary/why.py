@@ -91,9 +91,10 @@ def _sentences(lost: Sequence[tuple[str, str]], fits: Fits) -> Iterator[str]:
         yield "Some calls have no reply."
     for before, after in lost:
         yield f"Lost {STAGES[before, after]}: {_clause(fits[before])}, and {_clause(fits[after])}."
-    if len(fits) == 1:
-        yield f"Only {_SUBJECTS[next(iter(fits))]} was measured, so no stage can be named."
-    elif not lost:
+    measured = [answer for answer, fit in fits.items() if fit.verdict != "incomplete"]
+    if len(measured) == 1:
+        yield f"Only {_SUBJECTS[measured[0]]} was measured, so no stage can be named."
+    elif measured and not lost:
         yield "No stage is shown to lose it."
     if readout := fits.get(ENCODER):
         leads = (_p_of_lead(fits.get(answer), readout) for answer in (SAID, LIKELIEST))

@@ -394,7 +394,7 @@ def test_a_threshold_leads_to_its_curve_and_a_point_to_its_calls(browser, exam):
 def test_a_verdict_without_a_threshold_shows_its_counts_and_replies(browser, exam):
     browser.open(exam)
     follow(browser, ".tab:last-of-type")
-    (calls,) = re.findall(r"of (\d+) right, so not followed", texts(browser, ".lane.chosen ul")[0])
+    (calls,) = re.findall(r"of (\d+) right, so not passed", texts(browser, ".lane.chosen ul")[0])
     assert texts(browser, ".chosen .replies dl > :first-child dd") == ["red"] * int(calls)
     follow(browser, ".tab:nth-of-type(2)")
     assert "At level 0 steps" in texts(browser, ".lane.chosen ul")[0]

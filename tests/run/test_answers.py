@@ -1,14 +1,16 @@
 """The settings `label`, `answer` and `why`, on stand-in Chat servers."""
 
+import io
 import json
 
 import pytest
+from PIL import Image
 
 import eyechart as api
 from eyechart.errors import IncompleteError, InputError
-from tests.support.logprobs import biased_observer
+from tests.support.logprobs import biased_observer, chat_body
 from tests.support.observers import Told
-from tests.support.providers import StandIn, error
+from tests.support.providers import Response, StandIn, error
 
 
 @pytest.fixture
@@ -87,6 +89,37 @@ def test_why_finds_what_a_habit_hides_and_ranks_only_what_is_said(server, tmp_pa
     assert calls["probability"].notna().sum() == len(chosen)
     assert chosen[chosen["probability"] > 0.5]["correct"].all()
     assert not chosen[chosen["probability"] < 0.25]["correct"].any()
+
+
+def test_a_table_has_a_habit_for_each_question_though_one_option_is_never_right(
+    server, tmp_path, caplog, eyechart
+):
+    liked, truth = {"Which colour?": "red", "Name it.": "blue"}, {}
+    lines = ["image,question,answer,options"]
+    for number in range(48):
+        Image.new("RGB", (8, 8), (number, 0, 0)).save(tmp_path / f"{number}.png")
+        truth[number] = ("red", "blue")[number // 2 % 2]
+        lines.append(f"{number}.png,{[*liked][number % 2]},{truth[number]},red|blue|pink")
+    lines.append("0.png,And the edge?,black,black|white")
+    (tmp_path / "cases.csv").write_text("\n".join(lines))
+
+    def handler(call):
+        answer = truth[Image.open(io.BytesIO(call.image)).convert("RGB").getpixel((0, 0))[0]]
+        favoured = next((colour for question, colour in liked.items() if question in call.prompt), "black")
+        odds = {
+            o: (50 if o == favoured else 1) * (3 if o == answer else 1)
+            for o in (favoured, "red", "blue", "pink")
+        }
+        return Response(chat_body({option: odd / sum(odds.values()) for option, odd in odds.items()}))
+
+    server.handler = handler
+    study = api.run(
+        cases=tmp_path / "cases.csv", model="openai:m", base_url=server.url, why=True, output=tmp_path / "s"
+    )
+    accuracy = {model: tally.accuracy for (model, _, _), tally in study.score.groups.items()}
+    assert accuracy["openai:m"] < 0.6 and accuracy["openai:m (likeliest)"] == 1
+    assert "takes no habit off 1 case" in caplog.text
+    assert "tested only on a ladder" in " ".join(eyechart("score", study.path).out.split())
 
 
 def test_a_model_that_sees_nothing_has_no_threshold_and_loses_nothing(server, tmp_path):

@@ -29,6 +29,23 @@ def test_a_table_with_too_few_rows_of_an_answer_gives_none_up_for_a_habit():
     assert held_out(0, [row(number, "no" if number > 1 else "yes") for number in range(30)], 0).habit == []
 
 
+def test_an_option_that_is_never_the_answer_does_not_stop_the_habit():
+    options = ("blue", "green", "red")
+    cases = [row(n, "")._replace(targets=(Target("choice", options[n % 2], options),)) for n in range(60)]
+    assert Counter(case.answer for case in held_out(0, cases, 0).habit) == {"blue": 5, "green": 5}
+
+
+def test_a_common_question_has_its_own_habit_and_the_others_share_one():
+    questions = ["Cracked?"] * 30 + ["Rusty?"] * 30 + [f"Is there a {n}?" for n in range(30)]
+    cases = [row(n, ("yes", "no")[n % 2]) for n in range(90)]
+    cases = [case._replace(parts=(case.parts[0], question)) for case, question in zip(cases, questions)]
+    assert Counter(case.wording for case in held_out(0, cases, 0).habit) == {
+        "Cracked?": 10,
+        "Rusty?": 10,
+        None: 10,
+    }
+
+
 def test_setting_cases_aside_changes_none_of_a_probes_own(tmp_path):
     plain, fuller = (
         eyechart.register(probes=["letter_size"], n=14, training=training, output=tmp_path / str(training))
